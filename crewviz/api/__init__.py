@@ -1,0 +1,1 @@
+"""The public verbs and result objects: thin faces over the layers below."""

@@ -1,0 +1,14 @@
+"""Keeps every test offline: CrewAI's own traffic is off and its default model points at loopback."""
+
+import os
+import tempfile
+
+_storage = tempfile.TemporaryDirectory(prefix="crewviz-tests-")
+os.environ.update(
+    CREWAI_DISABLE_TELEMETRY="true",
+    CREWAI_TRACING_ENABLED="false",
+    CREWAI_DISABLE_VERSION_CHECK="true",
+    CREWAI_STORAGE_DIR=_storage.name,
+    OPENAI_BASE_URL="http://127.0.0.1:9/v1",
+)
+os.environ.pop("OPENAI_API_KEY", None)
