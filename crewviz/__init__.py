@@ -1,0 +1,34 @@
+"""See what every task in a CrewAI crew is really told.
+
+Names are imported on first use, so that `import crewviz` is instant and a saved run opens without CrewAI.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Call": "crewviz.model.calls",
+    "CrewvizError": "crewviz.model.errors",
+    "EngineError": "crewviz.model.errors",
+    "InputError": "crewviz.model.errors",
+    "LoadError": "crewviz.model.errors",
+    "Price": "crewviz.model.price",
+    "Run": "crewviz.api.run",
+    "RunFailed": "crewviz.model.errors",
+    "RunFileError": "crewviz.model.errors",
+    "Segment": "crewviz.model.calls",
+}
+
+__all__ = list(_HOMES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'crewviz' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

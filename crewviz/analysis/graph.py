@@ -1,0 +1,115 @@
+"""The task graph: as a crew declares it, and as a run showed it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from crewviz.analysis.context_rule import condition_source, context_sources
+from crewviz.model.outline import CrewOutline, NodeId, TaskOutline
+from crewviz.model.trace import TaskRun, Trace
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+    TaskGraph = nx.MultiDiGraph[NodeId]
+
+FlowKind = Literal["explicit", "implicit", "condition", "memory", "callback"]
+
+
+@dataclass(frozen=True, slots=True)
+class Flow:
+    """One edge of the graph."""
+
+    source: NodeId
+    target: int
+    kind: FlowKind
+    order: int | None = None
+    """A context edge's place in the prompt."""
+    tokens: int | None = None
+    """What it carried, counted once however often it was re-sent. None when nothing has run."""
+
+
+def declared_flows(outline: CrewOutline) -> Iterator[Flow]:
+    for position, task in enumerate(outline.tasks):
+        for order, source in enumerate(context_sources(task, position)):
+            yield Flow(source, position, _context_kind(task), order)
+        if (tested := condition_source(task, position)) is not None:
+            yield Flow(tested, position, "condition")
+
+
+def observed_flows(trace: Trace) -> Iterator[Flow]:
+    for position in range(len(trace.tasks)):
+        yield from flows_into(trace, position)
+
+
+def flows_into(trace: Trace, position: int) -> Iterator[Flow]:
+    """What reached one task from other tasks."""
+    task, run = trace.outline.tasks[position], trace.tasks[position]
+    if prompt := run.first_prompt:
+        context = (segment for segment in prompt.segments if segment.kind == "context")
+        for order, segment in enumerate(context):
+            if segment.source is not None:
+                yield Flow(segment.source, position, _context_kind(task), order, segment.tokens)
+    tested = condition_source(task, position)
+    if tested is not None and run.status != "not_run":
+        yield Flow(tested, position, "condition", tokens=0)
+    yield from _side_flows(run, position)
+
+
+def _side_flows(run: TaskRun, position: int) -> Iterator[Flow]:
+    """Memory and callback text: one edge for each writer."""
+    for kind in ("memory", "callback"):
+        tokens: Counter[NodeId] = Counter()
+        for call in run.calls:
+            if call is run.first_prompt or (kind == "memory" and call.purpose == "tool_round"):
+                for segment in call.segments:
+                    if segment.kind == kind and segment.source is not None and not segment.resent:
+                        tokens[segment.source] += segment.tokens
+        for source, count in tokens.items():
+            yield Flow(source, position, kind, tokens=count)
+
+
+def _context_kind(task: TaskOutline) -> FlowKind:
+    return "explicit" if task.context_mode == "explicit" else "implicit"
+
+
+def declared_graph(outline: CrewOutline) -> TaskGraph:
+    return _graph(outline, declared_flows(outline))
+
+
+def observed_graph(trace: Trace) -> TaskGraph:
+    graph = _graph(trace.outline, observed_flows(trace))
+    for position, run in enumerate(trace.tasks):
+        graph.nodes[position].update(status=run.status, input_tokens=run.input_tokens, output_tokens=run.output_tokens)
+    return graph
+
+
+def _graph(outline: CrewOutline, flows: Iterator[Flow]) -> TaskGraph:
+    import networkx as nx
+
+    graph: TaskGraph = nx.MultiDiGraph(name=outline.name, process=outline.process)
+    for position, task in enumerate(outline.tasks):
+        graph.add_node(position, **_node_attributes(task, outline.role_of(position)), outside=False)
+    for outside in outline.outside:
+        graph.add_node(outside.id, **_node_attributes(TaskOutline(outside.name, context_mode="none"), ""), outside=True)
+    for flow in flows:
+        attributes: dict[str, Any] = {"kind": flow.kind, "order": flow.order, "tokens": flow.tokens}
+        graph.add_edge(flow.source, flow.target, **{key: val for key, val in attributes.items() if val is not None})
+    return graph
+
+
+def _node_attributes(task: TaskOutline, role: str) -> dict[str, Any]:
+    return {
+        "name": task.name,
+        "agent": role,
+        "context_mode": task.context_mode,
+        "async_execution": task.is_async,
+        "conditional": task.conditional,
+        "output_model": task.output_model.name if task.output_model else None,
+        "memory": task.memory,
+        "callbacks": [function.name for function in task.functions if function.kind in ("callback", "task_callback")],
+        "guardrails": [function.name for function in task.functions if function.kind == "guardrail"],
+    }

@@ -1,0 +1,105 @@
+"""`Run`: the public face of a trace."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from crewviz.analysis.graph import observed_graph
+from crewviz.analysis.task_lookup import find_task
+from crewviz.model.calls import Call
+from crewviz.model.trace import RunStatus, TaskRun, Trace
+
+if TYPE_CHECKING:
+    from crewviz.analysis.graph import TaskGraph
+
+
+class Run:
+    """One kickoff, rehearsed or real. It comes from `rehearse`, `record`, `recording` or `load_run`."""
+
+    def __init__(self, trace: Trace, *, result: Any = None, live_tasks: Sequence[object] = ()) -> None:
+        self._trace = trace
+        self._result = result
+        self._live_tasks = tuple(live_tasks)
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return copy.deepcopy(self._trace.inputs)
+
+    @property
+    def tasks(self) -> tuple[TaskRun, ...]:
+        return self._trace.tasks
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        """Every request to a model: the crew's own first, then each task's in the order that they were made."""
+        return self._trace.calls
+
+    @cached_property
+    def graph(self) -> TaskGraph:
+        """The flows that were observed, each with its `tokens`."""
+        return observed_graph(self._trace)
+
+    @property
+    def status(self) -> RunStatus:
+        return self._trace.status
+
+    @property
+    def error(self) -> str | None:
+        """Why the kickoff failed, if it did."""
+        return self._trace.error
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was switched off, stood in for or assumed."""
+        return self._trace.notes
+
+    @property
+    def input_tokens(self) -> int:
+        return self._trace.input_tokens
+
+    @property
+    def output_tokens(self) -> int:
+        return self._trace.output_tokens
+
+    @property
+    def result(self) -> Any:
+        """The `CrewOutput` of a recorded run. It is not saved, and a rehearsal has none."""
+        return self._result
+
+    def task(self, task: object) -> TaskRun:
+        """One task of the run, by its position, its name or the `Task` itself."""
+        return self._trace.tasks[self._position(task)]
+
+    def _position(self, task: object) -> int:
+        return find_task(self._trace.outline, task, self._live_tasks)
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One flat dict for each segment of each call, ready for `pandas.DataFrame`."""
+        return [
+            {
+                "task": call.task,
+                "task_name": None if call.task is None else self.tasks[call.task].name,
+                "call": number,
+                "purpose": call.purpose,
+                "model": call.model,
+                "message": segment.message,
+                "kind": segment.kind,
+                "source": segment.source,
+                "label": segment.label,
+                "resent": segment.resent,
+                "tokens": segment.tokens,
+                "text": segment.text,
+            }
+            for number, call in enumerate(self.calls)
+            for segment in call.segments
+        ]
+
+    def __repr__(self) -> str:
+        trace = self._trace
+        return (
+            f"<Run {trace.outline.name[:40]!r}: {trace.origin}, {trace.status}, {len(trace.tasks)} tasks, "
+            f"{trace.input_tokens:,} input tokens>"
+        )

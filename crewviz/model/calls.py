@@ -1,0 +1,98 @@
+"""One request to a model, cut into segments by where each word came from."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from crewviz.model.outline import NodeId
+
+SegmentKind = Literal[
+    "agent",
+    "task",
+    "context",
+    "schema",
+    "memory",
+    "knowledge",
+    "callback",
+    "tools",
+    "tool_result",
+    "history",
+    "feedback",
+    "framing",
+    "unknown",
+]
+Purpose = Literal[
+    "task", "tool_round", "retry", "delegation", "memory", "knowledge", "planning", "guardrail", "conversion", "other"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A stretch of a request with one origin. Equal segments are one shared object, which keeps big runs small."""
+
+    kind: SegmentKind
+    source: NodeId | None
+    """The graph node that wrote the text: set on `context`, and on `memory` and `callback` from this run's tasks."""
+    label: str
+    text: str
+    tokens: int
+    message: int | None
+    """The index of its message, or None for what is sent beside the text: schemas and tool-call arguments."""
+    resent: bool = False
+    """True when the previous call of the same conversation already sent it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    """A message without its text."""
+
+    role: str
+    extra: str = ""
+    """Its other keys (`tool_calls`, `tool_call_id`, `name`) as a JSON object, or empty."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The provider's own count. `cached_tokens` are part of `input_tokens`."""
+
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int = 0
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Call:
+    task: int | None
+    """None for a call that belongs to the crew as a whole, such as crew planning."""
+    purpose: Purpose
+    model: str
+    envelopes: tuple[Envelope, ...]
+    segments: tuple[Segment, ...]
+    reply: str = ""
+    output_tokens: int = 0
+    usage: Usage | None = None
+    agent: str = ""
+    """The role of the agent at work, if any."""
+    error: str | None = None
+    """Why no reply came."""
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        """The messages as sent. One that holds only tool calls has `""` as its content."""
+        texts: list[list[str]] = [[] for _ in self.envelopes]
+        for segment in self.segments:
+            if segment.message is not None:
+                texts[segment.message].append(segment.text)
+        return [
+            {"role": envelope.role, "content": "".join(parts), **json.loads(envelope.extra or "{}")}
+            for envelope, parts in zip(self.envelopes, texts, strict=True)
+        ]
+
+    @property
+    def input_tokens(self) -> int:
+        return sum(segment.tokens for segment in self.segments)
+
+    def __repr__(self) -> str:
+        return f"<Call task={self.task} {self.purpose}: {self.input_tokens:,} in, {self.output_tokens:,} out>"

@@ -1,0 +1,133 @@
+"""What a crew declares, read without running it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+NodeId = int | str
+"""A task's position in `crew.tasks`, or the id of a context task from outside the crew."""
+
+ContextMode = Literal["all_prior", "explicit", "none"]
+FunctionKind = Literal[
+    "callback", "task_callback", "step_callback", "guardrail", "condition", "before_kickoff", "after_kickoff"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """One of the user's functions that CrewAI calls, or a guardrail written as a sentence."""
+
+    kind: FunctionKind
+    name: str
+    source: str | None = None
+    """The code, or the guardrail's sentence. None when Python cannot find it."""
+    expects: str | None = None
+    """The annotation of its argument, as text."""
+    judged_by_model: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ModelField:
+    name: str
+    type: str
+    description: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class OutputModel:
+    """The pydantic model that a task must answer in, and the `Task` argument that set it."""
+
+    name: str
+    argument: Literal["output_pydantic", "output_json", "response_model"]
+    fields: tuple[ModelField, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class AgentOutline:
+    role: str
+    model: str = ""
+    llm_object: int = 0
+    """Agents that share one LLM object share this number."""
+    listed: bool = True
+    """False for a manager, and for a task's agent that is missing from `crew.agents`."""
+    memory: bool = False
+    knowledge: bool = False
+    planning: bool = False
+    delegates: bool = False
+    placeholders: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class TaskOutline:
+    name: str
+    """`Task.name`, or the first words of the description when `named` is false."""
+    named: bool = True
+    description: str = ""
+    """As written, before inputs are filled in; so is `expected_output`."""
+    expected_output: str = ""
+    agent: int | None = None
+    """The index in `CrewOutline.agents` of the agent that gets the prompt: the manager, in a hierarchical crew."""
+    context_mode: ContextMode = "all_prior"
+    context: tuple[NodeId, ...] = ()
+    """The listed tasks, in order and with duplicates, when the mode is `explicit`."""
+    is_async: bool = False
+    conditional: bool = False
+    output_model: OutputModel | None = None
+    output_file: str | None = None
+    human_input: bool = False
+    memory: bool = False
+    tools: tuple[str, ...] = ()
+    functions: tuple[Function, ...] = ()
+    """Its condition, guardrails and callbacks (the crew's `task_callback` too), in firing order."""
+    placeholders: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class OutsideTask:
+    """A task that is listed as context but is not in the crew."""
+
+    id: str
+    name: str
+    has_output: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class MisspeltContext:
+    """A key in a task's configuration file that looks like `context`, and so was ignored."""
+
+    task: int
+    key: str
+    place: str
+
+
+@dataclass(frozen=True, slots=True)
+class CrewOutline:
+    name: str
+    tasks: tuple[TaskOutline, ...]
+    agents: tuple[AgentOutline, ...] = ()
+    outside: tuple[OutsideTask, ...] = ()
+    process: Literal["sequential", "hierarchical"] = "sequential"
+    memory: bool = False
+    memory_scope: str | None = None
+    """The root scope of the crew's memory. Every unnamed crew gets `/crew/crew`."""
+    knowledge: bool = False
+    planning: bool = False
+    functions: tuple[Function, ...] = ()
+    """Kickoff hooks and step callbacks."""
+    misspelt_context: tuple[MisspeltContext, ...] = ()
+
+    def node_name(self, node: NodeId) -> str:
+        if isinstance(node, int):
+            return self.tasks[node].name
+        return next(task.name for task in self.outside if task.id == node)
+
+    def role_of(self, position: int) -> str:
+        agent = self.tasks[position].agent
+        return "" if agent is None else self.agents[agent].role
+
+    @property
+    def placeholders(self) -> tuple[str, ...]:
+        """Every `{name}` that the inputs must fill, in order of appearance."""
+        holders: tuple[TaskOutline | AgentOutline, ...] = (*self.tasks, *self.agents)
+        return tuple(dict.fromkeys(name for holder in holders for name in holder.placeholders))

@@ -1,0 +1,138 @@
+"""The record of one kickoff, rehearsed or real. Every analysis and picture reads only this."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from crewviz.model.calls import Call
+from crewviz.model.outline import CrewOutline, Function
+from crewviz.model.price import ModelFacts
+
+RunStatus = Literal["running", "completed", "failed", "interrupted"]
+TaskStatus = Literal["not_run", "running", "completed", "skipped", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Firing:
+    """One moment at which CrewAI called one of the user's functions, or would have."""
+
+    function: Function
+    ran: bool = True
+    before: str | None = None
+    """The output's text going in. For a condition, the text that it tested."""
+    after: str | None = None
+    """The output's text coming out. It differs from `before` only when the change travels."""
+    passed: bool | None = None
+    """A guardrail's or a condition's verdict."""
+    feedback: str | None = None
+    """A failed guardrail's message. The retry gets it in place of the upstream context."""
+    ignored_return: str | None = None
+    """A callback's return value, as text, when it was not None. CrewAI drops it."""
+    object_edited: bool = False
+    """Whether it changed `.pydantic` or `.json_dict`, neither of which travels."""
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TextEdit:
+    """A task's own text, changed while the crew ran."""
+
+    task: int
+    field: Literal["description", "expected_output"]
+    before: str
+    after: str
+    function: Function | None = None
+    """None when the editor was not seen: a tool or an event listener, say."""
+    source: int | None = None
+    """The task whose function made the edit. None for a kickoff hook."""
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryRecord:
+    text: str
+    writer: int | None = None
+    """The task that saved it. None when it predates this run, or a kickoff hook saved it."""
+    earlier_run: bool = False
+    scope: str = "/"
+
+
+@dataclass(frozen=True, slots=True)
+class Recall:
+    """A memory record that reached one of a task's prompts."""
+
+    record: int
+    """Its index in `Trace.memory`."""
+    score: float
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class TaskRun:
+    name: str
+    status: TaskStatus = "not_run"
+    output: str | None = None
+    """The text passed on, after guardrails and callbacks. Empty when skipped; None when it did not finish."""
+    calls: tuple[Call, ...] = ()
+    typed_output: str | None = None
+    """The `repr` of the object that Python code gets: `.pydantic` or `.json_dict`."""
+    firings: tuple[Firing, ...] = ()
+    recalls: tuple[Recall, ...] = ()
+    error: str | None = None
+
+    @property
+    def first_prompt(self) -> Call | None:
+        """The call that first puts the task to its agent. Memory, knowledge and planning calls may precede it."""
+        return next((call for call in self.calls if call.purpose == "task"), None)
+
+    @property
+    def input_tokens(self) -> int:
+        return sum(call.input_tokens for call in self.calls)
+
+    @property
+    def output_tokens(self) -> int:
+        return sum(call.output_tokens for call in self.calls)
+
+    def __repr__(self) -> str:
+        return f"<Task {self.name!r} {self.status}: {self.input_tokens:,} in, {self.output_tokens:,} out>"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Trace:
+    outline: CrewOutline
+    tasks: tuple[TaskRun, ...]
+    """One for each task of the outline, whether it ran or not."""
+    origin: Literal["rehearsal", "recording"] = "rehearsal"
+    status: RunStatus = "completed"
+    error: str | None = None
+    inputs: dict[str, Any] = field(default_factory=dict)
+    """As given to the kickoff, reduced to JSON values."""
+    missing_inputs: tuple[str, ...] = ()
+    """Placeholders that no input filled, once the kickoff hooks had their turn. A rehearsal stands in for them."""
+    crew_calls: tuple[Call, ...] = ()
+    """Calls that belong to no task."""
+    hook_firings: tuple[Firing, ...] = ()
+    edits: tuple[TextEdit, ...] = ()
+    memory: tuple[MemoryRecord, ...] = ()
+    """Records carried over from an earlier rehearsal, written in this run, or recalled in it."""
+    models: tuple[ModelFacts, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What was switched off, stood in for or assumed, one sentence each."""
+    lower_bound: bool = False
+    """True when stand-in tools hide part of each request."""
+    crewai_version: str = ""
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        """The crew's own calls, then each task's in the order that they were made."""
+        return (*self.crew_calls, *(call for task in self.tasks for call in task.calls))
+
+    @property
+    def input_tokens(self) -> int:
+        return sum(call.input_tokens for call in self.calls)
+
+    @property
+    def output_tokens(self) -> int:
+        return sum(call.output_tokens for call in self.calls)
+
+    def model_facts(self, name: str) -> ModelFacts:
+        return next((facts for facts in self.models if facts.name == name), ModelFacts(name))
