@@ -1,0 +1,36 @@
+# Every target sets up what it needs: uv in .tools/ if it is not on PATH, then the locked packages in .venv/.
+# Pass options with ARGS, as in: make test ARGS="-k mermaid"
+
+PYTHON ?= python3
+UV ?= $(if $(shell command -v uv),uv,.tools/bin/uv)
+TOOLS := $(filter .tools/%,$(UV))
+RUN := $(UV) run --frozen
+
+.DEFAULT_GOAL := help
+.PHONY: help lab test lint format
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
+
+lab: $(TOOLS) ## Open the tour in JupyterLab
+	$(RUN) --no-dev crewviz lab $(ARGS)
+
+test: $(TOOLS) ## Run the tests
+	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: $(TOOLS) ## Check the lock file, style, types and the direction of imports
+	$(UV) lock --check
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports --no-cache
+
+format: $(TOOLS) ## Sort imports and format code, tests and notebooks
+	$(RUN) ruff check --select I --fix .
+	$(RUN) ruff format .
+
+# Some Pythons have venv but no pip, and others the reverse.
+.tools/bin/uv:
+	($(PYTHON) -m venv .tools && .tools/bin/python -m pip install --quiet uv) \
+		|| (rm -rf .tools && $(PYTHON) -m pip install --quiet --target .tools uv) \
+		|| (echo "Could not install uv. Install it from https://docs.astral.sh/uv/ and run make again." >&2; exit 1)
