@@ -1,0 +1,55 @@
+"""The `crewviz` command. Each subcommand is imported only when it runs, so that `--help` answers at once."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+
+from crewviz.cli.arguments import parse_arguments
+from crewviz.cli.terminal import ExitCode, say
+from crewviz.model.errors import CrewvizError
+
+_QUIET_CREWAI = {
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_TRACING_ENABLED": "false",
+    "CREWAI_DISABLE_VERSION_CHECK": "true",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit code."""
+    arguments = parse_arguments(argv)
+    for name, value in _QUIET_CREWAI.items():
+        os.environ.setdefault(name, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A task's name may hold characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        code: ExitCode = import_module(f"crewviz.cli.{arguments.command}").run_command(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        say("crewviz: interrupted")
+        return ExitCode.INTERRUPTED
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python flushes once more on exit, which must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return ExitCode.CANNOT_RUN
+    except Exception as error:
+        _explain(error, arguments.traceback)
+        return ExitCode.CANNOT_RUN
+    return code
+
+
+def _explain(error: Exception, wants_traceback: bool) -> None:
+    foreseen = isinstance(error, CrewvizError | OSError)
+    if wants_traceback or not foreseen:
+        traceback.print_exception(error)
+    say(
+        f"crewviz: {error}"
+        if foreseen
+        else "crewviz: this is a fault in crewviz. Please report it with the text above."
+    )

@@ -1,0 +1,179 @@
+"""The command line's grammar."""
+
+from __future__ import annotations
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from crewviz import __version__
+
+_PATH_HELP = "a crew's project folder or file, or a saved run"
+
+
+def parse_arguments(argv: Sequence[str] | None) -> Namespace:
+    parser = ArgumentParser(
+        prog="crewviz",
+        description="See what every task in a CrewAI crew is really told. No API key is needed.",
+        epilog="Opening a crew runs its Python, as an import would. Open only code that you trust.",
+    )
+    parser.add_argument("--version", action="version", version=f"crewviz {__version__}")
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
+    for name, summary, add_own_options in (
+        ("report", "write one offline HTML file with the animation, prompts and findings", _report_options),
+        ("graph", "print which task receives what from which", _graph_options),
+        ("check", "list findings and test budgets; exits 0 when clean, 1 if not, 2 if it cannot run", _check_options),
+        ("lab", "open the lessons, or a notebook on your own crew, in JupyterLab", _lab_options),
+    ):
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        # An abbreviation that works today would break on the day that a similar option is added.
+        command.allow_abbrev = False
+        add_own_options(command)
+        command.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+        command.add_argument("--traceback", action="store_true", help="show where an error was raised")
+        _crew_options(command)
+    return parser.parse_args(argv)
+
+
+def rehearsal_options(arguments: Namespace) -> dict[str, Any]:
+    """The keyword arguments for `rehearse` that the user gave, and no others."""
+    options = {
+        "inputs": dict(arguments.inputs) or None,
+        "outputs": dict(arguments.answers) or None,
+        "output_tokens": arguments.output_tokens,
+        "run_callbacks": arguments.run_callbacks,
+        "run_tools": arguments.run_tools,
+    }
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _report_options(command: ArgumentParser) -> None:
+    command.add_argument("path", metavar="PATH", type=_path, help=_PATH_HELP)
+    command.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        type=_path,
+        default="report.html",
+        help="where to write (default: report.html)",
+    )
+    command.add_argument("--no-text", action="store_true", help="leave the prompts' text out, for sharing")
+
+
+def _graph_options(command: ArgumentParser) -> None:
+    command.add_argument("path", metavar="PATH", type=_path, help=_PATH_HELP)
+    command.add_argument("--format", choices=("table", "json", "mermaid"), default="table", help="default: table")
+    command.add_argument(
+        "--rehearse",
+        action="store_true",
+        help="add token counts and memory and callback flows; any rehearsal option implies it",
+    )
+
+
+def _check_options(command: ArgumentParser) -> None:
+    command.add_argument("path", metavar="PATH", type=_path, help=_PATH_HELP)
+    command.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
+    command.add_argument("--max-input-tokens", metavar="N", type=_count, help="budget for all calls of the run")
+    command.add_argument("--max-cost", metavar="DOLLARS", type=_dollars, help="budget for the whole run")
+    command.add_argument(
+        "--price",
+        metavar="IN,OUT",
+        type=_prices,
+        help="dollars per million input and output tokens, in place of CrewAI's price table",
+    )
+    command.add_argument(
+        "--ignore", metavar="CODE", type=_codes, action="extend", default=[], help="drop findings with this code"
+    )
+
+
+def _lab_options(command: ArgumentParser) -> None:
+    command.add_argument("path", metavar="PATH", type=_path, nargs="?", help=_PATH_HELP)
+    command.add_argument(
+        "--dir",
+        metavar="FOLDER",
+        type=_path,
+        help="where the lessons go (default: notebooks/ in a checkout, else crewviz-lessons/)",
+    )
+    command.add_argument("--port", type=_port, help="default: 8888, or the next free one")
+    command.add_argument("--no-browser", action="store_true", help="only print the address")
+
+
+def _crew_options(command: ArgumentParser) -> None:
+    command.add_argument("--crew", metavar="NAME", help="which crew, when the project has several")
+    group = command.add_argument_group("rehearsal options", "TASK is a task's name, or its position counted from 0.")
+    for flag, shape, read, destination, summary in (
+        ("--input", "KEY=VALUE", _pair, "inputs", "fill a {placeholder}; repeat for each"),
+        ("--answer", "TASK=TEXT", _answer, "answers", "script one task's answer"),
+        ("--answer-tokens", "TASK=N", _answer_size, "answers", "set the size of one task's answer"),
+    ):
+        group.add_argument(flag, metavar=shape, type=read, action="append", default=[], dest=destination, help=summary)
+    group.add_argument("--output-tokens", metavar="N", type=_count, help="the size of other answers (default: 500)")
+    group.add_argument(
+        "--run-callbacks",
+        action="store_true",
+        default=None,
+        help="run the crew's callbacks, guardrails, conditions and kickoff hooks",
+    )
+    group.add_argument(
+        "--run-tools", action="store_true", default=None, help="let a scripted tool call reach the real tool"
+    )
+
+
+def _path(text: str) -> Path:
+    try:
+        return Path(text).expanduser()
+    except RuntimeError:
+        return Path(text)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise ArgumentTypeError(f"{text!r} needs a name, an equals sign and a value, as in topic=bees")
+    return name.strip(), value
+
+
+def _answer(text: str) -> tuple[int | str, str]:
+    task, answer = _pair(text)
+    return int(task) if task.isdecimal() else task, answer
+
+
+def _answer_size(text: str) -> tuple[int | str, int]:
+    task, size = _answer(text)
+    return task, _count(size)
+
+
+def _count(text: str) -> int:
+    digits = text.strip().replace("_", "")
+    if not digits.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a count. Give plain digits, such as 20000")
+    return int(digits)
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**16:
+        raise ArgumentTypeError(f"{text!r} is not a port. Give a number from 1 to 65535")
+    return int(text)
+
+
+def _dollars(text: str) -> float:
+    try:
+        amount = float(text.strip().removeprefix("$"))
+    except ValueError:
+        amount = math.nan
+    if not 0 <= amount < math.inf:
+        raise ArgumentTypeError(f"{text!r} is not an amount of dollars. Give one such as 0.25")
+    return amount
+
+
+def _prices(text: str) -> tuple[float, float]:
+    if text.count(",") != 1:
+        raise ArgumentTypeError(f"{text!r} is not two prices. Give the input price, then the output's, as in 2.5,10")
+    for_input, for_output = text.split(",")
+    return _dollars(for_input), _dollars(for_output)
+
+
+def _codes(text: str) -> list[str]:
+    return text.replace(",", " ").split()

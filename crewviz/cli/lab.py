@@ -1,0 +1,63 @@
+"""`crewviz lab`: JupyterLab on the lessons, or on a notebook about the user's own crew."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from argparse import Namespace
+from pathlib import Path
+from urllib.parse import quote
+
+from crewviz.cli.arguments import rehearsal_options
+from crewviz.cli.lessons import TOUR, notebook_for, prepare_lessons
+from crewviz.cli.source import is_saved_run
+from crewviz.cli.terminal import ExitCode, progress, say
+from crewviz.model.errors import InputError
+
+
+def run_command(arguments: Namespace) -> ExitCode:
+    if arguments.path is None and (arguments.crew or rehearsal_options(arguments)):
+        raise InputError("--crew and the rehearsal options need a crew. Give its path: crewviz lab PATH.")
+    code = None if arguments.path is None else _exploring_code(arguments)
+    folder = prepare_lessons(arguments.dir)
+    notebook = folder / TOUR if code is None else notebook_for(folder, arguments.path.resolve().stem, code)
+    say(f"Opening {notebook}. Press Ctrl+C twice to stop.")
+    _serve(notebook, arguments)
+    return ExitCode.OK
+
+
+def _exploring_code(arguments: Namespace) -> str:
+    path = repr(str(arguments.path.resolve()))
+    if is_saved_run(arguments):
+        return f"import crewviz\n\nrun = crewviz.load_run({path})\ncrewviz.explore(run)"
+    crew = f"crewviz.load_crew({path}, {arguments.crew!r})" if arguments.crew else path
+    options = "".join(f", {name}={value!r}" for name, value in rehearsal_options(arguments).items())
+    return f"import crewviz\n\ncrewviz.explore({crew}{options})"
+
+
+def _serve(notebook: Path, arguments: Namespace) -> None:
+    # The notebook needs this Python's kernel, where crewviz is installed, rather than a personal one of the same name.
+    os.environ.setdefault("JUPYTER_PREFER_ENV_PATH", "1")
+    with progress("Starting JupyterLab", arguments.quiet):
+        from jupyterlab.labapp import LabApp
+
+    # These outrank the user's Jupyter configuration. They are passed in this process, so no other can read the token.
+    settings = {
+        "ServerApp.ip": "127.0.0.1",
+        "ServerApp.allow_root": True,
+        "ServerApp.root_dir": notebook.parent,
+        "IdentityProvider.token": os.environ.get("JUPYTER_TOKEN") or secrets.token_hex(24),
+        "LabApp.default_url": f"/lab/tree/{quote(notebook.name)}",
+        "LabApp.news_url": None,
+        "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+        "LabApp.extension_manager": "readonly",
+        "ServerApp.log_level": "WARN",
+    }
+    if arguments.port:
+        settings["ServerApp.port"] = arguments.port
+    if arguments.no_browser:
+        settings["ServerApp.open_browser"] = False
+    server = LabApp.initialize_server(argv=[f"--{name}={value}" for name, value in settings.items()])
+    # Jupyter prints the whole address only for a token that it believes it made up.
+    server.identity_provider.token_generated = "JUPYTER_TOKEN" not in os.environ
+    server.start()
