@@ -19,6 +19,7 @@ _HOMES = {
     "RunFailed": "crewviz.model.errors",
     "RunFileError": "crewviz.model.errors",
     "Segment": "crewviz.model.calls",
+    "load_run": "crewviz.api.run_files",
 }
 
 __all__ = list(_HOMES)

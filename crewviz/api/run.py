@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from crewviz.analysis.graph import observed_graph
 from crewviz.analysis.task_lookup import find_task
 from crewviz.model.calls import Call
+from crewviz.model.run_file import write_trace
 from crewviz.model.trace import RunStatus, TaskRun, Trace
 
 if TYPE_CHECKING:
@@ -96,6 +98,10 @@ class Run:
             for number, call in enumerate(self.calls)
             for segment in call.segments
         ]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the run as JSON, for `load_run`. The file holds every prompt, answer and input: share it with care."""
+        write_trace(self._trace, path)
 
     def __repr__(self) -> str:
         trace = self._trace

@@ -5,3 +5,21 @@ MAX_TASKS = 1_000
 
 MAX_ANSWER_CHARS = 20_000_000
 """Characters in one scripted answer."""
+
+MAX_FILE_BYTES = 256 * 2**20
+"""The size of a run file."""
+
+MAX_TEXT_CHARS = 100_000_000
+"""Characters in one text of a run file, and in one request once its segments are joined."""
+
+MAX_NESTING = 100
+"""Levels of lists and objects in a run's inputs, and in what is sent beside a message's text."""
+
+MAX_ITEMS = 2_000_000
+"""Texts, segments and other list items in a run file, not counting the calls' references to segments."""
+
+MAX_SEGMENT_USES = 20_000_000
+"""References from calls to segments in a run file."""
+
+MAX_EXPANDED_CHARS = 10_000_000_000
+"""Characters in a saved run if each text were written out wherever it is used."""

@@ -1,0 +1,20 @@
+"""Opening a saved run."""
+
+from __future__ import annotations
+
+import os
+
+from crewviz.api.run import Run
+from crewviz.model.run_file import read_trace
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Open a file that `Run.save` wrote. It runs no code and does not import CrewAI.
+
+    >>> crewviz.rehearse(crew).save("run.json")
+    >>> crewviz.load_run("run.json").status
+    'completed'
+
+    Raises `RunFileError` for a file that is missing, truncated, damaged, foreign, too big or from a newer crewviz.
+    """
+    return Run(read_trace(path))

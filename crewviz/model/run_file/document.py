@@ -1,0 +1,141 @@
+"""The file itself: its header, its bytes, and what to tell the user when it cannot be read or written."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+import re
+import reprlib
+from pathlib import Path
+from typing import Any
+
+from crewviz import __version__
+from crewviz.model import limits
+from crewviz.model.atomic_write import write_atomically
+from crewviz.model.errors import InputError, RunFileError
+from crewviz.model.run_file.decoder import decode
+from crewviz.model.run_file.encoder import encode
+from crewviz.model.run_file.faults import Fault, OverLimit, expected, require_at_most
+from crewviz.model.run_file.references import check_references
+from crewviz.model.trace import Trace
+
+FORMAT_NAME = "crewviz-run"
+FORMAT_VERSION = 1
+"""Raise it with any change to the records. A new field needs a default, which older files then get."""
+
+_OPENING = f'{{"format": "{FORMAT_NAME}"'
+_UNFINISHED_TOKEN = re.compile(r"[\w.+\\-]*\s*")
+_SAVE_AGAIN = "Copy it again from its source, or save the run again."
+
+
+def write_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
+    target = _as_path(path)
+    try:
+        body = encode(trace)
+        # Never write what could not be opened again.
+        _trace_of(body)
+        content = _serialize(body)
+        require_at_most(len(content), limits.MAX_FILE_BYTES, "bytes")
+        write_atomically(target, content)
+    except OverLimit as excess:
+        raise RunFileError(f"The run is too big to save: {excess}. Use fewer tasks or shorter texts.") from None
+    except (Fault, ValueError) as fault:
+        raise RunFileError(f"The run cannot be saved: {fault}.") from None
+    except OSError as error:
+        remedy = "Choose a file in a folder that exists and is writable."
+        raise RunFileError(f"Cannot write {target}: {error.strerror}. {remedy}") from error
+
+
+def read_trace(path: str | os.PathLike[str]) -> Trace:
+    source = _as_path(path)
+    try:
+        document = _parse(_read_text(source), source)
+        _check_header(document, source)
+        return _trace_of(document)
+    except OverLimit as excess:
+        raise RunFileError(f"{source} is too big to open: {excess}. Save a smaller run.") from None
+    except Fault as fault:
+        raise RunFileError(f"{source} is damaged: {fault}. {_SAVE_AGAIN}") from None
+    except OSError as error:
+        raise RunFileError(f"Cannot read {source}: {error.strerror}. Give a file that Run.save wrote.") from error
+
+
+def _as_path(path: object) -> Path:
+    text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
+    if not isinstance(text, str) or "\0" in text:
+        raise InputError(f"{reprlib.repr(path)} is not a path. Give a file name, such as 'run.json'.")
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - Path.expanduser raises on a name such as "~draft"
+
+
+def _trace_of(body: dict[str, Any]) -> Trace:
+    trace = decode(body)
+    check_references(trace)
+    return trace
+
+
+def _serialize(body: dict[str, Any]) -> bytes:
+    """One line for each text and segment, so that a file can be searched and compared with ordinary tools."""
+    dump = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+    texts, segments = (",\n".join(map(dump, body[table])) for table in ("texts", "segments"))
+    text = (
+        f'{_OPENING}, "version": {FORMAT_VERSION}, "written_by": "crewviz {__version__}",\n'
+        f'"texts": [\n{texts}\n],\n"segments": [\n{segments}\n],\n"run": {dump(body["run"])}\n}}\n'
+    )
+    # Only lone surrogates fail to encode, and Python's escape for them is also JSON's.
+    return text.encode("utf-8", "backslashreplace")
+
+
+def _read_text(source: Path) -> str:
+    require_at_most(source.stat().st_size, limits.MAX_FILE_BYTES, "bytes")
+    with source.open("rb") as file:
+        content = file.read(limits.MAX_FILE_BYTES + 1)
+    require_at_most(len(content), limits.MAX_FILE_BYTES, "bytes")
+    try:
+        # An incremental decoder drops a last character that was cut in two, which leaves plain truncation.
+        return codecs.getincrementaldecoder(json.detect_encoding(content))().decode(content)
+    except UnicodeError:
+        if FORMAT_NAME.encode() not in content:
+            raise _foreign(source) from None
+        raise Fault("it is not UTF-8 text") from None
+
+
+def _parse(text: str, source: Path) -> Any:
+    if _OPENING.startswith(text.strip()):
+        raise _truncated(source)
+    if f'"{FORMAT_NAME}"' not in text:
+        raise _foreign(source)
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        if not text.lstrip().startswith("{"):
+            raise _foreign(source) from None
+        at_the_end = error.msg.startswith("Unterminated string") or _UNFINISHED_TOKEN.fullmatch(text, error.pos)
+        if at_the_end and error.msg != "Extra data":
+            raise _truncated(source) from None
+        raise Fault(f"it is not valid JSON at line {error.lineno}, column {error.colno} ({error.msg})") from None
+    except RecursionError:
+        raise OverLimit(f"it has more than {limits.MAX_NESTING} levels of nesting") from None
+    except ValueError:
+        raise Fault("it holds a number too long to read") from None
+
+
+def _check_header(document: object, source: Path) -> None:
+    if not isinstance(document, dict) or document.get("format") != FORMAT_NAME:
+        raise _foreign(source)
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise Fault(expected("a whole number from 1", version).problem, "version")
+    if version > FORMAT_VERSION:
+        raise RunFileError(
+            f"{source} was saved by a newer crewviz, in format version {reprlib.repr(version)}. "
+            f"crewviz {__version__} reads up to version {FORMAT_VERSION}. Upgrade crewviz to open it."
+        )
+
+
+def _foreign(source: Path) -> RunFileError:
+    return RunFileError(f"{source} is not a crewviz run file. Give a file that Run.save wrote.")
+
+
+def _truncated(source: Path) -> RunFileError:
+    return RunFileError(f"{source} is truncated: it ends before the run does. {_SAVE_AGAIN}")
