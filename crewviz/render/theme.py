@@ -1,0 +1,86 @@
+"""The look that every figure shares: colours, base layout, plotly's options and safe labels."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from crewviz.model.outline import NodeId
+
+# Okabe and Ito's colour-blind safe set, then Tol's. Violet is kept for memory and vermilion for callbacks.
+TASK_COLOURS = (
+    "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#999933",
+    "#A6386B", "#44AA99", "#A9744F", "#5566CC", "#3D8B3D", "#D98880",
+)  # fmt: skip
+OUTSIDE_COLOUR = "#7D8B99"
+
+KIND_COLOURS = {
+    "agent": "#8A92A3",
+    "task": "#B9C0CF",
+    "framing": "#D3D8E2",
+    "context": OUTSIDE_COLOUR,
+    "schema": "#6B7280",
+    "memory": "#7C5CD6",
+    "knowledge": "#8C7A4B",
+    "callback": "#D55E00",
+    "tools": "#5F8794",
+    "tool_result": "#3E6B7A",
+    "history": "#A39A92",
+    "feedback": "#B8503C",
+    "unknown": "#9A9A9A",
+}
+
+INK = "#1F2430"
+MUTED = "#737B8C"
+"""Readable on a light and on a dark page."""
+GRID = "rgba(128,136,153,0.18)"
+DANGER = "#D1383D"
+TRANSPARENT = "rgba(0,0,0,0)"
+FONT = 'system-ui, -apple-system, "Segoe UI", Inter, Helvetica, Arial, sans-serif'
+
+_UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;", "%": "&#37;"})
+
+
+def task_colour(node: NodeId) -> str:
+    return TASK_COLOURS[node % len(TASK_COLOURS)] if isinstance(node, int) else OUTSIDE_COLOUR
+
+
+def faded(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity:g})"
+
+
+def base_layout(**overrides: Any) -> dict[str, Any]:
+    """A layout for a figure that stands alone. It is opaque, so that its PNG can be read on a dark page too."""
+    return {
+        "template": {},
+        "paper_bgcolor": "#FFFFFF",
+        "plot_bgcolor": TRANSPARENT,
+        "font": {"family": FONT, "size": 12, "color": INK},
+        "hoverlabel": {"font": {"family": FONT, "size": 12}, "align": "left"},
+        "margin": {"l": 52, "r": 16, "t": 40, "b": 36},
+        "modebar": {"remove": ["sendChartToCloud", "sendDataToCloud", "editInChartStudio", "lasso2d", "select2d"]},
+        **overrides,
+    }
+
+
+def plot_config() -> dict[str, Any]:
+    """Our charts hold prompts, so the button that uploads a chart stays off; MathJax would eat dollar signs."""
+    return {"showSendToCloud": False, "displayModeBar": False, "displaylogo": False, "typesetMath": False}
+
+
+def showable(text: str) -> str:
+    """Replace what neither UTF-8 nor a page can carry: control characters by their pictures, the rest by U+FFFD."""
+    return _UNSHOWABLE.sub(lambda found: chr(0x2400 + ord(found[0])) if found[0] < " " else "\ufffd", text)
+
+
+def shorten(text: str, limit: int) -> str:
+    """One line of at most `limit` characters."""
+    line = " ".join(text[: limit * 20].split())
+    return showable(line if len(line) <= limit else line[: max(limit - 1, 0)].rstrip() + "…")
+
+
+def escape_label(text: str, limit: int = 60) -> str:
+    """A user's text as a plotly label: one short line, in which tags, entities and dollar signs stay as typed."""
+    return shorten(text, limit).translate(_ENTITIES)
