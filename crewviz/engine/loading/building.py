@@ -1,0 +1,184 @@
+"""The two ways to get a crew out of Python: run the program that kicks it off, or call the code that builds it."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import inspect
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from crewai import Crew
+
+from crewviz.engine.loading.discovery import Definition, Entry, sibling
+from crewviz.engine.loading.failures import explain
+from crewviz.engine.loading.json_config import build_from_json
+from crewviz.engine.loading.layout import Layout
+from crewviz.engine.loading.outline import Site
+from crewviz.engine.loading.placeholders import Placeholder, PlaceholderText, blank
+from crewviz.engine.loading.session import Session, Stop
+from crewviz.engine.loading.yaml_config import build_from_yaml
+from crewviz.model.errors import LoadError
+
+Found = tuple[Crew, dict[str, Any]]
+
+
+class NoCrew(LoadError):
+    """The code ran without an error, and did not yield the crew."""
+
+
+def run_entry(session: Session, layout: Layout, entry: Entry, wanted: Definition | None) -> Found:
+    """Run a program to its first kickoff. With `wanted`, only a crew from that definition will do."""
+    with suppress(Stop):
+        if entry.function:
+            _call(session, getattr(_import(session, layout, entry.file), entry.function))
+        else:
+            try:
+                _run_as_main(session, layout, entry.file)
+            except SystemExit as exit_:
+                if exit_.code or not session.built:
+                    raise
+    session.join_threads()
+    crews = _built_at(session, wanted.site) if wanted and wanted.site else [each.crew for each in session.built]
+    halt = session.halt
+    if halt and halt.crew is not None and (wanted is None or any(crew is halt.crew for crew in crews)):
+        return halt.crew, halt.inputs
+    if crews and (wanted or len(crews) == 1):
+        return crews[-1], {}
+    raise _no_crew(session, entry.file)
+
+
+def build(session: Session, layout: Layout, definition: Definition) -> Found:
+    """Get a crew from its own definition, with no help from a main program."""
+    file, site = definition.file, definition.site
+    if site is None:
+        agents = sibling(file, "agents")
+        if agents and file.suffix.lower() in (".yaml", ".yml"):
+            return build_from_yaml(session, agents, file), {}
+        return build_from_json(session, file)
+    module = _import(session, layout, file)
+    returned = None
+    if not _built_at(session, site) and (site.owner or site.function) in vars(module):
+        session.halt = None  # A kickoff of some other crew may have ended the import.
+        with suppress(Stop):
+            returned = _call_site(session, module, site)
+    elif not _built_at(session, site) and not session.halt:
+        with suppress(Stop):
+            _run_as_main(session, layout, file)  # The crew is written under the main guard.
+    crews = _built_at(session, site)
+    halt = session.halt
+    if halt and halt.crew is not None and any(crew is halt.crew for crew in crews):
+        return halt.crew, halt.inputs
+    if isinstance(returned, Crew):
+        return returned, {}
+    if crews:
+        return crews[-1], {}
+    raise _no_crew(session, file)
+
+
+def _built_at(session: Session, site: Site) -> list[Crew]:
+    return [each.crew for each in session.built if each.filename == site.filename and each.line in site.lines]
+
+
+def _no_crew(session: Session, file: Path) -> LoadError:
+    if halt := session.halt:
+        return NoCrew(
+            f"{halt.where}: the code {halt.what} before the crew is built, and loading stops there. "
+            "Build the crew first, or in a function of its own."
+        )
+    if session.swallowed:
+        error = explain(session.swallowed, session)
+        if error is not session.swallowed:
+            error.__cause__ = session.swallowed
+        return error
+    stand_ins = f" It ran with stand-ins for: {', '.join(session.stand_ins)}." if session.stand_ins else ""
+    return NoCrew(
+        f"{session.project.place(file)}: the code ran to its end and built no crew.{stand_ins} "
+        "Build the crew at the top level, or in a function of its own."
+    )
+
+
+def _import(session: Session, layout: Layout, file: Path) -> ModuleType:
+    name = layout.module_name(file)
+    if name is None or name.partition(".")[0] in (*sys.stdlib_module_names, "crewai", "__main__"):
+        with suppress(Stop):
+            _run_as(session, file, "__main__" if file.suffix != ".py" else "crewviz_loaded", None)
+        return session.project.modules["crewviz_loaded"]
+    with suppress(Stop):
+        return importlib.import_module(name)
+    return session.project.modules.get(name) or ModuleType(name)
+
+
+def _run_as_main(session: Session, layout: Layout, file: Path) -> None:
+    name = layout.module_name(file)
+    try:
+        _run_as(session, file, "__main__", name and name.rpartition(".")[0])
+    finally:
+        if name and name.partition(".")[0] not in (*sys.stdlib_module_names, "crewai", "__main__"):
+            # A tool that imports the script by name, during a run, must not start it again.
+            session.project.modules.setdefault(name, session.project.modules["crewviz_loaded"])
+
+
+def _run_as(session: Session, file: Path, name: str, package: str | None) -> None:
+    module = session.project.modules["crewviz_loaded"] = ModuleType(name)
+    module.__package__ = package or None
+    if file.suffix == ".py":
+        module.__file__ = str(file)
+    else:
+        shell = Placeholder("a notebook magic", session.project)
+        vars(module).update(get_ipython=lambda: shell, display=lambda *args, **kwargs: None)
+    before = sys.modules.get(name)
+    sys.modules[name] = module
+    try:
+        session.project.run(file, module)
+    finally:
+        if before is not None:
+            session.patches.callback(sys.modules.__setitem__, name, before)
+
+
+def _call_site(session: Session, module: ModuleType, site: Site) -> Any:
+    assert site.function is not None
+    if site.owner is None:
+        return _call(session, getattr(module, site.function))
+    instance = _call(session, getattr(module, site.owner))
+    if site.function == "__init__" or _built_at(session, site):
+        return None
+    member = getattr(instance, site.function)
+    return _call(session, member) if callable(member) else member
+
+
+def _call(session: Session, function: Callable[..., Any]) -> Any:
+    """Call with a visible stand-in for each argument that has no default."""
+    target = vars(function).get("__init__") if inspect.isclass(function) else function
+    parameters = list(inspect.signature(target).parameters.values()) if target else []
+    args, kwargs = [], {}
+    for parameter in parameters[1:] if inspect.isclass(function) else parameters:
+        if parameter.default is parameter.empty and parameter.kind not in (
+            parameter.VAR_POSITIONAL,
+            parameter.VAR_KEYWORD,
+        ):
+            value = _argument(session, parameter)
+            session.stand_in(
+                f"argument {parameter.name}",
+                f"Nothing was found to pass as `{parameter.name}` to {getattr(function, '__name__', 'the builder')}, "
+                f"so it got the stand-in {value}.",
+            )
+            if parameter.kind is parameter.KEYWORD_ONLY:
+                kwargs[parameter.name] = value
+            else:
+                args.append(value)
+    result = function(*args, **kwargs)
+    return asyncio.run(result) if inspect.iscoroutine(result) else result
+
+
+def _argument(session: Session, parameter: inspect.Parameter) -> Any:
+    annotation = parameter.annotation
+    kind = (annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")).lower()
+    simple = {"int": 1, "float": 1.0, "bool": False, "str": blank(parameter.name)}
+    if kind in simple:
+        return simple[kind]
+    return PlaceholderText(parameter.name, session.project)

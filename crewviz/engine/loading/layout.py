@@ -1,0 +1,90 @@
+"""Where a project starts, and where its imports and `.env` files are."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from crewviz.model.errors import LoadError
+
+_ROOT_MARKS = ("pyproject.toml", "requirements.txt", ".env", "main.py", "crew.jsonc")
+
+
+def _is_package(folder: Path) -> bool:
+    return (folder / "__init__.py").is_file()
+
+
+def _own_root(folder: Path) -> Path:
+    """The project that a folder belongs to, judged from below: above `src`, a package or `config`."""
+    for candidate in (folder, *folder.parents[:5]):
+        if (candidate / "pyproject.toml").is_file():
+            below = folder.relative_to(candidate).parts[:1]
+            if not below or below[0] in ("src", "config") or _is_package(candidate / below[0]):
+                return candidate
+            break
+    top = folder.parent if folder.name == "config" else folder
+    while _is_package(top) and _is_package(top.parent):
+        top = top.parent
+    if top.parent.name == "src" and (_is_package(top) or not (top / ".env").is_file()):
+        return top.parent.parent
+    if top.name == "src":
+        return top.parent
+    return top.parent if _is_package(top) and any((top.parent / mark).is_file() for mark in _ROOT_MARKS) else top
+
+
+def find_root(file: Path, opened: Path) -> Path:
+    """The folder that `file` expects to be run from. `opened` is the folder or file that the user named."""
+    root = _own_root(file.parent)
+    if not opened.is_dir() or not root.is_relative_to(opened):
+        return root
+    while root != opened and not any((root / mark).is_file() for mark in _ROOT_MARKS):
+        root = root.parent
+    return root
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`first` goes before the caller's import path. `last` goes after it: folders inside a package."""
+
+    root: Path
+    home: Path
+    first: tuple[Path, ...]
+    last: tuple[Path, ...]
+
+    @classmethod
+    def around(cls, root: Path, *files: Path) -> Layout:
+        """The layout for running the first of `files`, which may import the others."""
+        folders: list[Path] = []
+        for file in files:
+            folders += [file.parent, *(up for up in file.parent.parents if up.is_relative_to(root))]
+        folders += [root / "src", root, *([root.parent] if _is_package(root) else [])]
+        folders = [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
+        last = [folder for folder in folders if folder != root and _is_package(folder)]
+        if _is_package(root):
+            last.append(root.parent)
+        return cls(root, files[0].parent, tuple(folder for folder in folders if folder not in last), tuple(last))
+
+    @property
+    def import_folders(self) -> tuple[Path, ...]:
+        return self.first + self.last
+
+    def existing_root(self) -> Path:
+        if not self.root.is_dir():
+            raise LoadError(f"{self.root} is no longer there. Load the crew again from where it is now.")
+        return self.root
+
+    def dotenv_files(self) -> list[Path]:
+        """The nearest comes last, and wins."""
+        folders = [up for up in (self.home, *self.home.parents) if up.is_relative_to(self.root)] or [self.root]
+        return [folder / ".env" for folder in reversed(folders) if (folder / ".env").is_file()]
+
+    def module_name(self, file: Path) -> str | None:
+        """The dotted name that the project's other files would import this one by, if it has one."""
+        top = file.parent
+        while _is_package(top):
+            top = top.parent
+        if file.is_relative_to(self.root / "src"):
+            top = self.root / "src"
+        parts = file.relative_to(top).with_suffix("").parts
+        parts = parts[:-1] if parts[-1] == "__init__" else parts
+        return ".".join(parts) if file.suffix == ".py" and all("." not in part for part in parts) else None

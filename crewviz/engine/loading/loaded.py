@@ -1,0 +1,48 @@
+"""The result of `load_crew`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from crewai import Crew
+
+from crewviz.engine.loading.packages import standing_in_for_packages
+from crewviz.engine.loading.project import Project
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LoadedCrew:
+    """A crew from disk. Pass it wherever crewviz takes a crew.
+
+    Attributes:
+        crew: The `Crew` that the project builds.
+        inputs: The inputs that the project gives its kickoff, as far as they could be found.
+        notes: What was stood in for, refused or respelt, in plain sentences.
+        path: The folder or file that was opened.
+    """
+
+    crew: Crew
+    inputs: dict[str, Any]
+    notes: tuple[str, ...]
+    path: Path
+    _project: Project
+    _stand_ins: tuple[str, ...] = ()
+    _lower_bound: bool = False
+    _misspelt_context: tuple[tuple[int, str, str], ...] = ()
+
+    def __repr__(self) -> str:
+        counts = [(len(self.crew.tasks), "task"), (len(self.crew.agents), "agent"), (len(self.notes), "note")]
+        summary = ", ".join(f"{count} {noun}{'' if count == 1 else 's'}" for count, noun in counts)
+        return f"<LoadedCrew {self.path.name!r}: {summary}>"
+
+    @contextmanager
+    def _entered(self) -> Iterator[None]:
+        """Be inside the project (folder, import path, modules, environment) for one run."""
+        # A crew with no stand-ins may be run for real, and then a missing package has to fail as it would.
+        packages = standing_in_for_packages(self._project) if self._stand_ins else nullcontext()
+        with self._project.entered(), packages:
+            yield

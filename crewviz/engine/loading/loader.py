@@ -1,0 +1,154 @@
+"""`load_crew`: survey a path, then run as little of the project as yields the crew."""
+
+from __future__ import annotations
+
+import contextvars
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from crewai import Crew
+
+from crewviz.engine.loading.building import Found, NoCrew, build, run_entry
+from crewviz.engine.loading.console import unattended
+from crewviz.engine.loading.constructors import adapt_constructors
+from crewviz.engine.loading.discovery import Plan, Survey
+from crewviz.engine.loading.failures import explain
+from crewviz.engine.loading.guards import refuse_the_outside, stop_at_kickoff
+from crewviz.engine.loading.json_config import adapt_json_loader
+from crewviz.engine.loading.layout import Layout
+from crewviz.engine.loading.loaded import LoadedCrew
+from crewviz.engine.loading.models import StandInLLM
+from crewviz.engine.loading.packages import standing_in_for_packages
+from crewviz.engine.loading.project import Project
+from crewviz.engine.loading.session import Session, Stop
+from crewviz.engine.loading.stores import defer_stores
+from crewviz.engine.loading.texts import did_you_mean
+from crewviz.engine.loading.variables import note_unset_keys, watch_variables, worth_supplying
+from crewviz.engine.loading.yaml_config import check_crew_classes
+from crewviz.model.errors import LoadError
+
+_KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "gemini": "GEMINI_API_KEY"}
+_MOST_ATTEMPTS = 6
+
+
+def load_crew(path: str | os.PathLike[str], name: str | None = None) -> LoadedCrew:
+    """Open the crew in a project folder or a file, with no key and no edits.
+
+    This runs the project's Python, as an import would, up to its first kickoff. It is no sandbox: open only code
+    that you would run. Whatever is missing is stood in for, and listed in the result's `notes`.
+
+    Args:
+        path: A project folder, or a Python file, notebook, `crew.jsonc` or `tasks.yaml`.
+        name: Which crew, where there are several: its class, function or variable.
+
+    Raises:
+        LoadError: With the file, the line and the cure. For several crews and no `name`, it lists them.
+
+    Example:
+        >>> loaded = load_crew("path/to/project")  # doctest: +SKIP
+        >>> loaded.crew, loaded.inputs, loaded.notes  # doctest: +SKIP
+    """
+    opened = _existing(path)
+    survey = Survey(opened)
+    plan = survey.plan(name)
+    if plan.entry is not None:
+        entry, wanted = plan.entry, None if plan.entry_decides else plan.definition
+        try:
+            return _load(opened, plan, entry.file, partial(run_entry, entry=entry, wanted=wanted))
+        except NoCrew:
+            if plan.definition is None and not survey.definitions:
+                raise
+            plan = plan if plan.definition else survey.plan_for(survey.choose(None))
+            if not _can_be_built_directly(plan):
+                raise
+        except LoadError as error:
+            if not _can_be_built_directly(plan):
+                raise
+            plan.notes.append(f"{entry.file.name} did not reach its kickoff, so the crew was built directly. {error}")
+    assert plan.definition is not None
+    return _load(opened, plan, plan.definition.file, partial(build, definition=plan.definition))
+
+
+def _can_be_built_directly(plan: Plan) -> bool:
+    """Whether there is anything to try beyond running the same file again."""
+    definition = plan.definition
+    if definition is None:
+        return False
+    same_file = plan.entry is not None and plan.entry.file == definition.file
+    return not same_file or definition.site is None or definition.site.function is not None
+
+
+def _existing(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike) or not str(path).strip():
+        raise LoadError(f"load_crew takes the path of a project folder or a file, not {path!r:.80}.")
+    try:
+        opened = Path(path).expanduser().resolve()
+        if opened.exists():
+            return opened
+        neighbours = [each.name for each in opened.parent.glob("*")]
+    except (OSError, ValueError, RuntimeError) as error:
+        raise LoadError(f"{path!r:.200} cannot be opened ({error}). Pass a project folder or a file.") from error
+    raise LoadError(f"{opened} does not exist. {did_you_mean(opened.name, neighbours)}Pass a project folder or a file.")
+
+
+def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Session, Layout], Found]) -> LoadedCrew:
+    """Try with the environment as it is. Only if that fails do the variables that it looked for get stand-ins."""
+    layout = Layout.around(plan.root, start, *([plan.definition.file] if plan.definition else []))
+    supplied: frozenset[str] = frozenset()
+    for attempts_left in reversed(range(_MOST_ATTEMPTS)):
+        session = Session(Project(layout, start), supplied, notes=list(plan.notes))
+        try:
+            # CrewAI's constructors set context variables, which must not outlast the load.
+            crew, inputs = contextvars.copy_context().run(_attempt, session, partial(get, session, layout))
+            break
+        except (Exception, SystemExit, Stop) as error:
+            more = worth_supplying(session, error)
+            if not more or not attempts_left:
+                explained = explain(error, session)
+                raise explained from (explained.__cause__ if explained is error else error)
+            supplied |= more
+    misspelt = [
+        (position, key, place)
+        for position, task in enumerate(crew.tasks)
+        for misspelt_task, key, place in session.misspelt
+        if misspelt_task is task
+    ]
+    return LoadedCrew(
+        crew=crew,
+        inputs=inputs or dict(plan.written_inputs),
+        notes=tuple(session.notes),
+        path=opened,
+        _project=session.project,
+        _stand_ins=tuple(session.stand_ins),
+        _lower_bound=session.lower_bound,
+        _misspelt_context=tuple(misspelt),
+    )
+
+
+def _attempt(session: Session, get: Callable[[], Found]) -> Found:
+    project = session.project
+    with project.entered():
+        try:
+            with standing_in_for_packages(project), session.active():
+                unattended(session)
+                refuse_the_outside(session)
+                stop_at_kickoff(session)
+                defer_stores(session)
+                adapt_constructors(session)
+                adapt_json_loader(session)
+                check_crew_classes(session)
+                watch_variables(session)
+                crew, inputs = get()
+                note_unset_keys(session, _keys_wanted(crew))
+        finally:
+            project.keep_changes()
+    return crew, inputs
+
+
+def _keys_wanted(crew: Crew) -> list[str]:
+    models = [getattr(agent, "llm", None) for agent in crew.agents]
+    keyless = [model for model in models if not isinstance(model, StandInLLM) and not getattr(model, "api_key", None)]
+    ours = [model for model in keyless if type(model).__module__.startswith("crewai.")]
+    return [_KEYS[provider] for model in ours if (provider := getattr(model, "provider", "")) in _KEYS]

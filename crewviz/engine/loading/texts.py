@@ -1,0 +1,48 @@
+"""Reads a project's files however they were saved, and words the small parts of messages."""
+
+from __future__ import annotations
+
+import codecs
+import difflib
+import io
+import tokenize
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from crewviz.model.errors import LoadError
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with no byte-order mark and with plain newlines."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise LoadError(f"{path}: cannot be read ({error.strerror}). Check the path and its permissions.") from error
+    encoding = "utf-8-sig"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif path.suffix == ".py":
+        with suppress(SyntaxError):
+            encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise _not_utf8(path, data.count(b"\n", 0, error.start) + 1) from error
+    if "\0" in text:
+        raise _not_utf8(path, text.count("\n", 0, text.index("\0")) + 1)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _not_utf8(path: Path, line: int) -> LoadError:
+    return LoadError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.")
+
+
+def did_you_mean(word: object, choices: Iterable[str]) -> str:
+    """A sentence with the nearest choice, ending in a space; or nothing."""
+    nearest = difflib.get_close_matches(str(word), list(choices), n=1)
+    return f"Did you mean `{nearest[0]}`? " if nearest else ""
+
+
+def listed(words: Iterable[str]) -> str:
+    return ", ".join(words) or "none"

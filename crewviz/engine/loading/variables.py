@@ -1,0 +1,91 @@
+"""Stands in for environment variables and keys that the project cannot do without."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from types import FrameType
+from typing import Any
+
+from pydantic import ValidationError
+
+from crewviz.engine.loading.failures import causes
+from crewviz.engine.loading.placeholders import Blank, Placeholder, blank
+from crewviz.engine.loading.session import Session, current
+
+_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
+
+
+def watch_variables(session: Session) -> None:
+    """Supply the variables whose absence raises, and list the ones that are merely looked for."""
+    environ: Any = type(os.environ)
+    real_get, real_set = environ.__getitem__, environ.__setitem__
+
+    def asker() -> FrameType | None:
+        frame = sys._getframe(2)
+        while frame.f_back and frame.f_code.co_name in ("get", "getenv", "__contains__") and not _owns(frame):
+            frame = frame.f_back
+        return frame if current() is session and _owns(frame) else None
+
+    def _owns(frame: FrameType) -> bool:
+        return session.project.owns(frame.f_code.co_filename)
+
+    def supply(name: str) -> Blank:
+        session.stand_in(f"variable {name}", f"The environment variable {name} is not set, so it has a stand-in.")
+        real_set(os.environ, name, _stand_in(name))
+        return _stand_in(name)
+
+    def get(mapping: Any, name: str) -> Any:
+        try:
+            value = real_get(mapping, name)
+        except KeyError:
+            frame = asker() if mapping is os.environ else None
+            if frame is None:
+                raise
+            caller = sys._getframe(1)
+            source = session.project.sources.get(frame.f_code.co_filename)
+            if caller is frame and not (source and source.copes_with(KeyError, frame.f_lineno)):
+                return supply(name)
+            if caller.f_locals.get("default") in (None, "") and name not in session.unset_variables:
+                session.unset_variables.append(name)
+            raise
+        if mapping is os.environ and value == "" and name not in session.unset_variables and asker():
+            session.unset_variables.append(name)  # `KEY=` left blank in a copied `.env.example`.
+        return _stand_in(name) if mapping is os.environ and value == _stand_in(name) else value
+
+    def set_(mapping: Any, name: str, value: Any) -> None:
+        # None comes from the common `os.environ["KEY"] = os.getenv("KEY")`.
+        if current() is not session or not (value is None or isinstance(value, Placeholder | Blank)):
+            real_set(mapping, name, value)
+        elif not os.environ.get(name):
+            supply(name)
+
+    for name in sorted(session.supplied_variables):
+        supply(name)
+    session.patch(environ, "__getitem__", get)
+    session.patch(environ, "__setitem__", set_)
+
+
+def _stand_in(name: str) -> Blank:
+    return blank(f"{name} stand-in")
+
+
+def worth_supplying(session: Session, error: BaseException) -> frozenset[str]:
+    """After a failed attempt: the unset variables that might be the cause, keys first."""
+    names = list(session.unset_variables)
+    for cause in causes(error):
+        if isinstance(cause, ValidationError) and re.search("Settings|Config", cause.title):
+            names += [str(each["loc"][0]).upper() for each in cause.errors() if each["type"] == "missing"]
+        elif not isinstance(cause, SyntaxError) and type(cause).__module__.partition(".")[0] != "crewviz":
+            # Clients that want their key at construction name it, as `OpenAI()` does.
+            names += [name for name in re.findall(r"\b[A-Z][A-Z_]+_API_KEY\b", str(cause)) if name not in os.environ]
+    new = frozenset(names) - session.supplied_variables
+    return frozenset(filter(_SECRET.search, new)) or new
+
+
+def note_unset_keys(session: Session, wanted: list[str]) -> None:
+    """List the keys that nothing needed while loading, and that a real run may."""
+    for name in (*filter(_SECRET.search, session.unset_variables), *wanted):
+        if not os.environ.get(name):
+            session.note(f"{name} is not set. A rehearsal does not need it; a real run may.")
