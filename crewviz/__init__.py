@@ -14,11 +14,13 @@ _HOMES = {
     "EngineError": "crewviz.model.errors",
     "InputError": "crewviz.model.errors",
     "LoadError": "crewviz.model.errors",
+    "LoadedCrew": "crewviz.engine.loading",
     "Price": "crewviz.model.price",
     "Run": "crewviz.api.run",
     "RunFailed": "crewviz.model.errors",
     "RunFileError": "crewviz.model.errors",
     "Segment": "crewviz.model.calls",
+    "load_crew": "crewviz.engine.loading",
     "load_run": "crewviz.api.run_files",
 }
 
