@@ -10,9 +10,14 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Call": "crewviz.model.calls",
+    "Comparison": "crewviz.api.comparison",
+    "CostReport": "crewviz.api.costs",
     "CrewvizError": "crewviz.model.errors",
     "EngineError": "crewviz.model.errors",
+    "Finding": "crewviz.api.checks",
+    "Forecast": "crewviz.api.forecast",
     "InputError": "crewviz.model.errors",
+    "Leak": "crewviz.api.checks",
     "LoadError": "crewviz.model.errors",
     "LoadedCrew": "crewviz.engine.loading",
     "Price": "crewviz.model.price",
@@ -20,6 +25,10 @@ _HOMES = {
     "RunFailed": "crewviz.model.errors",
     "RunFileError": "crewviz.model.errors",
     "Segment": "crewviz.model.calls",
+    "check": "crewviz.api.checks",
+    "compare": "crewviz.api.comparison",
+    "find_leaks": "crewviz.api.checks",
+    "forecast_chain": "crewviz.api.forecast",
     "load_crew": "crewviz.engine.loading",
     "load_run": "crewviz.api.run_files",
 }

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from crewviz.analysis.change_input import read_change
+from crewviz.analysis.cost import Pricing, total_cost
 from crewviz.analysis.graph import observed_graph
+from crewviz.analysis.measure import measure
 from crewviz.analysis.task_lookup import find_task
+from crewviz.api.costs import CostReport, report_on
+from crewviz.api.forecast import Forecast, forecast_change
 from crewviz.model.calls import Call
 from crewviz.model.run_file import write_trace
+from crewviz.model.sizes import RunSize
 from crewviz.model.trace import RunStatus, TaskRun, Trace
 
 if TYPE_CHECKING:
@@ -77,6 +83,38 @@ class Run:
 
     def _position(self, task: object) -> int:
         return find_task(self._trace.outline, task, self._live_tasks)
+
+    def cost(self, price: Pricing = None) -> float | None:
+        """Dollars for the run, by each call's own model; None when a price is unknown.
+
+        `price` is one `Price` for every model, or a dict of them by model name.
+        """
+        return total_cost(self._sizes, price)
+
+    def cost_report(self, price: Pricing = None, *, runs_per_day: float | None = None) -> CostReport:
+        """The cost per task, per run and per month, against the naive estimate."""
+        return report_on(self._sizes, price, runs_per_day)
+
+    def what_if(
+        self,
+        *,
+        context: Mapping[Any, Any] | None = None,
+        output_tokens: Mapping[Any, int] | None = None,
+        summary_after: Mapping[Any, int] | None = None,
+    ) -> Forecast:
+        """Forecast this run's size after a change, with no new kickoff.
+
+        `context` gives a task a list of tasks, or `"all_prior"`. `output_tokens` resizes a task's answer.
+        `summary_after` inserts a summary task of that size, which later tasks read in place of what came before it.
+
+        >>> run.what_if(context={"draft": ["analyse"]}, output_tokens={"research": 300})  # doctest: +SKIP
+        """
+        change = read_change(self._trace.outline, self._position, context, output_tokens, summary_after)
+        return forecast_change(self._trace, self._sizes, change)
+
+    @cached_property
+    def _sizes(self) -> RunSize:
+        return measure(self._trace)
 
     def to_records(self) -> list[dict[str, Any]]:
         """One flat dict for each segment of each call, ready for `pandas.DataFrame`."""

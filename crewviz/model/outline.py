@@ -56,6 +56,9 @@ class AgentOutline:
     planning: bool = False
     delegates: bool = False
     placeholders: tuple[str, ...] = ()
+    text: str = ""
+    """Its goal and backstory as written, before inputs are filled in."""
+    tools: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,144 @@
+"""Writes a change out for pasting: as Python, as `tasks.yaml` and as `crew.jsonc`."""
+
+from __future__ import annotations
+
+import json
+import keyword
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from crewviz.model.change import PlannedTask
+from crewviz.model.errors import InputError
+from crewviz.model.outline import CrewOutline, NodeId
+
+Language = Literal["python", "yaml", "jsonc"]
+
+_NAMES_IN_USE = ("crew", "Task", "NOT_SPECIFIED")
+_YAML_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
+
+
+def change_code(outline: CrewOutline, plan: Sequence[PlannedTask], language: Language) -> str:
+    writers = {"python": _python, "yaml": _yaml, "jsonc": _jsonc}
+    if not isinstance(language, str) or language not in writers:
+        raise InputError(f'language must be "python", "yaml" or "jsonc"; got {language!r:.60}.')
+    comment = "//" if language == "jsonc" else "#"
+    lines = list(writers[language](outline, plan)) if any(task.rewired for task in plan) else []
+    lines += [
+        f"{comment} Ask {_text(task.outline.name)} for about {round(task.answer_tokens * 0.75):,} words "
+        f"({task.answer_tokens:,} tokens) in its expected_output."
+        for task in plan
+        if task.original is not None and task.answer_tokens is not None
+    ]
+    return "\n".join(lines or [f"{comment} Nothing is changed."]) + "\n"
+
+
+def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
+    names = _variables(outline, plan)
+    changed = [(position, task) for position, task in enumerate(plan) if task.rewired]
+    if any(task.original is None for _, task in changed):
+        yield "from crewai import Task"
+    if any(task.outline.context_mode == "all_prior" for _, task in changed):
+        yield "from crewai.utilities.constants import NOT_SPECIFIED"
+    used = {node for position, task in changed for node in (position, *task.outline.context)}
+    used |= {position - 1 for position, task in changed if task.original is None}
+    for position, task in enumerate(plan):
+        if position in used and task.original is not None:
+            yield f"{names[position]} = crew.tasks[{task.original}]"
+    for outside in outline.outside:
+        if outside.id in used:
+            holder = next(place for place, task in enumerate(outline.tasks) if outside.id in task.context)
+            place = outline.tasks[holder].context.index(outside.id)
+            yield f"{names[outside.id]} = crew.tasks[{holder}].context[{place}]"
+    yield ""
+    for position, task in changed:
+        listed = f"[{', '.join(names[node] for node in task.outline.context)}]"
+        if task.original is not None:
+            unset = task.outline.context_mode == "all_prior"
+            yield f"{names[position]}.context = {'NOT_SPECIFIED' if unset else listed}"
+            continue
+        yield f"{names[position]} = Task("
+        for key, value in _own_text(task).items():
+            yield f"    {key}={_text(value)},"
+        yield f"    agent={names[position - 1]}.agent,"
+        yield f"    context={listed},"
+        yield ")"
+        yield f"crew.tasks.insert({position}, {names[position]})"
+
+
+def _yaml(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
+    yield "# In tasks.yaml. Keep each task's other keys."
+    keys = {node: _yaml_scalar(key) for node, key in _keys(outline, plan).items()}
+    for position, task in enumerate(plan):
+        if not task.rewired:
+            continue
+        if task.outline.context_mode == "all_prior":
+            yield f"# Delete the context key of {keys[position]}."
+            continue
+        if task.original is None:
+            yield f"# New. Copy the agent key of {keys[position - 1]}, and put its @task method just after that one."
+        yield f"{keys[position]}:"
+        if task.original is None:
+            yield f"  description: {_text(task.outline.description)}"
+            yield f"  expected_output: {_text(task.outline.expected_output)}"
+        yield f"  context: [{', '.join(keys[node] for node in task.outline.context)}]"
+
+
+def _jsonc(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
+    yield '// In the "tasks" of crew.jsonc. Keep each task\'s other keys.'
+    keys = _keys(outline, plan)
+    for position, task in enumerate(plan):
+        if not task.rewired:
+            continue
+        listed = [keys[node] for node in task.outline.context]
+        if task.outline.context_mode == "all_prior":
+            yield f'// Delete the "context" key of {_text(keys[position])}.'
+        elif task.original is None:
+            yield f'// New. Put it right after {_text(keys[position - 1])}, and copy that task\'s "agent" key.'
+            fields = {**_own_text(task), "context": listed}
+            yield "{\n" + ",\n".join(f'  "{key}": {_text(value)}' for key, value in fields.items()) + "\n},"
+        else:
+            yield f'{{ "name": {_text(keys[position])}, "context": {_text(listed)} }},'
+
+
+def _own_text(task: PlannedTask) -> dict[str, str]:
+    outline = task.outline
+    return {"name": outline.name, "description": outline.description, "expected_output": outline.expected_output}
+
+
+def _text(value: object) -> str:
+    """A literal that Python, YAML and JSON all read, on one line so that it is safe in a comment too."""
+    literal = json.dumps(value, ensure_ascii=False)
+    return re.sub(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", literal)
+
+
+def _yaml_scalar(key: str) -> str:
+    return key if key.isidentifier() and key.lower() not in _YAML_WORDS else _text(key)
+
+
+def _keys(outline: CrewOutline, plan: Sequence[PlannedTask]) -> dict[NodeId, str]:
+    """A configuration file knows a task by its name. One that has none goes by its variable."""
+    named = {position: task.outline.name for position, task in enumerate(plan) if task.outline.named}
+    return {
+        node: named.get(node, name) if isinstance(node, int) else name
+        for node, name in _variables(outline, plan).items()
+    }
+
+
+def _variables(outline: CrewOutline, plan: Sequence[PlannedTask]) -> dict[NodeId, str]:
+    wanted: dict[NodeId, str] = {
+        position: task.outline.name if task.outline.named else f"task_{(task.original or 0) + 1}"
+        for position, task in enumerate(plan)
+    }
+    wanted.update({task.id: task.name for task in outline.outside})
+    taken = set(_NAMES_IN_USE)
+    variables = {}
+    for node, name in wanted.items():
+        variable = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[:40]
+        if not variable.isidentifier() or keyword.iskeyword(variable):
+            variable = f"task_{variable}".rstrip("_")
+        while variable in taken:
+            variable += "_"
+        taken.add(variable)
+        variables[node] = variable
+    return variables

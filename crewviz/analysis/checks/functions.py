@@ -1,0 +1,107 @@
+"""Checks on the user's guardrails, callbacks and hooks. Most need those functions to have run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from crewviz.analysis.checks.subject import Subject, finding
+from crewviz.analysis.wording import listing, quote
+from crewviz.model.finding import Finding, NotChecked
+from crewviz.model.outline import Function
+from crewviz.model.trace import Firing
+
+_CALLBACKS = ("callback", "task_callback")
+_TEXT_ANNOTATION = re.compile(r"(builtins\.)?str( \| None)?|(typing\.)?Optional\[str\]|<class 'str'>")
+_USED_AS_TEXT = re.compile(r"'TaskOutput' object has no attribute '(\w+)'")
+# What `lambda output: file.write(output.raw)` and the like return in passing.
+_NOT_TEXT = re.compile(r"True|False|-?\d+(\.\d+)?|<.* at 0x[0-9a-f]+.*>")
+
+
+def guardrail_retry_drops_context(crew: Subject) -> Iterator[Finding]:
+    for position, task in enumerate(crew.tasks):
+        if crew.sources[position] and any(function.kind == "guardrail" for function in task.functions):
+            yield finding(
+                "guardrail-retry-drops-context",
+                position,
+                f"If the guardrail of {crew.name(position)} rejects an answer, the retry gets the error and that "
+                f"answer in place of its context. It no longer sees {crew.names(crew.sources[position])}.",
+                "Have the guardrail add what the retry needs to its error message, from the upstream task's "
+                "`.output.raw`.",
+                crew.sources[position],
+            )
+
+
+def callback_return_ignored(crew: Subject) -> Iterator[Finding | NotChecked]:
+    unrun = []
+    for position, task in enumerate(crew.tasks):
+        for function in (function for function in task.functions if function.kind in _CALLBACKS):
+            firings = [
+                fired for fired in crew.trace.tasks[position].firings if fired.function == function and fired.ran
+            ]
+            if fault := _callback_fault(function, firings, position in crew.received):
+                yield finding(
+                    "callback-return-ignored",
+                    position,
+                    f"The callback {quote(function.name)} of {crew.name(position)} {fault}",
+                    "Take a `TaskOutput` and assign the new text to `output.raw`, or make it a guardrail that returns "
+                    "`(True, text)`.",
+                )
+            elif not firings:
+                unrun.append(function)
+    if unrun:
+        yield NotChecked("callback-return-ignored", _did_not_run(crew, unrun))
+
+
+def _callback_fault(function: Function, firings: list[Firing], has_readers: bool) -> str | None:
+    for firing in firings:
+        returned = firing.ignored_return
+        if returned is not None and returned not in (firing.before, firing.after) and not _NOT_TEXT.fullmatch(returned):
+            return f"returned {quote(returned)}. CrewAI drops a callback's return value, so that text goes nowhere."
+        if (used := _USED_AS_TEXT.search(firing.error or "")) and hasattr(str, used[1]):
+            return (
+                f"calls `.{used[1]}` on its argument, which is a `TaskOutput` and not a `str`. That ends the kickoff."
+            )
+        if firing.object_edited and firing.after == firing.before and has_readers:
+            return "edits the parsed object, but only `.raw` travels, so later tasks get the text unchanged."
+    if _TEXT_ANNOTATION.fullmatch(function.expects or ""):
+        return "expects a `str`, but CrewAI gives it a `TaskOutput`, and drops whatever it returns."
+    return None
+
+
+def task_text_edited(crew: Subject) -> Iterator[Finding | NotChecked]:
+    for edit in crew.trace.edits:
+        editor = quote(edit.function.name) if edit.function else "Something"
+        by_hook = edit.function is not None and edit.function.kind == "before_kickoff"
+        later = (
+            "The first kickoff with inputs freezes that text as the template: later runs get this run's edit, and "
+            "their own is undone."
+            if by_hook
+            else "The edit stays on the `Task`: the next kickoff undoes it if it has inputs, and builds on it if not."
+        )
+        yield finding(
+            "task-text-edited",
+            edit.task,
+            f"{editor} changed the `{edit.field}` of {crew.name(edit.task)} while the crew ran. {later}",
+            "Put a `{placeholder}` in the text, and have the hook return its value among the inputs."
+            if by_hook
+            else "Leave the task's text alone: add to the upstream `output.raw`, which reaches it as context.",
+            () if edit.source is None else [edit.source],
+        )
+    unrun = _unrun((fn for fn in crew.outline.functions if fn.kind == "before_kickoff"), crew.trace.hook_firings)
+    for task, run in zip(crew.tasks, crew.trace.tasks, strict=True):
+        unrun += _unrun((function for function in task.functions if not function.judged_by_model), run.firings)
+    if unrun:
+        yield NotChecked("task-text-edited", _did_not_run(crew, unrun))
+
+
+def _unrun(functions: Iterable[Function], firings: Iterable[Firing]) -> list[Function]:
+    ran = {firing.function for firing in firings if firing.ran}
+    return [function for function in functions if function not in ran]
+
+
+def _did_not_run(crew: Subject, functions: list[Function]) -> str:
+    names = listing(dict.fromkeys(quote(function.name) for function in functions))
+    firings = [*crew.trace.hook_firings, *(firing for run in crew.trace.tasks for firing in run.firings)]
+    held_back = any(not firing.ran for firing in firings)
+    return f"{names} did not run." + (" Pass `run_callbacks=True` to run your functions." if held_back else "")

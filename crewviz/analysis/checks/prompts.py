@@ -1,0 +1,166 @@
+"""Checks on what reaches a prompt: too much, too little, or something unexpected."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from crewviz.analysis.checks.subject import Subject, finding
+from crewviz.analysis.cost import window_use
+from crewviz.analysis.rewiring import plan_change, previous_step
+from crewviz.analysis.summary_prompt import blank_summary
+from crewviz.analysis.what_if import forecast
+from crewviz.analysis.wording import listing, quote
+from crewviz.model.change import Change
+from crewviz.model.finding import Finding, NotChecked
+
+NO_FINAL_OUTPUT = "Agent completed execution but produced no final output."
+_UNNAMED_SCOPE = "/crew/crew"
+_OLD_OUTPUTS_IN_A_LONG_CHAIN = 2
+
+
+def implicit_context_growth(crew: Subject) -> Iterator[Finding]:
+    steps = {
+        position: previous_step(crew.tasks, position)
+        for position, task in enumerate(crew.tasks)
+        if task.context_mode == "all_prior" and crew.sources[position]
+    }
+    growing = {position: step for position, step in steps.items() if step.start > 0}
+    if not any(step.start >= _OLD_OUTPUTS_IN_A_LONG_CHAIN for step in growing.values()):
+        return
+    last = max(growing)
+    message = (
+        f"{crew.names(growing)} {'sets' if len(growing) == 1 else 'set'} no `context`, so CrewAI pastes in every "
+        f"earlier output: {crew.name(last)} gets all {last}."
+    )
+    plan = plan_change(crew.outline, Change(context={position: tuple(step) for position, step in growing.items()}))
+    total = crew.sizes.input_tokens
+    at_stake = total - forecast(crew.sizes, plan, partial(blank_summary, crew.trace)).input_tokens
+    if at_stake > 0 and crew.trace.status == "completed":
+        message += (
+            f" Passing only the step before would save {at_stake:,} of the run's {total:,} input tokens "
+            f"({at_stake / total:.0%})."
+        )
+    yield finding(
+        "implicit-context-growth",
+        last,
+        message,
+        "List what each task needs in `context=[...]`, or insert a summary task. `run.what_if` sizes both.",
+        range(last),
+    )
+
+
+def missing_input(crew: Subject) -> Iterator[Finding]:
+    hooks = [function for function in crew.outline.functions if function.kind == "before_kickoff"]
+    ran = [firing.function for firing in crew.trace.hook_firings if firing.ran]
+    unrun = [quote(hook.name) for hook in hooks if hook not in ran and crew.trace.origin == "rehearsal"]
+    for name in crew.trace.missing_inputs:
+        position, holder = _holder(crew, name)
+        effect = "the kickoff raises" if crew.trace.inputs else "with no inputs at all the braces go to the model"
+        message = f"{holder} uses `{{{name}}}`, but no input has that name, so {effect}."
+        fix = f'Pass it to the kickoff: `inputs={{"{name}": ...}}`.'
+        owners = [
+            (upstream, task.output_model.name)
+            for upstream, task in enumerate(crew.tasks[: position or 0])
+            if task.output_model and any(field.name == name for field in task.output_model.fields)
+        ]
+        if owners:
+            upstream, model = owners[-1]
+            message += (
+                f" It is a field of {quote(model)}, the output model of {crew.name(upstream)}, but placeholders are "
+                "filled once, before any task runs."
+            )
+            fix = f"Drop the braces and list {crew.name(upstream)} in `context`: the field arrives there, as JSON."
+        found = finding("missing-input", position, message, fix, (upstream for upstream, _ in owners[-1:]))
+        if unrun:
+            found = replace(
+                found,
+                severity="note",
+                message=f"{message} The kickoff hook {listing(unrun)} did not run, and may supply it.",
+                fix=f"Check again with `run_callbacks=True`. If it is still missing: {fix[0].lower()}{fix[1:]}",
+            )
+        yield found
+
+
+def _holder(crew: Subject, placeholder: str) -> tuple[int | None, str]:
+    for position, task in enumerate(crew.tasks):
+        if placeholder in task.placeholders:
+            return position, crew.name(position)
+    for index, agent in enumerate(crew.outline.agents):
+        if placeholder in agent.placeholders:
+            tasks = (position for position, task in enumerate(crew.tasks) if task.agent == index)
+            return next(tasks, None), f"The agent {quote(agent.role)}"
+    return None, "The crew"
+
+
+def planning_drops_context(crew: Subject) -> Iterator[Finding]:
+    for position, task in enumerate(crew.tasks):
+        if task.agent is not None and crew.outline.agents[task.agent].planning and crew.sources[position]:
+            yield finding(
+                "planning-drops-context",
+                position,
+                f"The agent of {crew.name(position)} plans its work. Once a plan has steps, none of its calls holds "
+                f"the context, so it never sees {crew.names(crew.sources[position])}.",
+                "Turn off `planning` and `reasoning` on this agent, or give the task to one that does not plan.",
+                crew.sources[position],
+            )
+
+
+def memory_crosses_isolation(crew: Subject) -> Iterator[Finding]:
+    for position, task in enumerate(crew.tasks):
+        writers = [earlier for earlier in range(position) if crew.tasks[earlier].memory]
+        if task.memory and task.context_mode == "none" and writers:
+            recalled = (crew.trace.memory[recall.record].writer for recall in crew.trace.tasks[position].recalls)
+            seen = [writer for writer in recalled if writer is not None and writer != position]
+            evidence = f" In this run it recalled text from {crew.names(seen)}." if seen else ""
+            yield finding(
+                "memory-crosses-isolation",
+                position,
+                f"{crew.name(position)} has an empty `context`, but memory ignores that and can bring in what "
+                f"earlier tasks said.{evidence}",
+                "Turn off the crew's `memory`, and give a `Memory` only to the agents that should share one.",
+                seen or writers,
+            )
+    if crew.outline.memory and crew.outline.memory_scope == _UNNAMED_SCOPE:
+        yield finding(
+            "memory-crosses-isolation",
+            None,
+            f"This crew has memory but no name, so it saves under `{_UNNAMED_SCOPE}` and recalls what every other "
+            "unnamed crew with the same storage saved there.",
+            'Name the crew: `Crew(name="...")`.',
+        )
+
+
+def context_window(crew: Subject) -> Iterator[Finding | NotChecked]:
+    over = {use.task: use for use in window_use(crew.sizes) if use.tokens > use.window}
+    for position, run in enumerate(crew.trace.tasks):
+        gave_up = (run.output or "").strip() == NO_FINAL_OUTPUT
+        sentences = []
+        if use := over.get(position):
+            sentences.append(
+                f"A prompt of {crew.name(position)} has {use.tokens:,} tokens, over the {use.window:,} that CrewAI "
+                f"allows for {quote(use.model)}."
+            )
+        if gave_up:
+            sentences.append(
+                f"{crew.name(position)} gave no answer, as happens when a first prompt overflows. CrewAI counted it a "
+                f"success and passed on {quote(NO_FINAL_OUTPUT)}"
+            )
+        elif use:
+            sentences.append(
+                "If the provider refuses a first prompt, CrewAI passes on a “no final output” sentence as the answer."
+            )
+        if sentences:
+            yield finding(
+                "context-window",
+                position,
+                " ".join(sentences),
+                "List fewer tasks in `context`, summarise their outputs, or use a model with a larger window.",
+                crew.sources[position],
+            )
+    called = dict.fromkeys(call.model for call in crew.sizes.calls)
+    if unknown := [quote(model) for model in called if not crew.trace.model_facts(model).context_window]:
+        yield NotChecked("context-window", f"The window of {listing(unknown)} is not known.")
+    if unreached := [position for position, run in enumerate(crew.trace.tasks) if not run.calls]:
+        yield NotChecked("context-window", f"This run made no prompt for {crew.names(unreached)}.")

@@ -1,0 +1,142 @@
+"""Sets two runs side by side: their tasks, their edges and their prompts."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from difflib import SequenceMatcher, unified_diff
+
+from crewviz.analysis.cost import Pricing, charge, price_list
+from crewviz.analysis.graph import observed_flows
+from crewviz.analysis.measure import CONTEXT_FRAMING
+from crewviz.model.calls import Call, Segment
+from crewviz.model.difference import Edge, PromptChange, Side, TaskPair
+from crewviz.model.outline import NodeId, TaskOutline
+from crewviz.model.sizes import RunSize
+from crewviz.model.trace import Trace
+
+Matches = Sequence[tuple[int | None, int | None]]
+"""Each task's position before and after, in the order of the later run."""
+
+_RECOGNISED_BY: tuple[Callable[[int, TaskOutline], Hashable], ...] = (
+    lambda position, task: (task.name, task.description),
+    lambda position, task: task.name,
+    lambda position, task: task.description,
+    # A task with no name goes by its first words, so rewording it leaves only its place to know it by.
+    lambda position, task: object() if task.named else position,
+)
+
+
+def match_tasks(before: Trace, after: Trace) -> Matches:
+    partner: dict[int, int] = {}
+    for key in _RECOGNISED_BY:
+        waiting: defaultdict[Hashable, list[int]] = defaultdict(list)
+        taken = set(partner.values())
+        for old, task in enumerate(before.outline.tasks):
+            if old not in taken:
+                waiting[key(old, task)].append(old)
+        for new, task in enumerate(after.outline.tasks):
+            if new not in partner and (candidates := waiting[key(new, task)]):
+                partner[new] = candidates.pop(0)
+    matches: list[tuple[int | None, int | None]] = [(partner.get(new), new) for new in range(len(after.tasks))]
+    for old in sorted(set(range(len(before.tasks))) - set(partner.values())):
+        place = next((index + 1 for index, (other, _) in enumerate(matches) if other == old - 1), 0)
+        matches.insert(place, (old, None))
+    return matches
+
+
+def sides(trace: Trace, sizes: RunSize, other: RunSize, price: Pricing) -> tuple[list[Side], float | None]:
+    """Each task's figures, and the cost of the whole run."""
+    prices = price_list(sizes, price, [call.model for call in other.calls])
+    tasks = [
+        Side(position, run.status, size.input_tokens, size.output_tokens, charge(run.name, size.calls, prices).cost)
+        for position, (run, size) in enumerate(zip(trace.tasks, sizes.tasks, strict=True))
+    ]
+    return tasks, charge("total", sizes.calls, prices).cost
+
+
+def pair_tasks(before: Trace, after: Trace, matches: Matches, old: list[Side], new: list[Side]) -> tuple[TaskPair, ...]:
+    return tuple(
+        TaskPair(
+            name=before.tasks[was or 0].name if now is None else after.tasks[now].name,
+            before=None if was is None else old[was],
+            after=None if now is None else new[now],
+        )
+        for was, now in matches
+    )
+
+
+def edges_only_in(trace: Trace, other: Trace, partner: dict[int, int]) -> tuple[Edge, ...]:
+    """An implicit edge that became explicit carries the same text, so it counts as kept."""
+
+    def key(owner: Trace, source: NodeId, target: int, kind: str, rename: Callable[[int], int | None]) -> Hashable:
+        start = rename(source) if isinstance(source, int) else owner.outline.node_name(source)
+        return start, rename(target), "context" if kind in ("explicit", "implicit") else kind
+
+    unmatched: defaultdict[Hashable, int] = defaultdict(int)
+    for flow in observed_flows(other):
+        unmatched[key(other, flow.source, flow.target, flow.kind, int)] += 1
+    edges = []
+    for flow in observed_flows(trace):
+        identity = key(trace, flow.source, flow.target, flow.kind, partner.get)
+        unmatched[identity] -= 1
+        if unmatched[identity] < 0:
+            names = map(trace.outline.node_name, (flow.source, flow.target))
+            edges.append(Edge(flow.source, flow.target, flow.kind, flow.tokens or 0, *names))
+    return tuple(edges)
+
+
+def prompt_of(trace: Trace, position: int | None) -> Call | None:
+    return None if position is None else trace.tasks[position].first_prompt
+
+
+def prompt_diff(before: Call | None, after: Call | None) -> str:
+    return "\n".join(unified_diff(_lines(before), _lines(after), "before", "after", lineterm=""))
+
+
+def _lines(prompt: Call | None) -> list[str]:
+    if prompt is None:
+        return []
+    blocks = [f"[{message['role']}]\n{message['content']}" for message in prompt.messages]
+    blocks += [f"[{segment.label}]\n{segment.text}" for segment in prompt.segments if segment.message is None]
+    return "\n".join(blocks).split("\n")
+
+
+def prompt_changes(
+    before: Trace, after: Trace, matches: Matches, was: int | None, now: int | None
+) -> list[PromptChange]:
+    """The parts of a task's first prompt that differ, leaving out the dividers that come and go with them."""
+    partner: dict[NodeId | None, NodeId | None] = {
+        old: -1 - old if new is None else new for old, new in matches if old is not None
+    }
+    old, new = _parts(prompt_of(before, was)), _parts(prompt_of(after, now))
+    old_keys = [(segment.kind, partner.get(segment.source, segment.source), segment.text) for segment in old]
+    new_keys = [(segment.kind, segment.source, segment.text) for segment in new]
+
+    def differences() -> Iterator[PromptChange]:
+        for tag, start, end, new_start, new_end in SequenceMatcher(None, old_keys, new_keys, False).get_opcodes():
+            arrivals = list(range(new_start, new_end)) if tag != "equal" else []
+            for index in range(start, end) if tag != "equal" else ():
+                gone = old[index]
+                twin = next((other for other in arrivals if new_keys[other][:2] == old_keys[index][:2]), None)
+                if twin is None:
+                    yield PromptChange("removed", _label(before, gone), gone.text, "", -gone.tokens)
+                else:
+                    arrivals.remove(twin)
+                    come = new[twin]
+                    yield PromptChange("changed", _label(after, come), gone.text, come.text, come.tokens - gone.tokens)
+            for index in arrivals:
+                yield PromptChange("added", _label(after, new[index]), "", new[index].text, new[index].tokens)
+
+    return list(differences())
+
+
+def _parts(prompt: Call | None) -> list[Segment]:
+    segments = prompt.segments if prompt else ()
+    return [segment for segment in segments if segment.text.strip() and segment.label not in CONTEXT_FRAMING]
+
+
+def _label(trace: Trace, segment: Segment) -> str:
+    if segment.kind == "context" and segment.source is not None:
+        return f"context from {trace.outline.node_name(segment.source)}"
+    return segment.label

@@ -1,0 +1,127 @@
+"""Reduces a trace to its sizes, and notes which calls would grow if a context or an answer did."""
+
+from __future__ import annotations
+
+from crewviz.analysis.tokens import count_tokens
+from crewviz.model.calls import Call, Segment
+from crewviz.model.outline import NodeId
+from crewviz.model.sizes import CallSize, RunSize, Slice, TaskSize
+from crewviz.model.trace import TaskRun, Trace
+
+CONTEXT_FRAMING = ("context header", "divider")
+_CONVERSATION = ("task", "tool_round", "retry")
+_GIVEN_CONTEXT = (*_CONVERSATION, "knowledge")
+_QUOTING = ("memory", "guardrail", "conversion", "retry", "tool_round", "knowledge")
+
+
+def measure(trace: Trace) -> RunSize:
+    slices: dict[int, Slice] = {}
+    contexts = [_context(run.first_prompt, slices) for run in trace.tasks]
+    received = {piece.source: piece.tokens for piece in slices.values()}
+    tasks = tuple(_task(run, position, contexts[position], received) for position, run in enumerate(trace.tasks))
+    leftovers = {
+        piece.source: piece.tokens
+        for piece in slices.values()
+        if piece.tokens and (isinstance(piece.source, str) or tasks[piece.source].passed_tokens is None)
+    }
+    return RunSize(
+        tasks=tasks,
+        basis=trace.origin,
+        crew_calls=tuple(_call(call) for call in trace.crew_calls),
+        models=trace.models,
+        header_tokens=trace.context_header_tokens,
+        divider_tokens=trace.divider_tokens,
+        leftovers=leftovers,
+        lower_bound=trace.lower_bound,
+    )
+
+
+def _context(prompt: Call | None, slices: dict[int, Slice]) -> tuple[Slice, ...]:
+    """Equal segments are one object, so `slices` makes one slice for each, however many prompts hold it."""
+    return tuple(
+        slices.get(id(segment)) or slices.setdefault(id(segment), Slice(segment.source, segment.tokens))
+        for segment in (prompt.segments if prompt else ())
+        if segment.kind == "context" and segment.source is not None
+    )
+
+
+def _task(run: TaskRun, position: int, context: tuple[Slice, ...], received: dict[NodeId, int]) -> TaskSize:
+    output = run.output if run.status == "completed" else None
+    answer = _answer(run) if output is not None else ""
+    answering = [call for call in run.calls if call.purpose in _CONVERSATION and call.error is None]
+    final = (answering or [call for call in run.calls if answer and answer in call.reply])[-1:]
+    answered = final[0].output_tokens if final and final[0].reply == answer else count_tokens(answer)
+    calls = tuple(
+        _call(
+            call,
+            could_carry=not context and _has_room_for_context(call),
+            answers=any(call is last or (call.reply == last.reply and call.purpose in _CONVERSATION) for last in final),
+            answer=answer,
+            position=position,
+        )
+        for call in run.calls
+    )
+    if output is None:
+        passed = None
+    elif output == answer:
+        passed = answered
+    else:
+        passed = received[position] if position in received else count_tokens(output)
+    first = next((size for call, size in zip(run.calls, calls, strict=True) if call.purpose == "task"), None)
+    return TaskSize(
+        name=run.name,
+        original=position,
+        calls=calls,
+        prompt_tokens=first.input_tokens if first else 0,
+        context=context,
+        answer_tokens=answered,
+        passed_tokens=passed,
+        skipped=run.status == "skipped",
+        rewritten=output is not None and answer not in output,
+    )
+
+
+def _answer(run: TaskRun) -> str:
+    """The model's accepted answer, before any guardrail or callback changed it."""
+    accepted = (
+        firing.before
+        for firing in run.firings
+        if firing.function.kind != "condition" and firing.passed is not False and firing.before is not None
+    )
+    return next(accepted, run.output or "")
+
+
+def _call(
+    call: Call, could_carry: bool = False, answers: bool = False, answer: str = "", position: int | None = None
+) -> CallSize:
+    context = [
+        segment.tokens
+        for segment in (call.segments if call.purpose in _GIVEN_CONTEXT else ())
+        if (segment.source != position if segment.kind == "context" else segment.label in CONTEXT_FRAMING)
+    ]
+    quotes = answer and call.purpose in _QUOTING
+    return CallSize(
+        model=call.model,
+        input_tokens=sum([segment.tokens for segment in call.segments]),
+        output_tokens=call.output_tokens,
+        usage=call.usage,
+        failed=call.error is not None,
+        carries_context=could_carry or bool(context),
+        context_tokens=sum(context),
+        answers=answers,
+        answer_copies=sum(_quotes(segment, answer, position) for segment in call.segments) if quotes else 0,
+    )
+
+
+def _quotes(segment: Segment, answer: str, position: int | None) -> bool:
+    if segment.kind == "context":
+        return segment.source == position
+    return segment.kind in ("history", "feedback", "unknown") and answer in segment.text
+
+
+def _has_room_for_context(call: Call) -> bool:
+    """A guardrail's feedback takes the context's place, in the message that states the task."""
+    if call.purpose not in _GIVEN_CONTEXT:
+        return False
+    stated = {segment.message for segment in call.segments if segment.kind == "task"}
+    return not any(segment.kind == "feedback" and segment.message in stated for segment in call.segments)

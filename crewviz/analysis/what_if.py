@@ -1,0 +1,128 @@
+"""Forecasts the sizes of a changed crew from those of one run. It counts no text that the run already counted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from crewviz.analysis.context_rule import context_sources
+from crewviz.analysis.wording import listing, quote
+from crewviz.model.calls import Usage
+from crewviz.model.change import PlannedTask
+from crewviz.model.outline import NodeId
+from crewviz.model.sizes import CallSize, RunSize, Slice, TaskSize
+
+SIZE_NOT_QUALITY = "This forecasts size, not the quality of the answers."
+
+
+def forecast(before: RunSize, plan: Sequence[PlannedTask], blank_summary: Callable[[PlannedTask], CallSize]) -> RunSize:
+    """`blank_summary` gives the call that a summary task makes, without its context and its answer."""
+    implicit: list[Slice] = []
+    listed: dict[NodeId, Slice] = {
+        node: Slice(node, tokens) for node, tokens in before.leftovers.items() if isinstance(node, str)
+    }
+    tasks: list[TaskSize] = []
+    upstream_changed = False
+    for position, planned in enumerate(plan):
+        if planned.original is not None:
+            task = before.tasks[planned.original]
+        elif not tasks[-1].finished:
+            task = TaskSize(planned.outline.name, None)
+        else:
+            call = blank_summary(planned)
+            task = TaskSize(planned.outline.name, None, (call,), call.input_tokens, passed_tokens=0)
+        if planned.rewired or upstream_changed:
+            sources = context_sources(planned.outline, position)
+            if planned.outline.context_mode == "explicit":
+                task = _with_context(task, tuple(listed[source] for source in sources if source in listed), before)
+            else:
+                task = _with_context(task, tuple(implicit[: len(sources)]), before)
+        if planned.answer_tokens is not None:
+            task = _with_answer(task, planned.answer_tokens)
+            upstream_changed = True
+        # A skipped task leaves an empty slot among all prior outputs, but no slot in a list.
+        implicit.append(Slice(position, task.passed_tokens or 0))
+        if task.passed_tokens is not None:
+            listed[position] = implicit[-1]
+        elif planned.original in before.leftovers:
+            listed[position] = Slice(position, before.leftovers[planned.original])
+        tasks.append(task)
+    return replace(before, tasks=tuple(tasks), basis="forecast")
+
+
+def without_context(sizes: RunSize) -> RunSize:
+    """The naive estimate: the same run, had no task been passed any other's output."""
+    return replace(sizes, tasks=tuple(_with_context(task, (), sizes) for task in sizes.tasks), basis="forecast")
+
+
+def _with_context(task: TaskSize, context: tuple[Slice, ...], sizes: RunSize) -> TaskSize:
+    carrier = next((call for call in task.calls if call.carries_context), None)
+    if carrier is None:
+        return task
+    tokens = sum([piece.tokens for piece in context])
+    if tokens or len(context) > 1:
+        tokens += sizes.header_tokens + sizes.divider_tokens * (len(context) - 1)
+    calls = tuple(
+        _resized(call, tokens - call.context_tokens, 0, tokens) if call.carries_context else call for call in task.calls
+    )
+    prompt_tokens = task.prompt_tokens and task.prompt_tokens + tokens - carrier.context_tokens
+    return replace(task, calls=calls, context=context, prompt_tokens=prompt_tokens)
+
+
+def _with_answer(task: TaskSize, tokens: int) -> TaskSize:
+    if task.passed_tokens is None:
+        return task
+    growth = tokens - task.answer_tokens
+    calls = tuple(
+        _resized(call, growth * call.answer_copies, growth * call.answers, call.context_tokens) for call in task.calls
+    )
+    passed = tokens if task.rewritten else max(0, task.passed_tokens + growth)
+    return replace(task, calls=calls, answer_tokens=tokens, passed_tokens=passed)
+
+
+def _resized(call: CallSize, more_input: int, more_output: int, context_tokens: int) -> CallSize:
+    if not more_input and not more_output:
+        return call
+    inputs, outputs = max(0, call.input_tokens + more_input), max(0, call.output_tokens + more_output)
+    usage = call.usage
+    if usage is not None:
+        # The provider's input count keeps its proportion to ours. Its output count may hold hidden reasoning,
+        # which does not grow with the answer.
+        scale = inputs / call.input_tokens if call.input_tokens else 1
+        cached = min(usage.cached_tokens, round(usage.cached_tokens * scale))
+        usage = Usage(round(usage.input_tokens * scale), max(0, usage.output_tokens + more_output), cached)
+    return replace(call, input_tokens=inputs, output_tokens=outputs, context_tokens=context_tokens, usage=usage)
+
+
+def caveats(before: RunSize, plan: Sequence[PlannedTask]) -> Iterator[str]:
+    """What the reader must know about this forecast, one sentence each."""
+    yield SIZE_NOT_QUALITY
+    if unfinished := [quote(task.name) for task in before.tasks if not task.finished]:
+        yield f"The run did not finish {listing(unfinished)}, so the totals cover only the calls that were made."
+    for position, planned in enumerate(plan):
+        if planned.rewired or planned.answer_tokens is not None:
+            yield from _task_caveats(before, plan, position)
+    if any(task.outline.memory for task in plan) and any(task.answer_tokens is not None for task in plan):
+        yield "Memory is held as it was: new or resized answers may change what is saved and recalled."
+
+
+def _task_caveats(before: RunSize, plan: Sequence[PlannedTask], position: int) -> Iterator[str]:
+    planned, name = plan[position], quote(plan[position].outline.name)
+    if planned.original is None:
+        following = plan[position + 1].outline if position + 1 < len(plan) else None
+        if following is None:
+            yield f"{name} comes last, so the summary becomes the crew's result."
+        elif following.conditional:
+            yield f"The condition of {quote(following.name)} now tests the summary. Its verdict is assumed to hold."
+        elif following.is_async and plan[position - 1].outline.is_async:
+            yield f"{name} stands between async tasks, which no longer run at the same time."
+        return
+    task = before.tasks[planned.original]
+    if task.skipped:
+        yield f"{name} was skipped in this run, so changing it changes nothing."
+    elif planned.rewired and planned.outline.is_async and planned.outline.context_mode == "all_prior":
+        yield f"{name} is async, so with no list of tasks it gets no context at all."
+    elif planned.rewired and task.calls and not any(call.carries_context for call in task.calls):
+        yield f"No call of {name} holds its context, because its agent plans; rewiring it changes nothing."
+    if planned.answer_tokens is not None and task.rewritten:
+        yield f"A guardrail or callback rewrites the answer of {name}. The result is assumed to be the size given."

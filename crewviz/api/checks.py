@@ -1,0 +1,114 @@
+"""`check` and `find_leaks`, and the lists that they return."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from typing import Any
+
+from crewviz.analysis import leaks
+from crewviz.analysis.checks import run_checks
+from crewviz.analysis.wording import counted
+from crewviz.api.run import Run
+from crewviz.model import finding
+from crewviz.model.errors import InputError
+from crewviz.model.finding import NotChecked
+
+
+class Finding(finding.Finding):
+    """One trap in a crew: its `code`, `severity` and `task`, a plain `message`, and the `fix`."""
+
+    __slots__ = ()
+
+    def _repr_html_(self) -> str:
+        from crewviz.render.results.findings import finding_html
+
+        return finding_html(self)
+
+
+class Findings(list[Finding]):
+    """A list of findings, gravest first. `not_checked` holds the checks that could not be made, with the reasons."""
+
+    def __init__(
+        self, findings: Iterable[Finding] = (), not_checked: Iterable[NotChecked] = (), run_error: str | None = None
+    ) -> None:
+        super().__init__(findings)
+        self.not_checked = tuple(not_checked)
+        self.run_error = run_error
+        """Why the run that was checked failed, if it did."""
+
+    def __repr__(self) -> str:
+        severities = [found.severity for found in self]
+        parts = [counted(severities.count(severity), severity) for severity in dict.fromkeys(severities)] or ["none"]
+        if self.not_checked:
+            parts.append(f"{len({entry.code for entry in self.not_checked})} not checked")
+        return f"<Findings: {', '.join(parts)}{'; the run failed' if self.run_error else ''}>"
+
+    def _repr_html_(self) -> str:
+        from crewviz.render.results.findings import findings_html
+
+        return findings_html(self, self.not_checked, self.run_error)
+
+
+class Leak(finding.Leak):
+    """`text` from `source_run`, found in a prompt of `target_run`, and the `route` that it took."""
+
+    __slots__ = ()
+
+    def _repr_html_(self) -> str:
+        from crewviz.render.results.findings import leak_html
+
+        return leak_html(self)
+
+
+class Leaks(list[Leak]):
+    """A list of leaks, in the order of the runs that they came from."""
+
+    def __repr__(self) -> str:
+        return f"<Leaks: {len(self) or 'none'}>"
+
+    def _repr_html_(self) -> str:
+        from crewviz.render.results.findings import leaks_html
+
+        return leaks_html(self)
+
+
+def check(crew_or_run: Any, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Findings:
+    """Look for traps in a run, or in a rehearsal of a crew. The options are those of `rehearse`.
+
+    A rehearsal that fails is still checked as far as it can be.
+
+    >>> for found in check(crew, {"topic": "e-bikes"}):  # doctest: +SKIP
+    ...     print(found.severity, found.code, found.fix)
+    """
+    if isinstance(crew_or_run, Run) and inputs is None and not rehearsal_options:
+        run = crew_or_run
+    else:
+        from crewviz.api.verbs import as_run
+
+        run = as_run(crew_or_run, inputs, **rehearsal_options)
+    findings, not_checked = run_checks(run._trace)
+    return Findings((Finding(*_values(found)) for found in findings), not_checked, run.error)
+
+
+def find_leaks(runs: Iterable[Run]) -> Leaks:
+    """Find text from one run's inputs or outputs in another run's prompts. Values that the runs share are passed.
+
+    >>> with recording() as runs:  # doctest: +SKIP
+    ...     crew.kickoff_for_each([{"customer": "Alice"}, {"customer": "Bob"}])
+    >>> find_leaks(runs)  # doctest: +SKIP
+    """
+    given = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
+    for run in given:
+        if not isinstance(run, Run):
+            raise InputError(
+                f"find_leaks needs a list of runs, not {type(run).__name__}. "
+                "Collect them with `with crewviz.recording() as runs:`."
+            )
+    if len(given) < 2:
+        raise InputError(f"A leak goes from one run to another, so find_leaks needs two or more; got {len(given)}.")
+    return Leaks(Leak(*_values(leak)) for leak in leaks.find_leaks([run._trace for run in given]))
+
+
+def _values(record: finding.Finding | finding.Leak) -> list[Any]:
+    return [getattr(record, field.name) for field in fields(record)]

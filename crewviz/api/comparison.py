@@ -1,0 +1,94 @@
+"""`compare`, and the `Comparison` that it returns."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from crewviz.analysis import compare as analysis
+from crewviz.analysis.cost import Pricing
+from crewviz.api.run import Run
+from crewviz.model.difference import Edge, TaskPair
+from crewviz.model.errors import InputError
+
+
+class Comparison:
+    """Two runs side by side. Tasks are matched by name, or else by their text."""
+
+    def __init__(self, before: Run, after: Run, price: Pricing = None) -> None:
+        self.before = before
+        self.after = after
+        self._matches = analysis.match_tasks(before._trace, after._trace)
+        old, self._cost_before = analysis.sides(before._trace, before._sizes, after._sizes, price)
+        new, self._cost_after = analysis.sides(after._trace, after._sizes, before._sizes, price)
+        self._tasks = analysis.pair_tasks(before._trace, after._trace, self._matches, old, new)
+
+    @property
+    def tasks(self) -> tuple[TaskPair, ...]:
+        """Each task's tokens and cost, `before` and `after`."""
+        return self._tasks
+
+    @cached_property
+    def edges_added(self) -> tuple[Edge, ...]:
+        partner = {new: old for old, new in self._matches if old is not None and new is not None}
+        return analysis.edges_only_in(self.after._trace, self.before._trace, partner)
+
+    @cached_property
+    def edges_removed(self) -> tuple[Edge, ...]:
+        partner = {old: new for old, new in self._matches if old is not None and new is not None}
+        return analysis.edges_only_in(self.before._trace, self.after._trace, partner)
+
+    @property
+    def input_change(self) -> int:
+        """Input tokens after, less those before."""
+        return self.after.input_tokens - self.before.input_tokens
+
+    @property
+    def cost_change(self) -> float | None:
+        """Dollars after, less those before. None when either is unknown."""
+        if self._cost_before is None or self._cost_after is None:
+            return None
+        return self._cost_after - self._cost_before
+
+    def prompt_diff(self, task: object) -> str:
+        """A unified diff of a task's first prompt; empty when it is the same. A position is one in the later run."""
+        try:
+            side, position = 1, self.after._position(task)
+        except InputError:
+            side, position = 0, self.before._position(task)
+        was, now = next(match for match in self._matches if match[side] == position)
+        return analysis.prompt_diff(
+            analysis.prompt_of(self.before._trace, was), analysis.prompt_of(self.after._trace, now)
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"<Comparison: {self.before.input_tokens:,} to {self.after.input_tokens:,} input tokens, "
+            f"edges +{len(self.edges_added)} -{len(self.edges_removed)}>"
+        )
+
+    def _repr_html_(self) -> str:
+        from crewviz.render.results.comparison import comparison_html
+
+        return comparison_html(
+            self.before._trace,
+            self.after._trace,
+            self.tasks,
+            (self._cost_before, self._cost_after),
+            self.edges_added,
+            self.edges_removed,
+        )
+
+
+def compare(before: Run, after: Run, *, price: Pricing = None) -> Comparison:
+    """Set two runs side by side: before against after an edit, or a rehearsal against a recording.
+
+    >>> real = record(crew, inputs)  # doctest: +SKIP
+    >>> compare(real, rehearse(edited_crew, inputs, outputs=real))  # doctest: +SKIP
+    """
+    for name, run in (("before", before), ("after", after)):
+        if not isinstance(run, Run):
+            raise InputError(
+                f"compare needs two runs, but `{name}` is of type {type(run).__name__}. "
+                "Get a run from `rehearse`, `record` or `load_run`."
+            )
+    return Comparison(before, after, price)
