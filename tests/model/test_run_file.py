@@ -12,7 +12,7 @@ from crewviz.api.run import Run
 from crewviz.model import limits
 from crewviz.model.calls import Envelope
 from crewviz.model.errors import InputError, RunFileError
-from crewviz.model.run_file import FORMAT_VERSION, read_trace, write_trace
+from crewviz.model.run_file import FORMAT_VERSION, is_run_file, read_trace, write_trace
 from tests.support.sample_traces import all_prior_trace, varied_trace
 
 
@@ -104,6 +104,7 @@ def test_opening_imports_no_crewai(path):
 def test_a_file_resaved_by_another_program_opens_the_same(path, encoding):
     text = json.dumps(json.loads(path.read_bytes()), indent=2, sort_keys=True, ensure_ascii=False)
     path.write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    assert is_run_file(path)
     assert read_trace(path) == varied_trace()
 
 
@@ -282,3 +283,19 @@ def test_unusable_paths_get_our_errors(path):
     for wrong in (None, 3, "a\0b"):
         with pytest.raises(InputError, match="is not a path"):
             crewviz.load_run(wrong)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "is_run"),
+    [
+        ("monday.run", '{"format": "crewviz-run", "vers', True),
+        ("run.json", "", True),
+        ("crew.py", "", False),
+        ("crew.py", 'x = {"format": "crewviz-run"}', False),
+        ("crew.json", '{"name": "crewviz-run", "agents": []}', False),
+    ],
+)
+def test_a_run_is_told_from_a_crew_by_its_content(tmp_path, name, content, is_run):
+    (tmp_path / name).write_text(content)
+    assert is_run_file(tmp_path / name) is is_run
+    assert not is_run_file(tmp_path)

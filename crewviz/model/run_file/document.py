@@ -25,6 +25,7 @@ FORMAT_VERSION = 1
 """Raise it with any change to the records. A new field needs a default, which older files then get."""
 
 _OPENING = f'{{"format": "{FORMAT_NAME}"'
+_HEADER = re.compile(rf'{{.*"format"\s*:\s*"{FORMAT_NAME}"', re.DOTALL)
 _UNFINISHED_TOKEN = re.compile(r"[\w.+\\-]*\s*")
 _SAVE_AGAIN = "Copy it again from its source, or save the run again."
 
@@ -59,6 +60,22 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
         raise RunFileError(f"{source} is damaged: {fault}. {_SAVE_AGAIN}") from None
     except OSError as error:
         raise RunFileError(f"Cannot read {source}: {error.strerror}. Give a file that Run.save wrote.") from error
+
+
+def is_run_file(source: object) -> bool:
+    """Whether `source` is the path of a file that begins as a run file does, whole or not and whatever its name."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    path = _as_path(source)
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            head = file.read(4096)
+    except OSError:
+        return False
+    text = head.decode(json.detect_encoding(head), "ignore").strip()
+    return bool(_HEADER.match(text)) or (path.suffix.lower() == ".json" and _OPENING.startswith(text))
 
 
 def _as_path(path: object) -> Path:
