@@ -9,6 +9,13 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Delegate": "crewviz.engine.scripting.turns",
+    "ScriptedLLM": "crewviz.engine.scripting.scripted_llm",
+    "ToolCall": "crewviz.engine.scripting.turns",
+    "build_graph": "crewviz.api.verbs",
+    "record": "crewviz.api.verbs",
+    "recording": "crewviz.api.verbs",
+    "rehearse": "crewviz.api.verbs",
     "Call": "crewviz.model.calls",
     "Comparison": "crewviz.api.comparison",
     "CostReport": "crewviz.api.costs",
@@ -31,6 +38,7 @@ _HOMES = {
     "forecast_chain": "crewviz.api.forecast",
     "load_crew": "crewviz.engine.loading",
     "load_run": "crewviz.api.run_files",
+    "to_mermaid": "crewviz.api.mermaid",
 }
 
 __all__ = list(_HOMES)

@@ -62,10 +62,8 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
         raise RunFileError(f"Cannot read {source}: {error.strerror}. Give a file that Run.save wrote.") from error
 
 
-def is_run_file(source: object) -> bool:
-    """Whether `source` is the path of a file that begins as a run file does, whole or not and whatever its name."""
-    if not isinstance(source, str | os.PathLike):
-        return False
+def is_run_file(source: str | os.PathLike[str]) -> bool:
+    """Whether `source` is a file that begins as a run file does, whole or not and whatever its name."""
     path = _as_path(source)
     try:
         if not path.is_file():

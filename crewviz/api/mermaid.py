@@ -1,0 +1,32 @@
+"""The task graph as Mermaid text."""
+
+from __future__ import annotations
+
+import os
+
+import networkx as nx
+
+from crewviz.api.run import Run
+from crewviz.api.run_files import load_run
+from crewviz.api.verbs import build_graph
+from crewviz.model.run_file import is_run_file
+from crewviz.render.mermaid import flowchart
+
+
+def to_mermaid(crew_or_run_or_graph: object) -> str:
+    """A Mermaid flowchart of a crew's wiring, of the flows and tokens seen in a run, or of either one's graph.
+
+    Nothing is kicked off. Explicit edges are solid and implicit ones dotted.
+
+    >>> print(crewviz.to_mermaid(crew))
+    flowchart LR
+        t0["research<br>Researcher"]
+        t1["write<br>Writer"]
+        t0 -.-> t1
+    """
+    source = crew_or_run_or_graph
+    if isinstance(source, nx.DiGraph):
+        return flowchart(nx.MultiDiGraph(source))
+    if isinstance(source, str | os.PathLike) and is_run_file(source):
+        source = load_run(source)
+    return flowchart(source.graph if isinstance(source, Run) else build_graph(source))
