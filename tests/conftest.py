@@ -3,6 +3,8 @@
 import os
 import tempfile
 
+import pytest
+
 _storage = tempfile.TemporaryDirectory(prefix="crewviz-tests-")
 os.environ.update(
     CREWAI_DISABLE_TELEMETRY="true",
@@ -12,3 +14,13 @@ os.environ.update(
     OPENAI_BASE_URL="http://127.0.0.1:9/v1",
 )
 os.environ.pop("OPENAI_API_KEY", None)
+
+
+@pytest.fixture
+def wire():
+    """A loopback model server that logs its requests."""
+    from tests.support.wire import Wire
+
+    server = Wire()
+    yield server
+    server.close()

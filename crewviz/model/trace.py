@@ -119,6 +119,9 @@ class Trace:
     """What was switched off, stood in for or assumed, one sentence each."""
     lower_bound: bool = False
     """True when stand-in tools hide part of each request."""
+    context_header_tokens: int = 0
+    """The size of the sentence that introduces the context; `divider_tokens` is that of the line between outputs."""
+    divider_tokens: int = 0
     crewai_version: str = ""
 
     @property

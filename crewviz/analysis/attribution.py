@@ -1,0 +1,140 @@
+"""Cuts a message into pieces by origin. Whatever happens, the pieces join to exactly the message."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from crewviz.model.calls import SegmentKind
+from crewviz.model.outline import NodeId
+
+# Shorter text turns up by chance, so it is only recognised where it touches text that is already explained.
+_DISTINCTIVE = 24
+_HOLE = re.compile(r"\{(\w+)\}")
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+
+
+class Piece(NamedTuple):
+    text: str
+    kind: SegmentKind
+    label: str
+    source: NodeId | None = None
+
+    def holding(self, text: str) -> Piece:
+        return Piece(text, self.kind, self.label, self.source)
+
+
+Block = Sequence[Piece]
+"""Pieces that are expected back to back. Being cut by length, they may be equal, empty or look like dividers."""
+
+FRAMING = Piece("", "framing", "CrewAI's wording")
+UNKNOWN = Piece("", "unknown", "of unknown origin")
+
+
+def joined(pieces: Iterable[Piece]) -> str:
+    return "".join([piece.text for piece in pieces])
+
+
+def expand(template: str, values: Mapping[str, Block], wording: Piece = FRAMING) -> list[Piece]:
+    """Fill a template's `{holes}` with pieces. Its own words become `wording`."""
+    pieces: list[Piece] = []
+    for index, part in enumerate(_HOLE.split(template)):
+        if index % 2:
+            pieces.extend(values.get(part, [wording.holding(f"{{{part}}}")]))
+        elif part:
+            pieces.append(wording.holding(part))
+    return pieces
+
+
+def literals(template: str) -> list[str]:
+    """The fixed stretches of a template."""
+    return [part for part in _HOLE.split(template)[::2] if part]
+
+
+def cut(content: str, blocks: Iterable[Block], explain_gap: Callable[[str], Sequence[Piece]]) -> list[Piece]:
+    """Find the blocks in order, passing over those that are absent, and have what lies between them explained."""
+    pieces: list[Piece] = []
+    cursor = 0
+    for block in blocks:
+        text = joined(block)
+        start = content.find(text, cursor)
+        if start < 0:
+            # CrewAI trims a message's end, which can shorten its last block.
+            text = text.rstrip()
+            start = len(content) - len(text)
+            if not text or start < cursor or not content.endswith(text):
+                continue
+            block = _clipped(block, len(text))
+        if start > cursor:
+            pieces.extend(explain_gap(content[cursor:start]))
+        pieces.extend(block)
+        cursor = start + len(text)
+    if cursor < len(content):
+        pieces.extend(explain_gap(content[cursor:]))
+    return pieces
+
+
+def _clipped(block: Block, length: int) -> list[Piece]:
+    pieces = []
+    for piece in block:
+        if length > 0 or piece.kind == "context":
+            pieces.append(piece.holding(piece.text[: max(length, 0)]))
+        length -= len(piece.text)
+    return pieces
+
+
+def search(text: str, known: Iterable[Piece], otherwise: Piece = UNKNOWN) -> list[Piece]:
+    """Recognise known texts wherever they stand, longest first. What is left gets the origin of `otherwise`."""
+    candidates = sorted((piece for piece in known if 0 < len(piece.text) <= len(text)), key=lambda p: -len(p.text))
+    parts: list[Piece | str] = [text]
+    for piece in candidates:
+        if len(piece.text) >= _DISTINCTIVE and piece.text in text:
+            parts = [found for part in parts for found in _split_on(part, piece)]
+    short = [piece for piece in candidates if len(piece.text) < _DISTINCTIVE and piece.text in text]
+    pieces: list[Piece] = []
+    for part in parts:
+        pieces.extend(_peel(part, short, otherwise) if isinstance(part, str) else [part])
+    return _merge_framing(pieces)
+
+
+def _split_on(part: Piece | str, piece: Piece) -> list[Piece | str]:
+    if not isinstance(part, str):
+        return [part]
+    parts: list[Piece | str] = []
+    for between in part.split(piece.text):
+        parts += [between, piece] if between else [piece]
+    return parts[:-1]
+
+
+def _peel(text: str, short: Sequence[Piece], otherwise: Piece) -> list[Piece]:
+    """Take short known texts off both ends, never cutting a word."""
+    start, end = 0, len(text)
+    head: list[Piece] = []
+    tail: list[Piece] = []
+
+    def is_break(at: int) -> bool:
+        return not (0 < at < len(text) and text[at - 1].isalnum() and text[at].isalnum())
+
+    while piece := next(
+        (p for p in short if text.startswith(p.text, start, end) and is_break(start + len(p.text))), None
+    ):
+        head.append(piece)
+        start += len(piece.text)
+    while piece := next((p for p in short if text.endswith(p.text, start, end) and is_break(end - len(p.text))), None):
+        tail.append(piece)
+        end -= len(piece.text)
+    if rest := text[start:end]:
+        is_glue = len(rest) < _DISTINCTIVE and rest.isascii() and not _LETTER_OR_DIGIT.search(rest)
+        head.append((FRAMING if is_glue else otherwise).holding(rest))
+    return head + tail[::-1]
+
+
+def _merge_framing(pieces: Iterable[Piece]) -> list[Piece]:
+    merged: list[Piece] = []
+    for piece in pieces:
+        if merged and piece.kind == "framing" == merged[-1].kind:
+            merged[-1] = merged[-1].holding(merged[-1].text + piece.text)
+        else:
+            merged.append(piece)
+    return merged

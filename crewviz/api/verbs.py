@@ -1,0 +1,178 @@
+"""Read, rehearse and record a crew. CrewAI is imported only when one of these is called."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from crewviz.analysis.graph import declared_graph
+from crewviz.api.run import Run
+from crewviz.engine.version import require_crewai
+from crewviz.model.errors import InputError, RunFailed
+
+if TYPE_CHECKING:
+    from crewviz.analysis.graph import TaskGraph
+    from crewviz.engine.crews import OpenCrew
+    from crewviz.engine.watching.watch import Watch
+
+
+def build_graph(crew: object) -> TaskGraph:
+    """The crew's task graph, by CrewAI's context rule. Nothing is run.
+
+    Nodes are positions in `crew.tasks`, and each edge has a `kind`: `explicit`, `implicit` or `condition`.
+
+        list(crewviz.build_graph(crew).edges(data="kind"))  # [(0, 1, 'implicit'), ...]
+    """
+    with _open(crew) as opened:
+        from crewviz.engine.outline import read_outline
+
+        return declared_graph(read_outline(opened))
+
+
+def rehearse(
+    crew: object,
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    outputs: Mapping[Any, Any] | Run | None = None,
+    output_tokens: int = 500,
+    run_callbacks: bool = False,
+    run_tools: bool = False,
+    memory_from: Run | None = None,
+) -> Run:
+    """Run the real engine with a scripted model. It needs no key, costs nothing and leaves the crew as it was.
+
+    `outputs` maps a task to its answer (text, a pydantic instance or a size in tokens) or to a list of turns, which may
+    include `ToolCall` and `Delegate`. Given a `Run`, it replays that run's answers. Other tasks get filler of
+    `output_tokens`. `run_callbacks` runs your callbacks, guardrails, conditions and hooks; `run_tools` lets a scripted
+    call reach the real tool. `memory_from` starts memory with an earlier run's records.
+
+        run = crewviz.rehearse(crew, {"topic": "tides"}, outputs={"research": 1800})
+        run.tasks[1].calls[0].messages
+    """
+    if not isinstance(outputs, Mapping | Run | None):
+        raise InputError(f"outputs must be a dict such as {{'research': 1800}} or a Run, not {type(outputs).__name__}.")
+    if not isinstance(memory_from, Run | None):
+        raise InputError(f"memory_from must be the Run to continue from, not {type(memory_from).__name__}.")
+    with _open(crew, inputs) as opened:
+        from crewviz.engine.rehearsal import Rehearsal
+
+        script = outputs._trace if isinstance(outputs, Run) else outputs or {}
+        memory = memory_from._trace.memory if memory_from else ()
+        rehearsal = Rehearsal(opened, script, output_tokens, run_callbacks, run_tools, memory)
+        failure = rehearsal.run()
+    return _outcome(rehearsal.watch, failure)
+
+
+def record(
+    crew: object, inputs: Mapping[str, Any] | None = None, *, on_update: Callable[[Run], object] | None = None
+) -> Run:
+    """Make a real kickoff, with real models and real costs, and keep every request. It works in a notebook cell.
+
+    `on_update` gets the run so far as each call starts and ends, perhaps from another thread. If you interrupt the
+    kickoff, the `KeyboardInterrupt` has the calls so far as `.run`.
+
+        run = crewviz.record(crew, {"topic": "tides"})
+        run.result.raw, run.calls[0].usage
+    """
+
+    def report(watch: Watch) -> None:
+        if on_update is not None:
+            try:
+                on_update(_run_of(watch))
+            except Exception as error:
+                watch.note(f"on_update raised {type(error).__name__}; the kickoff went on.")
+
+    with _open(crew, inputs) as opened:
+        from crewviz.engine.recording import Recording
+
+        recording = Recording(opened, report)
+        failure = recording.run()
+    return _outcome(recording.watch, failure)
+
+
+@contextmanager
+def recording() -> Iterator[list[Run]]:
+    """Record every real kickoff that the block starts. The list gets one `Run` for each, in starting order.
+
+    with crewviz.recording() as runs:
+        crew.kickoff_for_each([{"topic": "tides"}, {"topic": "storms"}])
+    """
+    require_crewai()
+    from crewviz.engine.kickoffs import listening
+
+    runs: list[Run] = []
+    watches: list[Watch] = []
+    finished: dict[int, Run] = {}
+    lock = threading.Lock()
+
+    def publish(watch: Watch) -> None:
+        with lock:
+            finished[watch.started] = _run_of(watch)
+            runs[:] = [finished[started] for started in sorted(finished)]
+
+    try:
+        with listening(watches.append, publish):
+            yield runs
+    finally:
+        # Async tasks go on after their kickoff has failed, and a kickoff may still be under way.
+        for watch in watches:
+            if watch.status != "completed":
+                publish(watch)
+
+
+def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Run:
+    """The run to show or check: the one given, a saved one, or a rehearsal as far as it got."""
+    known = list(inspect.signature(rehearse).parameters)[2:]
+    if unknown := [name for name in rehearsal_options if name not in known]:
+        raise InputError(f"There is no rehearsal option {unknown[0]!r}. The options are {', '.join(known)}.")
+    if isinstance(crew_or_run, str | os.PathLike) and _is_run_file(Path(crew_or_run)):
+        from crewviz.api.run_files import load_run
+
+        crew_or_run = load_run(crew_or_run)
+    if isinstance(crew_or_run, Run):
+        if inputs or rehearsal_options:
+            raise InputError("A finished run takes no inputs or rehearsal options. Pass the crew to rehearse it again.")
+        return crew_or_run
+    try:
+        return rehearse(crew_or_run, inputs, **rehearsal_options)
+    except RunFailed as failure:
+        partial: Run = failure.run
+        return partial
+
+
+def _is_run_file(path: Path) -> bool:
+    """`crew.json` is the one JSON file that is a crew."""
+    return path.suffix.lower() == ".json" and path.name != "crew.json" and not path.is_dir()
+
+
+def _open(crew: object, inputs: object = None) -> AbstractContextManager[OpenCrew]:
+    if isinstance(crew, Run):
+        raise InputError("This is a finished Run, not a crew. Pass the crew itself; the run's graph is run.graph.")
+    require_crewai()
+    from crewviz.engine.crews import open_crew
+
+    return open_crew(crew, inputs)
+
+
+def _run_of(watch: Watch) -> Run:
+    return Run(watch.trace(), result=watch.result, live_tasks=watch.live_tasks)
+
+
+def _outcome(watch: Watch | None, failure: BaseException | None) -> Run:
+    if watch is None:
+        raise failure or RunFailed("The kickoff could not be followed. Check that this CrewAI version is supported.")
+    run = _run_of(watch)
+    if failure is None:
+        return run
+    if not isinstance(failure, Exception | SystemExit):
+        failure.run = run  # type: ignore[attr-defined]
+        raise failure
+    where = next((f" in the task {task.name!r}" for task in run.tasks if task.status == "failed"), "")
+    raise RunFailed(
+        f"The kickoff failed{where}: {run.error}\nThe run up to there is this error's .run.", run
+    ) from failure

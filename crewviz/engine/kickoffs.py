@@ -1,0 +1,93 @@
+"""The tap on `Crew.kickoff` that starts a watch for whoever is listening, and the full set of taps in their order."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from crewviz.engine.crews import OpenCrew
+from crewviz.engine.place import Place, entering
+from crewviz.engine.rehearsing import silence_taps, stand_in_taps
+from crewviz.engine.taps import Steps, TapList, switchboard
+from crewviz.engine.traffic import running
+from crewviz.engine.watching import call_taps, function_taps, task_taps
+from crewviz.engine.watching.watch import Watch
+
+tap = TapList("always")
+
+
+@dataclass(eq=False)
+class _Listener:
+    on_start: Callable[[Watch], None]
+    on_finish: Callable[[Watch], None]
+    listening: bool = True
+
+
+_listeners: ContextVar[tuple[_Listener, ...]] = ContextVar("crewviz_listeners", default=())
+# A plain thread does not inherit its starter's context, yet a kickoff in one is still in the starter's block.
+_inherited: WeakKeyDictionary[threading.Thread, tuple[_Listener, ...]] = WeakKeyDictionary()
+
+
+def tapped() -> AbstractContextManager[None]:
+    """Stand-ins go innermost, so that the watching taps see a rehearsal just as they see a real run."""
+    watching = (*call_taps.tap, *task_taps.tap, *function_taps.tap)
+    return switchboard.holding((*stand_in_taps.tap, *silence_taps.tap, *watching, *tap))
+
+
+@contextmanager
+def listening(on_start: Callable[[Watch], None], on_finish: Callable[[Watch], None]) -> Iterator[None]:
+    """Watch every real kickoff that this block starts."""
+    listener = _Listener(on_start, on_finish)
+    with tapped():
+        _listeners.set((*_current_listeners(), listener))
+        try:
+            yield
+        finally:
+            # Not a reset: a notebook may leave the block in another cell's context.
+            listener.listening = False
+            _listeners.set(_current_listeners())
+
+
+def _current_listeners() -> tuple[_Listener, ...]:
+    candidates = _listeners.get() or _inherited.get(threading.current_thread(), ())
+    return tuple(listener for listener in candidates if listener.listening)
+
+
+@tap("threading:Thread", "start")
+def inherit_listeners(place: Place | None, thread: threading.Thread) -> Steps:
+    if place is None and (listeners := _current_listeners()):
+        _inherited[thread] = listeners
+    yield
+
+
+@tap("crewai.crew:Crew", "kickoff", "akickoff")
+def kickoff(place: Place | None, crew: Any, inputs: Any = None, *args: Any, **kwargs: Any) -> Steps:
+    if place is not None and place.stage is not None:
+        # A crew that the user's function kicks off in a rehearsal is rehearsed with it.
+        place.stage.adopt(crew)
+        with entering(place._replace(in_users_code=False)):
+            yield
+        return
+    listeners = _current_listeners()
+    with running(crew):
+        # A streaming kickoff returns at once, and kicks off again when its stream is read.
+        if not listeners or crew.stream:
+            yield
+            return
+        watch = Watch(OpenCrew(crew, inputs), rehearsed=False)
+        for listener in listeners:
+            listener.on_start(watch)
+        try:
+            with entering(Place(watch)):
+                watch.finish((yield))
+        except BaseException as error:
+            watch.finish(error=error)
+            raise
+        finally:
+            for listener in listeners:
+                listener.on_finish(watch)

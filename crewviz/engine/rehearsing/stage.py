@@ -1,0 +1,136 @@
+"""`Stage`: one rehearsal's settings and stand-ins, and the changes that it makes to a crew for the time being."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from crewai import Agent, Crew
+from crewai.agents.cache.cache_handler import CacheHandler
+from crewai.agents.tools_handler import ToolsHandler
+
+from crewviz.engine.crews import agents_of, outside_tasks
+from crewviz.engine.outline import task_name
+from crewviz.engine.rehearsing.snapshot import Snapshot
+from crewviz.engine.rehearsing.stores import MemoryStores, offline_knowledge
+from crewviz.engine.scripting.script import Script
+from crewviz.engine.version import missing_internal
+from crewviz.engine.watching.watch import Watch
+from crewviz.model.errors import InputError
+from crewviz.model.trace import MemoryRecord
+
+_KNOWLEDGE_NOTE = "Knowledge was searched offline, by shared words. A real embedder may pick other passages, or none."
+_NAMES_LISTED = 5
+
+
+class _NoReplayLog:
+    """Every kickoff wipes and rewrites the user's replay database."""
+
+    def reset(self) -> None: ...
+
+    def update(self, *args: Any, **kwargs: Any) -> None: ...
+
+
+class Stage:
+    def __init__(
+        self, watch: Watch, script: Script, *, run_callbacks: bool, run_tools: bool, memory: Sequence[MemoryRecord]
+    ) -> None:
+        self.script = script
+        self.run_callbacks = run_callbacks
+        self.run_tools = run_tools
+        self.memory_stores = MemoryStores(memory, watch.memory.met)
+        self.bad_script: InputError | None = None
+        self.delayed_saves: list[tuple[int, Callable[[], object]]] = []
+        self.agent_turns: defaultdict[int, threading.RLock] = defaultdict(threading.RLock)
+        self._note = watch.note
+        self._snapshot = Snapshot()
+        self._adopted: dict[int, Crew] = {}
+
+    def adopt(self, crew: Crew) -> None:
+        """Switch off whatever in this crew would reach the outside world, until `strike`."""
+        if id(crew) in self._adopted:
+            return
+        self._adopted[id(crew)] = crew
+        agents, tasks = agents_of(crew), [*crew.tasks, *outside_tasks(crew)]
+        self._refuse_what_cannot_be_staged(crew, agents)
+        self._snapshot.keep(crew, *agents, *tasks, *(task.output for task in tasks))
+        if self.run_tools:
+            self._snapshot.keep(*(tool for holder in (*agents, *tasks) for tool in holder.tools or ()))
+
+        self._switch_off([crew], "output_log_file", "The crew's output_log_file was not written.")
+        self._switch_off([crew, *agents], "checkpoint", "No checkpoint was written.")
+        self._switch_off(tasks, "human_input", "Nobody was asked for feedback on {}, so there are no feedback rounds.")
+        self._switch_off(agents, "mcps", "MCP servers were not contacted, so their tools are missing for {}.")
+        self._switch_off(agents, "apps", "Platform apps were not contacted, so their tools are missing for {}.")
+        self._switch_off(
+            agents, "a2a", "Remote A2A agents were not contacted, so their part of the prompt is missing for {}."
+        )
+        for name in ("verbose", "stream", "max_rpm", "max_execution_time"):
+            self._switch_off([crew, *agents], name)
+        if not self.run_callbacks:
+            self._switch_off([crew, *agents], "step_callback")
+            self._switch_off(
+                tasks, "converter_cls", "The converter_cls of {} was not run. Pass run_callbacks=True to run it."
+            )
+        vars(crew)["tracing"] = False
+        crew._task_output_handler = _NoReplayLog()  # type: ignore[assignment]
+        crew._cache_handler = CacheHandler()
+        for agent in agents:
+            self._reset_agent(agent)
+        for holder in (crew, *agents):
+            if holder.knowledge or holder.knowledge_sources:
+                sources = holder.knowledge_sources or holder.knowledge.sources
+                vars(holder)["knowledge"] = offline_knowledge(sources, self._note)
+                self._note(_KNOWLEDGE_NOTE)
+
+    def _refuse_what_cannot_be_staged(self, crew: Crew, agents: list[Any]) -> None:
+        if "_task_output_handler" not in (crew.__pydantic_private__ or {}):
+            raise missing_internal("Crew._task_output_handler")
+        for agent in agents:
+            if not isinstance(agent, Agent):
+                raise InputError(
+                    f"The agent {agent.role!r} is a {type(agent).__name__}, which reaches its model without CrewAI, "
+                    "so it cannot be rehearsed for free. Put a crewai.Agent in its place, or use build_graph."
+                )
+
+    def _switch_off(self, holders: Iterable[Any], name: str, note: str | None = None) -> None:
+        using = [holder for holder in holders if vars(holder).get(name)]
+        for holder in using:
+            vars(holder)[name] = False if vars(holder)[name] is True else None
+        if using and note:
+            self._note(note.format(listed(map(_name_of, using))))
+
+    def _reset_agent(self, agent: Any) -> None:
+        state = vars(agent)
+        state["agent_executor"] = None
+        agent._rpm_controller = None
+        # The tool cache must not learn stand-in results.
+        cache = CacheHandler() if getattr(agent.tools_handler, "cache", None) else None
+        state["tools_handler"] = ToolsHandler(cache=cache)
+        # A2A puts its wrappers on the agent itself.
+        for name in ("execute_task", "aexecute_task"):
+            state.pop(name, None)
+
+    def save_delayed_memories(self) -> None:
+        saves, self.delayed_saves = self.delayed_saves, []
+        for _, save in sorted(saves, key=lambda entry: entry[0]):
+            save()
+
+    def strike(self) -> None:
+        self._snapshot.restore()
+        self.memory_stores.close()
+
+
+def _name_of(holder: Any) -> str:
+    if isinstance(holder, Crew):
+        return "the crew"
+    return str(holder.role).strip() if hasattr(holder, "role") else task_name(holder)
+
+
+def listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) > _NAMES_LISTED:
+        distinct[_NAMES_LISTED:] = [f"{len(distinct) - _NAMES_LISTED} more"]
+    return " and ".join(filter(None, [", ".join(distinct[:-1]), distinct[-1]]))

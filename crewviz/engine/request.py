@@ -1,0 +1,126 @@
+"""A request to a model, in the one shape that both the watcher and the script read."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from crewai.llms.base_llm import BaseLLM
+from pydantic import BaseModel
+
+from crewviz.engine.secrets import plain
+
+_SENT_WITH_A_MESSAGE = ("tool_calls", "tool_call_id", "name")
+
+
+@dataclass
+class Request:
+    """The arguments of `BaseLLM.call`, in its order."""
+
+    llm: Any
+    messages: Any
+    tools: Sequence[Any] | None = None
+    callbacks: Any = None
+    available_functions: dict[str, Callable[..., Any]] | None = None
+    from_task: Any = None
+    from_agent: Any = None
+    response_model: type[BaseModel] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.messages, str):
+            self.messages = [{"role": "user", "content": self.messages}]
+
+    @classmethod
+    def of_call(cls, *args: Any, **kwargs: Any) -> Request:
+        """Custom models take further arguments, which are of no interest here."""
+        names = list(cls.__dataclass_fields__)
+        return cls(*args[: len(names)], **{name: value for name, value in kwargs.items() if name in names})
+
+    @property
+    def answer_model(self) -> type[BaseModel] | None:
+        """The model that the provider must answer in, whether the call or the LLM object set it."""
+        wanted = self.response_model or getattr(self.llm, "response_format", None)
+        return wanted if isinstance(wanted, type) and issubclass(wanted, BaseModel) else None
+
+    def text(self, index: int) -> str:
+        return text_of(self.messages[index]) if self.messages else ""
+
+    def sent_messages(self) -> list[dict[str, Any]]:
+        """CrewAI's own providers rewrite some messages on the way out: o1 models get no system role, for one."""
+        # Formatting a message that has files could upload them.
+        messages = [{key: value for key, value in message.items() if key != "files"} for message in self.messages]
+        if is_crewais_own(self.llm):
+            return list(self.llm._format_messages(messages))
+        return messages
+
+    def tool_schemas(self) -> Iterator[tuple[str, str]]:
+        """Each tool's name and its schema's text."""
+        tools = list(self.tools or ())
+        if tools and is_crewais_own(self.llm) and self.llm.provider != "gemini":
+            tools = self.llm._convert_tools_for_interference(tools)
+        for tool in tools:
+            spec = tool if isinstance(tool, dict) else {"name": getattr(tool, "name", "tool")}
+            yield str(spec.get("function", spec).get("name", "tool")), compact_json(spec)
+
+    def response_schema(self) -> str | None:
+        if model := self.answer_model:
+            return _response_format(model)
+        wanted = getattr(self.llm, "response_format", None)
+        return compact_json(wanted) if isinstance(wanted, dict) else None
+
+
+def is_crewais_own(llm: object) -> bool:
+    return isinstance(llm, BaseLLM) and type(llm).__module__.startswith("crewai.")
+
+
+def text_of(message: dict[str, Any]) -> str:
+    content = message.get("content")
+    if isinstance(content, list):
+        return "".join(part if isinstance(part, str) else part.get("text") or "" for part in content)
+    return "" if content is None else str(content)
+
+
+def attachments_of(message: dict[str, Any]) -> list[str]:
+    """The types of a multimodal message's parts that are not text."""
+    content = message.get("content")
+    parts = content if isinstance(content, list) else ()
+    return [str(part.get("type", "file")) for part in parts if isinstance(part, dict) and "text" not in part]
+
+
+def extras_of(message: dict[str, Any]) -> str:
+    extras = {key: message[key] for key in _SENT_WITH_A_MESSAGE if message.get(key)}
+    return compact_json(extras) if extras else ""
+
+
+def reply_text(reply: Any) -> str:
+    if isinstance(reply, BaseModel):
+        return reply.model_dump_json(warnings=False)
+    if isinstance(reply, list):
+        return "\n".join(map(tool_call_text, reply))
+    return "" if reply is None else str(reply)
+
+
+def tool_call_text(call: Any) -> str:
+    from crewai.utilities.agent_utils import extract_tool_call_info
+
+    if (found := extract_tool_call_info(call)) is None:
+        return str(call)
+    _, name, arguments = found
+    return f"{name}({arguments if isinstance(arguments, str) else compact_json(arguments)})"
+
+
+def compact_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=plain)
+
+
+@lru_cache(maxsize=256)
+def _response_format(model: type[BaseModel]) -> str:
+    try:
+        from openai.lib._parsing import type_to_response_format_param
+
+        return compact_json(type_to_response_format_param(model))
+    except Exception:  # a private name in OpenAI's client; the plain schema is nearly the same size
+        return compact_json(model.model_json_schema())

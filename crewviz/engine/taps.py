@@ -1,0 +1,257 @@
+"""Taps: wrappers on CrewAI's functions that exist only while a rehearsal or a recording is under way.
+
+A tap acts only for code that runs in a watched kickoff's context, so another crew's run passes straight through. Taps
+sit on classes, not objects, so a model or a memory that hides anywhere in a crew is still caught.
+
+A tap is a generator that gets the `Place` and the call's arguments. `result = yield` runs the original, whose result
+and exceptions it sees but cannot change. To answer in the original's stead, it returns without yielding.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import pkgutil
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from crewai.hooks.dispatch import HookAborted
+
+from crewviz.engine.place import Place, current_place
+from crewviz.engine.version import missing_internal
+
+Steps = Generator[None, Any, Any]
+Scope = Literal["always", "watched", "rehearsed"]
+_Body = TypeVar("_Body", bound=Callable[..., Any])
+_ABSENT = object()
+
+
+class Stopped(HookAborted):
+    """Ends a kickoff that was interrupted or has already failed. CrewAI does not retry its base class."""
+
+
+@dataclass(frozen=True)
+class Tap:
+    owner: str
+    name: str
+    body: Callable[..., Any]
+    scope: Scope = "watched"
+    subclasses: bool = False
+    optional: bool = False
+    """The name is absent from some supported versions of CrewAI, where there is then nothing to watch or stop."""
+    attribute: bool = False
+    """Taps reads of an attribute. The body is a plain function of the place, the object and a getter of the value."""
+
+    def applies(self, place: Place | None) -> bool:
+        return self.scope == "always" or (place is not None and (self.scope == "watched" or place.stage is not None))
+
+
+class TapList(list[Tap]):
+    """The taps of one module, which it declares with this decorator."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def __call__(self, owner: str, *names: str, **options: bool) -> Callable[[_Body], _Body]:
+        def declare(body: _Body) -> _Body:
+            self.extend(Tap(owner, name, body, self._scope, **options) for name in names)
+            return body
+
+        return declare
+
+
+class _Running:
+    """One call's pass through a tap. In a real run a fault in the tap is noted and the call goes on."""
+
+    def __init__(self, tap: Tap, place: Place | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._place = place
+        self._steps: Steps | None = None
+        self.answer: Any = _ABSENT
+        try:
+            self._steps = tap.body(place, *args, **kwargs)
+            next(self._steps)
+        except StopIteration as answered:
+            self.answer = answered.value
+        except Exception as fault:
+            self._steps = None
+            self._report(fault)
+
+    def finish(self, result: Any = None, error: BaseException | None = None) -> None:
+        if self._steps is None:
+            return
+        try:
+            self._steps.send(result) if error is None else self._steps.throw(error)
+        except StopIteration:
+            pass
+        except Exception as fault:
+            if (fault is not error and fault.__cause__ is not error) or error is None:
+                self._report(fault)
+
+    def _report(self, fault: Exception) -> None:
+        if isinstance(fault, Stopped) or (self._place is not None and self._place.stage is not None):
+            raise fault
+        if self._place is not None:
+            self._place.watch.note_fault(fault)
+
+
+def wrap(tap: Tap, original: Callable[..., Any]) -> Callable[..., Any]:
+    def tapped(*args: Any, **kwargs: Any) -> Any:
+        place = current_place.get()
+        if not tap.applies(place):
+            return original(*args, **kwargs)
+        running = _Running(tap, place, args, kwargs)
+        if running.answer is not _ABSENT:
+            return running.answer
+        try:
+            result = original(*args, **kwargs)
+        except BaseException as error:
+            running.finish(error=error)
+            raise
+        running.finish(result)
+        return result
+
+    async def tapped_async(*args: Any, **kwargs: Any) -> Any:
+        place = current_place.get()
+        if not tap.applies(place):
+            return await original(*args, **kwargs)
+        running = _Running(tap, place, args, kwargs)
+        if running.answer is not _ABSENT:
+            return running.answer
+        try:
+            result = await original(*args, **kwargs)
+        except BaseException as error:
+            running.finish(error=error)
+            raise
+        running.finish(result)
+        return result
+
+    return functools.wraps(original)(tapped_async if inspect.iscoroutinefunction(original) else tapped)
+
+
+class _TappedAttribute:
+    """Stands on a pydantic class in front of a field, a private attribute or a property."""
+
+    def __init__(self, tap: Tap, original: Any) -> None:
+        self._tap = tap
+        self._original = original
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            raise AttributeError(self._tap.name)
+        place = current_place.get()
+        value = functools.partial(self._value, instance)
+        return self._tap.body(place, instance, value) if self._tap.applies(place) else value()
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        vars(instance)[self._tap.name] = value
+
+    def _value(self, instance: Any) -> Any:
+        if self._original is not _ABSENT:
+            return self._original.__get__(instance)
+        if self._tap.name in vars(instance):
+            return vars(instance)[self._tap.name]
+        return instance.__getattr__(self._tap.name)
+
+
+class Switchboard:
+    """Puts taps in place for as long as anyone holds them, and takes them all out after the last lets go."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._holders = 0
+        self._placed: dict[Tap, set[object]] = {}
+        self._undo: list[tuple[Any, str, Any, Any]] = []
+
+    @contextmanager
+    def holding(self, taps: Iterable[Tap] = ()) -> Iterator[None]:
+        self.hold()
+        try:
+            self.add(taps)
+            yield
+        finally:
+            self.release()
+
+    def hold(self) -> None:
+        with self._lock:
+            self._holders += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if self._holders == 0:
+                self._remove_all()
+
+    def add(self, taps: Iterable[Tap]) -> None:
+        """Later taps wrap earlier ones. Only a holder may add."""
+        with self._lock:
+            for tap in taps:
+                if tap not in self._placed and (owner := _owner_of(tap)) is not None:
+                    self._placed[tap] = set()
+                    self._place(tap, owner)
+                    if tap.subclasses:
+                        self._follow_subclasses(owner)
+
+    def _place(self, tap: Tap, owner: Any) -> None:
+        original = inspect.getattr_static(owner, tap.name, _ABSENT)
+        if tap.attribute:
+            self._set(owner, tap.name, _TappedAttribute(tap, original))
+        elif owner not in self._placed[tap] and not self._inherits_tap(tap, owner):
+            self._placed[tap].add(owner)
+            if isinstance(original, staticmethod):
+                self._set(owner, tap.name, staticmethod(wrap(tap, original.__func__)))
+            else:
+                self._set(owner, tap.name, wrap(tap, original))
+        for subclass in owner.__subclasses__() if tap.subclasses else ():
+            self._place(tap, subclass)
+
+    def _inherits_tap(self, tap: Tap, owner: Any) -> bool:
+        definer = next((cls for cls in getattr(owner, "__mro__", ()) if tap.name in vars(cls)), None)
+        return definer in self._placed[tap]
+
+    def _follow_subclasses(self, base: type) -> None:
+        """Providers are imported on demand, so a model class can be born in the middle of a run."""
+
+        def on_new_subclass(cls: type, **kwargs: Any) -> None:
+            with self._lock:
+                for tap in self._placed:
+                    if tap.subclasses and issubclass(cls, pkgutil.resolve_name(tap.owner)):
+                        self._place(tap, cls)
+
+        if "__pydantic_init_subclass__" not in vars(base):
+            self._set(base, "__pydantic_init_subclass__", classmethod(on_new_subclass))
+
+    def _set(self, owner: Any, name: str, value: Any) -> None:
+        self._undo.append((owner, name, vars(owner).get(name, _ABSENT), value))
+        setattr(owner, name, value)
+
+    def _remove_all(self) -> None:
+        self._placed.clear()
+        while self._undo:
+            owner, name, original, ours = self._undo.pop()
+            if vars(owner).get(name) is not ours:
+                continue  # another library has wrapped it since; ours stays inside theirs, and idle
+            if original is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, original)
+
+
+def _owner_of(tap: Tap) -> Any:
+    try:
+        owner = pkgutil.resolve_name(tap.owner)
+    except (ImportError, AttributeError):
+        owner = None
+    declared = (
+        (*getattr(owner, "model_fields", ()), *getattr(owner, "__private_attributes__", ())) if tap.attribute else ()
+    )
+    if owner is not None and (tap.name in declared or inspect.getattr_static(owner, tap.name, None) is not None):
+        return owner
+    if tap.optional:
+        return None
+    raise missing_internal(f"{tap.owner.replace(':', '.')}.{tap.name}")
+
+
+switchboard = Switchboard()

@@ -1,0 +1,1 @@
+"""Watches a kickoff, real or rehearsed, and writes its trace. Nothing here changes what the crew does."""

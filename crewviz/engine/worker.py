@@ -1,0 +1,36 @@
+"""Runs a kickoff on its own thread, since CrewAI refuses to start one where an event loop runs, as in a notebook."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+_Result = TypeVar("_Result")
+# Some platforms deliver an interrupt only between waits.
+_POLL_SECONDS = 0.1
+
+
+class Worker(Future[_Result]):
+    def __init__(self, work: Callable[[], _Result]) -> None:
+        super().__init__()
+        self._thread = threading.Thread(
+            target=contextvars.copy_context().run, args=(self._run, work), name="crewviz-kickoff", daemon=True
+        )
+
+    def _run(self, work: Callable[[], _Result]) -> None:
+        try:
+            self.set_result(work())
+        except BaseException as error:
+            self.set_exception(error)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def join(self) -> None:
+        while self._thread.is_alive() and not self.done():
+            wait([self], _POLL_SECONDS)
+        if self.done():
+            self._thread.join()
