@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import click
 from crewai import Crew
 
 from crewviz.engine.loading.discovery import Definition, Entry, sibling
@@ -153,10 +154,9 @@ def _call_site(session: Session, module: ModuleType, site: Site) -> Any:
 
 def _call(session: Session, function: Callable[..., Any]) -> Any:
     """Call with a visible stand-in for each argument that has no default."""
-    target = vars(function).get("__init__") if inspect.isclass(function) else function
-    parameters = list(inspect.signature(target).parameters.values()) if target else []
+    function = function.callback if isinstance(function, click.Command) and function.callback else function
     args, kwargs = [], {}
-    for parameter in parameters[1:] if inspect.isclass(function) else parameters:
+    for parameter in _parameters(session, function):
         if parameter.default is parameter.empty and parameter.kind not in (
             parameter.VAR_POSITIONAL,
             parameter.VAR_KEYWORD,
@@ -173,6 +173,16 @@ def _call(session: Session, function: Callable[..., Any]) -> Any:
                 args.append(value)
     result = function(*args, **kwargs)
     return asyncio.run(result) if inspect.iscoroutine(result) else result
+
+
+def _parameters(session: Session, function: Any) -> list[inspect.Parameter]:
+    if inspect.isclass(function):
+        owner = next(each for each in function.__mro__ if "__init__" in vars(each))
+        if owner is not function and owner.__module__ not in ("__main__", *session.project.modules):
+            return []
+        return list(inspect.signature(vars(owner)["__init__"]).parameters.values())[1:]
+    # A Flow's steps are bound, and still list `self`.
+    return [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
 
 
 def _argument(session: Session, parameter: inspect.Parameter) -> Any:

@@ -50,6 +50,17 @@ class _Keyboard(io.TextIOWrapper):
         return self.readline()
 
 
+class _Arguments(list[str]):
+    """`sys.argv`, with a stand-in for any argument that the program reads without counting them first."""
+
+    def __getitem__(self, position: Any) -> Any:
+        session = current()
+        if session is None or not isinstance(position, int) or position < len(self):
+            return super().__getitem__(position)
+        session.stand_in(f"argument {position}", f"The command-line argument {position} is a stand-in.")
+        return blank(f"argument {position}")
+
+
 def unattended(session: Session) -> None:
     _silence(session)
     _answer_questions(session)
@@ -112,6 +123,7 @@ def _answer_arguments(session: Session) -> None:
             setattr(namespace, action.dest, [value] if action.nargs in ("+", "*") else value)
         return parse(parser, args, namespace)
 
+    session.patch(sys, "argv", _Arguments(sys.argv))
     session.patch(argparse.ArgumentParser, "parse_known_args", parse_with_stand_ins)
 
 

@@ -1,7 +1,8 @@
 """Runs the user's source with two small additions, which do nothing outside a load.
 
-A bare `except:` or a `finally:` would carry on past the stop at the first kickoff, so each begins by asking whether
-the load has stopped. And a top-level statement that dies of a refused connection is skipped, not fatal.
+A bare `except:`, a `finally:` or a second thread would carry on past the stop at the first kickoff, so the code asks
+whether the load has stopped in each handler and after each call. And a top-level statement that dies of a refused
+connection is skipped, not fatal.
 """
 
 from __future__ import annotations
@@ -22,8 +23,9 @@ _SKIP = "__crewviz_skip__"
 
 
 def execute(source: Source, namespace: dict[str, Any]) -> None:
-    tree = _StopChecks().visit(source.parse())
+    tree = source.parse()
     _make_skippable(tree.body)
+    _StopChecks().visit(tree)
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if source.is_cell else 0
     code = compile(ast.fix_missing_locations(tree), source.filename, "exec", flags=flags, dont_inherit=True)
     namespace.update({_CHECK: _check, _SKIP: _skip})
@@ -34,6 +36,8 @@ def execute(source: Source, namespace: dict[str, Any]) -> None:
 
 def _check() -> None:
     if session := current():
+        if session.ended:
+            raise SystemExit  # In a thread that outlived the load. This ends it without a traceback.
         if session.halt:
             raise Stop
         session.swallowed = sys.exc_info()[1] or session.swallowed
@@ -70,10 +74,11 @@ class _StopChecks(ast.NodeTransformer):
                 block.insert(0, _statement(f"{_CHECK}()", block[0]))
         return node
 
-    def visit_With(self, node: ast.With | ast.AsyncWith) -> list[ast.AST]:
-        return [self.generic_visit(node), _statement(f"{_CHECK}()", node)]
+    def _then_check(self, node: ast.stmt) -> list[ast.AST]:
+        calls = any(isinstance(each, ast.Call | ast.Await) for each in ast.walk(node))
+        return [self.generic_visit(node), *([_statement(f"{_CHECK}()", node)] if calls else [])]
 
-    visit_AsyncWith = visit_With
+    visit_Expr = visit_Assign = visit_AnnAssign = visit_With = visit_AsyncWith = _then_check
 
 
 def _make_skippable(block: list[ast.stmt]) -> None:

@@ -8,8 +8,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from crewai import Crew
-
 from crewviz.engine.loading.building import Found, NoCrew, build, run_entry
 from crewviz.engine.loading.console import unattended
 from crewviz.engine.loading.constructors import adapt_constructors
@@ -19,7 +17,7 @@ from crewviz.engine.loading.guards import refuse_the_outside, stop_at_kickoff
 from crewviz.engine.loading.json_config import adapt_json_loader
 from crewviz.engine.loading.layout import Layout
 from crewviz.engine.loading.loaded import LoadedCrew
-from crewviz.engine.loading.models import StandInLLM
+from crewviz.engine.loading.models import keys_wanted
 from crewviz.engine.loading.packages import standing_in_for_packages
 from crewviz.engine.loading.project import Project
 from crewviz.engine.loading.session import Session, Stop
@@ -29,7 +27,6 @@ from crewviz.engine.loading.variables import note_unset_keys, watch_variables, w
 from crewviz.engine.loading.yaml_config import check_crew_classes
 from crewviz.model.errors import LoadError
 
-_KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "gemini": "GEMINI_API_KEY"}
 _MOST_ATTEMPTS = 6
 
 
@@ -141,14 +138,7 @@ def _attempt(session: Session, get: Callable[[], Found]) -> Found:
                 check_crew_classes(session)
                 watch_variables(session)
                 crew, inputs = get()
-                note_unset_keys(session, _keys_wanted(crew))
+                note_unset_keys(session, keys_wanted(crew))
         finally:
             project.keep_changes()
     return crew, inputs
-
-
-def _keys_wanted(crew: Crew) -> list[str]:
-    models = [getattr(agent, "llm", None) for agent in crew.agents]
-    keyless = [model for model in models if not isinstance(model, StandInLLM) and not getattr(model, "api_key", None)]
-    ours = [model for model in keyless if type(model).__module__.startswith("crewai.")]
-    return [_KEYS[provider] for model in ours if (provider := getattr(model, "provider", "")) in _KEYS]

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import crewai.llm
-from crewai import LLM, BaseLLM
+from crewai import LLM, BaseLLM, Crew
 from crewai.constants import DEFAULT_LLM_MODEL
+from crewai.llms.providers.openai_compatible.completion import OPENAI_COMPATIBLE_PROVIDERS
 from pydantic import ValidationError
 
 from crewviz.engine.loading.placeholders import Blank, Inherited, Placeholder
@@ -17,6 +18,9 @@ from crewviz.model.errors import LoadError
 
 _EXTRAS = {"anthropic": "anthropic", "gemini": "google-genai", "azure": "azure-ai-inference", "bedrock": "bedrock"}
 _ALIASES = {"claude": "anthropic", "google": "gemini", "aws": "bedrock", "azure_openai": "azure"}
+_KEYS = {provider: f"{provider.upper()}_API_KEY" for provider in ("openai", "anthropic", "gemini", "azure")} | {
+    provider: config.api_key_env for provider, config in OPENAI_COMPATIBLE_PROVIDERS.items() if config.api_key_required
+}
 _SETTINGS = ("temperature", "max_tokens", "top_p", "seed", "stop", "base_url", "api_key")
 # A word in the name of a LangChain class, and CrewAI's provider for it. The first match counts.
 _LANGCHAIN_PROVIDERS = {
@@ -165,6 +169,13 @@ def _from_langchain(session: Session, class_name: str, given: dict[str, Any]) ->
 
 def _revealed(value: Any) -> Any:
     return value.get_secret_value() if hasattr(value, "get_secret_value") else value
+
+
+def keys_wanted(crew: Crew) -> list[str]:
+    """The variables from which the agents' models would take the keys that they lack."""
+    models: list[Any] = [getattr(agent, "llm", None) for agent in crew.agents]
+    native = [model for model in models if type(model).__module__.startswith("crewai.")]
+    return [_KEYS[model.provider] for model in native if not model.api_key and model.provider in _KEYS]
 
 
 def stop_if_chat(dotted_name: str) -> None:

@@ -50,9 +50,7 @@ def standing_in_for_packages(project: Project) -> Iterator[None]:
 
     def import_(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
         frame = sys._getframe(1)
-        # `CrewBase.get_mcp_tools` imports crewai_tools on the project's behalf.
-        for_project = project.owns(frame.f_code.co_filename) or frame.f_code.co_name == "get_mcp_tools"
-        if level or not for_project:
+        if level or not project.acts_in(frame):
             return real_import(name, globals, locals, fromlist, level)
         wanted = [each for each in fromlist or () if each != "*"]
         try:

@@ -49,7 +49,7 @@ class Placeholder:
         self._name, self._project, self._args, self._kwargs = name, project, args, kwargs or {}
 
     def __getattribute__(self, name: str) -> Any:
-        if name.startswith("_") or name in vars(self) or not self._project.owns(sys._getframe(1).f_code.co_filename):
+        if name.startswith("_") or name in vars(self) or not self._project.acts_in(sys._getframe(1)):
             return object.__getattribute__(self, name)
         if name.endswith(("Error", "Exception")):
             return vars(self).setdefault(name, type(name, (Exception,), {}))
@@ -117,7 +117,7 @@ class Placeholder:
         return repr(self)
 
 
-class PlaceholderText(Placeholder, str):  # type: ignore[misc]
+class PlaceholderText(Placeholder, str):
     """The result of a call. It is real text as well, because results end up in prompts, paths and variables."""
 
     def __new__(cls, name: str, *details: Any) -> PlaceholderText:

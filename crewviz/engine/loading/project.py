@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 
 from dotenv import dotenv_values
 
@@ -35,7 +35,7 @@ _LIBRARY_FOLDERS = tuple(
     for folder in (
         *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
         site.getusersitepackages(),
-        Path(__file__).parents[2],
+        str(Path(__file__).parents[2]),
     )
 )
 
@@ -69,6 +69,10 @@ class Project:
     def owns(self, filename: str) -> bool:
         """Whether code from this file is the user's own."""
         return filename in self.sources or (filename.startswith(f"{self.root}{os.sep}") and not _in_library(filename))
+
+    def acts_in(self, frame: FrameType) -> bool:
+        """Whether a frame is the user's code, or CrewAI importing crewai_tools on its behalf."""
+        return self.owns(frame.f_code.co_filename) or frame.f_code.co_name == "get_mcp_tools"
 
     def provides(self, module_name: str) -> bool:
         """Whether a top-level import of this name means a file or folder of the project's Python."""

@@ -53,6 +53,7 @@ class Session:
     stand_ins: list[str] = field(default_factory=list)
     lower_bound: bool = False
     halt: Halt | None = None
+    ended: bool = False
     built: list[Built] = field(default_factory=list)
     misspelt: list[tuple[Task, str, str]] = field(default_factory=list)
     unset_variables: list[str] = field(default_factory=list)
@@ -121,10 +122,11 @@ class Session:
                 self.patch(threading, "excepthook", report_outside)
                 yield
         finally:
+            self.ended = True
             self._release_threads()
 
     def _release_threads(self) -> None:
-        # A thread of the project's own that lives on stays guarded: it may not connect or kick off later.
+        # A thread of the project's own that lives on stays guarded, and ends after its next call.
         for thread, session in list(_loads.items()):
             if isinstance(thread, threading.Timer) and thread in self.own_threads:
                 thread.cancel()

@@ -14,10 +14,11 @@ from pathlib import Path
 from crewviz.engine.loading.texts import read_text
 from crewviz.model.errors import LoadError
 
+_CELL_MAGIC = re.compile(r"\s*%%(\w+).*")
 # These magics only wrap Python. Skipping `%time crew.kickoff()` would carry on past the kickoff.
-_WRAPPING_CELL_MAGIC = re.compile(r"\A(\s*)%%(?:time|timeit|capture|prun)\b.*")
-_WRAPPING_LINE_MAGIC = re.compile(r"^([ \t]*(?:\w+ *= *)?)%(?:time|timeit|prun) +(?:-\w *\d* +)*", re.MULTILINE)
-_BARE_COMMAND = re.compile(r"^([ \t]*)(?=(?:pip3?|conda|uv) +\w|(?:cd|ls) +[\w./~-])", re.MULTILINE)
+_WRAPPERS = ("time", "timeit", "capture", "prun")
+_WRAPPING_MAGIC = re.compile(rf"(\s*(?:\w+ *= *)?)%(?:{'|'.join(_WRAPPERS)}) +(?:-\w *\d* +)*")
+_MAGIC = re.compile(r"(\s*)(?:(\w+ *= *)?[%!]|\?|[\w.]+\?+\s*$|(?:pip3?|conda|uv|cd|ls|cat|mkdir) +[\w./~-])")
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Source:
 
     def unbound_names(self) -> list[str]:
         """The names that are used here and defined nowhere here: what a star import must have brought."""
-        used, bound = set(), set(dir(builtins))
+        used: set[str] = set()
+        bound = set(dir(builtins))
         for node in ast.walk(self.parse()):
             if isinstance(node, ast.Name):
                 (used if isinstance(node.ctx, ast.Load) else bound).add(node.id)
@@ -96,15 +98,29 @@ def read_source(file: Path) -> list[Source]:
 
 
 def _cell(filename: str, text: str) -> Source:
-    source = Source(filename, text.replace("\r\n", "\n"), is_cell=True)
-    try:
-        source.parse()
-    except SyntaxError:
-        from IPython.core.inputtransformer2 import TransformerManager  # Slow to import, and seldom needed.
+    """The cell without its magics. Only lines that Python rejects are touched, so text in a prompt is safe."""
+    text = text.replace("\r\n", "\n")
+    if magic := _CELL_MAGIC.match(text):
+        text = "\n" * magic[0].count("\n") + text[magic.end() :] if magic[1] in _WRAPPERS else ""
+    first = next((line for line in text.split("\n") if line.strip()), "")
+    lines = [line.removeprefix(first[: len(first) - len(first.lstrip())]) for line in text.split("\n")]
+    while True:
+        source = Source(filename, "\n".join(lines), is_cell=True)
+        try:
+            source.parse()
+        except SyntaxError as error:
+            if _drop_magic(lines, (error.lineno or 1) - 1):
+                continue
+        return source
 
-        text = _WRAPPING_LINE_MAGIC.sub(r"\1", _WRAPPING_CELL_MAGIC.sub(r"\1", source.text))
-        text = _BARE_COMMAND.sub(r"\1%", text)
-        blank_lines = "\n" * text[: len(text) - len(text.lstrip())].count("\n")  # IPython drops them.
-        python: str = TransformerManager().transform_cell(text)  # type: ignore[no-untyped-call]
-        return Source(filename, blank_lines + python, is_cell=True)
-    return source
+
+def _drop_magic(lines: list[str], position: int) -> bool:
+    line = lines[position] if position < len(lines) else ""
+    if wrapping := _WRAPPING_MAGIC.match(line):
+        lines[position] = wrapping[1] + line[wrapping.end() :]
+        return True
+    if magic := _MAGIC.match(line):
+        lines[position] = magic[1] + (f"{magic[2]}get_ipython().output()" if magic[2] else "pass")
+        while line.endswith("\\") and (position := position + 1) < len(lines):
+            line, lines[position] = lines[position], ""
+    return magic is not None

@@ -91,7 +91,7 @@ class Config:
                     self.refuse(
                         entry,
                         "context",
-                        f"the `context` of `{entry}` names `{name}`, which runs later. Move `{name}` before it.",
+                        f"the `context` of `{entry}` names `{name}`, which comes later. Move `{name}` before it.",
                     )
 
 
@@ -145,7 +145,7 @@ def refuse_future_context(session: Session, tasks: object) -> None:
                 first, second = task.name or f"task {position + 1}", other.name or f"task {later + 1}"
                 raise LoadError(
                     f"{locate_key(session, written, 'context') or session.where()}: the `context` of `{first}` names "
-                    f"`{second}`, which runs later. Move `{second}` before it: under @CrewBase, tasks run in the "
+                    f"`{second}`, which comes later. Move `{second}` before it: under @CrewBase, tasks run in the "
                     "order of their methods."
                 )
 
@@ -168,17 +168,23 @@ def check_crew_classes(session: Session) -> None:
             read[file] = Config.read(session, file)
             return Config.read(session, file).entries  # A copy of its own: CrewAI writes into it.
 
+        def config_at(path: object) -> Config | None:
+            return read.get(cls.base_directory / path) if isinstance(path, str) else None
+
         def check_then_map() -> None:
-            agents, tasks = (
-                read.get(cls.base_directory / path) if isinstance(path, str) else None
-                for path in (cls.original_agents_config_path, cls.original_tasks_config_path)
+            _check_class(
+                instance, config_at(cls.original_agents_config_path), config_at(cls.original_tasks_config_path)
             )
-            _check_class(instance, agents, tasks)
             map_agents()
 
         vars(instance).update(load_yaml=load_yaml, map_all_agent_variables=check_then_map)
         try:
             return initialise(instance, cls)
+        except (AttributeError, ValidationError):
+            # CrewAI resolves names in the file's order, so it builds a later task before that task's are resolved.
+            if tasks := config_at(cls.original_tasks_config_path):
+                tasks.refuse_later_context(list(tasks.entries))
+            raise
         finally:
             del instance.load_yaml, instance.map_all_agent_variables
 
