@@ -130,6 +130,8 @@ def _agent(agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutlin
         planning=bool(getattr(agent, "planning_enabled", False)),
         delegates=bool(agent.allow_delegation),
         placeholders=placeholders_of(agent),
+        text=f"{_written(agent, 'goal')}\n{_written(agent, 'backstory')}",
+        tools=tuple(tool.name for tool in agent.tools or ()),
     )
 
 
