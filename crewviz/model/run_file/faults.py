@@ -23,7 +23,7 @@ class OverLimit(Exception):
 
 
 def expected(wanted: str, found: object) -> Fault:
-    return Fault(f"should be {wanted}, but is {reprlib.repr(found)}")
+    return Fault(f"should be {wanted}, but is {reprlib.repr(found):.80}")
 
 
 def require_at_most(amount: int, limit: int, unit: str) -> None:

@@ -1,0 +1,99 @@
+"""`crewviz check`: findings and budgets, with an exit code for CI."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from difflib import get_close_matches
+
+from crewviz.analysis.checks import CODES, run_checks
+from crewviz.analysis.wording import counted
+from crewviz.api.run import Run
+from crewviz.cli.source import open_run
+from crewviz.cli.terminal import ExitCode, printable
+from crewviz.model.errors import InputError
+from crewviz.model.finding import Finding, NotChecked
+from crewviz.model.price import Price
+
+
+def run_command(arguments: Namespace) -> ExitCode:
+    _require_known(arguments.ignore)
+    run = open_run(arguments)
+    cost = run.cost(Price(*arguments.price) if arguments.price else None)
+    found, not_checked = run_checks(run._trace)
+    findings = [*_broken_budgets(run, cost, arguments), *(one for one in found if one.code not in arguments.ignore)]
+    gaps = [gap for gap in not_checked if gap.code not in arguments.ignore]
+    if any(finding.severity != "note" for finding in findings):
+        code = ExitCode.PROBLEM_FOUND
+    else:
+        code = ExitCode.OK if run.status == "completed" else ExitCode.CANNOT_RUN
+    if arguments.format == "json":
+        print(json.dumps({"passed": code == ExitCode.OK, **_as_data(run, cost, findings, gaps)}, indent=2))
+    else:
+        print(printable("\n".join(_as_lines(run, cost, findings, gaps))))
+    return code
+
+
+def _require_known(codes: Sequence[str]) -> None:
+    for code in codes:
+        if code not in CODES:
+            close = get_close_matches(code, CODES, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"The codes are {', '.join(CODES)}."
+            raise InputError(f"--ignore {code}: no check has that code. {hint}")
+
+
+def _broken_budgets(run: Run, cost: float | None, arguments: Namespace) -> Iterator[Finding]:
+    fix = "Give the largest tasks a shorter `context`, or raise the budget."
+    if arguments.max_input_tokens is not None and run.input_tokens > arguments.max_input_tokens:
+        message = f"The run sends {run.input_tokens:,} input tokens, over the budget of {arguments.max_input_tokens:,}."
+        yield Finding("max-input-tokens", "error", None, message, fix)
+    if arguments.max_cost is None:
+        return
+    if cost is None:
+        raise InputError(
+            "--max-cost cannot be tested, because a model of this crew has no known price. "
+            "Give dollars per million input and output tokens, as in --price 2.5,10."
+        )
+    if cost > arguments.max_cost:
+        message = f"The run costs {_dollars(cost)}, over the budget of {_dollars(arguments.max_cost)}."
+        yield Finding("max-cost", "error", None, message, fix)
+
+
+def _as_data(run: Run, cost: float | None, findings: list[Finding], gaps: list[NotChecked]) -> dict[str, object]:
+    return {
+        "status": run.status,
+        "error": run.error,
+        "input_tokens": run.input_tokens,
+        "output_tokens": run.output_tokens,
+        "cost": cost,
+        "lower_bound": run._trace.lower_bound,
+        "findings": [
+            {**asdict(finding), "task_name": None if finding.task is None else run.tasks[finding.task].name}
+            for finding in findings
+        ],
+        "not_checked": [asdict(gap) for gap in gaps],
+        "notes": run.notes,
+    }
+
+
+def _as_lines(run: Run, cost: float | None, findings: list[Finding], gaps: list[NotChecked]) -> Iterator[str]:
+    for finding in findings:
+        place = "" if finding.task is None else f" in task {finding.task} ({run.tasks[finding.task].name})"
+        yield f"{finding.severity} [{finding.code}]{place}\n  {finding.message}\n  Fix: {finding.fix}\n"
+    yield from (f"Not checked [{gap.code}]: {gap.reason}" for gap in gaps)
+    yield from (f"Note: {note}" for note in run.notes)
+    tally = Counter(finding.severity for finding in findings)
+    verdict = ", ".join(counted(number, severity) for severity, number in tally.items()) or "No findings"
+    yield (
+        f"{verdict}. {'At least ' if run._trace.lower_bound else ''}{counted(run.input_tokens, 'input token')} and "
+        f"{counted(run.output_tokens, 'output token')}, {'price unknown' if cost is None else _dollars(cost)}"
+        f"{', with scripted answers' if run._trace.origin == 'rehearsal' else ''}."
+    )
+
+
+def _dollars(amount: float) -> str:
+    whole, fraction = f"{amount:,.6f}".split(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"

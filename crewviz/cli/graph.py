@@ -1,0 +1,108 @@
+"""`crewviz graph`: the task graph as a table, JSON or Mermaid."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from crewviz.api.verbs import build_graph
+from crewviz.cli.arguments import rehearsal_options
+from crewviz.cli.source import is_saved_run, open_crew, open_run
+from crewviz.cli.terminal import ExitCode, printable, say
+from crewviz.model.outline import NodeId
+from crewviz.render.mermaid import flowchart
+
+if TYPE_CHECKING:
+    from crewviz.analysis.graph import TaskGraph
+
+_MOST_SOURCES_NAMED = 5
+_PIPED_WIDTH = 160
+
+
+def run_command(arguments: Namespace) -> ExitCode:
+    if is_saved_run(arguments) or arguments.rehearse or rehearsal_options(arguments):
+        run = open_run(arguments)
+        graph, notes = run.graph, run.notes
+    else:
+        crew = open_crew(arguments)
+        graph, notes = build_graph(crew), crew.notes
+    if arguments.format == "json":
+        print(json.dumps({**_as_data(graph), "notes": notes}, indent=2))
+        return ExitCode.OK
+    if arguments.format == "mermaid":
+        print(flowchart(graph), end="")
+    else:
+        _print_table(graph)
+    sys.stdout.flush()
+    for note in notes:
+        say(f"Note: {note}")
+    return ExitCode.OK
+
+
+def _as_data(graph: TaskGraph) -> dict[str, Any]:
+    """The layout that `networkx.node_link_graph` reads."""
+    return {
+        "directed": True,
+        "multigraph": True,
+        "graph": graph.graph,
+        "nodes": [{"id": node, **attributes} for node, attributes in graph.nodes(data=True)],
+        "edges": [{"source": source, "target": target, **edge} for source, target, edge in graph.edges(data=True)],
+    }
+
+
+def _print_table(graph: TaskGraph) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    measured = "input_tokens" in graph.nodes[0]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column("#", justify="right")
+    for heading in ("Task", "Agent", "Receives", "Uses"):
+        table.add_column(heading, overflow="fold")
+    for heading in ("Tokens in", "Tokens out") if measured else ():
+        table.add_column(heading, justify="right", no_wrap=True)
+    for node, task in graph.nodes(data=True):
+        if not task["outside"]:
+            receives = "\n".join(_receives(graph, node)) or "nothing"
+            cells = [str(node), _name(graph, node), " ".join(task["agent"].split()), receives, "\n".join(_uses(task))]
+            cells += [f"{task['input_tokens']:,}", f"{task['output_tokens']:,}"] if measured else []
+            table.add_row(*(Text(printable(cell)) for cell in cells))
+    if measured:
+        totals = (
+            sum(task.get(key, 0) for _, task in graph.nodes(data=True)) for key in ("input_tokens", "output_tokens")
+        )
+        table.add_row("", "All tasks", "", "", "", *(f"{total:,}" for total in totals), style="bold")
+    Console(width=shutil.get_terminal_size((_PIPED_WIDTH, 24)).columns).print(table)
+
+
+def _receives(graph: TaskGraph, node: NodeId) -> Iterator[str]:
+    """One line for each route by which other tasks reach this one."""
+    edges = sorted(graph.in_edges(node, data=True), key=lambda edge: edge[2].get("order", 0))
+    for kind in ("explicit", "implicit", "condition", "memory", "callback"):
+        sources = [_name(graph, source) for source, _, edge in edges if edge["kind"] == kind]
+        if kind == "implicit" and len(sources) > _MOST_SOURCES_NAMED:
+            yield f"implicit: {len(sources)} earlier outputs"
+        elif sources:
+            yield f"{kind}: {', '.join(sources)}"
+
+
+def _name(graph: TaskGraph, node: NodeId) -> str:
+    task = graph.nodes[node]
+    return " ".join(task["name"].split()) + (" (outside the crew)" if task["outside"] else "")
+
+
+def _uses(task: dict[str, Any]) -> Iterator[str]:
+    flags = {"async_execution": "async", "conditional": "condition", "memory": "memory"}
+    yield from (word for flag, word in flags.items() if task[flag])
+    if task["output_model"]:
+        yield f"model {task['output_model']}"
+    yield from (f"guardrail {name}" for name in task["guardrails"])
+    yield from (f"callback {name}" for name in task["callbacks"])
+    if task.get("status", "completed") != "completed":
+        yield f"({task['status'].replace('_', ' ')})"

@@ -1,0 +1,73 @@
+"""Files from every format version must keep opening. Those in data/ are never rewritten."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import crewviz
+from crewviz.model.run_file import FORMAT_VERSION
+from crewviz.model.run_file.encoder import encode
+
+DATA = Path(__file__).parent / "data"
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_no_text_of_an_older_file_is_lost(version):
+    path = DATA / f"run_v{version}.json"
+    stored = json.loads(path.read_bytes())
+    assert stored["version"] == version
+    assert set(stored["texts"]) <= set(encode(crewviz.load_run(path)._trace)["texts"])
+
+
+def test_version_1_opens_whole():
+    run = crewviz.load_run(DATA / "run_v1.json")
+    count, inspect, sell, advertise = run.tasks
+    assert (run.status, run.inputs) == ("completed", {"place": "Tromsø"})
+    assert (run.input_tokens, run.output_tokens, run.cost()) == (7693, 208, pytest.approx(0.00127875))
+    assert "offline embedder" in run.notes[0]
+
+    assert (count.output, count.typed_output) == ('{"hives":12}', "Tally(hives=12)")
+    assert run._trace.outline.tasks[0].output_model.fields[0].description == "How many hives are alive"
+
+    *_, request, result = (m for m in inspect.calls[1].messages if m["role"] in ("assistant", "tool"))
+    assert request["tool_calls"][0]["function"]["name"] == "weigh"
+    assert result["content"] == "Hive north weighs 41 kg."
+    assert "Weigh the north hive 🐝." in inspect.first_prompt.messages[1]["content"]
+
+    (callback,) = inspect.firings
+    assert (callback.after, callback.ignored_return) == ("The north hive weighs 41 kg. Checked.", "dropped")
+    assert callback.function.source.startswith("def pass_the_weight_on(output):")
+    assert [(edit.source, edit.task) for edit in run._trace.edits] == [(1, 2)]
+    assert [firing.function.name for firing in run._trace.hook_firings] == ["add_season"]
+
+    assert [call.purpose for call in sell.calls] == ["task", "memory", "memory", "retry", "memory", "memory"]
+    assert [(firing.passed, firing.feedback) for firing in sell.firings] == [(False, "Name a price."), (True, None)]
+    assert (run._trace.memory[sell.recalls[0].record].writer, sell.recalls[0].score) == (1, 0.6526)
+    assert advertise.status == "skipped"
+    assert [(source, target, edge["kind"], edge["tokens"]) for source, target, edge in run.graph.edges(data=True)] == [
+        (0, 1, "implicit", 6),
+        (0, 1, "memory", 26),
+        (0, 2, "memory", 26),
+        (1, 2, "explicit", 10),
+        (1, 2, "memory", 28),
+        (1, 2, "callback", 4),
+        (2, 3, "condition", 0),
+    ]
+
+
+def test_a_rehearsal_made_today_opens_equal_and_holds_no_key(tmp_path):
+    from crewai import LLM, Agent, Crew, Task
+
+    llm = LLM(model="gpt-4o-mini", api_key="sk-never-saved")
+    agent = Agent(role="Keeper", goal="Keep {what}", backstory="Patient", llm=llm)
+    outside = Task(description="Last year", expected_output="A list", agent=agent)
+    first = Task(description="Count", expected_output="A list", agent=agent, context=[outside])
+    second = Task(description="Sell", expected_output="A list", agent=agent)
+    inputs = {"what": "bees", "odd": [float("nan"), float("inf"), 10**30, {"a": None}]}
+    run = crewviz.rehearse(Crew(agents=[agent], tasks=[first, second]), inputs, outputs={0: "a\0b\ud800c"})
+    run.save(tmp_path / "run.json")
+    loaded = crewviz.load_run(tmp_path / "run.json")
+    assert loaded._trace == run._trace
+    assert "a\0b\ud800c" in loaded.tasks[1].first_prompt.messages[1]["content"]
+    assert b"sk-never-saved" not in (tmp_path / "run.json").read_bytes()
