@@ -38,7 +38,11 @@ def chain_sizes(
     )
     change = read_change(outline, partial(find_task, outline), _wiring(context, len(outputs)), None, summary_after)
     plan = plan_change(outline, replace(change, output_tokens=dict(enumerate(outputs))))
-    sizes = forecast(RunSize(silent, "forecast"), plan, lambda summary: blanks[summary.follows or 0])
+    sizes = forecast(
+        RunSize(silent, "forecast"),
+        plan,
+        lambda summary: replace(silent[summary.lender], name=summary.outline.name, original=None),
+    )
     return sizes, tuple(task if task.original is None else replace(task, answer_tokens=None) for task in plan)
 
 

@@ -41,7 +41,7 @@ def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
     if any(task.outline.context_mode == "all_prior" for _, task in changed):
         yield "from crewai.utilities.constants import NOT_SPECIFIED"
     used = {node for position, task in changed for node in (position, *task.outline.context)}
-    used |= {position - 1 for position, task in changed if task.original is None}
+    used |= {_lender(plan, task) for _, task in changed if task.original is None}
     for position, task in enumerate(plan):
         if position in used and task.original is not None:
             yield f"{names[position]} = crew.tasks[{task.original}]"
@@ -60,7 +60,7 @@ def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
         yield f"{names[position]} = Task("
         for key, value in _own_text(task).items():
             yield f"    {key}={_text(value)},"
-        yield f"    agent={names[position - 1]}.agent,"
+        yield f"    agent={names[_lender(plan, task)]}.agent,"
         yield f"    context={listed},"
         yield ")"
         yield f"crew.tasks.insert({position}, {names[position]})"
@@ -76,7 +76,8 @@ def _yaml(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
             yield f"# Delete the context key of {keys[position]}."
             continue
         if task.original is None:
-            yield f"# New. Copy the agent key of {keys[position - 1]}, and put its @task method just after that one."
+            yield f"# New. Copy the agent key of {keys[_lender(plan, task)]}."
+            yield f"# Put its @task method right after that of {keys[position - 1]}."
         yield f"{keys[position]}:"
         if task.original is None:
             yield f"  description: {_text(task.outline.description)}"
@@ -94,11 +95,16 @@ def _jsonc(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
         if task.outline.context_mode == "all_prior":
             yield f'// Delete the "context" key of {_text(keys[position])}.'
         elif task.original is None:
-            yield f'// New. Put it right after {_text(keys[position - 1])}, and copy that task\'s "agent" key.'
+            yield f"// New. Put it right after {_text(keys[position - 1])}."
+            yield f'// Copy the "agent" key of {_text(keys[_lender(plan, task)])}.'
             fields = {**_own_text(task), "context": listed}
             yield "{\n" + ",\n".join(f'  "{key}": {_text(value)}' for key, value in fields.items()) + "\n},"
         else:
             yield f'{{ "name": {_text(keys[position])}, "context": {_text(listed)} }},'
+
+
+def _lender(plan: Sequence[PlannedTask], summary: PlannedTask) -> int:
+    return next(position for position, task in enumerate(plan) if task.original == summary.lender)
 
 
 def _own_text(task: PlannedTask) -> dict[str, str]:

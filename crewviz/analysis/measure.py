@@ -94,11 +94,11 @@ def _answer(run: TaskRun) -> str:
 def _call(
     call: Call, could_carry: bool = False, answers: bool = False, answer: str = "", position: int | None = None
 ) -> CallSize:
-    context = [
-        segment.tokens
-        for segment in (call.segments if call.purpose in _GIVEN_CONTEXT else ())
-        if (segment.source != position if segment.kind == "context" else segment.label in CONTEXT_FRAMING)
-    ]
+    segments = call.segments if call.purpose in _GIVEN_CONTEXT else ()
+    context = [segment.tokens for segment in segments if segment.kind == "context" and segment.source != position]
+    if context:
+        # Alone, the header introduces a guardrail's feedback, and stays whatever the context is.
+        context += [segment.tokens for segment in segments if segment.label in CONTEXT_FRAMING]
     quotes = answer and call.purpose in _QUOTING
     return CallSize(
         model=call.model,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from crewviz.analysis.context_rule import context_sources, parallel_batches
@@ -14,7 +14,10 @@ from crewviz.model.outline import CrewOutline, NodeId, TaskOutline
 SUMMARY_DESCRIPTION = "Summarise the work so far. Keep every fact, figure and decision that later tasks need."
 
 
-def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]:
+def plan_change(
+    outline: CrewOutline, change: Change, lender_for: Callable[[int], int] = int
+) -> tuple[PlannedTask, ...]:
+    """`lender_for` picks the task whose agent does the summary after a given task: by default, that task."""
     plan = [
         PlannedTask(task, position, answer_tokens=change.output_tokens.get(position))
         for position, task in enumerate(outline.tasks)
@@ -23,7 +26,8 @@ def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]
         _refuse_later_sources(outline, position, sources or ())
         plan[position] = _wired(plan[position], sources)
     for inserted, (position, tokens) in enumerate(sorted(change.summary_after.items())):
-        plan = _with_summary(plan, position + inserted, tokens)
+        lender = lender_for(position)
+        plan = _with_summary(plan, position + inserted, tokens, lender, outline.tasks[lender].agent)
     _refuse_parallel_sources(plan)
     return tuple(plan)
 
@@ -45,7 +49,9 @@ def _wired(task: PlannedTask, sources: Sequence[NodeId] | None) -> PlannedTask:
     return task if outline == task.outline else replace(task, outline=outline, rewired=True)
 
 
-def _with_summary(plan: list[PlannedTask], anchor: int, tokens: int) -> list[PlannedTask]:
+def _with_summary(
+    plan: list[PlannedTask], anchor: int, tokens: int, lender: int, agent: int | None
+) -> list[PlannedTask]:
     """The summary reads what would have crossed its place in the crew, and later tasks read it instead."""
     place = anchor + 1
     covered = {anchor}
@@ -70,11 +76,11 @@ def _with_summary(plan: list[PlannedTask], anchor: int, tokens: int) -> list[Pla
         name=_free_name(plan, plan[anchor].outline),
         description=SUMMARY_DESCRIPTION,
         expected_output=f"A summary of at most {max(1, round(tokens * 0.75))} words.",
-        agent=plan[anchor].outline.agent,
+        agent=agent,
         context_mode="explicit",
         context=tuple(sorted(covered)),
     )
-    return [*plan[:place], PlannedTask(summary, None, plan[anchor].original, True, tokens), *later]
+    return [*plan[:place], PlannedTask(summary, None, lender, True, tokens), *later]
 
 
 def _free_name(plan: list[PlannedTask], anchor: TaskOutline) -> str:

@@ -1,27 +1,61 @@
-"""Sizes the prompt of a summary task that has never run, from a prompt that its agent did get."""
+"""Sizes a summary task that has never run, from the calls of the task whose agent it borrows."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from crewviz.analysis.measure import CONTEXT_FRAMING
 from crewviz.analysis.tokens import count_tokens
+from crewviz.model.calls import Call, Segment
 from crewviz.model.change import PlannedTask
-from crewviz.model.sizes import CallSize
+from crewviz.model.sizes import CallSize, RunSize, TaskSize
 from crewviz.model.trace import Trace
 
 
-def blank_summary(trace: Trace, summary: PlannedTask) -> CallSize:
-    """The summary task's one call, without its context and its answer."""
-    task = summary.outline
+def agent_lender(trace: Trace, anchor: int) -> int:
+    """The task nearest to `anchor`, itself first, whose prompt shows what its agent sends for any task."""
+
+    def unfitness(position: int) -> tuple[bool, bool, bool, int]:
+        unknown = trace.tasks[position].first_prompt is None
+        return unknown, _has_own_tools(trace, position), position > anchor, abs(position - anchor)
+
+    return min(range(len(trace.tasks)), key=unfitness)
+
+
+def blank_summary(trace: Trace, sizes: RunSize, summary: PlannedTask) -> TaskSize:
+    """The summary task before it is given its context and the size of its answer."""
+    task, run, lent = summary.outline, trace.tasks[summary.lender], sizes.tasks[summary.lender]
     own_words = count_tokens(task.description) + count_tokens(task.expected_output)
-    prompts = [(trace.outline.tasks[position], run.first_prompt) for position, run in enumerate(trace.tasks)]
-    known = [(other, prompt) for other, prompt in prompts if prompt]
-    model = "" if task.agent is None else trace.outline.agents[task.agent].model
-    if not known:
-        return CallSize(model, own_words, 0, carries_context=True, answers=True)
-    _, prompt = min(known, key=lambda pair: (pair[0].agent != task.agent, pair[0].output_model is not None))
-    shared = sum(
+    agent = None if task.agent is None else trace.outline.agents[task.agent]
+    keeps_tools = agent is None or bool(agent.tools) or not _has_own_tools(trace, summary.lender)
+    prompt = run.first_prompt
+    tokens = own_words + sum(
         segment.tokens
-        for segment in prompt.segments
-        if segment.kind in ("agent", "tools", "framing", "memory", "knowledge") and segment.label not in CONTEXT_FRAMING
+        for segment in (prompt.segments if prompt else ())
+        if _comes_with_the_agent(segment) and (keeps_tools or segment.kind != "tools")
     )
-    return CallSize(model or prompt.model, shared + own_words, 0, carries_context=True, answers=True)
+    model = prompt.model if prompt else agent.model if agent else ""
+    main = CallSize(model, tokens, lent.answer_tokens, carries_context=True, answers=True)
+    # Memory and knowledge make their own calls for every task, a summary included.
+    hidden = (
+        replace(size, input_tokens=size.input_tokens + _rewording(call, own_words), usage=None)
+        for call, size in zip(run.calls, lent.calls, strict=True)
+        if call.purpose in ("memory", "knowledge")
+    )
+    return TaskSize(task.name, None, (main, *hidden), tokens, (), lent.answer_tokens, lent.answer_tokens)
+
+
+def _has_own_tools(trace: Trace, position: int) -> bool:
+    task = trace.outline.tasks[position]
+    return task.agent is not None and task.tools != trace.outline.agents[task.agent].tools
+
+
+def _comes_with_the_agent(segment: Segment) -> bool:
+    if segment.kind == "framing":
+        return segment.label not in CONTEXT_FRAMING and "Markdown syntax" not in segment.text
+    return segment.kind in ("agent", "tools", "memory", "knowledge")
+
+
+def _rewording(call: Call, own_words: int) -> int:
+    stated = sum(segment.tokens for segment in call.segments if segment.kind == "task")
+    return own_words - stated if stated else 0

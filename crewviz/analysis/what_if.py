@@ -15,8 +15,8 @@ from crewviz.model.sizes import CallSize, RunSize, Slice, TaskSize
 SIZE_NOT_QUALITY = "This forecasts size, not the quality of the answers."
 
 
-def forecast(before: RunSize, plan: Sequence[PlannedTask], blank_summary: Callable[[PlannedTask], CallSize]) -> RunSize:
-    """`blank_summary` gives the call that a summary task makes, without its context and its answer."""
+def forecast(before: RunSize, plan: Sequence[PlannedTask], blank_summary: Callable[[PlannedTask], TaskSize]) -> RunSize:
+    """`blank_summary` gives a summary task before it has its context and the size of its answer."""
     implicit: list[Slice] = []
     listed: dict[NodeId, Slice] = {
         node: Slice(node, tokens) for node, tokens in before.leftovers.items() if isinstance(node, str)
@@ -29,8 +29,7 @@ def forecast(before: RunSize, plan: Sequence[PlannedTask], blank_summary: Callab
         elif not tasks[-1].finished:
             task = TaskSize(planned.outline.name, None)
         else:
-            call = blank_summary(planned)
-            task = TaskSize(planned.outline.name, None, (call,), call.input_tokens, passed_tokens=0)
+            task = blank_summary(planned)
         if planned.rewired or upstream_changed:
             sources = context_sources(planned.outline, position)
             if planned.outline.context_mode == "explicit":

@@ -36,7 +36,7 @@ def implicit_context_growth(crew: Subject) -> Iterator[Finding]:
     )
     plan = plan_change(crew.outline, Change(context={position: tuple(step) for position, step in growing.items()}))
     total = crew.sizes.input_tokens
-    at_stake = total - forecast(crew.sizes, plan, partial(blank_summary, crew.trace)).input_tokens
+    at_stake = total - forecast(crew.sizes, plan, partial(blank_summary, crew.trace, crew.sizes)).input_tokens
     if at_stake > 0 and crew.trace.status == "completed":
         message += (
             f" Passing only the step before would save {at_stake:,} of the run's {total:,} input tokens "

@@ -38,7 +38,7 @@ def async_shares_agent(crew: Subject) -> Iterator[Finding]:
                     position,
                     f"{crew.name(first)} and {crew.name(position)} run at the same time on one agent, "
                     f"{quote(crew.outline.role_of(position))}. An agent does one task at a time, so the kickoff "
-                    "raises as soon as they overlap.",
+                    "can raise whenever they overlap.",
                     "The manager takes every task of a hierarchical crew: drop `async_execution`, or use "
                     "`Process.sequential` with an agent for each task."
                     if managed

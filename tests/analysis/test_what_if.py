@@ -1,0 +1,221 @@
+"""A forecast is held against a rehearsal of the very code that it gives to paste."""
+
+import json
+import random
+import re
+
+import pytest
+import yaml
+from crewai import Agent, Crew, Process, Task
+from crewai.tasks.conditional_task import ConditionalTask
+from crewai.tools import tool
+from pydantic import BaseModel
+
+import crewviz
+from crewviz import InputError, Price, ToolCall
+
+
+@tool("look_up")
+def look_up(query: str) -> str:
+    """Look a thing up."""
+    return query
+
+
+@tool("weigh")
+def weigh(thing: str, unit: str) -> str:
+    """Weigh a thing in the unit given."""
+    return thing
+
+
+class Note(BaseModel):
+    title: str
+    body: str
+
+
+def make_task(name, condition=None, agent_tools=(), **options):
+    agent = Agent(
+        role=f"Maker of {name}", goal="Do well", backstory="Careful.", llm="gpt-4o-mini", tools=[*agent_tools]
+    )
+    options = {"name": name, "description": f"Work on {name}.", "expected_output": "Notes.", "agent": agent, **options}
+    return ConditionalTask(condition=condition, **options) if condition else Task(**options)
+
+
+def make_crew(*tasks, **options):
+    return Crew(agents=[task.agent for task in tasks], tasks=list(tasks), **options)
+
+
+def changed(crew, forecast):
+    """Apply the pasted code, and have CrewAI validate the result."""
+    exec(forecast.to_code("python"), {"crew": crew})
+    return Crew(agents=crew.agents, tasks=crew.tasks, process=crew.process, manager_llm=crew.manager_llm)
+
+
+def assert_matches(forecast, run):
+    assert [task.name for task in forecast.tasks] == [task.name for task in run.tasks]
+    for figure in ("input_tokens", "output_tokens"):
+        expected = [getattr(task, figure) for task in run.tasks]
+        assert [getattr(task, figure) for task in forecast.tasks] == pytest.approx(expected, rel=0.01)
+    assert forecast.cost() == pytest.approx(run.cost(), rel=0.01)
+
+
+def allowed_sources(tasks, position):
+    start = position
+    while tasks[position].async_execution and start and tasks[start - 1].async_execution:
+        start -= 1
+    return range(start)
+
+
+def random_crew(rng):
+    tasks, rounds = [], {}
+    length = rng.randint(3, 6)
+    for position in range(length):
+        name, options = f"step{position}", {}
+        kind = rng.choice(["plain", "async", "async", "conditional"])
+        if kind == "async" and position < length - 1:
+            options["async_execution"] = True
+        elif kind == "conditional" and position:
+            options["condition"] = lambda output, verdict=rng.random() < 0.5: verdict  # noqa: B008
+        rounds[name] = []
+        if rng.random() < 0.4:
+            options[rng.choice(["tools", "agent_tools"])] = [look_up]
+            rounds[name] = [ToolCall("look_up", {"query": f"q{n}"}, result="Found.") for n in range(rng.randint(0, 2))]
+        tasks.append(make_task(name, **options))
+        if rng.random() < 0.4:
+            tasks[-1].context = [tasks[source] for source in allowed_sources(tasks, position) if rng.random() < 0.5]
+    return make_crew(*tasks), rounds
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_forecast_is_within_one_percent_of_rehearsing_the_change(seed):
+    rng = random.Random(seed)
+    crew, rounds = random_crew(rng)
+    sizes = {name: rng.randint(20, 900) for name in rounds}
+
+    def rehearse(crew):
+        outputs = {name: [*rounds.get(name, []), size] for name, size in sizes.items()}
+        return crewviz.rehearse(crew, outputs=outputs, run_callbacks=True)
+
+    def some_tasks(share):
+        return [position for position in range(len(crew.tasks)) if rng.random() < share]
+
+    def wiring(position):
+        sources = allowed_sources(crew.tasks, position)
+        return rng.choice(["all_prior", [], rng.choices(sources, k=rng.randint(1, 3)) if sources else []])
+
+    forecast = rehearse(crew).what_if(
+        context={position: wiring(position) for position in some_tasks(0.5)},
+        output_tokens=(resized := {position: rng.randint(20, 2000) for position in some_tasks(0.3)}),
+        summary_after=(summaries := {position: rng.randint(20, 200) for position in some_tasks(0.2)}),
+    )
+    sizes |= {f"step{position}": size for position, size in resized.items()}
+    sizes |= {f"summary_after_step{position}": size for position, size in summaries.items()}
+    assert_matches(forecast, rehearse(changed(crew, forecast)))
+
+
+def rejects_once():
+    verdicts = iter([False, True] * 2)
+    return lambda output: (True, output.raw) if next(verdicts) else (False, "Again.")
+
+
+def append_footer(output):
+    output.raw += "\n\nChecked by the desk, with no remarks."
+
+
+@pytest.mark.parametrize("had_context", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [
+        lambda: {"guardrail": rejects_once()},
+        lambda: {"guardrail": "It must be polite."},
+        lambda: {"callback": append_footer},
+        lambda: {"output_pydantic": Note},
+        lambda: {"markdown": True},
+        lambda: {"tools": [weigh], "agent_tools": [look_up]},
+    ],
+    ids=["retry", "judge", "callback", "schema", "markdown", "own tools"],
+)
+def test_forecasts_hold_around_a_special_task(options, had_context):
+    special = make_task("special", **options(), **({} if had_context else {"context": []}))
+    crew = make_crew(make_task("a"), make_task("b"), special, make_task("end"))
+    forecast = crewviz.rehearse(crew, run_callbacks=True).what_if(
+        context={special: ["b"]}, output_tokens={special: 900}, summary_after={special: 50}
+    )
+    outputs = {"special": 900, "summary_after_special": 50}
+    assert_matches(forecast, crewviz.rehearse(changed(crew, forecast), outputs=outputs, run_callbacks=True))
+
+
+def test_forecasts_hold_for_a_manager_who_delegates():
+    crew = make_crew(*map(make_task, "abc"), process=Process.hierarchical, manager_llm="gpt-4o")
+    outputs = {"c": [crewviz.Delegate("Maker of c", "Check it."), 300]}
+    forecast = crewviz.rehearse(crew, outputs=outputs).what_if(context={"c": ["a"]}, summary_after={"a": 40})
+    assert_matches(forecast, crewviz.rehearse(changed(crew, forecast), outputs={**outputs, "summary_after_a": 40}))
+
+
+def test_the_naive_estimate_is_a_rehearsal_with_no_context():
+    def run(**options):
+        crew = make_crew(*(make_task(name, tools=[look_up], **options) for name in "abc"))
+        return crewviz.rehearse(crew, outputs={"c": [ToolCall("look_up", {"query": "x"}, result="Found."), 100]})
+
+    assert run().cost_report().naive.input_tokens == pytest.approx(run(context=[]).input_tokens, rel=0.01)
+
+
+@pytest.fixture(scope="module")
+def parallel_run():
+    tasks = [make_task("a"), make_task("b", async_execution=True), make_task("c", async_execution=True), make_task("d")]
+    return crewviz.rehearse(make_crew(*tasks))
+
+
+@pytest.mark.parametrize(("reader", "source", "reason"), [(0, 3, "future task"), (2, 1, "async")])
+def test_wiring_is_refused_where_crewai_refuses_it(parallel_run, reader, source, reason):
+    with pytest.raises(InputError, match=reason):
+        parallel_run.what_if(context={reader: [source]})
+    tasks = [make_task(name, async_execution=name in "bc") for name in "abcd"]
+    tasks[reader].context = [tasks[source]]
+    with pytest.raises(ValueError, match=reason):
+        make_crew(*tasks)
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"context": {"d": ["d"]}}, "its own context"),
+        ({"context": {"d": "a"}}, "list of tasks"),
+        ({"context": {"d": ["z"]}}, "no task 'z'"),
+        ({"context": ["d"]}, "must be a dict"),
+        ({"context": {"d": [], 3: []}}, "twice"),
+        ({"output_tokens": {"a": -5}}, "0 or more"),
+        ({"output_tokens": {"a": True}}, "whole number"),
+        ({"summary_after": {"a": 0}}, "1 or more"),
+    ],
+)
+def test_bad_changes_are_refused(parallel_run, change, complaint):
+    with pytest.raises(InputError, match=complaint):
+        parallel_run.what_if(**change)
+
+
+def test_no_change_forecasts_the_run_itself(parallel_run):
+    forecast = parallel_run.what_if()
+    assert (forecast.input_tokens, forecast.cost(Price(3, 15))) == (
+        parallel_run.input_tokens,
+        parallel_run.cost(Price(3, 15)),
+    )
+    assert "not the quality" in forecast.notes[0]
+
+
+def test_a_saved_run_gives_the_same_forecast(parallel_run, tmp_path):
+    parallel_run.save(tmp_path / "run.json")
+    change = {"context": {"b": ["a"]}, "summary_after": {"c": 80}}
+    assert crewviz.load_run(tmp_path / "run.json").what_if(**change).tasks == parallel_run.what_if(**change).tasks
+
+
+@pytest.mark.parametrize("name", ["plain", "no", "class", "crew", 'two\nlines: "x" # \u2028', "研究 🚲"])
+def test_every_language_states_the_same_change(name):
+    crew = make_crew(make_task(name), make_task("middle"), make_task("end"))
+    forecast = crewviz.rehearse(crew).what_if(context={"end": [0]}, summary_after={0: 40}, output_tokens={0: 10})
+    summary = forecast.tasks[1].name
+    expected = {summary: [name], "middle": [summary], "end": [summary]}
+
+    assert {key: task["context"] for key, task in yaml.safe_load(forecast.to_code("yaml")).items()} == expected
+    entries = re.sub(r"(?m)^//.*$", "", forecast.to_code("jsonc")).strip().rstrip(",")
+    assert {task["name"]: task["context"] for task in json.loads(f"[{entries}]")} == expected
+    assert {task.name: [other.name for other in task.context] for task in changed(crew, forecast).tasks[1:]} == expected
