@@ -6,6 +6,7 @@ import os
 import secrets
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from crewviz.cli.arguments import rehearsal_options
@@ -60,4 +61,11 @@ def _serve(notebook: Path, arguments: Namespace) -> None:
     server = LabApp.initialize_server(argv=[f"--{name}={value}" for name, value in settings.items()])
     # Jupyter prints the whole address only for a token that it believes it made up.
     server.identity_provider.token_generated = "JUPYTER_TOKEN" not in os.environ
+    server.web_app.settings["page_config_hook"] = _without_announcements
     server.start()
+
+
+def _without_announcements(handler: object, page_config: dict[str, Any]) -> dict[str, Any]:
+    """Even with no news to fetch, Lab would open by asking whether the learner wants some."""
+    disabled = [*page_config.get("disabledExtensions", ()), "@jupyterlab/apputils-extension:announcements"]
+    return {**page_config, "disabledExtensions": disabled}

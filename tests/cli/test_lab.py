@@ -109,5 +109,6 @@ def test_the_server_is_private_and_quiet_whatever_jupyter_is_configured_to_do(tm
         assert "crewviz.explore(" in server.get("/api/contents/explore_crew.ipynb")
         settings = json.loads(re.search(r'id="jupyter-config-data"[^>]*>(.*?)</script>', server.get("/lab"), re.S)[1])
         assert settings["news"] == {"disabled": True}
+        assert "@jupyterlab/apputils-extension:announcements" in settings["disabledExtensions"]
         assert settings["extensionManager"]["can_install"] is False
         assert json.loads(server.get("/lab/api/update"))["notification"] is None

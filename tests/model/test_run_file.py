@@ -295,7 +295,7 @@ def test_unusable_paths_get_our_errors(path):
         ("crew.json", '{"name": "crewviz-run", "agents": []}', False),
     ],
 )
-def test_a_run_is_told_from_a_crew_by_its_content(tmp_path, name, content, is_run):
+def test_a_run_is_told_from_a_crew(tmp_path, name, content, is_run):
     (tmp_path / name).write_text(content)
     assert is_run_file(tmp_path / name) is is_run
     assert not is_run_file(tmp_path)

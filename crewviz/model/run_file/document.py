@@ -63,8 +63,10 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
 
 
 def is_run_file(source: str | os.PathLike[str]) -> bool:
-    """Whether `source` is a file that begins as a run file does, whole or not and whatever its name."""
+    """Whether `source` is meant as a run rather than a crew: any .json but `crew.json`, or a file with our header."""
     path = _as_path(source)
+    if path.suffix.lower() == ".json" and path.name != "crew.json":
+        return not path.is_dir()
     try:
         if not path.is_file():
             return False
@@ -73,7 +75,7 @@ def is_run_file(source: str | os.PathLike[str]) -> bool:
     except OSError:
         return False
     text = head.decode(json.detect_encoding(head), "ignore").strip()
-    return bool(_HEADER.match(text)) or (path.suffix.lower() == ".json" and _OPENING.startswith(text))
+    return bool(_HEADER.match(text))
 
 
 def _as_path(path: object) -> Path:
