@@ -16,7 +16,7 @@ from crewai.knowledge.source.string_knowledge_source import StringKnowledgeSourc
 from crewai.knowledge.storage.knowledge_storage import KnowledgeStorage
 from crewai.memory.unified_memory import Memory
 from crewai.tools import BaseTool
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from crewviz.engine.loading.failures import Refused, causes
 from crewviz.engine.loading.guards import stop_at
@@ -25,7 +25,12 @@ from crewviz.engine.loading.placeholders import Inherited, Placeholder, blank
 from crewviz.engine.loading.session import Built, Session, current
 from crewviz.engine.loading.stores import deferred_knowledge_storage
 from crewviz.engine.loading.tools import real_tools, stand_in_for_class
-from crewviz.engine.loading.yaml_config import locate_key, refuse_future_context, refuse_unresolved_context
+from crewviz.engine.loading.yaml_config import (
+    locate_key,
+    refuse_future_context,
+    refuse_invalid_config,
+    refuse_unresolved_context,
+)
 from crewviz.model.errors import LoadError
 
 _TEXT_FIELDS = ("role", "goal", "backstory", "description", "expected_output", "name")
@@ -64,7 +69,11 @@ def _construct(session: Session, cls: Any, args: tuple[Any, ...], kwargs: dict[s
         refuse_future_context(session, kwargs.get("tasks"))
     elif type(kwargs.get("config")) is dict:
         kwargs["config"] = _adapted(session, cls, kwargs["config"])
-    made = build(*args, **_adapted(session, cls, kwargs))
+    try:
+        made = build(*args, **_adapted(session, cls, kwargs))
+    except ValidationError as error:
+        refuse_invalid_config(session, kwargs, error)
+        raise
     if misspelt:
         session.misspelt.append((made, *misspelt))
     if Crew in kinds:

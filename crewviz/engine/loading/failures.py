@@ -70,10 +70,10 @@ def explain(error: BaseException, session: Session) -> LoadError:
         if frames:
             place, first = project.place(frames[-1].filename, frames[-1].lineno), cause
     refusal = next((cause for cause in chain if isinstance(cause, Refused)), None)
-    return LoadError(f"{place}: {_describe(refusal or first).rstrip('. ')}. {_cure(refusal or first, session)}")
+    return LoadError(f"{place}: {describe(refusal or first).rstrip('. ')}. {_cure(refusal or first, session)}")
 
 
-def _describe(error: BaseException) -> str:
+def describe(error: BaseException) -> str:
     if isinstance(error, Refused):
         return str(error)
     if isinstance(error, SystemExit):

@@ -10,8 +10,10 @@ import os
 import threading
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import appdirs  # type: ignore[import-untyped]
 from crewai.knowledge.storage.knowledge_storage import KnowledgeStorage
 from crewai.memory.storage import factory as memory_stores
 from crewai.memory.unified_memory import Memory
@@ -44,7 +46,8 @@ class Deferred:
             return self._built
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
+        # Looking for a private detail, as `copy` and a rehearsal do, is no reason to open a store.
+        if name.startswith("__") or (name.startswith("_") and self._built is None):
             raise AttributeError(name)
         session = current()
         if session is None:
@@ -70,20 +73,29 @@ class Deferred:
         return self
 
 
+class DeferredMemoryStore(Deferred):
+    """Has the `_path` that the real store will, by which a rehearsal tells which memories share their records."""
+
+    def __init__(self, label: str, spec: str) -> None:
+        super().__init__(label, lambda: Memory(storage=spec)._storage)
+        home = os.environ.get("CREWAI_STORAGE_DIR") or appdirs.user_data_dir(Path.cwd().name, "CrewAI")
+        self._path = Path(home, "memory") if spec == "lancedb" else Path(spec)
+
+
 def defer_stores(session: Session) -> None:
-    def defer(owner: object, name: str, label: str, build: Callable[..., Any] | None = None) -> None:
+    def defer(owner: object, name: str, label: str, make: Callable[..., Deferred] | None = None) -> None:
         real = getattr(owner, name)
 
         def deferred(*args: Any, **kwargs: Any) -> Any:
             if current() is None:
                 return real(*args, **kwargs)
-            return Deferred(label, partial(build or real, *args, **kwargs))
+            return make(label, *args, **kwargs) if make else Deferred(label, partial(real, *args, **kwargs))
 
         session.patch(owner, name, deferred)
 
     defer(embedders, "build_embedder_from_dict", "the embedder")
     defer(embedders, "build_embedder_from_provider", "the embedder")
-    defer(memory_stores, "resolve_memory_storage", "the memory store", lambda spec: Memory(storage=spec)._storage)
+    defer(memory_stores, "resolve_memory_storage", "the memory store", DeferredMemoryStore)
     defer(task_output_storage_handler, "KickoffTaskOutputsSQLiteStorage", "the replay store")
     for name in _MEMORY_CALLS:
         if hasattr(Memory, name):

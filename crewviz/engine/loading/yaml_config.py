@@ -13,7 +13,7 @@ from crewai import Agent, Crew, Task
 from crewai.project.crew_base import CrewBaseMeta
 from pydantic import ValidationError
 
-from crewviz.engine.loading.failures import explain, yaml_message
+from crewviz.engine.loading.failures import describe, yaml_message
 from crewviz.engine.loading.session import Session, current
 from crewviz.engine.loading.texts import did_you_mean, listed, read_text
 from crewviz.engine.loading.tools import stand_in_tool
@@ -110,19 +110,26 @@ def _context_shape_message(context: object) -> str | None:
 
 
 def locate_key(session: Session, body: dict[str, Any], key: str) -> str | None:
-    """Where a key of a task's `config=` is written, among the YAML files that the project has opened."""
-    for file in reversed(dict.fromkeys(session.yaml_files)) if key in body else ():
+    """Where a key of a `config=` is written (or its entry, if it is not), among the YAML files opened so far."""
+    texts = {text: body.get(text) for text in ("description", "expected_output", "role", "goal")}
+    for file in reversed(dict.fromkeys(session.yaml_files)) if any(texts.values()) else ():
         try:
             config = Config.read(session, file)
         except LoadError:
             continue
-        for entry, written in config.entries.items():
-            same_text = isinstance(written, dict) and all(
-                written.get(text) == body.get(text) for text in ("description", "expected_output")
-            )
-            if same_text and key in written:
-                return config.place(entry, key)
+        entries = {entry: written for entry, written in config.entries.items() if isinstance(written, dict)}
+        alike = [entry for entry, written in entries.items() if all(written.get(text) == texts[text] for text in texts)]
+        if alike:
+            return config.place(next((entry for entry in alike if key in entries[entry]), alike[0]), key)
     return None
+
+
+def refuse_invalid_config(session: Session, arguments: dict[str, Any], error: ValidationError) -> None:
+    """Blame the YAML line, not the constructor, for a value that came from `config=`."""
+    location, config = error.errors()[0]["loc"], arguments.get("config")
+    key = str(location[0]) if location else ""
+    if isinstance(config, dict) and key not in arguments and (place := locate_key(session, config, key)):
+        raise LoadError(f"{place}: {describe(error).rstrip('.')}. Correct that entry and load again.") from error
 
 
 def refuse_unresolved_context(session: Session, config: dict[str, Any]) -> None:
@@ -180,7 +187,7 @@ def check_crew_classes(session: Session) -> None:
         vars(instance).update(load_yaml=load_yaml, map_all_agent_variables=check_then_map)
         try:
             return initialise(instance, cls)
-        except (AttributeError, ValidationError):
+        except AttributeError:
             # CrewAI resolves names in the file's order, so it builds a later task before that task's are resolved.
             if tasks := config_at(cls.original_tasks_config_path):
                 tasks.refuse_later_context(list(tasks.entries))
@@ -247,9 +254,4 @@ def _build(session: Session, kind: Any, config: Config, name: str, /, **links: A
     if tools := body.get("tools"):
         names = tools if isinstance(tools, list) else [tools]
         body["tools"] = [stand_in_tool(str(tool), reason="YAML gives only its name") for tool in names]
-    try:
-        return kind(config=body, **links)
-    except ValidationError as error:
-        location = error.errors()[0]["loc"]
-        problem = str(explain(error, session)).partition(": ")[2]
-        raise LoadError(f"{config.place(name, str(location[0]) if location else '')}: {problem}") from error
+    return kind(config=body, **links)
