@@ -124,10 +124,17 @@ def _peel(text: str, short: Sequence[Piece], otherwise: Piece) -> list[Piece]:
     while piece := next((p for p in short if text.endswith(p.text, start, end) and is_break(end - len(p.text))), None):
         tail.append(piece)
         end -= len(piece.text)
-    if rest := text[start:end]:
-        is_glue = len(rest) < _DISTINCTIVE and rest.isascii() and not _LETTER_OR_DIGIT.search(rest)
-        head.append((FRAMING if is_glue else otherwise).holding(rest))
-    return head + tail[::-1]
+    rest = text[start:end]
+    if _is_glue(rest):
+        return head + ([FRAMING.holding(rest)] if rest else []) + tail[::-1]
+    # A full stop that ends an unexplained sentence is that sentence's, though CrewAI's wording has one too.
+    while tail and _is_glue(tail[-1].text) and not tail[-1].text.isspace():
+        rest += tail.pop().text
+    return [*head, otherwise.holding(rest), *tail[::-1]]
+
+
+def _is_glue(text: str) -> bool:
+    return len(text) < _DISTINCTIVE and text.isascii() and not _LETTER_OR_DIGIT.search(text)
 
 
 def _merge_framing(pieces: Iterable[Piece]) -> list[Piece]:

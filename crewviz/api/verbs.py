@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from crewviz.analysis.graph import declared_graph
 from crewviz.api.run import Run
+from crewviz.api.run_files import load_run
 from crewviz.engine.version import require_crewai
 from crewviz.model.errors import InputError, RunFailed
+from crewviz.model.run_file import is_run_file
 
 if TYPE_CHECKING:
     from crewviz.analysis.graph import TaskGraph
@@ -130,9 +132,7 @@ def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehea
     known = list(inspect.signature(rehearse).parameters)[2:]
     if unknown := [name for name in rehearsal_options if name not in known]:
         raise InputError(f"There is no rehearsal option {unknown[0]!r}. The options are {', '.join(known)}.")
-    if isinstance(crew_or_run, str | os.PathLike) and _is_run_file(Path(crew_or_run)):
-        from crewviz.api.run_files import load_run
-
+    if isinstance(crew_or_run, str | os.PathLike) and is_run_file(Path(crew_or_run)):
         crew_or_run = load_run(crew_or_run)
     if isinstance(crew_or_run, Run):
         if inputs or rehearsal_options:
@@ -143,11 +143,6 @@ def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehea
     except RunFailed as failure:
         partial: Run = failure.run
         return partial
-
-
-def _is_run_file(path: Path) -> bool:
-    """`crew.json` is the one JSON file that is a crew."""
-    return path.suffix.lower() == ".json" and path.name != "crew.json" and not path.is_dir()
 
 
 def _open(crew: object, inputs: object = None) -> AbstractContextManager[OpenCrew]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, get_args
 
 from crewai import Crew, Process
+from crewai.memory.utils import sanitize_scope_name
 from crewai.tasks.conditional_task import ConditionalTask
 from crewai.utilities.constants import NOT_SPECIFIED
 from crewai.utilities.i18n import get_i18n
@@ -77,7 +78,7 @@ def read_outline(opened: OpenCrew) -> CrewOutline:
         ),
         process="hierarchical" if hierarchical else "sequential",
         memory=crew._memory is not None,
-        memory_scope=getattr(crew._memory, "root_scope", None) or getattr(crew._memory, "root_path", None),
+        memory_scope=memory_scope(crew),
         knowledge=bool(crew.knowledge or crew.knowledge_sources),
         planning=bool(crew.planning),
         functions=tuple(_crew_functions(crew, members)),
@@ -85,6 +86,13 @@ def read_outline(opened: OpenCrew) -> CrewOutline:
         if opened.loaded
         else (),
     )
+
+
+def memory_scope(crew: Crew) -> str | None:
+    """With `memory=True` a kickoff builds the memory anew, under the name that the crew has by then."""
+    if crew.memory is True:
+        return f"/crew/{sanitize_scope_name(crew.name or 'crew')}"
+    return getattr(crew._memory, "root_scope", None) or getattr(crew._memory, "root_path", None)
 
 
 def model_name(llm: Any) -> str:

@@ -62,7 +62,7 @@ class Request:
         if tools and is_crewais_own(self.llm) and self.llm.provider != "gemini":
             tools = self.llm._convert_tools_for_interference(tools)
         for tool in tools:
-            spec = tool if isinstance(tool, dict) else {"name": getattr(tool, "name", "tool")}
+            spec: dict[str, Any] = tool if isinstance(tool, dict) else {"name": getattr(tool, "name", "tool")}
             yield str(spec.get("function", spec).get("name", "tool")), compact_json(spec)
 
     def response_schema(self) -> str | None:

@@ -128,7 +128,9 @@ def wrap(tap: Tap, original: Callable[..., Any]) -> Callable[..., Any]:
         running.finish(result)
         return result
 
-    return functools.wraps(original)(tapped_async if inspect.iscoroutinefunction(original) else tapped)
+    # A class that is tapped as a constructor must not lend the wrapper its methods.
+    lend = functools.wraps(original, updated=() if isinstance(original, type) else functools.WRAPPER_UPDATES)
+    return lend(tapped_async if inspect.iscoroutinefunction(original) else tapped)
 
 
 class _TappedAttribute:
@@ -214,7 +216,7 @@ class Switchboard:
     def _follow_subclasses(self, base: type) -> None:
         """Providers are imported on demand, so a model class can be born in the middle of a run."""
 
-        def on_new_subclass(cls: type, **kwargs: Any) -> None:
+        def on_new_subclass(cls: type, /, **kwargs: Any) -> None:
             with self._lock:
                 for tap in self._placed:
                     if tap.subclasses and issubclass(cls, pkgutil.resolve_name(tap.owner)):

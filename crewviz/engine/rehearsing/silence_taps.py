@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 from crewviz.engine.functions import describe, is_users
@@ -18,6 +19,13 @@ tap = TapList("rehearsed")
 def skip(place: Place, *args: Any, **kwargs: Any) -> Steps:
     """With no events, no listener runs: not the user's, and not CrewAI's for panels, tracing and checkpoints."""
     yield from ()
+
+
+@tap("crewai.crew", "EventListener", "TraceCollectionListener")
+def leave_listeners_alone(place: Place, *args: Any, **kwargs: Any) -> Steps:
+    """A kickoff runs the crew's validators again, and they set the verbosity and tracing of the whole process."""
+    yield from ()
+    return SimpleNamespace(formatter=SimpleNamespace(), setup_listeners=lambda bus: None)
 
 
 @tap("crewai_core.printer:Printer", "print")

@@ -1,4 +1,4 @@
-"""Saves the state of CrewAI's objects and puts it back. A rehearsal works in place, since callbacks hold the originals."""
+"""Saves the state of CrewAI's objects and puts it back. Rehearsals work in place: callbacks hold the originals."""
 
 from __future__ import annotations
 

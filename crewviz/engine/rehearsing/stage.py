@@ -12,7 +12,7 @@ from crewai.agents.cache.cache_handler import CacheHandler
 from crewai.agents.tools_handler import ToolsHandler
 
 from crewviz.engine.crews import agents_of, outside_tasks
-from crewviz.engine.outline import task_name
+from crewviz.engine.outline import memory_scope, task_name
 from crewviz.engine.rehearsing.snapshot import Snapshot
 from crewviz.engine.rehearsing.stores import MemoryStores, offline_knowledge
 from crewviz.engine.scripting.script import Script
@@ -79,11 +79,16 @@ class Stage:
         crew._cache_handler = CacheHandler()
         for agent in agents:
             self._reset_agent(agent)
-        for holder in (crew, *agents):
+        holders: list[Any] = [crew, *agents]
+        for holder in holders:
             if holder.knowledge or holder.knowledge_sources:
                 sources = holder.knowledge_sources or holder.knowledge.sources
                 vars(holder)["knowledge"] = offline_knowledge(sources, self._note)
                 self._note(_KNOWLEDGE_NOTE)
+        # A kickoff runs the crew's validators again, and from these two fields they would open the real stores.
+        vars(crew)["knowledge_sources"] = None
+        if crew.memory is True and crew._memory is not None:
+            vars(crew)["memory"] = crew._memory.model_copy(update={"root_scope": memory_scope(crew)})
 
     def _refuse_what_cannot_be_staged(self, crew: Crew, agents: list[Any]) -> None:
         if "_task_output_handler" not in (crew.__pydantic_private__ or {}):

@@ -50,7 +50,7 @@ Turn = Answer | ToolCall | Delegate
 
 
 def as_turns(scripted: object, task_name: str) -> Sequence[Turn]:
-    turns = list(scripted) if isinstance(scripted, list | tuple) else [scripted]
+    turns: list[Any] = list(scripted) if isinstance(scripted, list | tuple) else [scripted]
     where = f"The scripted answer for {task_name!r}"
     if not turns:
         raise InputError(f"{where} is an empty list. Give at least one turn, or leave the task out to get filler.")

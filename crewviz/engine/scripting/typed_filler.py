@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel
-from rstr import Rstr
+from rstr.xeger import Xeger
 
 from crewviz.analysis.tokens import count_tokens
 from crewviz.engine.request import compact_json
@@ -150,7 +150,7 @@ class _Builder:
         if schema.get("format") in _FORMATS:
             return _FORMATS[schema["format"]]
         if "pattern" in schema:
-            return str(Rstr(self._chance).xeger(schema["pattern"]))
+            return str(Xeger(self._chance).xeger(schema["pattern"]))
         longest = schema.get("maxLength")
         if longest is None:
             slot, self.free_texts = self.free_texts, self.free_texts + 1

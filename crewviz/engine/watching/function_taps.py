@@ -70,6 +70,8 @@ def guardrail(place: Place, output: Any, guardrail: Any, *args: Any, **kwargs: A
         place.watch.tasks[place.task].answers.append(output.raw)
 
     def outcome(verdict: GuardrailResult) -> Firing:
+        if verdict.success and isinstance(verdict.result, str) and place.task is not None:
+            place.watch.tasks[place.task].answers.append(verdict.result)
         feedback = None if verdict.success else str(verdict.error)
         after = _text(verdict.result) if verdict.success and hasattr(verdict.result, "raw") else output.raw
         return replace(
