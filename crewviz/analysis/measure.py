@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from crewviz.analysis.rewiring import agent_plans
 from crewviz.analysis.tokens import count_tokens
 from crewviz.model.calls import Call, Segment
 from crewviz.model.outline import NodeId
@@ -18,7 +19,7 @@ def measure(trace: Trace) -> RunSize:
     slices: dict[int, Slice] = {}
     contexts = [_context(run.first_prompt, slices) for run in trace.tasks]
     received = {piece.source: piece.tokens for piece in slices.values()}
-    tasks = tuple(_task(run, position, contexts[position], received) for position, run in enumerate(trace.tasks))
+    tasks = tuple(_task(trace, position, context, received) for position, context in enumerate(contexts))
     leftovers = {
         piece.source: piece.tokens
         for piece in slices.values()
@@ -45,7 +46,13 @@ def _context(prompt: Call | None, slices: dict[int, Slice]) -> tuple[Slice, ...]
     )
 
 
-def _task(run: TaskRun, position: int, context: tuple[Slice, ...], received: dict[NodeId, int]) -> TaskSize:
+def measure_task(trace: Trace, position: int) -> TaskSize:
+    return _task(trace, position, _context(trace.tasks[position].first_prompt, {}), {})
+
+
+def _task(trace: Trace, position: int, context: tuple[Slice, ...], received: dict[NodeId, int]) -> TaskSize:
+    run = trace.tasks[position]
+    awaits_context = not context and not agent_plans(trace.outline, position)
     output = run.output if run.status == "completed" else None
     answer = _answer(run) if output is not None else ""
     answering = [call for call in run.calls if call.purpose in _CONVERSATION and call.error is None]
@@ -54,7 +61,7 @@ def _task(run: TaskRun, position: int, context: tuple[Slice, ...], received: dic
     calls = tuple(
         _call(
             call,
-            could_carry=not context and _has_room_for_context(call),
+            could_carry=awaits_context and _has_room_for_context(call),
             answers=any(call is last or (call.reply == last.reply and call.purpose in _CONVERSATION) for last in final),
             answer=answer,
             position=position,

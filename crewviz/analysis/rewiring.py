@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from crewviz.analysis.context_rule import context_sources, parallel_batches
@@ -14,10 +14,7 @@ from crewviz.model.outline import CrewOutline, NodeId, TaskOutline
 SUMMARY_DESCRIPTION = "Summarise the work so far. Keep every fact, figure and decision that later tasks need."
 
 
-def plan_change(
-    outline: CrewOutline, change: Change, lender_for: Callable[[int], int] = int
-) -> tuple[PlannedTask, ...]:
-    """`lender_for` picks the task whose agent does the summary after a given task: by default, that task."""
+def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]:
     plan = [
         PlannedTask(task, position, answer_tokens=change.output_tokens.get(position))
         for position, task in enumerate(outline.tasks)
@@ -26,7 +23,7 @@ def plan_change(
         _refuse_later_sources(outline, position, sources or ())
         plan[position] = _wired(plan[position], sources)
     for inserted, (position, tokens) in enumerate(sorted(change.summary_after.items())):
-        lender = lender_for(position)
+        lender = _agent_lender(outline, position)
         plan = _with_summary(plan, position + inserted, tokens, lender, outline.tasks[lender].agent)
     _refuse_parallel_sources(plan)
     return tuple(plan)
@@ -38,6 +35,27 @@ def previous_step(tasks: Sequence[TaskOutline], position: int) -> range:
     while start > 0 and tasks[start].is_async and tasks[start - 1].is_async:
         start -= 1
     return range(start, position)
+
+
+def agent_plans(outline: CrewOutline, position: int) -> bool:
+    agent = outline.tasks[position].agent
+    return agent is not None and outline.agents[agent].planning
+
+
+def has_own_tools(outline: CrewOutline, position: int) -> bool:
+    task = outline.tasks[position]
+    return task.agent is not None and task.tools != outline.agents[task.agent].tools
+
+
+def _agent_lender(outline: CrewOutline, anchor: int) -> int:
+    """The task nearest to `anchor`, itself first, whose prompt is sure to show what its agent sends for any task."""
+
+    def unfitness(position: int) -> tuple[bool, bool, bool, bool, int]:
+        # An agent that plans would never see the text to summarise.
+        plans, may_skip = agent_plans(outline, position), outline.tasks[position].conditional
+        return plans, may_skip, has_own_tools(outline, position), position > anchor, abs(position - anchor)
+
+    return min(range(len(outline.tasks)), key=unfitness)
 
 
 def _wired(task: PlannedTask, sources: Sequence[NodeId] | None) -> PlannedTask:
@@ -80,7 +98,7 @@ def _with_summary(
         context_mode="explicit",
         context=tuple(sorted(covered)),
     )
-    return [*plan[:place], PlannedTask(summary, None, lender, True, tokens), *later]
+    return [*plan[:place], PlannedTask(summary, None, plan[anchor].original, lender, True, tokens), *later]
 
 
 def _free_name(plan: list[PlannedTask], anchor: TaskOutline) -> str:

@@ -4,36 +4,31 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from crewviz.analysis.measure import CONTEXT_FRAMING
+from crewviz.analysis.measure import CONTEXT_FRAMING, measure_task
+from crewviz.analysis.rewiring import has_own_tools
 from crewviz.analysis.tokens import count_tokens
 from crewviz.model.calls import Call, Segment
 from crewviz.model.change import PlannedTask
-from crewviz.model.sizes import CallSize, RunSize, TaskSize
+from crewviz.model.sizes import CallSize, TaskSize
 from crewviz.model.trace import Trace
 
 
-def agent_lender(trace: Trace, anchor: int) -> int:
-    """The task nearest to `anchor`, itself first, whose prompt shows what its agent sends for any task."""
-
-    def unfitness(position: int) -> tuple[bool, bool, bool, int]:
-        unknown = trace.tasks[position].first_prompt is None
-        return unknown, _has_own_tools(trace, position), position > anchor, abs(position - anchor)
-
-    return min(range(len(trace.tasks)), key=unfitness)
-
-
-def blank_summary(trace: Trace, sizes: RunSize, summary: PlannedTask) -> TaskSize:
+def blank_summary(trace: Trace, summary: PlannedTask) -> TaskSize:
     """The summary task before it is given its context and the size of its answer."""
-    task, run, lent = summary.outline, trace.tasks[summary.lender], sizes.tasks[summary.lender]
+    task, run, lent = summary.outline, trace.tasks[summary.lender], measure_task(trace, summary.lender)
     own_words = count_tokens(task.description) + count_tokens(task.expected_output)
     agent = None if task.agent is None else trace.outline.agents[task.agent]
-    keeps_tools = agent is None or bool(agent.tools) or not _has_own_tools(trace, summary.lender)
+    keeps_tools = agent is None or bool(agent.tools) or not has_own_tools(trace.outline, summary.lender)
     prompt = run.first_prompt
     tokens = own_words + sum(
         segment.tokens
         for segment in (prompt.segments if prompt else ())
         if _comes_with_the_agent(segment) and (keeps_tools or segment.kind != "tools")
     )
+    following = next((later.first_prompt for later in trace.tasks[summary.lender + 1 :] if later.first_prompt), None)
+    if prompt and following and trace.outline.memory:
+        # By then the store also holds what the lender said.
+        tokens += _recalled(following) - _recalled(prompt)
     model = prompt.model if prompt else agent.model if agent else ""
     main = CallSize(model, tokens, lent.answer_tokens, carries_context=True, answers=True)
     # Memory and knowledge make their own calls for every task, a summary included.
@@ -45,15 +40,17 @@ def blank_summary(trace: Trace, sizes: RunSize, summary: PlannedTask) -> TaskSiz
     return TaskSize(task.name, None, (main, *hidden), tokens, (), lent.answer_tokens, lent.answer_tokens)
 
 
-def _has_own_tools(trace: Trace, position: int) -> bool:
-    task = trace.outline.tasks[position]
-    return task.agent is not None and task.tools != trace.outline.agents[task.agent].tools
-
-
 def _comes_with_the_agent(segment: Segment) -> bool:
     if segment.kind == "framing":
         return segment.label not in CONTEXT_FRAMING and "Markdown syntax" not in segment.text
-    return segment.kind in ("agent", "tools", "memory", "knowledge")
+    return segment.kind in ("agent", "tools", "memory", "knowledge") or segment.label == "crew plan"
+
+
+def _recalled(prompt: Call) -> int:
+    """Memory's records, with the wording round them."""
+    places = [index for index, segment in enumerate(prompt.segments) if segment.kind == "memory"]
+    block = prompt.segments[places[0] - 1 : places[-1] + 2] if places else ()
+    return sum(segment.tokens for segment in block if segment.kind in ("memory", "framing"))
 
 
 def _rewording(call: Call, own_words: int) -> int:

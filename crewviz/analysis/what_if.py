@@ -101,6 +101,8 @@ def caveats(before: RunSize, plan: Sequence[PlannedTask]) -> Iterator[str]:
     for position, planned in enumerate(plan):
         if planned.rewired or planned.answer_tokens is not None:
             yield from _task_caveats(before, plan, position)
+    if before.crew_calls and len(plan) > len(before.tasks):
+        yield "The crew's planning call is held as it was, though a new task would lengthen it a little."
     if any(task.outline.memory for task in plan) and any(task.answer_tokens is not None for task in plan):
         yield "Memory is held as it was: new or resized answers may change what is saved and recalled."
 

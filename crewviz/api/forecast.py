@@ -10,7 +10,7 @@ from crewviz.analysis.chain import chain_sizes
 from crewviz.analysis.change_code import Language, change_code
 from crewviz.analysis.cost import Pricing, total_cost
 from crewviz.analysis.rewiring import plan_change
-from crewviz.analysis.summary_prompt import agent_lender, blank_summary
+from crewviz.analysis.summary_prompt import blank_summary
 from crewviz.analysis.what_if import SIZE_NOT_QUALITY, caveats, forecast
 from crewviz.api.costs import CostReport, report_on
 from crewviz.model.change import Change, PlannedTask
@@ -71,8 +71,8 @@ class Forecast:
 
 
 def forecast_change(trace: Trace, sizes: RunSize, change: Change) -> Forecast:
-    plan = plan_change(trace.outline, change, partial(agent_lender, trace))
-    return Forecast(forecast(sizes, plan, partial(blank_summary, trace, sizes)), plan, trace.outline, sizes)
+    plan = plan_change(trace.outline, change)
+    return Forecast(forecast(sizes, plan, partial(blank_summary, trace)), plan, trace.outline, sizes)
 
 
 def forecast_chain(

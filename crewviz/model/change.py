@@ -24,6 +24,8 @@ class PlannedTask:
     outline: TaskOutline
     original: int | None
     """Its position before the change. None for an inserted summary task."""
+    follows: int | None = None
+    """For a summary task, the original position of the task that it was put after."""
     lender: int = 0
     """For a summary task, the original position of the task whose agent does it."""
     rewired: bool = False

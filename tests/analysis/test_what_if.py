@@ -7,6 +7,7 @@ import re
 import pytest
 import yaml
 from crewai import Agent, Crew, Process, Task
+from crewai.knowledge.source.string_knowledge_source import StringKnowledgeSource
 from crewai.tasks.conditional_task import ConditionalTask
 from crewai.tools import tool
 from pydantic import BaseModel
@@ -47,7 +48,8 @@ def make_crew(*tasks, **options):
 def changed(crew, forecast):
     """Apply the pasted code, and have CrewAI validate the result."""
     exec(forecast.to_code("python"), {"crew": crew})
-    return Crew(agents=crew.agents, tasks=crew.tasks, process=crew.process, manager_llm=crew.manager_llm)
+    Crew(agents=crew.agents, tasks=crew.tasks)
+    return crew
 
 
 def assert_matches(forecast, run):
@@ -142,6 +144,32 @@ def test_forecasts_hold_around_a_special_task(options, had_context):
     )
     outputs = {"special": 900, "summary_after_special": 50}
     assert_matches(forecast, crewviz.rehearse(changed(crew, forecast), outputs=outputs, run_callbacks=True))
+
+
+@pytest.mark.parametrize("had_context", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [
+        lambda: {"planning": True},
+        lambda: {"knowledge_sources": [StringKnowledgeSource(content="Bikes are fast.")]},
+        lambda: {"llm": "o1-mini", "tools": [look_up]},
+    ],
+    ids=["planning", "knowledge", "text tools"],
+)
+def test_forecasts_hold_around_a_special_agent(options, had_context):
+    agent = Agent(role="Special", goal="Do well", backstory="Careful.", **{"llm": "gpt-4o-mini", **options()})
+    special = make_task("special", agent=agent, **({} if had_context else {"context": []}))
+    crew = make_crew(make_task("a"), make_task("b"), special, make_task("end"))
+    forecast = crewviz.rehearse(crew).what_if(context={special: ["b"]}, summary_after={special: 50})
+    rehearsed = crewviz.rehearse(changed(crew, forecast), outputs={"summary_after_special": 50})
+    assert forecast.input_tokens == pytest.approx(rehearsed.input_tokens, rel=0.01)
+
+
+def test_forecasts_count_the_calls_that_memory_makes():
+    crew = make_crew(*map(make_task, "abc"), memory=True)
+    forecast = crewviz.rehearse(crew).what_if(output_tokens={"b": 1500}, summary_after={"a": 100})
+    rehearsed = crewviz.rehearse(changed(crew, forecast), outputs={"b": 1500, "summary_after_a": 100})
+    assert forecast.input_tokens == pytest.approx(rehearsed.input_tokens, rel=0.01)
 
 
 def test_forecasts_hold_for_a_manager_who_delegates():

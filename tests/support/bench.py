@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from crewai import Agent, Crew, Memory, Task
 from crewai.events import TaskFailedEvent, crewai_event_bus
+from crewai.rag.embeddings.providers.custom.embedding_callable import CustomEmbeddingFunction
 from crewai.tasks.conditional_task import ConditionalTask
 
 import crewviz
@@ -27,6 +28,11 @@ def only(crew_or_run, code, severity, inputs=None, **options):
 
 def _embed(texts):
     return [[1.0, 0.0, 0.0, 0.0] for _ in texts]
+
+
+class _Embedder(CustomEmbeddingFunction):
+    def __call__(self, input):
+        return _embed(input)
 
 
 def _job(request):
@@ -77,9 +83,8 @@ class Bench:
         return Memory(llm=self.llm(), embedder=_embed, storage=str(folder))
 
     def crew_with_default_memory(self, *tasks, **options):
-        crew = self.crew(*tasks, memory=True, **options)
-        crew._memory._embedder_instance = _embed
-        return crew
+        embedder = {"provider": "custom", "config": {"embedding_callable": _Embedder}}
+        return self.crew(*tasks, memory=True, embedder=embedder, **options)
 
     def prompts(self, job):
         """Every prompt that the server got for a job, leaving out memory's own calls."""

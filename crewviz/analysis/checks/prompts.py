@@ -8,7 +8,7 @@ from functools import partial
 
 from crewviz.analysis.checks.subject import Subject, finding
 from crewviz.analysis.cost import window_use
-from crewviz.analysis.rewiring import plan_change, previous_step
+from crewviz.analysis.rewiring import agent_plans, plan_change, previous_step
 from crewviz.analysis.summary_prompt import blank_summary
 from crewviz.analysis.what_if import forecast
 from crewviz.analysis.wording import listing, quote
@@ -36,7 +36,7 @@ def implicit_context_growth(crew: Subject) -> Iterator[Finding]:
     )
     plan = plan_change(crew.outline, Change(context={position: tuple(step) for position, step in growing.items()}))
     total = crew.sizes.input_tokens
-    at_stake = total - forecast(crew.sizes, plan, partial(blank_summary, crew.trace, crew.sizes)).input_tokens
+    at_stake = total - forecast(crew.sizes, plan, partial(blank_summary, crew.trace)).input_tokens
     if at_stake > 0 and crew.trace.status == "completed":
         message += (
             f" Passing only the step before would save {at_stake:,} of the run's {total:,} input tokens "
@@ -95,8 +95,8 @@ def _holder(crew: Subject, placeholder: str) -> tuple[int | None, str]:
 
 
 def planning_drops_context(crew: Subject) -> Iterator[Finding]:
-    for position, task in enumerate(crew.tasks):
-        if task.agent is not None and crew.outline.agents[task.agent].planning and crew.sources[position]:
+    for position, sources in enumerate(crew.sources):
+        if sources and agent_plans(crew.outline, position):
             yield finding(
                 "planning-drops-context",
                 position,

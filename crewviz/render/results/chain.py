@@ -1,0 +1,94 @@
+"""The picture of a growing chain: three wirings, by the task and in total."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from crewviz.analysis.chain_curves import Curve
+from crewviz.analysis.cost import cost_report
+from crewviz.model.price import Price
+from crewviz.render.results.page import dollars, number, render
+from crewviz.render.theme import GRID, MUTED, TASK_COLOURS, base_layout, escape_label
+
+HEIGHT = 340
+
+# A dash and a marker for each wiring as well as a colour.
+_STYLES = (
+    (TASK_COLOURS[0], "dash", "circle"),
+    (TASK_COLOURS[1], "solid", "diamond"),
+    (TASK_COLOURS[2], "solid", "square"),
+)
+_MOST_MARKERS = 25
+
+
+def chain_figure(curves: Sequence[Curve]) -> dict[str, Any]:
+    """A plotly figure, as plain data."""
+    lengths = list(range(1, len(curves[0].totals) + 1))
+    traces = [
+        {
+            "type": "scatter",
+            "name": curve.name,
+            "x": lengths,
+            "y": list(values),
+            "xaxis": f"x{panel}",
+            "yaxis": f"y{panel}",
+            "mode": "lines+markers" if len(lengths) <= _MOST_MARKERS else "lines",
+            "line": {"color": colour, "dash": dash, "width": 2.5},
+            "marker": {"symbol": symbol, "size": 7},
+            "legendgroup": curve.name,
+            "showlegend": not panel,
+            "hovertemplate": "%{y:,} tokens<extra>%{fullData.name}</extra>",
+        }
+        for curve, (colour, dash, symbol) in zip(curves, _STYLES, strict=True)
+        for panel, values in (("", curve.per_task), ("2", curve.totals))
+    ]
+    x_axis = {"dtick": max(1, len(lengths) // 8), "showgrid": False, "zeroline": False, "fixedrange": True}
+    y_axis = {"rangemode": "tozero", "tickformat": "~s", "gridcolor": GRID, "zerolinecolor": GRID, "fixedrange": True}
+    titles = (("Input tokens of each task", 0), ("Input tokens of the whole run", 0.55))
+    layout = base_layout(
+        height=HEIGHT,
+        margin={"l": 52, "r": 16, "t": 36, "b": 76},
+        xaxis={**x_axis, "domain": [0, 0.45], "title": _axis_title("Place in the chain")},
+        xaxis2={**x_axis, "domain": [0.55, 1], "anchor": "y2", "title": _axis_title("Number of tasks")},
+        yaxis=y_axis,
+        yaxis2={**y_axis, "anchor": "x2"},
+        legend={"orientation": "h", "x": 0, "y": -0.2, "yanchor": "top"},
+        annotations=[_caption(f"<b>{text}</b>", x, 1.04) for text, x in titles],
+    )
+    return {"data": traces, "layout": layout}
+
+
+def chain_still(curves: Sequence[Curve], settings: str, price: Price, runs_per_day: float) -> dict[str, Any]:
+    """The figure with its settings and costs written in, for a page that has no sliders."""
+    figure = chain_figure(curves)
+    for trace, curve in zip(figure["data"][::2], curves, strict=True):
+        month = dollars(cost_report(curve.sizes, price, runs_per_day).per_month)
+        trace["name"] = escape_label(f"{curve.name}: {month} a month", 80)
+    layout = figure["layout"]
+    layout["annotations"].append(
+        _caption(escape_label(f"{settings}, {_terms(price, runs_per_day)}", 200), 0, 1.17, MUTED)
+    )
+    layout.update(height=HEIGHT + 34, margin={**layout["margin"], "t": 70})
+    return figure
+
+
+def chain_html(curves: Sequence[Curve], price: Price, runs_per_day: float) -> str:
+    rows = [
+        (curve.name, colour, cost_report(curve.sizes, price, runs_per_day))
+        for curve, (colour, _, _) in zip(curves, _STYLES, strict=True)
+    ]
+    return render("chain", rows=rows, terms=_terms(price, runs_per_day))
+
+
+def _terms(price: Price, runs_per_day: float) -> str:
+    return f"{number(runs_per_day)} runs a day at ${number(price.input)} in and ${number(price.output)} out per million"
+
+
+def _axis_title(text: str) -> dict[str, Any]:
+    return {"text": text, "font": {"size": 12, "color": MUTED}, "standoff": 8}
+
+
+def _caption(text: str, x: float, y: float, colour: str | None = None) -> dict[str, Any]:
+    place = {"xref": "paper", "yref": "paper", "x": x, "y": y, "xanchor": "left", "yanchor": "bottom"}
+    return {"text": text, "showarrow": False, **place, **({"font": {"color": colour}} if colour else {})}
