@@ -34,6 +34,8 @@ _HOMES = {
     "Segment": "crewviz.model.calls",
     "check": "crewviz.api.checks",
     "compare": "crewviz.api.comparison",
+    "explore": "crewviz.widgets.explorer",
+    "explore_chain": "crewviz.widgets.chain",
     "find_leaks": "crewviz.api.checks",
     "forecast_chain": "crewviz.api.forecast",
     "load_crew": "crewviz.engine.loading",

@@ -21,7 +21,11 @@ from crewviz.model.sizes import RunSize
 from crewviz.model.trace import RunStatus, TaskRun, Trace
 
 if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
     from crewviz.analysis.graph import TaskGraph
+    from crewviz.render.figures import FigureKind
+    from crewviz.render.lenses import Lens
 
 
 class Run:
@@ -140,6 +144,33 @@ class Run:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run as JSON, for `load_run`. The file holds every prompt, answer and input: share it with care."""
         write_trace(self._trace, path)
+
+    def figure(
+        self, kind: FigureKind = "flow", *, lens: Lens = "all", width: int = 960, price: Pricing = None
+    ) -> go.Figure:
+        """A plotly figure: `"flow"` (bars over the graph), `"bars"`, `"graph"`, or the four `"patterns"` side by side.
+
+        `lens` dims all but `"context"`, `"pydantic"`, `"memory"` or `"callbacks"`. `width` is in pixels.
+
+        >>> run.figure("flow", lens="memory")  # doctest: +SKIP
+        """
+        from crewviz.render.figures import run_figure
+
+        return run_figure(self._trace, kind, lens, width, price)
+
+    def to_html(self, path: str | os.PathLike[str], *, include_text: bool = True) -> None:
+        """Write the explorer as one file that opens in a browser, with no kernel and no network.
+
+        It holds every prompt and answer. With `include_text=False` it keeps only sizes, wiring and names from the code.
+        """
+        from crewviz.render.page.report import write_report
+
+        write_report(self._trace, path, include_text)
+
+    def _repr_html_(self) -> str:
+        from crewviz.render.page.summary import summary_html
+
+        return summary_html(self._trace, self._sizes)
 
     def __repr__(self) -> str:
         trace = self._trace

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from typing import Any
 
 from crewviz.model.outline import NodeId
@@ -84,3 +85,24 @@ def shorten(text: str, limit: int) -> str:
 def escape_label(text: str, limit: int = 60) -> str:
     """A user's text as a plotly label: one short line, in which tags, entities and dollar signs stay as typed."""
     return shorten(text, limit).translate(_ENTITIES)
+
+
+def text_width(text: str, size: float) -> float:
+    """An estimate in pixels, on the generous side: the reader's font is not known here."""
+    return size * sum(map(_em_width, text))
+
+
+def _em_width(character: str) -> float:
+    if character in " .,:;'|!iljtfrI()[]{}·":
+        return 0.35
+    if character in "mwMW@%…" or unicodedata.east_asian_width(character) in "WF":
+        return 1.0
+    return 0.7 if character.isupper() else 0.6
+
+
+def fitted_label(text: str, width: float, size: float) -> str:
+    """`escape_label`, cut to fit `width` pixels."""
+    line = shorten(text, 80)
+    while len(line) > 2 and text_width(line, size) > width:
+        line = line[:-2].rstrip() + "…"
+    return escape_label(line, 80)

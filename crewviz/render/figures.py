@@ -1,0 +1,128 @@
+"""Pictures of a run that stand alone, as `go.Figure`s."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, get_args
+
+import plotly.graph_objects as go
+
+from crewviz.analysis.cost import Pricing, cost_report
+from crewviz.analysis.measure import measure
+from crewviz.model.errors import InputError
+from crewviz.model.trace import Trace
+from crewviz.render.headline import Headline, headline
+from crewviz.render.lenses import PATTERNS, Lens, checked_lens
+from crewviz.render.narration import Narrator
+from crewviz.render.picture.board import Board, run_board
+from crewviz.render.picture.compose import draw, frame, legend_height, legend_marks, note, single_layout
+from crewviz.render.picture.layout import LEFT, RIGHT
+from crewviz.render.picture.marks import Cue, Mark
+from crewviz.render.sentence import prose
+from crewviz.render.theme import DANGER, INK, MUTED, escape_label, faded, fitted_label, text_width
+
+FigureKind = Literal["flow", "bars", "graph", "patterns"]
+
+_EDGE = 16 - LEFT - 6
+_HEADLINE_HEIGHT = 62
+_LINE = 18
+_PANEL_HEADING = 74
+_MOST_NOTES = 5
+
+
+def run_figure(trace: Trace, kind: FigureKind, lens: Lens, width: int, price: Pricing = None) -> go.Figure:
+    if kind not in get_args(FigureKind):
+        raise InputError(f"There is no figure {kind!r:.60}. Choose one of: {', '.join(get_args(FigureKind))}.")
+    if isinstance(width, bool) or not isinstance(width, int) or not 480 <= width <= 4000:
+        raise InputError(f"width must be a whole number of pixels from 480 to 4000; got {width!r:.60}.")
+    lens = checked_lens(lens)
+    costs = cost_report(measure(trace), price)
+    board, head = run_board(trace, costs.near_window), headline(trace, costs)
+    story = [] if kind == "patterns" else Narrator(trace).summary(lens).lines(width - 32, 13)
+    if head.failure:
+        story += [
+            f'<span style="color:{DANGER}">{line}</span>' for line in prose(head.failure).lines(width - 32, 13)[:3]
+        ]
+    notes = [line for text in trace.notes[:_MOST_NOTES] for line in prose(f"• {text}").lines(width - 32, 11)[:3]]
+    if len(trace.notes) > _MOST_NOTES:
+        notes.append(f"• {len(trace.notes) - _MOST_NOTES} more in run.notes")
+    above, below = _HEADLINE_HEIGHT + _LINE * len(story) + 4, 15 * len(notes) + 10 * bool(notes)
+    if kind == "patterns":
+        data, layout = _patterns(trace, board, width, above, below)
+    else:
+        picture = draw(board, width, kind)
+        data = list(_through(lens, [*picture.drawing.marks, *legend_marks(picture)]))
+        layout = single_layout(picture, above, below)
+    top = layout["margin"]["t"]
+    layout["annotations"] += _headline(head, width, top)
+    if story:
+        layout["annotations"].append(note("<br>".join(story), _EDGE, top - _HEADLINE_HEIGHT, 13, INK))
+    if notes:
+        layout["annotations"].append(note("<br>".join(notes), _EDGE, below - layout["margin"]["b"], 11, MUTED, y=0))
+    return go.Figure(data, {**layout, "width": width})
+
+
+def _through(lens: Lens, marks: Iterable[Mark]) -> Iterator[dict[str, Any]]:
+    """The traces as one lens shows them."""
+    for mark in marks:
+        trace = copy.deepcopy(mark.trace)
+        if isinstance(mark.cues, Cue):
+            opacities = [mark.cues.opacity(lens)]
+            trace["opacity"] = opacities[0]
+        else:
+            opacities = [cue.opacity(lens) for cue in mark.cues]
+            trace.setdefault("marker", {})["opacity"] = opacities
+            if "text" in trace:
+                colours = trace["textfont"]["color"]
+                colours = colours if isinstance(colours, list) else [colours] * len(opacities)
+                trace["textfont"]["color"] = list(map(faded, colours, opacities))
+                trace["text"] = [text if shown else "" for text, shown in zip(trace["text"], opacities, strict=True)]
+                if min(opacities) < 1 and all(opacity < 1 for opacity in opacities):
+                    trace["textfont"].pop("shadow", None)
+        if any(opacities):
+            yield trace
+
+
+def _headline(head: Headline, width: int, top: float) -> list[dict[str, Any]]:
+    annotations, used = [], 4.0
+    for stat in reversed(head.stats if width >= 760 else head.stats[:1]):
+        place = {"x": 1, "xanchor": "right"}
+        annotations.append(note(f"<b>{escape_label(stat.value)}</b>", -used, top - 8, 18, INK, **place))
+        annotations.append(note(escape_label(stat.label), -used, top - 34, 11, MUTED, **place))
+        used += max(text_width(stat.value, 19), text_width(stat.label, 11)) + 22
+    room = width - used - 24
+    annotations.append(note(f"<b>{fitted_label(head.title, room, 18)}</b>", _EDGE, top - 8, 17, INK))
+    annotations.append(note(fitted_label(f"{head.basis} · {head.facts}", room, 10.5), _EDGE, top - 34, 11, MUTED))
+    return annotations
+
+
+def _patterns(
+    trace: Trace, board: Board, width: int, above: float, below: float
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The same picture four times, two by two, each under one lens."""
+    picture, narrator = draw(board, width / 2, compact=True), Narrator(trace)
+    panel = _PANEL_HEADING + picture.plot_height + 8
+    height, inner = 2 * panel, width - LEFT - RIGHT
+    layout = {**frame(height, above, below + legend_height(picture, width)), "shapes": [], "annotations": []}
+    data = list(_through("all", legend_marks(picture)))
+    for index, lens in enumerate(PATTERNS):
+        row, left = index // 2, index % 2 * width / 2
+        top = height - row * panel - _PANEL_HEADING
+        across = (left / inner, min((left + width / 2 - LEFT - RIGHT) / inner, 1))
+        names = {"x": f"x{index + 1}", "y": f"y{2 * index + 1}", "y2": f"y{2 * index + 2}"}
+        names = {old: new[0] if new[1:] == "1" else new for old, new in names.items()}
+        for key, axis in picture.axes(across, ((top - picture.plot_height) / height, top / height)).items():
+            name = names[key.replace("axis", "")]
+            layout[f"{name[0]}axis{name[1:]}"] = {**axis, "anchor": names[axis["anchor"]]}
+        for each in _through(lens, picture.drawing.marks):
+            data.append({**each, "xaxis": names["x"], "yaxis": names[each["yaxis"]]})
+        for shape in picture.drawing.shapes:
+            axis_name, space, unit = shape["yref"].partition(" ")
+            layout["shapes"].append({**shape, "xref": names["x"], "yref": names[axis_name] + space + unit})
+        sentence = "<br>".join(narrator.summary(lens).lines(width / 2 - 36, 11.5)[:3])
+        layout["annotations"] += [
+            note(f"<b>{lens.title()}</b>", left + _EDGE, -row * panel - 4, 14, INK),
+            note(sentence, left + _EDGE, -row * panel - 25, 11.5, MUTED),
+        ]
+    return data, layout

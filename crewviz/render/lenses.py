@@ -1,0 +1,120 @@
+"""The four ways in which one task's data reaches another, and whether a run used them."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple, get_args
+
+from crewviz.analysis.context_rule import context_sources
+from crewviz.model.calls import Purpose, Segment
+from crewviz.model.errors import InputError
+from crewviz.model.trace import Firing, Trace
+
+Lens = Literal["all", "context", "pydantic", "memory", "callbacks"]
+LENSES: tuple[Lens, ...] = get_args(Lens)
+PATTERNS = LENSES[1:]
+
+
+class Switch(NamedTuple):
+    """What to tell a reader whose crew does not use a pattern."""
+
+    absent: str
+    hint: str
+    code: str
+
+
+SWITCHES: dict[Lens, Switch] = {
+    "context": Switch(
+        "No task here receives another's output.",
+        "Give a task `context=[earlier_task]`, or leave `context` unset.",
+        'draft = Task(\n    description="Write the report.",\n    expected_output="A report",\n'
+        "    agent=writer,\n    context=[research],\n)",
+    ),
+    "pydantic": Switch(
+        "No task here has an output model.",
+        "Give a task `output_pydantic=YourModel`.",
+        "class Ranking(BaseModel):\n    best: str\n    score: float\n\nanalyse = Task(..., output_pydantic=Ranking)",
+    ),
+    "memory": Switch(
+        "This crew has no memory.",
+        "Turn it on with `Crew(memory=True)`.",
+        "crew = Crew(\n    agents=agents,\n    tasks=tasks,\n    memory=True,\n)",
+    ),
+    "callbacks": Switch(
+        "This crew has no callbacks or guardrails.",
+        "Give a task `callback=your_function`.",
+        'def tag(output):\n    output.raw += "\\n(checked)"\n\ncheck = Task(..., callback=tag)\n'
+        "crewviz.explore(crew, run_callbacks=True)",
+    ),
+}
+
+PURPOSE_LENSES: dict[Purpose, Lens] = {
+    "memory": "memory",
+    "conversion": "pydantic",
+    "retry": "callbacks",
+    "guardrail": "callbacks",
+}
+_KIND_LENSES: dict[str, Lens] = {
+    "context": "context",
+    "schema": "pydantic",
+    "memory": "memory",
+    "callback": "callbacks",
+    "feedback": "callbacks",
+}
+
+
+def checked_lens(lens: object) -> Lens:
+    for known in LENSES:
+        if lens == known:
+            return known
+    raise InputError(f"There is no lens {lens!r:.60}. Choose one of: {', '.join(LENSES)}.")
+
+
+def is_used(trace: Trace, lens: Lens) -> bool:
+    outline = trace.outline
+    if lens == "context":
+        return any(context_sources(task, position) for position, task in enumerate(outline.tasks))
+    if lens == "pydantic":
+        return any(task.output_model for task in outline.tasks)
+    if lens == "memory":
+        return bool(outline.memory or trace.memory or any(task.memory for task in outline.tasks))
+    if lens == "callbacks":
+        return bool(outline.functions or trace.edits or any(task.functions for task in outline.tasks))
+    return True
+
+
+def segment_lens(segment: Segment) -> Lens | None:
+    if segment.kind in ("tools", "tool_result") and "memory" in segment.label.lower():
+        return "memory"
+    return _KIND_LENSES.get(segment.kind)
+
+
+def edited_output(firing: Firing) -> bool:
+    """Whether it changed the text that travels."""
+    return None not in (firing.before, firing.after) and firing.before != firing.after and firing.passed is not False
+
+
+def outcome(firing: Firing) -> str:
+    """What came of one function's turn, in a word or two."""
+    if not firing.ran:
+        return "not run"
+    if firing.error is not None:
+        return "raised"
+    if firing.function.kind == "condition":
+        return "said run" if firing.passed else "said skip"
+    if firing.passed is False:
+        return "rejected"
+    if edited_output(firing):
+        return "edited"
+    if firing.ignored_return is not None:
+        return "return ignored"
+    if firing.object_edited:
+        return "object only"
+    return "passed" if firing.passed else "ran"
+
+
+def firings_of(trace: Trace, position: int) -> tuple[Firing, ...]:
+    """A task's firings, then its functions that never had a turn."""
+    firings = trace.tasks[position].firings
+    fired = {(firing.function.kind, firing.function.name) for firing in firings}
+    functions = trace.outline.tasks[position].functions
+    return (*firings, *(Firing(each, ran=False) for each in functions if (each.kind, each.name) not in fired))

@@ -1,0 +1,287 @@
+"""The sentence for each step of the animation, made from what the run showed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from crewviz.analysis.context_rule import context_sources, parallel_batches
+from crewviz.analysis.wording import counted, listing
+from crewviz.model.calls import Call, Segment
+from crewviz.model.outline import NodeId
+from crewviz.model.trace import Firing, Trace
+from crewviz.render.lenses import SWITCHES, Lens, edited_output, firings_of, is_used, outcome
+from crewviz.render.sentence import Sentence, say
+from crewviz.render.theme import shorten
+
+_OUTCOMES = {
+    "not run": "`{}` was not run, so any change it makes is missing here.",
+    "raised": "`{}` raised an error.",
+    "said run": "The condition `{}` let it run.",
+    "said skip": "The condition `{}` skipped it.",
+    "rejected": "The guardrail `{}` rejected an answer.",
+    "edited": "`{}` edited the output, and the edit travels.",
+    "return ignored": "`{}` returned a value, which CrewAI ignored.",
+    "object only": "`{}` changed only the typed object, which does not travel.",
+    "passed": "The guardrail `{}` passed the answer.",
+    "ran": "`{}` ran and left the output as it was.",
+}
+
+
+def parts(call: Call | None, kind: str) -> list[Segment]:
+    return [segment for segment in call.segments if segment.kind == kind] if call else []
+
+
+def tokens_of(things: Iterable[Segment]) -> int:
+    return sum(segment.tokens for segment in things)
+
+
+def earlier_output_tokens(trace: Trace) -> int:
+    """Input tokens that are another task's output, counted each time that they are sent."""
+    return sum(
+        segment.tokens
+        for call in trace.calls
+        for segment in call.segments
+        if segment.kind == "context" and segment.source != call.task
+    )
+
+
+class Narrator:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._outline = trace.outline
+        self._batches = {position: batch for batch in parallel_batches(trace.outline.tasks) for position in batch}
+
+    def story(self, lens: Lens) -> list[Sentence]:
+        """One sentence for each task, and a last one for the resting picture."""
+        positions = range(len(self._trace.tasks))
+        if not is_used(self._trace, lens):
+            return [self.summary(lens)] * (len(positions) + 1)
+        tell: Callable[[int], Iterator[Sentence]] = {
+            "all": self._everything,
+            "context": self._context,
+            "pydantic": self._pydantic,
+            "memory": self._memory,
+            "callbacks": self._callbacks,
+        }[lens]
+        steps = [self._absence(position) or sum(tell(position), Sentence()) for position in positions]
+        return [*steps, self.summary(lens)]
+
+    def summary(self, lens: Lens) -> Sentence:
+        if not is_used(self._trace, lens):
+            return say(f"{SWITCHES[lens].absent} {SWITCHES[lens].hint}")
+        return {
+            "all": self._all_summary,
+            "context": self._context_summary,
+            "pydantic": self._pydantic_summary,
+            "memory": self._memory_summary,
+            "callbacks": self._callbacks_summary,
+        }[lens]()
+
+    def _name(self, node: NodeId) -> str:
+        return shorten(self._outline.node_name(node), 36)
+
+    def _names(self, nodes: Iterable[NodeId | None]) -> str:
+        unique = [node for node in dict.fromkeys(nodes) if node is not None]
+        return listing([*map(self._name, unique[:4]), *[""] * len(unique[4:])])
+
+    def _absence(self, position: int) -> Sentence | None:
+        run, name = self._trace.tasks[position], self._name(position)
+        if run.status == "skipped":
+            tested = self._name(max(position - 1, 0))
+            return say("**{}** is skipped: its condition said no to the output of **{}**.", name, tested)
+        if run.status == "failed":
+            return say("**{}** failed: {}", name, run.error or self._trace.error or "the cause was not recorded.")
+        if run.status == "running" and not run.calls:
+            return say("**{}** has started.", name)
+        if run.status == "not_run":
+            waiting = self._trace.status == "running"
+            return say("**{}** has not started yet." if waiting else "**{}** never ran: the run stopped first.", name)
+        return None
+
+    def _everything(self, position: int) -> Iterator[Sentence]:
+        run, task = self._trace.tasks[position], self._outline.tasks[position]
+        yield self._wiring(position)
+        if len(batch := self._batches.get(position, ())) > 1:
+            yield say("It runs alongside **{}**.", self._names(other for other in batch if other != position))
+        elif task.conditional:
+            tested = any(firing.ran and firing.function.kind == "condition" for firing in run.firings)
+            yield say("Its condition let it run." if tested else "Its condition is assumed to hold.")
+        if run.recalls:
+            yield say("Memory adds {}.", counted(len(run.recalls), "record"))
+        if others := [call for call in run.calls if call is not run.first_prompt]:
+            tokens = sum(call.input_tokens for call in others)
+            yield say("Another **{}** go out in {}.", tokens, counted(len(others), "more call"))
+
+    def _wiring(self, position: int) -> Sentence:
+        task, name = self._outline.tasks[position], self._name(position)
+        prompt = self._trace.tasks[position].first_prompt
+        if prompt is None:
+            return say("**{}** has no ordinary task prompt, so no call holds earlier output.", name)
+        context, total = parts(prompt, "context"), prompt.input_tokens
+        if context and task.context_mode == "explicit":
+            sources = self._names(segment.source for segment in context)
+            template = "**{}** lists **{}** in `context`, and gets just that: **{}** of its {} tokens."
+            return say(template, name, sources, tokens_of(context), total)
+        if context:
+            what = "the one earlier output" if len(context) == 1 else f"all {len(context)} earlier outputs"
+            template = "**{}** sets no `context`, so CrewAI pastes in {}: **{}** of its {} tokens."
+            return say(template, name, what, tokens_of(context), total)
+        if task.context_mode == "explicit":
+            why = "lists only tasks that have no output"
+        elif position == 0:
+            why = "runs first"
+        elif task.context_mode == "none":
+            why = "has an empty `context`"
+        elif task.is_async:
+            why = "is async and sets no `context`"
+        else:
+            why = "finds nothing to paste in"
+        return say(f"**{{}}** {why}, so it gets no earlier output: its prompt is **{{}}** tokens.", name, total)
+
+    def _readers(self, position: int) -> list[int]:
+        tasks = enumerate(self._outline.tasks)
+        return [
+            other
+            for other, task in tasks
+            if position in context_sources(task, other) and self._trace.tasks[other].first_prompt
+        ]
+
+    def _context(self, position: int) -> Iterator[Sentence]:
+        yield self._wiring(position)
+        if readers := self._readers(position):
+            yield say("Its own output goes on to **{}**.", self._names(readers))
+        elif position < len(self._trace.tasks) - 1 and self._trace.status == "completed":
+            yield say("No task reads its output.")
+
+    def _pydantic(self, position: int) -> Iterator[Sentence]:
+        run, name = self._trace.tasks[position], self._name(position)
+        model = self._outline.tasks[position].output_model
+        typed = [
+            segment
+            for segment in parts(run.first_prompt, "context")
+            if isinstance(segment.source, int) and self._outline.tasks[segment.source].output_model
+        ]
+        if typed:
+            template = "**{}** gets the answer of **{}** as **{}** tokens of plain text, never as an object."
+            yield say(template, name, self._names(segment.source for segment in typed), tokens_of(typed))
+        if model:
+            schema = parts(run.first_prompt, "schema")
+            beside = tokens_of(segment for segment in schema if segment.message is None)
+            template = "**{}** must answer as `{}`. The schema costs **{}** tokens in the prompt"
+            template += ", and **{}** more beside it as `response_format`." if beside else "."
+            yield say(template, name, model.name, tokens_of(schema) - beside, beside)
+            if conversions := sum(call.purpose == "conversion" for call in run.calls):
+                yield say("Making the answer fit took {}.", counted(conversions, "conversion call"))
+        if not typed and not model:
+            yield say("**{}** has no output model, and reads no typed answer.", name)
+
+    def _memory(self, position: int) -> Iterator[Sentence]:
+        run, name = self._trace.tasks[position], self._name(position)
+        recalled = [self._trace.memory[recall.record] for recall in run.recalls]
+        if recalled:
+            writers = [self._names(record.writer for record in recalled)]
+            writers += ["an earlier run"] * any(record.earlier_run for record in recalled)
+            isolated = self._outline.tasks[position].context_mode == "none"
+            template = "**{}** recalls {} saved by **{}**" + (", despite its empty `context`." if isolated else ".")
+            yield say(template, name, counted(len(recalled), "record"), " and ".join(filter(None, writers)) or "a hook")
+        else:
+            yield say("**{}** recalls nothing.", name)
+        if saved := sum(record.writer == position for record in self._trace.memory):
+            yield say("It saves {}.", counted(saved, "record"))
+        if hidden := [call for call in run.calls if call.purpose == "memory"]:
+            tokens = sum(call.input_tokens for call in hidden)
+            yield say("Memory makes {}: **{}** tokens.", counted(len(hidden), "hidden call"), tokens)
+
+    def _callbacks(self, position: int) -> Iterator[Sentence]:
+        run, name = self._trace.tasks[position], self._name(position)
+        firings = firings_of(self._trace, position)
+        edits = [edit for edit in self._trace.edits if position in (edit.task, edit.source)]
+        if not firings and not edits:
+            yield say("**{}** has no callback or guardrail.", name)
+            return
+        yield say("**{}**:", name)
+        told = dict.fromkeys((outcome(firing), firing.function.name) for firing in firings)
+        yield from (say(_OUTCOMES[result], shorten(function, 30)) for result, function in list(told)[:3])
+        retries = [call for call in run.calls if call.purpose == "retry"]
+        if retries and (lost := lost_context(run.first_prompt, retries[0])):
+            yield say("The retry loses its **{}** tokens of context.", tokens_of(lost))
+        for edit in edits[:1]:
+            editor = edit.function.name if edit.function else "some code"
+            yield say("`{}` rewrote the {} of **{}**.", editor, edit.field.replace("_", " "), self._name(edit.task))
+
+    def _all_summary(self) -> Sentence:
+        trace = self._trace
+        if trace.status != "completed":
+            active = [index for index, run in enumerate(trace.tasks) if run.status in ("failed", "running")]
+            verb = {"running": "is at", "failed": "failed at", "interrupted": "was interrupted at"}[trace.status]
+            place = self._names(active) or ("the next task" if trace.calls else "its start")
+            return say("The run {} **{}**, after **{}** input tokens.", verb, place, trace.input_tokens)
+        prompts = [(index, run.first_prompt.input_tokens) for index, run in enumerate(trace.tasks) if run.first_prompt]
+        total = say("{} sent **{}** input tokens.", counted(len(trace.calls), "call"), trace.input_tokens)
+        if len(prompts) < 2:
+            return total
+        (first, start), (largest, peak) = prompts[0], max(prompts, key=lambda prompt: prompt[1])
+        if largest == first:
+            return total + say("The first prompt, of **{}**, is the largest.", self._name(first))
+        template = "Prompts grow from **{}** tokens at **{}** to **{}** at **{}**."
+        return say(template, start, self._name(first), peak, self._name(largest)) + total
+
+    def _context_summary(self) -> Sentence:
+        sentence, unfed = Sentence(), []
+        edges: dict[str, list[Segment]] = {"explicit": [], "implicit": []}
+        for position, (task, run) in enumerate(zip(self._outline.tasks, self._trace.tasks, strict=True)):
+            context = parts(run.first_prompt, "context")
+            edges["explicit" if task.context_mode == "explicit" else "implicit"] += context
+            if run.first_prompt and not context:
+                unfed.append(position)
+        for kind, segments in edges.items():
+            if segments:
+                sentence += say(
+                    "**{}** tokens travel on {}.", tokens_of(segments), counted(len(segments), f"{kind} edge")
+                )
+        return sentence + say("Nothing reaches **{}**.", self._names(unfed)) if unfed else sentence
+
+    def _pydantic_summary(self) -> Sentence:
+        typed = [position for position, task in enumerate(self._outline.tasks) if task.output_model]
+        schema = sum(
+            tokens_of(parts(call, "schema")) for position in typed for call in self._trace.tasks[position].calls
+        )
+        template = (
+            "Typing the output of **{}** costs **{}** tokens of schema. Only text travels; the object stays in Python."
+        )
+        return say(template, self._names(typed), schema)
+
+    def _memory_summary(self) -> Sentence:
+        trace = self._trace
+        hidden = [call for call in trace.calls if call.purpose == "memory"]
+        return say(
+            "Memory holds {} and makes {}, with no edge in your code. Its {} cost **{}** tokens.",
+            counted(len(trace.memory), "record"),
+            counted(sum(len(run.recalls) for run in trace.tasks), "recall"),
+            counted(len(hidden), "hidden call"),
+            sum(call.input_tokens for call in hidden),
+        )
+
+    def _callbacks_summary(self) -> Sentence:
+        trace = self._trace
+        firings: Sequence[Firing] = [
+            *trace.hook_firings,
+            *(firing for position in range(len(trace.tasks)) for firing in firings_of(trace, position)),
+        ]
+        if not any(firing.ran for firing in firings) and not trace.edits:
+            advice = " Pass `run_callbacks=True` to see what they do." if trace.origin == "rehearsal" else ""
+            return say("None of your functions ran." + advice)
+        counts = {
+            "output edit": sum(map(edited_output, firings)),
+            "task edit": len(trace.edits),
+            "rejected answer": sum(outcome(firing) == "rejected" for firing in firings),
+            "ignored return value": sum(firing.ignored_return is not None for firing in firings),
+        }
+        effects = listing(counted(count, noun) for noun, count in counts.items() if count) or "no change to any prompt"
+        return say("Your functions fired {}: **{}**.", counted(sum(firing.ran for firing in firings), "time"), effects)
+
+
+def lost_context(first: Call | None, retry: Call) -> list[Segment]:
+    """The earlier outputs that the first prompt held and a retry does not."""
+    kept = {segment.source for segment in parts(retry, "context")}
+    return [segment for segment in parts(first, "context") if segment.source not in kept]

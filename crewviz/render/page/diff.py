@@ -1,0 +1,47 @@
+"""A word-by-word difference between two texts, short enough to read."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import Literal
+
+Piece = tuple[Literal["same", "removed", "added"], str]
+
+_WORDS = re.compile(r"\s+|\S+")
+_MOST_WORDS_COMPARED = 3_000
+_KEPT_UNCHANGED = 70
+_KEPT_CHANGED = 700
+
+
+def word_diff(before: str, after: str) -> list[Piece]:
+    """Long stretches lose their middle, marked with the number of characters that are not shown."""
+    pieces = ((kind, "".join(words)) for kind, words in _stretches(_WORDS.findall(before), _WORDS.findall(after)))
+    return [
+        (kind, _elided(text, _KEPT_UNCHANGED if kind == "same" else _KEPT_CHANGED)) for kind, text in pieces if text
+    ]
+
+
+def _stretches(old: list[str], new: list[str]) -> Iterator[tuple[Literal["same", "removed", "added"], list[str]]]:
+    start = len(os.path.commonprefix([old, new]))
+    end = len(os.path.commonprefix([old[start:][::-1], new[start:][::-1]]))
+    gone, come = old[start : len(old) - end], new[start : len(new) - end]
+    yield "same", old[:start]
+    matcher = SequenceMatcher(None, gone, come) if len(gone) + len(come) <= _MOST_WORDS_COMPARED else None
+    # A rewrite reads better whole than threaded through the spaces that both texts happen to share.
+    if matcher is None or matcher.ratio() < 0.6:
+        yield from (("removed", gone), ("added", come))
+    else:
+        for tag, a, a_end, b, b_end in matcher.get_opcodes():
+            if tag == "equal":
+                yield "same", gone[a:a_end]
+            else:
+                yield from (("removed", gone[a:a_end]), ("added", come[b:b_end]))
+    yield "same", old[len(old) - end :]
+
+
+def _elided(text: str, kept: int) -> str:
+    hidden = len(text) - 2 * kept
+    return text if hidden < 40 else f"{text[:kept]} [… {hidden:,} characters …] {text[-kept:]}"

@@ -1,0 +1,177 @@
+"""The side panel's pages: a prompt, a task's calls, and what each lens has to say about a task."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from crewviz.analysis.context_rule import context_sources
+from crewviz.model.calls import Call, Segment
+from crewviz.model.outline import NodeId
+from crewviz.model.trace import Trace
+from crewviz.render.lenses import SWITCHES, Lens, edited_output, firings_of, is_used, outcome, segment_lens
+from crewviz.render.narration import lost_context, parts, tokens_of
+from crewviz.render.page.assets import fill
+from crewviz.render.page.diff import word_diff
+from crewviz.render.picture.board import KIND_NAMES, anchor_of, node_title
+from crewviz.render.theme import KIND_COLOURS, shorten, task_colour
+
+FIRST_CHARACTERS = 4_000
+MORE_CHARACTERS = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    text: str
+    more: str | None
+    """The request for what follows, if anything does."""
+    left: int
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    """One segment of a prompt."""
+
+    title: str
+    detail: str
+    colour: str
+    anchor: str
+    lens: Lens | None
+    segment: Segment
+
+
+class Panels:
+    def __init__(self, trace: Trace, has_text: bool = True) -> None:
+        self._trace = trace
+        self._has_text = has_text
+        self._long_texts: dict[str, int] = {}
+        self._titles: dict[NodeId, str] = {}
+
+    def prompt(self, position: int, number: int | None) -> str:
+        """Call `number` of a task, counted from 0 and on through the crew's own calls. None means its first prompt."""
+        run = self._trace.tasks[position]
+        calls = self._calls(position)
+        if number is None:
+            number = next((index for index, call in enumerate(run.calls) if call is run.first_prompt), 0)
+            calls = calls if run.calls else ()
+        call = calls[number] if calls else None
+        groups: dict[int | None, list[Card]] = {}
+        for segment in call.segments if call else ():
+            groups.setdefault(segment.message, []).append(self._card(segment, position))
+        return self._fill("prompt", position, call=call, number=number, groups=groups)
+
+    def calls(self, position: int) -> str:
+        calls = self._calls(position)
+        resent = [tokens_of(segment for segment in call.segments if segment.resent) for call in calls]
+        widest = max((call.input_tokens for call in calls), default=0) or 1
+        return self._fill("calls", position, rows=list(zip(calls, resent, strict=True)), widest=widest)
+
+    def lens(self, lens: Lens, position: int) -> str:
+        if not is_used(self._trace, lens):
+            return fill("unused", switch=SWITCHES[lens])
+        facts = {"context": self._context, "pydantic": self._pydantic, "memory": self._memory}.get(
+            lens, self._callbacks
+        )
+        others = [other for other in self.tasks_using(lens) if other != position][:8]
+        return self._fill(lens, position, others=others, **facts(position))
+
+    def more_text(self, key: int, start: int) -> str:
+        text = list(self._long_texts)[key]
+        return fill("more_text", excerpt=self._excerpt(text, start, MORE_CHARACTERS))
+
+    def tasks_using(self, lens: Lens) -> list[int]:
+        trace = self._trace
+        edited = {position for edit in trace.edits for position in (edit.task, edit.source)}
+        return [
+            position
+            for position, (task, run) in enumerate(zip(trace.outline.tasks, trace.tasks, strict=True))
+            if (lens == "pydantic" and task.output_model)
+            or (lens == "memory" and run.recalls)
+            or (lens == "callbacks" and (task.functions or position in edited))
+        ]
+
+    def _fill(self, template: str, position: int, **values: Any) -> str:
+        return fill(
+            template,
+            trace=self._trace,
+            position=position,
+            task=self._trace.outline.tasks[position],
+            run=self._trace.tasks[position],
+            title=self._title,
+            excerpt=self._excerpt,
+            has_text=self._has_text,
+            **values,
+        )
+
+    def _title(self, node: NodeId) -> str:
+        return self._titles.get(node) or self._titles.setdefault(node, node_title(self._trace, node))
+
+    def _calls(self, position: int) -> tuple[Call, ...]:
+        return (*self._trace.tasks[position].calls, *self._trace.crew_calls)
+
+    def _excerpt(self, text: str, start: int = 0, length: int = FIRST_CHARACTERS) -> Excerpt:
+        end = start + length
+        if len(text) <= end:
+            return Excerpt(text[start:], None, 0)
+        key = self._long_texts.setdefault(text, len(self._long_texts))
+        return Excerpt(text[start:end], f"text/{key}/{end}", len(text) - end)
+
+    def _card(self, segment: Segment, position: int) -> Card:
+        source, kind = segment.source, segment.kind
+        title, details, colour = KIND_NAMES.get(kind, kind), [shorten(segment.label, 80)], KIND_COLOURS[kind]
+        if kind == "context" and source is not None:
+            explicit = self._trace.outline.tasks[position].context_mode == "explicit"
+            title, colour = f"from {self._title(source)}", task_colour(source)
+            details = ["explicit" if explicit else "implicit"]
+            if isinstance(source, int):
+                if model := self._trace.outline.tasks[source].output_model:
+                    details.append(f"{shorten(model.name, 30)} as text")
+                editors = (each for each in self._trace.tasks[source].firings if edited_output(each))
+                details += dict.fromkeys(f"edited by {each.function.kind.replace('_', ' ')}" for each in editors)
+        elif kind == "memory" and source is not None:
+            details = [f"written by {self._title(source)}"]
+        detail = " · ".join(each for each in [*details, "re-sent" * segment.resent] if each and each != title)
+        return Card(title, detail, colour, anchor_of(kind, source), segment_lens(segment), segment)
+
+    def _context(self, position: int) -> dict[str, Any]:
+        tasks = self._trace.outline.tasks
+        return {
+            "incoming": parts(self._trace.tasks[position].first_prompt, "context"),
+            "readers": [other for other, task in enumerate(tasks) if position in context_sources(task, other)],
+        }
+
+    def _pydantic(self, position: int) -> dict[str, Any]:
+        run = self._trace.tasks[position]
+        schema = parts(run.first_prompt, "schema")
+        return {
+            "in_prompt": tokens_of(segment for segment in schema if segment.message is not None),
+            "beside": tokens_of(segment for segment in schema if segment.message is None),
+            "conversions": [call for call in run.calls if call.purpose == "conversion"],
+        }
+
+    def _memory(self, position: int) -> dict[str, Any]:
+        run = self._trace.tasks[position]
+        return {
+            "saved": [record for record in self._trace.memory if record.writer == position],
+            "hidden": [call for call in run.calls if call.purpose == "memory"],
+            "tool_tokens": tokens_of(
+                each for each in parts(run.first_prompt, "tools") if segment_lens(each) == "memory"
+            ),
+        }
+
+    def _callbacks(self, position: int) -> dict[str, Any]:
+        trace, run = self._trace, self._trace.tasks[position]
+        fired = {firing.function for firing in trace.hook_firings}
+        return {
+            "firings": firings_of(trace, position),
+            "unfired": [function for function in trace.outline.functions if function not in fired],
+            "edits": [edit for edit in trace.edits if position in (edit.task, edit.source)],
+            "retries": [
+                (number, lost_context(run.first_prompt, call))
+                for number, call in enumerate(run.calls)
+                if call.purpose == "retry"
+            ],
+            "outcome": outcome,
+            "edited": edited_output,
+            "diff": word_diff,
+        }

@@ -1,0 +1,141 @@
+"""A run with its sizes and wiring but none of its text.
+
+Each record is built afresh from the fields that are safe, so a field that is added later is left out by default.
+What stays is the names that code gave: of the crew, its named tasks, models, output classes and functions.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+from crewviz.analysis.checks import run_checks
+from crewviz.analysis.measure import CONTEXT_FRAMING
+from crewviz.analysis.wording import counted
+from crewviz.model.calls import Call, Envelope, Segment
+from crewviz.model.finding import Finding, NotChecked
+from crewviz.model.outline import AgentOutline, CrewOutline, Function, OutputModel, OutsideTask, TaskOutline
+from crewviz.model.trace import Firing, MemoryRecord, TaskRun, TextEdit, Trace
+from crewviz.render.lenses import segment_lens
+
+_LEFT_OUT = "(text left out)"
+_CHANGED = "(other text, left out)"
+
+
+def findings_without_text(trace: Trace) -> tuple[list[Finding], list[NotChecked]]:
+    """Their explanations quote the run, so only what was found, and where, is kept."""
+    findings, unchecked = run_checks(trace)
+    return (
+        [Finding(each.code, each.severity, each.task, "", "", each.related) for each in findings],
+        [NotChecked(each.code, "") for each in unchecked],
+    )
+
+
+def without_text(trace: Trace) -> Trace:
+    outline = _outline(trace.outline)
+    segment = cache(_segment)
+
+    def call(old: Call) -> Call:
+        envelopes = tuple(Envelope(envelope.role) for envelope in old.envelopes)
+        segments = tuple(map(segment, old.segments))
+        return Call(
+            old.task,
+            old.purpose,
+            old.model,
+            envelopes,
+            segments,
+            "",
+            old.output_tokens,
+            old.usage,
+            "",
+            _hide(old.error),
+        )
+
+    left_out = f" So is the text of {counted(len(trace.notes), 'note')} on what was switched off or stood in for."
+    return Trace(
+        outline=outline,
+        tasks=tuple(
+            TaskRun(
+                name=task.name,
+                status=run.status,
+                output=None if run.output is None else "",
+                calls=tuple(map(call, run.calls)),
+                typed_output=None if run.typed_output is None else "",
+                firings=tuple(map(_firing, run.firings)),
+                recalls=run.recalls,
+                error=_hide(run.error),
+            )
+            for task, run in zip(outline.tasks, trace.tasks, strict=True)
+        ),
+        origin=trace.origin,
+        status=trace.status,
+        error=_hide(trace.error),
+        crew_calls=tuple(map(call, trace.crew_calls)),
+        hook_firings=tuple(map(_firing, trace.hook_firings)),
+        edits=tuple(
+            TextEdit(
+                edit.task, edit.field, _LEFT_OUT, _CHANGED, edit.function and _function(edit.function), edit.source
+            )
+            for edit in trace.edits
+        ),
+        memory=tuple(MemoryRecord("", record.writer, record.earlier_run) for record in trace.memory),
+        models=trace.models,
+        notes=(
+            "Prompts, answers, inputs, memories and code are left out of this report." + left_out * bool(trace.notes),
+        ),
+        lower_bound=trace.lower_bound,
+        context_header_tokens=trace.context_header_tokens,
+        divider_tokens=trace.divider_tokens,
+    )
+
+
+def _hide(text: str | None) -> str | None:
+    return None if text is None else _LEFT_OUT
+
+
+def _segment(old: Segment) -> Segment:
+    label = old.label if old.label in CONTEXT_FRAMING else "memory" if segment_lens(old) == "memory" else ""
+    return Segment(old.kind, old.source, label, "", old.tokens, old.message, old.resent)
+
+
+def _function(old: Function) -> Function:
+    return Function(old.kind, "a sentence" if old.judged_by_model else old.name, judged_by_model=old.judged_by_model)
+
+
+def _firing(old: Firing) -> Firing:
+    return Firing(
+        function=_function(old.function),
+        ran=old.ran,
+        before=_hide(old.before),
+        after=_hide(old.after) if old.after in (None, old.before) else _CHANGED,
+        passed=old.passed,
+        feedback=_hide(old.feedback),
+        ignored_return=_hide(old.ignored_return),
+        object_edited=old.object_edited,
+        error=_hide(old.error),
+    )
+
+
+def _outline(old: CrewOutline) -> CrewOutline:
+    tasks = tuple(
+        TaskOutline(
+            name=task.name if task.named else f"task {position + 1}",
+            agent=task.agent,
+            context_mode=task.context_mode,
+            context=task.context,
+            is_async=task.is_async,
+            conditional=task.conditional,
+            output_model=task.output_model and OutputModel(task.output_model.name, task.output_model.argument),
+            memory=task.memory,
+            functions=tuple(map(_function, task.functions)),
+        )
+        for position, task in enumerate(old.tasks)
+    )
+    return CrewOutline(
+        name=old.name,
+        tasks=tasks,
+        agents=tuple(AgentOutline(f"agent {index + 1}", agent.model) for index, agent in enumerate(old.agents)),
+        outside=tuple(OutsideTask(task.id, f"task {chr(65 + index % 26)}") for index, task in enumerate(old.outside)),
+        process=old.process,
+        memory=old.memory,
+        functions=tuple(map(_function, old.functions)),
+    )

@@ -1,0 +1,55 @@
+"""The explorer as one HTML file that needs no kernel and no network."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+from pathlib import Path
+
+from markupsafe import Markup
+
+from crewviz.model.atomic_write import write_atomically
+from crewviz.model.errors import InputError
+from crewviz.model.trace import Trace
+from crewviz.render.page.assets import fill, packed_plotly, script, styles
+from crewviz.render.page.redaction import findings_without_text, without_text
+from crewviz.render.page.site import Site
+
+_WIDTHS = (320, 440, 560, 680, 800, 920, 1040)
+_WIDTHS_OF_A_LARGE_CREW = (440, 840)
+
+
+def write_report(trace: Trace, path: str | os.PathLike[str], include_text: bool) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be a file's path, such as 'report.html', not {type(path).__name__}.")
+    if not isinstance(include_text, bool):
+        raise InputError(f"include_text must be True or False; got {include_text!r:.60}.")
+    content = _report_html(trace, include_text).encode()
+    try:
+        write_atomically(Path(path).expanduser(), content)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(
+            f"The report cannot be written to {path}: {reason}. Name a file in a writable folder."
+        ) from error
+
+
+def _report_html(trace: Trace, include_text: bool) -> str:
+    if include_text:
+        site = Site(trace)
+    else:
+        site = Site(without_text(trace), has_text=False, checked=findings_without_text(trace))
+    widths = _WIDTHS if site.is_small else _WIDTHS_OF_A_LARGE_CREW
+    scenes = [*(f"scene/{width}/full" for width in widths), *(f"scene/{width}/compact" for width in widths[-3:])]
+    page = site.page([*scenes, *site.panel_paths()], widths, follow_links=True)
+    # No tag can open inside the JSON, so no text can end its <script> element.
+    data = json.dumps(page, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+    return fill(
+        "report",
+        title=site.trace.outline.name,
+        page=Markup(data),
+        plotly=base64.b64encode(packed_plotly()).decode(),
+        script=Markup(script("report.js")),
+        styles=Markup(styles()),
+    )

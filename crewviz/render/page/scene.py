@@ -1,0 +1,52 @@
+"""A picture as the script takes it: the figure, when and under which lens each part shows, and what moves."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import Any
+
+from crewviz.render.lenses import LENSES
+from crewviz.render.picture.board import Board
+from crewviz.render.picture.compose import draw, legend_marks, single_layout
+from crewviz.render.picture.layout import CARD_TOP
+from crewviz.render.picture.marks import Cue, Move, Trail
+from crewviz.render.theme import TRANSPARENT, plot_config
+
+
+def scene(board: Board, width: int, compact: bool) -> dict[str, Any]:
+    picture = draw(board, width, compact=compact)
+    marks = [*picture.drawing.marks, *legend_marks(picture)]
+    layout = {**single_layout(picture), "paper_bgcolor": TRANSPARENT}
+    margin = layout["margin"]
+    return {
+        "width": width,
+        "data": [{**mark.trace, "meta": index} for index, mark in enumerate(marks)],
+        "layout": layout,
+        "config": plot_config(),
+        "cues": [_cue(mark.cues) if isinstance(mark.cues, Cue) else list(map(_cue, mark.cues)) for mark in marks],
+        "moves": _by_step(picture.drawing.moves),
+        "trails": _by_step(picture.drawing.trails),
+        "columns": [{"step": column.step, "node": column.node, "colour": column.colour} for column in board.columns],
+        "graph": {
+            "left": margin["l"],
+            "right": margin["r"],
+            "top": margin["t"] + picture.layout.bars,
+            "height": picture.layout.graph,
+            "cardTop": CARD_TOP,
+            "cardHeight": picture.layout.card_bottom - CARD_TOP,
+            "cardWidth": picture.layout.across(picture.layout.card_width),
+        },
+    }
+
+
+def _cue(cue: Cue) -> dict[str, Any]:
+    opacity = [cue.opacity(lens) for lens in LENSES]
+    return {"step": cue.step, "effect": cue.effect, "at": round(cue.at, 3), "opacity": opacity, "anchor": cue.anchor}
+
+
+def _by_step(things: list[Move] | list[Trail]) -> dict[str, list[dict[str, Any]]]:
+    grouped: dict[str, list[dict[str, Any]]] = {}
+    names = [field.name for field in fields(things[0]) if field.name != "step"] if things else []
+    for thing in things:
+        grouped.setdefault(str(thing.step), []).append({name: getattr(thing, name) for name in names})
+    return grouped

@@ -1,0 +1,116 @@
+// The side panel. Its HTML comes from Python, with the user's text already escaped.
+
+class Panel {
+  constructor(root, explorer) {
+    this.explorer = explorer;
+    this.element = root.querySelector('[data-part="panel"]');
+    this.noTask = root.querySelector('[data-part="no-task"]').innerHTML;
+    this.language = "python";
+    this.turn = 0;
+    this.element.addEventListener("click", (event) => this.click(event));
+    this.element.addEventListener("change", ({ target }) => this.change(target));
+    this.element.addEventListener("input", ({ target }) => target.type === "range" && this.edit(target, true));
+    this.element.addEventListener("submit", (event) => this.submit(event));
+    this.element.addEventListener("keydown", ({ key, target }) => {
+      if (key === "Enter" && target.matches(".cv-card, .cv-finding")) target.click();
+    });
+  }
+
+  /** Show the panel at `path`, and in it the text that `anchor` names. A null path means that no task is chosen. */
+  async open(path, anchor) {
+    const turn = ++this.turn;
+    const { answers } = this.explorer;
+    if (path !== this.path || answers !== this.answers) {
+      let html = path === null ? this.noTask : answers.peek(path);
+      if (html === undefined) {
+        this.element.ariaBusy = true;
+        html = await answers.get(path);
+        if (turn !== this.turn) return;
+      }
+      const scrolled = path === this.path ? this.element.scrollTop : 0;
+      this.fill(html, path);
+      this.answers = answers;
+      if (scrolled || this.scrolled) this.element.scrollTop = scrolled;
+    }
+    this.element.ariaBusy = false;
+    this.reveal(anchor);
+  }
+
+  fill(html, path) {
+    this.scrolled = this.element.scrollTop > 0;
+    this.element.innerHTML = html;
+    this.element.ariaBusy = false;
+    this.element.dataset.path = this.path = path;
+  }
+
+  reveal(anchor) {
+    for (const card of this.element.querySelectorAll(".cv-picked")) card.classList.remove("cv-picked", "cv-open");
+    if (!anchor) return;
+    const cards = [...this.element.querySelectorAll(".cv-card")].filter((card) => card.dataset.anchor === anchor);
+    for (const card of cards) card.classList.add("cv-picked", "cv-open");
+    if (cards.length) this.element.scrollTop = cards[0].offsetTop - 28;
+  }
+
+  /** While a slider is dragged only the figures round it are replaced, or the drag would end. */
+  showForecast(html, dragging) {
+    this.turn++;
+    if (dragging && this.path === "what-if") {
+      const fresh = Object.assign(document.createElement("template"), { innerHTML: html }).content;
+      for (const old of this.element.querySelectorAll("[data-live]")) {
+        old.replaceWith(fresh.querySelector(`[data-live="${old.dataset.live}"]`) ?? old);
+      }
+    } else {
+      const controls = () => [...this.element.querySelectorAll("[data-edit]")];
+      const focused = controls().indexOf(document.activeElement);
+      this.fill(html, "what-if");
+      controls()[focused]?.focus({ preventScroll: true });
+    }
+    this.showLanguage();
+  }
+
+  showLanguage() {
+    for (const tab of this.element.querySelectorAll("[data-language]")) tab.ariaSelected = tab.dataset.language === this.language;
+    for (const code of this.element.querySelectorAll("[data-snippet]")) code.hidden = code.dataset.snippet !== this.language;
+  }
+
+  async click({ target }) {
+    const control = target.closest("button, summary, .cv-card, .cv-finding");
+    if (!control) return;
+    const { open, more, task, place, language, edit, copy } = control.dataset;
+    if (open) this.explorer.update({ tab: "prompt", call: open.split("/")[2], anchor: "" });
+    else if (task) this.explorer.select(Number(task));
+    else if (edit) this.edit(control, false);
+    else if (place) {
+      for (const finding of this.element.querySelectorAll(".cv-finding")) finding.ariaCurrent = finding === control;
+      this.explorer.flag(JSON.parse(place));
+    } else if (more) {
+      control.disabled = true;
+      control.outerHTML = await this.explorer.answers.get(more);
+    } else if (language) {
+      this.language = language;
+      this.showLanguage();
+    } else if (copy !== undefined) {
+      const code = this.element.querySelector("[data-snippet]:not([hidden])");
+      getSelection().selectAllChildren(code);
+      await navigator.clipboard?.writeText(code.textContent);
+      control.textContent = navigator.clipboard ? "copied" : "selected";
+    } else if (control.matches(".cv-card") && getSelection().isCollapsed) control.classList.toggle("cv-open");
+  }
+
+  change(target) {
+    if (target.dataset.crew !== undefined) this.explorer.act({ choose: Number(target.value) });
+    else if (target.type === "checkbox") this.edit(target, false);
+  }
+
+  edit(control, dragging) {
+    const { edit: name, source } = control.dataset;
+    const value = { checkbox: control.checked, range: Number(control.value) }[control.type] ?? control.value;
+    this.explorer.forecast({ name, value, source: source && JSON.parse(source) }, dragging);
+  }
+
+  submit(event) {
+    event.preventDefault();
+    const edited = [...event.target.querySelectorAll("textarea")].filter((field) => field.value !== field.defaultValue);
+    this.explorer.act({ rehearse: Object.fromEntries(edited.map((field) => [field.name, field.value])) });
+  }
+}

@@ -1,0 +1,62 @@
+// Starts the explorer in a notebook, where the kernel answers what the page did not bring along.
+
+const TRAITS = { lens: "lens", step: "step", presenting: "presenting", rate: "runs_per_day" };
+
+async function render({ model, el }) {
+  const plotly = await loadPlotly(async () => {
+    const library = await model.widget_manager.get_model(model.get("_library").replace("IPY_MODEL_", ""));
+    return library.get("packed");
+  });
+  el.innerHTML = model.get("_shell");
+  const waiting = new Map();
+  let reporting = true;
+  const host = {
+    live: true,
+    ask(request) {
+      // Several views, in several tabs, may share the model and hear each other's answers.
+      const id = Math.random().toString(36);
+      model.send({ id, ...request });
+      return new Promise((resolve, reject) => waiting.set(id, { resolve, reject }));
+    },
+    report(state) {
+      if (!reporting) return;
+      const stale = Object.entries(TRAITS).filter(([key, trait]) => model.get(trait) !== state[key]);
+      quietly(() => stale.forEach(([key, trait]) => model.set(trait, state[key])));
+      if (stale.length) model.save_changes();
+    },
+  };
+  const quietly = (work) => {
+    reporting = false;
+    try {
+      work();
+    } finally {
+      reporting = true;
+    }
+  };
+  const explorer = new Explorer(el.querySelector(".cv"), plotly, host);
+  const adoptTraits = () =>
+    quietly(() => {
+      if (!explorer.answers) return;
+      const [step, lens] = [model.get("step"), model.get("lens")];
+      if (step !== explorer.state.step) explorer.goTo(step ?? explorer.page.steps);
+      if (lens !== explorer.state.lens) explorer.setLens(lens);
+      explorer.update({ presenting: model.get("presenting"), rate: model.get("runs_per_day") });
+    });
+  const load = () => {
+    quietly(() => explorer.load(model.get("_page")));
+    adoptTraits();
+  };
+  model.on("msg:custom", ({ id, answer, error }) => {
+    const request = waiting.get(id);
+    if (!waiting.delete(id)) return;
+    if (error === undefined) return request.resolve(answer);
+    explorer.complain(error);
+    request.reject(new Error(error));
+  });
+  model.on("change:_page", load);
+  for (const trait of Object.values(TRAITS)) model.on(`change:${trait}`, () => reporting && adoptTraits());
+  load();
+  return () => explorer.destroy();
+}
+
+export default { render };

@@ -1,0 +1,169 @@
+"""The arcs between cards, and what travels along them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from crewviz.render.lenses import Lens
+from crewviz.render.picture.board import Board, Link
+from crewviz.render.picture.layout import CARD_TOP, NARROWEST_NAME, Layout
+from crewviz.render.picture.marks import (
+    ARRIVAL,
+    DEPARTURE,
+    FINISHED,
+    LATER_CALLS,
+    Cue,
+    Curve,
+    Drawing,
+    Mark,
+    Move,
+    Trail,
+    along,
+    label,
+    line,
+    only,
+)
+from crewviz.render.theme import KIND_COLOURS, MUTED
+
+MOST_IN_FOCUS = 16
+
+_DASHES = {"explicit": "solid", "implicit": "7px,4px", "condition": "2px,3px", "callback": "9px,3px,2px,3px"}
+_LEGEND = {"explicit": "context=[…]", "implicit": "implicit: all prior", "condition": "tested", "callback": "task edit"}
+_MOST_LABELLED = 15
+
+
+@dataclass(frozen=True, slots=True)
+class _Arc:
+    link: Link
+    step: int | None
+    curve: Curve
+    colour: str
+    weight: float
+    """Its tokens, from 0 to 1."""
+    width: float
+
+
+def draw_arcs(drawing: Drawing, board: Board, layout: Layout) -> None:
+    focus = board.focus
+    arcs = list(_arcs(board, layout))
+    shown = [arc for arc in arcs if focus in (None, arc.link.target)]
+    cues = [Cue(arc.step, "recede" if focus is None else "rest", 0, arc.link.lenses) for arc in shown]
+    for arc, cue in zip(shown, cues, strict=True):
+        trace = line(arc.curve, arc.link.kind, arc.colour, arc.width, _DASHES[arc.link.kind])
+        drawing.marks.append(Mark(trace, cue))
+    heads = (
+        {"x": arc.curve[6], "y": arc.curve[7] - 2, "marker.color": arc.colour, "marker.size": 6 + arc.width}
+        for arc in shown
+    )
+    style = {"type": "scatter", "mode": "markers", "name": "arrows", "marker.symbol": "triangle-up"}
+    drawing.add_points({**style, "marker.line.width": 0}, zip(cues, heads, strict=True))
+    for arc in arcs:
+        if arc.step is not None:
+            drawing.moves += _moves(arc, arc.step)
+            if focus is not None:
+                lenses: tuple[Lens, ...] = ("all", *sorted(arc.link.lenses))
+                drawing.trails.append(Trail(arc.step, arc.curve, arc.colour, arc.width, _DASHES[arc.link.kind], lenses))
+    for kind in _LEGEND:
+        if any(arc.link.kind == kind for arc in arcs):
+            colour = KIND_COLOURS["callback"] if kind == "callback" else MUTED
+            swatch = {"color": colour, "width": 2, "dash": _DASHES[kind]}
+            drawing.legend[_LEGEND[kind]] = {"type": "scatter", "mode": "lines", "line": swatch}
+    if focus is not None:
+        _say_what_is_shown(drawing, board, layout, focus)
+    if layout.slot >= NARROWEST_NAME:
+        _draw_retries(drawing, board, layout)
+
+
+def draw_arc_labels(drawing: Drawing, board: Board, layout: Layout) -> None:
+    """The tokens on each edge, for the context lens. With many edges, only those into the last task that has any."""
+    arcs = [arc for arc in _arcs(board, layout) if "context" in arc.link.lenses]
+    if board.focus is not None:
+        return
+    if len(arcs) > _MOST_LABELLED:
+        arcs = [arc for arc in arcs if arc.link.target - arc.link.source == 1]
+    points = (
+        (only("context", arc.step, ARRIVAL), label(*along(arc.curve, 0.5), f"<b>{arc.link.tokens:,}</b>", size=10.5))
+        for arc in arcs
+    )
+    drawing.add_labels("edge tokens", points, **{"textfont.shadow": "auto"})
+
+
+def _arcs(board: Board, layout: Layout) -> Iterator[_Arc]:
+    heaviest = max((link.tokens for link in board.links), default=0) or 1
+    longest = max((abs(link.target - link.source) for link in board.links), default=1)
+    incoming: dict[int, list[Link]] = {}
+    for link in board.links:
+        incoming.setdefault(link.target, []).append(link)
+    card, top = layout.across(layout.card_width), layout.card_bottom
+    thickest = 4.5 if len(board.links) <= _MOST_LABELLED else 2.4
+    for target, links in incoming.items():
+        # Nearer sources land further left, so that the arcs into one card nest and never cross.
+        ordered = sorted(_thinned(links), key=lambda link: -link.source)
+        gap = min(layout.across(13), card * 0.5 / len(ordered))
+        for place, link in enumerate(ordered):
+            start, end = link.source + 0.5 + card * 0.3, target + 0.5 - card * 0.3 + gap * place
+            reach = (abs(target - link.source) - 1) / max(longest - 1, 1)
+            repeats = sum(other.source == link.source for other in ordered[:place])
+            depth = min(30 + (layout.arcs - 42) * reach**0.85 + 9 * repeats, layout.arcs)
+            low = top + depth * 4 / 3
+            weight = link.tokens / heaviest
+            colours = {"condition": MUTED, "callback": KIND_COLOURS["callback"]}
+            yield _Arc(
+                link,
+                board.columns[target].step,
+                (
+                    round(start, 3),
+                    top + 1,
+                    round(start, 3),
+                    round(low),
+                    round(end, 3),
+                    round(low),
+                    round(end, 3),
+                    top + 8,
+                ),
+                colours.get(link.kind, board.columns[link.source].colour),
+                weight,
+                round(1.2 + (thickest - 1.2) * weight, 1),
+            )
+
+
+def _thinned(links: Sequence[Link]) -> Sequence[Link]:
+    """An even sample, from the farthest source to the nearest."""
+    if len(links) <= MOST_IN_FOCUS:
+        return links
+    return [links[round(index * (len(links) - 1) / (MOST_IN_FOCUS - 1))] for index in range(MOST_IN_FOCUS)]
+
+
+def _moves(arc: _Arc, step: int) -> Iterator[Move]:
+    journey = (step, arc.curve, DEPARTURE, ARRIVAL, arc.colour)
+    if "context" not in arc.link.lenses:
+        yield Move(*journey, ("all", "callbacks"), "diamond", 11)
+        return
+    yield Move(*journey, ("all", "context"), "dot", round(9 + 9 * math.sqrt(arc.weight)))
+    if "pydantic" in arc.link.lenses:
+        yield Move(*journey, ("pydantic",), "tag", text='"{ … }"')
+    if "callbacks" in arc.link.lenses:
+        yield Move(*journey, ("callbacks",), "tag", text="edited")
+
+
+def _say_what_is_shown(drawing: Drawing, board: Board, layout: Layout, focus: int) -> None:
+    thinned = sum(link.target == focus for link in board.links) > MOST_IN_FOCUS
+    text = f"arcs into one task{f', {MOST_IN_FOCUS} at most' * thinned}"
+    drawing.add_labels("focus", [(Cue(), label(0, layout.lane_top - 8, text, MUTED, 10.5, "middle right"))])
+
+
+def _draw_retries(drawing: Drawing, board: Board, layout: Layout) -> None:
+    """A rejected answer loops back into its own card."""
+    colour = KIND_COLOURS["callback"]
+    for x, column in enumerate(board.columns):
+        if column.retries and column.step is not None:
+            edge, bulge = x + 0.5 + layout.across(layout.card_width / 2), layout.across(17)
+            low, high = layout.card_bottom - 8, CARD_TOP + 16
+            curve = (edge, low, edge + bulge, low + 8, edge + bulge, high - 8, edge, high)
+            cue = Cue(column.step, "appear", LATER_CALLS, frozenset({"callbacks"}))
+            drawing.marks.append(Mark(line(curve, "retry", colour, 1.8), cue))
+            drawing.moves.append(
+                Move(column.step, curve, ARRIVAL, FINISHED, colour, ("callbacks",), "tag", text="retry")
+            )

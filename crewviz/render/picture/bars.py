@@ -1,0 +1,119 @@
+"""The bars: each task's input tokens, stacked by origin."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from crewviz.render.picture.board import KIND_NAMES, Board, Column, Slice
+from crewviz.render.picture.layout import Layout
+from crewviz.render.picture.marks import ARRIVAL, LATER_CALLS, PAPER, RECALLED, Cue, Drawing, label
+from crewviz.render.theme import DANGER, INK, MUTED, TRANSPARENT, escape_label, faded, text_width
+
+_HATCHES = {"schema": "/", "unknown": "x", "tools": "|", "callback": "\\", "knowledge": "-"}
+_MOMENTS = {"context": ARRIVAL, "callback": ARRIVAL, "memory": RECALLED, "knowledge": RECALLED, "calls": LATER_CALLS}
+_STATUS_WORDS = {"skipped": "skipped", "not_run": "not run", "failed": "failed", "running": "running"}
+
+
+def ceiling(board: Board, layout: Layout) -> float:
+    """The top of the axis, with room for the labels above the tallest bar."""
+    heights = [max(column.tokens, column.ghost or 0) for column in board.columns]
+    headroom = 24 + 16 * bool(board.batches)
+    return max(1, *heights, *(use.window for use in board.windows)) / (1 - headroom / layout.bars)
+
+
+def draw_bars(drawing: Drawing, board: Board, layout: Layout) -> None:
+    width = layout.across(layout.bar_width)
+    bar = {"type": "bar", "yaxis": "y", "width": width}
+    ghosts = [(Cue(), {"x": x + 0.5, "y": column.ghost}) for x, column in enumerate(board.columns) if column.ghost]
+    outline = {"marker.color": faded(MUTED, 0.08), "marker.line.color": faded(MUTED, 0.6), "marker.line.width": 1}
+    drawing.add_points({**bar, **outline, "name": "ghost", "width": min(width + layout.across(12), 0.98)}, ghosts)
+    if ghosts:
+        drawing.legend[board.ghost_name] = _swatch(faded(MUTED, 0.08), faded(MUTED, 0.6))
+    style = {
+        **bar,
+        "name": "slices",
+        "marker.cornerradius": 2 * (layout.slot > 20),
+        "marker.pattern.size": 5,
+        "marker.pattern.solidity": 0.35,
+        "marker.pattern.fgcolor": PAPER,
+        "marker.pattern.fgopacity": 0.75,
+        "marker.pattern.fillmode": "overlay",
+        "hoverinfo": "text",
+    }
+    pixel = ceiling(board, layout) / layout.bars
+    slices = (point for x, column in enumerate(board.columns) for point in _stack(x, column, pixel, layout))
+    drawing.add_points(style, slices)
+    drawing.add_labels("totals", _totals(board, layout, pixel), yaxis="y")
+    for piece in (piece for column in board.columns for piece in column.slices if piece.source is None):
+        if piece.kind == "calls":
+            drawing.legend["other calls"] = _swatch(faded(MUTED, 0.2), MUTED)
+        else:
+            name = piece.label if piece.kind in ("task", "context") else KIND_NAMES.get(piece.kind, piece.kind)
+            drawing.legend[name] = _swatch(piece.colour, TRANSPARENT, _HATCHES.get(piece.kind, ""))
+    _draw_windows(drawing, board)
+
+
+def _stack(x: int, column: Column, pixel: float, layout: Layout) -> Iterator[tuple[Cue, dict[str, Any]]]:
+    base = 0
+    for piece in column.slices:
+        is_cap = piece.kind == "calls"
+        at = _MOMENTS.get(piece.kind, 0) + 0.08 * base / max(column.tokens, 1)
+        # The gap between slices is their outline, which would swallow a thin slice.
+        gap = 1 if piece.tokens > 3 * pixel and layout.slot > 12 else 0
+        yield (
+            Cue(column.step, "grow", at, piece.lenses, anchor=piece.anchor),
+            {
+                "x": x + 0.5,
+                "y": piece.tokens,
+                "base": base,
+                "marker.color": faded(piece.colour, 0.2) if is_cap else piece.colour,
+                "marker.line.color": piece.colour if is_cap else PAPER,
+                "marker.line.width": gap,
+                "marker.pattern.shape": _HATCHES.get(piece.kind, ""),
+                "hovertext": _hover(column, piece),
+            },
+        )
+        base += piece.tokens
+
+
+def _hover(column: Column, piece: Slice) -> str:
+    return f"<b>{escape_label(column.name, 40)}</b><br>{escape_label(piece.label)}: {piece.tokens:,} tokens"
+
+
+def _totals(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, dict[str, Any]]]:
+    tallest = max(board.columns, key=lambda column: column.tokens)
+    size = 12 if layout.slot > 60 else 10
+    crowded = text_width(f"{tallest.tokens:,}", size) > layout.slot
+    for x, column in enumerate(board.columns):
+        if crowded and column is not tallest and column.status != "failed":
+            continue
+        word = _STATUS_WORDS.get(column.status, "")
+        figure = f"<b>{column.tokens:,}</b>" if column.tokens else ""
+        if column.ghost and column.tokens and column.ghost != column.tokens and layout.slot > 100 and not word:
+            word = f"({column.tokens - column.ghost:+,})".replace("-", "−")
+        text = f"{figure} {word}".strip() if layout.slot > 90 else word or figure
+        colour = DANGER if column.status == "failed" else INK if column.tokens else MUTED
+        side = "top left" if crowded and x > len(board.columns) * 0.9 else "top center"
+        if text:
+            top = max(column.tokens, column.ghost or 0) + 3 * pixel
+            yield Cue(column.step, "appear", LATER_CALLS), label(x + 0.5, top, text, colour, size, side)
+
+
+def _draw_windows(drawing: Drawing, board: Board) -> None:
+    for window, model in {use.window: use.model for use in board.windows}.items():
+        text = f"context window of {escape_label(model, 30)}, for one call: {window:,}"
+        drawing.shapes.append(
+            {
+                "type": "line",
+                "name": "context window",
+                **{"xref": "x", "x0": 0, "x1": len(board.columns), "yref": "y", "y0": window, "y1": window},
+                "line": {"color": DANGER, "width": 1.5, "dash": "6px,4px"},
+                "label": {"text": text, "textposition": "start", "font": {"color": DANGER, "size": 11}},
+            }
+        )
+
+
+def _swatch(fill: str, outline: str, hatch: str = "") -> dict[str, Any]:
+    pattern = {"shape": hatch, "size": 4, "solidity": 0.35, "fgcolor": PAPER, "fillmode": "overlay", "fgopacity": 0.75}
+    return {"type": "bar", "marker": {"color": fill, "line": {"color": outline, "width": 1}, "pattern": pattern}}

@@ -1,0 +1,181 @@
+"""The task cards under the bars, with their chips and captions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from crewviz.render.picture.board import Board, Chip, Column
+from crewviz.render.picture.layout import CARD_TOP, NARROWEST_CARD, NARROWEST_NAME, Layout
+from crewviz.render.picture.marks import FINISHED, Cue, Drawing, label, only
+from crewviz.render.theme import DANGER, INK, MUTED, escape_label, faded, fitted_label, text_width
+
+Points = Iterator[tuple[Cue, dict[str, Any]]]
+
+_NARROWEST_NUMBER = 19
+_CHIP_TEXT = 10
+_ON_COLOUR = "#FEFEFE"
+
+
+def draw_batches(drawing: Drawing, board: Board, layout: Layout) -> None:
+    """A band behind the tasks that run at the same time."""
+    for batch in board.batches:
+        text = "async" if len(batch) == 1 else "in parallel"
+        fits = text_width(text, 11) < len(batch) * layout.slot
+        band = {
+            "type": "rect",
+            "name": "parallel",
+            "layer": "below",
+            **{"xref": "x", "x0": batch.start + 0.02, "x1": batch.stop - 0.02},
+            "fillcolor": faded(MUTED, 0.09),
+            "line": {"width": 0},
+        }
+        caption = {
+            "text": text * fits,
+            "font": {"size": 11, "color": MUTED},
+            "textposition": "top center",
+            "padding": 2,
+        }
+        if layout.bars:
+            drawing.shapes.append({**band, "yref": "y domain", "y0": 0, "y1": 1, "label": caption})
+        if layout.has_graph:
+            own = {} if layout.bars else {"label": {**caption, "padding": 0}}
+            drawing.shapes.append({**band, "yref": "y2", "y0": 0, "y1": layout.card_bottom + 6, **own})
+
+
+def draw_cards(drawing: Drawing, board: Board, layout: Layout) -> None:
+    floating = {"type": "bar", "hoverinfo": "text"}
+    radius = 8 if layout.slot >= NARROWEST_NAME else 0 if layout.slot < _NARROWEST_NUMBER else 4
+    drawing.add_points({**floating, "name": "cards", "marker.cornerradius": radius}, _cards(board, layout))
+    if layout.slot >= NARROWEST_NAME:
+        style = {"type": "scatter", "mode": "markers+text", "name": "numbers", "textfont.size": 11}
+        drawing.add_points({**style, "textfont.color": _ON_COLOUR, "marker.line.width": 0}, _badges(board, layout))
+    drawing.add_labels("names", _names(board, layout))
+    if layout.slot >= NARROWEST_NAME:
+        text = {"textposition": "inside", "insidetextanchor": "middle", "constraintext": "none", "textangle": 0}
+        font = {"textfont.size": _CHIP_TEXT, "textfont.color": _ON_COLOUR}
+        chip = {"name": "chips", "marker.cornerradius": 8, "marker.line.width": 0}
+        drawing.add_points({**floating, **text, **font, **chip}, _chips(board, layout))
+    if any(column.conditional for column in board.columns) and layout.slot >= NARROWEST_NAME:
+        diamond = {"symbol": "diamond", "color": MUTED, "size": 9}
+        drawing.legend["conditional"] = {"type": "scatter", "mode": "markers", "marker": diamond}
+
+
+def draw_captions(drawing: Drawing, board: Board, layout: Layout) -> None:
+    """The few words that a lens writes under a card."""
+    if layout.slot < 70:
+        return
+    size = 11 if layout.slot >= 125 else 9.5
+    points = []
+    for x, column in enumerate(board.columns):
+        for lens, lines in column.captions.items():
+            for row, text in enumerate(lines[:3]):
+                fitted = fitted_label(text, layout.slot + 8, size)
+                point = label(x + 0.5, layout.card_bottom + 18 + 13 * row, fitted, size=size)
+                points.append((only(lens, column.step, FINISHED * (lens != "context")), point))
+    drawing.add_labels("captions", points, **{"textfont.shadow": "auto"})
+
+
+def _colour(column: Column) -> str:
+    return MUTED if column.status in ("skipped", "not_run") else column.colour
+
+
+def _cards(board: Board, layout: Layout) -> Points:
+    is_strip = layout.slot < _NARROWEST_NUMBER
+    for x, column in enumerate(board.columns):
+        colour = DANGER if column.status == "failed" else _colour(column)
+        idle = column.status in ("skipped", "not_run") or column.step is None
+        facts = [
+            column.role,
+            "conditional" * column.conditional,
+            column.status.replace("_", " ") * (column.step is not None),
+        ]
+        yield (
+            Cue(column.step, anchor="card"),
+            {
+                "x": x + 0.5,
+                "base": CARD_TOP,
+                "y": layout.card_bottom - CARD_TOP,
+                "width": layout.across(layout.card_width),
+                "marker.color": colour if is_strip else faded(colour, 0.07),
+                "marker.line.color": faded(colour, 0.5) if idle else colour,
+                "marker.line.width": 0 if is_strip else 1.5,
+                "hovertext": f"<b>{column.number} {escape_label(column.name, 80)}</b><br>"
+                + escape_label(" · ".join(filter(None, facts)), 100),
+            },
+        )
+
+
+def _badges(board: Board, layout: Layout) -> Points:
+    is_full = layout.slot >= NARROWEST_CARD
+    for x, column in enumerate(board.columns):
+        if column.number:
+            yield (
+                Cue(column.step),
+                {
+                    "x": x + 0.5 - layout.across(layout.card_width / 2 - 16) * is_full,
+                    "y": CARD_TOP + (18 if is_full else 16),
+                    "text": column.number,
+                    "marker.color": _colour(column),
+                    "marker.symbol": "diamond" if column.conditional else "circle",
+                    "marker.size": (18 if is_full else 16) - column.conditional,
+                },
+            )
+
+
+def _names(board: Board, layout: Layout) -> Points:
+    width = layout.card_width
+    stride = next(step for step in (1, 2, 5, 10, 20, 50, 100, 200, math.inf) if step * layout.slot >= 30)
+    for x, column in enumerate(board.columns):
+        cue, ink = Cue(column.step), MUTED if column.status in ("skipped", "not_run") else INK
+        if layout.slot >= NARROWEST_CARD:
+            left, indent = x + 0.5 - layout.across(width / 2), 29 if column.number else 8
+            size = 13 if text_width(column.name[:40], 13.6) < width - indent - 4 else 11.5
+            name = f"<b>{fitted_label(column.name, width - indent - 4, size * 1.04)}</b>"
+            yield cue, label(left + layout.across(indent), CARD_TOP + 18, name, ink, size, "middle right")
+            role = fitted_label(column.role, width - 14, 11)
+            yield cue, label(left + layout.across(8), CARD_TOP + 37, role, MUTED, 11, "middle right")
+        elif layout.slot >= NARROWEST_NAME:
+            size = 11 if layout.slot > 75 else 9.5
+            yield cue, label(x + 0.5, CARD_TOP + 34, fitted_label(column.name, width - 2, size), ink, size)
+            if not column.number:
+                yield cue, label(x + 0.5, CARD_TOP + 16, "outside" if column.node else "", MUTED, 9.5)
+        elif layout.slot >= _NARROWEST_NUMBER:
+            yield cue, label(x + 0.5, CARD_TOP + 9, column.number, ink, 10)
+        elif column.step is not None and (column.step + 1) % stride == 0:
+            yield Cue(), label(x + 0.5, CARD_TOP - 7, column.number, MUTED, 10)
+
+
+def _chips(board: Board, layout: Layout) -> Points:
+    for x, column in enumerate(board.columns):
+        right = layout.card_width / 2 + min(6, (layout.slot - layout.card_width) / 2)
+        room = layout.card_width - 18 if layout.slot >= NARROWEST_CARD else layout.card_width + 4
+        for chip, text in reversed(_wordings(column.chips, room)):
+            width = _chip_width(text)
+            yield (
+                Cue(column.step, "pulse", FINISHED, frozenset({chip.lens}), anchor=f"lens-{chip.lens}"),
+                {
+                    "x": x + 0.5 + layout.across(right - width / 2),
+                    "base": CARD_TOP - 9,
+                    "y": 16,
+                    "width": layout.across(width),
+                    "text": escape_label(text),
+                    "marker.color": chip.colour,
+                    "hovertext": escape_label(chip.wordings[0]),
+                },
+            )
+            right -= width + 3
+
+
+def _chip_width(text: str) -> float:
+    return text_width(text, _CHIP_TEXT) + 13
+
+
+def _wordings(chips: tuple[Chip, ...], room: float) -> list[tuple[Chip, str]]:
+    """The fullest wordings that fit side by side."""
+    for brevity in range(3):
+        chosen = [(chip, chip.wordings[min(brevity, len(chip.wordings) - 1)]) for chip in chips]
+        if sum(_chip_width(text) + 3 for _, text in chosen) <= room:
+            break
+    return chosen

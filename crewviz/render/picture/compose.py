@@ -1,0 +1,136 @@
+"""Puts the layers together as one plotly figure, in plain dicts: validating them would take longer than drawing."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from crewviz.render.picture.arcs import draw_arc_labels, draw_arcs
+from crewviz.render.picture.bars import ceiling, draw_bars
+from crewviz.render.picture.board import Board
+from crewviz.render.picture.cards import draw_batches, draw_captions, draw_cards
+from crewviz.render.picture.layout import LEFT, RIGHT, Layout, Part, lay_out
+from crewviz.render.picture.marks import Drawing, Mark
+from crewviz.render.picture.matrix import draw_matrix
+from crewviz.render.picture.memory import draw_memory
+from crewviz.render.theme import GRID, MUTED, TRANSPARENT, base_layout, escape_label, text_width
+
+TITLE_HEIGHT = 30
+_TICK_ROOM = 24
+_LEGEND_ROW = 20
+_LEGEND_SWATCH = 42
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    board: Board
+    layout: Layout
+    drawing: Drawing
+    width: float
+
+    @property
+    def plot_height(self) -> float:
+        return self.layout.bars + self.layout.graph
+
+    def axes(self, across: tuple[float, float] = (0, 1), down: tuple[float, float] = (0, 1)) -> dict[str, Any]:
+        """The three axes, within a part of the plotting area. `down` runs from the bottom up, as plotly's do."""
+        layout, (low, high) = self.layout, down
+        seam = low + (high - low) * layout.graph / self.plot_height
+        still = {"fixedrange": True, "showgrid": False, "zeroline": False, "visible": False}
+        x: dict[str, Any] = {**still, "domain": list(across), "range": [0, layout.columns], "anchor": "y"}
+        axes = {"xaxis": x}
+        if layout.bars:
+            ticks = {"tickfont": {"color": MUTED, "size": 11}, "tickformat": "~s", "nticks": 5, "ticklabelstandoff": 6}
+            grid = {"visible": True, "showgrid": True, "gridcolor": GRID, "anchor": "x"}
+            axes["yaxis"] = {
+                **still,
+                **ticks,
+                **grid,
+                "domain": [seam, high],
+                "range": [0, ceiling(self.board, layout)],
+            }
+        if layout.has_graph:
+            axes["yaxis2"] = {**still, "domain": [low, seam], "range": [layout.graph, 0], "anchor": "x"}
+        else:
+            stride = math.ceil(40 / layout.slot)
+            columns = list(enumerate(self.board.columns))[::stride]
+            names = [escape_label(f"{each.number} {each.name}", max(4, int(layout.slot / 7))) for _, each in columns]
+            x.update(visible=True, tickvals=[index + 0.5 for index, _ in columns], ticktext=names, tickangle=0)
+        return axes
+
+
+def draw(board: Board, width: float, part: Part = "flow", compact: bool = False) -> Picture:
+    layout, drawing = lay_out(board, width, part, compact), Drawing()
+    draw_batches(drawing, board, layout)
+    if layout.has_graph:
+        draw_arcs(drawing, board, layout)
+        if layout.has_lane:
+            draw_memory(drawing, board, layout)
+        if layout.matrix:
+            draw_matrix(drawing, board, layout)
+        draw_cards(drawing, board, layout)
+        draw_arc_labels(drawing, board, layout)
+        draw_captions(drawing, board, layout)
+    if layout.bars:
+        draw_bars(drawing, board, layout)
+    return Picture(board, layout, drawing, width)
+
+
+def legend_marks(picture: Picture) -> list[Mark]:
+    axis = "y" if picture.layout.bars else "y2"
+    return [
+        Mark({**style, "name": name, "x": [None], "y": [None], "yaxis": axis, "showlegend": True, "hoverinfo": "skip"})
+        for name, style in picture.drawing.legend.items()
+    ]
+
+
+def legend_height(picture: Picture, width: float) -> float:
+    """plotly sets a legend that does not fit on one line in columns of equal width."""
+    entries = [text_width(name, 11) + _LEGEND_SWATCH for name in picture.drawing.legend]
+    room = width - LEFT - RIGHT
+    rows = 1 if sum(entries) <= room else math.ceil(len(entries) / max(1, room // max(entries)))
+    return 12 + _LEGEND_ROW * rows
+
+
+def frame(plot_height: float, above: float, below: float, legend_gap: float = 2) -> dict[str, Any]:
+    """A layout with fixed margins, so that a pixel in the picture is a pixel on the screen."""
+    return base_layout(
+        height=round(above + plot_height + below),
+        margin={"l": LEFT + 6, "r": RIGHT - 6, "t": above, "b": below, "autoexpand": False},
+        barmode="overlay",
+        dragmode=False,
+        hovermode="closest",
+        hoverdistance=4,
+        showlegend=True,
+        legend={
+            **{"orientation": "h", "x": 0, "y": -legend_gap / plot_height, "xanchor": "left", "yanchor": "top"},
+            **{"itemclick": False, "itemdoubleclick": False, "bgcolor": TRANSPARENT},
+            "font": {"size": 11, "color": MUTED},
+        },
+    )
+
+
+def single_layout(picture: Picture, above: float = 0, below: float = 0) -> dict[str, Any]:
+    """The layout of one picture with its title and legend, and `above` and `below` pixels to spare."""
+    layout = picture.layout
+    ticks = 0 if layout.has_graph else _TICK_ROOM
+    title = "Input tokens per task, by origin" if layout.bars else "Who reads whose output"
+    if layout.bars and any(piece.source is not None for column in picture.board.columns for piece in column.slices):
+        title += " · a task's colour marks its output" * (picture.width > 480)
+    bottom = below + ticks + legend_height(picture, picture.width)
+    return {
+        **frame(picture.plot_height, above + TITLE_HEIGHT, bottom, ticks + 2),
+        **picture.axes(),
+        "shapes": picture.drawing.shapes,
+        "annotations": [note(title, 16 - LEFT - 6, TITLE_HEIGHT - 8, size=12, colour=MUTED)],
+    }
+
+
+def note(text: str, right: float, up: float, size: float, colour: str, **placing: Any) -> dict[str, Any]:
+    """Text hung from a point so many pixels right of and above the top left corner of the plotting area."""
+    return {
+        **{"xref": "paper", "yref": "paper", "x": 0, "y": 1, "xanchor": "left", "yanchor": "top", "align": "left"},
+        **{"text": text, "xshift": right, "yshift": up, "showarrow": False, "font": {"size": size, "color": colour}},
+        **placing,
+    }

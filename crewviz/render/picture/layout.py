@@ -1,0 +1,74 @@
+"""Where things go. Across, one unit is one column; down, under the bars, one unit is one pixel."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from crewviz.render.picture.board import MOST_WITH_EVERY_ARC, Board
+
+Part = Literal["flow", "bars", "graph"]
+
+LEFT, RIGHT = 46, 12
+CARD_TOP = 16
+LANE_HEIGHT = 28
+NARROWEST_CARD, NARROWEST_NAME = 104, 46
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    slot: float
+    """A column's width in pixels."""
+    columns: int
+    bars: float
+    """The height of the bars' axis; `arcs` and `matrix` are heights too."""
+    arcs: float
+    matrix: float
+    has_graph: bool
+    has_lane: bool
+
+    def across(self, pixels: float) -> float:
+        return pixels / self.slot
+
+    @property
+    def card_width(self) -> float:
+        return min(self.slot - min(20, self.slot * 0.1), 176)
+
+    @property
+    def bar_width(self) -> float:
+        return min(self.slot * (0.5 if self.slot >= NARROWEST_CARD else 0.66 if self.slot > 12 else 0.9), 76)
+
+    @property
+    def card_bottom(self) -> float:
+        return CARD_TOP + (48 if self.slot >= NARROWEST_CARD else 44 if self.slot >= NARROWEST_NAME else 18)
+
+    @property
+    def lane_top(self) -> float:
+        return self.card_bottom + self.arcs + 6
+
+    @property
+    def matrix_top(self) -> float:
+        return self.lane_top + (LANE_HEIGHT + 8) * self.has_lane
+
+    @property
+    def graph(self) -> float:
+        """The height of everything under the bars."""
+        return self.matrix_top + self.matrix if self.has_graph else 0
+
+
+def lay_out(board: Board, width: float, part: Part = "flow", compact: bool = False) -> Layout:
+    count = len(board.columns)
+    span = max((abs(link.target - link.source) for link in board.links), default=0)
+    arcs = min(40 + 34 * math.sqrt(span), 140) if count <= MOST_WITH_EVERY_ARC else 64 if board.has_matrix else 110
+    if any(column.recalls for column in board.columns) and not board.has_matrix:
+        arcs = max(arcs, 100)
+    return Layout(
+        slot=(width - LEFT - RIGHT) / max(count, 1),
+        columns=count,
+        bars=0 if part == "graph" else 300 if part == "bars" else 150 if compact or board.has_matrix else 250,
+        arcs=max(arcs * (0.8 if compact else 1), 52),
+        matrix=(130 if compact else 210) * board.has_matrix,
+        has_graph=part != "bars",
+        has_lane=board.memory is not None,
+    )

@@ -1,0 +1,139 @@
+"""A plotly trace together with its cues: when each of its points appears, and under which lenses it is lit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from crewviz.render.lenses import Lens
+from crewviz.render.theme import INK
+
+Effect = Literal["grow", "appear", "recede", "pulse", "rest", "stay"]
+"""`recede` fades once its step has passed; `rest` shows only in the resting picture; `stay` never moves."""
+
+Curve = tuple[float, float, float, float, float, float, float, float]
+"""A cubic Bézier curve: x and y of its four control points."""
+
+PAPER = "#FFFFFF"
+DIMMED = 0.13
+ALWAYS: frozenset[Lens] = frozenset({"all", "context", "pydantic", "memory", "callbacks"})
+
+# Moments within one step, as shares of its length.
+DEPARTURE, ARRIVAL, RECALLED, LATER_CALLS, FINISHED = 0.08, 0.46, 0.56, 0.66, 0.76
+
+
+@dataclass(frozen=True, slots=True)
+class Cue:
+    step: int | None = None
+    effect: Effect = "stay"
+    at: float = 0
+    lenses: frozenset[Lens] = ALWAYS
+    exclusive: bool = False
+    """Outside its lenses it is hidden, not dimmed."""
+    anchor: str = ""
+    """What a click on it opens."""
+
+    def opacity(self, lens: Lens) -> float:
+        if lens in self.lenses:
+            return 1
+        return 0 if self.exclusive else 1 if lens == "all" else DIMMED
+
+
+def only(lens: Lens, step: int | None, at: float, effect: Effect = "appear") -> Cue:
+    return Cue(step, effect, at, frozenset({lens}), exclusive=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    trace: dict[str, Any]
+    cues: Cue | list[Cue] = Cue()
+    """One for the whole trace, or one for each point."""
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """Something that travels during a step."""
+
+    step: int
+    curve: Curve
+    start: float
+    end: float
+    colour: str
+    lenses: tuple[Lens, ...]
+    shape: Literal["dot", "square", "diamond", "tag"] = "dot"
+    size: float = 12
+    text: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Trail:
+    """An arc that is drawn only while its task is in focus."""
+
+    step: int
+    curve: Curve
+    colour: str
+    width: float
+    dash: str
+    lenses: tuple[Lens, ...]
+
+
+@dataclass(slots=True)
+class Drawing:
+    marks: list[Mark] = field(default_factory=list)
+    moves: list[Move] = field(default_factory=list)
+    trails: list[Trail] = field(default_factory=list)
+    shapes: list[dict[str, Any]] = field(default_factory=list)
+    legend: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The style of each entry, by its name."""
+
+    def add_points(self, style: dict[str, Any], points: Iterable[tuple[Cue, dict[str, Any]]]) -> None:
+        """Gather points into one trace, which draws far faster than many. Their keys are dotted plotly paths."""
+        cues: list[Cue] = []
+        columns: dict[str, list[Any]] = {}
+        for cue, point in points:
+            cues.append(cue)
+            for key, value in point.items():
+                columns.setdefault(key, []).append(round(value, 4) if isinstance(value, float) else value)
+        if not cues:
+            return
+        trace: dict[str, Any] = {"showlegend": False, "hoverinfo": "skip", "yaxis": "y2"}
+        for key, value in {**style, **columns}.items():
+            *parents, leaf = key.split(".")
+            holder = trace
+            for parent in parents:
+                holder = holder.setdefault(parent, {})
+            holder[leaf] = value
+        self.marks.append(Mark(trace, cues))
+
+    def add_labels(self, name: str, points: Iterable[tuple[Cue, dict[str, Any]]], **style: Any) -> None:
+        self.add_points({"type": "scatter", "mode": "text", "name": name, "cliponaxis": False, **style}, points)
+
+
+def label(
+    x: float, y: float, text: str, colour: str = INK, size: float = 11, side: str = "middle center"
+) -> dict[str, Any]:
+    """A point for `add_labels`. `text` must already be escaped."""
+    return {"x": x, "y": y, "text": text, "textfont.color": colour, "textfont.size": size, "textposition": side}
+
+
+def along(curve: Curve, share: float) -> tuple[float, float]:
+    rest = 1 - share
+    weights = (rest**3, 3 * rest**2 * share, 3 * rest * share**2, share**3)
+    x, y = (sum(weight * value for weight, value in zip(weights, curve[axis::2], strict=True)) for axis in (0, 1))
+    return round(x, 4), round(y, 1)
+
+
+def line(curve: Curve, name: str, colour: str, width: float, dash: str = "solid") -> dict[str, Any]:
+    xs, ys = zip(*(along(curve, index / 20) for index in range(21)), strict=True)
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "name": name,
+        "x": list(xs),
+        "y": list(ys),
+        "yaxis": "y2",
+        "line": {"color": colour, "width": width, "dash": dash, "shape": "spline", "simplify": False},
+        "hoverinfo": "skip",
+        "showlegend": False,
+    }

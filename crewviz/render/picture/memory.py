@@ -1,0 +1,143 @@
+"""The memory lane: records drop into it under their writer, and recalls rise from it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from crewviz.model.trace import MemoryRecord
+from crewviz.render.picture.board import Board, Column
+from crewviz.render.picture.layout import LANE_HEIGHT, NARROWEST_NAME, Layout
+from crewviz.render.picture.marks import (
+    DEPARTURE,
+    FINISHED,
+    RECALLED,
+    Cue,
+    Drawing,
+    Effect,
+    Mark,
+    Move,
+    label,
+    line,
+    only,
+)
+from crewviz.render.theme import KIND_COLOURS, MUTED, escape_label, faded, task_colour
+
+_VIOLET = KIND_COLOURS["memory"]
+_LANDED = 0.95
+_MOST_SCORES = 5
+_MOST_MOVING = 8
+
+
+def draw_memory(drawing: Drawing, board: Board, layout: Layout) -> None:
+    records = board.memory or ()
+    middle, count = layout.lane_top + LANE_HEIGHT / 2, len(board.columns)
+    lane = {"x": count / 2, "width": count, "base": layout.lane_top, "y": LANE_HEIGHT}
+    style = {"type": "bar", "name": "memory lane", "marker.cornerradius": 14, "marker.line.width": 0}
+    drawing.add_points({**style, "marker.color": faded(_VIOLET, 0.13)}, [(_cue(None, "stay", 0), lane)])
+    drawing.add_labels(
+        "memory title", [(_cue(None, "stay", 0), label(0, middle, "<b>memory</b>", _VIOLET, 10.5, "middle left"))]
+    )
+    places = _places(board, layout, records)
+    squares = [
+        (
+            _cue(record.writer, "appear", _LANDED),
+            {
+                "x": places[index],
+                "y": middle,
+                "marker.color": _colour(record),
+                "marker.symbol": "square" if record.writer is not None else "square-open",
+                "hovertext": f"<b>{_origin(record)}</b><br>{escape_label(record.text, 90)}",
+            },
+        )
+        for index, record in enumerate(records)
+    ]
+    marker = {"marker.size": 9 if layout.slot >= NARROWEST_NAME else 4, "marker.line.width": 0}
+    drawing.add_points(
+        {"type": "scatter", "mode": "markers", "name": "records", "hoverinfo": "text", **marker}, squares
+    )
+    if any(record.earlier_run for record in records):
+        swatch = {"symbol": "square-open", "color": MUTED, "size": 9}
+        drawing.legend["from an earlier run"] = {"type": "scatter", "mode": "markers", "marker": swatch}
+    labels: list[tuple[Cue, dict[str, Any]]] = []
+    for x, column in enumerate(board.columns):
+        if column.step is not None:
+            _add_moves(drawing, layout, x, column, column.step, records, places)
+            if column.recalls and board.focus is None:
+                labels += _draw_recalls(drawing, layout, x, column, column.step, records)
+    drawing.add_labels("recalls", labels, **{"textfont.shadow": "auto"})
+
+
+def _cue(step: int | None, effect: Effect, at: float) -> Cue:
+    return Cue(step, effect, at, frozenset({"memory"}), anchor="lens-memory")
+
+
+def _colour(record: MemoryRecord) -> str:
+    return MUTED if record.writer is None else task_colour(record.writer)
+
+
+def _origin(record: MemoryRecord) -> str:
+    if record.writer is not None:
+        return f"saved by task {record.writer + 1}"
+    return "from an earlier run" if record.earlier_run else "saved outside any task"
+
+
+def _places(board: Board, layout: Layout, records: tuple[MemoryRecord, ...]) -> dict[int, float]:
+    """Each record's x. Those with no writer share the first column, to the left of its own."""
+    columns = {column.step: x for x, column in enumerate(board.columns) if column.step is not None}
+    groups: dict[int, list[int]] = {}
+    for index, record in sorted(enumerate(records), key=lambda item: item[1].writer is not None):
+        groups.setdefault(0 if record.writer is None else columns[record.writer], []).append(index)
+    places = {}
+    for x, group in groups.items():
+        gap = min(layout.across(13), 0.86 / len(group))
+        places.update({index: round(x + 0.5 + gap * (at - (len(group) - 1) / 2), 3) for at, index in enumerate(group)})
+    return places
+
+
+def _port(layout: Layout, x: int) -> float:
+    return round(x + 0.5 + layout.across(layout.card_width) * 0.42, 3)
+
+
+def _add_moves(
+    drawing: Drawing,
+    layout: Layout,
+    x: int,
+    column: Column,
+    step: int,
+    records: tuple[MemoryRecord, ...],
+    places: dict[int, float],
+) -> None:
+    lane, card, port = layout.lane_top + LANE_HEIGHT / 2, layout.card_bottom + 6, _port(layout, x)
+    for order, recall in enumerate(column.recalls[:_MOST_MOVING]):
+        start, colour = places[recall.record], _colour(records[recall.record])
+        curve = (start, lane, port, lane, port, lane, port, card)
+        times = (DEPARTURE + 0.04 * order, RECALLED - 0.16 + 0.04 * order)
+        drawing.moves.append(Move(step, curve, *times, colour, ("all",), "square", 10))
+        drawing.moves.append(Move(step, curve, *times, colour, ("memory",), "tag", text=f"{recall.score:.2f}"))
+    written = [places[index] for index, record in enumerate(records) if record.writer == step]
+    for end in written[:_MOST_MOVING]:
+        curve = (x + 0.5, card, x + 0.5, (card + lane) / 2, end, (card + lane) / 2, end, lane)
+        drawing.moves.append(Move(step, curve, FINISHED, _LANDED, column.colour, ("all", "memory"), "square", 10))
+
+
+def _draw_recalls(
+    drawing: Drawing, layout: Layout, x: int, column: Column, step: int, records: tuple[MemoryRecord, ...]
+) -> list[tuple[Cue, dict[str, Any]]]:
+    """Draw the line from the lane to a card, and return the labels that go beside it."""
+    port, top, bottom = _port(layout, x), layout.card_bottom + 6, layout.lane_top
+    stem = line((port, bottom, port, bottom, port, top, port, top), "recall", _VIOLET, 1.6, "2px,3px")
+    stem.update(x=[port, port], y=[bottom, top], mode="lines+markers")
+    stem["marker"] = {"symbol": "triangle-up", "size": [0, 9], "color": _VIOLET, "opacity": 1, "line": {"width": 0}}
+    drawing.marks.append(Mark(stem, _cue(step, "recede", 0)))
+    if layout.slot < NARROWEST_NAME:
+        return []
+    beside = port - layout.across(5)
+    text = f"recalls {len(column.recalls)}" if layout.slot > 70 else str(len(column.recalls))
+    labels = [(_cue(step, "recede", DEPARTURE), label(beside, bottom - 8, text, _VIOLET, 10.5, "middle left"))]
+    pitch = min(14, (bottom - top - 20) / _MOST_SCORES)
+    for row, recall in enumerate(column.recalls[:_MOST_SCORES]):
+        record = records[recall.record]
+        square = f'<span style="color:{_colour(record)}">{"□" if record.writer is None else "■"}</span>'
+        point = label(beside, top + 9 + pitch * row, f"{recall.score:.2f} {square}", size=10.5, side="middle left")
+        labels.append((only("memory", step, RECALLED), point))
+    return labels

@@ -1,0 +1,185 @@
+"""The explorer widget. It only carries messages: `render.page` makes what they hold."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import anywidget
+import ipywidgets
+import traitlets
+
+from crewviz.analysis.cost import cost_report
+from crewviz.api.run import Run
+from crewviz.api.verbs import record
+from crewviz.model.errors import CrewvizError, InputError
+from crewviz.render.lenses import Lens, checked_lens
+from crewviz.render.page.assets import fill, script, styles
+from crewviz.render.page.site import Site
+from crewviz.render.page.what_if import WhatIf
+from crewviz.render.theme import shorten
+from crewviz.widgets.library import PlotlyLibrary
+from crewviz.widgets.subject import Subject
+from crewviz.widgets.throttle import throttled
+
+_WIDTHS = range(280, 2400, 20)
+_SECONDS_BETWEEN_UPDATES = 0.2
+_STATIC_WIDTH = 960
+
+
+def explore(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Explorer:
+    """Show what each task is told, in a notebook. A crew is rehearsed first, which needs no key and costs nothing.
+
+    `crew_or_run` is any kind of crew, a project's path, a `Run` or a saved run's path. The options are `rehearse`'s.
+    A kickoff that fails is shown as far as it got.
+
+        explorer = crewviz.explore(crew, {"topic": "tides"}, outputs={"research": 1800})
+        explorer.lens = "context"
+        explorer
+    """
+    return Explorer(Subject(crew_or_run, inputs, rehearsal_options))
+
+
+class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
+    """The widget that `explore` returns. Its attributes can be set at any time, and follow the reader's clicks.
+
+    Attributes:
+        lens: `"all"`, `"context"`, `"pydantic"`, `"memory"` or `"callbacks"`.
+        step: The position of the task in view, or None for the whole run.
+        presenting: Whether it fills the window, in large type.
+        price: A `Price`, or a dict of them by model, in place of the prices stored in the run.
+        runs_per_day: For the monthly cost.
+    """
+
+    _esm = script("widget.js")
+    _css = styles()
+    _shell = traitlets.Unicode(fill("shell")).tag(sync=True)
+    _library = traitlets.Instance(PlotlyLibrary).tag(sync=True, **ipywidgets.widget_serialization)
+    _page = traitlets.Dict().tag(sync=True)
+
+    lens = traitlets.Any("all").tag(sync=True)
+    step = traitlets.Any(None, allow_none=True).tag(sync=True)
+    presenting = traitlets.Bool(False).tag(sync=True)
+    runs_per_day = traitlets.Any(50).tag(sync=True)
+    price = traitlets.Any(None, allow_none=True)
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._site: Site | None = None
+        self._what_if: WhatIf | None = None
+        self._scene = "scene/760/full"
+        super().__init__(_library=PlotlyLibrary.shared(), _page={"choice": fill("choice", choices=subject.choices)})
+        self.on_msg(self._reply)
+        if subject.run is not None:
+            self._show(subject.run)
+
+    @property
+    def run(self) -> Run:
+        """The run in view."""
+        if self._subject.run is None:
+            raise InputError(
+                f"No crew has been picked yet. Click one of {', '.join(self._subject.choices)}, "
+                "or pass crewviz.load_crew(path, name) to explore."
+            )
+        return self._subject.run
+
+    def record(self) -> Run:
+        """Make a real kickoff, with real models and real costs, and follow it here as its calls happen.
+
+        Show the explorer in one cell and call this in the next. It raises as `crewviz.record` does, and the run so
+        far stays in view.
+        """
+        crew, trace = self._subject.crew(), self.run._trace
+        rehearsed = [task.input_tokens for task in trace.tasks] if trace.origin == "rehearsal" else []
+        self.step = None
+        try:
+            with throttled(lambda run: self._show(run, rehearsed), _SECONDS_BETWEEN_UPDATES) as follow:
+                run = record(crew, self._subject.inputs, on_update=follow)
+        except BaseException as failure:
+            if isinstance(partial := getattr(failure, "run", None), Run):
+                self._show(partial, rehearsed)
+            raise
+        self._show(run, rehearsed)
+        return run
+
+    def __repr__(self) -> str:
+        if self._subject.run is None:
+            return f"<Explorer: pick one of {shorten(', '.join(self._subject.choices), 200)}>"
+        return f"<Explorer of {self.run!r}>"
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        if not os.environ.get("CREWVIZ_STATIC"):
+            return super()._repr_mimebundle_(**kwargs)
+        if self._subject.run is None:
+            return {"text/plain": repr(self)}
+        from crewviz.render.png import figure_png
+
+        png = figure_png(self.run.figure(lens=self.lens, width=_STATIC_WIDTH, price=self.price))
+        return {"image/png": png, "text/plain": repr(self)}, {"image/png": {"width": _STATIC_WIDTH}}
+
+    @traitlets.validate("lens")
+    def _valid_lens(self, proposal: Mapping[str, Any]) -> Lens:
+        return checked_lens(proposal["value"])
+
+    @traitlets.validate("step")
+    def _valid_step(self, proposal: Mapping[str, Any]) -> int | None:
+        return None if proposal["value"] is None else self.run._position(proposal["value"])
+
+    @traitlets.validate("price", "runs_per_day")
+    def _valid_costing(self, proposal: Mapping[str, Any]) -> Any:
+        name, value = proposal["trait"].name, proposal["value"]
+        if name == "runs_per_day" and value is None:
+            raise InputError("runs_per_day must be a number, 0 or more, such as 50; got None.")
+        cost_report(self.run._sizes, **{name: value})
+        return value
+
+    @traitlets.observe("price", "runs_per_day")
+    def _reprice(self, _: object) -> None:
+        if self._site is not None and self._what_if is not None:
+            site = replace(self._site, price=self.price, runs_per_day=self.runs_per_day)
+            self._publish(site, WhatIf(site, self._what_if.change))
+
+    def _show(self, run: Run, rehearsed: Sequence[int] = ()) -> None:
+        site = Site(run._trace, self.price, self.runs_per_day, rehearsed=rehearsed)
+        self._subject.run = run
+        if self.step is not None and self.step >= len(run.tasks):
+            self.step = None
+        self._publish(site, WhatIf(site))
+
+    def _publish(self, site: Site, what_if: WhatIf) -> None:
+        """A small crew's panels go with the page, so that it can be read while the kernel is busy."""
+        preloaded, tabs = [self._scene], []
+        if site.trace.status == "running":
+            preloaded += [f"prompt/{site.opening_task}/first"] * (site.is_small and site.opening_task is not None)
+        else:
+            preloaded += site.panel_paths() if site.is_small else []
+            tabs = ["what-if", *["inputs"] * self._subject.has_crew]
+        page = site.page(preloaded, _WIDTHS, tabs)
+        self._site, self._what_if, self._page = site, what_if, page
+
+    def _reply(self, _: object, request: Mapping[str, Any], buffers: object) -> None:
+        try:
+            self.send({"id": request["id"], "answer": self._answer(request)})
+        except CrewvizError as error:
+            self.send({"id": request["id"], "error": shorten(str(error), 1000)})
+        except Exception as error:
+            self.send({"id": request["id"], "error": shorten(f"crewviz could not show this: {error!r}", 1000)})
+            raise
+
+    def _answer(self, request: Mapping[str, Any]) -> object:
+        subject = self._subject
+        match request:
+            case {"choose": int(index)}:
+                self._show(subject.choose(subject.choices[index]))
+            case {"rehearse": edited}:
+                self._show(subject.rehearse(subject.inputs_with(edited)))
+            case {"path": "inputs"}:
+                return fill("inputs", fields=subject.fields(), choices=subject.choices, chosen=subject.chosen)
+            case {"path": str(path)} if self._site:
+                self._scene = path if path.startswith("scene/") else self._scene
+                return self._site.answer(path)
+            case {"what_if": arguments} if self._what_if:
+                return self._what_if.view(**arguments)
+        return None
