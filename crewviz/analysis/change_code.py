@@ -36,10 +36,13 @@ def change_code(outline: CrewOutline, plan: Sequence[PlannedTask], language: Lan
 def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
     names = _variables(outline, plan)
     changed = [(position, task) for position, task in enumerate(plan) if task.rewired]
+    imports = ""
     if any(task.original is None for _, task in changed):
-        yield "from crewai import Task"
+        imports += "from crewai import Task\n"
     if any(task.outline.context_mode == "all_prior" for _, task in changed):
-        yield "from crewai.utilities.constants import NOT_SPECIFIED"
+        imports += "from crewai.utilities.constants import NOT_SPECIFIED\n"
+    if imports:
+        yield imports
     used = {node for position, task in changed for node in (position, *task.outline.context)}
     used |= {_lender(plan, task) for _, task in changed if task.original is None}
     for position, task in enumerate(plan):

@@ -113,6 +113,13 @@ def test_shared_memory(bench, tmp_path, cured):
     assert routes(runs) == ([] if cured else [(0, 1, secret, "memory")])
 
 
+def test_memory_carried_between_rehearsals(bench):
+    crew = bench.crew_with_default_memory(bench.task("help"))
+    first = crewviz.rehearse(crew, outputs={"help": "The card ends in 4242."})
+    assert routes([first, crewviz.rehearse(crew, memory_from=first)]) == [(0, 1, "The card ends in 4242.", "memory")]
+    assert routes([crewviz.rehearse(crew), crewviz.rehearse(crew)]) == []
+
+
 def test_a_stale_output_leaks_through_context(bench):
     verdicts = iter([True, False])
     maybe = bench.task("maybe", condition=lambda output: next(verdicts))

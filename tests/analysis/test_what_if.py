@@ -187,6 +187,15 @@ def test_the_naive_estimate_is_a_rehearsal_with_no_context():
     assert run().cost_report().naive.input_tokens == pytest.approx(run(context=[]).input_tokens, rel=0.01)
 
 
+def test_a_listed_task_that_was_skipped_or_never_ran_adds_nothing():
+    outside, skipped = make_task("outside"), make_task("skipped", condition=lambda output: False)
+    crew = make_crew(make_task("a"), skipped, make_task("end", context=[outside]))
+    forecast = crewviz.rehearse(crew, run_callbacks=True).what_if(context={"end": ["outside-1", "skipped", "a"]})
+    assert [piece.source for piece in forecast.tasks[2].context] == [0]
+    assert_matches(forecast, crewviz.rehearse(changed(crew, forecast), run_callbacks=True))
+    assert crew.tasks[2].context[0] is outside
+
+
 @pytest.fixture(scope="module")
 def parallel_run():
     tasks = [make_task("a"), make_task("b", async_execution=True), make_task("c", async_execution=True), make_task("d")]

@@ -57,8 +57,12 @@ def missing_input(crew: Subject) -> Iterator[Finding]:
     unrun = [quote(hook.name) for hook in hooks if hook not in ran and crew.trace.origin == "rehearsal"]
     for name in crew.trace.missing_inputs:
         position, holder = _holder(crew, name)
-        effect = "the kickoff raises" if crew.trace.inputs else "with no inputs at all the braces go to the model"
-        message = f"{holder} uses `{{{name}}}`, but no input has that name, so {effect}."
+        effect = (
+            "no input has that name, so the kickoff raises"
+            if crew.trace.inputs
+            else "no inputs were given, so the braces go to the model"
+        )
+        message = f"{holder} uses `{{{name}}}`, but {effect}."
         fix = f'Pass it to the kickoff: `inputs={{"{name}": ...}}`.'
         owners = [
             (upstream, task.output_model.name)

@@ -2,27 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any, NamedTuple
 
 from crewviz.analysis.chain_curves import Curve
 from crewviz.analysis.cost import cost_report
 from crewviz.model.price import Price
-from crewviz.render.results.page import dollars, number, render
-from crewviz.render.theme import GRID, MUTED, TASK_COLOURS, base_layout, escape_label
+from crewviz.render.results.page import number, render
+from crewviz.render.sentence import dollars
+from crewviz.render.theme import GRID, MUTED, TASK_COLOURS, TRANSPARENT, base_layout, escape_label, plot_config
 
-HEIGHT = 340
+
+class Slider(NamedTuple):
+    name: str
+    label: str
+    least: int
+    most: int
+    step: int
+
+
+SLIDERS = (
+    Slider("tasks", "Tasks", 1, 30, 1),
+    Slider("base_tokens", "Tokens in a task's own prompt", 0, 4_000, 50),
+    Slider("output_tokens", "Tokens in each answer", 0, 4_000, 50),
+    Slider("summary_after", "Summary after task", 1, 29, 1),
+    Slider("summary_tokens", "Tokens in the summary", 50, 2_000, 50),
+    Slider("runs_per_day", "Runs a day", 0, 1_000, 10),
+)
+
+_HEIGHT = 340
+_LIVE_HEIGHT = 300
 
 # A dash and a marker for each wiring as well as a colour.
 _STYLES = (
-    (TASK_COLOURS[0], "dash", "circle"),
-    (TASK_COLOURS[1], "solid", "diamond"),
-    (TASK_COLOURS[2], "solid", "square"),
+    (TASK_COLOURS[0], "dash", "circle", "●"),
+    (TASK_COLOURS[1], "solid", "diamond", "◆"),
+    (TASK_COLOURS[2], "solid", "square", "■"),
 )
 _MOST_MARKERS = 25
 
 
-def chain_figure(curves: Sequence[Curve]) -> dict[str, Any]:
+def _figure(curves: Sequence[Curve]) -> dict[str, Any]:
     """A plotly figure, as plain data."""
     lengths = list(range(1, len(curves[0].totals) + 1))
     traces = [
@@ -36,18 +57,26 @@ def chain_figure(curves: Sequence[Curve]) -> dict[str, Any]:
             "mode": "lines+markers" if len(lengths) <= _MOST_MARKERS else "lines",
             "line": {"color": colour, "dash": dash, "width": 2.5},
             "marker": {"symbol": symbol, "size": 7},
+            "zorder": int(dash != "solid"),
             "legendgroup": curve.name,
             "showlegend": not panel,
             "hovertemplate": "%{y:,} tokens<extra>%{fullData.name}</extra>",
         }
-        for curve, (colour, dash, symbol) in zip(curves, _STYLES, strict=True)
+        for curve, (colour, dash, symbol, _) in zip(curves, _STYLES, strict=True)
         for panel, values in (("", curve.per_task), ("2", curve.totals))
     ]
     x_axis = {"dtick": max(1, len(lengths) // 8), "showgrid": False, "zeroline": False, "fixedrange": True}
-    y_axis = {"rangemode": "tozero", "tickformat": "~s", "gridcolor": GRID, "zerolinecolor": GRID, "fixedrange": True}
+    y_axis = {
+        "rangemode": "tozero",
+        "tickformat": "~s",
+        "ticklabelstandoff": 4,
+        "gridcolor": GRID,
+        "zerolinecolor": GRID,
+        "fixedrange": True,
+    }
     titles = (("Input tokens of each task", 0), ("Input tokens of the whole run", 0.55))
     layout = base_layout(
-        height=HEIGHT,
+        height=_HEIGHT,
         margin={"l": 52, "r": 16, "t": 36, "b": 76},
         xaxis={**x_axis, "domain": [0, 0.45], "title": _axis_title("Place in the chain")},
         xaxis2={**x_axis, "domain": [0.55, 1], "anchor": "y2", "title": _axis_title("Number of tasks")},
@@ -59,30 +88,50 @@ def chain_figure(curves: Sequence[Curve]) -> dict[str, Any]:
     return {"data": traces, "layout": layout}
 
 
-def chain_still(curves: Sequence[Curve], settings: str, price: Price, runs_per_day: float) -> dict[str, Any]:
+def chain_still(curves: Sequence[Curve], settings: Mapping[str, int], price: Price) -> dict[str, Any]:
     """The figure with its settings and costs written in, for a page that has no sliders."""
-    figure = chain_figure(curves)
+    figure, runs_per_day = _figure(curves), settings["runs_per_day"]
     for trace, curve in zip(figure["data"][::2], curves, strict=True):
         month = dollars(cost_report(curve.sizes, price, runs_per_day).per_month)
         trace["name"] = escape_label(f"{curve.name}: {month} a month", 80)
+    sizes = (
+        "Prompts of {base_tokens:,} tokens, answers of {output_tokens:,}, and a summary of {summary_tokens:,} "
+        "after task {summary_after}  · "
+    ).format_map(settings)
     layout = figure["layout"]
-    layout["annotations"].append(
-        _caption(escape_label(f"{settings}, {_terms(price, runs_per_day)}", 200), 0, 1.17, MUTED)
-    )
-    layout.update(height=HEIGHT + 34, margin={**layout["margin"], "t": 70})
+    layout["annotations"].append(_caption(escape_label(f"{sizes} {_terms(price, runs_per_day)}", 200), 0, 1.17, MUTED))
+    layout.update(height=_HEIGHT + 34, margin={**layout["margin"], "t": 70})
     return figure
 
 
-def chain_html(curves: Sequence[Curve], price: Price, runs_per_day: float) -> str:
+def chain_view(curves: Sequence[Curve], price: Price, runs_per_day: float) -> dict[str, Any]:
+    """What the widget draws below its sliders. The table serves as the legend."""
+    figure = _figure(curves)
+    layout = figure["layout"]
+    layout.update(
+        paper_bgcolor=TRANSPARENT, showlegend=False, height=_LIVE_HEIGHT, margin={**layout["margin"], "b": 48}
+    )
     rows = [
-        (curve.name, colour, cost_report(curve.sizes, price, runs_per_day))
-        for curve, (colour, _, _) in zip(curves, _STYLES, strict=True)
+        (curve.name, colour, glyph, cost_report(curve.sizes, price, runs_per_day))
+        for curve, (colour, _, _, glyph) in zip(curves, _STYLES, strict=True)
     ]
-    return render("chain", rows=rows, terms=_terms(price, runs_per_day))
+    table = render("chain", rows=rows, terms=_terms(price, runs_per_day))
+    return {"figure": figure, "config": plot_config(), "table": table}
+
+
+def chain_shell() -> str:
+    return render("chain_shell", sliders=SLIDERS, height=_LIVE_HEIGHT)
+
+
+def chain_script() -> str:
+    """It starts with the explorer's loader, so that a page holds plotly.js only once."""
+    parts = (files("crewviz.render.page") / "static" / "answers.js", files(__package__) / "static" / "chain.js")
+    return "\n".join(part.read_text(encoding="utf-8") for part in parts)
 
 
 def _terms(price: Price, runs_per_day: float) -> str:
-    return f"{number(runs_per_day)} runs a day at ${number(price.input)} in and ${number(price.output)} out per million"
+    rates = f"${number(price.input)} in and ${number(price.output)} out"
+    return f"{number(runs_per_day)} runs a day at {rates} per million tokens."
 
 
 def _axis_title(text: str) -> dict[str, Any]:

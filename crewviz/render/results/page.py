@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-import re
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
 
+from crewviz.render.sentence import dollars, prose
 from crewviz.render.theme import shorten, showable, task_colour
-
-_MARKED = re.compile(r"“([^”]*)”|`([^`]+)`")
 
 
 def render(template: str, **values: Any) -> str:
@@ -27,25 +24,16 @@ def signed(value: int) -> str:
     return f"{value:+,}".replace("-", "−") if value else "0"
 
 
-def dollars(amount: float | None) -> str:
-    """Enough places for three figures of a small sum, so that a real cost never shows as zero."""
-    if amount is None:
-        return "unknown"
-    if amount == 0 or amount >= 100:
-        return f"${amount:,.0f}"
-    return f"${amount:,.{max(2, 2 - math.floor(math.log10(amount)))}f}"
-
-
 def dollars_like(amount: float | None, total: float | None) -> str:
     """With the places of a column's total, so that the points line up."""
     if not amount or not total:
         return dollars(amount)
-    places = max(2, 3 - math.floor(math.log10(total)))
+    places = max(2, 2 - math.floor(math.log10(total)))
     return f"${amount:,.{places}f}" if round(amount, places) else dollars(amount)
 
 
 def times(ratio: float) -> str:
-    return f"{ratio:,.2f}".rstrip("0").rstrip(".") + "×"
+    return f"{ratio:,.{2 if ratio < 10 else 1}f}".rstrip("0").rstrip(".") + "×"
 
 
 def percent_change(before: float | None, after: float | None) -> str:
@@ -53,13 +41,6 @@ def percent_change(before: float | None, after: float | None) -> str:
         return ""
     change = after / before - 1
     return f"{change:+.{1 if abs(change) < 0.01 else 0}%}".replace("-", "−")
-
-
-def prose(sentence: str) -> Markup:
-    """Our sentences put the user's words in curly quotes and code in backticks."""
-    parts = _MARKED.split(sentence)
-    wrappers = (Markup("{}"), Markup("<b>{}</b>"), Markup("<code>{}</code>"))
-    return escape("").join(wrappers[index % 3].format(part) for index, part in enumerate(parts) if part)
 
 
 @cache

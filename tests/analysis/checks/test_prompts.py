@@ -8,6 +8,7 @@ from pydantic import BaseModel
 import crewviz
 from crewviz.analysis.checks.prompts import NO_FINAL_OUTPUT
 from tests.support.bench import answer, only
+from tests.support.scaffold import scaffold
 from tests.support.wire import Refusal, tool_call
 
 
@@ -38,6 +39,13 @@ def test_a_short_chain_and_a_fan_in_are_sound(bench):
     assert crewviz.check(bench.crew(*map(bench.task, "abc"))) == []
     branches = [bench.task(name, async_execution=True) for name in "abcde"]
     assert crewviz.check(bench.crew(*branches, bench.task("join"))) == []
+
+
+@pytest.mark.parametrize("classic", [True, False])
+def test_the_crews_that_crewai_scaffolds_get_no_warning(tmp_path, classic):
+    findings = crewviz.check(scaffold(tmp_path, classic))
+    assert [found for found in findings if found.severity != "note"] == []
+    assert findings.run_error is None
 
 
 def test_missing_input_that_is_an_upstream_field(bench):

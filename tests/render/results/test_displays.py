@@ -7,7 +7,6 @@ import pytest
 
 import crewviz
 from crewviz import Price, Run
-from crewviz.render.results.page import dollars
 from tests.support.sample_traces import all_prior_trace, varied_trace
 
 AWKWARD = "<script>a</script> `b` $c$ &amp;"
@@ -74,10 +73,3 @@ def test_a_prompt_near_the_window_gets_a_line():
     run = Run(all_prior_trace(["x" * 360_000, "y"]))
     assert "nears the context window" in " ".join(Page(run.cost_report()).text.split())
     assert "context window" not in Page(run.what_if(output_tokens={0: 10})).text
-
-
-@pytest.mark.parametrize(
-    ("amount", "shown"), [(None, "unknown"), (0, "$0"), (0.0000412, "$0.0000412"), (7.5, "$7.50"), (1234.5, "$1,234")]
-)
-def test_dollars(amount, shown):
-    assert dollars(amount) == shown

@@ -1,0 +1,120 @@
+"""`forecast_chain` on sliders: all prior against previous only and a summary task, as the chain grows."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import anywidget
+import ipywidgets
+import traitlets
+
+from crewviz.analysis.chain_curves import Curve, chain_curves
+from crewviz.model.errors import InputError
+from crewviz.model.limits import MAX_TASKS
+from crewviz.model.price import Price
+from crewviz.render.results.chain import SLIDERS, chain_script, chain_shell, chain_still, chain_view
+from crewviz.widgets.library import PlotlyLibrary
+
+_EXAMPLE_PRICE = Price(input=3, output=15)
+_STATIC_WIDTH = 900
+_LIMITS = {
+    "tasks": (1, MAX_TASKS),
+    "summary_after": (1, MAX_TASKS),
+    "summary_tokens": (1, 10**9),
+    "base_tokens": (0, 10**9),
+    "output_tokens": (0, 10**9),
+    "runs_per_day": (0, 10**9),
+}
+
+
+def explore_chain(
+    *,
+    tasks: int = 8,
+    base_tokens: int = 800,
+    output_tokens: int = 500,
+    summary_after: int = 4,
+    summary_tokens: int = 200,
+    price: Price = _EXAMPLE_PRICE,
+    runs_per_day: int = 50,
+) -> ChainExplorer:
+    """Show how a chain's input grows under three wirings, on sliders. It needs no crew.
+
+    The summary task comes after the first `summary_after` tasks. Each argument stays an attribute of the widget.
+
+        chain = crewviz.explore_chain(output_tokens=2000)
+        chain.tasks = 12
+        chain
+    """
+    return ChainExplorer(
+        tasks=tasks,
+        base_tokens=base_tokens,
+        output_tokens=output_tokens,
+        summary_after=summary_after,
+        summary_tokens=summary_tokens,
+        price=price,
+        runs_per_day=runs_per_day,
+    )
+
+
+class _Setting(traitlets.Any):
+    # Otherwise None would skip validation.
+    allow_none = False
+
+
+class ChainExplorer(anywidget.AnyWidget):
+    """The widget that `explore_chain` returns."""
+
+    _esm = chain_script()
+    _shell = traitlets.Unicode(chain_shell()).tag(sync=True)
+    _library = traitlets.Instance(PlotlyLibrary).tag(sync=True, **ipywidgets.widget_serialization)
+    _view = traitlets.Dict().tag(sync=True)
+
+    tasks = _Setting().tag(sync=True)
+    base_tokens = _Setting().tag(sync=True)
+    output_tokens = _Setting().tag(sync=True)
+    summary_after = _Setting().tag(sync=True)
+    summary_tokens = _Setting().tag(sync=True)
+    runs_per_day = _Setting().tag(sync=True)
+    price = _Setting()
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(_library=PlotlyLibrary.shared(), **{name: _checked(name, settings[name]) for name in settings})
+        self.observe(self._redraw, list(settings))
+        self._redraw()
+
+    def __repr__(self) -> str:
+        return f"<ChainExplorer: {self.tasks} tasks, {self.output_tokens:,} tokens an answer>"
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        if not os.environ.get("CREWVIZ_STATIC"):
+            return super()._repr_mimebundle_(**kwargs)
+        import plotly.graph_objects as go
+
+        from crewviz.render.png import figure_png
+
+        settings = {slider.name: getattr(self, slider.name) for slider in SLIDERS}
+        figure = go.Figure(chain_still(self._curves(), settings, self.price)).update_layout(width=_STATIC_WIDTH)
+        return {"image/png": figure_png(figure), "text/plain": repr(self)}, {"image/png": {"width": _STATIC_WIDTH}}
+
+    @traitlets.validate("price", *_LIMITS)
+    def _valid(self, proposal: Mapping[str, Any]) -> object:
+        return _checked(proposal["trait"].name, proposal["value"])
+
+    def _curves(self) -> tuple[Curve, ...]:
+        return chain_curves(self.tasks, self.base_tokens, self.output_tokens, self.summary_after, self.summary_tokens)
+
+    def _redraw(self, _: object = None) -> None:
+        self._view = chain_view(self._curves(), self.price, self.runs_per_day)
+
+
+def _checked(name: str, value: object) -> object:
+    if name == "price":
+        if not isinstance(value, Price):
+            raise InputError(f"price must be a Price, such as Price(input=3, output=15); got {value!r:.60}.")
+        return value
+    least, most = _LIMITS[name]
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}; got {value!r:.60}.")
+    return value
