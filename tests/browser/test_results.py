@@ -21,7 +21,7 @@ def test_sliders_redraw_and_dollar_signs_stay_text(tmp_path):
         assert notebook.execute("print(chain.output_tokens)") == "2000"
 
         notebook.execute("chain.tasks = 7")
-        expect(chain.locator(".scatterlayer .point")).to_have_count(6 * 7, timeout=PATIENCE_MS)
+        expect(chain.locator(".cvr-plot .point")).to_have_count(6 * 7, timeout=PATIENCE_MS)
         expect(chain.get_by_label("Tasks", exact=True)).to_have_value("7")
 
         expect(report).to_contain_text("$0.222")
