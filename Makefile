@@ -7,7 +7,7 @@ TOOLS := $(filter .tools/%,$(UV))
 RUN := $(UV) run --frozen
 
 .DEFAULT_GOAL := help
-.PHONY: help lab test lint format
+.PHONY: help lab test lint format notebooks
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -28,6 +28,9 @@ lint: $(TOOLS) ## Check the lock file, style, types and the direction of imports
 format: $(TOOLS) ## Sort imports and format code, tests and notebooks
 	$(RUN) ruff check --select I --fix .
 	$(RUN) ruff format .
+
+notebooks: $(TOOLS) ## Run the lessons and save their outputs (needs Chromium)
+	$(RUN) python scripts/run_notebooks.py $(ARGS)
 
 # Some Pythons have venv but no pip, and others the reverse.
 .tools/bin/uv:

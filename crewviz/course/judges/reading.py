@@ -1,0 +1,60 @@
+"""Reads a run for the judges, by the tasks' names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from crewviz.api.run import Run
+from crewviz.model.calls import Segment
+from crewviz.model.errors import InputError
+from crewviz.model.outline import TaskOutline
+
+
+def require_tasks(run: Run, names: Iterable[str]) -> None:
+    sent = [task.name for task in run.tasks if task.first_prompt]
+    if missing := [name for name in names if name not in sent]:
+        raise InputError(f"The crew must still run {listed(missing)}. It ran {listed(sent)}.")
+
+
+def declared(run: Run, task: str) -> TaskOutline:
+    return run._trace.outline.tasks[run._position(task)]
+
+
+def segments(run: Run, task: str) -> Sequence[Segment]:
+    prompt = run.task(task).first_prompt
+    return prompt.segments if prompt else ()
+
+
+def prompt_text(run: Run, task: str) -> str:
+    return "".join(segment.text for segment in segments(run, task))
+
+
+def context_of(run: Run, task: str) -> list[str]:
+    """The tasks whose outputs were pasted into this one's prompt, in order."""
+    name_of = run._trace.outline.node_name
+    return [name_of(part.source) for part in segments(run, task) if part.kind == "context" and part.source is not None]
+
+
+def listed(names: Sequence[str]) -> str:
+    quoted = [f"“{name}”" for name in names] or ["nothing"]
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))
+
+
+def wiring_miss(run: Run, task: str, wanted: Sequence[str], *, ordered: bool = False) -> str | None:
+    """How the task's context differs from what is wanted, and why."""
+    got, outline = context_of(run, task), declared(run, task)
+    if got == list(wanted) or (not ordered and sorted(got) == sorted(wanted)):
+        return None
+    if sorted(got) == sorted(wanted):
+        why = "Outputs arrive in the order of the `context` list."
+    elif len(set(got)) < len(got):
+        why = "A task that is listed twice is pasted twice."
+    elif any(isinstance(node, str) for node in outline.context):
+        why = "Its `context` lists a task that is not in this crew: perhaps one from before you ran a cell again."
+    elif outline.context_mode == "all_prior":
+        why = f"Its `context` is unset, which means {'nothing for an async task' if outline.is_async else 'all prior'}."
+    elif outline.context_mode == "none":
+        why = "`None` and `[]` both mean nothing at all."
+    else:
+        why = "A list gives exactly the tasks in it, and not the tasks that those received."
+    return f"“{task}” received {listed(got)}, but should get {listed(wanted)}. {why}"

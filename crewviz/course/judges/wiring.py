@@ -1,0 +1,88 @@
+"""Exercises that are solved with `context`."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from crewviz.api.checks import check
+from crewviz.api.run import Run
+from crewviz.api.verbs import rehearse
+from crewviz.course.judges.reading import context_of, declared, listed, require_tasks, wiring_miss
+from crewviz.course.verdict import Verdict, correct, not_tried, not_yet
+
+_BUDGET = 12_000
+_SECTION_TOKENS = 1_000
+_SECTIONS = ("need", "site", "planting", "volunteers", "schools", "budget", "risks", "cover_letter")
+
+
+def keep_a_secret(crew: object) -> Verdict:
+    run = rehearse(crew)
+    require_tasks(run, ["research", "route", "hazards", "leaflet"])
+    if _all_unset(run):
+        return not_tried("The leaflet still gets every earlier output, gate code and all.")
+    if miss := wiring_miss(run, "leaflet", ["route", "hazards"]):
+        return not_yet(miss)
+    return correct("The writer gets the route and the hazards. The research notes, and the gate code, stay behind.")
+
+
+def make_a_chain(crew: object) -> Verdict:
+    run, names = rehearse(crew), ["flour", "recipe", "price", "label"]
+    require_tasks(run, names)
+    if _all_unset(run):
+        return not_tried("No task sets `context`, so each still gets all the earlier outputs.")
+    for previous, task in pairwise(names):
+        if miss := wiring_miss(run, task, [previous]):
+            return not_yet(miss)
+    return correct("Each task gets the one before it and no more, whatever CrewAI's default may be.")
+
+
+def fan_out_and_in(crew: object) -> Verdict:
+    run, branches = rehearse(crew), ["wall_text", "audio_guide"]
+    require_tasks(run, ["brief", *branches, "review"])
+    if serial := [name for name in branches if not declared(run, name).is_async]:
+        return not_yet(f"Keep `async_execution=True` on {listed(serial)}: the two should run side by side.")
+    if _all_unset(run):
+        return not_tried("No task sets `context`, so both writers still work without the brief.")
+    misses = [wiring_miss(run, name, ["brief"]) for name in branches]
+    misses.append(wiring_miss(run, "review", branches[::-1], ordered=True))
+    if miss := next(filter(None, misses), None):
+        return not_yet(miss)
+    return correct("The brief fans out to both writers, and their drafts fan in to the review, audio first.")
+
+
+def meet_the_budget(crew: object) -> Verdict:
+    run = rehearse(crew, output_tokens=_SECTION_TOKENS)
+    require_tasks(run, _SECTIONS)
+    if _all_unset(run):
+        return not_tried(f"The crew still takes {run.input_tokens:,} input tokens, against a budget of {_BUDGET:,}.")
+    needs = {name: ["need"] for name in _SECTIONS[1:]} | {
+        "budget": ["need", "planting"],
+        "cover_letter": ["need", "budget", "risks"],
+    }
+    for task, wanted in needs.items():
+        if missing := [name for name in wanted if name not in context_of(run, task)]:
+            return not_yet(f"“{task}” no longer gets {listed(missing)}. A cheap crew still has to do the job.")
+    if run.input_tokens > _BUDGET:
+        spare = {task: len(context_of(run, task)) - len(wanted) for task, wanted in needs.items()}
+        worst = max(spare, key=spare.__getitem__)
+        where = f"“{worst}” gets {listed(context_of(run, worst))}, but needs only {listed(needs[worst])}."
+        why = where if spare[worst] else "The wiring is lean, so look for extra tasks, tools or memory."
+        return not_yet(f"The crew takes {run.input_tokens:,} input tokens, and the budget is {_BUDGET:,}. {why}")
+    return correct(f"{run.input_tokens:,} input tokens, and every section has what it needs.")
+
+
+def mend_the_project(project: object) -> Verdict:
+    run = rehearse(project)
+    require_tasks(run, ["gather", "shortlist", "blurbs", "newsletter"])
+    findings = [finding for finding in check(run) if finding.severity != "note"]
+    if _all_unset(run) and any(finding.code == "misspelt-context" for finding in findings):
+        return not_tried("The task file still has its misspelt key.")
+    if miss := wiring_miss(run, "blurbs", ["shortlist"]) or wiring_miss(run, "newsletter", ["blurbs"]):
+        return not_yet(miss)
+    if findings:
+        return not_yet(f"The wiring is right, but `check` still objects: {findings[0].message}")
+    return correct("The project on disk now passes what it was meant to, and `check` has no warning.")
+
+
+def _all_unset(run: Run) -> bool:
+    return all(mode == "all_prior" for _, mode in run.graph.nodes(data="context_mode"))

@@ -1,0 +1,57 @@
+"""Keeps a lesson offline, and away from the learner's own CrewAI data."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import as_file, files
+from pathlib import Path
+
+from crewviz.api.run import Run
+from crewviz.api.run_files import load_run
+
+# With no such record, CrewAI takes a fresh storage folder for a new user: it collects a trace and offers to upload it.
+_TRACING_DECLINED = {"first_execution_done": True, "trace_consent": False}
+
+
+def start() -> None:
+    """Set this kernel up for a lesson. Call it before importing CrewAI.
+
+    CrewAI's telemetry, tracing and version check are switched off, and its storage (memory, knowledge and the replay
+    database) moves to a temporary folder that goes when the kernel does.
+    """
+    storage = Path(_workspace().name, "storage")
+    storage.mkdir(exist_ok=True)
+    (storage / ".crewai_user.json").write_text(json.dumps(_TRACING_DECLINED), encoding="utf-8")
+    os.environ.update(
+        CREWAI_DISABLE_TELEMETRY="true",
+        CREWAI_TRACING_ENABLED="false",
+        CREWAI_DISABLE_VERSION_CHECK="true",
+        CREWAI_STORAGE_DIR=str(storage),
+    )
+
+
+def new_folder() -> Path:
+    """An empty folder that goes when the kernel does."""
+    return Path(tempfile.mkdtemp(dir=_workspace().name))
+
+
+def offline_embedder(texts: Sequence[str]) -> list[list[float]]:
+    """An embedder for `Memory` that needs no model: texts are near each other when they share words."""
+    from crewviz.engine.rehearsing.stores import embed
+
+    return embed(texts)
+
+
+def recorded_run() -> Run:
+    """A real kickoff of a three-task crew, answered by a small model, with the provider's own token counts."""
+    with as_file(files("crewviz.course") / "recorded_run.json") as path:
+        return load_run(path)
+
+
+@cache
+def _workspace() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="crewviz-lesson-", ignore_cleanup_errors=True)
