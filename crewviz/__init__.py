@@ -40,6 +40,7 @@ _HOMES = {
     "forecast_chain": "crewviz.api.forecast",
     "load_crew": "crewviz.engine.loading",
     "load_run": "crewviz.api.run_files",
+    "quiz": "crewviz.widgets.quiz",
     "to_mermaid": "crewviz.api.mermaid",
 }
 

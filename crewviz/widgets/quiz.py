@@ -1,0 +1,90 @@
+"""Predict the edges: the class marks what a task receives, and the run says who was right."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.resources import files
+from typing import Any
+
+import anywidget
+import traitlets
+
+from crewviz.api.run import Run
+from crewviz.api.verbs import as_run
+from crewviz.model.errors import InputError
+from crewviz.render.page.assets import styles
+from crewviz.render.sentence import prose
+from crewviz.render.theme import KIND_COLOURS, shorten
+from crewviz.widgets.quiz_questions import cards_of, questions_of
+
+
+def quiz(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Quiz:
+    """Ask, task by task, whose text reaches the prompt, then reveal it. The arguments are those of `explore`.
+
+    Context, memory and callbacks all count as routes. The answers come from the prompts that CrewAI built.
+
+        crewviz.quiz(crew, {"topic": "tides"})
+    """
+    return Quiz(as_run(crew_or_run, inputs, **rehearsal_options))
+
+
+def _asset(name: str) -> str:
+    return (files("crewviz.widgets") / "quiz_page" / name).read_text(encoding="utf-8")
+
+
+class Quiz(anywidget.AnyWidget):  # type: ignore[misc]
+    """The widget that `quiz` returns.
+
+    Attributes:
+        run: The run that the answers come from. Pass it to `explore` afterwards.
+        presenting: Whether it fills the window, in large type, as the explorer does.
+    """
+
+    _esm = _asset("quiz.js")
+    _css = styles() + _asset("quiz.css")
+    _shell = traitlets.Unicode(_asset("quiz.html")).tag(sync=True)
+    _sheet = traitlets.Dict().tag(sync=True)
+    # Kept in the kernel, so that a page reload loses no answer.
+    _progress = traitlets.Dict().tag(sync=True)
+
+    presenting = traitlets.Bool(False).tag(sync=True)
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._cards, self._questions = cards_of(run._trace), questions_of(run._trace)
+        if not self._questions:
+            cause = f"The kickoff failed first: {run.error}" if run.error else "Give it a crew with two or more tasks."
+            raise InputError(f"A quiz needs a task that runs after another, and this run has none. {cause}")
+        notes = [f"The kickoff failed, so later tasks are not asked about: {run.error}"] * bool(run.error)
+        questions = [
+            {
+                "target": question.target,
+                "arrivals": [asdict(arrival) for arrival in question.arrivals],
+                "explanation": str(question.explanation.__html__()),
+            }
+            for question in self._questions
+        ]
+        super().__init__(
+            _sheet={
+                "title": shorten(run._trace.outline.name, 60),
+                "cards": [asdict(card) for card in self._cards],
+                "questions": questions,
+                "routeColours": {route: KIND_COLOURS[route] for route in ("memory", "callback")},
+                "notes": [str(prose(shorten(note, 400)).__html__()) for note in (*notes, *run.notes)],
+                "failed": bool(run.error),
+            }
+        )
+
+    def __repr__(self) -> str:
+        return f"<Quiz on {self.run!r}>"
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        if not os.environ.get("CREWVIZ_STATIC"):
+            return super()._repr_mimebundle_(**kwargs)
+        from crewviz.render.png import figure_png
+        from crewviz.widgets.quiz_still import WIDTH, quiz_figure
+
+        png = figure_png(quiz_figure(self._cards))
+        return {"image/png": png, "text/plain": repr(self)}, {"image/png": {"width": WIDTH}}

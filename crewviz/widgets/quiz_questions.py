@@ -1,0 +1,114 @@
+"""The quiz's cards and questions. The answers are read from the prompts of a run, never from a rule."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+from crewviz.analysis.graph import FlowKind, flows_into
+from crewviz.model.outline import NodeId, TaskOutline
+from crewviz.model.trace import Trace
+from crewviz.render.sentence import Sentence, say
+from crewviz.render.theme import shorten, task_colour
+
+_LONGEST_NAME = 40
+_MOST_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Card:
+    """What the class may know about a task: what its code says."""
+
+    number: str
+    name: str
+    colour: str
+    context: str
+    traits: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """Text from one card that reached the prompt in question, by one route."""
+
+    source: int
+    route: FlowKind
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Question:
+    """`target`, and each arrival's `source`, are positions among the cards."""
+
+    target: int
+    arrivals: tuple[Arrival, ...]
+    explanation: Sentence
+
+
+def cards_of(trace: Trace) -> list[Card]:
+    """Context tasks from outside the crew come first, and then the crew's own."""
+    return [_card(trace, node) for node in _nodes(trace)]
+
+
+def questions_of(trace: Trace) -> list[Question]:
+    """One for each task that sent a prompt and has a card before it."""
+    places = {node: place for place, node in enumerate(_nodes(trace))}
+    questions = []
+    for position, task in enumerate(trace.tasks):
+        if task.first_prompt is None or places[position] == 0:
+            continue
+        tokens: Counter[tuple[NodeId, FlowKind]] = Counter()
+        for flow in flows_into(trace, position):
+            if flow.tokens and flow.source != position:
+                tokens[flow.source, flow.kind] += flow.tokens
+        arrivals = tuple(Arrival(places[source], route, count) for (source, route), count in tokens.items())
+        questions.append(Question(places[position], arrivals, _explanation(trace, position, list(tokens))))
+    return questions
+
+
+def _nodes(trace: Trace) -> list[NodeId]:
+    return [*(task.id for task in trace.outline.outside), *range(len(trace.tasks))]
+
+
+def _card(trace: Trace, node: NodeId) -> Card:
+    name = shorten(trace.outline.node_name(node), _LONGEST_NAME)
+    if isinstance(node, str):
+        return Card("–", name, task_colour(node), "not in the crew", ())
+    task, status = trace.outline.tasks[node], trace.tasks[node].status
+    traits = ["async"] * task.is_async + ["conditional"] * task.conditional + ["memory"] * task.memory
+    traits += dict.fromkeys(each.kind for each in task.functions if each.kind in ("callback", "guardrail"))
+    traits += [status.replace("_", " ")] * (status != "completed")
+    return Card(str(node + 1), name, task_colour(node), _setting(trace, task), tuple(traits))
+
+
+def _setting(trace: Trace, task: TaskOutline) -> str:
+    if task.context_mode == "explicit":
+        return f"context=[{_names(trace, list(task.context))}]"
+    return "context unset" if task.context_mode == "all_prior" else "context=[] or None"
+
+
+def _names(trace: Trace, nodes: list[NodeId]) -> str:
+    names = [shorten(trace.outline.node_name(node), 20) for node in nodes[:_MOST_NAMED]]
+    return ", ".join(names) + (f" and {len(nodes) - _MOST_NAMED} more" if len(nodes) > _MOST_NAMED else "")
+
+
+def _explanation(trace: Trace, position: int, arrived: list[tuple[NodeId, FlowKind]]) -> Sentence:
+    task = trace.outline.tasks[position]
+    name, expected = shorten(task.name, _LONGEST_NAME), list(task.context)
+    if task.context_mode == "explicit":
+        sentence = say("**{}** lists its `context`, and a list passes on those outputs and no others.", name)
+    elif task.context_mode == "none":
+        sentence = say("**{}** has `context` set to `[]` or `None`. Both mean that no output is pasted in.", name)
+    elif task.is_async:
+        sentence = say("**{}** is async, and for an async task an unset `context` means nothing at all.", name)
+    else:
+        sentence = say("**{}** leaves `context` unset, which means every earlier output.", name)
+        expected = list(range(position))
+    pasted = {source for source, route in arrived if route in ("explicit", "implicit")}
+    if absent := [source for source in dict.fromkeys(expected) if source not in pasted]:
+        plans = task.agent is not None and trace.outline.agents[task.agent].planning
+        why = "an agent that plans does not see its context" if plans else "there was no output to pass"
+        sentence += say("Nothing came from **{}**: {}.", _names(trace, absent), why)
+    for route, wording in (("memory", "Memory brought in"), ("callback", "A callback added")):
+        if sources := [source for source, by in arrived if by == route]:
+            sentence += say("{} text from **{}**, whatever `context` says.", wording, _names(trace, sources))
+    return sentence
