@@ -24,7 +24,7 @@ from crewviz.render.theme import DANGER, INK, MUTED, escape_label, faded, fitted
 
 FigureKind = Literal["flow", "bars", "graph", "patterns"]
 
-_EDGE = 16 - LEFT - 6
+_EDGE = 16 - LEFT
 _HEADLINE_HEIGHT = 62
 _LINE = 18
 _PANEL_HEADING = 74
@@ -78,7 +78,7 @@ def _through(lens: Lens, marks: Iterable[Mark]) -> Iterator[dict[str, Any]]:
                 colours = colours if isinstance(colours, list) else [colours] * len(opacities)
                 trace["textfont"]["color"] = list(map(faded, colours, opacities))
                 trace["text"] = [text if shown else "" for text, shown in zip(trace["text"], opacities, strict=True)]
-                if min(opacities) < 1 and all(opacity < 1 for opacity in opacities):
+                if max(opacities) < 1:
                     trace["textfont"].pop("shadow", None)
         if any(opacities):
             yield trace

@@ -13,6 +13,7 @@ from crewviz.render.lenses import SWITCHES, Lens, edited_output, firings_of, is_
 from crewviz.render.sentence import Sentence, say
 from crewviz.render.theme import shorten
 
+_ANSWERING = ("task", "tool_round", "retry", "conversion")
 _OUTCOMES = {
     "not run": "`{}` was not run, so any change it makes is missing here.",
     "raised": "`{}` raised an error.",
@@ -110,7 +111,7 @@ class Narrator:
             yield say("Memory adds {}.", counted(len(run.recalls), "record"))
         if others := [call for call in run.calls if call is not run.first_prompt]:
             tokens = sum(call.input_tokens for call in others)
-            yield say("Another **{}** go out in {}.", tokens, counted(len(others), "more call"))
+            yield say("Another **{}** tokens go out in {}.", tokens, counted(len(others), "more call"))
 
     def _wiring(self, position: int) -> Sentence:
         task, name = self._outline.tasks[position], self._name(position)
@@ -213,16 +214,19 @@ class Narrator:
         trace = self._trace
         if trace.status != "completed":
             active = [index for index, run in enumerate(trace.tasks) if run.status in ("failed", "running")]
-            verb = {"running": "is at", "failed": "failed at", "interrupted": "was interrupted at"}[trace.status]
+            verb = {"running": "is at", "failed": "stopped at", "interrupted": "was interrupted at"}[trace.status]
             place = self._names(active) or ("the next task" if trace.calls else "its start")
             return say("The run {} **{}**, after **{}** input tokens.", verb, place, trace.input_tokens)
         prompts = [(index, run.first_prompt.input_tokens) for index, run in enumerate(trace.tasks) if run.first_prompt]
-        total = say("{} sent **{}** input tokens.", counted(len(trace.calls), "call"), trace.input_tokens)
+        total = say("In all, {} sent **{}** input tokens.", counted(len(trace.calls), "call"), trace.input_tokens)
+        if others := len(trace.calls) - len(prompts):
+            tokens = trace.input_tokens - sum(size for _, size in prompts)
+            total = say("Another **{}** tokens go out in {}.", tokens, counted(others, "more call"))
         if len(prompts) < 2:
-            return total
+            return say("The run sent **{}** input tokens in {}.", trace.input_tokens, counted(len(trace.calls), "call"))
         (first, start), (largest, peak) = prompts[0], max(prompts, key=lambda prompt: prompt[1])
         if largest == first:
-            return total + say("The first prompt, of **{}**, is the largest.", self._name(first))
+            return say("No prompt is larger than the first: **{}** tokens, at **{}**.", peak, self._name(first)) + total
         template = "Prompts grow from **{}** tokens at **{}** to **{}** at **{}**."
         return say(template, start, self._name(first), peak, self._name(largest)) + total
 
@@ -243,9 +247,9 @@ class Narrator:
 
     def _pydantic_summary(self) -> Sentence:
         typed = [position for position, task in enumerate(self._outline.tasks) if task.output_model]
-        schema = sum(
-            tokens_of(parts(call, "schema")) for position in typed for call in self._trace.tasks[position].calls
-        )
+        # Memory's and a guardrail's calls send schemas too, but their own.
+        calls = (call for position in typed for call in self._trace.tasks[position].calls if call.purpose in _ANSWERING)
+        schema = sum(tokens_of(parts(call, "schema")) for call in calls)
         template = (
             "Typing the output of **{}** costs **{}** tokens of schema. Only text travels; the object stays in Python."
         )

@@ -11,7 +11,7 @@ PIXEL_RATIO = 1.5
 
 def figure_png(figure: go.Figure) -> bytes:
     try:
-        import kaleido
+        import kaleido  # type: ignore[import-untyped]
     except ImportError as error:
         raise CrewvizError("Static pictures need kaleido and Chrome. Install them, or unset CREWVIZ_STATIC.") from error
     options = {"format": "png", "scale": PIXEL_RATIO, "width": figure.layout.width, "height": figure.layout.height}

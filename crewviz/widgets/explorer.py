@@ -42,7 +42,7 @@ def explore(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehe
     return Explorer(Subject(crew_or_run, inputs, rehearsal_options))
 
 
-class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
+class Explorer(anywidget.AnyWidget):
     """The widget that `explore` returns. Its attributes can be set at any time, and follow the reader's clicks.
 
     Attributes:
@@ -53,16 +53,17 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         runs_per_day: For the monthly cost.
     """
 
-    _esm = script("widget.js")
+    _esm = script("widget")
     _css = styles()
     _shell = traitlets.Unicode(fill("shell")).tag(sync=True)
     _library = traitlets.Instance(PlotlyLibrary).tag(sync=True, **ipywidgets.widget_serialization)
     _page = traitlets.Dict().tag(sync=True)
 
-    lens = traitlets.Any("all").tag(sync=True)
+    # The validators below check these, so that a bad value gets one of our own errors.
+    lens = traitlets.TraitType[Lens, Lens]("all").tag(sync=True)
     step = traitlets.Any(None, allow_none=True).tag(sync=True)
     presenting = traitlets.Bool(False).tag(sync=True)
-    runs_per_day = traitlets.Any(50).tag(sync=True)
+    runs_per_day = traitlets.TraitType[float, float](50).tag(sync=True)
     price = traitlets.Any(None, allow_none=True)
 
     def __init__(self, subject: Subject) -> None:
@@ -94,14 +95,18 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         crew, trace = self._subject.crew(), self.run._trace
         rehearsed = [task.input_tokens for task in trace.tasks] if trace.origin == "rehearsal" else []
         self.step = None
+
+        def show(run: Run) -> None:
+            self._show(run, rehearsed)
+
         try:
-            with throttled(lambda run: self._show(run, rehearsed), _SECONDS_BETWEEN_UPDATES) as follow:
+            with throttled(show, _SECONDS_BETWEEN_UPDATES) as follow:
                 run = record(crew, self._subject.inputs, on_update=follow)
         except BaseException as failure:
             if isinstance(partial := getattr(failure, "run", None), Run):
-                self._show(partial, rehearsed)
+                show(partial)
             raise
-        self._show(run, rehearsed)
+        show(run)
         return run
 
     def __repr__(self) -> str:

@@ -8,10 +8,11 @@ from __future__ import annotations
 import anywidget
 import traitlets
 
-from crewviz.render.page.assets import packed_plotly
+from crewviz.render.page.assets import packed_plotly, script
 
 
-class PlotlyLibrary(anywidget.AnyWidget):  # type: ignore[misc]
+class PlotlyLibrary(anywidget.AnyWidget):
+    _esm = script("library")
     packed = traitlets.Bytes().tag(sync=True)
     _shared: PlotlyLibrary | None = None
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from time import sleep
 from typing import TypeVar
 
 _Value = TypeVar("_Value")
@@ -31,7 +31,7 @@ def throttled(receive: Callable[[_Value], object], seconds: float) -> Iterator[C
                     return
                 value = latest.pop()
             receive(value)
-            time.sleep(seconds)
+            sleep(seconds)
 
     thread = threading.Thread(target=deliver, name="crewviz-live", daemon=True)
     thread.start()

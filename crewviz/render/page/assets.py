@@ -14,7 +14,8 @@ from crewviz.analysis.wording import counted
 from crewviz.render.sentence import dollars, prose
 from crewviz.render.theme import shorten, showable, task_colour
 
-_SHARED_SCRIPTS = ("answers.js", "chart.js", "player.js", "panel.js", "explorer.js")
+_EXPLORER = ("answers.js", "chart.js", "player.js", "panel.js", "explorer.js")
+_SCRIPTS = {"library": (), "widget": _EXPLORER, "report": _EXPLORER}
 _STYLES = ("explorer.css", "panel.css")
 
 
@@ -23,8 +24,8 @@ def fill(template: str, **values: Any) -> str:
 
 
 def script(entry: str) -> str:
-    """One module: the shared files, which see each other's names, and then the widget's or the report's start."""
-    return "\n".join(map(_static, (*_SHARED_SCRIPTS, entry)))
+    """One module: the files that `entry` needs, which see each other's names, and then its own."""
+    return "\n".join(map(_static, ("load-plotly.js", *_SCRIPTS[entry], f"{entry}.js")))
 
 
 def styles() -> str:
@@ -34,7 +35,7 @@ def styles() -> str:
 @cache
 def packed_plotly() -> bytes:
     """plotly.js, gzipped to a third of its size. The script unpacks it."""
-    return gzip.compress(get_plotlyjs().encode(), compresslevel=3, mtime=0)
+    return gzip.compress(get_plotlyjs().encode(), compresslevel=2, mtime=0)
 
 
 def _static(name: str) -> str:

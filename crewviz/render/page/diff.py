@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
@@ -25,8 +24,8 @@ def word_diff(before: str, after: str) -> list[Piece]:
 
 
 def _stretches(old: list[str], new: list[str]) -> Iterator[tuple[Literal["same", "removed", "added"], list[str]]]:
-    start = len(os.path.commonprefix([old, new]))
-    end = len(os.path.commonprefix([old[start:][::-1], new[start:][::-1]]))
+    start = _shared_start(old, new)
+    end = _shared_start(old[start:][::-1], new[start:][::-1])
     gone, come = old[start : len(old) - end], new[start : len(new) - end]
     yield "same", old[:start]
     matcher = SequenceMatcher(None, gone, come) if len(gone) + len(come) <= _MOST_WORDS_COMPARED else None
@@ -42,6 +41,13 @@ def _stretches(old: list[str], new: list[str]) -> Iterator[tuple[Literal["same",
     yield "same", old[len(old) - end :]
 
 
+def _shared_start(old: list[str], new: list[str]) -> int:
+    differences = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differences, min(len(old), len(new)))
+
+
 def _elided(text: str, kept: int) -> str:
-    hidden = len(text) - 2 * kept
-    return text if hidden < 40 else f"{text[:kept]} [… {hidden:,} characters …] {text[-kept:]}"
+    if len(text) < 2 * kept + 40:
+        return text
+    head, tail = text[:kept].rsplit(" ", 1)[0], text[-kept:].split(" ", 1)[-1]
+    return f"{head} [… {len(text) - len(head) - len(tail):,} characters …] {tail}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,14 +31,28 @@ class Excerpt:
 
 @dataclass(frozen=True, slots=True)
 class Card:
-    """One segment of a prompt."""
+    """One segment of a prompt, or a stretch of the agent's or the task's own words with CrewAI's between them."""
 
     title: str
     detail: str
     colour: str
     anchor: str
     lens: Lens | None
-    segment: Segment
+    segments: tuple[Segment, ...]
+
+
+def _stretches(segments: Iterable[Segment]) -> list[list[Segment]]:
+    stretches: list[list[Segment]] = []
+    kinds: set[str] = set()
+    for segment in segments:
+        joined = (kinds | {segment.kind}) - {"framing"}
+        if stretches and stretches[-1][0].message == segment.message and joined in (set(), {"agent"}, {"task"}):
+            stretches[-1].append(segment)
+            kinds = joined
+        else:
+            stretches.append([segment])
+            kinds = {segment.kind}
+    return stretches
 
 
 class Panels:
@@ -56,8 +71,8 @@ class Panels:
             calls = calls if run.calls else ()
         call = calls[number] if calls else None
         groups: dict[int | None, list[Card]] = {}
-        for segment in call.segments if call else ():
-            groups.setdefault(segment.message, []).append(self._card(segment, position))
+        for stretch in _stretches(call.segments if call else ()):
+            groups.setdefault(stretch[0].message, []).append(self._card(stretch, position))
         return self._fill("prompt", position, call=call, number=number, groups=groups)
 
     def calls(self, position: int) -> str:
@@ -116,9 +131,12 @@ class Panels:
         key = self._long_texts.setdefault(text, len(self._long_texts))
         return Excerpt(text[start:end], f"text/{key}/{end}", len(text) - end)
 
-    def _card(self, segment: Segment, position: int) -> Card:
+    def _card(self, stretch: list[Segment], position: int) -> Card:
+        own = [segment for segment in stretch if segment.kind != "framing"] or stretch
+        segment = own[0]
         source, kind = segment.source, segment.kind
-        title, details, colour = KIND_NAMES.get(kind, kind), [shorten(segment.label, 80)], KIND_COLOURS[kind]
+        labels = ", ".join(dict.fromkeys(each.label for each in own if each.label))
+        title, details, colour = KIND_NAMES.get(kind, kind), [shorten(labels, 80)], KIND_COLOURS[kind]
         if kind == "context" and source is not None:
             explicit = self._trace.outline.tasks[position].context_mode == "explicit"
             title, colour = f"from {self._title(source)}", task_colour(source)
@@ -131,7 +149,7 @@ class Panels:
         elif kind == "memory" and source is not None:
             details = [f"written by {self._title(source)}"]
         detail = " · ".join(each for each in [*details, "re-sent" * segment.resent] if each and each != title)
-        return Card(title, detail, colour, anchor_of(kind, source), segment_lens(segment), segment)
+        return Card(title, detail, colour, anchor_of(kind, source), segment_lens(segment), tuple(stretch))
 
     def _context(self, position: int) -> dict[str, Any]:
         tasks = self._trace.outline.tasks

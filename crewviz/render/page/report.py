@@ -50,6 +50,6 @@ def _report_html(trace: Trace, include_text: bool) -> str:
         title=site.trace.outline.name,
         page=Markup(data),
         plotly=base64.b64encode(packed_plotly()).decode(),
-        script=Markup(script("report.js")),
+        script=Markup(script("report")),
         styles=Markup(styles()),
     )

@@ -12,8 +12,8 @@ from crewviz.analysis.checks import run_checks
 from crewviz.analysis.cost import Pricing, cost_report
 from crewviz.analysis.measure import measure
 from crewviz.model.costs import CostReport
-from crewviz.model.sizes import RunSize
 from crewviz.model.finding import Finding, NotChecked
+from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
 from crewviz.render.headline import headline
 from crewviz.render.lenses import LENSES, PATTERNS, checked_lens, is_used

@@ -13,7 +13,7 @@ from crewviz.analysis.context_rule import context_sources, parallel_batches
 from crewviz.analysis.cost import cost_report
 from crewviz.analysis.rewiring import plan_change, previous_step
 from crewviz.analysis.summary_prompt import blank_summary
-from crewviz.analysis.what_if import caveats, forecast
+from crewviz.analysis.what_if import SIZE_NOT_QUALITY, caveats, forecast
 from crewviz.model.change import Change, PlannedTask
 from crewviz.model.errors import InputError
 from crewviz.model.outline import NodeId
@@ -110,12 +110,10 @@ def _order(node: NodeId) -> int:
 
 def _sentence(before: RunSize, after: RunSize) -> Sentence:
     old, new = before.input_tokens, after.input_tokens
+    share = f"{(new - old) / (old or 1):+.0%}".replace("-", "−")
     if new == old:
-        return say("Forecast: the input stays at **{}** tokens.", old)
-    share = f" ({(new - old) / old:+.0%})".replace("-", "−") if old else ""
-    return say(
-        "Forecast: the input goes from {} to **{}** tokens{}. Grey outlines show the run as it was.", old, new, share
-    )
+        return say("The input stays at **{}** tokens. {}", old, SIZE_NOT_QUALITY)
+    return say("The input goes from {} to **{}** tokens ({}). {}", old, new, share, SIZE_NOT_QUALITY)
 
 
 def _board(site: Site, plan: Sequence[PlannedTask], sizes: RunSize) -> Board:

@@ -14,6 +14,7 @@ from crewviz.render.picture.marks import (
     DEPARTURE,
     FINISHED,
     LATER_CALLS,
+    PAPER,
     Cue,
     Curve,
     Drawing,
@@ -25,12 +26,12 @@ from crewviz.render.picture.marks import (
     line,
     only,
 )
-from crewviz.render.theme import KIND_COLOURS, MUTED
+from crewviz.render.theme import KIND_COLOURS, MUTED, text_width
 
 MOST_IN_FOCUS = 16
 
 _DASHES = {"explicit": "solid", "implicit": "7px,4px", "condition": "2px,3px", "callback": "9px,3px,2px,3px"}
-_LEGEND = {"explicit": "context=[…]", "implicit": "implicit: all prior", "condition": "tested", "callback": "task edit"}
+_LEGEND = {"explicit": "context=[…]", "implicit": "implicit", "condition": "tested", "callback": "task edit"}
 _MOST_LABELLED = 15
 
 
@@ -77,17 +78,22 @@ def draw_arcs(drawing: Drawing, board: Board, layout: Layout) -> None:
 
 
 def draw_arc_labels(drawing: Drawing, board: Board, layout: Layout) -> None:
-    """The tokens on each edge, for the context lens. With many edges, only those into the last task that has any."""
-    arcs = [arc for arc in _arcs(board, layout) if "context" in arc.link.lenses]
+    """The tokens on each edge, for the context lens. With many edges, only those between neighbours."""
     if board.focus is not None:
         return
+    arcs = [arc for arc in _arcs(board, layout) if "context" in arc.link.lenses]
     if len(arcs) > _MOST_LABELLED:
         arcs = [arc for arc in arcs if arc.link.target - arc.link.source == 1]
-    points = (
-        (only("context", arc.step, ARRIVAL), label(*along(arc.curve, 0.5), f"<b>{arc.link.tokens:,}</b>", size=10.5))
-        for arc in arcs
-    )
-    drawing.add_labels("edge tokens", points, **{"textfont.shadow": "auto"})
+    plates, words = [], []
+    for arc in arcs:
+        cue, text, (x, y) = only("context", arc.step, ARRIVAL), f"{arc.link.tokens:,}", along(arc.curve, 0.5)
+        width = layout.across(text_width(text, 10) + 8)
+        plates.append((cue, {"x": x, "base": y - 7, "y": 14, "width": width, "marker.line.color": arc.colour}))
+        words.append((cue, label(x, y, text, size=10)))
+    # plotly draws bars under lines, unless told otherwise.
+    plate = {"marker.color": PAPER, "marker.cornerradius": 7, "marker.line.width": 1, "zorder": 1}
+    drawing.add_points({"type": "bar", "name": "edge plates", **plate}, plates)
+    drawing.add_labels("edge tokens", words, zorder=1)
 
 
 def _arcs(board: Board, layout: Layout) -> Iterator[_Arc]:
@@ -97,7 +103,7 @@ def _arcs(board: Board, layout: Layout) -> Iterator[_Arc]:
     for link in board.links:
         incoming.setdefault(link.target, []).append(link)
     card, top = layout.across(layout.card_width), layout.card_bottom
-    thickest = 4.5 if len(board.links) <= _MOST_LABELLED else 2.4
+    thickest = 4.5 if len(board.links) <= _MOST_LABELLED else 2.4 if len(board.links) <= 2 * _MOST_LABELLED else 1.4
     for target, links in incoming.items():
         # Nearer sources land further left, so that the arcs into one card nest and never cross.
         ordered = sorted(_thinned(links), key=lambda link: -link.source)
@@ -151,7 +157,7 @@ def _moves(arc: _Arc, step: int) -> Iterator[Move]:
 def _say_what_is_shown(drawing: Drawing, board: Board, layout: Layout, focus: int) -> None:
     thinned = sum(link.target == focus for link in board.links) > MOST_IN_FOCUS
     text = f"arcs into one task{f', {MOST_IN_FOCUS} at most' * thinned}"
-    drawing.add_labels("focus", [(Cue(), label(0, layout.lane_top - 8, text, MUTED, 10.5, "middle right"))])
+    drawing.add_labels("focus", [(Cue(), label(0, layout.lane_top - 12, text, MUTED, 10.5, "middle right"))])
 
 
 def _draw_retries(drawing: Drawing, board: Board, layout: Layout) -> None:
@@ -159,7 +165,10 @@ def _draw_retries(drawing: Drawing, board: Board, layout: Layout) -> None:
     colour = KIND_COLOURS["callback"]
     for x, column in enumerate(board.columns):
         if column.retries and column.step is not None:
-            edge, bulge = x + 0.5 + layout.across(layout.card_width / 2), layout.across(17)
+            edge, bulge = (
+                x + 0.5 + layout.across(layout.card_width / 2),
+                layout.across(min(13, layout.slot - layout.card_width)),
+            )
             low, high = layout.card_bottom - 8, CARD_TOP + 16
             curve = (edge, low, edge + bulge, low + 8, edge + bulge, high - 8, edge, high)
             cue = Cue(column.step, "appear", LATER_CALLS, frozenset({"callbacks"}))

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 from crewviz.render.picture.board import KIND_NAMES, Board, Column, Slice
 from crewviz.render.picture.layout import Layout
-from crewviz.render.picture.marks import ARRIVAL, LATER_CALLS, PAPER, RECALLED, Cue, Drawing, label
-from crewviz.render.theme import DANGER, INK, MUTED, TRANSPARENT, escape_label, faded, text_width
+from crewviz.render.picture.marks import ARRIVAL, FINISHED, LATER_CALLS, PAPER, RECALLED, Cue, Drawing, label
+from crewviz.render.sentence import say
+from crewviz.render.theme import DANGER, INK, KIND_COLOURS, MUTED, TRANSPARENT, escape_label, faded, text_width
 
 _HATCHES = {"schema": "/", "unknown": "x", "tools": "|", "callback": "\\", "knowledge": "-"}
 _MOMENTS = {"context": ARRIVAL, "callback": ARRIVAL, "memory": RECALLED, "knowledge": RECALLED, "calls": LATER_CALLS}
+# Translucent, so that a task's own text stays quiet on a dark page as on a light one.
+_GREYS = {"task": 0.62, "framing": 0.34}
 _STATUS_WORDS = {"skipped": "skipped", "not_run": "not run", "failed": "failed", "running": "running"}
 
 
@@ -35,22 +39,20 @@ def draw_bars(drawing: Drawing, board: Board, layout: Layout) -> None:
         "name": "slices",
         "marker.cornerradius": 2 * (layout.slot > 20),
         "marker.pattern.size": 5,
-        "marker.pattern.solidity": 0.35,
-        "marker.pattern.fgcolor": PAPER,
-        "marker.pattern.fgopacity": 0.75,
-        "marker.pattern.fillmode": "overlay",
+        "marker.pattern.solidity": 0.5,
         "hoverinfo": "text",
     }
     pixel = ceiling(board, layout) / layout.bars
     slices = (point for x, column in enumerate(board.columns) for point in _stack(x, column, pixel, layout))
     drawing.add_points(style, slices)
+    drawing.add_labels("caps", _cap_labels(board, layout, pixel), yaxis="y")
     drawing.add_labels("totals", _totals(board, layout, pixel), yaxis="y")
     for piece in (piece for column in board.columns for piece in column.slices if piece.source is None):
         if piece.kind == "calls":
             drawing.legend["other calls"] = _swatch(faded(MUTED, 0.2), MUTED)
         else:
             name = piece.label if piece.kind in ("task", "context") else KIND_NAMES.get(piece.kind, piece.kind)
-            drawing.legend[name] = _swatch(piece.colour, TRANSPARENT, _HATCHES.get(piece.kind, ""))
+            drawing.legend[name] = _swatch(_fill(piece), TRANSPARENT, _HATCHES.get(piece.kind, ""))
     _draw_windows(drawing, board)
 
 
@@ -67,14 +69,36 @@ def _stack(x: int, column: Column, pixel: float, layout: Layout) -> Iterator[tup
                 "x": x + 0.5,
                 "y": piece.tokens,
                 "base": base,
-                "marker.color": faded(piece.colour, 0.2) if is_cap else piece.colour,
+                "marker.color": _fill(piece),
                 "marker.line.color": piece.colour if is_cap else PAPER,
                 "marker.line.width": gap,
                 "marker.pattern.shape": _HATCHES.get(piece.kind, ""),
+                "marker.pattern.bgcolor": faded(piece.colour, 0.2),
+                "marker.pattern.fgcolor": piece.colour,
                 "hovertext": _hover(column, piece),
             },
         )
         base += piece.tokens
+
+
+def _fill(piece: Slice) -> str:
+    if piece.kind in _GREYS:
+        return faded(KIND_COLOURS["agent"], _GREYS[piece.kind])
+    return faded(piece.colour, 0.16) if piece.kind == "calls" else piece.colour
+
+
+def _cap_labels(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, dict[str, Any]]]:
+    """A cap says what it is, where there is room: it can be most of a bar."""
+    for x, column in enumerate(board.columns):
+        for piece, top in zip(column.slices, accumulate(each.tokens for each in column.slices), strict=True):
+            lines = say("{}", piece.label).lines(layout.bar_width - 4, 10) if piece.kind == "calls" else []
+            fits = all(text_width(line.strip(), 10) < layout.bar_width for line in lines)
+            if lines and fits and piece.tokens / pixel > 13 * len(lines) + 2:
+                text = "<br>".join(line.strip() for line in lines)
+                yield (
+                    Cue(column.step, "appear", FINISHED, piece.lenses | {"all"}, True),
+                    label(x + 0.5, top - piece.tokens / 2, text, MUTED, 10),
+                )
 
 
 def _hover(column: Column, piece: Slice) -> str:
@@ -97,7 +121,7 @@ def _totals(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, d
         side = "top left" if crowded and x > len(board.columns) * 0.9 else "top center"
         if text:
             top = max(column.tokens, column.ghost or 0) + 3 * pixel
-            yield Cue(column.step, "appear", LATER_CALLS), label(x + 0.5, top, text, colour, size, side)
+            yield Cue(column.step, "appear", FINISHED), label(x + 0.5, top, text, colour, size, side)
 
 
 def _draw_windows(drawing: Drawing, board: Board) -> None:
@@ -115,5 +139,5 @@ def _draw_windows(drawing: Drawing, board: Board) -> None:
 
 
 def _swatch(fill: str, outline: str, hatch: str = "") -> dict[str, Any]:
-    pattern = {"shape": hatch, "size": 4, "solidity": 0.35, "fgcolor": PAPER, "fillmode": "overlay", "fgopacity": 0.75}
+    pattern = {"shape": hatch, "size": 4, "solidity": 0.5}
     return {"type": "bar", "marker": {"color": fill, "line": {"color": outline, "width": 1}, "pattern": pattern}}

@@ -21,7 +21,7 @@ Lenses = frozenset[Lens]
 MOST_WITH_EVERY_ARC = 12
 MOST_WITHOUT_MATRIX = 25
 CHIP_COLOUR = "#454B5C"
-KIND_NAMES = {"framing": "CrewAI's wording", "tool_result": "tool results", "unknown": "unknown origin"}
+KIND_NAMES = {"framing": "CrewAI text", "tool_result": "tool results", "unknown": "unknown"}
 PURPOSE_NAMES = {"task": "repeated task call", "tool_round": "tool round", "other": "other call"}
 
 _STACKING = ("agent", "task", "framing", "tools", "schema", "unknown", "history", "tool_result", "context")
@@ -122,7 +122,7 @@ def node_title(trace: Trace, node: NodeId) -> str:
 
 def run_board(trace: Trace, windows: Sequence[WindowUse] = ()) -> Board:
     outline = trace.outline
-    columns = [Column(task.id, None, "", task.name, "outside the crew", OUTSIDE_COLOUR) for task in outline.outside]
+    columns = [Column(task.id, None, "", task.name, "not in crew", OUTSIDE_COLOUR) for task in outline.outside]
     if trace.crew_calls:
         columns.append(Column(None, None, "", "crew", "its own calls", MUTED, slices=tuple(_caps(trace.crew_calls))))
     offset = len(columns)
@@ -202,7 +202,7 @@ def _column(trace: Trace, position: int, carried: dict[NodeId, Lenses], merged: 
         number=str(position + 1),
         name=task.name,
         role=(prompt.agent if prompt else "") or trace.outline.role_of(position),
-        colour=task_colour(position),
+        colour=task_colour(0 if merged else position),
         status=run.status,
         slices=(*slices, *_caps(call for call in run.calls if call is not prompt)),
         chips=tuple(chips),

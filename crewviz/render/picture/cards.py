@@ -53,10 +53,10 @@ def draw_cards(drawing: Drawing, board: Board, layout: Layout) -> None:
         drawing.add_points({**style, "textfont.color": _ON_COLOUR, "marker.line.width": 0}, _badges(board, layout))
     drawing.add_labels("names", _names(board, layout))
     if layout.slot >= NARROWEST_NAME:
-        text = {"textposition": "inside", "insidetextanchor": "middle", "constraintext": "none", "textangle": 0}
-        font = {"textfont.size": _CHIP_TEXT, "textfont.color": _ON_COLOUR}
-        chip = {"name": "chips", "marker.cornerradius": 8, "marker.line.width": 0}
-        drawing.add_points({**floating, **text, **font, **chip}, _chips(board, layout))
+        chips = list(_chips(board, layout))
+        words = [(cue, label(chip["x"], CARD_TOP - 1, chip.pop("text"), _ON_COLOUR, _CHIP_TEXT)) for cue, chip in chips]
+        drawing.add_points({**floating, "name": "chips", "marker.cornerradius": 8, "marker.line.width": 0}, chips)
+        drawing.add_labels("chip words", words)
     if any(column.conditional for column in board.columns) and layout.slot >= NARROWEST_NAME:
         diamond = {"symbol": "diamond", "color": MUTED, "size": 9}
         drawing.legend["conditional"] = {"type": "scatter", "mode": "markers", "marker": diamond}
@@ -72,7 +72,12 @@ def draw_captions(drawing: Drawing, board: Board, layout: Layout) -> None:
         for lens, lines in column.captions.items():
             for row, text in enumerate(lines[:3]):
                 fitted = fitted_label(text, layout.slot + 8, size)
-                point = label(x + 0.5, layout.card_bottom + 18 + 13 * row, fitted, size=size)
+                if lens == "callbacks":
+                    # Arcs arrive at these cards, so their captions stand clear, at the foot of the arcs.
+                    point = label(x + 0.5, layout.lane_top - 13 * (len(lines[:3]) - row) + 4, fitted, size=size)
+                else:
+                    port = x + 0.5 + layout.across(layout.card_width * 0.3 - 5)
+                    point = label(port, layout.card_bottom + 16 + 13 * row, fitted, size=size, side="middle left")
                 points.append((only(lens, column.step, FINISHED * (lens != "context")), point))
     drawing.add_labels("captions", points, **{"textfont.shadow": "auto"})
 
@@ -98,7 +103,9 @@ def _cards(board: Board, layout: Layout) -> Points:
                 "base": CARD_TOP,
                 "y": layout.card_bottom - CARD_TOP,
                 "width": layout.across(layout.card_width),
-                "marker.color": colour if is_strip else faded(colour, 0.07),
+                "marker.color": faded(colour, 0.9 if column.status == "failed" else 0.35)
+                if is_strip
+                else faded(colour, 0.07),
                 "marker.line.color": faded(colour, 0.5) if idle else colour,
                 "marker.line.width": 0 if is_strip else 1.5,
                 "hovertext": f"<b>{column.number} {escape_label(column.name, 80)}</b><br>"
@@ -154,7 +161,7 @@ def _chips(board: Board, layout: Layout) -> Points:
         for chip, text in reversed(_wordings(column.chips, room)):
             width = _chip_width(text)
             yield (
-                Cue(column.step, "pulse", FINISHED, frozenset({chip.lens}), anchor=f"lens-{chip.lens}"),
+                Cue(column.step, "pulse", FINISHED, frozenset({"all", chip.lens}), True, f"lens-{chip.lens}"),
                 {
                     "x": x + 0.5 + layout.across(right - width / 2),
                     "base": CARD_TOP - 9,
@@ -169,7 +176,7 @@ def _chips(board: Board, layout: Layout) -> Points:
 
 
 def _chip_width(text: str) -> float:
-    return text_width(text, _CHIP_TEXT) + 13
+    return text_width(text, _CHIP_TEXT) + 10
 
 
 def _wordings(chips: tuple[Chip, ...], room: float) -> list[tuple[Chip, str]]:

@@ -97,7 +97,7 @@ def frame(plot_height: float, above: float, below: float, legend_gap: float = 2)
     """A layout with fixed margins, so that a pixel in the picture is a pixel on the screen."""
     return base_layout(
         height=round(above + plot_height + below),
-        margin={"l": LEFT + 6, "r": RIGHT - 6, "t": above, "b": below, "autoexpand": False},
+        margin={"l": LEFT, "r": RIGHT, "t": above, "b": below, "autoexpand": False},
         barmode="overlay",
         dragmode=False,
         hovermode="closest",
@@ -123,7 +123,7 @@ def single_layout(picture: Picture, above: float = 0, below: float = 0) -> dict[
         **frame(picture.plot_height, above + TITLE_HEIGHT, bottom, ticks + 2),
         **picture.axes(),
         "shapes": picture.drawing.shapes,
-        "annotations": [note(title, 16 - LEFT - 6, TITLE_HEIGHT - 8, size=12, colour=MUTED)],
+        "annotations": [note(title, 16 - LEFT, TITLE_HEIGHT - 8, size=12, colour=MUTED)],
     }
 
 

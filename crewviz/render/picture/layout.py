@@ -10,7 +10,7 @@ from crewviz.render.picture.board import MOST_WITH_EVERY_ARC, Board
 
 Part = Literal["flow", "bars", "graph"]
 
-LEFT, RIGHT = 46, 12
+LEFT, RIGHT = 54, 12
 CARD_TOP = 16
 LANE_HEIGHT = 28
 NARROWEST_CARD, NARROWEST_NAME = 104, 46

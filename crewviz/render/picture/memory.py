@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 from crewviz.model.trace import MemoryRecord
@@ -24,7 +25,7 @@ from crewviz.render.theme import KIND_COLOURS, MUTED, escape_label, faded, task_
 
 _VIOLET = KIND_COLOURS["memory"]
 _LANDED = 0.95
-_MOST_SCORES = 5
+_MOST_SCORES = 6
 _MOST_MOVING = 8
 
 
@@ -35,7 +36,7 @@ def draw_memory(drawing: Drawing, board: Board, layout: Layout) -> None:
     style = {"type": "bar", "name": "memory lane", "marker.cornerradius": 14, "marker.line.width": 0}
     drawing.add_points({**style, "marker.color": faded(_VIOLET, 0.13)}, [(_cue(None, "stay", 0), lane)])
     drawing.add_labels(
-        "memory title", [(_cue(None, "stay", 0), label(0, middle, "<b>memory</b>", _VIOLET, 10.5, "middle left"))]
+        "memory title", [(_cue(None, "stay", 0), label(0, middle, "<b>memory</b> ", _VIOLET, 10, "middle left"))]
     )
     places = _places(board, layout, records)
     squares = [
@@ -51,7 +52,9 @@ def draw_memory(drawing: Drawing, board: Board, layout: Layout) -> None:
         )
         for index, record in enumerate(records)
     ]
-    marker = {"marker.size": 9 if layout.slot >= NARROWEST_NAME else 4, "marker.line.width": 0}
+    spots = sorted(places.values())
+    closest = min((right - left for left, right in pairwise(spots)), default=1) * layout.slot
+    marker = {"marker.size": round(max(3, min(9, closest - 2)), 1), "marker.line.width": 0}
     drawing.add_points(
         {"type": "scatter", "mode": "markers", "name": "records", "hoverinfo": "text", **marker}, squares
     )
@@ -133,7 +136,8 @@ def _draw_recalls(
         return []
     beside = port - layout.across(5)
     text = f"recalls {len(column.recalls)}" if layout.slot > 70 else str(len(column.recalls))
-    labels = [(_cue(step, "recede", DEPARTURE), label(beside, bottom - 8, text, _VIOLET, 10.5, "middle left"))]
+    cue = Cue(step, "appear", DEPARTURE, frozenset({"all", "memory"}), exclusive=True)
+    labels = [(cue, label(beside, bottom - 8, text, _VIOLET, 10.5, "middle left"))]
     pitch = min(14, (bottom - top - 20) / _MOST_SCORES)
     for row, recall in enumerate(column.recalls[:_MOST_SCORES]):
         record = records[recall.record]

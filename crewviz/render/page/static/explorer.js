@@ -123,7 +123,9 @@ class Explorer {
   /** Draw the best scene at hand now, and the exact one when it arrives: the kernel may be busy. */
   fit() {
     const { answers, stage, state, outlook } = this;
-    if (!answers || !stage.clientWidth) return;
+    if (!answers || !this.root.isConnected) return;
+    if (this.root.matches("[popover]:not(:popover-open)")) this.root.showPopover();
+    if (!stage.clientWidth) return;
     const { width, size } = this.wanted();
     const path = `scene/${width}/${size}`;
     const scene = outlook?.scene ?? answers.peek(path) ?? answers.nearestScene(width, size);
@@ -142,10 +144,8 @@ class Explorer {
     this.root.classList.toggle("cv-presenting", on);
     // A popover lies above the whole page, even where full screen is refused.
     this.root.popover = on ? "manual" : null;
-    if (on && this.root.isConnected) {
-      this.root.showPopover();
-      this.root.focus({ preventScroll: true });
-    } else if (document.fullscreenElement === document.documentElement) document.exitFullscreen();
+    if (!on && document.fullscreenElement === document.documentElement) document.exitFullscreen();
+    if (this.root.isConnected) this.root.focus({ preventScroll: true });
   }
 
   togglePresenting() {

@@ -1,0 +1,91 @@
+"""The explorer's speed in real JupyterLab and Chromium. Run it alone with `python -m bench.explorer`."""
+
+import json
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+SMALL, LARGE = (5, 12), (50, 200)
+
+_FRAME_RATE = """milliseconds => new Promise(resolve => {
+    let frames = 0, start;
+    requestAnimationFrame(function count(now) {
+        start ??= now;
+        if (now - start >= milliseconds) return resolve(1000 * frames / (now - start));
+        frames++;
+        requestAnimationFrame(count);
+    });
+})"""
+# From the input event to just after the frame that shows the panel that was asked for.
+_WATCH = """(root, [type, path]) => {
+    window.answered = new Promise(resolve => root.addEventListener(type, ({ timeStamp }) => {
+        requestAnimationFrame(function check() {
+            if (root.querySelector(".cv-panel").dataset.path !== path) return requestAnimationFrame(check);
+            setTimeout(() => resolve(performance.now() - timeStamp));
+        });
+    }, { once: true, capture: true }));
+}"""
+
+
+def measure() -> dict:
+    """Figures for each size of all-prior crew, by its number of tasks. Every size gets a fresh page and kernel."""
+    for name in ("CREWAI_DISABLE_TELEMETRY", "CREWAI_DISABLE_VERSION_CHECK"):
+        os.environ.setdefault(name, "true")
+    import crewviz
+    from tests.support.lab import chromium, jupyter_lab, open_notebook, write_notebook
+    from tests.support.showcase import chain
+
+    results = {}
+    with tempfile.TemporaryDirectory() as name, chromium() as browser, jupyter_lab(Path(name)) as lab:
+        for count in (*SMALL, *LARGE):
+            crewviz.rehearse(chain(count)).save(Path(name, f"{count}.json"))
+            file = write_notebook(Path(name, f"chain{count}.ipynb"), "crewviz.explore(run)")
+            notebook = open_notebook(browser, lab, file)
+            notebook.execute(f"import crewviz; run = crewviz.load_run('{count}.json')")
+            results[count] = _measure_one(notebook, count)
+            notebook.close()
+    return results
+
+
+def _measure_one(notebook, count):
+    page = notebook.page
+    start = time.perf_counter()
+    notebook.command("notebook:run-all-cells")
+    page.wait_for_function("document.querySelector('.cv-plot .barlayer .point')")
+    page.evaluate("new Promise(resolve => requestAnimationFrame(() => setTimeout(resolve)))")
+    figures = {"first_picture_s": round(time.perf_counter() - start, 2)}
+    explorer = notebook.explorer(0)
+    page.wait_for_timeout(1500)
+
+    def answered(event, path, act, *arguments):
+        explorer.evaluate(_WATCH, [event, path])
+        act(*arguments)
+        milliseconds = page.evaluate("window.answered")
+        page.wait_for_timeout(200)
+        return milliseconds
+
+    box, slider = explorer.locator(".cv-overlay").bounding_box(), explorer.locator(".cv-scrub")
+    tasks = [round(index * (count - 1) / 4) for index in range(5)]
+    places = {task: (box["x"] + box["width"] * (task + 0.5) / count, box["y"] + 26) for task in tasks}
+    lenses = ("context", "pydantic", "memory", "callbacks")
+    timings = {
+        "click": [answered("pointerdown", f"prompt/{task}/first", page.mouse.click, *places[task]) for task in tasks],
+        "slider": [answered("input", f"prompt/{task}/first", slider.fill, str(task)) for task in tasks],
+        "lens": [
+            answered("click", f"lens/{lens}/{count - 1}", explorer.locator(f'[data-lens="{lens}"]').click)
+            for lens in lenses
+        ],
+    }
+    for name, values in timings.items():
+        figures |= {f"{name}_ms": round(statistics.median(values)), f"{name}_worst_ms": round(max(values))}
+    # The last steps are the busiest: they have the most outputs on the move.
+    explorer.locator('[data-lens="all"]').click()
+    slider.fill(str(count - 3))
+    explorer.locator(".cv-play").click()
+    return figures | {"frames_per_second": round(page.evaluate(_FRAME_RATE, 6000 if count in SMALL else 1400), 1)}
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(), indent=2))
