@@ -7,7 +7,7 @@ TOOLS := $(filter .tools/%,$(UV))
 RUN := $(UV) run --frozen
 
 .DEFAULT_GOAL := help
-.PHONY: help lab test lint format notebooks
+.PHONY: help lab test lint format bench stress real-model notebooks
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -31,6 +31,17 @@ format: $(TOOLS) ## Sort imports and format code, tests and notebooks
 
 notebooks: $(TOOLS) ## Run the lessons and save their outputs (needs Chromium)
 	$(RUN) python scripts/run_notebooks.py $(ARGS)
+
+bench: $(TOOLS) ## Measure speed and size against the targets (needs Chromium)
+	$(RUN) --group bench python -m bench
+
+stress: $(TOOLS) ## Hold 1,000 random crews against the requests that CrewAI sends
+	$(RUN) python -m tests.support.random_crews 1000
+
+real-model: $(TOOLS) ## Record a crew against a small real model (installs PyTorch, downloads the model)
+	$(UV) venv --quiet --allow-existing .tools/serve
+	$(UV) pip install --quiet --python .tools/serve "transformers[serving]" torch requests
+	$(RUN) python scripts/real_model.py --transformers .tools/serve/bin/transformers $(ARGS)
 
 # Some Pythons have venv but no pip, and others the reverse.
 .tools/bin/uv:

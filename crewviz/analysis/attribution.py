@@ -58,7 +58,7 @@ def cut(content: str, blocks: Iterable[Block], explain_gap: Callable[[str], Sequ
     cursor = 0
     for block in blocks:
         text = joined(block)
-        start = content.find(text, cursor)
+        start = _find(content, text, cursor)
         if start < 0:
             # CrewAI trims a message's end, which can shorten its last block.
             text = text.rstrip()
@@ -73,6 +73,12 @@ def cut(content: str, blocks: Iterable[Block], explain_gap: Callable[[str], Sequ
     if cursor < len(content):
         pieces.extend(explain_gap(content[cursor:]))
     return pieces
+
+
+def _find(content: str, text: str, cursor: int) -> int:
+    """`str.find` studies the whole needle first, which for a long context costs more than all the rest."""
+    start = content.find(text[:_DISTINCTIVE], cursor)
+    return start if start < 0 or content.startswith(text, start) else content.find(text, start)
 
 
 def _clipped(block: Block, length: int) -> list[Piece]:

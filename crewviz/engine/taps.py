@@ -33,7 +33,7 @@ class Stopped(HookAborted):
     """Ends a kickoff that was interrupted or has already failed. CrewAI does not retry its base class."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tap:
     owner: str
     name: str
@@ -197,21 +197,18 @@ class Switchboard:
                         self._follow_subclasses(owner)
 
     def _place(self, tap: Tap, owner: Any) -> None:
-        original = inspect.getattr_static(owner, tap.name, _ABSENT)
+        definer = _definer(owner, tap.name)
+        original = _ABSENT if definer is None else vars(definer)[tap.name]
         if tap.attribute:
             self._set(owner, tap.name, _TappedAttribute(tap, original))
-        elif owner not in self._placed[tap] and not self._inherits_tap(tap, owner):
+        elif definer not in self._placed[tap]:
             self._placed[tap].add(owner)
             if isinstance(original, staticmethod):
-                self._set(owner, tap.name, staticmethod(wrap(tap, original.__func__)))
+                self._set(owner, tap.name, staticmethod(_wrapper(tap, original.__func__)))
             else:
-                self._set(owner, tap.name, wrap(tap, original))
+                self._set(owner, tap.name, _wrapper(tap, original))
         for subclass in owner.__subclasses__() if tap.subclasses else ():
             self._place(tap, subclass)
-
-    def _inherits_tap(self, tap: Tap, owner: Any) -> bool:
-        definer = next((cls for cls in getattr(owner, "__mro__", ()) if tap.name in vars(cls)), None)
-        return definer in self._placed[tap]
 
     def _follow_subclasses(self, base: type) -> None:
         """Providers are imported on demand, so a model class can be born in the middle of a run."""
@@ -219,7 +216,7 @@ class Switchboard:
         def on_new_subclass(cls: type, /, **kwargs: Any) -> None:
             with self._lock:
                 for tap in self._placed:
-                    if tap.subclasses and issubclass(cls, pkgutil.resolve_name(tap.owner)):
+                    if tap.subclasses and issubclass(cls, _resolve(tap.owner)):
                         self._place(tap, cls)
 
         if "__pydantic_init_subclass__" not in vars(base):
@@ -241,16 +238,25 @@ class Switchboard:
                 setattr(owner, name, original)
 
 
+_resolve = functools.cache(pkgutil.resolve_name)
+# Taps go in and out with every run, so their wrappers are made once.
+_wrapper = functools.lru_cache(maxsize=512)(wrap)
+
+
+def _definer(owner: Any, name: str) -> Any:
+    """The class or module whose own namespace holds the name."""
+    return next((each for each in getattr(owner, "__mro__", [owner]) if name in vars(each)), None)
+
+
 def _owner_of(tap: Tap) -> Any:
     try:
-        owner = pkgutil.resolve_name(tap.owner)
+        owner = _resolve(tap.owner)
     except (ImportError, AttributeError):
         owner = None
-    declared = (
-        (*getattr(owner, "model_fields", ()), *getattr(owner, "__private_attributes__", ())) if tap.attribute else ()
-    )
-    if owner is not None and (tap.name in declared or inspect.getattr_static(owner, tap.name, None) is not None):
-        return owner
+    if owner is not None:
+        declared = (*owner.model_fields, *owner.__private_attributes__) if tap.attribute else ()
+        if tap.name in declared or _definer(owner, tap.name) is not None:
+            return owner
     if tap.optional:
         return None
     raise missing_internal(f"{tap.owner.replace(':', '.')}.{tap.name}")

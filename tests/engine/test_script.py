@@ -25,9 +25,9 @@ def test_a_task_is_named_by_position_name_or_itself():
 def test_unknown_and_ambiguous_names_list_the_choices():
     worker = agent()
     crew = crew_of(task("a", worker), task("twin", worker), task("twin", worker))
-    with pytest.raises(crewviz.InputError, match="no task 'z'.*0 'a', 1 'twin', 2 'twin'"):
+    with pytest.raises(crewviz.InputError, match=r"no task 'z'.*0 'a', 1 'twin', 2 'twin'"):
         crewviz.rehearse(crew, outputs={"z": "x"})
-    with pytest.raises(crewviz.InputError, match="several tasks.*: 1 'twin', 2 'twin'"):
+    with pytest.raises(crewviz.InputError, match=r"several tasks.*: 1 'twin', 2 'twin'"):
         crewviz.rehearse(crew, outputs={"twin": "x"})
 
 
@@ -52,7 +52,7 @@ def test_a_bad_script_gets_a_clear_error(options, message):
 
 @pytest.mark.parametrize("answer", ["just prose", '{"best": "x"}', {"best": "x", "score": "high"}])
 def test_an_answer_that_does_not_fit_the_output_model_names_the_task_and_the_fields(answer):
-    with pytest.raises(crewviz.InputError, match="'rank' does not fit its output model Ranking.*best, score"):
+    with pytest.raises(crewviz.InputError, match=r"'rank' does not fit its output model Ranking.*best, score"):
         crewviz.rehearse(crew_of(task("rank", agent(), output_pydantic=Ranking)), outputs={0: answer})
 
 
@@ -139,7 +139,7 @@ def test_a_script_that_ends_on_a_tool_call_is_finished_with_filler():
 
 def test_a_delegation_to_nobody_lists_the_coworkers():
     crew = chain(1, process=Process.hierarchical, manager_llm="gpt-4o")
-    with pytest.raises(crewviz.InputError, match="delegates to 'Pilot'.*Guide"):
+    with pytest.raises(crewviz.InputError, match=r"delegates to 'Pilot'.*Guide"):
         crewviz.rehearse(crew, outputs={0: [Delegate("Pilot", "Help")]})
 
 

@@ -1,23 +1,29 @@
 """Seeded random crews that mix CrewAI's features, and the comparison of graph and rehearsal with the wire.
 
-Run it alone for a long search: python -m tests.support.random_crews 1000
+`make stress` runs it alone, for a long search.
 """
 
 import json
+import logging
 import random
 import re
 import sys
+import tempfile
+import traceback
+import warnings
 from dataclasses import dataclass, field
 
 import tests.conftest  # noqa: F401 (switches CrewAI's own traffic off before it is imported)
 
 # isort: split
 from crewai import Crew, Process, Task
+from crewai.knowledge.source.string_knowledge_source import StringKnowledgeSource
 from crewai.tasks.conditional_task import ConditionalTask
 from crewai.tasks.task_output import TaskOutput
 
 import crewviz
-from tests.support.building import DIVIDER, Ranking, agent, lookup_tool, sent
+from crewviz.engine.rehearsing.stores import offline_knowledge
+from tests.support.building import DIVIDER, Ranking, agent, lookup_tool, offline_memory, sent
 from tests.support.wire import Wire, prompt_of, tool_call
 
 AWKWARD = [
@@ -36,22 +42,24 @@ INPUTS = {"topic": "tides & <storms>"}
 class Sample:
     crew: Crew = None
     answers: dict = field(default_factory=dict)
-    tool_users: set = field(default_factory=set)
+    tool_calls: dict = field(default_factory=dict)
     skipped: set = field(default_factory=set)
     emptied: set = field(default_factory=set)
 
 
-def random_crew(seed, wire):
+def random_crew(seed, wire, folder):
     """Each answer opens with a marker, so that the wire alone shows which outputs a prompt holds."""
     chance, sample = random.Random(seed), Sample()
     hierarchical = chance.random() < 0.15
+    # What an async task recalls is a race in a real kickoff, so there is no one truth to compare with.
+    remembers = chance.random() < 0.1
     count = chance.randint(1, 7)
     outside = Task(description="An outside job.", expected_output="Notes")
     if chance.random() < 0.7:
         outside.output = TaskOutput(description="An outside job.", agent="someone", raw="<<outside-1>> Old news.")
     tasks, agents = [], []
     for position in range(count):
-        is_async = not hierarchical and position < count - 1 and chance.random() < 0.3
+        is_async = not hierarchical and not remembers and position < count - 1 and chance.random() < 0.3
         is_twin = not hierarchical and chance.random() < 0.2
         if is_async or is_twin or not agents or chance.random() < 0.5:
             agents.append(_random_agent(chance, wire, position))
@@ -72,12 +80,20 @@ def random_crew(seed, wire):
             options[chance.choice(["output_pydantic", "output_json"])] = Ranking
             sample.answers[position] = json.dumps({"best": f"<<{position}>>", "score": 0.5}, indent=1)
         if worker.tools and not hierarchical and chance.random() < 0.5:
-            sample.tool_users.add(position)
+            sample.tool_calls[position] = "lookup", {"query": "tides"}
+        if hierarchical and chance.random() < 0.5:
+            request = {"task": f"Help with part {position}.", "context": "Quickly.", "coworker": worker.role}
+            sample.tool_calls[position] = "delegate_work_to_coworker", request
         options.update(_random_functions(chance, sample, position, tasks, is_async, is_last=position == count - 1))
         cls = ConditionalTask if "condition" in options else Task
         tasks.append(cls(**options))
     managed = {"process": Process.hierarchical, "manager_llm": wire.llm("gpt-4o")} if hierarchical else {}
-    sample.crew = Crew(agents=agents, tasks=tasks, **managed)
+    extras = {"memory": offline_memory(wire.llm(), folder)} if remembers else {}
+    if chance.random() < 0.1:
+        extras.update(planning=True, planning_llm=wire.llm())
+    if chance.random() < 0.1:
+        extras["knowledge"] = offline_knowledge([StringKnowledgeSource(content="The moon pulls the tides.")], print)
+    sample.crew = Crew(agents=agents, tasks=tasks, **managed, **extras)
     return sample
 
 
@@ -121,6 +137,8 @@ def _random_functions(chance, sample, position, tasks, is_async, is_last):
         options["callback"] = lambda output: setattr(tasks[-1], "description", tasks[-1].description + " Be brief.")
     elif roll < 0.4:
         options["guardrail"] = lambda output: (True, output.raw)
+    elif roll < 0.45:
+        options["guardrail"] = "Must be polite"
     return options
 
 
@@ -129,22 +147,37 @@ def position_of(request):
     return int((re.search(r"Current Task: Job (\d+)", text) or re.search(r"You are Agent (\d+)", text))[1])
 
 
+def _same(ours, theirs):
+    """Memory's consolidation call quotes record ids and times, which no two runs share."""
+    volatile = r"id=[\w-]{36}|created=[\d:.T-]+"
+    return re.sub(volatile, "", json.dumps(ours)) == re.sub(volatile, "", json.dumps(theirs))
+
+
 def compare_with_wire(seed, wire):
-    sample = random_crew(seed, wire)
+    with tempfile.TemporaryDirectory() as folder:
+        _compare(random_crew(seed, wire, folder), wire)
+
+
+def _compare(sample, wire):
     first = {}
 
     def answer(request):
+        # CrewAI's own calls get the rehearsal's replies, but only if they ask the very same thing.
+        for call in run.calls:
+            if call.purpose not in ("task", "tool_round") and _same(call.messages, sent(request)):
+                return call.reply
         position = position_of(request)
-        if first.setdefault(position, request) is request and position in sample.tool_users:
+        if first.setdefault(position, request) is request and position in sample.tool_calls:
+            name, arguments = sample.tool_calls[position]
             if "tools" in request:
-                return tool_call("lookup", query="tides")
-            return 'Thought: I need a tool.\nAction: lookup\nAction Input: {"query": "tides"}'
+                return tool_call(name, **arguments)
+            return f"Thought: I need a tool.\nAction: {name}\nAction Input: {json.dumps(arguments)}"
         return sample.answers[position]
 
     wire.answer = answer
     wire.requests.clear()
     script = {
-        position: [crewviz.ToolCall("lookup", {"query": "tides"}), text] if position in sample.tool_users else text
+        position: [crewviz.ToolCall(*sample.tool_calls[position]), text] if position in sample.tool_calls else text
         for position, text in sample.answers.items()
     }
     graph = crewviz.build_graph(sample.crew)
@@ -161,15 +194,17 @@ def compare_with_wire(seed, wire):
         assert beside == [*request.get("tools", ()), *filter(None, [request.get("response_format")])]
         assert [segment.text for segment in prompt.segments if segment.kind == "unknown"] == []
 
-        on_the_wire = re.findall(r"<<([\w-]+)>>", prompt_of(request))
+        without_memories = re.sub(r"# Memories from.*?IMPORTANT: The memories", "", prompt_of(request), flags=re.DOTALL)
+        on_the_wire = re.findall(r"<<([\w-]+)>>", without_memories)
         silent = (
             sample.skipped | sample.emptied | {node.id for node in run._trace.outline.outside if not node.has_output}
         )
-        for flows in (graph, run.graph):
+        # With custom templates, older versions of CrewAI send the task twice.
+        for flows, copies in ((graph, prompt_of(request).count("Current Task:")), (run.graph, 1)):
             context = sorted(
                 (data["order"], a) for a, _, data in flows.in_edges(position, data=True) if "order" in data
             )
-            assert [str(source) for _, source in context if source not in silent] == on_the_wire
+            assert [str(source) for _, source in context if source not in silent] * copies == on_the_wire
         for segment in prompt.segments:
             if segment.kind == "context":
                 assert re.findall(r"<<([\w-]+)>>", segment.text) == (
@@ -178,11 +213,15 @@ def compare_with_wire(seed, wire):
 
 
 if __name__ == "__main__":
-    server = Wire()
-    total = int(sys.argv[1])
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    server, total, differing = Wire(), int(sys.argv[1]), []
     for number in range(total):
         try:
             compare_with_wire(number, server)
-        except Exception as difference:
-            raise SystemExit(f"seed {number} differs: run compare_with_wire({number}, Wire())") from difference
-    print(f"{total} random crews: no difference in edges or first prompts")
+        except Exception:
+            traceback.print_exc(limit=-1, chain=False)
+            differing.append(number)
+            print(f"seed {number} differs", flush=True)
+    print(f"{total - len(differing)} of {total} random crews agree with the wire in edges and first prompts")
+    sys.exit(bool(differing))

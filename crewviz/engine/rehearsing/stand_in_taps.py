@@ -155,9 +155,12 @@ def _no_lock_file(place: Place, *args: Any, **kwargs: Any) -> Steps:
     return nullcontext()
 
 
+_NO_LOCK_FILE = Tap("crewai.memory.storage.lancedb_storage", "store_lock", _no_lock_file, "rehearsed")
+
+
 @tap(_MEMORY, "_storage", attribute=True)
 def temporary_store(place: Place, memory: Any, read: Callable[[], Any]) -> Any:
     # Added late, because LanceDB takes a second to import and most crews have no memory.
-    switchboard.add([Tap("crewai.memory.storage.lancedb_storage", "store_lock", _no_lock_file, "rehearsed")])
+    switchboard.add([_NO_LOCK_FILE])
     place.watch.note(_MEMORY_NOTE)
     return _stage(place).memory_stores.in_place_of(read())

@@ -50,7 +50,9 @@ class Origins:
         # Each part is looked for only where CrewAI puts it, since an upstream output may quote a whole prompt.
         blocks = list(self._agent_blocks()) if index == 0 else []
         if self._task is not None and message.get("role") != "system" and self._opens_conversation(index):
-            blocks += [[self._as_sent(piece) for piece in block] for block in self._task_blocks() if block]
+            task_blocks = [self._as_sent(block) for block in self._task_blocks() if block]
+            # With custom templates, older versions of CrewAI send the task twice.
+            blocks += task_blocks * (2 if getattr(self._agent, "prompt_template", None) else 1)
         return cut(text, blocks, self._explain_gap)
 
     def _opens_conversation(self, index: int) -> bool:
@@ -92,11 +94,12 @@ class Origins:
                 if found := getattr(self._agent, f"{owner}_knowledge_context", None):
                     yield [Piece(found, "knowledge", f"the {owner}'s knowledge")]
 
-    def _as_sent(self, piece: Piece) -> Piece:
+    def _as_sent(self, block: Block) -> Block:
         """CrewAI fills in `{tools}` and `{tool_names}` last, even inside a task's text or an upstream output."""
-        if self._purpose == "knowledge" or not _mentions_tools(piece.text):
-            return piece
-        return piece.holding(_filled(piece.text, self._tool_texts or ("", "")))
+        if self._purpose == "knowledge":
+            return block
+        tools = self._tool_texts or ("", "")
+        return [piece.holding(_filled(piece.text, tools)) if "{" in piece.text else piece for piece in block]
 
     @cached_property
     def _tool_texts(self) -> tuple[str, str] | None:
@@ -166,10 +169,6 @@ def _own_texts(agent: Any) -> Iterator[Piece]:
 
 def _filled(text: str, tools: tuple[str, str]) -> str:
     return text.replace("{tool_names}", tools[0]).replace("{tools}", tools[1])
-
-
-def _mentions_tools(text: str) -> bool:
-    return "{" in text and ("{tools}" in text or "{tool_names}" in text)
 
 
 @lru_cache(maxsize=512)

@@ -1,0 +1,117 @@
+"""Times rehearsing, recording and what-if against a plain kickoff of the same crew, and sizes saved runs."""
+
+import gc
+import logging
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from crewai import Agent, Crew, Task
+from crewai.events import crewai_event_bus
+from crewai.llms.base_llm import BaseLLM
+from openinference.instrumentation.crewai import CrewAIInstrumentor
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+import crewviz
+from crewviz.analysis import tokens
+from crewviz.engine.scripting.filler import filler
+
+REPEATS = 7
+ANSWERS = [filler(500, f"answer {number}", str(number)) for number in range(200)]
+_calls = count()
+
+# CrewAI warns of its rough token count on every call. Printing that would flatter crewviz.
+logging.getLogger("crewai").setLevel(logging.ERROR)
+
+
+class InstantModel(BaseLLM):
+    def call(self, messages: Any, *args: Any, **kwargs: Any) -> str:
+        return ANSWERS[next(_calls) % len(ANSWERS)]
+
+    def get_context_window_size(self) -> int:
+        return 1_000_000
+
+
+def all_prior_crew(size: int) -> Crew:
+    agent = Agent(role="Analyst", goal="Be exact", backstory="Careful.", llm=InstantModel(model="instant"))
+    tasks = [Task(name=f"t{n}", description=f"Do step {n}.", expected_output="Notes", agent=agent) for n in range(size)]
+    return Crew(agents=[agent], tasks=tasks)
+
+
+@contextmanager
+def openinference() -> Iterator[None]:
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(InMemorySpanExporter()))
+    instrumentor = CrewAIInstrumentor()
+    instrumentor.instrument(tracer_provider=provider, skip_dep_check=True)
+    try:
+        yield
+    finally:
+        instrumentor.uninstrument()
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    """CPU time of the whole process, with CrewAI's event handlers finished and no token count remembered."""
+    tokens._count_chunk.cache_clear()
+    gc.collect()
+    start = time.process_time()
+    work()
+    crewai_event_bus.flush()
+    return time.process_time() - start
+
+
+def kickoff_times(size: int) -> dict[str, float]:
+    """Medians. The four ways take turns, so that a busy spell of the machine hits them alike."""
+    ways: dict[str, Callable[[Crew], object]] = {
+        "kickoff": lambda crew: crew.kickoff(),
+        "rehearse": lambda crew: crewviz.rehearse(crew).input_tokens,
+        "record": lambda crew: crewviz.record(crew).input_tokens,
+        "openinference": lambda crew: crew.kickoff(),
+    }
+    times: dict[str, list[float]] = {name: [] for name in ways}
+    for _ in range(1 + (REPEATS if size > 20 else 3 * REPEATS)):
+        for name, way in ways.items():
+            crew = all_prior_crew(size)
+            with openinference() if name == "openinference" else nullcontext():
+                times[name].append(cpu_seconds(lambda way=way, crew=crew: way(crew)))
+    return {name: statistics.median(samples[1:]) for name, samples in times.items()}
+
+
+def what_if_seconds(size: int) -> float:
+    """The first what-if of a run, which also measures the run."""
+    runs = [crewviz.rehearse(all_prior_crew(size)) for _ in range(REPEATS)]
+    change = {"context": {size - 1: [0]}, "output_tokens": {0: 900}, "summary_after": {size // 2: 300}}
+    return statistics.median(cpu_seconds(lambda run=run: run.what_if(**change).input_tokens) for run in runs)
+
+
+def start_up_seconds(*arguments: str) -> float:
+    def once() -> float:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        return time.perf_counter() - start
+
+    return statistics.median(once() for _ in range(5))
+
+
+def saved_sizes(size: int) -> dict[str, int]:
+    run = crewviz.rehearse(all_prior_crew(size))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "run.json")
+        run.save(path)
+        crewviz.load_run(path)
+        tracemalloc.start()
+        loaded = crewviz.load_run(path)
+        gc.collect()
+        memory = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        return {"file": path.stat().st_size, "memory": memory, "prompts": loaded.input_tokens}
