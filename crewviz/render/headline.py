@@ -33,12 +33,13 @@ def headline(trace: Trace, costs: CostReport) -> Headline:
     models = listing(shorten(model, 40) for model in dict.fromkeys(call.model for call in trace.calls) if model)
     naive = f"With no context passed: {costs.naive.input_tokens:,} input tokens, {dollars(costs.naive.cost)} a run."
     ratio = costs.input_ratio or 1
+    span = "per run" if trace.status == "completed" else "so far"
     stats = (
         Stat(f"{floor}{total:,}", "input tokens" if ratio < 1.05 else f"input tokens, {ratio:.1f}× naive", naive),
-        Stat(f"{earlier_output_tokens(trace) / total:.0%}" if total else "0%", "is earlier output"),
-        Stat("unknown", "cost per run", " ".join(costs.notes))
+        Stat(_share(earlier_output_tokens(trace), total), "is earlier output"),
+        Stat("unknown", f"cost {span}", " ".join(costs.notes))
         if costs.per_run is None
-        else Stat(floor + dollars(costs.per_run), f"per run, naive {dollars(costs.naive.cost)}", " ".join(costs.notes)),
+        else Stat(floor + dollars(costs.per_run), f"{span}, naive {dollars(costs.naive.cost)}", " ".join(costs.notes)),
     )
     return Headline(
         title=shorten(trace.outline.name, 80),
@@ -47,6 +48,12 @@ def headline(trace: Trace, costs: CostReport) -> Headline:
         stats=stats,
         failure=_failure(trace),
     )
+
+
+def _share(part: int, whole: int) -> str:
+    """Rounding never turns some into none, or most into all."""
+    share = part / (whole or 1)
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def _basis(trace: Trace) -> str:

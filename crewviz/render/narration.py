@@ -214,9 +214,13 @@ class Narrator:
         trace = self._trace
         if trace.status != "completed":
             active = [index for index, run in enumerate(trace.tasks) if run.status in ("failed", "running")]
-            verb = {"running": "is at", "failed": "stopped at", "interrupted": "was interrupted at"}[trace.status]
-            place = self._names(active) or ("the next task" if trace.calls else "its start")
-            return say("The run {} **{}**, after **{}** input tokens.", verb, place, trace.input_tokens)
+            verb = {"running": "is", "failed": "stopped", "interrupted": "was interrupted"}[trace.status]
+            if active:
+                return say(
+                    "The run {} at **{}**, after **{}** input tokens.", verb, self._names(active), trace.input_tokens
+                )
+            place = "between tasks" if trace.calls else "at its start"
+            return say("The run {} {}, after **{}** input tokens.", verb, place, trace.input_tokens)
         prompts = [(index, run.first_prompt.input_tokens) for index, run in enumerate(trace.tasks) if run.first_prompt]
         total = say("In all, {} sent **{}** input tokens.", counted(len(trace.calls), "call"), trace.input_tokens)
         if others := len(trace.calls) - len(prompts):

@@ -157,7 +157,8 @@ class Explorer(anywidget.AnyWidget):
         """A small crew's panels go with the page, so that it can be read while the kernel is busy."""
         preloaded, tabs = [self._scene], []
         if site.trace.status == "running":
-            preloaded += [f"prompt/{site.opening_task}/first"] * (site.is_small and site.opening_task is not None)
+            if site.is_small:
+                preloaded += [f"prompt/{site.opening_task}/first", f"calls/{site.opening_task}"]
         else:
             preloaded += site.panel_paths() if site.is_small else []
             tabs = ["what-if", *["inputs"] * self._subject.has_crew]

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.driving import bar_height, button, click_task, hold_at, slices, tab
 from tests.support.lab import ROOT, open_notebook, write_notebook
-from tests.support.showcase import AWKWARD
+from tests.support.showcase import AWKWARD, TWO_CREWS
 
 CELLS = (
     f"import sys, threading, warnings; sys.path.insert(0, {str(ROOT)!r}); warnings.simplefilter('ignore')\n"
@@ -21,15 +21,11 @@ CELLS = (
     "market.run.figure()",
 )
 MARKET, ODD, BRANCHING, LARGE, LIVE, PICKER, FIGURE = range(1, 8)
-CREWS = "from crewai import Agent, Crew, Task\na = Agent(role='r', goal='g', backstory='b')\n" + "".join(
-    f"def {name}():\n    return Crew(name='{name}', agents=[a], tasks=[Task(description='d', expected_output='e', agent=a)])\n"
-    for name in ("sales", "support")
-)
 
 
 @pytest.fixture(scope="module")
 def notebook(browser, lab, lab_folder):
-    (lab_folder / "crews.py").write_text(CREWS)
+    (lab_folder / "crews.py").write_text(TWO_CREWS)
     notebook = open_notebook(browser, lab, write_notebook(lab_folder / "explorer.ipynb", *CELLS), height=1000)
     notebook.run_all()
     yield notebook
@@ -193,6 +189,7 @@ def test_a_figure_alone_has_no_upload_button(notebook):
     buttons = figure.locator(".modebar-btn")
     buttons.first.wait_for(state="attached")
     titles = buttons.evaluate_all("buttons => buttons.map(button => button.dataset.title)")
+    assert any("PNG" in title.upper() for title in titles)
     assert not [title for title in titles if re.search("(?i)cloud|share|studio", title)]
 
 

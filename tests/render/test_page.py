@@ -57,6 +57,11 @@ def test_an_unknown_price_is_never_shown_as_money():
     assert "unknown cost per run" in text and "$" not in text
 
 
+def test_a_failed_runs_cost_is_not_passed_off_as_a_whole_runs():
+    text = head(branching_run())
+    assert "so far" in text and "per run" not in text and "a month" not in text
+
+
 def test_each_way_of_getting_context_has_its_sentence():
     run = branching_run()
     told = story(run, "all")

@@ -14,6 +14,17 @@ RESEARCH = (
 )
 CHECKED = "Seven of nine claims about cargo e-bikes hold. The battery figure comes from Acme Cells and is a year old."
 AWKWARD = "<script>window.hacked = 1</script> <b>costs</b> $5 or $6 &amp; {x 1} 🚲 שלום עולם"
+TWO_CREWS = """
+from crewai import Agent, Crew, Task
+
+clerk = Agent(role="Clerk", goal="Help", backstory="Patient.")
+
+def sales():
+    return Crew(name="sales", agents=[clerk], tasks=[Task(description="Sell.", expected_output="A line", agent=clerk)])
+
+def support():
+    return Crew(name="support", agents=[clerk], tasks=[Task(description="Fix.", expected_output="A line", agent=clerk)])
+"""
 
 
 class Ranking(BaseModel):

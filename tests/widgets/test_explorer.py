@@ -8,7 +8,7 @@ import crewviz
 from crewviz.widgets import throttle
 from tests.support.lab import chromium_path
 from tests.support.pictures import chain_run, words
-from tests.support.showcase import chain, crew_of, task
+from tests.support.showcase import TWO_CREWS, chain, crew_of, task
 from tests.support.wire import Refusal
 
 
@@ -51,7 +51,8 @@ def test_a_large_crews_prompts_are_sent_only_when_asked_for():
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("lens", "x"), ("step", 9), ("price", 3), ("runs_per_day", -1), ("runs_per_day", None)]
+    ("name", "value"),
+    [("lens", "x"), ("lens", None), ("step", 9), ("price", 3), ("runs_per_day", -1), ("runs_per_day", None)],
 )
 def test_a_bad_setting_is_refused_and_the_old_one_stays(name, value):
     explorer = crewviz.explore(chain_run(3))
@@ -78,9 +79,7 @@ def test_the_form_rehearses_again_and_keeps_other_inputs_and_options():
 
 
 def test_a_path_with_several_crews_gives_a_picker(tmp_path):
-    factory = "def {0}():\n    return Crew(name='{0}', agents=[a], tasks=[Task(description='d', expected_output='e', agent=a)])\n"
-    start = "from crewai import Agent, Crew, Task\na = Agent(role='r', goal='g', backstory='b')\n"
-    (tmp_path / "crews.py").write_text(start + factory.format("sales") + factory.format("support"))
+    (tmp_path / "crews.py").write_text(TWO_CREWS)
     explorer = crewviz.explore(tmp_path / "crews.py")
     assert "sales support" in words(explorer._page["choice"])
     with pytest.raises(crewviz.InputError, match="sales, support"):

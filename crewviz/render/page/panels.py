@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from markupsafe import Markup
+
 from crewviz.analysis.context_rule import context_sources
 from crewviz.model.calls import Call, Segment
 from crewviz.model.outline import NodeId
@@ -60,6 +62,7 @@ class Panels:
         self._trace = trace
         self._has_text = has_text
         self._long_texts: dict[str, int] = {}
+        self._cards: dict[tuple[bool, tuple[Segment, ...]], Markup] = {}
         self._titles: dict[NodeId, str] = {}
 
     def prompt(self, position: int, number: int | None) -> str:
@@ -70,9 +73,10 @@ class Panels:
             number = next((index for index, call in enumerate(run.calls) if call is run.first_prompt), 0)
             calls = calls if run.calls else ()
         call = calls[number] if calls else None
-        groups: dict[int | None, list[Card]] = {}
+        explicit = self._trace.outline.tasks[position].context_mode == "explicit"
+        groups: dict[int | None, list[Markup]] = {}
         for stretch in _stretches(call.segments if call else ()):
-            groups.setdefault(stretch[0].message, []).append(self._card(stretch, position))
+            groups.setdefault(stretch[0].message, []).append(self._card_html(stretch, explicit))
         return self._fill("prompt", position, call=call, number=number, groups=groups)
 
     def calls(self, position: int) -> str:
@@ -131,14 +135,21 @@ class Panels:
         key = self._long_texts.setdefault(text, len(self._long_texts))
         return Excerpt(text[start:end], f"text/{key}/{end}", len(text) - end)
 
-    def _card(self, stretch: list[Segment], position: int) -> Card:
+    def _card_html(self, stretch: list[Segment], explicit: bool) -> Markup:
+        """In a long chain each output is in hundreds of prompts, so its card is made once."""
+        key = (explicit, tuple(stretch))
+        if key not in self._cards:
+            card = self._card(stretch, explicit)
+            self._cards[key] = Markup(fill("card", card=card, excerpt=self._excerpt, has_text=self._has_text))
+        return self._cards[key]
+
+    def _card(self, stretch: list[Segment], explicit: bool) -> Card:
         own = [segment for segment in stretch if segment.kind != "framing"] or stretch
         segment = own[0]
         source, kind = segment.source, segment.kind
         labels = ", ".join(dict.fromkeys(each.label for each in own if each.label))
         title, details, colour = KIND_NAMES.get(kind, kind), [shorten(labels, 80)], KIND_COLOURS[kind]
         if kind == "context" and source is not None:
-            explicit = self._trace.outline.tasks[position].context_mode == "explicit"
             title, colour = f"from {self._title(source)}", task_colour(source)
             details = ["explicit" if explicit else "implicit"]
             if isinstance(source, int):

@@ -61,7 +61,7 @@ class Site:
         return {
             "head": head,
             "notes": fill("notes", notes=trace.notes),
-            "tabs": ["prompt", "calls", "findings", *tabs],
+            "tabs": ["prompt", "calls", *["findings"] * (trace.status != "running"), *tabs],
             "steps": len(trace.tasks),
             "story": {lens: [str(each.__html__()) for each in narrator.story(lens)] for lens in LENSES},
             "unused": [lens for lens in PATTERNS if not is_used(trace, lens)],

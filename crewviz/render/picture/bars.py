@@ -12,7 +12,7 @@ from crewviz.render.picture.marks import ARRIVAL, FINISHED, LATER_CALLS, PAPER, 
 from crewviz.render.sentence import say
 from crewviz.render.theme import DANGER, INK, KIND_COLOURS, MUTED, TRANSPARENT, escape_label, faded, text_width
 
-_HATCHES = {"schema": "/", "unknown": "x", "tools": "|", "callback": "\\", "knowledge": "-"}
+_HATCHES = {"schema": "/", "unknown": "x", "callback": "\\", "knowledge": "-"}
 _MOMENTS = {"context": ARRIVAL, "callback": ARRIVAL, "memory": RECALLED, "knowledge": RECALLED, "calls": LATER_CALLS}
 # Translucent, so that a task's own text stays quiet on a dark page as on a light one.
 _GREYS = {"task": 0.62, "framing": 0.34}
@@ -22,18 +22,18 @@ _STATUS_WORDS = {"skipped": "skipped", "not_run": "not run", "failed": "failed",
 def ceiling(board: Board, layout: Layout) -> float:
     """The top of the axis, with room for the labels above the tallest bar."""
     heights = [max(column.tokens, column.ghost or 0) for column in board.columns]
-    headroom = 24 + 16 * bool(board.batches)
-    return max(1, *heights, *(use.window for use in board.windows)) / (1 - headroom / layout.bars)
+    headroom = 24 + 16 * bool(board.batches) + 14 * any(column.ghost for column in board.columns)
+    return max(10, *heights, *(use.window for use in board.windows)) / (1 - headroom / layout.bars)
 
 
 def draw_bars(drawing: Drawing, board: Board, layout: Layout) -> None:
     width = layout.across(layout.bar_width)
     bar = {"type": "bar", "yaxis": "y", "width": width}
     ghosts = [(Cue(), {"x": x + 0.5, "y": column.ghost}) for x, column in enumerate(board.columns) if column.ghost]
-    outline = {"marker.color": faded(MUTED, 0.08), "marker.line.color": faded(MUTED, 0.6), "marker.line.width": 1}
+    outline = {"marker.color": faded(MUTED, 0.04), "marker.line.color": faded(MUTED, 0.6), "marker.line.width": 1}
     drawing.add_points({**bar, **outline, "name": "ghost", "width": min(width + layout.across(12), 0.98)}, ghosts)
     if ghosts:
-        drawing.legend[board.ghost_name] = _swatch(faded(MUTED, 0.08), faded(MUTED, 0.6))
+        drawing.legend[board.ghost_name] = _swatch(faded(MUTED, 0.04), faded(MUTED, 0.6))
     style = {
         **bar,
         "name": "slices",
@@ -114,13 +114,15 @@ def _totals(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, d
             continue
         word = _STATUS_WORDS.get(column.status, "")
         figure = f"<b>{column.tokens:,}</b>" if column.tokens else ""
-        if column.ghost and column.tokens and column.ghost != column.tokens and layout.slot > 100 and not word:
-            word = f"({column.tokens - column.ghost:+,})".replace("-", "−")
         text = f"{figure} {word}".strip() if layout.slot > 90 else word or figure
+        if column.ghost and column.ghost != column.tokens and text == figure != "":
+            text += f"<br>{column.tokens - column.ghost:+,}".replace("-", "−")
         colour = DANGER if column.status == "failed" else INK if column.tokens else MUTED
         side = "top left" if crowded and x > len(board.columns) * 0.9 else "top center"
         if text:
-            top = max(column.tokens, column.ghost or 0) + 3 * pixel
+            # The label rides on its own bar, unless the ghost's top edge would strike it through.
+            struck = 0 < (column.ghost or 0) - column.tokens < (36 if "<br>" in text else 20) * pixel
+            top = ((column.ghost or 0) if struck else column.tokens) + 3 * pixel
             yield Cue(column.step, "appear", FINISHED), label(x + 0.5, top, text, colour, size, side)
 
 

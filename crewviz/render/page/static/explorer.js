@@ -2,6 +2,7 @@
 // `host.ask(request)` gets what the page did not bring along; `host.report(state)` hears of each change.
 
 const PRESENTED_SCALE = 1.35;
+const LIVE_PACE = 0.4;
 
 class Explorer {
   constructor(root, plotly, host) {
@@ -31,8 +32,9 @@ class Explorer {
     this.part("head").addEventListener("change", ({ target }) => this.update({ rate: Number(target.value) }));
     this.chart.element.addEventListener("pointerdown", (event) => {
       const { step, anchor } = this.chart.hit(event);
-      if (event.button !== 0 || step === null) return;
-      this.select(step, anchor);
+      // The crew's own calls have a bar but no step. Every task's Calls panel lists them.
+      if (event.button !== 0 || (step === null && anchor !== "calls")) return;
+      this.select(step ?? 0, anchor);
       this.root.focus({ preventScroll: true });
     });
     this.resizes = new ResizeObserver(() => requestAnimationFrame(() => this.fit()));
@@ -58,8 +60,14 @@ class Explorer {
     if (![...page.tabs, "lens"].includes(this.state.tab)) changes.tab = "prompt";
     this.stop();
     this.update(changes, true);
-    if (page.running && page.openingTask !== null && page.openingTask !== this.followed) this.play(page.openingTask, 0.4);
-    this.followed = page.running ? page.openingTask : null;
+    this.follow(page.running ? page.openingTask : null);
+  }
+
+  /** In a real run, play a task's motion when its first call goes out. */
+  follow(task) {
+    const hasBar = task !== null && this.chart.parts.some(({ cue }) => cue.step === task && cue.effect === "grow");
+    if (hasBar && task !== this.followed) this.play(task, LIVE_PACE);
+    this.followed = hasBar ? task : null;
   }
 
   update(changes, reloaded = false) {
