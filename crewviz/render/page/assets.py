@@ -14,7 +14,7 @@ from crewviz.analysis.wording import counted
 from crewviz.render.sentence import dollars, prose
 from crewviz.render.theme import shorten, showable, task_colour
 
-_EXPLORER = ("answers.js", "chart.js", "player.js", "panel.js", "explorer.js")
+_EXPLORER = ("chart.js", "player.js", "panel.js", "explorer.js")
 _SCRIPTS = {"library": (), "widget": _EXPLORER, "report": _EXPLORER}
 _STYLES = ("explorer.css", "panel.css")
 
@@ -25,7 +25,7 @@ def fill(template: str, **values: Any) -> str:
 
 def script(entry: str) -> str:
     """One module: the files that `entry` needs, which see each other's names, and then its own."""
-    return "\n".join(map(_static, ("load-plotly.js", *_SCRIPTS[entry], f"{entry}.js")))
+    return "\n".join(map(_static, ("answers.js", *_SCRIPTS[entry], f"{entry}.js")))
 
 
 def styles() -> str:
