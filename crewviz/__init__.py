@@ -1,25 +1,19 @@
 """See what every task in a CrewAI crew is really told.
 
 Names are imported on first use, so that `import crewviz` is instant and a saved run opens without CrewAI.
+`__init__.pyi` lists them again for editors and type checkers.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Delegate": "crewviz.engine.scripting.turns",
-    "ScriptedLLM": "crewviz.engine.scripting.scripted_llm",
-    "ToolCall": "crewviz.engine.scripting.turns",
-    "build_graph": "crewviz.api.verbs",
-    "record": "crewviz.api.verbs",
-    "recording": "crewviz.api.verbs",
-    "rehearse": "crewviz.api.verbs",
     "Call": "crewviz.model.calls",
     "Comparison": "crewviz.api.comparison",
     "CostReport": "crewviz.api.costs",
     "CrewvizError": "crewviz.model.errors",
+    "Delegate": "crewviz.engine.scripting.turns",
     "EngineError": "crewviz.model.errors",
     "Finding": "crewviz.api.checks",
     "Forecast": "crewviz.api.forecast",
@@ -31,7 +25,10 @@ _HOMES = {
     "Run": "crewviz.api.run",
     "RunFailed": "crewviz.model.errors",
     "RunFileError": "crewviz.model.errors",
+    "ScriptedLLM": "crewviz.engine.scripting.scripted_llm",
     "Segment": "crewviz.model.calls",
+    "ToolCall": "crewviz.engine.scripting.turns",
+    "build_graph": "crewviz.api.verbs",
     "check": "crewviz.api.checks",
     "compare": "crewviz.api.comparison",
     "explore": "crewviz.widgets.explorer",
@@ -41,17 +38,23 @@ _HOMES = {
     "load_crew": "crewviz.engine.loading",
     "load_run": "crewviz.api.run_files",
     "quiz": "crewviz.widgets.quiz",
+    "record": "crewviz.api.verbs",
+    "recording": "crewviz.api.verbs",
+    "rehearse": "crewviz.api.verbs",
     "to_mermaid": "crewviz.api.mermaid",
 }
 
 __all__ = list(_HOMES)
 
-if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'crewviz' has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'crewviz' has no attribute {name!r}")
+    home = _HOMES[name]
+    if home.startswith("crewviz.engine") and name not in ("Delegate", "ToolCall"):
+        return getattr(import_module("crewviz.engine.version").import_engine(home), name)
+    return getattr(import_module(home), name)
 
-    def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

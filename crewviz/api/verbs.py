@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from crewviz.analysis.graph import declared_graph
 from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
-from crewviz.engine.version import require_crewai
+from crewviz.engine.version import import_engine
 from crewviz.model.errors import InputError, RunFailed
 from crewviz.model.run_file import is_run_file
 
@@ -104,7 +104,7 @@ def recording() -> Iterator[list[Run]]:
     with crewviz.recording() as runs:
         crew.kickoff_for_each([{"topic": "tides"}, {"topic": "storms"}])
     """
-    require_crewai()
+    import_engine()
     from crewviz.engine.kickoffs import listening
 
     runs: list[Run] = []
@@ -148,7 +148,7 @@ def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehea
 def _open(crew: object, inputs: object = None) -> AbstractContextManager[OpenCrew]:
     if isinstance(crew, Run):
         raise InputError("This is a finished Run, not a crew. Pass the crew itself; the run's graph is run.graph.")
-    require_crewai()
+    import_engine()
     from crewviz.engine.crews import open_crew
 
     return open_crew(crew, inputs)

@@ -60,7 +60,7 @@ def _current_listeners() -> tuple[_Listener, ...]:
 
 @tap("threading:Thread", "start")
 def inherit_listeners(place: Place | None, thread: threading.Thread) -> Steps:
-    if place is None and (listeners := _current_listeners()):
+    if (place is None or place.in_users_code) and (listeners := _current_listeners()):
         _inherited[thread] = listeners
     yield
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -29,7 +30,7 @@ class Recording:
             )
         # The caller's own thread is best where it will do: callbacks may hold objects that are bound to it.
         if not _loop_is_running():
-            return self._perform()
+            return contextvars.copy_context().run(self._perform)
         worker = Worker(self._perform)
         try:
             worker.start()

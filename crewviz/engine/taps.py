@@ -63,31 +63,46 @@ class TapList(list[Tap]):
         return declare
 
 
-class _Running:
+class _Pass:
     """One call's pass through a tap. In a real run a fault in the tap is noted and the call goes on."""
 
-    def __init__(self, tap: Tap, place: Place | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, place: Place | None) -> None:
         self._place = place
         self._steps: Steps | None = None
-        self.answer: Any = _ABSENT
+        self.answer: Any = None
+
+    def begin(self, tap: Tap, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Whether the original is to run."""
         try:
-            self._steps = tap.body(place, *args, **kwargs)
+            self._steps = tap.body(self._place, *args, **kwargs)
             next(self._steps)
         except StopIteration as answered:
             self.answer = answered.value
+            return False
         except Exception as fault:
             self._steps = None
             self._report(fault)
+        return True
 
-    def finish(self, result: Any = None, error: BaseException | None = None) -> None:
-        if self._steps is None:
-            return
+    def returned(self, result: Any) -> None:
+        self.answer = result
         try:
-            self._steps.send(result) if error is None else self._steps.throw(error)
+            if self._steps is not None:
+                self._steps.send(result)
         except StopIteration:
             pass
         except Exception as fault:
-            if (fault is not error and fault.__cause__ is not error) or error is None:
+            self._report(fault)
+
+    def raised(self, error: BaseException) -> None:
+        """Also for an interrupt in our own code, so that the tap always gets to undo what it began."""
+        try:
+            if self._steps is not None:
+                self._steps.throw(error)
+        except StopIteration:
+            pass
+        except Exception as fault:
+            if error not in (fault, fault.__cause__):
                 self._report(fault)
 
     def _report(self, fault: Exception) -> None:
@@ -99,34 +114,28 @@ class _Running:
 
 def wrap(tap: Tap, original: Callable[..., Any]) -> Callable[..., Any]:
     def tapped(*args: Any, **kwargs: Any) -> Any:
-        place = current_place.get()
-        if not tap.applies(place):
+        if not tap.applies(place := current_place.get()):
             return original(*args, **kwargs)
-        running = _Running(tap, place, args, kwargs)
-        if running.answer is not _ABSENT:
-            return running.answer
+        this = _Pass(place)
         try:
-            result = original(*args, **kwargs)
+            if this.begin(tap, args, kwargs):
+                this.returned(original(*args, **kwargs))
         except BaseException as error:
-            running.finish(error=error)
+            this.raised(error)
             raise
-        running.finish(result)
-        return result
+        return this.answer
 
     async def tapped_async(*args: Any, **kwargs: Any) -> Any:
-        place = current_place.get()
-        if not tap.applies(place):
+        if not tap.applies(place := current_place.get()):
             return await original(*args, **kwargs)
-        running = _Running(tap, place, args, kwargs)
-        if running.answer is not _ABSENT:
-            return running.answer
+        this = _Pass(place)
         try:
-            result = await original(*args, **kwargs)
+            if this.begin(tap, args, kwargs):
+                this.returned(await original(*args, **kwargs))
         except BaseException as error:
-            running.finish(error=error)
+            this.raised(error)
             raise
-        running.finish(result)
-        return result
+        return this.answer
 
     # A class that is tapped as a constructor must not lend the wrapper its methods.
     lend = functools.wraps(original, updated=() if isinstance(original, type) else functools.WRAPPER_UPDATES)
@@ -163,27 +172,32 @@ class Switchboard:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._holders = 0
+        self._holders: set[object] = set()
         self._placed: dict[Tap, set[object]] = {}
         self._undo: list[tuple[Any, str, Any, Any]] = []
 
     @contextmanager
     def holding(self, taps: Iterable[Tap] = ()) -> Iterator[None]:
-        self.hold()
+        holder = object()
         try:
+            self.hold(holder)
             self.add(taps)
             yield
         finally:
-            self.release()
+            try:
+                self.release(holder)
+            except KeyboardInterrupt:
+                self.release(holder)
+                raise
 
-    def hold(self) -> None:
+    def hold(self, holder: object) -> None:
         with self._lock:
-            self._holders += 1
+            self._holders.add(holder)
 
-    def release(self) -> None:
+    def release(self, holder: object) -> None:
         with self._lock:
-            self._holders -= 1
-            if self._holders == 0:
+            self._holders.discard(holder)
+            if not self._holders:
                 self._remove_all()
 
     def add(self, taps: Iterable[Tap]) -> None:
@@ -229,13 +243,14 @@ class Switchboard:
     def _remove_all(self) -> None:
         self._placed.clear()
         while self._undo:
-            owner, name, original, ours = self._undo.pop()
-            if vars(owner).get(name) is not ours:
-                continue  # another library has wrapped it since; ours stays inside theirs, and idle
-            if original is _ABSENT:
-                delattr(owner, name)
-            else:
-                setattr(owner, name, original)
+            owner, name, original, ours = self._undo[-1]
+            # If another library has wrapped it since, ours stays inside theirs, and idle.
+            if vars(owner).get(name) is ours:
+                if original is _ABSENT:
+                    delattr(owner, name)
+                else:
+                    setattr(owner, name, original)
+            self._undo.pop()
 
 
 _resolve = functools.cache(pkgutil.resolve_name)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -17,7 +16,7 @@ from crewviz.model.errors import InputError
 
 _change = threading.Condition()
 _rehearsing: set[int] = set()
-_running: Counter[int] = Counter()
+_running: dict[object, set[int]] = {}
 
 
 def _parts(crew: Crew) -> set[int]:
@@ -33,7 +32,7 @@ def alone_with(crew: Crew) -> Iterator[None]:
         from_inside = place is not None and place.watch.status == "running" and parts & _parts(place.watch.crew)
         if not from_inside:
             _change.wait_for(lambda: not parts & _rehearsing)
-        if from_inside or parts & (+_running).keys() or _ran_before_we_looked(crew, parts):
+        if from_inside or any(parts & others for others in _running.values()) or _ran_before_we_looked(crew, parts):
             raise InputError(
                 "This crew, or an agent or task of it, is running now, and a rehearsal would disturb it. "
                 "Wait for the kickoff to end, or rehearse a second crew built the same way."
@@ -50,15 +49,15 @@ def alone_with(crew: Crew) -> Iterator[None]:
 @contextmanager
 def running(crew: Crew) -> Iterator[None]:
     """A real kickoff waits until a rehearsal has put the crew back."""
-    with _change:
-        _change.wait_for(lambda: not _parts(crew) & _rehearsing)
-        parts = _parts(crew)
-        _running.update(parts)
+    kickoff = object()
     try:
+        with _change:
+            _change.wait_for(lambda: not _parts(crew) & _rehearsing)
+            _running[kickoff] = _parts(crew)
         yield
     finally:
         with _change:
-            _running.__isub__(Counter(parts))
+            _running.pop(kickoff, None)
 
 
 def _ran_before_we_looked(crew: Crew, parts: set[int]) -> bool:

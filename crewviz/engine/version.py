@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import re
+from types import ModuleType
 
 from crewviz.model.errors import EngineError
 
@@ -10,7 +12,7 @@ OLDEST_CREWAI = "1.15.3"
 
 
 def require_crewai() -> str:
-    """Return CrewAI's version. Call this before importing any other engine module, since they import its internals."""
+    """Return CrewAI's version."""
     remedy = f'Run: pip install --upgrade "crewai>={OLDEST_CREWAI}"'
     try:
         import crewai
@@ -22,9 +24,18 @@ def require_crewai() -> str:
     return version
 
 
+def import_engine(module: str = "crewviz.engine.kickoffs") -> ModuleType:
+    """Engine modules import CrewAI's internals. Come through here first, so that a mismatch is a clear error."""
+    require_crewai()
+    try:
+        return importlib.import_module(module)
+    except (ImportError, AttributeError) as error:
+        raise missing_internal(f"part of its expected layout ({error})") from error
+
+
 def missing_internal(name: str) -> EngineError:
     return EngineError(
-        f"CrewAI {require_crewai()} has no {name}, which crewviz relies on to keep a run safe and exact. "
+        f"CrewAI {require_crewai()} lacks {name}, which crewviz relies on to keep a run safe and exact. "
         "Nothing was run. Upgrade crewviz, or install the CrewAI version that its uv.lock names."
     )
 

@@ -2,7 +2,10 @@ import _thread
 import asyncio
 import logging
 import os
+import re
 import socket
+import subprocess
+import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -299,6 +302,19 @@ def test_a_hundred_rehearsals_leave_no_thread_or_wrapper():
 def test_a_missing_internal_stops_the_rehearsal_before_the_kickoff(owner, name, wire, monkeypatch):
     crew = chain(1, wire.llm())
     monkeypatch.delattr(owner, name)
-    with pytest.raises(crewviz.EngineError, match=f"has no crewai.*{name}.*Nothing was run"):
+    with pytest.raises(crewviz.EngineError, match=f"lacks crewai.*{name}.*Nothing was run"):
         crewviz.rehearse(crew)
     assert wire.requests == []
+
+
+def test_an_internal_that_cannot_be_imported_is_a_clear_error_too():
+    program = "import crewai.utilities.string_utils as s, crewviz; del s._VARIABLE_PATTERN; crewviz.rehearse(print)"
+    errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert re.search(r"EngineError: CrewAI .*_VARIABLE_PATTERN.*Nothing was run", errors)
+
+
+def test_a_step_callback_is_the_users_code_when_callbacks_run(caplog):
+    crew = chain(1, step_callback=lambda step: logging.getLogger("mine").warning("stepped"))
+    crew.agents[0].tools = [lookup_tool()]
+    crewviz.rehearse(crew, run_callbacks=True)
+    assert [record.message for record in caplog.records if record.name == "mine"] == ["stepped"]

@@ -13,9 +13,11 @@ from crewai.agents.tools_handler import ToolsHandler
 
 from crewviz.engine.crews import agents_of, outside_tasks
 from crewviz.engine.outline import memory_scope, task_name
+from crewviz.engine.place import Place, entering
 from crewviz.engine.rehearsing.snapshot import Snapshot
 from crewviz.engine.rehearsing.stores import MemoryStores, offline_knowledge
 from crewviz.engine.scripting.script import Script
+from crewviz.engine.taps import Steps, Tap, wrap
 from crewviz.engine.version import missing_internal
 from crewviz.engine.watching.watch import Watch
 from crewviz.model.errors import InputError
@@ -23,6 +25,15 @@ from crewviz.model.trace import MemoryRecord
 
 _KNOWLEDGE_NOTE = "Knowledge was searched offline, by shared words. A real embedder may pick other passages, or none."
 _NAMES_LISTED = 5
+
+
+def _as_users_code(place: Place, step: object) -> Steps:
+    place.watch.raise_if_stopping()
+    with entering(place._replace(in_users_code=True)):
+        yield
+
+
+_AS_USERS_CODE = Tap("", "step_callback", _as_users_code)
 
 
 class _NoReplayLog:
@@ -55,6 +66,7 @@ class Stage:
         self._adopted[id(crew)] = crew
         agents, tasks = agents_of(crew), [*crew.tasks, *outside_tasks(crew)]
         self._refuse_what_cannot_be_staged(crew, agents)
+        holder: Any
         self._snapshot.keep(crew, *agents, *tasks, *(task.output for task in tasks))
         if self.run_tools:
             self._snapshot.keep(*(tool for holder in (*agents, *tasks) for tool in holder.tools or ()))
@@ -69,7 +81,11 @@ class Stage:
         )
         for name in ("verbose", "stream", "max_rpm", "max_execution_time"):
             self._switch_off([crew, *agents], name)
-        if not self.run_callbacks:
+        if self.run_callbacks:
+            for holder in (crew, *agents):
+                if holder.step_callback:
+                    vars(holder)["step_callback"] = wrap(_AS_USERS_CODE, holder.step_callback)
+        else:
             self._switch_off([crew, *agents], "step_callback")
             self._switch_off(
                 tasks, "converter_cls", "The converter_cls of {} was not run. Pass run_callbacks=True to run it."
@@ -79,8 +95,7 @@ class Stage:
         crew._cache_handler = CacheHandler()
         for agent in agents:
             self._reset_agent(agent)
-        holders: list[Any] = [crew, *agents]
-        for holder in holders:
+        for holder in (crew, *agents):
             if holder.knowledge or holder.knowledge_sources:
                 sources = holder.knowledge_sources or holder.knowledge.sources
                 vars(holder)["knowledge"] = offline_knowledge(sources, self._note)

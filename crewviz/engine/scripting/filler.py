@@ -23,20 +23,22 @@ _LONGEST_TITLE = 40
 
 def filler(tokens: int, title: str, seed: str) -> str:
     """Prose of exactly `tokens` tokens that opens with `title`, so that a reader can tell whose it is."""
-    opening = re.findall(r"[^\W_]+", title[:_LONGEST_TITLE])
+    opening = re.findall(r"\w*[^\W_]", title[:_LONGEST_TITLE])
+    if opening:
+        opening[-1:] = [f"{opening[-1]}:", "stand-in", "text", "."]
     words: list[str] = []
     left = tokens
-    for word in _words([*opening, "filler", "."] if opening else [], random.Random(seed)):
+    for word in _words(opening, random.Random(seed)):
         # A word and the space before it are tokenised apart from their neighbours, so the counts add up.
         word = word if word == "." or not words else f" {word}"
-        if word == "." and (not words or words[-1] == "."):
+        if word == "." and not (words and words[-1][-1].isalnum()):
             continue
         if (size := _size(word)) <= left:
             words.append(word)
             left -= size
         if left == 0:
             break
-    if len(words) > 2 and "." not in words[-2:] and _size(words[-1]) == 1:
+    if len(words) > 2 and words[-2][-1].isalnum() and _size(words[-1]) == 1:
         words[-1] = "."
     return "".join(words)
 

@@ -76,8 +76,8 @@ def _upstream(watch: Watch, source: NodeId | None, output: Any) -> Piece:
 def start_async_task(place: Place, *args: Any, **kwargs: Any) -> Steps:
     future = yield
     # The task can outlive a kickoff that fails, and must not run on unwatched.
-    switchboard.hold()
-    future.add_done_callback(lambda _: switchboard.release())
+    switchboard.hold(future)
+    future.add_done_callback(switchboard.release)
     place.watch.async_tasks.append(future)
 
 

@@ -1,0 +1,35 @@
+from crewviz.api.checks import Finding as Finding
+from crewviz.api.checks import Leak as Leak
+from crewviz.api.checks import check as check
+from crewviz.api.checks import find_leaks as find_leaks
+from crewviz.api.comparison import Comparison as Comparison
+from crewviz.api.comparison import compare as compare
+from crewviz.api.costs import CostReport as CostReport
+from crewviz.api.forecast import Forecast as Forecast
+from crewviz.api.forecast import forecast_chain as forecast_chain
+from crewviz.api.mermaid import to_mermaid as to_mermaid
+from crewviz.api.run import Run as Run
+from crewviz.api.run_files import load_run as load_run
+from crewviz.api.verbs import build_graph as build_graph
+from crewviz.api.verbs import record as record
+from crewviz.api.verbs import recording as recording
+from crewviz.api.verbs import rehearse as rehearse
+from crewviz.engine.loading import LoadedCrew as LoadedCrew
+from crewviz.engine.loading import load_crew as load_crew
+from crewviz.engine.scripting.scripted_llm import ScriptedLLM as ScriptedLLM
+from crewviz.engine.scripting.turns import Delegate as Delegate
+from crewviz.engine.scripting.turns import ToolCall as ToolCall
+from crewviz.model.calls import Call as Call
+from crewviz.model.calls import Segment as Segment
+from crewviz.model.errors import CrewvizError as CrewvizError
+from crewviz.model.errors import EngineError as EngineError
+from crewviz.model.errors import InputError as InputError
+from crewviz.model.errors import LoadError as LoadError
+from crewviz.model.errors import RunFailed as RunFailed
+from crewviz.model.errors import RunFileError as RunFileError
+from crewviz.model.price import Price as Price
+from crewviz.widgets.chain import explore_chain as explore_chain
+from crewviz.widgets.explorer import explore as explore
+from crewviz.widgets.quiz import quiz as quiz
+
+__version__: str
