@@ -1,0 +1,80 @@
+"""Measures every target side by side, prints the table in docs/performance.md, and exits with 1 if one is missed."""
+
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import tests.conftest  # noqa: F401 (switches CrewAI's own traffic off before it is imported)
+
+# isort: split
+from bench import engine, explorer
+
+SIZES = (5, 20, 100, 200)
+
+
+class Row(NamedTuple):
+    work: str
+    measured: str
+    target: str = ""
+    met: bool = True
+
+
+def at_most(work: str, value: float, limit: float, form: str, detail: str = "") -> Row:
+    return Row(work, form.format(value) + (f" ({detail})" if detail else ""), f"≤ {form.format(limit)}", value <= limit)
+
+
+def engine_rows() -> Iterator[Row]:
+    times = {size: engine.kickoff_times(size) for size in SIZES}
+    for size, cpu in times.items():
+        baseline = cpu["kickoff"]
+        yield at_most(
+            f"`rehearse`, {size} tasks", cpu["rehearse"] / baseline, 1, "{:.2f}×", f"baseline {baseline:.2f} s"
+        )
+    per_task = {size: cpu["rehearse"] / size for size, cpu in times.items()}
+    detail = f"{per_task[200] * 1000:.1f} against {per_task[20] * 1000:.1f} ms"
+    yield at_most("`rehearse` per task, 200 against 20", per_task[200] / per_task[20], 1.5, "{:.2f}×", detail)
+    for size, cpu in times.items():
+        detail = f"OpenInference {cpu['openinference'] / cpu['kickoff']:.2f}×"
+        yield at_most(f"`record`, {size} tasks", cpu["record"] / cpu["kickoff"], 1.1, "{:.2f}×", detail)
+    what_if = engine.what_if_seconds(100)
+    yield at_most("`what_if`, 100 tasks", what_if / times[100]["kickoff"], 0.01, "{:.2%}", f"{what_if * 1000:.0f} ms")
+
+
+def start_up_rows() -> Iterator[Row]:
+    crewai = engine.start_up_seconds("-c", "import crewai")
+    for work, arguments in (
+        ("import crewviz", ("-c", "import crewviz")),
+        ("crewviz --help", ("-m", "crewviz", "--help")),
+    ):
+        seconds = engine.start_up_seconds(*arguments)
+        yield at_most(
+            f"`{work}`, against `import crewai`", seconds / crewai, 0.05, "{:.1%}", f"{seconds:.2f} of {crewai:.1f} s"
+        )
+
+
+def size_rows() -> Iterator[Row]:
+    small, large = engine.saved_sizes(10), engine.saved_sizes(100)
+    for name, work in (("file", "A saved run's file"), ("memory", "A loaded run's memory")):
+        detail = f"{large[name] / 1000:.0f} kB; prompts {large['prompts'] / small['prompts']:.0f}×"
+        yield at_most(f"{work}, 100 tasks against 10", large[name] / small[name], 20, "{:.1f}×", detail)
+
+
+def explorer_rows() -> Iterator[Row]:
+    for size, seen in explorer.measure().items():
+        if size in explorer.LARGE:
+            yield at_most(f"Explorer, {size} tasks: first picture", seen["first_picture_s"], 3, "{:.1f} s")
+            continue
+        rate = seen["frames_per_second"]
+        yield Row(f"Explorer, {size} tasks: frames a second", f"{rate:.0f}", "≥ 50", rate >= 50)
+        for action in ("click", "slider"):
+            worst = f"worst {seen[f'{action}_worst_ms']} ms"
+            yield at_most(f"Explorer, {size} tasks: {action}", seen[f"{action}_ms"], 100, "{:.0f} ms", worst)
+
+
+print("| Work | Measured | Target |\n|---|---|---|")
+missed = 0
+for rows in (engine_rows, start_up_rows, size_rows, explorer_rows):
+    for row in rows():
+        missed += not row.met
+        print(f"| {row.work} | {row.measured} | {row.target}{'' if row.met else ', missed'} |", flush=True)
+sys.exit(bool(missed))
