@@ -27,6 +27,8 @@ Steps = Generator[None, Any, Any]
 Scope = Literal["always", "watched", "rehearsed"]
 _Body = TypeVar("_Body", bound=Callable[..., Any])
 _ABSENT = object()
+_abandoned: set[object] = set()
+"""Wrappers that could not be taken out, because another library had wrapped them in turn. They do nothing."""
 
 
 class Stopped(HookAborted):
@@ -114,7 +116,7 @@ class _Pass:
 
 def wrap(tap: Tap, original: Callable[..., Any]) -> Callable[..., Any]:
     def tapped(*args: Any, **kwargs: Any) -> Any:
-        if not tap.applies(place := current_place.get()):
+        if not tap.applies(place := current_place.get()) or wrapper in _abandoned:
             return original(*args, **kwargs)
         this = _Pass(place)
         try:
@@ -126,7 +128,7 @@ def wrap(tap: Tap, original: Callable[..., Any]) -> Callable[..., Any]:
         return this.answer
 
     async def tapped_async(*args: Any, **kwargs: Any) -> Any:
-        if not tap.applies(place := current_place.get()):
+        if not tap.applies(place := current_place.get()) or wrapper in _abandoned:
             return await original(*args, **kwargs)
         this = _Pass(place)
         try:
@@ -139,7 +141,8 @@ def wrap(tap: Tap, original: Callable[..., Any]) -> Callable[..., Any]:
 
     # A class that is tapped as a constructor must not lend the wrapper its methods.
     lend = functools.wraps(original, updated=() if isinstance(original, type) else functools.WRAPPER_UPDATES)
-    return lend(tapped_async if inspect.iscoroutinefunction(original) else tapped)
+    wrapper = lend(tapped_async if inspect.iscoroutinefunction(original) else tapped)
+    return wrapper
 
 
 class _TappedAttribute:
@@ -244,12 +247,13 @@ class Switchboard:
         self._placed.clear()
         while self._undo:
             owner, name, original, ours = self._undo[-1]
-            # If another library has wrapped it since, ours stays inside theirs, and idle.
-            if vars(owner).get(name) is ours:
-                if original is _ABSENT:
-                    delattr(owner, name)
-                else:
-                    setattr(owner, name, original)
+            if vars(owner).get(name) is not ours:
+                _abandoned.add(getattr(ours, "__func__", ours))
+                _wrapper.cache_clear()
+            elif original is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, original)
             self._undo.pop()
 
 

@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from crewai import Crew, Process
+from crewai import Crew, Process, Task
 from crewai.events import crewai_event_bus
 from crewai.flow.flow import Flow, listen, start
 from crewai.llms.base_llm import BaseLLM
@@ -306,3 +306,25 @@ def test_keys_stay_out_of_inputs_and_errors(wire, monkeypatch):
     run = failure.value.run
     assert run.inputs == {"topic": "tides", "api_key": "[hidden]"}
     assert "Incorrect key [hidden] or [hidden]" in run.error
+
+
+def test_a_library_that_wraps_kickoff_during_a_block_keeps_its_wrapper_and_doubles_nothing(monkeypatch):
+    monkeypatch.setattr(Crew, "kickoff", Crew.kickoff)
+    with crewviz.recording():
+        inner = Crew.kickoff
+        theirs = Crew.kickoff = lambda crew, **options: inner(crew, **options)
+    with crewviz.recording() as runs:
+        chain(1, ScriptedLLM()).kickoff()
+    assert Crew.kickoff is theirs
+    assert [len(run.calls) for run in runs] == [1]
+
+
+def test_a_task_class_defined_during_a_block_works_then_and_afterwards():
+    with crewviz.recording() as runs:
+
+        class Mine(Task):
+            pass
+
+        crew_of(task("a", agent(llm=ScriptedLLM()), Mine, callback=repr)).kickoff()
+    assert [firing.function.name for firing in runs[0].tasks[0].firings] == ["repr"]
+    assert task("b", None, Mine).callback is None

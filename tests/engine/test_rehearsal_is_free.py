@@ -142,6 +142,7 @@ def test_the_next_real_kickoff_is_what_it_would_have_been(wire):
 def test_a_rehearsal_leaves_the_last_real_results_in_place(wire):
     crew = chain(2, wire.llm())
     crew.kickoff()
+    crewai_event_bus.flush()
     state = state_of(crew)
     crewviz.rehearse(crew)
     assert state_of(crew) == state

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from crewviz.engine.kickoffs import tapped
 from crewviz.engine.loading.building import Found, NoCrew, build, run_entry
 from crewviz.engine.loading.console import unattended
 from crewviz.engine.loading.constructors import adapt_constructors
@@ -126,7 +127,8 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Session, Layout]
 
 def _attempt(session: Session, get: Callable[[], Found]) -> Found:
     project = session.project
-    with project.entered():
+    # With the taps held, they stay beneath the load's own patches even if another thread starts or ends a run.
+    with tapped(), project.entered():
         try:
             with standing_in_for_packages(project), session.active():
                 unattended(session)
