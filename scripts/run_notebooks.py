@@ -2,48 +2,67 @@
 
     python scripts/run_notebooks.py [NOTEBOOK ...]
 
-Widgets become PNG pictures, which takes kaleido and a Chromium. A lesson that fails is left as it was.
+A freshly cloned notebook is untrusted, and loses its widgets, scripts and style sheets. So whatever needs one of those
+is saved as a PNG, which takes a Chromium. A lesson that fails is left as it was.
 """
 
 from __future__ import annotations
 
 import base64
 import os
+import shutil
 import sys
 from pathlib import Path
 
 import nbformat
 import plotly.graph_objects as go
 from nbclient import NotebookClient
+from playwright.sync_api import sync_playwright
 
-from crewviz.render.png import figure_png
+from crewviz.render.png import PIXEL_RATIO, figure_png
 
 LESSONS = Path(__file__).resolve().parents[1] / "notebooks"
 PLOTLY = "application/vnd.plotly.v1+json"
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+CARD_WIDTH = 916
 
 
-def regenerate(path: Path) -> None:
+def regenerate(path: Path, chromium: str) -> None:
     notebook = nbformat.read(path, as_version=4)
     client = NotebookClient(notebook, timeout=600, store_widget_state=False, record_timing=False, coalesce_streams=True)
-    client.execute(cwd=path.parent, env={**os.environ, "CREWVIZ_STATIC": "1", "JUPYTER_PREFER_ENV_PATH": "1"})
+    client.execute(cwd=path.parent, env={**os.environ, "CREWVIZ_STATIC": "1"})
     notebook.metadata = {"kernelspec": notebook.metadata.kernelspec, "language_info": {"name": "python"}}
     for cell in notebook.cells:
         for output in cell.get("outputs", ()):
-            if PLOTLY in output.get("data", ()):
-                _replace_with_picture(output)
+            data = output.get("data", {})
+            if PLOTLY in data:
+                figure = go.Figure(data[PLOTLY]["data"], data[PLOTLY]["layout"])
+                replace_with_picture(output, figure_png(figure), figure.layout.width)
+            elif "<style" in data.get("text/html", ""):
+                replace_with_picture(output, card_png(data["text/html"], chromium), CARD_WIDTH)
     nbformat.write(notebook, path)
 
 
-def _replace_with_picture(output: nbformat.NotebookNode) -> None:
-    drawn = output.data[PLOTLY]
-    figure = go.Figure(drawn["data"], drawn["layout"])
-    output.data = {"image/png": base64.b64encode(figure_png(figure)).decode(), "text/plain": "<Figure>"}
-    output.metadata = {"image/png": {"width": figure.layout.width}}
+def card_png(html: str, chromium: str) -> bytes:
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        page = browser.new_page(viewport={"width": CARD_WIDTH, "height": 10}, device_scale_factor=PIXEL_RATIO)
+        page.set_content(f"<!doctype html>{html}")
+        return page.screenshot(full_page=True)
+
+
+def replace_with_picture(output: nbformat.NotebookNode, png: bytes, width: int) -> None:
+    output.data = {"image/png": base64.b64encode(png).decode(), "text/plain": output.data.get("text/plain", "<Figure>")}
+    output.metadata = {"image/png": {"width": width}}
 
 
 def main() -> None:
+    chromium = next(filter(None, map(shutil.which, BROWSERS)), None)
+    if chromium is None:
+        sys.exit(f"The lessons' pictures need one of {', '.join(BROWSERS)} on the PATH.")
+    # The lessons must run on this Python's kernel, not on a personal one of the same name.
+    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
     for path in [Path(name).resolve() for name in sys.argv[1:]] or sorted(LESSONS.glob("[0-9][0-9]_*.ipynb")):
-        regenerate(path)
+        regenerate(path, chromium)
         print(f"{path.name}: {path.stat().st_size // 1000} kB", flush=True)
 
 

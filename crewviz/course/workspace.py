@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import tempfile
+import warnings
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import as_file, files
@@ -32,6 +33,8 @@ def start() -> None:
         CREWAI_DISABLE_VERSION_CHECK="true",
         CREWAI_STORAGE_DIR=str(storage),
     )
+    # No lesson saves a checkpoint, and CrewAI gives this warning for any callback that is a lambda or a closure.
+    warnings.filterwarnings("ignore", ".*cannot be saved in a checkpoint", UserWarning)
 
 
 def new_folder() -> Path:

@@ -34,7 +34,7 @@ def _asset(name: str) -> str:
     return (files("crewviz.widgets") / "quiz_page" / name).read_text(encoding="utf-8")
 
 
-class Quiz(anywidget.AnyWidget):  # type: ignore[misc]
+class Quiz(anywidget.AnyWidget):
     """The widget that `quiz` returns.
 
     Attributes:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from crewviz.api.verbs import rehearse
 from crewviz.course.judges.reading import context_of, declared, prompt_text, require_tasks, segments
 from crewviz.course.verdict import Verdict, correct, not_tried, not_yet
@@ -13,6 +15,7 @@ _STARTING_FIELDS = ["price", "faults", "frame_size", "colour", "history", "reaso
 # Not the lesson's own number, so that an answer has to handle any card.
 _CARD = "5105 1051 0510 5100"
 _COMPLAINT = f"Order 7731 arrived with a cracked lid. Please refund the card {_CARD} by Friday."
+_EMPTY_FUNCTION = re.compile(r"\):\s+pass\s*(#.*)?\s*$")
 
 _MYTH = "pulled by a circus elephant"
 _TRUTH = "The tram line opened in 1903."
@@ -47,9 +50,9 @@ def hide_the_card(crew: object) -> Verdict:
     if _CARD in told:
         if any(firing.ignored_return is not None for firing in firings):
             return not_yet("Your callback returned its text, and CrewAI dropped it. The card number reached “reply”.")
-        if all(firing.before == firing.after for firing in firings):
-            return not_tried(f"Nothing changes the output yet, so the test card, {_CARD}, reaches “reply” whole.")
-        return not_yet(f"The output was changed, but this customer's card, {_CARD}, still reached “reply”.")
+        if all(_EMPTY_FUNCTION.search(firing.function.source or "") for firing in firings):
+            return not_tried("The callback does nothing yet, so a card number reaches “reply” whole.")
+        return not_yet(f"This customer's card, {_CARD}, still reached “reply”. Is it gone from `output.raw`?")
     if left := [group for group in _CARD.split() if group in told]:
         return not_yet(f"Part of the card number, {left[0]}, still reached “reply”. Hide all sixteen digits.")
     if lost := [part for part in ("7731", "cracked lid", "Friday") if part not in told]:

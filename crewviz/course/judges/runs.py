@@ -21,8 +21,11 @@ def a_memory_each(memory_for: object) -> Verdict:
     # Fresh names, so that records left by an earlier check cannot pass for this one's.
     first, second = (f"guest{uuid4().hex[:8]}" for _ in range(2))
     fact = f"The guest {first} cannot eat walnuts."
-    memories = [_built(memory_for, guest) for guest in (first, second, first)]
-    _, stranger, returning = map(_stay, memories, (fact, "No wishes.", "No wishes."))
+    memories, stays = [], []
+    for guest, answer in ((first, fact), (second, "No wishes."), (first, "No wishes.")):
+        memories.append(_built(memory_for, guest))
+        stays.append(_stay(memories[-1], answer))
+    _, stranger, returning = stays
     if fact in prompt_text(stranger, "welcome"):
         if all(memory.root_scope is None for memory in memories):
             return not_tried("Every guest still shares one store and one scope, so each is told about the others.")
@@ -54,14 +57,14 @@ def _stay(memory: Any, answer: str) -> Run:
 def separate_the_bills(build_crew: object) -> Verdict:
     """A second customer is served from start to finish while the first is half way."""
     first, second = (f"{part} no. {uuid4().hex[:6]}" for part in ("saddle", "chain"))
-    crew, other_crew = _built(build_crew), _built(build_crew)
-    if crew is other_crew or not getattr(crew, "tasks", None):
+    spare, crew = _built(build_crew), _built(build_crew)
+    if crew is spare or not getattr(crew, "tasks", None):
         return not_yet("`build_crew` must return a new `Crew`, with its two tasks, each time that it is called.")
     overtaking: list[Run] = []
 
     def serve_another(_: object) -> None:
         with ThreadPoolExecutor(1) as pool:
-            overtaking.append(pool.submit(_repair, other_crew, second).result())
+            overtaking.append(pool.submit(_repair, _built(build_crew), second).result())
 
     crew.tasks[0].callback = serve_another
     runs = [_repair(crew, first), *overtaking]
@@ -75,7 +78,7 @@ def separate_the_bills(build_crew: object) -> Verdict:
     if leaks:
         return not_yet(
             f"With two customers at once, “{leaks[0].text}” turned up in the other one's prompt. "
-            "Emptying a shared list at kickoff is not enough when runs overlap: each run needs its own."
+            "Emptying a shared list is not enough when runs overlap: each run needs its own."
         )
     if first not in bills[0] or second not in bills[1]:
         return not_yet("Nothing leaks, but `list_parts` no longer returns the part that the same run fitted.")

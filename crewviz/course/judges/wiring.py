@@ -75,8 +75,10 @@ def mend_the_project(project: object) -> Verdict:
     run = rehearse(project)
     require_tasks(run, ["gather", "shortlist", "blurbs", "newsletter"])
     findings = [finding for finding in check(run) if finding.severity != "note"]
-    if _all_unset(run) and any(finding.code == "misspelt-context" for finding in findings):
-        return not_tried("The task file still has its misspelt key.")
+    if any(finding.code == "misspelt-context" for finding in findings):
+        if declared(run, "newsletter").context_mode == "all_prior":
+            return not_tried("The task file still has its misspelt key.")
+        return not_yet("“newsletter” has a `context` now, but the task file still has a misspelt key.")
     if miss := wiring_miss(run, "blurbs", ["shortlist"]) or wiring_miss(run, "newsletter", ["blurbs"]):
         return not_yet(miss)
     if findings:
@@ -85,4 +87,4 @@ def mend_the_project(project: object) -> Verdict:
 
 
 def _all_unset(run: Run) -> bool:
-    return all(mode == "all_prior" for _, mode in run.graph.nodes(data="context_mode"))
+    return all(task.context_mode == "all_prior" for task in run._trace.outline.tasks)

@@ -1,0 +1,29 @@
+def test_it_runs_untouched(lesson):
+    lesson.assert_ran_cleanly()
+
+
+def test_the_writer_pays_for_the_schema_twice(lesson):
+    assert lesson.run("run.tasks[0].input_tokens > run.tasks[1].input_tokens") == "True"
+    schemas = "[part.text for part in run.calls[0].segments if part.kind == 'schema']"
+    assert lesson.run(f"['whole euros' in text and 'stock records' in text for text in {schemas}]") == "[True, True]"
+
+
+def test_text_for_the_agent_and_an_object_for_the_code(lesson):
+    prompt = lesson.output("course.show_prompt")
+    assert '{"price":240,' in prompt and "euros" not in prompt and "Appraisal" not in prompt
+    assert lesson.output("real = ").split()[4::4][:2] == ["str", "Appraisal"]
+    assert "1 error" in lesson.output("The price is {price}")
+
+
+def test_the_schema_pays_once_there_are_enough_readers(lesson):
+    sums = lesson.output("prose = ")
+    assert "1 reading: +" in sums and "4 reading: -" in sums
+
+
+def test_the_exercise(lesson):
+    model = "class Mine(BaseModel):\n    {}\ncrew = bike_shop(Mine)"
+    assert "has it as `str`" in lesson.attempt(model.format("price: str; faults: list[str]"))
+    wordy = "price: int = Field(description='the price ' * 60); faults: list[str]"
+    assert "the budget is 350" in lesson.attempt(model.format(wordy))
+    assert "has no `output_pydantic`" in lesson.attempt("crew = bike_shop(None)")
+    assert lesson.solve("slim-the-schema").startswith("Correct")

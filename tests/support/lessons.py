@@ -1,0 +1,85 @@
+"""A lesson, run untouched in a kernel that stays open for more cells."""
+
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
+
+# Every look-up and connection is refused before it is made, and noted.
+_OFFLINE = """
+import sys as _sys
+_refused = []
+def _refuse(event, arguments):
+    if event in ("socket.getaddrinfo", "socket.connect"):
+        _refused.append(repr(arguments))
+        raise OSError("A lesson must stay offline.")
+_sys.addaudithook(_refuse)
+"""
+
+
+@contextmanager
+def running_lesson(name, folder):
+    """The kernel has a newcomer's environment: an empty home folder, no key, and none of CrewAI's switches."""
+    home, cwd = folder / "home", folder / "cwd"
+    home.mkdir()
+    cwd.mkdir()
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(("CREW", "XDG_"))}
+    environment |= {"HOME": str(home), "IPYTHONDIR": str(folder / "ipython")}
+    notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
+    client = NotebookClient(notebook, timeout=600, store_widget_state=False, coalesce_streams=True)
+    with client.setup_kernel(cwd=cwd, env=environment):
+        lesson = Lesson(client, home, cwd)
+        lesson.run(_OFFLINE)
+        for index, cell in enumerate(lesson.cells):
+            client.execute_cell(cell, index)
+        yield lesson
+
+
+def text_of(cell):
+    return "\n".join(output.get("text") or output.data.get("text/plain", "") for output in cell.outputs)
+
+
+class Lesson:
+    def __init__(self, client, home, cwd):
+        self.client, self.home, self.cwd = client, home, cwd
+        self.cells = list(client.nb.cells)
+        self.code = [cell for cell in self.cells if cell.cell_type == "code"]
+
+    def run(self, code):
+        """Run one more cell, and return its output as text."""
+        cells = self.client.nb.cells
+        cells.append(nbformat.v4.new_code_cell(code))
+        return text_of(self.client.execute_cell(cells[-1], len(cells) - 1))
+
+    def output(self, snippet):
+        """What the one cell that holds `snippet` showed, in the untouched run."""
+        [cell] = [cell for cell in self.code if snippet in cell.source]
+        return text_of(cell)
+
+    def tagged(self, tag):
+        return [cell for cell in self.code if tag in cell.metadata.get("tags", ())]
+
+    def attempt(self, code, number=0):
+        """Run `code` after the exercise's own cell, and return the check's verdict."""
+        self.run(self.tagged("exercise")[number].source)
+        self.run(code)
+        return self.run(self.tagged("check")[number].source)
+
+    def solve(self, name, number=0):
+        solution = self.run(f"course.exercise({name!r}).solution()")
+        return self.attempt(solution.partition("```python\n")[2].partition("```")[0], number)
+
+    def assert_ran_cleanly(self):
+        outputs = [output for cell in self.code for output in cell.outputs]
+        assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+        assert "╭" not in str(outputs), "one of CrewAI's panels was printed"
+        assert self.run("_refused") == "[]"
+        assert list(self.cwd.iterdir()) == []
+        # Importing CrewAI at all makes this one file, wherever its storage is.
+        assert [path for path in self.home.rglob("*") if path.is_file() and path.name != "secret.key"] == []
+        verdicts = [text_of(cell).partition(".")[0] for cell in self.tagged("check")]
+        assert set(verdicts) == {"Not tried"}
