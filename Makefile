@@ -7,7 +7,7 @@ TOOLS := $(filter .tools/%,$(UV))
 RUN := $(UV) run --frozen
 
 .DEFAULT_GOAL := help
-.PHONY: help lab test lint format bench stress real-model notebooks
+.PHONY: help lab test lint format screenshots bench stress real-model notebooks
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -31,6 +31,9 @@ format: $(TOOLS) ## Sort imports and format code, tests and notebooks
 
 notebooks: $(TOOLS) ## Run the lessons and save their outputs (needs Chromium)
 	$(RUN) python scripts/run_notebooks.py $(ARGS)
+
+screenshots: $(TOOLS) ## Retake the pictures in docs/img (needs Chromium)
+	$(RUN) python -m scripts.screenshots
 
 bench: $(TOOLS) ## Measure speed and size against the targets (needs Chromium)
 	$(RUN) --group bench python -m bench

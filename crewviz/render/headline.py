@@ -31,6 +31,8 @@ class Headline:
 def headline(trace: Trace, costs: CostReport) -> Headline:
     total, floor = trace.input_tokens, "≥ " if trace.lower_bound else ""
     models = listing(shorten(model, 40) for model in dict.fromkeys(call.model for call in trace.calls) if model)
+    if not all(facts.counts_exactly for facts in trace.models):
+        models += " (token counts are estimates)"
     naive = f"With no context passed: {costs.naive.input_tokens:,} input tokens, {dollars(costs.naive.cost)} a run."
     ratio = costs.input_ratio or 1
     span = "per run" if trace.status == "completed" else "so far"

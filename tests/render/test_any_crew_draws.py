@@ -16,8 +16,16 @@ def check_every_view(run, folder):
     assert all(len(story) == len(run.tasks) + 1 and all(story[:-1]) for story in page["story"].values())
     figure = run.figure()
     assert sum(heights(figure).values()) == run.input_tokens
+    observed = list(run.graph.edges(data="kind"))
+    listed = {
+        (source, position, "explicit")
+        for position, task in enumerate(run._trace.outline.tasks)
+        for source in task.context
+        if run.tasks[position].first_prompt
+    }
+    drawn = [kind for *_, kind in (*observed, *listed.difference(observed))]
     for kind in ("explicit", "implicit"):
-        assert len(arcs(figure, kind)) == [each for *_, each in run.graph.edges(data="kind")].count(kind)
+        assert len(arcs(figure, kind)) == drawn.count(kind)
     what_if = WhatIf(site)
     what_if.view(len(run.tasks) - 1, {"name": "mode", "value": "all_prior"}, 700, False)
     view = what_if.view(0, {"name": "summary", "value": True}, 700, False)

@@ -5,22 +5,18 @@ from __future__ import annotations
 import gzip
 from functools import cache
 from importlib.resources import files
-from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from crewviz.analysis.wording import counted
-from crewviz.render.sentence import dollars, prose
-from crewviz.render.theme import shorten, showable, task_colour
+from crewviz.render.templating import Templates
+from crewviz.render.theme import task_colour
 
 _EXPLORER = ("chart.js", "player.js", "panel.js", "explorer.js")
 _SCRIPTS = {"library": (), "widget": _EXPLORER, "report": _EXPLORER}
 _STYLES = ("explorer.css", "panel.css")
 
-
-def fill(template: str, **values: Any) -> str:
-    return showable(_environment().get_template(f"{template}.html").render(values))
+fill = Templates(__package__, counted=counted, colour=task_colour)
 
 
 def script(entry: str) -> str:
@@ -40,19 +36,3 @@ def packed_plotly() -> bytes:
 
 def _static(name: str) -> str:
     return (files(__package__) / "static" / name).read_text(encoding="utf-8")
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    environment.filters.update(
-        number="{:,}".format, counted=counted, dollars=dollars, prose=prose, shorten=shorten, colour=task_colour
-    )
-    return environment

@@ -147,6 +147,8 @@ def _moves(arc: _Arc, step: int) -> Iterator[Move]:
     if "context" not in arc.link.lenses:
         yield Move(*journey, ("all", "callbacks"), "diamond", 11)
         return
+    if not arc.link.tokens:
+        return
     yield Move(*journey, ("all", "context"), "dot", round(9 + 9 * math.sqrt(arc.weight)))
     if "pydantic" in arc.link.lenses:
         yield Move(*journey, ("pydantic",), "tag", text='"{ … }"')

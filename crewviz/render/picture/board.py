@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from crewviz.analysis.context_rule import parallel_batches
-from crewviz.analysis.graph import flows_into
+from crewviz.analysis.graph import Flow, flows_into
 from crewviz.analysis.wording import counted
 from crewviz.model.calls import Call, Segment
 from crewviz.model.costs import WindowUse
@@ -140,7 +140,7 @@ def run_board(trace: Trace, windows: Sequence[WindowUse] = ()) -> Board:
             side.get(flow.kind) or carried[flow.source],
         )
         for position in range(len(trace.tasks))
-        for flow in flows_into(trace, position)
+        for flow in _flows_shown(trace, position)
         if flow.kind != "memory" and flow.source != position
     ]
     return Board(
@@ -150,6 +150,16 @@ def run_board(trace: Trace, windows: Sequence[WindowUse] = ()) -> Board:
         memory=trace.memory if is_used(trace, "memory") else None,
         windows=tuple(windows),
     )
+
+
+def _flows_shown(trace: Trace, position: int) -> list[Flow]:
+    """What arrived, and as an empty arc each task that was listed as context but gave nothing."""
+    flows = list(flows_into(trace, position))
+    if trace.tasks[position].first_prompt is None:
+        return flows
+    arrived = {flow.source for flow in flows if flow.kind == "explicit"}
+    listed = dict.fromkeys(trace.outline.tasks[position].context)
+    return flows + [Flow(source, position, "explicit", tokens=0) for source in listed if source not in arrived]
 
 
 def with_ghost(board: Board, totals: Sequence[int], name: str) -> Board:
@@ -209,7 +219,7 @@ def _column(trace: Trace, position: int, carried: dict[NodeId, Lenses], merged: 
         captions=captions,
         conditional=task.conditional,
         retries=sum(call.purpose == "retry" for call in run.calls),
-        recalls=run.recalls,
+        recalls=tuple(sorted(run.recalls, key=lambda recall: -recall.score)),
     )
 
 

@@ -3,17 +3,10 @@
 from __future__ import annotations
 
 import math
-from functools import cache
-from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from crewviz.render.sentence import dollars, prose
-from crewviz.render.theme import shorten, showable, task_colour
-
-
-def render(template: str, **values: Any) -> str:
-    return showable(_environment().get_template(f"{template}.html").render(values))
+from crewviz.render.sentence import dollars
+from crewviz.render.templating import Templates
+from crewviz.render.theme import task_colour
 
 
 def number(value: float) -> str:
@@ -43,15 +36,5 @@ def percent_change(before: float | None, after: float | None) -> str:
     return f"{change:+.{1 if abs(change) < 0.01 else 0}%}".replace("-", "−")
 
 
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("crewviz.render.results"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    filters = (number, signed, dollars, dollars_like, times, percent_change, prose, shorten, task_colour)
-    environment.filters.update({function.__name__: function for function in filters})
-    return environment
+_FILTERS = (number, signed, dollars_like, times, percent_change, task_colour)
+render = Templates(__package__, **{function.__name__: function for function in _FILTERS})

@@ -1,0 +1,30 @@
+"""The one way in which templates are filled: users' text is escaped, and what no page can hold is made visible."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from crewviz.render.sentence import dollars, prose
+from crewviz.render.theme import shorten, showable
+
+
+class Templates:
+    """Fills the HTML files in a package's `templates` folder."""
+
+    def __init__(self, package: str, **filters: Callable[..., Any]) -> None:
+        self._environment = Environment(
+            loader=PackageLoader(package),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._environment.filters.update(number="{:,}".format, dollars=dollars, prose=prose, shorten=shorten)
+        self._environment.filters.update(filters)
+
+    def __call__(self, template: str, **values: Any) -> str:
+        return showable(self._environment.get_template(f"{template}.html").render(values))
