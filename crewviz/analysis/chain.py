@@ -9,7 +9,7 @@ from functools import partial
 from crewviz.analysis.change_input import read_change, token_count
 from crewviz.analysis.rewiring import plan_change
 from crewviz.analysis.task_lookup import find_task
-from crewviz.analysis.what_if import forecast
+from crewviz.analysis.what_if import BlankSummary, forecast
 from crewviz.model.change import PlannedTask
 from crewviz.model.errors import InputError
 from crewviz.model.limits import MAX_TASKS
@@ -41,7 +41,7 @@ def chain_sizes(
     sizes = forecast(
         RunSize(silent, "forecast"),
         plan,
-        lambda summary: replace(silent[summary.lender], name=summary.outline.name, original=None),
+        lambda summary: BlankSummary(replace(silent[summary.lender], name=summary.outline.name, original=None)),
     )
     return sizes, tuple(task if task.original is None else replace(task, answer_tokens=None) for task in plan)
 

@@ -43,8 +43,7 @@ def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
         imports += "from crewai.utilities.constants import NOT_SPECIFIED\n"
     if imports:
         yield imports
-    used = {node for position, task in changed for node in (position, *task.outline.context)}
-    used |= {_lender(plan, task) for _, task in changed if task.original is None}
+    used = _mentioned(plan)
     for position, task in enumerate(plan):
         if position in used and task.original is not None:
             yield f"{names[position]} = crew.tasks[{task.original}]"
@@ -70,7 +69,7 @@ def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
 
 
 def _yaml(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
-    yield "# In tasks.yaml. Keep each task's other keys."
+    yield "# In tasks.yaml. Keep each task's other keys. A context= in the task's Python wins over this file."
     keys = {node: _yaml_scalar(key) for node, key in _keys(outline, plan).items()}
     for position, task in enumerate(plan):
         if not task.rewired:
@@ -79,8 +78,12 @@ def _yaml(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
             yield f"# Delete the context key of {keys[position]}."
             continue
         if task.original is None:
-            yield f"# New. Copy the agent key of {keys[_lender(plan, task)]}."
-            yield f"# Put its @task method right after that of {keys[position - 1]}."
+            # CrewAI resolves names in the file's order and runs tasks in their methods' order, so both matter.
+            yield f"# New. Put it right after {keys[position - 1]}, with the agent of {keys[_lender(plan, task)]}."
+            yield f"# In the @CrewBase class, put this right after the method of {keys[position - 1]}:"
+            yield "#     @task"
+            yield f"#     def {keys[position]}(self) -> Task:"
+            yield f"#         return Task(config=self.tasks_config[{_text(task.outline.name)}])"
         yield f"{keys[position]}:"
         if task.original is None:
             yield f"  description: {_text(task.outline.description)}"
@@ -91,6 +94,10 @@ def _yaml(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
 def _jsonc(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
     yield '// In the "tasks" of crew.jsonc. Keep each task\'s other keys.'
     keys = _keys(outline, plan)
+    mentioned = _mentioned(plan)
+    for position, task in enumerate(plan):
+        if position in mentioned and not task.outline.named:
+            yield f'// Add "name": {_text(keys[position])} to the task {_text(task.outline.name)}.'
     for position, task in enumerate(plan):
         if not task.rewired:
             continue
@@ -104,6 +111,12 @@ def _jsonc(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
             yield "{\n" + ",\n".join(f'  "{key}": {_text(value)}' for key, value in fields.items()) + "\n},"
         else:
             yield f'{{ "name": {_text(keys[position])}, "context": {_text(listed)} }},'
+
+
+def _mentioned(plan: Sequence[PlannedTask]) -> set[NodeId]:
+    changed = [(position, task) for position, task in enumerate(plan) if task.rewired]
+    lenders = {_lender(plan, task) for _, task in changed if task.original is None}
+    return {node for position, task in changed for node in (position, *task.outline.context)} | lenders
 
 
 def _lender(plan: Sequence[PlannedTask], summary: PlannedTask) -> int:

@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from crewviz.analysis.measure import CONTEXT_FRAMING, measure_task
 from crewviz.analysis.rewiring import has_own_tools
 from crewviz.analysis.tokens import count_tokens
+from crewviz.analysis.what_if import BlankSummary
 from crewviz.model.calls import Call, Segment
 from crewviz.model.change import PlannedTask
 from crewviz.model.sizes import CallSize, TaskSize
 from crewviz.model.trace import Trace
 
+# In the wording of the crew's planning call, what opens a task's entry and what follows the last one.
+_ENTRY_EDGE = re.compile(r"Task Number \d+ - $|Create the most descriptive plan.*")
 
-def blank_summary(trace: Trace, summary: PlannedTask) -> TaskSize:
-    """The summary task before it is given its context and the size of its answer."""
+
+def blank_summary(trace: Trace, summary: PlannedTask) -> BlankSummary:
     task, run, lent = summary.outline, trace.tasks[summary.lender], measure_task(trace, summary.lender)
     own_words = count_tokens(task.description) + count_tokens(task.expected_output)
     agent = None if task.agent is None else trace.outline.agents[task.agent]
-    keeps_tools = agent is None or bool(agent.tools) or not has_own_tools(trace.outline, summary.lender)
     prompt = run.first_prompt
     tokens = own_words + sum(
         segment.tokens
         for segment in (prompt.segments if prompt else ())
-        if _comes_with_the_agent(segment) and (keeps_tools or segment.kind != "tools")
+        if _comes_with_the_agent(segment) and not _is_lenders_own(segment, trace, summary)
     )
     following = next((later.first_prompt for later in trace.tasks[summary.lender + 1 :] if later.first_prompt), None)
     if prompt and following and trace.outline.memory:
@@ -37,7 +40,35 @@ def blank_summary(trace: Trace, summary: PlannedTask) -> TaskSize:
         for call, size in zip(run.calls, lent.calls, strict=True)
         if call.purpose in ("memory", "knowledge")
     )
-    return TaskSize(task.name, None, (main, *hidden), tokens, (), lent.answer_tokens, lent.answer_tokens)
+    # A crew's planning call lists every task, and answers with a plan for each.
+    planning = tuple(
+        (index, entry, call.output_tokens // len(trace.tasks))
+        for index, call in enumerate(trace.crew_calls)
+        if (entry := _planning_entry(call, trace, summary))
+    )
+    blank = TaskSize(task.name, None, (main, *hidden), tokens, (), lent.answer_tokens, lent.answer_tokens)
+    return BlankSummary(blank, planning)
+
+
+def _planning_entry(call: Call, trace: Trace, summary: PlannedTask) -> int:
+    """The lender's entry, with the summary's words in it. An entry states the description twice."""
+    segments = call.segments
+    edges = [index for index, each in enumerate(segments) if each.kind == "framing" and _ENTRY_EDGE.search(each.text)]
+    if len(edges) != len(trace.tasks) + 1:
+        return 0
+    *entry, closing = segments[edges[summary.lender] + 1 : edges[summary.lender + 1] + 1]
+    kept = (each.tokens for each in entry if each.kind != "task" and not _is_lenders_own(each, trace, summary))
+    wording = _ENTRY_EDGE.sub("Task Number 1 - ", closing.text)
+    task = summary.outline
+    return sum(kept) + sum(map(count_tokens, (wording, task.description, task.description, task.expected_output)))
+
+
+def _is_lenders_own(segment: Segment, trace: Trace, summary: PlannedTask) -> bool:
+    """Whether this is a tool of the lender's, whose agent has none to bring to the summary."""
+    agent = summary.outline.agent
+    if segment.kind != "tools" or agent is None:
+        return False
+    return not trace.outline.agents[agent].tools and has_own_tools(trace.outline, summary.lender)
 
 
 def _comes_with_the_agent(segment: Segment) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from crewviz.analysis.context_rule import context_sources
 from crewviz.analysis.wording import listing, quote
@@ -15,8 +16,18 @@ from crewviz.model.sizes import CallSize, RunSize, Slice, TaskSize
 SIZE_NOT_QUALITY = "This forecasts size, not the quality of the answers."
 
 
-def forecast(before: RunSize, plan: Sequence[PlannedTask], blank_summary: Callable[[PlannedTask], TaskSize]) -> RunSize:
-    """`blank_summary` gives a summary task before it has its context and the size of its answer."""
+class BlankSummary(NamedTuple):
+    """A summary task before it has its context and the size of its answer."""
+
+    task: TaskSize
+    planning: tuple[tuple[int, int, int], ...] = ()
+    """For each of the crew's own calls that it lengthens: the call's index, and the input and output that it adds."""
+
+
+def forecast(
+    before: RunSize, plan: Sequence[PlannedTask], blank_summary: Callable[[PlannedTask], BlankSummary]
+) -> RunSize:
+    crew_calls = list(before.crew_calls)
     implicit: list[Slice] = []
     listed: dict[NodeId, Slice] = {
         node: Slice(node, tokens) for node, tokens in before.leftovers.items() if isinstance(node, str)
@@ -29,7 +40,9 @@ def forecast(before: RunSize, plan: Sequence[PlannedTask], blank_summary: Callab
         elif not tasks[-1].finished:
             task = TaskSize(planned.outline.name, None)
         else:
-            task = blank_summary(planned)
+            task, planning = blank_summary(planned)
+            for index, more_input, more_output in planning:
+                crew_calls[index] = _resized(crew_calls[index], more_input, more_output, 0)
         if planned.rewired or upstream_changed:
             sources = context_sources(planned.outline, position)
             if planned.outline.context_mode == "explicit":
@@ -46,7 +59,7 @@ def forecast(before: RunSize, plan: Sequence[PlannedTask], blank_summary: Callab
         elif planned.original in before.leftovers:
             listed[position] = Slice(position, before.leftovers[planned.original])
         tasks.append(task)
-    return replace(before, tasks=tuple(tasks), basis="forecast")
+    return replace(before, tasks=tuple(tasks), crew_calls=tuple(crew_calls), basis="forecast")
 
 
 def without_context(sizes: RunSize) -> RunSize:
@@ -101,8 +114,6 @@ def caveats(before: RunSize, plan: Sequence[PlannedTask]) -> Iterator[str]:
     for position, planned in enumerate(plan):
         if planned.rewired or planned.answer_tokens is not None:
             yield from _task_caveats(before, plan, position)
-    if before.crew_calls and len(plan) > len(before.tasks):
-        yield "The crew's planning call is held as it was, though a new task would lengthen it a little."
     if any(task.outline.memory for task in plan) and any(task.answer_tokens is not None for task in plan):
         yield "Memory is held as it was: new or resized answers may change what is saved and recalled."
 

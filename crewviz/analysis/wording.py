@@ -1,7 +1,9 @@
-"""Small helpers for the sentences that analyses write."""
+"""Small helpers for the sentences that analyses and errors are made of."""
 
 from __future__ import annotations
 
+import difflib
+from collections import Counter
 from collections.abc import Iterable
 
 _LONGEST_QUOTE = 60
@@ -21,5 +23,21 @@ def listing(phrases: Iterable[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def listed(choices: Iterable[str]) -> str:
+    """Every choice, however many: `listing` is for prose."""
+    return ", ".join(choices) or "none"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tallied(nouns: Iterable[str]) -> str:
+    """Such as "2 errors, 1 note"."""
+    return ", ".join(counted(number, noun) for noun, number in Counter(nouns).items())
+
+
+def did_you_mean(word: object, choices: Iterable[str]) -> str:
+    """A sentence with the nearest choice, ending in a space; or nothing."""
+    nearest = difflib.get_close_matches(str(word), list(choices), n=1)
+    return f"Did you mean `{nearest[0]}`? " if nearest else ""

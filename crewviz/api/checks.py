@@ -8,7 +8,7 @@ from typing import Any
 
 from crewviz.analysis import leaks
 from crewviz.analysis.checks import run_checks
-from crewviz.analysis.wording import counted
+from crewviz.analysis.wording import tallied
 from crewviz.api.run import Run
 from crewviz.model import finding
 from crewviz.model.errors import InputError
@@ -38,8 +38,7 @@ class Findings(list[Finding]):
         """Why the run that was checked failed, if it did."""
 
     def __repr__(self) -> str:
-        severities = [found.severity for found in self]
-        parts = [counted(severities.count(severity), severity) for severity in dict.fromkeys(severities)] or ["none"]
+        parts = [tallied(found.severity for found in self) or "none"]
         if self.not_checked:
             parts.append(f"{len({entry.code for entry in self.not_checked})} not checked")
         return f"<Findings: {', '.join(parts)}{'; the run failed' if self.run_error else ''}>"

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import json
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from difflib import get_close_matches
 
 from crewviz.analysis.checks import CODES, run_checks
-from crewviz.analysis.wording import counted
+from crewviz.analysis.wording import counted, did_you_mean, listed, tallied
 from crewviz.api.run import Run
 from crewviz.cli.source import open_run
 from crewviz.cli.terminal import ExitCode, printable
@@ -40,8 +38,7 @@ def run_command(arguments: Namespace) -> ExitCode:
 def _require_known(codes: Sequence[str]) -> None:
     for code in codes:
         if code not in CODES:
-            close = get_close_matches(code, CODES, n=1)
-            hint = f"Did you mean {close[0]}?" if close else f"The codes are {', '.join(CODES)}."
+            hint = did_you_mean(code, CODES).strip() or f"The codes are {listed(CODES)}."
             raise InputError(f"--ignore {code}: no check has that code. {hint}")
 
 
@@ -82,16 +79,22 @@ def _as_data(run: Run, cost: float | None, findings: list[Finding], gaps: list[N
 def _as_lines(run: Run, cost: float | None, findings: list[Finding], gaps: list[NotChecked]) -> Iterator[str]:
     for finding in findings:
         place = "" if finding.task is None else f" in task {finding.task} ({run.tasks[finding.task].name})"
-        yield f"{finding.severity} [{finding.code}]{place}\n  {finding.message}\n  Fix: {finding.fix}\n"
-    yield from (f"Not checked [{gap.code}]: {gap.reason}" for gap in gaps)
-    yield from (f"Note: {note}" for note in run.notes)
-    tally = Counter(finding.severity for finding in findings)
-    verdict = ", ".join(counted(number, severity) for severity, number in tally.items()) or "No findings"
+        yield f"{finding.severity} [{finding.code}]{place}\n  {finding.message}\n  Fix: {_with_flags(finding.fix)}\n"
+    yield from (f"Not checked [{gap.code}]: {_with_flags(gap.reason)}" for gap in gaps)
+    yield from (f"Note: {_with_flags(note)}" for note in run.notes)
+    verdict = tallied(finding.severity for finding in findings) or "No findings"
+    if run.status != "completed":
+        verdict += ", but the run did not complete"
     yield (
         f"{verdict}. {'At least ' if run._trace.lower_bound else ''}{counted(run.input_tokens, 'input token')} and "
         f"{counted(run.output_tokens, 'output token')}, {'price unknown' if cost is None else _dollars(cost)}"
         f"{', with scripted answers' if run._trace.origin == 'rehearsal' else ''}."
     )
+
+
+def _with_flags(advice: str) -> str:
+    """Advice names the Python options, which are of no use at a prompt."""
+    return advice.replace("run_callbacks=True", "--run-callbacks").replace("run_tools=True", "--run-tools")
 
 
 def _dollars(amount: float) -> str:

@@ -35,12 +35,9 @@ def is_saved_run(arguments: Namespace) -> bool:
 def open_crew(arguments: Namespace) -> LoadedCrew:
     with progress(f"Loading {arguments.path}", arguments.quiet):
         require_crewai()
-        from crewviz.engine.loading import SeveralCrews, load_crew
+        from crewviz.engine.loading import load_crew
 
-        try:
-            return load_crew(arguments.path, arguments.crew)
-        except SeveralCrews as error:
-            raise InputError(f"{error}\nOn the command line, choose with --crew NAME.") from error
+        return load_crew(arguments.path, arguments.crew)
 
 
 def open_run(arguments: Namespace) -> Run:

@@ -172,6 +172,18 @@ def test_forecasts_count_the_calls_that_memory_makes():
     assert forecast.input_tokens == pytest.approx(rehearsed.input_tokens, rel=0.01)
 
 
+@pytest.mark.parametrize("anchors", ["a", "b", "c", "ac"])
+def test_a_summary_lengthens_the_crews_planning_call(anchors):
+    crew = make_crew(
+        make_task("a", agent_tools=[look_up]), make_task("b", tools=[weigh]), make_task("c"), planning=True
+    )
+    forecast = crewviz.rehearse(crew).what_if(summary_after=dict.fromkeys(anchors, 50))
+    rehearsed = crewviz.rehearse(changed(crew, forecast), outputs={f"summary_after_{name}": 50 for name in anchors})
+    assert_matches(forecast, rehearsed)
+    assert forecast.input_tokens == pytest.approx(rehearsed.input_tokens, rel=0.01)
+    assert forecast.output_tokens == pytest.approx(rehearsed.output_tokens, rel=0.01)
+
+
 def test_forecasts_hold_for_a_manager_who_delegates():
     crew = make_crew(*map(make_task, "abc"), process=Process.hierarchical, manager_llm="gpt-4o")
     outputs = {"c": [crewviz.Delegate("Maker of c", "Check it."), 300]}

@@ -98,7 +98,7 @@ def test_a_saved_run_needs_no_crewai(cli, command):
         (("check", "run.json", "--max-input-tokens", "20k"), "is not a count"),
         (("check", "run.json", "--max-cost", "nan"), "not an amount"),
         (("check", "run.json", "--price", "3"), "not two prices"),
-        (("check", "run.json", "--ignore", "unused-outptu"), "Did you mean unused-output?"),
+        (("check", "run.json", "--ignore", "unused-outptu"), "Did you mean `unused-output`?"),
         (("report", "run.json", "-o", "."), "is a folder"),
         (("report", "run.json", "-o", "absent/report.html"), "absent does not exist"),
         (("report", "run.json", "-o", "./run.json"), "would replace run.json"),
@@ -254,3 +254,12 @@ def test_a_new_crewai_project_is_checked_with_no_key(cli, tmp_path, classic):
     result = json.loads(output)
     assert (result["status"], code) == ("completed", 0 if result["passed"] else 1)
     assert result["input_tokens"] > 0
+
+
+def test_check_names_its_own_flags_and_owns_up_to_a_failed_run(cli):
+    _, output, _ = cli("check", *TIDY)
+    assert "Pass `--run-callbacks`" in output
+    assert "run_callbacks" not in output
+    code, output, _ = cli("check", *TIDY, "--run-callbacks")
+    assert code == 2
+    assert output.splitlines()[-1].startswith("No findings, but the run did not complete.")

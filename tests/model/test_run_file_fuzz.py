@@ -12,6 +12,7 @@ from crewviz.model.run_file import write_trace
 from tests.support.sample_traces import varied_trace
 
 ROUNDS = int(os.environ.get("CREWVIZ_FUZZ_ROUNDS", "600"))
+DRAW_EVERY = int(os.environ.get("CREWVIZ_FUZZ_DRAW_EVERY", "8"))
 ODD_VALUES = [
     *(None, True, False, -1, 0, 1, 2, 3, 40, 10**15, 10**30, 0.5, -0.0, 1e300, float("nan"), float("inf")),
     *("", "task", "context", "memory", "failed", "skipped", "explicit", "\ud800", '{"role": 1}', "[1]"),
@@ -49,7 +50,14 @@ def mutate_bytes(content, rng):
     return content[:start] + filler + content[start + rng.choice([0, 1, 1, 30]) :]
 
 
-def use_every_view(run, folder):
+def draw(run, folder, turn):
+    """Drawing is slow, so the pictures take turns."""
+    assert run.figure(("flow", "bars", "graph", "patterns")[turn % 4]).to_json()
+    run.to_html(folder / "report.html", include_text=turn % 3 > 0)
+    assert (folder / "report.html").stat().st_size
+
+
+def use_every_view(run, folder, number):
     assert all(isinstance(message["content"], str) for call in run.calls for message in call.messages)
     assert sum(record["tokens"] for record in run.to_records()) == run.input_tokens
     assert all("name" in attributes for _, attributes in run.graph.nodes(data=True))
@@ -60,6 +68,8 @@ def use_every_view(run, folder):
     assert crewviz.compare(run, run)._repr_html_()
     with contextlib.suppress(crewviz.InputError):
         assert run.what_if(output_tokens={0: 9}).input_tokens >= 0
+    if number % DRAW_EVERY == 0:
+        draw(run, folder, number // DRAW_EVERY)
     run.save(folder / "again.json")
     assert crewviz.load_run(folder / "again.json")._trace == run._trace
 
@@ -79,5 +89,5 @@ def test_only_our_errors_come_out(tmp_path, mutate):
             assert len(str(error)) < len(str(path)) + 400, seed
         else:
             opened += 1
-            use_every_view(run, tmp_path)
+            use_every_view(run, tmp_path, opened)
     assert 0 < opened < ROUNDS / 2

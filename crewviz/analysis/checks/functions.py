@@ -14,6 +14,7 @@ from crewviz.model.trace import Firing
 _CALLBACKS = ("callback", "task_callback")
 _TEXT_ANNOTATION = re.compile(r"(builtins\.)?str( \| None)?|(typing\.)?Optional\[str\]|<class 'str'>")
 _USED_AS_TEXT = re.compile(r"'TaskOutput' object has no attribute '(\w+)'")
+_REFUSED_AS_TEXT = re.compile(r"TypeError: (.*\bTaskOutput\b.*)")
 # What `lambda output: file.write(output.raw)` and the like return in passing.
 _NOT_TEXT = re.compile(r"True|False|-?\d+(\.\d+)?|<.* at 0x[0-9a-f]+.*>")
 
@@ -62,6 +63,8 @@ def _callback_fault(function: Function, firings: list[Firing], has_readers: bool
             return (
                 f"calls `.{used[1]}` on its argument, which is a `TaskOutput` and not a `str`. That ends the kickoff."
             )
+        if refused := _REFUSED_AS_TEXT.match(firing.error or ""):
+            return f"uses its argument as text, but it is a `TaskOutput`: {quote(refused[1])}. That ends the kickoff."
         if firing.object_edited and firing.after == firing.before and has_readers:
             return "edits the parsed object, but only `.raw` travels, so later tasks get the text unchanged."
     if _TEXT_ANNOTATION.fullmatch(function.expects or ""):

@@ -27,7 +27,7 @@ def implicit_context_growth(crew: Subject) -> Iterator[Finding]:
         if task.context_mode == "all_prior" and crew.sources[position]
     }
     growing = {position: step for position, step in steps.items() if step.start > 0}
-    if not any(step.start >= _OLD_OUTPUTS_IN_A_LONG_CHAIN for step in growing.values()):
+    if all(_sent_again(crew, position, step) < _OLD_OUTPUTS_IN_A_LONG_CHAIN for position, step in growing.items()):
         return
     last = max(growing)
     message = (
@@ -49,6 +49,11 @@ def implicit_context_growth(crew: Subject) -> Iterator[Finding]:
         "List what each task needs in `context=[...]`, or insert a summary task. `run.what_if` sizes both.",
         range(last),
     )
+
+
+def _sent_again(crew: Subject, position: int, step: range) -> int:
+    """How many outputs from before `step` another task has had already. Gathering independent ones is no growth."""
+    return len(set(range(step.start)) & set().union(*crew.sources[:position]))
 
 
 def missing_input(crew: Subject) -> Iterator[Finding]:

@@ -6,21 +6,23 @@ import asyncio
 import importlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import click
-from crewai import Crew
+from crewai import Crew, Flow
 
 from crewviz.engine.loading.discovery import Definition, Entry, sibling
 from crewviz.engine.loading.failures import explain
 from crewviz.engine.loading.json_config import build_from_json
 from crewviz.engine.loading.layout import Layout
 from crewviz.engine.loading.outline import Site
-from crewviz.engine.loading.placeholders import Placeholder, PlaceholderText, blank
+from crewviz.engine.loading.placeholders import Placeholder, PlaceholderState, PlaceholderText, blank
+from crewviz.engine.loading.project import NEVER_SHADOWED
 from crewviz.engine.loading.session import Session, Stop
 from crewviz.engine.loading.yaml_config import build_from_yaml
 from crewviz.model.errors import LoadError
@@ -44,7 +46,7 @@ def run_entry(session: Session, layout: Layout, entry: Entry, wanted: Definition
                 if exit_.code or not session.built:
                     raise
     session.join_threads()
-    crews = _built_at(session, wanted.site) if wanted and wanted.site else [each.crew for each in session.built]
+    crews = session.built_at(wanted.site) if wanted and wanted.site else [each.crew for each in session.built]
     halt = session.halt
     if halt and halt.crew is not None and (wanted is None or any(crew is halt.crew for crew in crews)):
         return halt.crew, halt.inputs
@@ -63,14 +65,14 @@ def build(session: Session, layout: Layout, definition: Definition) -> Found:
         return build_from_json(session, file)
     module = _import(session, layout, file)
     returned = None
-    if not _built_at(session, site) and (site.owner or site.function) in vars(module):
+    if not session.built_at(site) and (site.owner or site.function) in vars(module):
         session.halt = None  # A kickoff of some other crew may have ended the import.
         with suppress(Stop):
             returned = _call_site(session, module, site)
-    elif not _built_at(session, site) and not session.halt:
+    elif not session.built_at(site) and not session.halt:
         with suppress(Stop):
             _run_as_main(session, layout, file)  # The crew is written under the main guard.
-    crews = _built_at(session, site)
+    crews = session.built_at(site)
     halt = session.halt
     if halt and halt.crew is not None and any(crew is halt.crew for crew in crews):
         return halt.crew, halt.inputs
@@ -79,10 +81,6 @@ def build(session: Session, layout: Layout, definition: Definition) -> Found:
     if crews:
         return crews[-1], {}
     raise _no_crew(session, file)
-
-
-def _built_at(session: Session, site: Site) -> list[Crew]:
-    return [each.crew for each in session.built if each.filename == site.filename and each.line in site.lines]
 
 
 def _no_crew(session: Session, file: Path) -> LoadError:
@@ -105,7 +103,7 @@ def _no_crew(session: Session, file: Path) -> LoadError:
 
 def _import(session: Session, layout: Layout, file: Path) -> ModuleType:
     name = layout.module_name(file)
-    if name is None or name.partition(".")[0] in (*sys.stdlib_module_names, "crewai", "__main__"):
+    if name is None or name.partition(".")[0] in NEVER_SHADOWED:
         with suppress(Stop):
             _run_as(session, file, "__main__" if file.suffix != ".py" else "crewviz_loaded", None)
         return session.project.modules["crewviz_loaded"]
@@ -119,7 +117,7 @@ def _run_as_main(session: Session, layout: Layout, file: Path) -> None:
     try:
         _run_as(session, file, "__main__", name and name.rpartition(".")[0])
     finally:
-        if name and name.partition(".")[0] not in (*sys.stdlib_module_names, "crewai", "__main__"):
+        if name and name.partition(".")[0] not in NEVER_SHADOWED:
             # A tool that imports the script by name, during a run, must not start it again.
             session.project.modules.setdefault(name, session.project.modules["crewviz_loaded"])
 
@@ -146,10 +144,17 @@ def _call_site(session: Session, module: ModuleType, site: Site) -> Any:
     if site.owner is None:
         return _call(session, getattr(module, site.function))
     instance = _call(session, getattr(module, site.owner))
-    if site.function == "__init__" or _built_at(session, site):
+    if site.function == "__init__" or session.built_at(site):
         return None
+    if isinstance(instance, Flow) and type(instance._state) is dict:
+        instance._state = PlaceholderState(instance._state, partial(_state_value, session))
     member = getattr(instance, site.function)
     return _call(session, member) if callable(member) else member
+
+
+def _state_value(session: Session, key: str) -> PlaceholderText:
+    session.stand_in(f"state {key}", f"The Flow was not run, so `{key}` in its state is a stand-in.")
+    return PlaceholderText(str(key), session.project)
 
 
 def _call(session: Session, function: Callable[..., Any]) -> Any:
@@ -172,7 +177,16 @@ def _call(session: Session, function: Callable[..., Any]) -> Any:
             else:
                 args.append(value)
     result = function(*args, **kwargs)
+    # A web app's handler that streams its progress does nothing until it is read.
+    if inspect.isgenerator(result):
+        return next((each for each in result if isinstance(each, Crew)), None)
+    if inspect.isasyncgen(result):
+        result = _first_crew(result)
     return asyncio.run(result) if inspect.iscoroutine(result) else result
+
+
+async def _first_crew(stream: AsyncIterator[Any]) -> Crew | None:
+    return await anext((each async for each in stream if isinstance(each, Crew)), None)
 
 
 def _parameters(session: Session, function: Any) -> list[inspect.Parameter]:

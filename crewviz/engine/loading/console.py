@@ -53,12 +53,21 @@ class _Keyboard(io.TextIOWrapper):
 class _Arguments(list[str]):
     """`sys.argv`, with a stand-in for any argument that the program reads without counting them first."""
 
+    def __len__(self) -> int:
+        if (session := current()) and session.project.owns(sys._getframe(1).f_code.co_filename):
+            session.counted_arguments = True
+        return super().__len__()
+
     def __getitem__(self, position: Any) -> Any:
         session = current()
         if session is None or not isinstance(position, int) or position < len(self):
             return super().__getitem__(position)
-        session.stand_in(f"argument {position}", f"The command-line argument {position} is a stand-in.")
-        return blank(f"argument {position}")
+        return _argument(session, position)
+
+
+def _argument(session: Session, position: int) -> Blank:
+    session.stand_in(f"argument {position}", f"The command-line argument {position} is a stand-in.")
+    return blank(f"argument {position}")
 
 
 def unattended(session: Session) -> None:
@@ -123,7 +132,8 @@ def _answer_arguments(session: Session) -> None:
             setattr(namespace, action.dest, [value] if action.nargs in ("+", "*") else value)
         return parse(parser, args, namespace)
 
-    session.patch(sys, "argv", _Arguments(sys.argv))
+    supplied = [_argument(session, position + 1) for position in range(session.supplied_arguments)]
+    session.patch(sys, "argv", _Arguments([*sys.argv, *supplied]))
     session.patch(argparse.ArgumentParser, "parse_known_args", parse_with_stand_ins)
 
 

@@ -150,14 +150,24 @@ def _check_task(session: Session, cls: Any, kwargs: dict[str, Any]) -> tuple[str
         kwargs["expected_output"] = ""
     if kwargs.get("context") is None:
         refuse_unresolved_context(session, config)
-    if isinstance(kwargs.get("context"), Task):
-        raise LoadError(f"{session.where()}: `context` must be a list of tasks. Write `context=[the_task]`.")
+    _refuse_other_than_tasks(session, kwargs.get("context"))
     for key in given:
-        if "context" not in given and key not in cls.model_fields and looks_like_context(key):
+        if "context" not in given and key not in cls.model_fields and _looks_like_context(key):
             return key, (None if key in kwargs else locate_key(session, config, key)) or session.where()
     return None
 
 
-def looks_like_context(key: object) -> bool:
+def _refuse_other_than_tasks(session: Session, context: object) -> None:
+    """CrewAI's own error for these is an AttributeError about `get`."""
+    if isinstance(context, Task | str):
+        raise LoadError(f"{session.where()}: `context` must be a list of tasks. Write `context=[the_task]`.")
+    for each in context if isinstance(context, list | tuple) else ():
+        if not isinstance(each, Task | dict) and not _is_missing(each):
+            cure = "Call it, as in `context=[self.the_task()]`" if callable(each) else "Write `context=[the_task]`"
+            what = "a function" if callable(each) else f"a {type(each).__name__}"
+            raise LoadError(f"{session.where()}: `context` must be a list of tasks, and this one holds {what}. {cure}.")
+
+
+def _looks_like_context(key: object) -> bool:
     word = str(key).lower().strip()
     return word.startswith("context") or difflib.SequenceMatcher(None, word, "context").ratio() >= 0.75

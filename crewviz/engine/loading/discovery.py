@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from crewviz.analysis.wording import did_you_mean, listed
 from crewviz.engine.loading.failures import SeveralCrews, syntax_message
 from crewviz.engine.loading.layout import Layout, find_root
-from crewviz.engine.loading.outline import Outline, Site, names_in, names_that_kick_off
-from crewviz.engine.loading.texts import did_you_mean, listed
+from crewviz.engine.loading.outline import Outline, Site, names_in, names_that_kick_off, names_that_reach
 from crewviz.model.errors import LoadError
 
 _CODE = (".py", ".ipynb")
@@ -90,7 +90,7 @@ class Survey:
         if len(matches) > 1:
             raise SeveralCrews(
                 f"{self.path} has {len(matches)} crews: {listed(matches)}. Choose one, as in "
-                f"`load_crew(path, name={next(iter(matches))!r})`, or with `--crew` on the command line.",
+                f"`load_crew(path, name={next(iter(matches))!r})`, or with `--crew NAME` on the command line.",
                 tuple(matches),
             )
         return next(iter(matches.values()))
@@ -210,8 +210,11 @@ class Survey:
             if outline is None or definition.file not in files:
                 continue
             plan.written_inputs = plan.written_inputs or outline.literal_inputs(name)
+            users = names_that_reach(outline.spellings(name), filter(None, map(self._read, files)))
             uses = {each.name: names_in(each) for each in outline.functions}
-            usable = [each for each in _ENTRY_FUNCTIONS if name in uses.get(each, ()) and uses[each] & starters]
+            usable = [
+                each for each in _ENTRY_FUNCTIONS if each in uses and uses[each] & users and uses[each] & starters
+            ]
             if plan.entry is None and self._is_script(file) and not (usable and "argv" in names_in(outline.trees[0])):
                 plan.entry = Entry(file)
             elif plan.entry is None and usable:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 from pydantic import ValidationError
 
-from crewviz.engine.loading.texts import listed
+from crewviz.analysis.wording import listed
 from crewviz.model.errors import LoadError
 
 if TYPE_CHECKING:

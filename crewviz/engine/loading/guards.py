@@ -16,8 +16,9 @@ from crewai.telemetry import Telemetry
 from pydantic import BaseModel
 
 from crewviz.engine.loading.failures import Refused
-from crewviz.engine.loading.placeholders import Blank, Placeholder
+from crewviz.engine.loading.placeholders import Blank, Placeholder, blank
 from crewviz.engine.loading.session import Session, current
+from crewviz.engine.outline import placeholders_of
 
 # A crew's ways to start, and the position of `inputs` among each one's arguments.
 CREW_KICKOFFS = {
@@ -86,6 +87,8 @@ def _crew_stop(method: Callable[..., Any], position: int) -> Callable[..., Any]:
             if len(inputs) > 1 and session.halt is None:
                 session.note(f"{session.where()} kicks off with {len(inputs)} sets of inputs. The first was taken.")
             inputs = inputs[0] if inputs else None
+        if isinstance(inputs, Placeholder):  # Such as a web request's body: it may hold any input that the crew uses.
+            inputs = {name: blank(name) for each in (*crew.tasks, *crew.agents) for name in placeholders_of(each)}
         inputs = inputs.model_dump() if isinstance(inputs, BaseModel) else inputs
         return session.stop("kicks off", crew, _plain(dict(inputs)) if isinstance(inputs, Mapping) else {})
 

@@ -10,9 +10,10 @@ from typing import Any
 from crewai import Crew, Task
 from crewai.project import crew_loader, json_loader
 
+from crewviz.analysis.wording import did_you_mean
 from crewviz.engine.loading.failures import causes, explain
 from crewviz.engine.loading.session import Session, current
-from crewviz.engine.loading.texts import did_you_mean, read_text
+from crewviz.engine.loading.texts import read_text
 from crewviz.engine.loading.tools import stand_in_tool
 from crewviz.model.errors import LoadError
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 from crewai import Crew
 
+from crewviz.analysis.wording import counted
 from crewviz.engine.loading.packages import standing_in_for_packages
 from crewviz.engine.loading.project import Project
 
@@ -35,8 +36,8 @@ class LoadedCrew:
     _misspelt_context: tuple[tuple[int, str, str], ...] = ()
 
     def __repr__(self) -> str:
-        counts = [(len(self.crew.tasks), "task"), (len(self.crew.agents), "agent"), (len(self.notes), "note")]
-        summary = ", ".join(f"{count} {noun}{'' if count == 1 else 's'}" for count, noun in counts)
+        parts: dict[str, Sized] = {"task": self.crew.tasks, "agent": self.crew.agents, "note": self.notes}
+        summary = ", ".join(counted(len(items), noun) for noun, items in parts.items())
         return f"<LoadedCrew {self.path.name!r}: {summary}>"
 
     @contextmanager

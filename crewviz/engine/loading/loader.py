@@ -8,6 +8,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from crewai import Crew
+
+from crewviz.analysis.wording import did_you_mean
 from crewviz.engine.kickoffs import tapped
 from crewviz.engine.loading.building import Found, NoCrew, build, run_entry
 from crewviz.engine.loading.console import unattended
@@ -23,7 +26,6 @@ from crewviz.engine.loading.packages import standing_in_for_packages
 from crewviz.engine.loading.project import Project
 from crewviz.engine.loading.session import Session, Stop
 from crewviz.engine.loading.stores import defer_stores
-from crewviz.engine.loading.texts import did_you_mean
 from crewviz.engine.loading.variables import note_unset_keys, watch_variables, worth_supplying
 from crewviz.engine.loading.yaml_config import check_crew_classes
 from crewviz.model.errors import LoadError
@@ -49,6 +51,8 @@ def load_crew(path: str | os.PathLike[str], name: str | None = None) -> LoadedCr
         >>> loaded.crew, loaded.inputs, loaded.notes  # doctest: +SKIP
     """
     opened = _existing(path)
+    if not isinstance(name, str | None):
+        raise LoadError(f"`name` takes the name of a crew's class, function or variable as text, not {name!r:.80}.")
     survey = Survey(opened)
     plan = survey.plan(name)
     if plan.entry is not None:
@@ -92,21 +96,25 @@ def _existing(path: str | os.PathLike[str]) -> Path:
 
 
 def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Session, Layout], Found]) -> LoadedCrew:
-    """Try with the environment as it is. Only if that fails do the variables that it looked for get stand-ins."""
+    """Try with the environment as it is. Only if that fails do the variables and arguments it wanted get stand-ins."""
     layout = Layout.around(plan.root, start, *([plan.definition.file] if plan.definition else []))
-    supplied: frozenset[str] = frozenset()
+    variables: frozenset[str] = frozenset()
+    arguments = 0
     for attempts_left in reversed(range(_MOST_ATTEMPTS)):
-        session = Session(Project(layout, start), supplied, notes=list(plan.notes))
+        session = Session(Project(layout, start), variables, arguments, notes=list(plan.notes))
         try:
             # CrewAI's constructors set context variables, which must not outlast the load.
             crew, inputs = contextvars.copy_context().run(_attempt, session, partial(get, session, layout))
             break
         except (Exception, SystemExit, Stop) as error:
             more = worth_supplying(session, error)
-            if not more or not attempts_left:
-                explained = explain(error, session)
-                raise explained from (explained.__cause__ if explained is error else error)
-            supplied |= more
+            if attempts_left and more:
+                variables |= more
+            elif attempts_left and session.counted_arguments and isinstance(error, SystemExit | NoCrew):
+                arguments += 1
+            else:
+                crew, inputs = _built_before(error, session, plan), {}
+                break
     misspelt = [
         (position, key, place)
         for position, task in enumerate(crew.tasks)
@@ -123,6 +131,17 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Session, Layout]
         _lower_bound=session.lower_bound,
         _misspelt_context=tuple(misspelt),
     )
+
+
+def _built_before(error: BaseException, session: Session, plan: Plan) -> Crew:
+    """The crew, if the code failed only on its way from there to the kickoff. Otherwise, raises the failure."""
+    explained = explain(error, session)
+    site = plan.definition and plan.definition.site
+    crews = session.built_at(site) if site else []
+    if not crews:
+        raise explained from (explained.__cause__ if explained is error else error)
+    session.note(f"The code failed before its kickoff, so the crew is as it stood then. {explained}")
+    return crews[-1]
 
 
 def _attempt(session: Session, get: Callable[[], Found]) -> Found:

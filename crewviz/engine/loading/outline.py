@@ -47,8 +47,7 @@ class Outline:
                     raise
                 break
             filenames.append(source.filename)
-        aliases = [node for node in outline._nodes() if isinstance(node, ast.alias) and node.name == "Crew"]
-        spellings = {"Crew", *(alias.asname for alias in aliases if alias.asname)}
+        spellings = outline.spellings("Crew")
         subclasses = [node for node in outline._nodes() if isinstance(node, ast.ClassDef)]
         spellings |= {node.name for node in subclasses if spellings & set(map(_last_name, node.bases))}
         for filename, tree in zip(filenames, outline.trees, strict=True):
@@ -59,6 +58,11 @@ class Outline:
 
     def _nodes(self) -> Iterator[ast.AST]:
         return (node for tree in self.trees for node in ast.walk(tree))
+
+    def spellings(self, name: str) -> set[str]:
+        """A name, and whatever this file imports it as."""
+        aliases = [node for node in self._nodes() if isinstance(node, ast.alias) and node.name == name]
+        return {name, *(alias.asname for alias in aliases if alias.asname)}
 
     def _add_sites(self, filename: str, tree: ast.Module, spellings: set[str]) -> None:
         def builds(node: ast.AST) -> bool:
@@ -116,17 +120,22 @@ class Outline:
         methods = [each for node in self.classes for each in node.body if isinstance(each, Function)]
         scopes: list[list[ast.AST]] = [list(ast.walk(function)) for function in (*self.functions, *methods)]
         scopes.append([node for tree in self.trees for node in _top_level(tree)])
+        names = self.spellings(name)
         for nodes in scopes:
             values = self._assignments(nodes)
             for call in nodes:
-                if isinstance(call, ast.Call) and _last_name(call.func) in _KICKOFFS and _uses(call.func, name, values):
+                if (
+                    isinstance(call, ast.Call)
+                    and _last_name(call.func) in _KICKOFFS
+                    and _uses(call.func, names, values)
+                ):
                     given = [*call.args[:1], *(each.value for each in call.keywords if each.arg == "inputs")]
                     if given and (inputs := _literal_dict(given[0], values)):
                         return inputs
         return {}
 
     def _assignments(self, scope: list[ast.AST]) -> dict[str, ast.expr]:
-        """The values of variables, and the defaults of a Flow's state as `self.state.name`."""
+        """The values of variables, and of a Flow's state as `self.state.name`: its default, or what a step writes."""
         values: dict[str, ast.expr] = {}
         fields = [each for node in self.classes for each in node.body]
         top = [node for tree in self.trees for node in _top_level(tree)]
@@ -136,6 +145,11 @@ class Outline:
                 if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
                     target = node.targets[0] if isinstance(node, ast.Assign) else node.target
                     values[prefix + ast.unparse(target)] = node.value
+        for node in self._nodes():
+            if isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant):
+                name = ast.unparse(node.targets[0])
+                if name.startswith("self.state") and not getattr(values.get(name), "value", None):
+                    values[name] = node.value
         return values
 
 
@@ -163,16 +177,19 @@ def names_in(node: ast.AST) -> set[str]:
     return set(map(_last_name, ast.walk(node))) - {""}
 
 
-def _uses(node: ast.AST, name: str, values: dict[str, ast.expr], depth: int = 3) -> bool:
+def _uses(node: ast.AST, wanted: set[str], values: dict[str, ast.expr], depth: int = 3) -> bool:
     names = names_in(node)
-    return name in names or (
-        depth > 0 and any(_uses(values[each], name, values, depth - 1) for each in names & values.keys())
+    return bool(wanted & names) or (
+        depth > 0 and any(_uses(values[each], wanted, values, depth - 1) for each in names & values.keys())
     )
 
 
 def _literal_dict(node: ast.expr, values: dict[str, ast.expr]) -> dict[str, Any]:
     node = values.get(ast.unparse(node), node)
     node = node.elts[0] if isinstance(node, ast.List) and node.elts else node
+    if isinstance(node, ast.Call) and _last_name(node.func) == "dict":
+        named = [each for each in node.keywords if each.arg]
+        node = ast.Dict([ast.Constant(each.arg) for each in named], [each.value for each in named])
     found = {}
     for key, value in zip(node.keys, node.values, strict=True) if isinstance(node, ast.Dict) else ():
         try:

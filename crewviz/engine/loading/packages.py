@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import builtins
 import importlib
+import sqlite3
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -60,6 +61,8 @@ def standing_in_for_packages(project: Project) -> Iterator[None]:
                 raise
             if _copes(project, frame):
                 raise
+            if name == "pysqlite3":
+                return _own_sqlite()
             _refuse_removed(name, wanted)
             moved = _moved(name, wanted)
             if name.partition(".")[0] == "crewai" and (not wanted or len(moved) < len(wanted)):
@@ -72,6 +75,15 @@ def standing_in_for_packages(project: Project) -> Iterator[None]:
 
     with mock.patch.object(builtins, "__import__", import_):
         yield
+
+
+def _own_sqlite() -> ModuleType:
+    """Hosted apps swap pysqlite3 for sqlite3 in `sys.modules`, so it has to be there, and to work."""
+    if session := current():
+        session.note("The package pysqlite3 is not installed, so Python's own sqlite3 was used.")
+        sys.modules["pysqlite3"] = sqlite3
+        session.patches.callback(sys.modules.pop, "pysqlite3", None)
+    return sqlite3
 
 
 def _is_users_or_python(name: str, project: Project) -> bool:

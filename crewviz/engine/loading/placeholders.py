@@ -5,7 +5,7 @@ from __future__ import annotations
 import dis
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import core_schema
@@ -30,6 +30,17 @@ class Blank(str):
 def blank(label: str) -> Blank:
     # CrewAI would take braces for a placeholder of its own.
     return Blank("<" + " ".join(label.replace("{", "(").replace("}", ")").split()) + ">")
+
+
+class PlaceholderState(dict[str, Any]):
+    """A Flow's state, with a stand-in for each key that an earlier step would have set."""
+
+    def __init__(self, state: dict[str, Any], stand_in: Callable[[str], Any]) -> None:
+        super().__init__(state)
+        self._stand_in = stand_in
+
+    def __missing__(self, key: str) -> Any:
+        return self._stand_in(key)
 
 
 class Inherited:
@@ -93,8 +104,16 @@ class Placeholder:
         return False
 
     __enter__ = __or__ = __ror__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _itself
-    __deepcopy__ = __copy__ = _itself
+    __floordiv__ = __rfloordiv__ = __mod__ = __pow__ = __and__ = __rand__ = __neg__ = __invert__ = __abs__ = _itself
+    __round__ = __aenter__ = __deepcopy__ = __copy__ = _itself
     __exit__ = __contains__ = __lt__ = __le__ = __gt__ = __ge__ = __instancecheck__ = __subclasscheck__ = _false
+
+    def __await__(self) -> Generator[None, None, Placeholder]:
+        yield from ()
+        return self
+
+    async def __aexit__(self, *failure: object) -> bool:
+        return False
 
     def __int__(self) -> int:
         return 1

@@ -29,7 +29,7 @@ from crewviz.engine.loading.texts import read_text
 _turn = threading.RLock()
 _inside: ContextVar[Project | None] = ContextVar("crewviz_project", default=None)
 
-_NEVER_SHADOWED = sys.stdlib_module_names | {"__main__", "crewai", "crewviz", "pydantic"}
+NEVER_SHADOWED = sys.stdlib_module_names | {"__main__", "crewai", "crewviz", "pydantic"}
 _LIBRARY_FOLDERS = tuple(
     os.path.realpath(folder) + os.sep
     for folder in (
@@ -141,7 +141,7 @@ class Project:
         path, argv, no_bytecode = sys.path, sys.argv, sys.dont_write_bytecode
         self._callers_path = list(path)
         cached_folders = set(sys.path_importer_cache)
-        before = dict(sys.modules)
+        before = sys.modules.copy()
         for name in self._shadowed(before):
             del sys.modules[name]
         sys.modules.update(self.modules)
@@ -154,11 +154,11 @@ class Project:
             yield
         finally:
             sys.meta_path.remove(self)
-            new = {name: module for name, module in list(sys.modules.items()) if before.get(name) is not module}
+            new = {name: module for name, module in sys.modules.copy().items() if before.get(name) is not module}
             self.modules.update({name: module for name, module in new.items() if self._owns_module(name, module)})
             for name in self.modules:
                 sys.modules.pop(name, None)
-            sys.modules.update({name: module for name, module in before.items() if name not in sys.modules})
+            sys.modules.update(before)
             sys.path, sys.argv, sys.dont_write_bytecode = path, argv, no_bytecode
             for folder in set(sys.path_importer_cache) - cached_folders:
                 del sys.path_importer_cache[folder]
@@ -179,7 +179,7 @@ class Project:
         for folder in self._layout.import_folders:
             for entry in folder.glob("*"):
                 name = entry.name.removesuffix(".py")
-                if name in _NEVER_SHADOWED or name not in loaded:
+                if name in NEVER_SHADOWED or name not in loaded:
                     continue
                 regular = entry.suffix == ".py" or (entry / "__init__.py").is_file()
                 installed = any(_in_library(place) for place in _locations(loaded[name]))
@@ -189,7 +189,7 @@ class Project:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         """Import hook: the project's modules always come from their source, so an edit is never missed."""
-        if name.partition(".")[0] in _NEVER_SHADOWED:
+        if name.partition(".")[0] in NEVER_SHADOWED:
             return None
         spec = PathFinder.find_spec(name, path)
         if spec and spec.origin and isinstance(spec.loader, SourceFileLoader) and self._is_source(spec.origin):

@@ -15,6 +15,7 @@ from unittest import mock
 if TYPE_CHECKING:
     from crewai import Crew, Task
 
+    from crewviz.engine.loading.outline import Site
     from crewviz.engine.loading.project import Project
 
 _THREAD_GRACE_SECONDS = 2.0
@@ -48,6 +49,7 @@ class Built:
 class Session:
     project: Project
     supplied_variables: frozenset[str] = frozenset()
+    supplied_arguments: int = 0
     patches: ExitStack = field(default_factory=ExitStack)
     notes: list[str] = field(default_factory=list)
     stand_ins: list[str] = field(default_factory=list)
@@ -57,6 +59,7 @@ class Session:
     built: list[Built] = field(default_factory=list)
     misspelt: list[tuple[Task, str, str]] = field(default_factory=list)
     unset_variables: list[str] = field(default_factory=list)
+    counted_arguments: bool = False
     yaml_files: list[Path] = field(default_factory=list)
     swallowed: BaseException | None = None
     own_threads: list[threading.Thread] = field(default_factory=list)
@@ -70,6 +73,9 @@ class Session:
         if what not in self.stand_ins:
             self.stand_ins.append(what)
         self.note(sentence)
+
+    def built_at(self, site: Site) -> list[Crew]:
+        return [each.crew for each in self.built if each.filename == site.filename and each.line in site.lines]
 
     def patch(self, owner: object, name: str, replacement: object) -> None:
         """Replace an attribute until the attempt ends."""

@@ -1,12 +1,10 @@
-"""Reads a project's files however they were saved, and words the small parts of messages."""
+"""Reads a project's files however they were saved."""
 
 from __future__ import annotations
 
 import codecs
-import difflib
 import io
 import tokenize
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,13 +34,3 @@ def read_text(path: Path) -> str:
 
 def _not_utf8(path: Path, line: int) -> LoadError:
     return LoadError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.")
-
-
-def did_you_mean(word: object, choices: Iterable[str]) -> str:
-    """A sentence with the nearest choice, ending in a space; or nothing."""
-    nearest = difflib.get_close_matches(str(word), list(choices), n=1)
-    return f"Did you mean `{nearest[0]}`? " if nearest else ""
-
-
-def listed(words: Iterable[str]) -> str:
-    return ", ".join(words) or "none"

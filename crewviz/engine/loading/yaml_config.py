@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -13,9 +14,10 @@ from crewai import Agent, Crew, Task
 from crewai.project.crew_base import CrewBaseMeta
 from pydantic import ValidationError
 
+from crewviz.analysis.wording import did_you_mean, listed
 from crewviz.engine.loading.failures import describe, yaml_message
 from crewviz.engine.loading.session import Session, current
-from crewviz.engine.loading.texts import did_you_mean, listed, read_text
+from crewviz.engine.loading.texts import read_text
 from crewviz.engine.loading.tools import stand_in_tool
 from crewviz.model.errors import LoadError
 
@@ -105,8 +107,9 @@ def _context_shape_message(context: object) -> str | None:
         return None
     if isinstance(context, list) or str(context).strip().lower() in ("none", "nil", "nothing"):
         return "YAML reads `context: None` as the name of a task. For no context, write `context: []`."
-    names = context.strip() if isinstance(context, str) and len(context) < 100 else "first_task, second_task"
-    return f"`context` must be a list of task names. Write `context: [{names}]`."
+    if isinstance(context, str) and re.fullmatch(r"[\w-]+(, *[\w-]+)*", context.strip()):
+        return f"`context` must be a list of task names. Write `context: [{context.strip()}]`."
+    return "`context` must be a list of task names, as in `context: [first_task]`. Other text belongs in `description`."
 
 
 def locate_key(session: Session, body: dict[str, Any], key: str) -> str | None:
@@ -254,4 +257,7 @@ def _build(session: Session, kind: Any, config: Config, name: str, /, **links: A
     if tools := body.get("tools"):
         names = tools if isinstance(tools, list) else [tools]
         body["tools"] = [stand_in_tool(str(tool), reason="YAML gives only its name") for tool in names]
-    return kind(config=body, **links)
+    try:
+        return kind(config=body, **links)
+    except ValidationError as error:
+        config.refuse(name, "", f"{describe(error).rstrip('.')}. Each top-level name must be one agent or task.")

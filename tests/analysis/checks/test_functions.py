@@ -61,6 +61,12 @@ def test_a_callback_that_expects_text(bench):
     assert "`.upper`" in only(crew, "callback-return-ignored", "warning", run_callbacks=True).message
 
 
+@pytest.mark.parametrize("callback", [lambda text: "Re: " + text, lambda text: text[:80], lambda text: len(text)])
+def test_a_callback_that_uses_its_argument_as_text(bench, callback):
+    found = only(chain(bench, callback=callback), "callback-return-ignored", "warning", run_callbacks=True)
+    assert "as text" in found.message
+
+
 def test_a_callback_that_edits_only_the_object(bench):
     def edits(output):
         output.pydantic.word = "edited"

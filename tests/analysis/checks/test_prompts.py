@@ -39,6 +39,8 @@ def test_a_short_chain_and_a_fan_in_are_sound(bench):
     assert crewviz.check(bench.crew(*map(bench.task, "abc"))) == []
     branches = [bench.task(name, async_execution=True) for name in "abcde"]
     assert crewviz.check(bench.crew(*branches, bench.task("join"))) == []
+    in_turn = [bench.task(name, context=[]) for name in "abcde"]
+    assert crewviz.check(bench.crew(*in_turn, bench.task("join"))) == []
 
 
 @pytest.mark.parametrize("classic", [True, False])

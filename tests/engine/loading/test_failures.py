@@ -36,6 +36,7 @@ def yaml_project(kind, tasks):
         ("[route]", "None", 9, "write `context: []`"),
         ("[route]", "[None]", 9, "write `context: []`"),
         ("[route]", "route", 9, "Write `context: [route]`"),
+        ("[route]", "Use the route from before.", 9, "Other text belongs in `description`"),
         ("[route]", "[rout]", 9, "Did you mean `route`?"),
         ("[route]", "[{a: b}]", 9, "Choose from: route, leaflet"),
         ("[route]", "[leaflet]", 9, "loop (leaflet -> leaflet)"),
@@ -126,6 +127,9 @@ def test_a_mistake_in_crew_jsonc(write, old, new, line, cure):
         ({"walks.py": f"from crewai import Gone\n{CREW}"}, "walks.py:1: ImportError"),
         ({"walks.py": f"import sys\nsys.exit('No')\n{CREW}"}, "walks.py:2: the program exits"),
         ({"walks.py": CREW.replace("[route])", "route)")}, "walks.py:4: `context` must be a list"),
+        ({"walks.py": CREW.replace("[route])", "['route'])")}, "walks.py:4: `context` must be a list of tasks, and"),
+        ({"walks.py": CREW.replace("[route])", "[print])")}, "walks.py:4: `context` must be a list of tasks, and"),
+        ({"agents.yaml": "agents:\n  guide: {}", "tasks.yaml": "tasks:\n  route: {}"}, "agents.yaml:1: Agent(...)"),
         ({"walks.py": CREW.replace('role="Guide"', "role=[]")}, "walks.py:2: Agent(...) was refused: `role`"),
     ],
 )

@@ -203,3 +203,65 @@ def test_a_crew_after_the_first_kickoff_is_out_of_reach(write):
     assert_is_the_walk(load_crew(root))
     with pytest.raises(LoadError, match=r"main\.py:6: the code kicks off before the crew is built"):
         load_crew(root, "two")
+
+
+def indented(code):
+    return "".join(f"    {line}\n" for line in code.splitlines())
+
+
+@pytest.mark.parametrize(
+    "main",
+    [
+        f"from crew import Walks as Mine\ndef run():\n    Mine().crew().{KICKOFF}",
+        f"from crew import Walks as Mine\ndef begin():\n    Mine().crew().{KICKOFF}",
+        f"from crew import Walks\ndef go(given):\n    Walks().crew().kickoff(given)\ndef run():\n    go({TOWN})",
+        "from crew import Walks\ndef begin():\n    Walks().crew().kickoff(inputs=dict(town='Tórshavn'))",
+    ],
+    ids=["alias", "alias, not run", "helper", "dict()"],
+)
+def test_the_inputs_in_main_however_they_are_written(write, main):
+    assert load_crew(write({**crew_class(), "main.py": main})).inputs == TOWN
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_handler_that_streams_its_progress(write, kind):
+    body = indented(f"yield 'Working'\n{PARTS}yield {NEW_CREW}.{KICKOFF}\n{BEYOND}")
+    root = write({"app.py": f"{IMPORTS}{kind} answer():\n{body}"})
+    assert load_crew(root).inputs == TOWN
+    assert not (root / "beyond").exists()
+
+
+def test_a_flow_whose_state_is_a_dict(write):
+    step = indented(f"{PARTS}{NEW_CREW}.kickoff({{'town': self.state['town']}})")
+    body = indented(f"@start()\ndef plan(self):\n{step}")
+    loaded = load_crew(write(f"{IMPORTS}from crewai.flow import Flow, start\nclass Tour(Flow):\n{body}"))
+    assert loaded.inputs == {"town": "<town>"}
+
+
+def test_a_flow_whose_earlier_step_writes_the_input(write):
+    files = dict(FORMS["flow"])
+    main = files["src/tour/main.py"].replace('str = "Tórshavn"', 'str = ""')
+    earlier = "    def choose(self):\n        self.state.town = 'Tórshavn'\n    @start()"
+    assert load_crew(write({**files, "src/tour/main.py": main.replace("    @start()", earlier)})).inputs == TOWN
+
+
+def test_a_script_that_fails_between_its_crew_and_its_kickoff(write):
+    loaded = load_crew(write(f"{CREW}crew.kickoff({{'town': open('town.txt').read()}})"))
+    assert_is_the_walk(loaded)
+    assert "main.py:6: FileNotFoundError" in loaded.notes[0]
+
+
+@pytest.mark.parametrize("status", ["", "1"])
+def test_a_script_that_counts_its_arguments(write, status):
+    usage = f"import sys\nif len(sys.argv) != 3:\n    sys.exit({status})\n"
+    assert load_crew(write(f"{usage}{CREW}crew.kickoff({{'town': sys.argv[2]}})")).inputs == {"town": "<argument 2>"}
+
+
+def test_inputs_that_come_whole_from_a_request(write):
+    body = indented(f"{PARTS}return {NEW_CREW}.kickoff(inputs=request.model_dump())")
+    assert load_crew(write(f"{IMPORTS}def answer(request):\n{body}")).inputs == {"town": "<town>"}
+
+
+def test_a_name_that_is_not_text(write):
+    with pytest.raises(LoadError, match="as text"):
+        load_crew(write(CREW), name=["crew"])

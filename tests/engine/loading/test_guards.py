@@ -265,6 +265,7 @@ def test_telemetry_does_not_fire(write, monkeypatch):
     spans, tracer = InMemorySpanExporter(), TracerProvider()
     tracer.add_span_processor(SimpleSpanProcessor(spans))
     monkeypatch.setattr(Telemetry(), "provider", tracer, raising=False)
+    monkeypatch.setattr("opentelemetry.trace.get_tracer", tracer.get_tracer)  # Where CrewAI 1.15.3 gets its tracer.
     monkeypatch.setattr(Telemetry(), "ready", True)
     monkeypatch.delenv("CREWAI_DISABLE_TELEMETRY")
     use = "from crewai.telemetry import Telemetry\nTelemetry().feature_usage_span('walk')"

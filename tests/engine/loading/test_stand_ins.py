@@ -274,3 +274,23 @@ def test_a_langchain_model_that_is_installed(write, monkeypatch):
     loaded = load_crew(write(one_task("from langchain_walks import ChatOpenAI", agent="llm=ChatOpenAI('gpt-4o')")))
     del sys.modules["langchain_walks"]
     assert (loaded.crew.agents[0].llm.model, loaded._stand_ins) == ("gpt-4o", ())
+
+
+def test_sums_and_awaits_on_what_a_missing_package_returns(write):
+    uses = """\
+        import asyncio, absent_frames
+        mean = round(-absent_frames.read("x")["a"].mean() // 2, 2) ** 2
+        async def fetch():
+            async with absent_frames.Client() as client:
+                return await client.get("x")
+        page = asyncio.run(fetch())"""
+    loaded = load_crew(write(one_task(uses, description='f"{mean} {page}"')))
+    assert loaded.crew.tasks[0].description == "<absent_frames.read.a.mean> <absent_frames.Client.get>"
+
+
+@pytest.mark.parametrize("other", ["pysqlite3", "json"])
+def test_an_app_that_swaps_its_sqlite(write, other):
+    swap = f"import sys\n__import__('{other}')\nsys.modules['sqlite3'] = sys.modules.pop('{other}')"
+    assert load_crew(write(one_task(swap)))._stand_ins == ()
+    assert sys.modules["sqlite3"].__name__ == "sqlite3"
+    assert "pysqlite3" not in sys.modules
