@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
-from os.path import commonprefix
+from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, Literal
 
 from crewviz.course.cards import card
@@ -18,7 +19,7 @@ class Verdict:
     message: str
     """The learner's own words stand in “curly quotes”, and code in `backticks`."""
     texts: dict[str, str] = field(default_factory=dict)
-    """Texts that should have been equal, by title."""
+    """Two texts that should have been equal, by title."""
     figure: go.Figure | None = None
 
     def __bool__(self) -> bool:
@@ -28,8 +29,7 @@ class Verdict:
         return f"{self.status.capitalize()}. {self.message}"
 
     def _repr_html_(self) -> str:
-        same = commonprefix(list(self.texts.values()))  # noqa: RUF071  (these are not paths)
-        return card("verdict", verdict=self, texts=[(key, same, text[len(same) :]) for key, text in self.texts.items()])
+        return card("verdict", verdict=self, texts=dict(zip(self.texts, _marked(*self.texts.values()), strict=True)))
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
@@ -37,6 +37,18 @@ class Verdict:
         display({"text/plain": repr(self), "text/html": self._repr_html_()}, raw=True)  # type: ignore[no-untyped-call]
         if self.figure is not None:
             display(self.figure)  # type: ignore[no-untyped-call]
+
+
+def _marked(*texts: str) -> list[list[tuple[str, bool]]]:
+    """Each text as stretches of words, with whether the other text lacks them."""
+    if not texts:
+        return []
+    first, second = (re.findall(r"<[^<>]*>|\w+|\W", text) for text in texts)
+    changes = SequenceMatcher(None, first, second, autojunk=False).get_opcodes()
+    return [
+        [("".join(first[start:end]), change != "equal") for change, start, end, _, _ in changes if start < end],
+        [("".join(second[start:end]), change != "equal") for change, _, _, start, end in changes if start < end],
+    ]
 
 
 def correct(message: str) -> Verdict:

@@ -17,7 +17,7 @@ def test_text_for_the_agent_and_an_object_for_the_code(lesson):
 
 def test_the_schema_pays_once_there_are_enough_readers(lesson):
     sums = lesson.output("prose = ")
-    assert "1 reading: +" in sums and "4 reading: -" in sums
+    assert [line.split()[-1][0] for line in sums.splitlines()[1::3]] == ["+", "-"]
 
 
 def test_the_exercise(lesson):

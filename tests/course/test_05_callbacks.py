@@ -18,11 +18,13 @@ def test_a_callback_aborts_and_a_guardrail_retries_without_the_context(lesson):
 
 
 def test_the_exercise(lesson):
-    callback = "def hide(output):\n    {}\ncrew = help_desk({{'callback': hide}})"
+    callback = "def hide(output):\n    {}\ncrew = help_desk('transcribe', callback=hide)"
     assert "CrewAI dropped it" in lesson.attempt(callback.format(r"return re.sub(r'\d{4} ', '', output.raw)"))
     assert "so is “7731”" in lesson.attempt(callback.format(r"output.raw = re.sub(r'\d{4}', '', output.raw)"))
     assert "Not yet. The kickoff failed" in lesson.attempt(callback.format("output.raw = output.oops"))
     assert "Not yet. This customer's card" in lesson.attempt(callback.format("output.raw.replace('4111', '')"))
-    guardrail = r"crew = help_desk({'guardrail': lambda output: (True, re.sub(r'(\d{4} ){4}', '', output.raw))})"
+    guardrail = (
+        r"crew = help_desk('transcribe', guardrail=lambda output: (True, re.sub(r'(\d{4} ){4}', '', output.raw)))"
+    )
     assert lesson.attempt(guardrail).startswith("Correct")
     assert lesson.solve("hide-the-card").startswith("Correct")

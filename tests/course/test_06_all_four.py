@@ -6,6 +6,7 @@ def test_the_struck_claim_comes_back_twice_through_memory(lesson):
     assert "elephant" not in lesson.output('print(run.task("fact_check").output)')
     found = lesson.output('if "elephant" in')
     assert sorted(found.splitlines()[::2]) == ["memory, saved by fact_check:", "memory, saved by research:"]
+    assert lesson.run("len(run.tasks[2].recalls)") == "5"
     assert found.count("FALSE") == 1
 
 

@@ -5,7 +5,7 @@ def test_it_runs_untouched(lesson):
 def test_each_leak_and_its_cure(lesson):
     second = lesson.output("def one_after_another")
     assert "Amara" in second and "Bruno" not in second
-    assert lesson.output("def workshop") == "<Leaks: 1>"
+    assert lesson.output("import asyncio") == "<Leaks: 1>"
     assert "Invoice Bruno" in lesson.output("def overlapping")
     for cure in ("def crew_with_placeholders", "def open_a_bill", "find_leaks(overlapping(front_desk))"):
         assert lesson.output(cure) == "<Leaks: none>"

@@ -1,6 +1,7 @@
 """Lesson 9's checker must catch each way of getting the rule wrong, and draw where."""
 
 import os
+import re
 from unittest.mock import patch
 
 import pytest
@@ -45,8 +46,13 @@ def test_each_mistake_is_caught_and_drawn(mistake):
 def test_the_picture_marks_the_missing_arc():
     figure = course.exercise("context-rule").check(MISTAKES["previous only"]).figure
     arcs = [(arc.x[0], round(arc.x[-1]), arc.y[1] > 0, arc.line.width > 2) for arc in figure.data]
-    assert arcs == [(0, 2, True, True), (1, 2, True, False), (1, 2, False, False)]
+    assert arcs == [(1, 2, True, False), (0, 2, True, True), (1, 2, False, False)]
     assert "you miss this" in [label.text for label in figure.layout.annotations]
+
+
+def test_only_the_words_that_differ_are_marked():
+    page = course.exercise("interpolate").check(lambda text, inputs: text.replace("{town}", "Hull"))._repr_html_()
+    assert re.findall(r'0\.4\)">([^<]*)', page) == ["Whitby", "Hull"]
 
 
 def test_what_the_checker_takes_for_the_truth_is_what_goes_on_the_wire(wire):

@@ -40,9 +40,9 @@ def difference_figure(case: Case, target: int, yours: Sequence[int]) -> go.Figur
         labels.append(_label(f'{name}<br><span style="font-size:11px">{detail}</span>', position, 0))
     for side, title, sources, others in ((1, "CrewAI", real, yours), (-1, "Your engine", yours, real)):
         passed = ", ".join(case.steps[source].name for source in sources) or "nothing"
-        labels.append(_label(f"<b>{title}</b> passes {passed}", -0.45, side * 1.15, xanchor="left"))
-        for order, source in enumerate(sources):
-            agreed = sources[: order + 1].count(source) <= others.count(source)
+        labels.append(_label(f"<b>{title}</b> passes {passed}", -0.45, side * 1.22, xanchor="left"))
+        for order, source in enumerate(sorted(sources, reverse=True)):
+            agreed = sources.count(source) <= others.count(source)
             arc = _arc(source, target + 0.1 * (order - (len(sources) - 1) / 2), side, count, agreed)
             arcs.append(arc)
             if not agreed:
@@ -56,7 +56,7 @@ def difference_figure(case: Case, target: int, yours: Sequence[int]) -> go.Figur
         margin=dict.fromkeys("lrtb", 12),
         showlegend=False,
         xaxis={**hidden, "range": [-0.5, count - 0.5]},
-        yaxis={**hidden, "range": [-1.3, 1.3]},
+        yaxis={**hidden, "range": [-1.35, 1.35]},
     )
     return go.Figure(arcs, {**layout, "shapes": shapes, "annotations": labels})
 

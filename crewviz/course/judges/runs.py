@@ -19,7 +19,8 @@ from crewviz.model.errors import InputError
 def a_memory_each(memory_for: object) -> Verdict:
     start()
     # Fresh names, so that records left by an earlier check cannot pass for this one's.
-    first, second = (f"guest{uuid4().hex[:8]}" for _ in range(2))
+    second = f"{uuid4().hex[:6]}-ann"
+    first = f"{second}a"
     fact = f"The guest {first} cannot eat walnuts."
     memories, stays = [], []
     for guest, answer in ((first, fact), (second, "No wishes."), (first, "No wishes.")):
@@ -29,9 +30,11 @@ def a_memory_each(memory_for: object) -> Verdict:
     if fact in prompt_text(stranger, "welcome"):
         if all(memory.root_scope is None for memory in memories):
             return not_tried("Every guest still shares one store and one scope, so each is told about the others.")
-        return not_yet(
-            f"A second guest was told the first one's allergy. Both have the scope “{memories[1].root_scope}”."
-        )
+        owner, reader = (memory.root_scope for memory in memories[:2])
+        why = f"Both have the scope “{owner}”."
+        if owner != reader:
+            why = f"A scope is matched as a prefix, and “{owner}” starts with “{reader}”."
+        return not_yet(f"A second guest was told the first one's allergy. {why}")
     if fact not in prompt_text(returning, "welcome"):
         return not_yet(
             "Guests are kept apart, but one who came back was forgotten. "

@@ -31,8 +31,9 @@ class Quiz {
 
   makeCard({ number, name, colour, context, traits }, place) {
     const card = this.root.querySelector("template").content.firstElementChild.cloneNode(true);
-    const texts = { ".cvq-number": number, bdi: name, code: context, ".cvq-traits": traits.join(" · ") };
+    const texts = { ".cvq-number": number, code: context, ".cvq-traits": traits.join(" · ") };
     for (const [selector, text] of Object.entries(texts)) card.querySelector(selector).textContent = text;
+    card.querySelector("bdi").append(...name.split(/(?<=_)/).flatMap((part) => [part, document.createElement("wbr")]));
     card.style.setProperty("--tint", colour);
     card.addEventListener("click", () => this.toggle(place));
     return card;
