@@ -120,7 +120,7 @@ def _board(site: Site, plan: Sequence[PlannedTask], sizes: RunSize) -> Board:
     """The run's own board, with its context redrawn from the forecast. Tasks keep their numbers and colours."""
     extras = [column for column in site.board.columns if column.step is None]
     originals = [column for column in site.board.columns if column.step is not None]
-    columns = list(extras)
+    columns = [column if column.node is not None else _crew_column(column, sizes) for column in extras]
     for planned in plan:
         if planned.original is None:
             role = site.trace.outline.role_of(planned.follows or 0)
@@ -146,6 +146,15 @@ def _board(site: Site, plan: Sequence[PlannedTask], sizes: RunSize) -> Board:
         batches=tuple(range(batch.start + len(extras), batch.stop + len(extras)) for batch in batches),
         ghost_name="as it was",
     )
+
+
+def _crew_column(column: Column, sizes: RunSize) -> Column:
+    """A summary task lengthens the crew's planning call."""
+    growth = sum(call.input_tokens for call in sizes.crew_calls) - column.tokens
+    if growth <= 0:
+        return column
+    added = Slice("calls", "planning the summary", growth, MUTED)
+    return replace(column, ghost=column.tokens, slices=(*column.slices, added))
 
 
 def _slices(column: Column, size: TaskSize, sources: Sequence[Column], merged: bool) -> Iterator[Slice]:
