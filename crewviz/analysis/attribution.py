@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from crewviz.model.calls import SegmentKind
@@ -135,8 +136,8 @@ def _peel(text: str, short: Sequence[Piece], otherwise: Piece) -> list[Piece]:
         return head + ([FRAMING.holding(rest)] if rest else []) + tail[::-1]
     # A full stop that ends an unexplained sentence is that sentence's, though CrewAI's wording has one too.
     while tail and _is_glue(tail[-1].text) and not tail[-1].text.isspace():
-        rest += tail.pop().text
-    return [*head, otherwise.holding(rest), *tail[::-1]]
+        end += len(tail.pop().text)
+    return [*head, otherwise.holding(text[start:end]), *tail[::-1]]
 
 
 def _is_glue(text: str) -> bool:
@@ -145,9 +146,7 @@ def _is_glue(text: str) -> bool:
 
 def _merge_framing(pieces: Iterable[Piece]) -> list[Piece]:
     merged: list[Piece] = []
-    for piece in pieces:
-        if merged and piece.kind == "framing" == merged[-1].kind:
-            merged[-1] = merged[-1].holding(merged[-1].text + piece.text)
-        else:
-            merged.append(piece)
+    for kind, group in groupby(pieces, key=lambda piece: piece.kind):
+        run = list(group)
+        merged += [run[0].holding(joined(run))] if kind == "framing" else run
     return merged

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 from itertools import accumulate
 
 from crewviz.analysis.attribution import Piece, joined
 
 _WORDS = re.compile(r"\s+|\S+")
 # A word or two in common is chance, not surviving text. Words and spaces both count here.
-_SHORTEST_SURVIVOR = 5
-# Diffing is quadratic; beyond this many words a rewrite is credited whole to its editor.
-_MOST_WORDS_DIFFED = 20_000
+_SHORTEST_SURVIVOR = 6
 
 
 def after_edit(pieces: Sequence[Piece], new: str, editor: Piece) -> list[Piece]:
@@ -29,17 +26,36 @@ def after_edit(pieces: Sequence[Piece], new: str, editor: Piece) -> list[Piece]:
 
 
 def _survivors(old: str, new: str) -> Iterator[tuple[int, int, int]]:
+    """Each stretch that both texts hold: its start in the old, its start in the new, and its length."""
     if old in new:
         yield 0, new.index(old), len(old)
         return
-    old_words, new_words = _WORDS.findall(old), _WORDS.findall(new)
-    if len(old_words) + len(new_words) > _MOST_WORDS_DIFFED:
-        return
+    old_words, new_words = tuple(_WORDS.findall(old)), tuple(_WORDS.findall(new))
     old_at, new_at = ([0, *accumulate(map(len, words))] for words in (old_words, new_words))
-    for a, b, size in SequenceMatcher(None, old_words, new_words).get_matching_blocks():
-        at_an_end = a == b == 0 or (a + size == len(old_words) and b + size == len(new_words))
-        if size >= _SHORTEST_SURVIVOR or (size and at_an_end):
-            yield old_at[a], new_at[b], old_at[a + size] - old_at[a]
+    for a, b, size in _shared_runs(old_words, new_words):
+        yield old_at[a], new_at[b], old_at[a + size] - old_at[a]
+
+
+def _shared_runs(old: tuple[str, ...], new: tuple[str, ...]) -> Iterator[tuple[int, int, int]]:
+    """The common start and end, and the long runs between them. `difflib` can take minutes where this is linear."""
+    head = _run_length(old, new, 0, 0)
+    tail = _run_length(old[head:][::-1], new[head:][::-1], 0, 0)
+    old, new = old[: len(old) - tail], new[: len(new) - tail]
+    starts = {old[a : a + _SHORTEST_SURVIVOR]: a for a in reversed(range(head, len(old) - _SHORTEST_SURVIVOR + 1))}
+    yield 0, 0, head
+    b = head
+    while b < len(new):
+        if (a := starts.get(new[b : b + _SHORTEST_SURVIVOR])) is None:
+            b += 1
+        else:
+            yield a, b, (size := _run_length(old, new, a, b))
+            b += size
+    yield len(old), len(new), tail
+
+
+def _run_length(old: Sequence[str], new: Sequence[str], a: int, b: int) -> int:
+    longest = min(len(old) - a, len(new) - b)
+    return next((size for size in range(longest) if old[a + size] != new[b + size]), longest)
 
 
 def _slice(pieces: Sequence[Piece], start: int, end: int) -> Iterator[Piece]:

@@ -25,6 +25,7 @@ tap = TapList("always")
 class _Listener:
     on_start: Callable[[Watch], None]
     on_finish: Callable[[Watch], None]
+    once: bool
     listening: bool = True
 
 
@@ -40,9 +41,14 @@ def tapped() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def listening(on_start: Callable[[Watch], None], on_finish: Callable[[Watch], None]) -> Iterator[None]:
-    """Watch every real kickoff that this block starts."""
-    listener = _Listener(on_start, on_finish)
+def listening(
+    on_start: Callable[[Watch], None], on_finish: Callable[[Watch], None] = lambda watch: None, *, once: bool = False
+) -> Iterator[None]:
+    """Watch every real kickoff that this block starts.
+
+    With `once`, only the first gets a watch. A crew that it kicks off in turn is then seen as part of it.
+    """
+    listener = _Listener(on_start, on_finish, once)
     with tapped():
         _listeners.set((*_current_listeners(), listener))
         try:
@@ -82,6 +88,8 @@ def kickoff(place: Place | None, crew: Any, inputs: Any = None, *args: Any, **kw
         watch = Watch(OpenCrew(crew, inputs), rehearsed=False)
         for listener in listeners:
             listener.on_start(watch)
+            if listener.once:
+                listener.listening = False
         try:
             with entering(Place(watch)):
                 watch.finish((yield))

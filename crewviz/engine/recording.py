@@ -44,7 +44,7 @@ class Recording:
         return worker.result()
 
     def _perform(self) -> BaseException | None:
-        with listening(self._started, lambda watch: None):
+        with listening(self._started, once=True):
             try:
                 result = self.opened.crew.kickoff(inputs=self.opened.inputs)
                 if hasattr(result, "is_completed"):  # a stream, which runs as it is read
@@ -59,11 +59,10 @@ class Recording:
         return None
 
     def _started(self, watch: Watch) -> None:
-        if self.watch is None:
-            self.watch = watch
-            watch.on_change = self.on_change
-            if self._interrupt is not None:
-                watch.finish(error=self._interrupt)
+        self.watch = watch
+        watch.on_change = self.on_change
+        if self._interrupt is not None:
+            watch.finish(error=self._interrupt)
 
 
 def _loop_is_running() -> bool:

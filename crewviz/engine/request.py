@@ -32,6 +32,10 @@ class Request:
     def __post_init__(self) -> None:
         if isinstance(self.messages, str):
             self.messages = [{"role": "user", "content": self.messages}]
+        # An agent that plans keeps one step executor, which goes on naming the first task that it was made for.
+        executor = getattr(self.from_agent, "agent_executor", None)
+        if executor and (steps := getattr(executor, "_step_executor", None)) and steps.task is self.from_task:
+            self.from_task = executor.task
 
     @classmethod
     def of_call(cls, *args: Any, **kwargs: Any) -> Request:

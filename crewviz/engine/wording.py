@@ -21,6 +21,8 @@ _PROMPT_BUILDERS = (
     "crewai.agent.core:Agent._retrieve_memory_context",
     "crewai.agent.core:Agent._use_trained_data",
     "crewai.agents.agent_builder.base_agent_executor:BaseAgentExecutor._save_to_memory",
+    "crewai.agents.agent_executor:AgentExecutor._synthesize_final_answer_from_todos",
+    "crewai.experimental.agent_executor:AgentExecutor._synthesize_final_answer_from_todos",
     "crewai.llms.providers.openai.completion:OpenAICompletion._format_messages",
     "crewai.tasks.llm_guardrail:LLMGuardrail._validate_output",
     "crewai.tools.memory_tools:RecallMemoryTool._run",

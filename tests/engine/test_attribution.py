@@ -230,3 +230,25 @@ def test_the_crews_knowledge_is_searched_offline(monkeypatch, wire):
     run = crewviz.rehearse(crew)
     assert "The moon pulls the tides." in segments(run.tasks[0].first_prompt, "knowledge")[0].text
     assert len(run.notes) == 1
+
+
+def test_every_task_of_an_agent_that_plans_has_its_own_prompt_and_answer():
+    planner = agent(planning=True, tools=[lookup_tool()])
+    crew = crew_of(task("a", planner), task("b", planner))
+    run = crewviz.rehearse(crew, outputs={"b": [ToolCall("lookup", {"query": "tides"}), "Noon."]})
+    assert purposes(run.tasks[1]) == ["planning", "task", "tool_round", "task"]
+    assert run.tasks[1].output == "Noon."
+    assert unknown_in(run) == []
+
+
+def test_an_edit_that_touches_every_word_of_a_long_text_is_credited_without_a_slow_diff():
+    words = [f"w{number}" for number in range(70)] * 70
+    worker = agent()
+    later = task("b", worker, description=f"Start here {' '.join(words)} end here")
+
+    def respace(output):
+        later.description = f"Start here {'  '.join(words)} end here"
+
+    run = crewviz.rehearse(crew_of(task("a", worker, callback=respace), later), run_callbacks=True)
+    [added] = segments(run.tasks[1].first_prompt, "callback")
+    assert added.text == f"  {'  '.join(words[1:-1])}  "

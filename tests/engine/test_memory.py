@@ -90,3 +90,13 @@ def test_records_that_the_search_tool_returns_name_their_writer():
     run = crewviz.rehearse(chain(2, memory=True), outputs=script)
     searched = next(call for call in run.tasks[1].calls if call.purpose == "tool_round")
     assert [segment.source for segment in segments(searched, "memory") if not segment.resent] == [0, 0]
+
+
+def test_two_rehearsals_are_equal_down_to_the_record_ids_in_hidden_prompts():
+    crew = chain(3, memory=True)
+    script = {0: FACTS[0], 1: FACTS[0], 2: "Fog comes."}
+    first, second = (crewviz.rehearse(crew, outputs=script) for _ in range(2))
+    assert any("- id=" in call.messages[-1]["content"] for call in first.calls)
+    assert first._trace == second._trace
+    # Of two equal records, the newer is recalled first.
+    assert [segment.source for segment in segments(first.tasks[2].first_prompt, "memory")] == [1, 0, 1, 0]

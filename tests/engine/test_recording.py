@@ -328,3 +328,15 @@ def test_a_task_class_defined_during_a_block_works_then_and_afterwards():
         crew_of(task("a", agent(llm=ScriptedLLM()), Mine, callback=repr)).kickoff()
     assert [firing.function.name for firing in runs[0].tasks[0].firings] == ["repr"]
     assert task("b", None, Mine).callback is None
+
+
+def test_a_crew_that_a_callback_kicks_off_is_paid_for_under_that_task(wire):
+    inner = chain(2, wire.llm())
+    crew = crew_of(task("outer", agent(llm=wire.llm()), callback=lambda output: inner.kickoff()))
+    run = crewviz.record(crew)
+    assert purposes(run.tasks[0]) == ["task", "other", "other"]
+    assert [call.messages for call in run.calls] == [sent(request) for request in wire.requests]
+    assert [segment for call in run.calls for segment in segments(call, "unknown")] == []
+    with crewviz.recording() as runs:
+        crew.kickoff()
+    assert [len(each.calls) for each in runs] == [1, 2]

@@ -319,3 +319,18 @@ def test_a_step_callback_is_the_users_code_when_callbacks_run(caplog):
     crew.agents[0].tools = [lookup_tool()]
     crewviz.rehearse(crew, run_callbacks=True)
     assert [record.message for record in caplog.records if record.name == "mine"] == ["stepped"]
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_a_stand_in_result_uses_up_the_tools_allowance_and_leaves_the_tool_alone(native):
+    asked = []
+    tool = lookup_tool()
+    tool.max_usage_count = 1
+    tool.cache_function = lambda arguments, result: asked.append(result)
+    crew = crew_of(task("a", agent(llm=ScriptedLLM(function_calling=native), tools=[tool], cache=True)), cache=True)
+    turns = [ToolCall("lookup", {"query": query}, result="Noon.") for query in ("tides", "fog")]
+    run = crewviz.rehearse(crew, outputs={"a": [*turns, "Done."]})
+    first, second = (segment.text for segment in run.calls[-1].segments if segment.kind == "tool_result")
+    assert first.strip() == "Noon."
+    assert "usage limit" in second
+    assert (tool.current_usage_count, asked) == (0, [])

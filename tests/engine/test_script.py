@@ -6,7 +6,7 @@ from typing import Literal
 
 import pytest
 from crewai import Process
-from pydantic import BaseModel, Field, HttpUrl, field_validator
+from pydantic import BaseModel, Field, HttpUrl, RootModel, field_validator
 
 import crewviz
 from crewviz import Delegate, ScriptedLLM, ToolCall
@@ -195,3 +195,29 @@ def test_scripted_llm_can_answer_from_a_function():
 def test_a_rehearsal_keeps_a_crews_own_script_unless_told_otherwise():
     run = crewviz.rehearse(chain(3, ScriptedLLM(["one", "two"], output_tokens=9)), outputs={"b": "other"})
     assert [run.tasks[0].output, run.tasks[1].output, run.tasks[2].output_tokens] == ["one", "other", 9]
+
+
+def test_a_question_to_a_coworker_is_answered_with_the_calls_result():
+    crew = crew_of(task("a", agent(allow_delegation=True)), task("b", agent("Pilot")))
+    question = ToolCall("ask_question_to_coworker", {"question": "When?", "context": "", "coworker": "Pilot"}, "Noon.")
+    run = crewviz.rehearse(crew, outputs={"a": [question, "Done."]})
+    assert [(call.purpose, call.reply) for call in run.tasks[0].calls[1:]] == [
+        ("delegation", "Noon."),
+        ("tool_round", "Done."),
+    ]
+
+
+def test_a_root_model_gets_filler_and_a_warning_that_crewai_cannot_store_it():
+    class Names(RootModel[list[str]]):
+        @field_validator("root")
+        @classmethod
+        def known(cls, names):
+            if names != ["Skye"]:
+                raise ValueError("unknown name")
+            return names
+
+    crew = crew_of(task("a", agent(llm=ScriptedLLM([Names(["Skye"])])), output_pydantic=Names))
+    with pytest.raises(AttributeError):
+        crew.kickoff()
+    assert "a real kickoff fails after a" in crewviz.rehearse(crew).notes[-1]
+    assert crewviz.rehearse(crew, outputs={"a": 20}).tasks[0].output.startswith('["')

@@ -13,6 +13,7 @@ class Snapshot:
 
     def __init__(self) -> None:
         self._saved: dict[int, tuple[_Container, _Container]] = {}
+        self._attributes: dict[tuple[int, str], tuple[object, object]] = {}
 
     def keep(self, *objects: object) -> None:
         for kept in objects:
@@ -22,11 +23,17 @@ class Snapshot:
                 for value in list(state.values()) if isinstance(state, dict) else ():
                     self._keep_contents(value)
 
+    def keep_attribute(self, holder: object, name: str) -> None:
+        """For an object whose other state is the user's own, and may be in use elsewhere."""
+        self._attributes.setdefault((id(holder), name), (holder, getattr(holder, name)))
+
     def _keep_contents(self, container: object) -> None:
         if isinstance(container, list | dict | set) and id(container) not in self._saved:
             self._saved[id(container)] = container, container.copy()
 
     def restore(self) -> None:
+        for (_, name), (holder, value) in self._attributes.items():
+            setattr(holder, name, value)
         for container, contents in self._saved.values():
             if isinstance(container, list):
                 container[:] = contents

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 from crewai import Agent, Crew
 from crewai.agents.cache.cache_handler import CacheHandler
 from crewai.agents.tools_handler import ToolsHandler
+from crewai.utilities.crew_json_encoder import CrewJSONEncoder
 
 from crewviz.engine.crews import agents_of, outside_tasks
 from crewviz.engine.outline import memory_scope, task_name
@@ -39,9 +41,20 @@ _AS_USERS_CODE = Tap("", "step_callback", _as_users_code)
 class _NoReplayLog:
     """Every kickoff wipes and rewrites the user's replay database."""
 
+    def __init__(self, note: Callable[[str], None]) -> None:
+        self._note = note
+
     def reset(self) -> None: ...
 
-    def update(self, *args: Any, **kwargs: Any) -> None: ...
+    def update(self, task_index: int, log: dict[str, Any]) -> None:
+        typed = log["output"].get("pydantic")
+        try:
+            json.dumps(typed, cls=CrewJSONEncoder)
+        except Exception:  # a RootModel that holds a list, for one
+            self._note(
+                f"CrewAI cannot store {type(typed).__name__} objects for replay, so a real kickoff fails after "
+                f"{task_name(log['task'])}. Give it a BaseModel with plain fields as its output model."
+            )
 
 
 class Stage:
@@ -68,8 +81,8 @@ class Stage:
         self._refuse_what_cannot_be_staged(crew, agents)
         holder: Any
         self._snapshot.keep(crew, *agents, *tasks, *(task.output for task in tasks))
-        if self.run_tools:
-            self._snapshot.keep(*(tool for holder in (*agents, *tasks) for tool in holder.tools or ()))
+        for tool in (tool for holder in (*agents, *tasks) for tool in holder.tools or ()):
+            self._snapshot.keep_attribute(tool, "current_usage_count")
 
         self._switch_off([crew], "output_log_file", "The crew's output_log_file was not written.")
         self._switch_off([crew, *agents], "checkpoint", "No checkpoint was written.")
@@ -91,7 +104,7 @@ class Stage:
                 tasks, "converter_cls", "The converter_cls of {} was not run. Pass run_callbacks=True to run it."
             )
         vars(crew)["tracing"] = False
-        crew._task_output_handler = _NoReplayLog()  # type: ignore[assignment]
+        crew._task_output_handler = _NoReplayLog(self._note)  # type: ignore[assignment]
         crew._cache_handler = CacheHandler()
         for agent in agents:
             self._reset_agent(agent)

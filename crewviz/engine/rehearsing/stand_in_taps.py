@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+from crewviz.engine.functions import is_users
 from crewviz.engine.place import Place, entering
 from crewviz.engine.rehearsing.stage import Stage, listed
 from crewviz.engine.rehearsing.stores import embed
 from crewviz.engine.request import Request, is_crewais_own
 from crewviz.engine.scripting.scripted_llm import ScriptedLLM, rough_token_count
 from crewviz.engine.scripting.stock_replies import MOST_FACTS
-from crewviz.engine.taps import Steps, Stopped, Tap, TapList, switchboard
+from crewviz.engine.taps import Steps, Stopped, TapList, switchboard
 from crewviz.engine.watching.task_taps import missing_inputs
 from crewviz.model.errors import InputError
 
 tap = TapList("rehearsed")
+# Put in place on first use, because LanceDB takes a second to import and most crews have no memory.
+_late_tap = TapList("rehearsed")
 
 _MEMORY = "crewai.memory.unified_memory:Memory"
 _MEMORY_NOTE = (
@@ -89,8 +92,19 @@ def use_tool(place: Place, tool: Any, /, *args: Any, **kwargs: Any) -> Steps:
         place.watch.note(
             f"The tool {tool.name} was not run, and its result is a stand-in. Pass run_tools=True to run it."
         )
+        # As the real run would, so that max_usage_count takes effect.
+        for counted in filter(None, (tool, getattr(tool, "_original_tool", None))):
+            counted.current_usage_count += 1
         return stage.script.tool_result()
     return None
+
+
+@tap("crewai.tools.base_tool:BaseTool", "cache_function", attribute=True)
+def cache_rule(place: Place, tool: Any, read: Callable[[], Any]) -> Any:
+    """The user's rule is their code, and was written for the real tool's results."""
+    if _stage(place).run_tools or place.in_users_code or not is_users(read()):
+        return read()
+    return lambda *args, **kwargs: False
 
 
 @tap("crewai.crew:Crew", "_interpolate_inputs")
@@ -150,17 +164,20 @@ def offline_embedder(place: Place, memory: Any, read: Callable[[], Any]) -> Any:
     return embed
 
 
-def _no_lock_file(place: Place, *args: Any, **kwargs: Any) -> Steps:
+@_late_tap("crewai.memory.storage.lancedb_storage", "store_lock")
+def no_lock_file(place: Place, *args: Any, **kwargs: Any) -> Steps:
     yield from ()
     return nullcontext()
 
 
-_NO_LOCK_FILE = Tap("crewai.memory.storage.lancedb_storage", "store_lock", _no_lock_file, "rehearsed")
+@_late_tap("crewai.memory.encoding_flow", "ThreadPoolExecutor", optional=True)
+def file_facts_in_order(place: Place, *args: Any, **kwargs: Any) -> Steps:
+    yield from ()
+    return ThreadPoolExecutor(max_workers=1)
 
 
 @tap(_MEMORY, "_storage", attribute=True)
 def temporary_store(place: Place, memory: Any, read: Callable[[], Any]) -> Any:
-    # Added late, because LanceDB takes a second to import and most crews have no memory.
-    switchboard.add([_NO_LOCK_FILE])
+    switchboard.add(_late_tap)
     place.watch.note(_MEMORY_NOTE)
     return _stage(place).memory_stores.in_place_of(read())

@@ -59,10 +59,10 @@ class MemoryStores:
             return self._stores[key]
 
     def _new_store(self) -> Any:
-        from crewai.memory.storage.lancedb_storage import LanceDBStorage
+        from crewviz.engine.rehearsing.repeatable_store import RepeatableStore
 
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="crewviz-", ignore_cleanup_errors=True)
-        store = LanceDBStorage(path=f"{self._folder.name}/{len(self._stores)}", compact_every=0)
+        store = RepeatableStore(f"{self._folder.name}/{len(self._stores)}", seed=len(self._stores))
         vectors = embed([record.text for record in self._carried_over])
         records = [
             StoredRecord(content=record.text, scope=record.scope, embedding=vector, metadata=_blank_metadata())

@@ -95,7 +95,9 @@ class Script:
         return self._deliver(request, progress.answer, is_filler=isinstance(turn, int))
 
     def _coworker_reply(self, request: Request, progress: _Progress) -> Any:
-        given = progress.waiting.answer if isinstance(progress.waiting, Delegate) else None
+        # A question to a coworker is scripted as a ToolCall.
+        turn = progress.waiting
+        given = turn.answer if isinstance(turn, Delegate) else turn.result if turn else None
         title = f"{getattr(request.from_agent, 'role', 'coworker')} {progress.played} for {progress.title}"
         progress.answer = answer_text(progress.size if given is None else given, None, title)
         return self._deliver(request, progress.answer)

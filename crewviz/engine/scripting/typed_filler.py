@@ -8,7 +8,7 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 from rstr.xeger import Xeger
 
 from crewviz.analysis.tokens import count_tokens
@@ -66,7 +66,8 @@ def typed_filler(model: type[BaseModel], tokens: int, title: str, seed: str) -> 
 
 
 def unchecked_instance(model: type[BaseModel], text: str) -> BaseModel:
-    return model.model_construct(**json.loads(text))
+    value = json.loads(text)
+    return model.model_construct(value) if issubclass(model, RootModel) else model.model_construct(**value)
 
 
 class _Builder:

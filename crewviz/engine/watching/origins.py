@@ -22,7 +22,7 @@ _AGENT_FIELDS = ("role", "goal", "backstory")
 _TEMPLATE_SLOT = re.compile(r"\{\{ \.\w+ \}\}")
 _JSON_STRING = re.compile(r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"')
 _LONGEST_PLAIN_WORDING = 4_000
-_GET_THE_CONTEXT: tuple[Purpose, ...] = ("task", "tool_round", "retry", "delegation", "knowledge", "conversion")
+_NEVER_GET_THE_CONTEXT: tuple[Purpose, ...] = ("memory", "planning", "guardrail")
 _EARLIER_REPLY = Piece("", "history", "the model's earlier reply")
 _TOOL_RESULT = Piece("", "tool_result", "tool result")
 # In these hidden calls, what is neither quoted from the task nor fixed wording can only have one author.
@@ -80,7 +80,8 @@ class Origins:
         """A task's prompt, part by part in CrewAI's order."""
         description = self._task_text("description")
         expected = expand(template("expected_output"), {"expected_output": self._task_text("expected_output")})
-        context = self._conversation.context if self._conversation and self._purpose in _GET_THE_CONTEXT else []
+        conversation = None if self._purpose in _NEVER_GET_THE_CONTEXT else self._conversation
+        context = conversation.context if conversation else []
         # Context with no text cannot be looked for. It stands wherever the task's text does.
         unseen = [] if any(piece.text for piece in context) else context
         yield [*description, FRAMING.holding("\n"), *expected, *unseen]
@@ -88,8 +89,8 @@ class Origins:
             yield [Piece(schema, "schema", "output schema, in the prompt")]
         if not unseen:
             yield context
-        if self._conversation is not None and self._purpose in _GET_THE_CONTEXT:
-            yield from ([piece] for piece in self._conversation.recalled)
+        if conversation is not None:
+            yield from ([piece] for piece in conversation.recalled)
             for owner in ("agent", "crew"):
                 if found := getattr(self._agent, f"{owner}_knowledge_context", None):
                     yield [Piece(found, "knowledge", f"the {owner}'s knowledge")]
@@ -133,12 +134,10 @@ class Origins:
         for at in range(len(watch.tasks)) if position is None else [position]:
             task = watch.live_tasks[at]
             pieces += [piece for field in AS_WRITTEN for piece in watch.texts.pieces(at, field)]
-            pieces += _own_texts(task.agent)
-            tools = [*(task.tools or ()), *(getattr(task.agent, "tools", None) or ())]
-            pieces += [Piece(text, "tools", "tool") for tool in tools for text in (tool.name, str(tool), repr(tool))]
-        if self._purpose == "planning":
-            most_steps = getattr(getattr(self._agent, "planning_config", None), "max_steps", "")
-            pieces += [FRAMING.holding(str(number)) for number in (*range(1, len(watch.tasks) + 1), most_steps)]
+            pieces += [*_own_texts(task.agent), *_tool_mentions(task)]
+        if self._purpose == "planning" or getattr(self._agent, "planning_enabled", False):
+            most_steps = getattr(getattr(self._agent, "planning_config", None), "max_steps", 0)
+            pieces += [FRAMING.holding(str(number)) for number in range(1, max(len(watch.tasks), most_steps) + 1)]
         if position is not None:
             log = watch.tasks[position]
             pieces += log.upstream
@@ -165,6 +164,12 @@ def _own_texts(agent: Any) -> Iterator[Piece]:
     prompts = Prompts(agent=agent)
     for label, builder in (("skills", "_build_skill_block"), ("date", "_build_date_block")):
         yield Piece(getattr(prompts, builder, str)(), "agent", label)
+    yield from _tool_mentions(agent)
+
+
+def _tool_mentions(holder: Any) -> Iterator[Piece]:
+    for tool in getattr(holder, "tools", None) or ():
+        yield from (Piece(text, "tools", "tool") for text in (tool.name, str(tool), repr(tool)))
 
 
 def _filled(text: str, tools: tuple[str, str]) -> str:

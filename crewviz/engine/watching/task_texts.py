@@ -37,16 +37,16 @@ class TaskTexts:
         return self._seen[position, field][1]
 
     def credit_unseen_editor(self) -> None:
-        for position, field in self._seen:
+        for position, field in self._changed():
             self._credit(position, field, _UNSEEN_EDITOR)
 
     def credit_function(self, function: Function, owner: int | None, owner_name: str | None) -> None:
         label = f"added by {function.name}" + (f" of {owner_name}" if owner_name else ", a kickoff hook")
-        for position, field in self._seen:
+        for position, field in self._changed():
             self._credit(position, field, Piece("", "callback", label, owner), function)
 
     def credit_planner(self) -> None:
-        for position, field in self._seen:
+        for position, field in self._changed():
             self._credit(position, field, Piece("", "task", "crew plan"), is_edit=False)
 
     def inputs_filled(self, inputs: Mapping[str, Any]) -> None:
@@ -56,6 +56,9 @@ class TaskTexts:
                 pieces = [piece.holding(_filled(piece.text, inputs)) for piece in pieces]
             # Filling starts again from the saved template, which undoes any edit made since it was saved.
             self._seen[position, field] = text, pieces if joined(pieces) == text else [AS_WRITTEN[field].holding(text)]
+
+    def _changed(self) -> list[tuple[int, Field]]:
+        return [(at, field) for (at, field), (text, _) in self._seen.items() if getattr(self._tasks[at], field) != text]
 
     def _credit(
         self, position: int, field: Field, editor: Piece, function: Function | None = None, *, is_edit: bool = True

@@ -121,7 +121,7 @@ class Watch:
             hook_firings=tuple(self.hook_firings),
             edits=tuple(self.texts.edits),
             memory=tuple(self.memory.records),
-            models=tuple(self._models.values()),
+            models=tuple(self._models[name] for name in sorted(self._models)),
             notes=tuple(self._notes),
             lower_bound=self._lower_bound,
             context_header_tokens=count_tokens(context_header().text),

@@ -1,0 +1,33 @@
+"""CrewAI's memory store without its clock and its random ids, which would make each rehearsal's prompts differ."""
+
+from __future__ import annotations
+
+import itertools
+import random
+import uuid
+from datetime import datetime, timedelta
+from typing import Any
+
+from crewai.memory.storage.lancedb_storage import LanceDBStorage
+from crewai.memory.types import MemoryRecord
+
+# A score falls with a record's age, and one dated ahead has none: it scores as just saved, however slow the machine.
+_FIRST_SAVE = datetime(2100, 1, 15, 9, 30, 0, 123456)
+
+
+class RepeatableStore(LanceDBStorage):
+    def __init__(self, path: str, seed: int) -> None:
+        super().__init__(path=path, compact_every=0)
+        self._chance = random.Random(seed)
+        self._seconds = itertools.count()
+
+    def save(self, records: list[MemoryRecord]) -> None:
+        for record in records:
+            record.id = str(uuid.UUID(int=self._chance.getrandbits(128), version=4))
+            record.created_at = _FIRST_SAVE + timedelta(seconds=next(self._seconds))
+        super().save(records)
+
+    def search(self, *args: Any, **kwargs: Any) -> list[tuple[MemoryRecord, float]]:
+        """Of two equal records the newer comes first, as it does when their ages count."""
+        found = super().search(*args, **kwargs)
+        return sorted(found, key=lambda match: (match[1], match[0].created_at), reverse=True)
