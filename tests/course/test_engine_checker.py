@@ -52,7 +52,7 @@ def test_the_picture_marks_the_missing_arc():
 
 def test_only_the_words_that_differ_are_marked():
     page = course.exercise("interpolate").check(lambda text, inputs: text.replace("{town}", "Hull"))._repr_html_()
-    assert re.findall(r'0\.4\)">([^<]*)', page) == ["Whitby", "Hull"]
+    assert re.findall(r'0\.4\)">([^<]*)', page) == ["3", "Whitby", "{days}", "Hull"]
 
 
 def test_what_the_checker_takes_for_the_truth_is_what_goes_on_the_wire(wire):
