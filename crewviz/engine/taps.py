@@ -5,6 +5,7 @@ sit on classes, not objects, so a model or a memory that hides anywhere in a cre
 
 A tap is a generator that gets the `Place` and the call's arguments. `result = yield` runs the original, whose result
 and exceptions it sees but cannot change. To answer in the original's stead, it returns without yielding.
+A tap that always answers is a plain function.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import GeneratorType
 from typing import Any, Literal, TypeVar
 
 from crewai.hooks.dispatch import HookAborted
@@ -76,8 +78,12 @@ class _Pass:
     def begin(self, tap: Tap, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         """Whether the original is to run."""
         try:
-            self._steps = tap.body(self._place, *args, **kwargs)
-            next(self._steps)
+            steps = tap.body(self._place, *args, **kwargs)
+            if not isinstance(steps, GeneratorType):
+                self.answer = steps
+                return False
+            self._steps = steps
+            next(steps)
         except StopIteration as answered:
             self.answer = answered.value
             return False

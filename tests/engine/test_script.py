@@ -104,7 +104,9 @@ def test_filler_is_valid_for_a_demanding_model(tools):
     run = crewviz.rehearse(crew, output_tokens=900)
     assert Demanding.model_validate_json(run.tasks[0].output, by_name=True).stars in range(1, 6)
     assert abs(run.tasks[0].output_tokens - 900) <= 9
-    assert (purposes(run.tasks[0]), run.notes) == (["task"], ())
+    assert purposes(run.tasks[0]) == ["task"]
+    # CrewAI 1.15.3 cannot store such fields, and a note says so.
+    assert [note for note in run.notes if "for replay" not in note] == []
 
 
 def test_a_validator_that_refuses_filler_is_noted_and_does_not_stop_the_picture():

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from crewviz.analysis.context_rule import parallel_batches
-from crewviz.engine.rehearsing.stage import listed
 from crewviz.engine.scripting.turns import Delegate, Turn
 from crewviz.model.outline import CrewOutline
+
+_NAMES_LISTED = 5
 
 
 def notes_for(outline: CrewOutline, turns: Mapping[int, Sequence[Turn]], *, run_callbacks: bool) -> Iterator[str]:
@@ -28,3 +29,10 @@ def notes_for(outline: CrewOutline, turns: Mapping[int, Sequence[Turn]], *, run_
         load = Counter(tasks[position].agent for position in batch)
         if names := [tasks[position].name for position in batch if load[tasks[position].agent] > 1]:
             yield f"Async tasks that share an agent took turns here, but a real kickoff fails on them: {listed(names)}."
+
+
+def listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) > _NAMES_LISTED:
+        distinct[_NAMES_LISTED:] = [f"{len(distinct) - _NAMES_LISTED} more"]
+    return " and ".join(filter(None, [", ".join(distinct[:-1]), distinct[-1]]))

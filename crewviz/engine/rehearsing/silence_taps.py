@@ -16,15 +16,13 @@ tap = TapList("rehearsed")
 @tap("crewai.telemetry.telemetry:Telemetry", "_should_execute_telemetry")
 @tap("crewai.task:Task", "_save_file")
 @tap("crewai.task:Task", "_save_artifact", optional=True)
-def skip(place: Place, *args: Any, **kwargs: Any) -> Steps:
+def skip(place: Place, *args: Any, **kwargs: Any) -> None:
     """With no events, no listener runs: not the user's, and not CrewAI's for panels, tracing and checkpoints."""
-    yield from ()
 
 
 @tap("crewai.crew", "EventListener", "TraceCollectionListener")
-def leave_listeners_alone(place: Place, *args: Any, **kwargs: Any) -> Steps:
+def leave_listeners_alone(place: Place, *args: Any, **kwargs: Any) -> SimpleNamespace:
     """A kickoff runs the crew's validators again, and they set the verbosity and tracing of the whole process."""
-    yield from ()
     return SimpleNamespace(formatter=SimpleNamespace(), setup_listeners=lambda bus: None)
 
 

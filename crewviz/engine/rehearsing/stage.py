@@ -16,6 +16,7 @@ from crewai.utilities.crew_json_encoder import CrewJSONEncoder
 from crewviz.engine.crews import agents_of, outside_tasks
 from crewviz.engine.outline import memory_scope, task_name
 from crewviz.engine.place import Place, entering
+from crewviz.engine.rehearsing.notes import listed
 from crewviz.engine.rehearsing.snapshot import Snapshot
 from crewviz.engine.rehearsing.stores import MemoryStores, offline_knowledge
 from crewviz.engine.scripting.script import Script
@@ -26,7 +27,6 @@ from crewviz.model.errors import InputError
 from crewviz.model.trace import MemoryRecord
 
 _KNOWLEDGE_NOTE = "Knowledge was searched offline, by shared words. A real embedder may pick other passages, or none."
-_NAMES_LISTED = 5
 
 
 def _as_users_code(place: Place, step: object) -> Steps:
@@ -160,10 +160,3 @@ def _name_of(holder: Any) -> str:
     if isinstance(holder, Crew):
         return "the crew"
     return str(holder.role).strip() if hasattr(holder, "role") else task_name(holder)
-
-
-def listed(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    if len(distinct) > _NAMES_LISTED:
-        distinct[_NAMES_LISTED:] = [f"{len(distinct) - _NAMES_LISTED} more"]
-    return " and ".join(filter(None, [", ".join(distinct[:-1]), distinct[-1]]))

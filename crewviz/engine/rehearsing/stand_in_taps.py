@@ -11,7 +11,8 @@ from typing import Any
 
 from crewviz.engine.functions import is_users
 from crewviz.engine.place import Place, entering
-from crewviz.engine.rehearsing.stage import Stage, listed
+from crewviz.engine.rehearsing.notes import listed
+from crewviz.engine.rehearsing.stage import Stage
 from crewviz.engine.rehearsing.stores import embed
 from crewviz.engine.request import Request, is_crewais_own
 from crewviz.engine.scripting.scripted_llm import ScriptedLLM, rough_token_count
@@ -55,26 +56,23 @@ def _scripted_reply(place: Place, request: Request) -> Any:
 
 
 @tap("crewai.llms.base_llm:BaseLLM", "call", "acall", subclasses=True)
-def answer(place: Place, /, *args: Any, **kwargs: Any) -> Steps:
-    yield from ()
+def answer(place: Place, /, *args: Any, **kwargs: Any) -> Any:
     return _scripted_reply(place, Request.of_call(*args, **kwargs))
 
 
 @tap("crewai.llms.base_llm:BaseLLM", "get_input_tokens_count", subclasses=True, optional=True)
-def count_offline(place: Place, llm: Any, messages: Any, *args: Any, **kwargs: Any) -> Steps:
+def count_offline(place: Place, llm: Any, messages: Any, *args: Any, **kwargs: Any) -> int:
     """Several providers count by asking their server."""
-    yield from ()
     return rough_token_count(messages)
 
 
 @tap("crewai.utilities.internal_instructor:InternalInstructor", "_create_instructor_client")
-def no_instructor_client(place: Place, converter: Any) -> Steps:
-    yield from ()
+def no_instructor_client(place: Place, converter: Any) -> None:
+    """Building it would ask for a key."""
 
 
 @tap("crewai.utilities.internal_instructor:InternalInstructor", "to_pydantic")
-def convert(place: Place, converter: Any) -> Steps:
-    yield from ()
+def convert(place: Place, converter: Any) -> Any:
     return _scripted_reply(place, Request(converter.llm, converter.content, response_model=converter.model))
 
 
@@ -119,8 +117,8 @@ def stand_in_for_inputs(place: Place, crew: Any, inputs: dict[str, Any]) -> Step
 
 
 @tap("crewai.agent.core:Agent", "set_knowledge")
-def keep_offline_knowledge(place: Place, *args: Any, **kwargs: Any) -> Steps:
-    yield from ()
+def keep_offline_knowledge(place: Place, *args: Any, **kwargs: Any) -> None:
+    """It would embed the agent's sources again, into the real store."""
 
 
 @tap("crewai.task:Task", "_execute_core")
@@ -146,9 +144,8 @@ def delay_async_saves(place: Place, memory: Any, *args: Any, **kwargs: Any) -> S
 
 
 @tap(_MEMORY, "_submit_save")
-def save_at_once(place: Place, memory: Any, save: Callable[..., Any], *args: Any, **kwargs: Any) -> Steps:
+def save_at_once(place: Place, memory: Any, save: Callable[..., Any], *args: Any, **kwargs: Any) -> Future[Any]:
     """The memory's own background thread would outlive the rehearsal."""
-    yield from ()
     future: Future[Any] = Future()
     try:
         future.set_result(save(*args, **kwargs))
@@ -165,14 +162,12 @@ def offline_embedder(place: Place, memory: Any, read: Callable[[], Any]) -> Any:
 
 
 @_late_tap("crewai.memory.storage.lancedb_storage", "store_lock")
-def no_lock_file(place: Place, *args: Any, **kwargs: Any) -> Steps:
-    yield from ()
+def no_lock_file(place: Place, *args: Any, **kwargs: Any) -> nullcontext[None]:
     return nullcontext()
 
 
 @_late_tap("crewai.memory.encoding_flow", "ThreadPoolExecutor", optional=True)
-def file_facts_in_order(place: Place, *args: Any, **kwargs: Any) -> Steps:
-    yield from ()
+def file_facts_in_order(place: Place, *args: Any, **kwargs: Any) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=1)
 
 
