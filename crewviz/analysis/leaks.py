@@ -42,7 +42,11 @@ _ROUTES: dict[SegmentKind, tuple[str, str]] = {
         "a tool's result",
         "Runs share their tool objects, even under `kickoff_for_each`. Keep each run's state in a `ContextVar`.",
     ),
-    "memory": ("memory", "Give each user or request its own `Memory` storage or `root_scope`, or turn memory off."),
+    "memory": (
+        "memory",
+        "Give each user or request its own `Memory` storage, or a `root_scope` that no other starts with, "
+        "or turn memory off.",
+    ),
     "knowledge": ("knowledge", "Give each user or request its own knowledge sources and storage."),
     "feedback": ("a guardrail's feedback", "Keep no state in the guardrail between runs."),
     "history": ("the conversation's history", "Build fresh agents for each request."),
