@@ -1,5 +1,6 @@
 import _thread
 import asyncio
+import gc
 import logging
 import os
 import re
@@ -90,6 +91,7 @@ def test_a_crew_with_everything_leaves_no_mark(wire, tmp_path, monkeypatch, capf
     monkeypatch.setattr(socket.socket, "connect", lambda self, address: called.append(address))
     crewai_event_bus.flush()
     capfd.readouterr()
+    gc.collect()  # SQLite keeps side files until an earlier connection is collected
     state, files = state_of(crew), files_under(tmp_path, os.environ["CREWAI_STORAGE_DIR"])
 
     with crewai_event_bus.scoped_handlers(), caplog.at_level(logging.WARNING):
