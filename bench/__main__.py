@@ -9,8 +9,6 @@ import tests.conftest  # noqa: F401 (switches CrewAI's own traffic off before it
 # isort: split
 from bench import engine, explorer
 
-SIZES = (5, 20, 100, 200)
-
 
 class Row(NamedTuple):
     work: str
@@ -24,7 +22,7 @@ def at_most(work: str, value: float, limit: float, form: str, detail: str = "") 
 
 
 def engine_rows() -> Iterator[Row]:
-    times = {size: engine.kickoff_times(size) for size in SIZES}
+    times = {size: engine.kickoff_times(size) for size in engine.ROUNDS}
     for size, cpu in times.items():
         baseline = cpu["kickoff"]
         yield at_most(

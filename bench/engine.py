@@ -27,6 +27,8 @@ from crewviz.analysis import tokens
 from crewviz.engine.scripting.filler import filler
 
 REPEATS = 7
+ROUNDS = {5: 31, 20: 11, 100: 3, 200: 3}
+"""How many times each size of crew is run in each way."""
 ANSWERS = [filler(500, f"answer {number}", str(number)) for number in range(200)]
 _calls = count()
 
@@ -79,12 +81,12 @@ def kickoff_times(size: int) -> dict[str, float]:
         "openinference": lambda crew: crew.kickoff(),
     }
     times: dict[str, list[float]] = {name: [] for name in ways}
-    for _ in range(1 + (REPEATS if size > 20 else 3 * REPEATS)):
+    for _ in range(ROUNDS[size]):
         for name, way in ways.items():
             crew = all_prior_crew(size)
             with openinference() if name == "openinference" else nullcontext():
                 times[name].append(cpu_seconds(lambda way=way, crew=crew: way(crew)))
-    return {name: statistics.median(samples[1:]) for name, samples in times.items()}
+    return {name: statistics.median(samples) for name, samples in times.items()}
 
 
 def what_if_seconds(size: int) -> float:
