@@ -1,6 +1,7 @@
 """Keeps every test offline: CrewAI's own traffic is off and its default model points at loopback."""
 
 import os
+import signal
 import tempfile
 
 import pytest
@@ -24,3 +25,11 @@ def wire():
     server = Wire()
     yield server
     server.close()
+
+
+@pytest.fixture
+def interruptible():
+    """A process started in the background ignores interrupts, unless told otherwise."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

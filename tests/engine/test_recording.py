@@ -258,7 +258,7 @@ def test_a_provider_that_reports_no_usage(wire):
 
 
 @pytest.mark.parametrize("in_a_loop", [False, True])
-def test_an_interrupt_keeps_the_calls_and_sends_no_more(wire, in_a_loop):
+def test_an_interrupt_keeps_the_calls_and_sends_no_more(wire, in_a_loop, interruptible):
     def answer(request):
         if len(wire.requests) == 2:
             _thread.interrupt_main()

@@ -192,7 +192,7 @@ def test_when_one_async_task_fails_the_other_ends_before_the_crew_is_restored(wi
 @pytest.mark.parametrize("is_async", [False, True])
 @pytest.mark.parametrize("how", ["signal", "raised"])
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
-def test_an_interrupt_stops_the_rehearsal_and_restores_the_crew(how, is_async):
+def test_an_interrupt_stops_the_rehearsal_and_restores_the_crew(how, is_async, interruptible):
     def interrupt(output):
         if how == "raised":
             raise KeyboardInterrupt
