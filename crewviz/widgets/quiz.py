@@ -14,7 +14,7 @@ import traitlets
 from crewviz.api.run import Run
 from crewviz.api.verbs import as_run
 from crewviz.model.errors import InputError
-from crewviz.render.page.assets import styles
+from crewviz.render.page.assets import styles, widget_script
 from crewviz.render.sentence import prose
 from crewviz.render.theme import KIND_COLOURS, shorten
 from crewviz.widgets.quiz_questions import cards_of, questions_of
@@ -42,7 +42,7 @@ class Quiz(anywidget.AnyWidget):
         presenting: Whether it fills the window, in large type, as the explorer does.
     """
 
-    _esm = _asset("quiz.js")
+    _esm = widget_script(_asset("quiz.js"))
     _css = styles() + _asset("quiz.css")
     _shell = traitlets.Unicode(_asset("quiz.html")).tag(sync=True)
     _sheet = traitlets.Dict().tag(sync=True)

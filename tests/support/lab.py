@@ -24,6 +24,8 @@ PATIENCE_MS = 60_000
 
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 _PANEL = "window.jupyterapp?.shell.currentWidget"
+# anywidget reports this on a busy machine. The widgets carry on, as test_slow_start.py shows.
+_SLOW_START = "[anywidget] Failed to initialize model"
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     # Otherwise cells that are out of view are not in the page.
@@ -76,7 +78,7 @@ def watched_page(browser, **options):
     page = browser.new_page(**options)
     page.set_default_timeout(PATIENCE_MS)
     errors, outside = [], []
-    page.on("pageerror", lambda error: errors.append(error.stack or error.message))
+    page.on("pageerror", lambda error: _SLOW_START in error.message or errors.append(error.stack or error.message))
 
     def refuse(route):
         outside.append(route.request.url)

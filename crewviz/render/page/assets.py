@@ -13,7 +13,7 @@ from crewviz.render.templating import Templates
 from crewviz.render.theme import task_colour
 
 _EXPLORER = ("chart.js", "player.js", "panel.js", "explorer.js")
-_SCRIPTS = {"library": (), "widget": _EXPLORER, "report": _EXPLORER}
+_SCRIPTS = {"library": (), "widget": ("slow_start.js", *_EXPLORER), "report": _EXPLORER}
 _STYLES = ("explorer.css", "panel.css")
 
 fill = Templates(__package__, counted=counted, colour=task_colour)
@@ -22,6 +22,11 @@ fill = Templates(__package__, counted=counted, colour=task_colour)
 def script(entry: str) -> str:
     """One module: the files that `entry` needs, which see each other's names, and then its own."""
     return "\n".join(map(_static, ("answers.js", *_SCRIPTS[entry], f"{entry}.js")))
+
+
+def widget_script(own: str) -> str:
+    """Another widget's script, after the parts that it shares with the explorer, such as the page's one plotly.js."""
+    return "\n".join((_static("answers.js"), _static("slow_start.js"), own))
 
 
 def styles() -> str:

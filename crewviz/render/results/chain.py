@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from crewviz.analysis.chain_curves import Curve
 from crewviz.analysis.cost import cost_report
 from crewviz.model.price import Price
+from crewviz.render.page.assets import widget_script
 from crewviz.render.results.page import number, render
 from crewviz.render.sentence import dollars
 from crewviz.render.theme import GRID, MUTED, TASK_COLOURS, TRANSPARENT, base_layout, escape_label, plot_config
@@ -124,9 +125,7 @@ def chain_shell() -> str:
 
 
 def chain_script() -> str:
-    """It starts with the explorer's loader, so that a page holds plotly.js only once."""
-    parts = (files("crewviz.render.page") / "static" / "answers.js", files(__package__) / "static" / "chain.js")
-    return "\n".join(part.read_text(encoding="utf-8") for part in parts)
+    return widget_script((files(__package__) / "static" / "chain.js").read_text(encoding="utf-8"))
 
 
 def _terms(price: Price, runs_per_day: float) -> str:

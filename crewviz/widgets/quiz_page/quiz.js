@@ -259,4 +259,4 @@ function render({ model, el }) {
   return () => quiz.destroy();
 }
 
-export default { render };
+export default { initialize: ({ model }) => survivesSlowStart(model), render };

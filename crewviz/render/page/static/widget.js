@@ -59,4 +59,4 @@ async function render({ model, el }) {
   return () => explorer.destroy();
 }
 
-export default { render };
+export default { initialize: ({ model }) => survivesSlowStart(model), render };

@@ -37,4 +37,4 @@ async function render({ model, el }) {
   };
 }
 
-export default { render };
+export default { initialize: ({ model }) => survivesSlowStart(model), render };
