@@ -34,10 +34,10 @@ _listeners: ContextVar[tuple[_Listener, ...]] = ContextVar("crewviz_listeners", 
 _inherited: WeakKeyDictionary[threading.Thread, tuple[_Listener, ...]] = WeakKeyDictionary()
 
 
-def tapped() -> AbstractContextManager[None]:
+def tapped(*, silencing: bool = True) -> AbstractContextManager[None]:
     """Stand-ins go innermost, so that the watching taps see a rehearsal just as they see a real run."""
     watching = (*call_taps.tap, *task_taps.tap, *function_taps.tap)
-    return switchboard.holding((*stand_in_taps.tap, *silence_taps.tap, *watching, *tap))
+    return switchboard.holding((*stand_in_taps.tap, *(silence_taps.tap if silencing else ()), *watching, *tap))
 
 
 @contextmanager
@@ -49,7 +49,8 @@ def listening(
     With `once`, only the first gets a watch. A crew that it kicks off in turn is then seen as part of it.
     """
     listener = _Listener(on_start, on_finish, once)
-    with tapped():
+    # A real run has no use for these taps, and they sit on busy functions. No other tap shares them, so order is free.
+    with tapped(silencing=False):
         _listeners.set((*_current_listeners(), listener))
         try:
             yield

@@ -32,7 +32,11 @@ def alone_with(crew: Crew) -> Iterator[None]:
         from_inside = place is not None and place.watch.status == "running" and parts & _parts(place.watch.crew)
         if not from_inside:
             _change.wait_for(lambda: not parts & _rehearsing)
-        if from_inside or any(parts & others for others in _running.values()) or _ran_before_we_looked(crew, parts):
+        if (
+            from_inside
+            or any(parts & others for others in list(_running.values()))
+            or _ran_before_we_looked(crew, parts)
+        ):
             raise InputError(
                 "This crew, or an agent or task of it, is running now, and a rehearsal would disturb it. "
                 "Wait for the kickoff to end, or rehearse a second crew built the same way."
@@ -56,8 +60,8 @@ def running(crew: Crew) -> Iterator[None]:
             _running[kickoff] = _parts(crew)
         yield
     finally:
-        with _change:
-            _running.pop(kickoff, None)
+        # One atomic step and no lock, so that an interrupt cannot come between.
+        _running.pop(kickoff, None)
 
 
 def _ran_before_we_looked(crew: Crew, parts: set[int]) -> bool:

@@ -19,7 +19,9 @@ def interrupted_at(moment, verb, crew):
 
     def trace(frame, event, argument):
         nonlocal entered
-        if frame.f_globals.get("__name__", "").startswith("crewviz."):
+        # Python 3.10 would end a resumed generator without its `finally`, which no real interrupt does.
+        resumed = sys.version_info < (3, 11) and frame.f_lasti >= 0
+        if not resumed and frame.f_globals.get("__name__", "").startswith("crewviz."):
             entered += 1
             if entered == moment:
                 raise KeyboardInterrupt
