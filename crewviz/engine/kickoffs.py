@@ -5,13 +5,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from crewviz.engine.crews import OpenCrew
-from crewviz.engine.place import Place, entering
+from crewviz.engine.inheritance import Values, hand_to_job, hand_to_thread, inherited
+from crewviz.engine.place import Place, entering, to_hand_down
 from crewviz.engine.rehearsing import silence_taps, stand_in_taps
 from crewviz.engine.taps import Steps, TapList, switchboard
 from crewviz.engine.traffic import running
@@ -30,8 +30,6 @@ class _Listener:
 
 
 _listeners: ContextVar[tuple[_Listener, ...]] = ContextVar("crewviz_listeners", default=())
-# A plain thread does not inherit its starter's context, yet a kickoff in one is still in the starter's block.
-_inherited: WeakKeyDictionary[threading.Thread, tuple[_Listener, ...]] = WeakKeyDictionary()
 
 
 def tapped(*, silencing: bool = True) -> AbstractContextManager[None]:
@@ -61,15 +59,28 @@ def listening(
 
 
 def _current_listeners() -> tuple[_Listener, ...]:
-    candidates = _listeners.get() or _inherited.get(threading.current_thread(), ())
+    candidates = _listeners.get() or inherited(_listeners) or ()
     return tuple(listener for listener in candidates if listener.listening)
 
 
+def _for_heirs(place: Place | None) -> Values:
+    """A kickoff in another thread is still in its starter's block, and a model call still in its starter's task."""
+    listeners = _current_listeners()
+    return {**to_hand_down(place), **({_listeners: listeners} if listeners else {})}
+
+
 @tap("threading:Thread", "start")
-def inherit_listeners(place: Place | None, thread: threading.Thread) -> Steps:
-    if (place is None or place.in_users_code) and (listeners := _current_listeners()):
-        _inherited[thread] = listeners
+def follow_thread(place: Place | None, thread: threading.Thread) -> Steps:
+    if values := _for_heirs(place):
+        hand_to_thread(thread, values)
     yield
+
+
+@tap("concurrent.futures:ThreadPoolExecutor", "submit")
+def follow_job(place: Place | None, pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Steps:
+    brings_its_context = isinstance(getattr(job, "__self__", None), Context)
+    values = None if brings_its_context else _for_heirs(place)
+    yield (pool, hand_to_job(job, values), *args) if values else None
 
 
 @tap("crewai.crew:Crew", "kickoff", "akickoff")

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
+from crewviz.engine.inheritance import Values, inherited
 from crewviz.model.calls import Purpose
 
 if TYPE_CHECKING:
@@ -27,13 +28,25 @@ class Place(NamedTuple):
     in_users_code: bool = False
 
 
-current_place: ContextVar[Place | None] = ContextVar("crewviz_place", default=None)
+_place: ContextVar[Place | None] = ContextVar("crewviz_place", default=None)
+
+
+def current_place() -> Place | None:
+    if (place := _place.get()) is not None:
+        return place
+    starters = inherited(_place)
+    return starters if starters is not None and starters.watch.status == "running" else None
+
+
+def to_hand_down(place: Place | None) -> Values:
+    """A rehearsal's place stays behind: it could not wait for such a thread before it puts the crew back."""
+    return {_place: place} if place is not None and place.stage is None else {}
 
 
 @contextmanager
 def entering(place: Place | None) -> Iterator[None]:
-    token = current_place.set(place)
+    token = _place.set(place)
     try:
         yield
     finally:
-        current_place.reset(token)
+        _place.reset(token)

@@ -106,7 +106,7 @@ class Rehearsal:
 
     def _turn_source(self, turns: Mapping[int, Sequence[Turn]]) -> Callable[[Request], tuple[Sequence[Turn], int]]:
         def turns_for(request: Request) -> tuple[Sequence[Turn], int]:
-            place = current_place.get()
+            place = current_place()
             position = place.task if place is not None and place.purpose is None else None
             if position is not None and position in turns:
                 return turns[position], self.output_tokens

@@ -5,6 +5,7 @@ sit on classes, not objects, so a model or a memory that hides anywhere in a cre
 
 A tap is a generator that gets the `Place` and the call's arguments. `result = yield` runs the original, whose result
 and exceptions it sees but cannot change. To answer in the original's stead, it returns without yielding.
+It may yield other positional arguments for the original.
 A tap that always answers is a plain function.
 """
 
@@ -25,7 +26,7 @@ from crewai.hooks.dispatch import HookAborted
 from crewviz.engine.place import Place, current_place
 from crewviz.engine.version import missing_internal
 
-Steps = Generator[None, Any, Any]
+Steps = Generator[tuple[Any, ...] | None, Any, Any]
 Scope = Literal["always", "watched", "rehearsed"]
 _Body = TypeVar("_Body", bound=Callable[..., Any])
 _ABSENT = object()
@@ -70,20 +71,21 @@ class TapList(list[Tap]):
 class _Pass:
     """One call's pass through a tap. In a real run a fault in the tap is noted and the call goes on."""
 
-    def __init__(self, place: Place | None) -> None:
+    def __init__(self, place: Place | None, args: tuple[Any, ...]) -> None:
         self._place = place
+        self.args = args
         self._steps: Steps | None = None
         self.answer: Any = None
 
-    def begin(self, tap: Tap, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    def begin(self, tap: Tap, kwargs: dict[str, Any]) -> bool:
         """Whether the original is to run."""
         try:
-            steps = tap.body(self._place, *args, **kwargs)
+            steps = tap.body(self._place, *self.args, **kwargs)
             if not isinstance(steps, GeneratorType):
                 self.answer = steps
                 return False
             self._steps = steps
-            next(steps)
+            self.args = next(steps) or self.args
         except StopIteration as answered:
             self.answer = answered.value
             return False
@@ -122,24 +124,24 @@ class _Pass:
 
 def wrap(tap: Tap, original: Callable[..., Any]) -> Callable[..., Any]:
     def tapped(*args: Any, **kwargs: Any) -> Any:
-        if not tap.applies(place := current_place.get()) or wrapper in _abandoned:
+        if not tap.applies(place := current_place()) or wrapper in _abandoned:
             return original(*args, **kwargs)
-        this = _Pass(place)
+        this = _Pass(place, args)
         try:
-            if this.begin(tap, args, kwargs):
-                this.returned(original(*args, **kwargs))
+            if this.begin(tap, kwargs):
+                this.returned(original(*this.args, **kwargs))
         except BaseException as error:
             this.raised(error)
             raise
         return this.answer
 
     async def tapped_async(*args: Any, **kwargs: Any) -> Any:
-        if not tap.applies(place := current_place.get()) or wrapper in _abandoned:
+        if not tap.applies(place := current_place()) or wrapper in _abandoned:
             return await original(*args, **kwargs)
-        this = _Pass(place)
+        this = _Pass(place, args)
         try:
-            if this.begin(tap, args, kwargs):
-                this.returned(await original(*args, **kwargs))
+            if this.begin(tap, kwargs):
+                this.returned(await original(*this.args, **kwargs))
         except BaseException as error:
             this.raised(error)
             raise
@@ -161,7 +163,7 @@ class _TappedAttribute:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
             raise AttributeError(self._tap.name)
-        place = current_place.get()
+        place = current_place()
         value = functools.partial(self._value, instance)
         return self._tap.body(place, instance, value) if self._tap.applies(place) else value()
 

@@ -27,7 +27,7 @@ def _parts(crew: Crew) -> set[int]:
 def alone_with(crew: Crew) -> Iterator[None]:
     """Queue behind other rehearsals, which are short. Refuse a crew that is running for real."""
     parts = _parts(crew)
-    place = current_place.get()
+    place = current_place()
     with _change:
         from_inside = place is not None and place.watch.status == "running" and parts & _parts(place.watch.crew)
         if not from_inside:

@@ -9,6 +9,7 @@ from crewai import Crew, Process, Task
 from crewai.events import crewai_event_bus
 from crewai.flow.flow import Flow, listen, start
 from crewai.llms.base_llm import BaseLLM
+from crewai.tools import tool
 
 import crewviz
 from crewviz import ScriptedLLM
@@ -180,6 +181,75 @@ def test_two_crews_recorded_at_once_share_nothing(wire):
         own = list(pool.map(lambda topic: crewviz.record(topical(llm), {"topic": topic}), ["tides", "storms"]))
     assert_nothing_shared(own, wire)
     assert_nothing_shared(runs, wire)
+
+
+def in_a_thread(work):
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+
+
+def in_a_pool(work):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(work).result()
+
+
+def in_a_loops_executor(work):
+    async def hand_over():
+        await asyncio.get_running_loop().run_in_executor(None, work)
+
+    in_a_thread(lambda: asyncio.run(hand_over()))
+
+
+@pytest.mark.parametrize("elsewhere", [in_a_thread, in_a_pool, in_a_loops_executor])
+def test_calls_from_the_threads_of_a_tool_or_callback_are_kept_under_their_task(wire, elsewhere):
+    llm = wire.llm()
+
+    @tool("ask")
+    def ask() -> str:
+        """Ask a second model."""
+        elsewhere(lambda: llm.call("From the tool."))
+        return "Asked."
+
+    wire.answer = lambda request: tool_call("ask") if len(wire.requests) == 1 else "An answer."
+    first = task("a", agent(llm=llm, tools=[ask]))
+    second = task("b", agent("Editor", llm), callback=lambda _: elsewhere(lambda: llm.call("From the callback.")))
+    run = crewviz.record(crew_of(first, second))
+    assert [purposes(each) for each in run.tasks] == [["task", "other", "tool_round"], ["task", "other"]]
+    assert [call.messages for call in run.calls] == [sent(request) for request in wire.requests]
+
+
+def test_a_shared_pool_files_each_job_under_whoever_gave_it(wire):
+    llm = wire.llm()
+
+    def asking(topic):
+        return crew_of(task("a", agent(llm=llm), callback=lambda _: pool.submit(llm.call, topic).result()))
+
+    with ThreadPoolExecutor(1) as pool:
+        with crewviz.recording() as runs:
+            asking("tides").kickoff()
+            pool.submit(llm.call, "No part of any kickoff.").result()
+            pool.submit(chain(1, llm).kickoff).result()
+        with crewviz.recording() as later:
+            asking("storms").kickoff()
+            pool.submit(chain(1, llm).kickoff).result()
+    asked = [[call.messages[0]["content"] for call in run.calls if call.purpose == "other"] for run in (*runs, *later)]
+    assert asked == [["tides"], [], ["storms"], []]
+
+
+def test_a_thread_that_outlives_its_kickoff_adds_nothing_to_the_run(wire):
+    llm, ended = wire.llm(), threading.Event()
+    straggler = threading.Thread(target=lambda: ended.wait(10) and llm.call("Too late."))
+
+    def let_it_speak(_):
+        ended.set()
+        straggler.join()
+
+    seen = []
+    crewviz.record(crew_of(task("a", agent(llm=llm), callback=lambda _: straggler.start())), on_update=seen.append)
+    updates = len(seen)
+    second = crewviz.record(crew_of(task("b", agent(llm=llm), callback=let_it_speak)))
+    assert (len(wire.requests), len(second.calls), len(seen)) == (3, 1, updates)
 
 
 def test_crews_inside_a_flow(wire):
