@@ -17,6 +17,7 @@ _USED_AS_TEXT = re.compile(r"'TaskOutput' object has no attribute '(\w+)'")
 _REFUSED_AS_TEXT = re.compile(r"TypeError: (.*\bTaskOutput\b.*)")
 # What `lambda output: file.write(output.raw)` and the like return in passing.
 _NOT_TEXT = re.compile(r"True|False|-?\d+(\.\d+)?|<.* at 0x[0-9a-f]+.*>")
+_STATUS = re.compile(r"(ok|done|success(ful)?|saved|logged|sent|completed?|finished)?[.!]?", re.IGNORECASE)
 
 
 def guardrail_retry_drops_context(crew: Subject) -> Iterator[Finding]:
@@ -56,8 +57,7 @@ def callback_return_ignored(crew: Subject) -> Iterator[Finding | NotChecked]:
 
 def _callback_fault(function: Function, firings: list[Firing], has_readers: bool) -> str | None:
     for firing in firings:
-        returned = firing.ignored_return
-        if returned is not None and returned not in (firing.before, firing.after) and not _NOT_TEXT.fullmatch(returned):
+        if (returned := firing.ignored_return) is not None and _is_changed_text(returned, firing):
             return f"returned {quote(returned)}. CrewAI drops a callback's return value, so that text goes nowhere."
         if (used := _USED_AS_TEXT.search(firing.error or "")) and hasattr(str, used[1]):
             return (
@@ -70,6 +70,12 @@ def _callback_fault(function: Function, firings: list[Firing], has_readers: bool
     if _TEXT_ANNOTATION.fullmatch(function.expects or ""):
         return "expects a `str`, but CrewAI gives it a `TaskOutput`, and drops whatever it returns."
     return None
+
+
+def _is_changed_text(returned: str, firing: Firing) -> bool:
+    return not (
+        returned in (firing.before, firing.after) or _NOT_TEXT.fullmatch(returned) or _STATUS.fullmatch(returned)
+    )
 
 
 def task_text_edited(crew: Subject) -> Iterator[Finding | NotChecked]:

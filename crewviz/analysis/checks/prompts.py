@@ -122,6 +122,8 @@ def memory_crosses_isolation(crew: Subject) -> Iterator[Finding]:
         if task.memory and task.context_mode == "none" and writers:
             recalled = (crew.trace.memory[recall.record].writer for recall in crew.trace.tasks[position].recalls)
             seen = [writer for writer in recalled if writer is not None and writer != position]
+            if not seen and _has_a_store_to_itself(crew, position, writers):
+                continue
             evidence = f" In this run it recalled text from {crew.names(seen)}." if seen else ""
             yield finding(
                 "memory-crosses-isolation",
@@ -139,6 +141,12 @@ def memory_crosses_isolation(crew: Subject) -> Iterator[Finding]:
             "unnamed crew with the same storage saved there.",
             'Name the crew: `Crew(name="...")`.',
         )
+
+
+def _has_a_store_to_itself(crew: Subject, position: int, writers: list[int]) -> bool:
+    """The outline does not say which agents share a store. A task that ran and recalled nothing of theirs shows it."""
+    same_agent = any(crew.tasks[writer].agent == crew.tasks[position].agent for writer in writers)
+    return not (crew.outline.memory or same_agent) and crew.trace.tasks[position].status == "completed"
 
 
 def context_window(crew: Subject) -> Iterator[Finding | NotChecked]:

@@ -78,7 +78,9 @@ def test_a_callback_that_edits_only_the_object(bench):
     assert "original" in bench.prompt("second")
 
 
-@pytest.mark.parametrize("callback", [lambda o: o, lambda o: o.raw, lambda o: len(o.raw), lambda o: True])
+@pytest.mark.parametrize(
+    "callback", [lambda o: o, lambda o: o.raw, lambda o: len(o.raw), lambda o: True, lambda o: "ok", lambda o: "Saved."]
+)
 def test_a_harmless_return_value_is_no_finding(bench, callback):
     assert crewviz.check(chain(bench, callback=callback), run_callbacks=True) == []
 

@@ -119,6 +119,17 @@ def test_memory_crosses_an_empty_context(bench, tmp_path):
     assert answer("secret") not in bench.prompt("blind")
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_agents_memories_cross_only_where_they_share_a_store(bench, tmp_path, shared):
+    first = bench.memory(tmp_path / "first")
+    second = first if shared else bench.memory(tmp_path / "second")
+    secret = bench.task("secret", bench.agent(memory=first), callback=lambda _: first.drain_writes())
+    crew = bench.crew(secret, bench.task("blind", bench.agent(memory=second), context=[]))
+    assert [found.code for found in crewviz.check(crew)] == ["memory-crosses-isolation"] * shared
+    crew.kickoff()
+    assert (answer("secret") in bench.prompt("blind")) == shared
+
+
 @pytest.mark.parametrize("named", [False, True])
 def test_memory_crosses_unnamed_crews(bench, tmp_path, monkeypatch, named):
     monkeypatch.setenv("CREWAI_STORAGE_DIR", str(tmp_path))
