@@ -47,7 +47,7 @@ _MOVED: dict[str, tuple[str, tuple[str, ...] | None]] = {
 
 @contextmanager
 def standing_in_for_packages(project: Project) -> Iterator[None]:
-    real_import = builtins.__import__
+    real_import, real_import_module = builtins.__import__, importlib.import_module
 
     def import_(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
         frame = sys._getframe(1)
@@ -57,9 +57,7 @@ def standing_in_for_packages(project: Project) -> Iterator[None]:
         try:
             module = real_import(name, globals, locals, fromlist, level)
         except ImportError as error:
-            if _is_users_or_python(name, project) and not _is_absent(name.partition(".")[0], error):
-                raise
-            if _copes(project, frame):
+            if not _wants_stand_in(name, error, project, frame):
                 raise
             if name == "pysqlite3":
                 return _own_sqlite()
@@ -73,8 +71,31 @@ def standing_in_for_packages(project: Project) -> Iterator[None]:
             return module
         return _completed(project, module, wanted, missing)
 
-    with mock.patch.object(builtins, "__import__", import_):
+    def import_module(name: str, package: str | None = None) -> Any:
+        try:
+            return real_import_module(name, package)
+        except ImportError as error:
+            frame = sys._getframe(1)
+            # The project may have kept this function, and a real run has to fail as it would.
+            is_ours = builtins.__import__ is not real_import and project.acts_in(frame)
+            if (
+                not is_ours
+                or name.partition(".")[0] in ("", "crewai")
+                or not _wants_stand_in(name, error, project, frame)
+            ):
+                raise
+            return _stand_in(project, name, [name], {}, error)
+
+    with (
+        mock.patch.object(builtins, "__import__", import_),
+        mock.patch.object(importlib, "import_module", import_module),
+    ):
         yield
+
+
+def _wants_stand_in(name: str, error: ImportError, project: Project, frame: FrameType) -> bool:
+    is_foreign = not _is_users_or_python(name, project) or _is_absent(name.partition(".")[0], error)
+    return is_foreign and not _copes(project, frame)
 
 
 def _own_sqlite() -> ModuleType:

@@ -104,6 +104,16 @@ def test_a_late_import_is_stood_in_for_only_where_no_real_run_is_possible(write)
         real.crew.tasks[0].callback(None)
 
 
+def test_a_package_that_is_imported_by_name(write):
+    named = "from importlib import import_module\nTEXT = f'{import_module(\"absent_kit.search\").Web()}'"
+    loaded = load_crew(write(one_task(named, description="TEXT")))
+    assert (loaded.crew.tasks[0].description, loaded._stand_ins) == ("<absent_kit.search.Web>", ("package absent_kit",))
+    late = "from importlib import import_module\ndef done(output):\n    import_module('absent_late')"
+    real = load_crew(write(one_task(late, task="callback=done")))
+    with real._entered(), pytest.raises(ModuleNotFoundError):
+        real.crew.tasks[0].callback(None)
+
+
 def test_an_installed_tool_that_downloads_in_its_constructor(write, provider, monkeypatch):
     kit = f"""\
 import urllib.request
