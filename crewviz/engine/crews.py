@@ -17,6 +17,7 @@ from crewviz.model.limits import MAX_TASKS
 if TYPE_CHECKING:
     from crewviz.engine.loading import LoadedCrew
 
+_LOAD = "_crewviz_load"
 _ACCEPTED = "Pass a Crew, a @CrewBase class or instance, a function that returns a Crew, or a project's path."
 
 
@@ -24,7 +25,17 @@ _ACCEPTED = "Pass a Crew, a @CrewBase class or instance, a function that returns
 class OpenCrew:
     crew: Crew
     inputs: dict[str, Any] | None
-    loaded: LoadedCrew | None = None
+
+    @property
+    def loaded(self) -> LoadedCrew | None:
+        """How it came from disk, if it did."""
+        return (self.crew.__pydantic_private__ or {}).get(_LOAD)
+
+
+def remember_load(loaded: LoadedCrew) -> None:
+    """On the crew itself, so that `loaded.crew` alone still has its stand-ins known."""
+    if loaded.crew.__pydantic_private__ is not None:
+        loaded.crew.__pydantic_private__[_LOAD] = loaded
 
 
 @contextmanager
@@ -43,7 +54,7 @@ def open_crew(source: object, inputs: object = None) -> Iterator[OpenCrew]:
         source = load_crew(source)
     if isinstance(source, LoadedCrew):
         with source._entered():
-            yield OpenCrew(_checked(source.crew), {**source.inputs, **(given or {})} or None, source)
+            yield OpenCrew(_checked(source.crew), {**source.inputs, **(given or {})} or None)
     else:
         yield OpenCrew(_checked(_build(source)), given)
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import atexit
 import builtins
 import getpass
 import io
 import logging
+import re
 import signal
 import sys
 import threading
@@ -20,7 +22,8 @@ from typing import Any
 from crewviz.engine.loading.placeholders import Blank, blank
 from crewviz.engine.loading.session import Session, current
 
-# A menu that asks until it likes the answer gets the end of input, and then is stopped.
+# A menu that asks until it likes the answer gets some likely ones, then the end of input, and then is stopped.
+_REPEATS_BEFORE_GUESSING = 5
 _REPEATS_BEFORE_EOF = 20
 _REPEATS_BEFORE_STOP = 40
 
@@ -74,6 +77,7 @@ def unattended(session: Session) -> None:
     _silence(session)
     _answer_questions(session)
     _answer_arguments(session)
+    _ignore_exit_handlers(session)
     session.patches.enter_context(_as_a_fresh_program())
 
 
@@ -98,6 +102,7 @@ def _unless_loading(session: Session, owner: object, name: str, instead: Callabl
 
 def _answer_questions(session: Session) -> None:
     asked: Counter[str] = Counter()
+    repeats: Counter[tuple[str, str]] = Counter()
 
     def ask(prompt: object = "", stream: object = None) -> Blank:
         where = session.where()
@@ -108,6 +113,12 @@ def _answer_questions(session: Session) -> None:
             raise EOFError("the same question keeps coming, and only a stand-in answers while loading")
         question = " ".join(str(prompt).split()).rstrip(":> ")[:80]
         answer = blank(f"input: {question}" if question else "input")
+        repeats[where, question] += 1
+        if (guesses_made := repeats[where, question] - _REPEATS_BEFORE_GUESSING - 1) >= 0:
+            guesses = ["", "1", "y", *re.findall(r"\w+", question)]
+            answer = Blank(guesses[guesses_made % len(guesses)])
+            session.stand_in("input()", f"The input() at {where} kept asking, so likely answers were tried.")
+            return answer
         session.stand_in("input()", f"The input() at {where} was answered with the stand-in {answer}.")
         return answer
 
@@ -135,6 +146,17 @@ def _answer_arguments(session: Session) -> None:
     supplied = [_argument(session, position + 1) for position in range(session.supplied_arguments)]
     session.patch(sys, "argv", _Arguments([*sys.argv, *supplied]))
     session.patch(argparse.ArgumentParser, "parse_known_args", parse_with_stand_ins)
+
+
+def _ignore_exit_handlers(session: Session) -> None:
+    """The project's program never ends here, and they would run when the caller's does."""
+    register = atexit.register
+
+    def register_unless_projects(handler: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable[..., Any]:
+        is_projects = current() is session and session.project.owns(sys._getframe(1).f_code.co_filename)
+        return handler if is_projects else register(handler, *args, **kwargs)
+
+    session.patch(atexit, "register", register_unless_projects)
 
 
 @contextmanager

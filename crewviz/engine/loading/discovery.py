@@ -8,12 +8,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from crewviz.analysis.wording import did_you_mean, listed
 from crewviz.engine.loading.failures import SeveralCrews, syntax_message
 from crewviz.engine.loading.layout import Layout, find_root
-from crewviz.engine.loading.outline import Outline, Site, names_in, names_that_kick_off, names_that_reach
+from crewviz.engine.loading.outline import Outline, Site, WrittenInputs, names_in, names_that_kick_off, names_that_reach
 from crewviz.model.errors import LoadError
 
 _CODE = (".py", ".ipynb")
@@ -52,7 +51,7 @@ class Plan:
     root: Path
     definition: Definition | None
     entry: Entry | None = None
-    written_inputs: dict[str, Any] = field(default_factory=dict)
+    written_inputs: WrittenInputs = field(default_factory=WrittenInputs)
     notes: list[str] = field(default_factory=list)
     entry_decides: bool = False
 
@@ -209,7 +208,7 @@ class Survey:
             files, starters = self._reach(file)
             if outline is None or definition.file not in files:
                 continue
-            plan.written_inputs = plan.written_inputs or outline.literal_inputs(name)
+            plan.written_inputs = plan.written_inputs.or_else(outline.written_inputs(name))
             users = names_that_reach(outline.spellings(name), filter(None, map(self._read, files)))
             uses = {each.name: names_in(each) for each in outline.functions}
             usable = [

@@ -34,6 +34,7 @@ class LoadedCrew:
     _stand_ins: tuple[str, ...] = ()
     _lower_bound: bool = False
     _misspelt_context: tuple[tuple[int, str, str], ...] = ()
+    _computed_inputs: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         parts: dict[str, Sized] = {"task": self.crew.tasks, "agent": self.crew.agents, "note": self.notes}

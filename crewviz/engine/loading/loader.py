@@ -10,7 +10,8 @@ from pathlib import Path
 
 from crewai import Crew
 
-from crewviz.analysis.wording import did_you_mean
+from crewviz.analysis.wording import did_you_mean, listed
+from crewviz.engine.crews import remember_load
 from crewviz.engine.kickoffs import tapped
 from crewviz.engine.loading.building import Found, NoCrew, build, run_entry
 from crewviz.engine.loading.console import unattended
@@ -22,12 +23,14 @@ from crewviz.engine.loading.json_config import adapt_json_loader
 from crewviz.engine.loading.layout import Layout
 from crewviz.engine.loading.loaded import LoadedCrew
 from crewviz.engine.loading.models import keys_wanted
+from crewviz.engine.loading.overwrites import spare_open_files
 from crewviz.engine.loading.packages import standing_in_for_packages
 from crewviz.engine.loading.project import Project
 from crewviz.engine.loading.session import Session, Stop
 from crewviz.engine.loading.stores import defer_stores
 from crewviz.engine.loading.variables import note_unset_keys, watch_variables, worth_supplying
 from crewviz.engine.loading.yaml_config import check_crew_classes
+from crewviz.engine.outline import placeholders_of
 from crewviz.model.errors import LoadError
 
 _MOST_ATTEMPTS = 6
@@ -121,16 +124,28 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Session, Layout]
         for misspelt_task, key, place in session.misspelt
         if misspelt_task is task
     ]
-    return LoadedCrew(
+    computed = () if inputs else _computed_inputs(crew, plan, session)
+    loaded = LoadedCrew(
         crew=crew,
-        inputs=inputs or dict(plan.written_inputs),
+        inputs=inputs or dict(plan.written_inputs.values),
         notes=tuple(session.notes),
         path=opened,
         _project=session.project,
         _stand_ins=tuple(session.stand_ins),
         _lower_bound=session.lower_bound,
         _misspelt_context=tuple(misspelt),
+        _computed_inputs=computed,
     )
+    remember_load(loaded)
+    return loaded
+
+
+def _computed_inputs(crew: Crew, plan: Plan, session: Session) -> tuple[str, ...]:
+    placeholders = dict.fromkeys(name for holder in (*crew.tasks, *crew.agents) for name in placeholders_of(holder))
+    names = tuple(filter(plan.written_inputs.may_compute, placeholders))
+    if names:
+        session.note(f"The project works out these inputs as it runs, so their values are unknown: {listed(names)}.")
+    return names
 
 
 def _built_before(error: BaseException, session: Session, plan: Plan) -> Crew:
@@ -153,6 +168,7 @@ def _attempt(session: Session, get: Callable[[], Found]) -> Found:
                 unattended(session)
                 refuse_the_outside(session)
                 stop_at_kickoff(session)
+                spare_open_files(session)
                 defer_stores(session)
                 adapt_constructors(session)
                 adapt_json_loader(session)

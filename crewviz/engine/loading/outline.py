@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,23 @@ class Site:
     lines: range
     owner: str | None = None
     function: str | None = None
+
+
+@dataclass(frozen=True)
+class WrittenInputs:
+    """What a kickoff is visibly passed."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    computed: frozenset[str] = frozenset()
+    open_ended: bool = False
+    """It gets keys that cannot be read here, as from `**state` or `state.model_dump()`."""
+
+    def may_compute(self, name: str) -> bool:
+        return name not in self.values and (self.open_ended or name in self.computed)
+
+    def or_else(self, other: WrittenInputs) -> WrittenInputs:
+        """The one that tells more."""
+        return max(self, other, key=lambda each: (bool(each.values), bool(each.computed), each.open_ended))
 
 
 @dataclass
@@ -115,12 +133,12 @@ class Outline:
         commands = {each.name for each in self.functions if _decorated(each, "command")}
         return names | (commands if "app" in names else set())
 
-    def literal_inputs(self, name: str) -> dict[str, Any]:
+    def written_inputs(self, name: str) -> WrittenInputs:
         """The inputs that are written out for a kickoff in the same function or file as a use of `name`."""
         methods = [each for node in self.classes for each in node.body if isinstance(each, Function)]
         scopes: list[list[ast.AST]] = [list(ast.walk(function)) for function in (*self.functions, *methods)]
         scopes.append([node for tree in self.trees for node in _top_level(tree)])
-        names = self.spellings(name)
+        names, found = self.spellings(name), WrittenInputs()
         for nodes in scopes:
             values = self._assignments(nodes)
             for call in nodes:
@@ -130,9 +148,9 @@ class Outline:
                     and _uses(call.func, names, values)
                 ):
                     given = [*call.args[:1], *(each.value for each in call.keywords if each.arg == "inputs")]
-                    if given and (inputs := _literal_dict(given[0], values)):
-                        return inputs
-        return {}
+                    if given:
+                        found = found.or_else(_read_inputs(given[0], values))
+        return found
 
     def _assignments(self, scope: list[ast.AST]) -> dict[str, ast.expr]:
         """The values of variables, and of a Flow's state as `self.state.name`: its default, or what a step writes."""
@@ -184,22 +202,24 @@ def _uses(node: ast.AST, wanted: set[str], values: dict[str, ast.expr], depth: i
     )
 
 
-def _literal_dict(node: ast.expr, values: dict[str, ast.expr]) -> dict[str, Any]:
+def _read_inputs(node: ast.expr, values: dict[str, ast.expr]) -> WrittenInputs:
     node = values.get(ast.unparse(node), node)
     node = node.elts[0] if isinstance(node, ast.List) and node.elts else node
-    if isinstance(node, ast.Call) and _last_name(node.func) == "dict":
-        named = [each for each in node.keywords if each.arg]
-        node = ast.Dict([ast.Constant(each.arg) for each in named], [each.value for each in named])
+    if isinstance(node, ast.Call) and _last_name(node.func) == "dict" and not node.args:
+        keys: list[ast.expr | None] = [ast.Constant(each.arg) if each.arg else None for each in node.keywords]
+        node = ast.Dict(keys, [each.value for each in node.keywords])
+    if not isinstance(node, ast.Dict):
+        return WrittenInputs(open_ended=not isinstance(node, ast.Constant))
+    pairs = zip(node.keys, node.values, strict=True)
+    named = {str(key.value): value for key, value in pairs if isinstance(key, ast.Constant)}
     found = {}
-    for key, value in zip(node.keys, node.values, strict=True) if isinstance(node, ast.Dict) else ():
-        try:
+    for key, value in named.items():
+        with suppress(ValueError, TypeError):
             literal = ast.literal_eval(values.get(ast.unparse(value), value))
-        except (ValueError, TypeError):
-            continue
-        # An empty default of a Flow's state is filled in by an earlier step, so it is no input.
-        if isinstance(key, ast.Constant) and (literal or isinstance(value, ast.Constant)):
-            found[str(key.value)] = literal
-    return found
+            # An empty default of a Flow's state is filled in by an earlier step.
+            if literal or isinstance(value, ast.Constant):
+                found[key] = literal
+    return WrittenInputs(found, frozenset(named.keys() - found.keys()), len(named) < len(node.keys))
 
 
 def names_that_reach(targets: Iterable[str], outlines: Iterable[Outline]) -> set[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -55,6 +55,7 @@ class Session:
     stand_ins: list[str] = field(default_factory=list)
     lower_bound: bool = False
     halt: Halt | None = None
+    on_halt: list[Callable[[], None]] = field(default_factory=list)
     ended: bool = False
     built: list[Built] = field(default_factory=list)
     misspelt: list[tuple[Task, str, str]] = field(default_factory=list)
@@ -95,7 +96,10 @@ class Session:
         return self.project.place(frame.f_code.co_filename, frame.f_lineno)
 
     def stop(self, what: str, crew: Crew | None = None, inputs: dict[str, Any] | None = None) -> NoReturn:
-        self.halt = self.halt or Halt(what, self.where(), crew, inputs or {})
+        if self.halt is None:
+            self.halt = Halt(what, self.where(), crew, inputs or {})
+            for react in self.on_halt:
+                react()
         raise Stop
 
     def join_threads(self) -> None:

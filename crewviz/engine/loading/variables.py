@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+import traceback
 from types import FrameType
 from typing import Any
 
@@ -67,21 +68,37 @@ def watch_variables(session: Session) -> None:
     session.patch(environ, "__setitem__", set_)
 
 
+class _Key(Blank):
+    """Passes the test that a key starts as its provider's do."""
+
+    def startswith(self, *args: Any) -> bool:
+        session = current()
+        return bool(session and session.project.owns(sys._getframe(1).f_code.co_filename)) or super().startswith(*args)
+
+
 def _stand_in(name: str) -> Blank:
-    return blank(f"{name} stand-in")
+    text = blank(f"{name} stand-in")
+    return _Key(text) if _SECRET.search(name) else text
 
 
 def worth_supplying(session: Session, error: BaseException) -> frozenset[str]:
     """After a failed attempt: the unset variables that might be the cause, keys first."""
     names = list(session.unset_variables)
     for cause in causes(error):
-        if isinstance(cause, ValidationError) and re.search("Settings|Config", cause.title):
+        if isinstance(cause, ValidationError) and _came_from_settings(cause):
             names += [str(each["loc"][0]).upper() for each in cause.errors() if each["type"] == "missing"]
         elif not isinstance(cause, SyntaxError) and type(cause).__module__.partition(".")[0] != "crewviz":
             # Clients that want their key at construction name it, as `OpenAI()` does.
             names += [name for name in re.findall(r"\b[A-Z][A-Z_]+_API_KEY\b", str(cause)) if name not in os.environ]
     new = frozenset(names) - session.supplied_variables
     return frozenset(filter(_SECRET.search, new)) or new
+
+
+def _came_from_settings(error: ValidationError) -> bool:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return bool(re.search("Settings|Config", error.title)) or any(
+        name.startswith("pydantic_settings") for name in modules
+    )
 
 
 def note_unset_keys(session: Session, wanted: list[str]) -> None:

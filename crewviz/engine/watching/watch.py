@@ -49,6 +49,7 @@ class Watch:
         self._error: str | None = None
         self._notes = dict.fromkeys(opened.loaded.notes if opened.loaded else ())
         self._lower_bound = bool(opened.loaded and opened.loaded._lower_bound)
+        self._computed_inputs = opened.loaded._computed_inputs if opened.loaded and rehearsed else ()
         self._models: dict[str, ModelFacts] = {}
         self._writers: dict[int, tuple[int, object]] = {}
         self._segments: dict[tuple[Piece, int | None, bool], Segment] = {}
@@ -116,7 +117,7 @@ class Watch:
             status=self.status,
             error=self._error,
             inputs=self._inputs,
-            missing_inputs=self.missing_inputs,
+            missing_inputs=tuple(name for name in self.missing_inputs if name not in self._computed_inputs),
             crew_calls=frozen_calls(self.crew_calls),
             hook_firings=tuple(self.hook_firings),
             edits=tuple(self.texts.edits),

@@ -273,3 +273,25 @@ def test_telemetry_does_not_fire(write, monkeypatch):
     assert spans.get_finished_spans() == ()
     Telemetry().feature_usage_span("walk")
     assert len(spans.get_finished_spans()) == 1
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "with open('result.md', 'w') as file:\n    file.write('# Result')\n    file.write(crew.kickoff().raw)",
+        "import pathlib\nwith pathlib.Path('result.md').open('w') as file:\n    print(crew.kickoff(), file=file)",
+        "file = open('result.md', mode='wb')\nfile.write(b'# Result')\ncrew.kickoff()",
+        "open('result.md', 'w').write(crew.kickoff().raw)",
+    ],
+)
+def test_a_file_that_awaits_the_result_keeps_the_last_one(write, ending):
+    set_up = "with open('facts.txt', 'w') as facts:\n    facts.write('New facts')\n"
+    root = write({"main.py": f"{set_up}{CREW}{ending}\n", "result.md": "Last week's", "facts.txt": "Old facts"})
+    assert any("result.md was open" in note for note in load_crew(root).notes)
+    assert [(root / name).read_text() for name in ("result.md", "facts.txt")] == ["Last week's", "New facts"]
+
+
+def test_a_projects_exit_handler_is_not_registered(write):
+    code = "import atexit\nbefore = atexit._ncallbacks()\natexit.register(print, 'Bye')"
+    loaded = load_crew(write(one_task(code, description="str(atexit._ncallbacks() - before)")))
+    assert loaded.crew.tasks[0].description == "0"

@@ -73,3 +73,29 @@ def test_a_project_with_its_key_is_recorded_after_a_rehearsal(write, provider):
 def test_a_misspelt_context_key_is_a_finding(write):
     findings = crewviz.check(write(crew_class(tasks=TASKS_YAML.replace("context:", "contxt:"))), {"town": "Vík"})
     assert [each.task for each in findings if "contxt" in each.message and "tasks.yaml:9" in each.message] == [1]
+
+
+def test_the_bare_crew_of_a_load_still_knows_its_stand_ins(write, provider):
+    crew = crewviz.load_crew(write(one_task("from absent_kit import Search", agent="tools=[Search()]"))).crew
+    assert any("absent_kit" in note for note in crewviz.rehearse(crew).notes)
+    with pytest.raises(crewviz.InputError, match="stand-ins"):
+        crewviz.record(crew)
+    assert provider.requests == []
+
+
+@pytest.mark.parametrize(
+    ("inputs", "codes"),
+    [
+        ("{'town': pick()}", []),
+        ("dict(town=pick())", []),
+        ("{'days': 2, **state()}", []),
+        ("state().model_dump()", []),
+        ("{'twon': pick()}", ["missing-input"]),
+        ("None", ["missing-input"]),
+    ],
+)
+def test_an_input_that_the_project_computes_is_not_missing(write, inputs, codes):
+    main = f"from crew import Walks\ndef serve():\n    Walks().crew().kickoff(inputs={inputs})\n"
+    run = crewviz.rehearse(write({**crew_class(), "main.py": main}))
+    assert [found.code for found in crewviz.check(run)] == codes
+    assert "‹town›" in first_prompt(run.tasks[0])

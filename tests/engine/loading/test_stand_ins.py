@@ -231,7 +231,7 @@ def test_input_gets_a_visible_answer(write):
 
 @pytest.mark.parametrize("guard", ["{}", "try: {}\n    except Exception: pass"])
 def test_a_menu_that_never_likes_the_answer_ends(write, guard):
-    menu = "choice = ''\nwhile choice != '1':\n    " + guard.format("choice = input('Pick')")
+    menu = "choice = ''\nwhile choice != 'swordfish':\n    " + guard.format("choice = input('Pick')")
     with pytest.raises(LoadError, match=r"main\.py:4: .*(keeps asking|keeps coming)"):
         load_crew(write(one_task(menu)))
 
@@ -304,3 +304,27 @@ def test_an_app_that_swaps_its_sqlite(write, other):
     assert load_crew(write(one_task(swap)))._stand_ins == ()
     assert sys.modules["sqlite3"].__name__ == "sqlite3"
     assert "pysqlite3" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    ("asking", "text"),
+    [
+        ("while (TEXT := input('Pick')) != '1': pass", "1"),
+        ("while (TEXT := input('Flat or hilly?').lower()) not in ('hilly', 'flat'): pass", "flat"),
+        ("while line := input('Stop'): TEXT = line", "<input: Stop>"),
+    ],
+)
+def test_a_question_that_is_asked_until_the_answer_suits(write, asking, text):
+    loaded = load_crew(write(one_task(asking, description="TEXT")))
+    assert (loaded.crew.tasks[0].description, loaded._stand_ins) == (text, ("input()",))
+
+
+@pytest.mark.parametrize(
+    "demand",
+    [
+        "from pydantic_settings import BaseSettings\nclass Keys(BaseSettings):\n    maps_key: str\nKeys()",
+        "import os\nif not os.getenv('MAPS_KEY', '').startswith('mk-'):\n    raise ValueError('Set your key')",
+    ],
+)
+def test_a_key_that_is_validated(write, demand):
+    assert load_crew(write(one_task(demand)))._stand_ins == ("variable MAPS_KEY",)

@@ -1,0 +1,61 @@
+"""Puts back a file that the project had emptied for the kickoff's result, which a load never gets."""
+
+from __future__ import annotations
+
+import builtins
+import io
+import os
+import shutil
+import sys
+import tempfile
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from crewviz.engine.loading.session import Session, current
+
+
+def spare_open_files(session: Session) -> None:
+    """A file that was written and closed before the stop is the project's own set-up, and stays as written."""
+    real_open = io.open
+    emptied: dict[Path, tuple[IO[bytes], weakref.ref[IO[Any]]]] = {}
+
+    def open_(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        if current() is not session or not _empties_a_file(file, mode) or not _called_by_project(session):
+            return real_open(file, mode, *args, **kwargs)
+        path = Path(os.fsdecode(file)).absolute()
+        backup = session.patches.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (lives as long as the load)
+        with real_open(path, "rb") as old:
+            shutil.copyfileobj(old, backup)
+        handle = real_open(file, mode, *args, **kwargs)
+        emptied[path] = backup, weakref.ref(handle)
+        return handle
+
+    def restore(path: Path, backup: IO[bytes], handle: IO[Any]) -> None:
+        with suppress(ValueError):  # It was closed on the way out.
+            handle.flush()
+        backup.seek(0)
+        with real_open(path, "wb") as file:
+            shutil.copyfileobj(backup, file)
+        session.note(f"{session.project.place(path)} was open for writing at the kickoff, and was put back as it was.")
+
+    def at_the_stop() -> None:
+        for path, (backup, reference) in emptied.items():
+            if (handle := reference()) is not None and not handle.closed:
+                session.patches.callback(restore, path, backup, handle)
+
+    session.on_halt.append(at_the_stop)
+    session.patch(builtins, "open", open_)
+    session.patch(io, "open", open_)
+
+
+def _empties_a_file(file: object, mode: str) -> bool:
+    return "w" in mode and isinstance(file, str | os.PathLike) and Path(file).is_file() and os.access(file, os.R_OK)
+
+
+def _called_by_project(session: Session) -> bool:
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("pathlib"):
+        frame = frame.f_back
+    return session.project.owns(frame.f_code.co_filename)
