@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
+from crewviz.analysis.attribution import FRAMING, UNKNOWN
+from crewviz.analysis.authorship import after_edit
 from crewviz.analysis.wording import quote
 from crewviz.model.calls import Segment, SegmentKind
 from crewviz.model.finding import Leak
@@ -63,6 +65,8 @@ class _Secret:
     parts: tuple[str, ...]
     written_at: int | None = None
     """For an output, how many of the run's calls had been made when it was written."""
+    added: bool = False
+    """Whether a hook or callback added it to a task's text."""
 
 
 class _Run:
@@ -71,6 +75,7 @@ class _Run:
         self.calls = trace.calls
         self.secrets = list(_secrets(trace))
         self.given = "\n".join(_leaves(trace.inputs))
+        self.added = "\n".join(secret.whole for secret in self.secrets if secret.added)
         outline = trace.outline
         self.templates = [
             *(text for task in outline.tasks for text in (task.description, task.expected_output)),
@@ -107,15 +112,21 @@ def _between(runs: Sequence[_Run], source_number: int, target_number: int) -> It
     source, target = runs[source_number], runs[target_number]
     reported: dict[SegmentKind, list[str]] = {}
     for secret in source.secrets:
-        parts = [part for part in secret.parts if part in target.told and _is_private(part, secret, source, target)]
+        # A tool or a hook may pass text on as JSON, with its accents and quotation marks escaped.
+        spellings = {spelling: part for part in secret.parts for spelling in (part, json.dumps(part)[1:-1])}
+        parts = [
+            spelling
+            for spelling, part in spellings.items()
+            if spelling in target.told and _is_private(part, secret, source, target)
+        ]
         for number, segment in target.first_seen.values() if parts else ():
             earlier = reported.setdefault(segment.kind, [])
             found = [
                 part
                 for part in parts
                 if _find(part, segment.text) >= 0
-                and not any(part == text or (secret.written_at and part in text) for text in earlier)
-                and not target.wrote_before(part, number)
+                and not any(_repeats(part, secret, text) for text in earlier)
+                and not target.wrote_before(spellings[part], number)
                 and not (segment.kind == "knowledge" and (segment.kind, segment.text) in source.first_seen)
             ]
             if not found:
@@ -141,9 +152,15 @@ def _between(runs: Sequence[_Run], source_number: int, target_number: int) -> It
             )
 
 
+def _repeats(part: str, secret: _Secret, reported: str) -> bool:
+    return part == reported or bool(secret.written_at and part in reported) or (secret.added and reported in part)
+
+
 def _is_private(text: str, secret: _Secret, source: _Run, target: _Run) -> bool:
     """False for what the two runs have every right to share: a common input, or the crew's own wording."""
     if _find(text, target.given) >= 0 or any(_find(text, template) >= 0 for template in source.templates):
+        return False
+    if secret.added and text in target.added:
         return False
     if secret.written_at is not None and source.was_told_before(text, secret.written_at):
         return False
@@ -170,6 +187,11 @@ def _secrets(trace: Trace) -> Iterator[_Secret]:
         for record in trace.memory:
             if record.writer == position and not record.earlier_run and len(record.text) >= _SHORTEST_ANSWER:
                 yield _Secret(f"a memory saved by {quote(run.name)}", record.text, (record.text,), made)
+    for edit in trace.edits:
+        pieces = after_edit([FRAMING.holding(edit.before)], edit.after, UNKNOWN)
+        for text in (piece.text.strip() for piece in pieces if piece.kind == UNKNOWN.kind):
+            if edit.function and len(text) >= _SHORTEST_ANSWER:
+                yield _Secret(f"what {quote(edit.function.name)} added", text, _parts(text), added=True)
 
 
 def _leaves(value: object) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Each leak is made on the real engine, and so is its cure."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
@@ -144,3 +145,43 @@ def test_what_runs_rightly_share_is_no_leak(bench):
 def test_anything_but_two_or_more_runs_is_refused(runs):
     with pytest.raises(crewviz.InputError, match="find_leaks needs"):
         crewviz.find_leaks(runs)
+
+
+@pytest.mark.parametrize(
+    ("added", "leaked"),
+    [
+        ({"Alice": "Account 4471-0092.", "Bob": "Account 8803-1176."}.get, ["Account 4471-0092."]),
+        ("Be brief.".format, []),
+    ],
+    ids=["looked up", "the same for all"],
+)
+def test_text_that_a_hook_adds_from_elsewhere(bench, added, leaked):
+    task = bench.task("greet")
+
+    def hook(inputs):
+        task.description += f" {added(inputs['name'])}"
+        return inputs
+
+    crew = bench.crew(task, before_kickoff_callbacks=[hook])
+    runs = [crewviz.record(crew, inputs) for inputs in CUSTOMERS]
+    assert added("Alice") in bench.prompt("greet")
+    assert routes(runs) == [(0, 1, text, "task") for text in leaked]
+
+
+@pytest.mark.parametrize(("names", "leaks"), [(("José", "Zoë"), 1), (("王小明", "李小龙"), 1), (("José", "José"), 0)])
+def test_a_value_that_travels_as_json(bench, names, leaks):
+    seen = []
+
+    @tool("sign_in")
+    def sign_in(visitor: str) -> str:
+        """Sign a visitor in."""
+        seen.append(visitor)
+        return json.dumps(seen)
+
+    bench.replies["visit"] = lambda request: (
+        "Done." if request["messages"][-1]["role"] == "tool" else tool_call("sign_in", visitor=names[len(seen)])
+    )
+    task = bench.task("visit", description="Do the job <visit> for {name}.", tools=[sign_in])
+    with crewviz.recording() as runs:
+        bench.crew(task).kickoff_for_each([{"name": name} for name in names])
+    assert routes(runs) == [(0, 1, json.dumps(names[0])[1:-1], "tool_result")] * leaks
