@@ -7,6 +7,12 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from crewai.llm import (  # type: ignore[attr-defined]
+    CONTEXT_WINDOW_USAGE_RATIO,
+    DEFAULT_CONTEXT_WINDOW_SIZE,
+    LLM_CONTEXT_WINDOW_SIZES,
+)
+from crewai.llms.base_llm import BaseLLM
 from tiktoken.model import encoding_name_for_model
 
 from crewviz.engine.outline import model_name
@@ -20,14 +26,29 @@ def read_model_facts(llm: Any) -> ModelFacts:
     bare = name.partition("/")[2] or name
     spellings = (f"{getattr(llm, 'provider', '')}/{name}", name, bare)
     price = next((_prices()[spelling] for spelling in spellings if spelling in _prices()), None)
-    return ModelFacts(name, price, _window(llm), _uses_our_vocabulary(bare))
+    return ModelFacts(name, price, _window(llm, bare), _uses_our_vocabulary(bare))
 
 
-def _window(llm: Any) -> int | None:
+def _window(llm: Any, bare_name: str) -> int | None:
     try:
-        return int(llm.get_context_window_size())
+        window = int(llm.get_context_window_size())
     except Exception:  # a custom model may not know, and that must not cost the user a run
         return None
+    return None if _is_a_guess(llm, bare_name, window) else window
+
+
+def _is_a_guess(llm: Any, bare_name: str, window: int) -> bool:
+    """For a model that it does not know, CrewAI answers with a small default."""
+    if getattr(type(llm), "get_context_window_size", None) is BaseLLM.get_context_window_size:
+        return True
+    sizes = (
+        getattr(llm, "context_window_size", None),
+        *map(LLM_CONTEXT_WINDOW_SIZES.get, (bare_name, model_name(llm))),
+    )
+    return (
+        window == int(DEFAULT_CONTEXT_WINDOW_SIZE * CONTEXT_WINDOW_USAGE_RATIO)
+        and DEFAULT_CONTEXT_WINDOW_SIZE not in sizes
+    )
 
 
 def _uses_our_vocabulary(name: str) -> bool:

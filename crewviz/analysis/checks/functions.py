@@ -16,7 +16,7 @@ _TEXT_ANNOTATION = re.compile(r"(builtins\.)?str( \| None)?|(typing\.)?Optional\
 _USED_AS_TEXT = re.compile(r"'TaskOutput' object has no attribute '(\w+)'")
 _REFUSED_AS_TEXT = re.compile(r"TypeError: (.*\bTaskOutput\b.*)")
 # What `lambda output: file.write(output.raw)` and the like return in passing.
-_NOT_TEXT = re.compile(r"True|False|-?\d+(\.\d+)?|<.* at 0x[0-9a-f]+.*>")
+_NOT_TEXT = re.compile(r"True|False|-?\d+(\.\d+)?|<.* at 0x[0-9a-f]+.*>|\w*Path\(.*\)")
 _STATUS = re.compile(r"(ok|done|success(ful)?|saved|logged|sent|completed?|finished)?[.!]?", re.IGNORECASE)
 
 

@@ -178,6 +178,10 @@ def context_window(crew: Subject) -> Iterator[Finding | NotChecked]:
             )
     called = dict.fromkeys(call.model for call in crew.sizes.calls)
     if unknown := [quote(model) for model in called if not crew.trace.model_facts(model).context_window]:
-        yield NotChecked("context-window", f"The window of {listing(unknown)} is not known.")
+        yield NotChecked(
+            "context-window",
+            f"The window of {listing(unknown)} is not known. "
+            "CrewAI then assumes a small one, and may summarise a longer conversation.",
+        )
     if unreached := [position for position, run in enumerate(crew.trace.tasks) if not run.calls]:
         yield NotChecked("context-window", f"This run made no prompt for {crew.names(unreached)}.")

@@ -1,5 +1,7 @@
 """Each test shows the real engine misbehaving, the finding, and the fix curing it."""
 
+from pathlib import Path
+
 import pytest
 from pydantic import BaseModel
 
@@ -79,7 +81,16 @@ def test_a_callback_that_edits_only_the_object(bench):
 
 
 @pytest.mark.parametrize(
-    "callback", [lambda o: o, lambda o: o.raw, lambda o: len(o.raw), lambda o: True, lambda o: "ok", lambda o: "Saved."]
+    "callback",
+    [
+        lambda o: o,
+        lambda o: o.raw,
+        lambda o: len(o.raw),
+        lambda o: True,
+        lambda o: "ok",
+        lambda o: "Saved.",
+        lambda o: Path("out.md"),
+    ],
 )
 def test_a_harmless_return_value_is_no_finding(bench, callback):
     assert crewviz.check(chain(bench, callback=callback), run_callbacks=True) == []

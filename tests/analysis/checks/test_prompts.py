@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from crewai import BaseLLM
 from pydantic import BaseModel
 
 import crewviz
@@ -178,3 +179,15 @@ def test_outline_checks_survive_a_failed_rehearsal(bench):
     assert [found.code for found in findings] == ["duplicate-context", "implicit-context-growth"]
     assert "disk full" in findings.run_error
     assert "context-window" in [entry.code for entry in findings.not_checked]
+
+
+class _OwnModel(BaseLLM):
+    def call(self, messages, **options):
+        return "From my own model."
+
+
+@pytest.mark.parametrize("llm", [lambda bench: bench.llm("a-model-of-next-year"), lambda bench: _OwnModel(model="own")])
+def test_a_window_that_crewai_only_assumes_is_not_checked(bench, llm):
+    crew = bench.crew(bench.task("big"), bench.task("reader", bench.agent(llm=llm(bench))))
+    findings = crewviz.check(crew, outputs={"big": 9000})
+    assert (findings, [entry.code for entry in findings.not_checked]) == ([], ["context-window"])
