@@ -11,7 +11,7 @@ from crewviz.analysis.graph import observed_flows
 from crewviz.analysis.measure import CONTEXT_FRAMING
 from crewviz.model.calls import Call, Segment
 from crewviz.model.difference import Edge, PromptChange, Side, TaskPair
-from crewviz.model.outline import NodeId, TaskOutline
+from crewviz.model.outline import CrewOutline, NodeId, TaskOutline
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
 
@@ -27,15 +27,15 @@ _RECOGNISED_BY: tuple[Callable[[int, TaskOutline], Hashable], ...] = (
 )
 
 
-def match_tasks(before: Trace, after: Trace) -> Matches:
+def match_tasks(before: CrewOutline, after: CrewOutline) -> Matches:
     partner: dict[int, int] = {}
     for key in _RECOGNISED_BY:
         waiting: defaultdict[Hashable, list[int]] = defaultdict(list)
         taken = set(partner.values())
-        for old, task in enumerate(before.outline.tasks):
+        for old, task in enumerate(before.tasks):
             if old not in taken:
                 waiting[key(old, task)].append(old)
-        for new, task in enumerate(after.outline.tasks):
+        for new, task in enumerate(after.tasks):
             if new not in partner and (candidates := waiting[key(new, task)]):
                 partner[new] = candidates.pop(0)
     matches: list[tuple[int | None, int | None]] = [(partner.get(new), new) for new in range(len(after.tasks))]

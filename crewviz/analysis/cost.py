@@ -9,15 +9,13 @@ from numbers import Real
 from crewviz.analysis.what_if import without_context
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.calls import Usage
-from crewviz.model.costs import Charge, CostReport, WindowUse
+from crewviz.model.costs import NEAR_WINDOW, Charge, CostReport, WindowUse
 from crewviz.model.errors import InputError
 from crewviz.model.price import Price
 from crewviz.model.sizes import CallSize, RunSize
 
 Pricing = Price | Mapping[str, Price] | None
 """One price for every model, prices for some models by name, or None for the prices stored in the run."""
-
-NEAR_WINDOW = 0.8
 
 
 def total_cost(sizes: RunSize, price: Pricing = None) -> float | None:

@@ -12,7 +12,7 @@ from crewviz.model.trace import TaskRun, Trace
 CONTEXT_FRAMING = ("context header", "divider")
 _CONVERSATION = ("task", "tool_round", "retry")
 _GIVEN_CONTEXT = (*_CONVERSATION, "knowledge")
-_QUOTING = ("memory", "guardrail", "conversion", "retry", "tool_round", "knowledge")
+_QUOTING = ("memory", "guardrail", "conversion", "retry", "tool_round", "knowledge", "planning")
 
 
 def measure(trace: Trace) -> RunSize:

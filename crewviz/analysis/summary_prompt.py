@@ -6,16 +6,18 @@ import re
 from dataclasses import replace
 
 from crewviz.analysis.measure import CONTEXT_FRAMING, measure_task
-from crewviz.analysis.rewiring import has_own_tools
+from crewviz.analysis.rewiring import agent_plans, has_own_tools
 from crewviz.analysis.tokens import count_tokens
 from crewviz.analysis.what_if import BlankSummary
 from crewviz.model.calls import Call, Segment
 from crewviz.model.change import PlannedTask
+from crewviz.model.outline import TaskOutline
 from crewviz.model.sizes import CallSize, TaskSize
 from crewviz.model.trace import Trace
 
 # In the wording of the crew's planning call, what opens a task's entry and what follows the last one.
 _ENTRY_EDGE = re.compile(r"Task Number \d+ - $|Create the most descriptive plan.*")
+_ADDED_BY_CREWAI = re.compile(r"schema of (\w+_to_coworker|search_memory|save_to_memory)")
 
 
 def blank_summary(trace: Trace, summary: PlannedTask) -> BlankSummary:
@@ -34,11 +36,13 @@ def blank_summary(trace: Trace, summary: PlannedTask) -> BlankSummary:
         tokens += _recalled(following) - _recalled(prompt)
     model = prompt.model if prompt else agent.model if agent else ""
     main = CallSize(model, tokens, lent.answer_tokens, carries_context=True, answers=True)
-    # Memory and knowledge make their own calls for every task, a summary included.
+    if prompt and agent_plans(trace.outline, summary.lender):
+        main = CallSize(model, prompt.input_tokens + _rewording(prompt, task), lent.answer_tokens, answers=True)
+    # Memory, knowledge and an agent's planning make their own calls for every task, a summary included.
     hidden = (
-        replace(size, input_tokens=size.input_tokens + _rewording(call, own_words), usage=None)
+        replace(size, input_tokens=size.input_tokens + _rewording(call, task), usage=None)
         for call, size in zip(run.calls, lent.calls, strict=True)
-        if call.purpose in ("memory", "knowledge")
+        if call.purpose in ("memory", "knowledge", "planning")
     )
     # A crew's planning call lists every task, and answers with a plan for each.
     planning = tuple(
@@ -46,7 +50,7 @@ def blank_summary(trace: Trace, summary: PlannedTask) -> BlankSummary:
         for index, call in enumerate(trace.crew_calls)
         if (entry := _planning_entry(call, trace, summary))
     )
-    blank = TaskSize(task.name, None, (main, *hidden), tokens, (), lent.answer_tokens, lent.answer_tokens)
+    blank = TaskSize(task.name, None, (main, *hidden), main.input_tokens, (), lent.answer_tokens, lent.answer_tokens)
     return BlankSummary(blank, planning)
 
 
@@ -66,7 +70,7 @@ def _planning_entry(call: Call, trace: Trace, summary: PlannedTask) -> int:
 def _is_lenders_own(segment: Segment, trace: Trace, summary: PlannedTask) -> bool:
     """Whether this is a tool of the lender's, whose agent has none to bring to the summary."""
     agent = summary.outline.agent
-    if segment.kind != "tools" or agent is None:
+    if segment.kind != "tools" or agent is None or _ADDED_BY_CREWAI.fullmatch(segment.label):
         return False
     return not trace.outline.agents[agent].tools and has_own_tools(trace.outline, summary.lender)
 
@@ -84,6 +88,9 @@ def _recalled(prompt: Call) -> int:
     return sum(segment.tokens for segment in block if segment.kind in ("memory", "framing"))
 
 
-def _rewording(call: Call, own_words: int) -> int:
-    stated = sum(segment.tokens for segment in call.segments if segment.kind == "task")
-    return own_words - stated if stated else 0
+def _rewording(call: Call, summary: TaskOutline) -> int:
+    """How much the call grows with the summary's words in place of the lender's."""
+    stated = [segment for segment in call.segments if segment.kind == "task"]
+    words = {"description": summary.description, "expected output": summary.expected_output}
+    labels = {segment.label for segment in stated}
+    return sum(count_tokens(words[label]) for label in labels & words.keys()) - sum(each.tokens for each in stated)

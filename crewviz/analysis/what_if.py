@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from crewviz.analysis.context_rule import context_sources
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.calls import Usage
 from crewviz.model.change import PlannedTask
+from crewviz.model.costs import NEAR_WINDOW
 from crewviz.model.outline import NodeId
 from crewviz.model.sizes import CallSize, RunSize, Slice, TaskSize
 
@@ -106,7 +108,7 @@ def _resized(call: CallSize, more_input: int, more_output: int, context_tokens: 
     return replace(call, input_tokens=inputs, output_tokens=outputs, context_tokens=context_tokens, usage=usage)
 
 
-def caveats(before: RunSize, plan: Sequence[PlannedTask]) -> Iterator[str]:
+def caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask]) -> Iterator[str]:
     """What the reader must know about this forecast, one sentence each."""
     yield SIZE_NOT_QUALITY
     if unfinished := [quote(task.name) for task in before.tasks if not task.finished]:
@@ -114,8 +116,16 @@ def caveats(before: RunSize, plan: Sequence[PlannedTask]) -> Iterator[str]:
     for position, planned in enumerate(plan):
         if planned.rewired or planned.answer_tokens is not None:
             yield from _task_caveats(before, plan, position)
+    if full := [quote(task.name) for task in after.tasks if _nears_its_window(task, after)]:
+        yield f"A later call of {listing(full)} nears the window. If CrewAI summarises it, that is not forecast."
     if any(task.outline.memory for task in plan) and any(task.answer_tokens is not None for task in plan):
         yield "Memory is held as it was: new or resized answers may change what is saved and recalled."
+
+
+def _nears_its_window(task: TaskSize, sizes: RunSize) -> bool:
+    windows = {facts.name: facts.context_window or math.inf for facts in sizes.models}
+    later = [call for call in task.calls if call.carries_context][1:]
+    return any(call.input_tokens >= NEAR_WINDOW * windows.get(call.model, math.inf) for call in later)
 
 
 def _task_caveats(before: RunSize, plan: Sequence[PlannedTask], position: int) -> Iterator[str]:

@@ -17,7 +17,7 @@ class Comparison:
     def __init__(self, before: Run, after: Run, price: Pricing = None) -> None:
         self.before = before
         self.after = after
-        self._matches = analysis.match_tasks(before._trace, after._trace)
+        self._matches = analysis.match_tasks(before._trace.outline, after._trace.outline)
         old, self._cost_before = analysis.sides(before._trace, before._sizes, after._sizes, price)
         new, self._cost_after = analysis.sides(after._trace, after._sizes, before._sizes, price)
         self._tasks = analysis.pair_tasks(before._trace, after._trace, self._matches, old, new)

@@ -46,7 +46,7 @@ class Forecast:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What the forecast assumes, and what it cannot tell."""
-        return (SIZE_NOT_QUALITY,) if self._before is None else tuple(caveats(self._before, self._plan))
+        return (SIZE_NOT_QUALITY,) if self._before is None else tuple(caveats(self._before, self._sizes, self._plan))
 
     def cost(self, price: Pricing = None) -> float | None:
         """Dollars for one run, or None when a model's price is unknown."""

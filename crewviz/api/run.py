@@ -167,6 +167,10 @@ class Run:
 
         write_report(self._trace, path, include_text)
 
+    def __reduce__(self) -> tuple[type[Run], tuple[Trace]]:
+        """A copy, or a run sent to another process, holds what a saved one does."""
+        return Run, (self._trace,)
+
     def _repr_html_(self) -> str:
         from crewviz.render.page.summary import summary_html
 

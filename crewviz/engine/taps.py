@@ -26,7 +26,7 @@ from crewai.hooks.dispatch import HookAborted
 from crewviz.engine.place import Place, current_place
 from crewviz.engine.version import missing_internal
 
-Steps = Generator[tuple[Any, ...] | None, Any, Any]
+Steps = Generator[Any, Any, Any]
 Scope = Literal["always", "watched", "rehearsed"]
 _Body = TypeVar("_Body", bound=Callable[..., Any])
 _ABSENT = object()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 DAYS_PER_MONTH = 30
+NEAR_WINDOW = 0.8
 
 
 @dataclass(frozen=True, slots=True)

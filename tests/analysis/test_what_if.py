@@ -6,7 +6,7 @@ import re
 
 import pytest
 import yaml
-from crewai import Agent, Crew, Process, Task
+from crewai import Agent, Crew, PlanningConfig, Process, Task
 from crewai.knowledge.source.string_knowledge_source import StringKnowledgeSource
 from crewai.tasks.conditional_task import ConditionalTask
 from crewai.tools import tool
@@ -268,3 +268,32 @@ def test_every_language_states_the_same_change(name):
     entries = re.sub(r"(?m)^//.*$", "", forecast.to_code("jsonc")).strip().rstrip(",")
     assert {task["name"]: task["context"] for task in json.loads(f"[{entries}]")} == expected
     assert {task.name: [other.name for other in task.context] for task in changed(crew, forecast).tasks[1:]} == expected
+
+
+def two_workers(crew=(), task=(), **options):
+    agents = [Agent(role=role, goal="Do well", backstory="Careful.", llm="gpt-4o-mini", **options) for role in "AB"]
+    tasks = [make_task(name, agent=agent, **dict(task)) for name, agent in zip("ab", agents, strict=True)]
+    return make_crew(*tasks, **dict(crew))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: two_workers(planning_config=PlanningConfig()),
+        lambda: two_workers({"process": Process.hierarchical, "manager_llm": "gpt-4o"}, tools=[look_up]),
+        lambda: two_workers(task={"tools": [look_up]}, allow_delegation=True),
+    ],
+    ids=["agents that plan", "a manager, and agents with tools", "own tools and delegation"],
+)
+def test_forecasts_hold_where_crewai_adds_calls_or_tools(build):
+    crew = build()
+    forecast = crewviz.rehearse(crew).what_if(output_tokens={"a": 2000}, summary_after={"a": 100})
+    assert_matches(forecast, crewviz.rehearse(changed(crew, forecast), outputs={"a": 2000, "summary_after_a": 100}))
+
+
+def test_a_forecast_says_when_crewai_may_summarise_a_conversation():
+    reader = Agent(role="Reader", goal="Read", backstory="Careful.", llm="gpt-4", tools=[look_up])
+    crew, turns = make_crew(make_task("a"), make_task("b", agent=reader)), [ToolCall("look_up", {"query": "q"}), 9]
+    run = crewviz.rehearse(crew, outputs={"b": turns})
+    assert len(run.what_if(output_tokens={"a": 900}).notes) == 1
+    assert "summarises" in run.what_if(output_tokens={"a": 7000}).notes[1]

@@ -1,5 +1,7 @@
+import copy
 import datetime
 import enum
+import pickle
 import uuid
 from decimal import Decimal
 from typing import Literal
@@ -223,3 +225,34 @@ def test_a_root_model_gets_filler_and_a_warning_that_crewai_cannot_store_it():
         crew.kickoff()
     assert "a real kickoff fails after a" in crewviz.rehearse(crew).notes[-1]
     assert crewviz.rehearse(crew, outputs={"a": 20}).tasks[0].output.startswith('["')
+
+
+def test_an_earlier_run_seeds_unnamed_tasks_that_start_alike():
+    def crew(*verbs):
+        worker = agent()
+        return crew_of(*(task(None, worker, description=f"From all the findings above, {verb} it") for verb in verbs))
+
+    earlier = crewviz.rehearse(crew("outline", "draft", "edit"), outputs={0: "Outline", 1: "Draft", 2: "Edit"})
+    assert [each.output for each in crewviz.rehearse(crew("draft", "edit"), outputs=earlier).tasks] == ["Draft", "Edit"]
+
+
+def test_seeding_says_that_it_leaves_retries_out():
+    crew = crew_of(task("a", agent(), guardrail=lambda output: (output.raw == "final", output.raw)))
+    earlier = crewviz.rehearse(crew, outputs={0: ["draft", "final"]}, run_callbacks=True)
+    [note] = crewviz.rehearse(crew, outputs=earlier, run_callbacks=True).notes
+    assert "retry" in note
+
+
+def test_a_size_that_the_output_model_cannot_hold_is_noted():
+    class Score(BaseModel):
+        points: int
+
+    crew = crew_of(task("a", agent(), output_pydantic=Score), task("b", agent(), output_pydantic=Ranking))
+    [note] = crewviz.rehearse(crew, outputs={"a": 1500, "b": 1500}).notes
+    assert "Score do not allow filler of 1,500 tokens" in note
+    assert crewviz.rehearse(crew).notes == ()
+
+
+def test_a_run_can_be_copied_and_sent_to_another_process():
+    run = crewviz.rehearse(chain(2))
+    assert pickle.loads(pickle.dumps(run)).to_records() == copy.deepcopy(run).to_records() == run.to_records()

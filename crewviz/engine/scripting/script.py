@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from crewai.context import get_current_task_id
 from crewai.utilities.string_utils import sanitize_tool_name
 from pydantic import BaseModel, ValidationError
 
+from crewviz.analysis.tokens import count_tokens
 from crewviz.engine.outline import output_model_of, task_name
 from crewviz.engine.request import Request, compact_json, is_crewais_own
 from crewviz.engine.scripting.filler import filler
@@ -92,7 +94,16 @@ class Script:
             turn = next((later for later in ahead if not isinstance(later, ToolCall | Delegate)), progress.size)
         model = output_model_of(progress.task) or request.answer_model
         progress.answer = answer_text(turn, model, progress.title)
+        if model and progress.turns and isinstance(turn, int):
+            self._note_size_miss(progress, model, turn)
         return self._deliver(request, progress.answer, is_filler=isinstance(turn, int))
+
+    def _note_size_miss(self, progress: _Progress, model: type[BaseModel], wanted: int) -> None:
+        if not math.isclose(size := count_tokens(progress.answer), wanted, rel_tol=0.05, abs_tol=3):
+            self._note(
+                f"The fields of {model.__name__} do not allow filler of {wanted:,} tokens, so the answer of "
+                f"{task_name(progress.task)} has {size:,}. Script a real answer with outputs=."
+            )
 
     def _coworker_reply(self, request: Request, progress: _Progress) -> Any:
         # A question to a coworker is scripted as a ToolCall.

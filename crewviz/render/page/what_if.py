@@ -66,7 +66,7 @@ class WhatIf:
             resizable=site.sizes.tasks[task].passed_tokens is not None,
             summary=self.change.summary_after.get(task),
             snippets={name: change_code(self._outline, plan, name) for name in get_args(Language)} if changed else {},
-            caveats=list(caveats(site.sizes, plan)),
+            caveats=list(caveats(site.sizes, sizes, plan)),
         )
         sentence = _sentence(site.sizes, sizes) if changed else say("Change a task in the panel to see a forecast.")
         return {"panel": panel, "scene": scene(board, width, compact), "sentence": str(sentence.__html__())}
