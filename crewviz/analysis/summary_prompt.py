@@ -90,6 +90,8 @@ def _recalled(prompt: Call) -> int:
 
 def _rewording(call: Call, summary: TaskOutline) -> int:
     """How much the call grows with the summary's words in place of the lender's."""
+    if call.purpose == "planning" and any(segment.kind == "history" for segment in call.segments):
+        return 0  # The call that reviews a step goes on quoting the first task that its agent had.
     stated = [segment for segment in call.segments if segment.kind == "task"]
     words = {"description": summary.description, "expected output": summary.expected_output}
     labels = {segment.label for segment in stated}

@@ -16,10 +16,10 @@ def quote(text: str) -> str:
     return f"“{line if len(line) <= _LONGEST_QUOTE else line[: _LONGEST_QUOTE - 1] + '…'}”"
 
 
-def listing(phrases: Iterable[str]) -> str:
+def listing(phrases: Iterable[str], most: int = _MOST_LISTED) -> str:
     items = list(phrases)
-    if len(items) > _MOST_LISTED:
-        items[_MOST_LISTED - 1 :] = [f"{len(items) - _MOST_LISTED + 1} more"]
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from crewviz.analysis.wording import listing, quote
 from crewviz.api.run import Run
 from crewviz.model.calls import Segment
 from crewviz.model.errors import InputError
@@ -36,8 +37,7 @@ def context_of(run: Run, task: str) -> list[str]:
 
 
 def listed(names: Sequence[str]) -> str:
-    quoted = [f"“{name}”" for name in names] or ["nothing"]
-    return " and ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))
+    return listing(map(quote, names), len(names)) or "nothing"
 
 
 def wiring_miss(run: Run, task: str, wanted: Sequence[str], *, ordered: bool = False) -> str | None:

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from crewviz.analysis.context_rule import parallel_batches
+from crewviz.analysis.wording import listing
 from crewviz.engine.scripting.turns import Delegate, Turn
 from crewviz.model.outline import CrewOutline
 
-_NAMES_LISTED = 5
+_NAMES_LISTED = 6
 
 
 def notes_for(outline: CrewOutline, turns: Mapping[int, Sequence[Turn]], *, run_callbacks: bool) -> Iterator[str]:
@@ -32,7 +33,4 @@ def notes_for(outline: CrewOutline, turns: Mapping[int, Sequence[Turn]], *, run_
 
 
 def listed(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    if len(distinct) > _NAMES_LISTED:
-        distinct[_NAMES_LISTED:] = [f"{len(distinct) - _NAMES_LISTED} more"]
-    return " and ".join(filter(None, [", ".join(distinct[:-1]), distinct[-1]]))
+    return listing(dict.fromkeys(names), _NAMES_LISTED)
