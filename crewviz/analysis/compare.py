@@ -55,6 +55,18 @@ def sides(trace: Trace, sizes: RunSize, other: RunSize, price: Pricing) -> tuple
     return tasks, charge("total", sizes.calls, prices).cost
 
 
+def crews_own_calls(before: RunSize, after: RunSize, price: Pricing) -> TaskPair | None:
+    """The calls that belong to no task, such as crew planning, as one more row. It has no position."""
+
+    def side(sizes: RunSize, other: RunSize) -> Side | None:
+        calls, prices = sizes.crew_calls, price_list(sizes, price, [call.model for call in other.calls])
+        tokens = sum(call.input_tokens for call in calls), sum(call.output_tokens for call in calls)
+        return Side(-1, "completed", *tokens, charge("crew", calls, prices).cost) if calls else None
+
+    pair = TaskPair("the crew's own calls", side(before, after), side(after, before))
+    return pair if pair.before or pair.after else None
+
+
 def pair_tasks(before: Trace, after: Trace, matches: Matches, old: list[Side], new: list[Side]) -> tuple[TaskPair, ...]:
     return tuple(
         TaskPair(

@@ -21,6 +21,7 @@ class Comparison:
         old, self._cost_before = analysis.sides(before._trace, before._sizes, after._sizes, price)
         new, self._cost_after = analysis.sides(after._trace, after._sizes, before._sizes, price)
         self._tasks = analysis.pair_tasks(before._trace, after._trace, self._matches, old, new)
+        self._crew = analysis.crews_own_calls(before._sizes, after._sizes, price)
 
     @property
     def tasks(self) -> tuple[TaskPair, ...]:
@@ -73,6 +74,7 @@ class Comparison:
             self.before._trace,
             self.after._trace,
             self.tasks,
+            self._crew,
             (self._cost_before, self._cost_after),
             self.edges_added,
             self.edges_removed,

@@ -162,6 +162,7 @@ def _task(
         agent=agent,
         context_mode=context[0],
         context=context[1],
+        context_is_none=task.context is None,
         is_async=bool(task.async_execution),
         conditional=isinstance(task, ConditionalTask),
         output_model=_output_model(task),

@@ -74,6 +74,8 @@ class TaskOutline:
     context_mode: ContextMode = "all_prior"
     context: tuple[NodeId, ...] = ()
     """The listed tasks, in order and with duplicates, when the mode is `explicit`."""
+    context_is_none: bool = False
+    """Whether the mode `none` was written as `None`, not as `[]`."""
     is_async: bool = False
     conditional: bool = False
     output_model: OutputModel | None = None

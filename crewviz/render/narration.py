@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from crewviz.analysis.context_rule import context_sources, parallel_batches
@@ -46,11 +47,20 @@ def earlier_output_tokens(trace: Trace) -> int:
     )
 
 
+def readers_of(trace: Trace, position: int) -> list[int]:
+    """The tasks that were given this one's output in this run."""
+    if trace.tasks[position].status != "completed":
+        return []
+    wired = (other for other, task in enumerate(trace.outline.tasks) if position in context_sources(task, other))
+    return [other for other in wired if trace.tasks[other].first_prompt]
+
+
 class Narrator:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._outline = trace.outline
         self._batches = {position: batch for batch in parallel_batches(trace.outline.tasks) for position in batch}
+        self._name_counts = Counter(map(self._short_name, range(len(trace.tasks))))
 
     def story(self, lens: Lens) -> list[Sentence]:
         """One sentence for each task, and a last one for the resting picture."""
@@ -79,6 +89,10 @@ class Narrator:
         }[lens]()
 
     def _name(self, node: NodeId) -> str:
+        name = self._short_name(node)
+        return f"{node + 1} {name}" if isinstance(node, int) and self._name_counts[name] > 1 else name
+
+    def _short_name(self, node: NodeId) -> str:
         return shorten(self._outline.node_name(node), 36)
 
     def _names(self, nodes: Iterable[NodeId | None]) -> str:
@@ -118,13 +132,15 @@ class Narrator:
         prompt = self._trace.tasks[position].first_prompt
         if prompt is None:
             return say("**{}** has no ordinary task prompt, so no call holds earlier output.", name)
-        context, total = parts(prompt, "context"), prompt.input_tokens
+        context, total = self._outputs_in(prompt), prompt.input_tokens
         if context and task.context_mode == "explicit":
             sources = self._names(segment.source for segment in context)
             template = "**{}** lists **{}** in `context`, and gets just that: **{}** of its {} tokens."
             return say(template, name, sources, tokens_of(context), total)
         if context:
             what = "the one earlier output" if len(context) == 1 else f"all {len(context)} earlier outputs"
+            if len(context) < len(parts(prompt, "context")):
+                what += " (a skipped task has none)"
             template = "**{}** sets no `context`, so CrewAI pastes in {}: **{}** of its {} tokens."
             return say(template, name, what, tokens_of(context), total)
         if task.context_mode == "explicit":
@@ -139,17 +155,19 @@ class Narrator:
             why = "finds nothing to paste in"
         return say(f"**{{}}** {why}, so it gets no earlier output: its prompt is **{{}}** tokens.", name, total)
 
-    def _readers(self, position: int) -> list[int]:
-        tasks = enumerate(self._outline.tasks)
+    def _outputs_in(self, prompt: Call | None) -> list[Segment]:
+        """Without the empty slots that skipped tasks leave."""
         return [
-            other
-            for other, task in tasks
-            if position in context_sources(task, other) and self._trace.tasks[other].first_prompt
+            segment
+            for segment in parts(prompt, "context")
+            if segment.tokens
+            or not isinstance(segment.source, int)
+            or self._trace.tasks[segment.source].status != "skipped"
         ]
 
     def _context(self, position: int) -> Iterator[Sentence]:
         yield self._wiring(position)
-        if readers := self._readers(position):
+        if readers := readers_of(self._trace, position):
             yield say("Its own output goes on to **{}**.", self._names(readers))
         elif position < len(self._trace.tasks) - 1 and self._trace.status == "completed":
             yield say("No task reads its output.")
@@ -238,7 +256,7 @@ class Narrator:
         sentence, unfed = Sentence(), []
         edges: dict[str, list[Segment]] = {"explicit": [], "implicit": []}
         for position, (task, run) in enumerate(zip(self._outline.tasks, self._trace.tasks, strict=True)):
-            context = parts(run.first_prompt, "context")
+            context = self._outputs_in(run.first_prompt)
             edges["explicit" if task.context_mode == "explicit" else "implicit"] += context
             if run.first_prompt and not context:
                 unfed.append(position)
@@ -280,6 +298,7 @@ class Narrator:
             advice = " Pass `run_callbacks=True` to see what they do." if trace.origin == "rehearsal" else ""
             return say("None of your functions ran." + advice)
         counts = {
+            "skipped task": sum(run.status == "skipped" for run in trace.tasks),
             "output edit": sum(map(edited_output, firings)),
             "task edit": len(trace.edits),
             "rejected answer": sum(outcome(firing) == "rejected" for firing in firings),

@@ -14,6 +14,7 @@ TASK_COLOURS = (
     "#A6386B", "#44AA99", "#A9744F", "#5566CC", "#3D8B3D", "#D98880",
 )  # fmt: skip
 OUTSIDE_COLOUR = "#7D8B99"
+SUMMARY_COLOUR = "#5B6B8C"
 
 KIND_COLOURS = {
     "agent": "#8A92A3",

@@ -83,7 +83,7 @@ def _card(trace: Trace, node: NodeId) -> Card:
 def _setting(trace: Trace, task: TaskOutline) -> str:
     if task.context_mode == "explicit":
         return f"context=[{_names(trace, list(task.context))}]"
-    return "context unset" if task.context_mode == "all_prior" else "context=[] or None"
+    return "context unset" if task.context_mode == "all_prior" else f"context={None if task.context_is_none else []}"
 
 
 def _names(trace: Trace, nodes: list[NodeId]) -> str:

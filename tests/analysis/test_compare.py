@@ -56,3 +56,10 @@ def test_a_rehearsal_seeded_by_a_recording_has_its_prompts(bench):
 def test_only_runs_are_compared(bench):
     with pytest.raises(crewviz.InputError, match="`before` is of type Crew"):
         crewviz.compare(bench.crew(bench.task("a")), None)
+
+
+def test_the_crews_own_calls_have_a_row(bench):
+    plain, planned = (crewviz.rehearse(bench.crew(bench.task("a"), planning=planning)) for planning in (False, True))
+    own = planned.input_tokens - planned.tasks[0].input_tokens
+    assert f"+{own:,}" in crewviz.compare(plain, planned)._repr_html_().partition("own calls")[2]
+    assert "own calls" not in crewviz.compare(plain, plain)._repr_html_()

@@ -60,6 +60,9 @@ def test_plotly_is_sent_once_and_a_large_crews_text_only_on_a_click(notebook):
     expect(large.locator(".cv-panel")).to_contain_text("A marker in a large crew.")
     assert marker_arrived()
     expect(large.locator(".cv-trails path")).to_have_count(9)
+    large.press("End")
+    expect(large.locator(".cv-where")).to_have_text("whole run")
+    expect(large.locator(".cv-trails path")).to_have_count(9)
 
 
 def test_play_moves_outputs_along_the_arcs_and_grows_the_bar(market):
@@ -212,6 +215,9 @@ def test_presenting_covers_the_lab_and_steps_by_keyboard(market, notebook):
     assert market.bounding_box() == {"x": 0, "y": 0, "width": 1400, "height": 1000}
     notebook.page.keyboard.press("ArrowLeft")
     expect(market.locator(".cv-where")).to_have_text("task 5 of 5")
+    market.locator(".cv-scrub").focus()
+    notebook.page.keyboard.press("PageUp")
+    expect(market.locator(".cv-where")).to_have_text("task 4 of 5")
     notebook.page.keyboard.press("Escape")
     expect(market).not_to_have_class(re.compile("cv-presenting"))
 

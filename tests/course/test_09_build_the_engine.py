@@ -3,7 +3,7 @@ def test_it_runs_untouched(lesson):
 
 
 def test_the_relay_first_differs_at_the_third_task(lesson):
-    assert "In crew 1, for “cost” (`context unset`), the context differs" in lesson.output("check(relay)")
+    assert "In generated crew 1, for “price” (`context unset`), the context differs" in lesson.output("check(relay)")
 
 
 def test_interpolate(lesson):

@@ -81,3 +81,8 @@ def test_bad_input():
         crewviz.quiz(chain(1))
     with pytest.raises(crewviz.InputError, match="no rehearsal option 'output'"):
         crewviz.quiz(chain(2), output={})
+
+
+def test_a_card_shows_the_context_as_it_was_typed():
+    quiz = crewviz.quiz(crew_of(task("a", agent()), task("b", agent(), context=[]), task("c", agent(), context=None)))
+    assert [card.context for card in quiz._cards] == ["context unset", "context=[]", "context=None"]

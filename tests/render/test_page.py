@@ -3,16 +3,18 @@
 import html
 import re
 from dataclasses import replace
+from itertools import combinations
 
 import pytest
 from crewai import Crew
+from crewai.tasks.conditional_task import ConditionalTask
 
 import crewviz
 from crewviz.render.page.diff import word_diff
 from crewviz.render.page.site import Site
 from crewviz.render.sentence import dollars
 from tests.support.building import lookup_tool
-from tests.support.pictures import branching_run, chain_run, market_run, panel, story, words
+from tests.support.pictures import branching_run, chain_run, market_run, panel, story, traces, words
 from tests.support.showcase import INPUTS, Ranking, crew_of, market_report, task
 
 
@@ -185,3 +187,35 @@ def test_a_diff_holds_both_texts(before, after):
     pieces = word_diff(before, after)
     assert "".join(text for kind, text in pieces if kind != "added") == before
     assert "".join(text for kind, text in pieces if kind != "removed") == after
+
+
+def test_a_cards_figure_starts_with_that_of_its_slice():
+    run = chain_run(1)
+    segments = run.tasks[0].first_prompt.segments
+    own = sum(segment.tokens for segment in segments if segment.kind == "task")
+    wording = sum(segment.tokens for segment in segments if segment.kind == "framing" and segment.message == 1)
+    assert f"expected output {own} + {wording} CrewAI" in panel(run, "prompt/0/first")
+
+
+def test_a_skipped_task_neither_gives_nor_gets_an_output():
+    skipped = task("check", kind=ConditionalTask, condition=lambda output: False)
+    run = crewviz.rehearse(crew_of([task("research"), skipped, task("write")]), run_callbacks=True)
+    assert "the one earlier output (a skipped task has none)" in story(run, "all")[2]
+    assert story(run, "context")[-1].startswith("500 tokens travel on 1 implicit edge.")
+    assert "1 skipped task" in story(run, "callbacks")[-1]
+    assert "goes to 3 write" in panel(run, "lens/context/0")
+    assert "No task: it gave none." in panel(run, "lens/context/1")
+
+
+def test_sentences_tell_tasks_of_one_name_apart():
+    told = story(crewviz.rehearse(crew_of([task("draft"), task("draft")])), "all")[-1]
+    assert "at 1 draft" in told and "at 2 draft" in told
+
+
+def test_the_labels_on_arcs_do_not_overlap():
+    tasks = [task(name) for name in "abc"]
+    tasks += [task("d", context=[tasks[1], tasks[1], tasks[2]]), task("e"), task("f", context=tasks)]
+    [plates] = traces(crewviz.rehearse(crew_of(tasks)).figure(lens="context", width=640), "edge plates")
+    boxes = list(zip(plates["x"], plates["base"], plates["width"], strict=True))
+    assert len(boxes) == 13
+    assert all(abs(a[0] - b[0]) >= a[2] or abs(a[1] - b[1]) >= 14 for a, b in combinations(boxes, 2))

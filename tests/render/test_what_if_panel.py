@@ -51,3 +51,16 @@ def test_a_failed_run_with_outside_tasks_and_crew_calls_can_be_changed():
     for run in (branching_run(), crewviz.rehearse(crew_of([task("a"), task("b")], planning=True))):
         view = after(run, (0, {"name": "summary", "value": True}))
         assert sum(heights(view["scene"]).values()) == run.what_if(summary_after={0: 200}).input_tokens
+
+
+def test_a_failed_run_gets_no_monthly_cost():
+    text = words(after(branching_run(), (3, None))["panel"])
+    assert "so far" in text and "a month" not in text
+
+
+def test_the_controls_say_where_the_picture_differs_from_them():
+    view = after(chain_run(4), (1, {"name": "summary", "value": True}), (3, None))
+    assert "It gets a summary in place of 1 step_1 and 2 step_2." in words(view["panel"])
+    run = crewviz.rehearse(crew_of([task("a"), task("b", async_execution=True), task("c")]))
+    assert "It is async" in words(after(run, (1, None))["panel"])
+    assert "It is async" not in words(after(run, (1, {"name": "mode", "value": "explicit"}))["panel"])

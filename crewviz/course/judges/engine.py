@@ -120,7 +120,7 @@ def _crewai_refuses(description: str) -> bool:
 
 def _about(case: Case, position: int) -> str:
     step = case.steps[position]
-    return f"In crew {case.number}, for “{step.name}” ({'async, ' * step.is_async}`{setting(case, step)}`),"
+    return f"In generated crew {case.number}, for “{step.name}” ({'async, ' * step.is_async}`{setting(case, step)}`),"
 
 
 def _names(case: Case, positions: Sequence[int]) -> str:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 CREWS = 24
 INPUTS = {"town": "Whitby", "days": 3, "meeting_point": "the pier"}
-_VERBS = ("survey", "plan", "cost", "draft", "review", "print")
+_VERBS = ("scout", "map", "price", "draft", "review", "print")
 _OBJECTS = (
     "the trip.",
     "the trip to {town}.",

@@ -8,12 +8,11 @@ from typing import Any
 
 from markupsafe import Markup
 
-from crewviz.analysis.context_rule import context_sources
 from crewviz.model.calls import Call, Segment
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import Trace
 from crewviz.render.lenses import SWITCHES, Lens, edited_output, firings_of, is_used, outcome, segment_lens
-from crewviz.render.narration import lost_context, parts, tokens_of
+from crewviz.render.narration import lost_context, parts, readers_of, tokens_of
 from crewviz.render.page.assets import fill
 from crewviz.render.page.diff import word_diff
 from crewviz.render.picture.board import KIND_NAMES, anchor_of, node_title
@@ -163,10 +162,9 @@ class Panels:
         return Card(title, detail, colour, anchor_of(kind, source), segment_lens(segment), tuple(stretch))
 
     def _context(self, position: int) -> dict[str, Any]:
-        tasks = self._trace.outline.tasks
         return {
             "incoming": parts(self._trace.tasks[position].first_prompt, "context"),
-            "readers": [other for other, task in enumerate(tasks) if position in context_sources(task, other)],
+            "readers": readers_of(self._trace, position),
         }
 
     def _pydantic(self, position: int) -> dict[str, Any]:

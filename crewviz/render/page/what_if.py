@@ -14,6 +14,7 @@ from crewviz.analysis.cost import cost_report
 from crewviz.analysis.rewiring import plan_change, previous_step
 from crewviz.analysis.summary_prompt import blank_summary
 from crewviz.analysis.what_if import SIZE_NOT_QUALITY, caveats, forecast
+from crewviz.analysis.wording import listing
 from crewviz.model.change import Change, PlannedTask
 from crewviz.model.errors import InputError
 from crewviz.model.outline import NodeId
@@ -23,9 +24,8 @@ from crewviz.render.page.scene import scene
 from crewviz.render.page.site import Site
 from crewviz.render.picture.board import MOST_WITHOUT_MATRIX, Board, Column, Link, Slice, node_title
 from crewviz.render.sentence import Sentence, say
-from crewviz.render.theme import KIND_COLOURS, MUTED, shorten, task_colour
+from crewviz.render.theme import KIND_COLOURS, MUTED, SUMMARY_COLOUR, shorten, task_colour
 
-_SUMMARY_COLOUR = "#5B6B8C"
 _SUMMARY_TOKENS = 200
 
 
@@ -57,7 +57,9 @@ class WhatIf:
             before=site.costs,
             after=costs,
             changed=changed,
+            completed=site.trace.status == "completed",
             refusal=refusal,
+            remark=self._remark(task, sources),
             mode=self._mode(task),
             candidates=[*(outside.id for outside in self._outline.outside), *range(task)],
             sources=sources,
@@ -74,6 +76,16 @@ class WhatIf:
     def _sources(self, task: int) -> Sequence[NodeId]:
         plan = plan_change(self._outline, Change(context=self.change.context))
         return context_sources(plan[task].outline, task)
+
+    def _remark(self, task: int, sources: Sequence[NodeId]) -> Sentence | None:
+        """Why the controls, which show the wiring before any summary, differ from the picture."""
+        if task and self._outline.tasks[task].is_async and self._mode(task) == "all_prior":
+            return say("It is async, so with `context` unset it gets nothing. Give it a list.")
+        last_summary = max((after for after in self.change.summary_after if after < task), default=-1)
+        covered = (node for node in dict.fromkeys(sources) if isinstance(node, int) and node <= last_summary)
+        if names := listing(node_title(self._site.trace, node) for node in covered):
+            return say("It gets a summary in place of {}. A summary's size is the same whatever it covers.", names)
+        return None
 
     def _mode(self, task: int) -> str:
         if task not in self.change.context:
@@ -124,7 +136,7 @@ def _board(site: Site, plan: Sequence[PlannedTask], sizes: RunSize) -> Board:
     for planned in plan:
         if planned.original is None:
             role = site.trace.outline.role_of(planned.follows or 0)
-            columns.append(Column(None, planned.follows, "+", "summary", role, _SUMMARY_COLOUR))
+            columns.append(Column(None, planned.follows, "+", "summary", role, SUMMARY_COLOUR))
         else:
             column = originals[planned.original]
             columns.append(replace(column, ghost=column.tokens, captions={}))

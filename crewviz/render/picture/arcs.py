@@ -85,15 +85,26 @@ def draw_arc_labels(drawing: Drawing, board: Board, layout: Layout) -> None:
     if len(arcs) > _MOST_LABELLED:
         arcs = [arc for arc in arcs if arc.link.target - arc.link.source == 1]
     plates, words = [], []
+    taken: list[tuple[float, float, float]] = []
     for arc in arcs:
-        cue, text, (x, y) = only("context", arc.step, ARRIVAL), f"{arc.link.tokens:,}", along(arc.curve, 0.5)
+        cue, text = only("context", arc.step, ARRIVAL), f"{arc.link.tokens:,}"
         width = layout.across(text_width(text, 10) + 8)
+        x, y = _clear_spot(arc.curve, width, taken)
+        taken.append((x, y, width))
         plates.append((cue, {"x": x, "base": y - 7, "y": 14, "width": width, "marker.line.color": arc.colour}))
         words.append((cue, label(x, y, text, size=10)))
     # plotly draws bars under lines, unless told otherwise.
     plate = {"marker.color": PAPER, "marker.cornerradius": 7, "marker.line.width": 1, "zorder": 1}
     drawing.add_points({"type": "bar", "name": "edge plates", **plate}, plates)
     drawing.add_labels("edge tokens", words, zorder=1)
+
+
+def _clear_spot(curve: Curve, width: float, taken: list[tuple[float, float, float]]) -> tuple[float, float]:
+    """As near the arc's middle as the plates so far allow."""
+    spots = [along(curve, 0.5 + side * offset / 20) for offset in range(7) for side in (1, -1)]
+    return min(
+        spots, key=lambda spot: sum(abs(spot[0] - x) < (width + w) / 2 and abs(spot[1] - y) < 16 for x, y, w in taken)
+    )
 
 
 def _arcs(board: Board, layout: Layout) -> Iterator[_Arc]:

@@ -120,15 +120,17 @@ def _totals(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, d
         colour = DANGER if column.status == "failed" else INK if column.tokens else MUTED
         side = "top left" if crowded and x > len(board.columns) * 0.9 else "top center"
         if text:
-            # The label rides on its own bar, unless the ghost's top edge would strike it through.
-            struck = 0 < (column.ghost or 0) - column.tokens < (36 if "<br>" in text else 20) * pixel
-            top = ((column.ghost or 0) if struck else column.tokens) + 3 * pixel
-            yield Cue(column.step, "appear", FINISHED), label(x + 0.5, top, text, colour, size, side)
+            # The label rides on its own bar, unless the ghost's top edge or a window's line would strike it through.
+            top = column.tokens
+            for edge in sorted([column.ghost or 0, *(use.window for use in board.windows)]):
+                if 0 < edge - top < (36 if "<br>" in text else 20) * pixel:
+                    top = edge
+            yield Cue(column.step, "appear", FINISHED), label(x + 0.5, top + 3 * pixel, text, colour, size, side)
 
 
 def _draw_windows(drawing: Drawing, board: Board) -> None:
     for window, model in {use.window: use.model for use in board.windows}.items():
-        text = f"context window of {escape_label(model, 30)}, for one call: {window:,}"
+        text = f"context window that CrewAI allows {escape_label(model, 30)}: {window:,} a call"
         drawing.shapes.append(
             {
                 "type": "line",

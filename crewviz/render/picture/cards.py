@@ -73,6 +73,8 @@ def draw_captions(drawing: Drawing, board: Board, layout: Layout) -> None:
             for row, text in enumerate(lines[:3]):
                 fitted = fitted_label(text, layout.slot + 8, size)
                 if lens == "callbacks":
+                    if text_width(text, size) > layout.slot - 6:
+                        fitted = fitted_label(text.partition(": ")[2], layout.slot - 6, size)
                     # Arcs arrive at these cards, so their captions stand clear, at the foot of the arcs.
                     point = label(x + 0.5, layout.lane_top - 13 * (len(lines[:3]) - row) + 4, fitted, size=size)
                 else:

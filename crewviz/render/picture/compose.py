@@ -19,7 +19,7 @@ from crewviz.render.theme import GRID, MUTED, TRANSPARENT, base_layout, escape_l
 TITLE_HEIGHT = 30
 _TICK_ROOM = 24
 _LEGEND_ROW = 20
-_LEGEND_SWATCH = 42
+_LEGEND_SWATCH = 50
 
 
 @dataclass(frozen=True, slots=True)

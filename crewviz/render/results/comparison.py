@@ -9,6 +9,7 @@ from crewviz.model.difference import Edge, TaskPair
 from crewviz.model.trace import Trace
 from crewviz.render.page.diff import word_diff
 from crewviz.render.results.page import render
+from crewviz.render.theme import KIND_COLOURS, MUTED, task_colour
 
 _MOST_CHANGES_SHOWN = 8
 
@@ -17,6 +18,7 @@ def comparison_html(
     before: Trace,
     after: Trace,
     tasks: Sequence[TaskPair],
+    crew: TaskPair | None,
     costs: tuple[float | None, float | None],
     added: Sequence[Edge],
     removed: Sequence[Edge],
@@ -29,13 +31,21 @@ def comparison_html(
         for pair, match in zip(tasks, matches, strict=True)
         if (changes := prompt_changes(before, after, matches, *match))
     ]
+    rows = [(crew, MUTED)] if crew else []
+    rows += [
+        (pair, task_colour(now if now is not None else was or 0))
+        for pair, (was, now) in zip(tasks, matches, strict=True)
+    ]
     return render(
         "comparison",
         before=before,
         after=after,
         tasks=tasks,
+        rows=rows,
+        # Elsewhere a task's colour marks the text that it wrote, and these bars are what each task reads.
+        bar_colour=KIND_COLOURS["agent"],
         costs=costs,
-        widest=max([1, *(side.input_tokens for pair in tasks for side in (pair.before, pair.after) if side)]),
+        widest=max([1, *(side.input_tokens for pair, _ in rows for side in (pair.before, pair.after) if side)]),
         added=added,
         removed=removed,
         prompts=prompts,

@@ -11,9 +11,8 @@ from crewviz.model.change import PlannedTask
 from crewviz.model.outline import CrewOutline
 from crewviz.model.sizes import RunSize, TaskSize
 from crewviz.render.results.page import render
-from crewviz.render.theme import KIND_COLOURS, OUTSIDE_COLOUR, faded, task_colour
+from crewviz.render.theme import KIND_COLOURS, OUTSIDE_COLOUR, SUMMARY_COLOUR, faded, task_colour
 
-_SUMMARY_COLOUR = KIND_COLOURS["tool_result"]
 _MOST_SLICES = 12
 
 
@@ -60,7 +59,7 @@ def forecast_html(
 
 
 def _colour(task: TaskSize) -> str:
-    return _SUMMARY_COLOUR if task.original is None else task_colour(task.original)
+    return SUMMARY_COLOUR if task.original is None else task_colour(task.original)
 
 
 def _slices(task: TaskSize, sizes: RunSize) -> list[tuple[str, str, int]]:

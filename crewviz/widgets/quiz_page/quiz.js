@@ -2,7 +2,7 @@
 
 const TRAVEL_MS = 1100;
 const STAGGER_MS = 220;
-const MOST_LABELLED_ARCS = 6;
+const MOST_LABELLED_ARCS = 4;
 const KEYS = { ArrowRight: "next", PageDown: "next", Enter: "next", " ": "next", ArrowLeft: "back", PageUp: "back", a: "all", p: "present", Escape: "leave" };
 
 const element = (tag, text, data = {}) => {
@@ -18,6 +18,7 @@ class Quiz {
     this.stage = root.querySelector(".cvq-stage");
     this.cards = this.sheet.cards.map((card, place) => this.makeCard(card, place));
     root.querySelector(".cvq-cards").append(...this.cards);
+    root.style.setProperty("--cards", this.cards.length);
     this.part("title").textContent = this.sheet.title;
     const notes = root.querySelector(".cv-notes");
     Object.assign(notes, { hidden: !this.sheet.notes.length, open: this.sheet.failed });

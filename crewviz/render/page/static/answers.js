@@ -23,6 +23,14 @@ function loadPlotly(fetchPacked) {
   return globalThis[key];
 }
 
+/** plotly.js for a widget, from the hidden widget that holds it. */
+function plotlyFor(model) {
+  return loadPlotly(async () => {
+    const library = await model.widget_manager.get_model(model.get("_library").replace("IPY_MODEL_", ""));
+    return library.get("packed");
+  });
+}
+
 class Answers {
   constructor(page, host) {
     this.page = page;

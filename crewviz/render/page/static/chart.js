@@ -38,14 +38,15 @@ class Chart {
     return parts;
   }
 
-  /** Show the picture as it stands when `step` has ended. With no step it is at rest, and complete. */
-  show(step, lens) {
+  /** Show the picture as it stands when `step` has ended. With no step it is at rest, and complete.
+   * A crew with too many arcs to show them all shows those into `focus`, if there is one. */
+  show(step, lens, focus) {
     const index = LENSES.indexOf(lens);
     for (const part of this.parts) {
-      const opacity = Math.min(part.cue.opacity[index], timely(part.cue, step));
+      const opacity = Math.min(part.cue.opacity[index], part.cue.effect === "rest" ? Number(focus === null) : timely(part.cue, step));
       if (opacity !== part.opacity) part.node.style.opacity = part.opacity = opacity;
     }
-    const trails = (this.scene.trails[step] ?? []).filter((trail) => trail.lenses.includes(lens));
+    const trails = (this.scene.trails[focus] ?? []).filter((trail) => trail.lenses.includes(lens));
     this.overlay.querySelector("svg").replaceChildren(...trails.map(trailPath));
   }
 
@@ -109,7 +110,6 @@ class Chart {
 
 function timely({ step: own, effect }, step) {
   if (step === null) return 1;
-  if (effect === "rest") return 0;
   if (own === null || own === step) return 1;
   if (own < step) return effect === "recede" ? RECEDED : 1;
   return { grow: TO_COME, recede: TO_COME / 2, stay: 2 * TO_COME }[effect] ?? 0;

@@ -115,9 +115,10 @@ class Explorer {
     }
     if (rate !== null) for (const figure of all("[data-rate]")) figure.hidden = Number(figure.dataset.rate) !== rate;
     if (!this.chart.scene) return;
-    this.chart.show(step, lens);
     const panelShowsTask = !["findings", "inputs"].includes(tab) && (text || !presenting);
-    this.chart.ring(step ?? (panelShowsTask ? task : null), flagged);
+    const focus = step ?? (panelShowsTask ? task : null);
+    this.chart.show(step, lens, focus);
+    this.chart.ring(focus, flagged);
   }
 
   /** The width and size that Python should lay the picture out for. */
@@ -272,7 +273,7 @@ class Explorer {
   key(event) {
     const { key, target } = event;
     if (event.ctrlKey || event.metaKey || event.altKey || !this.answers) return;
-    if (target.matches("input, textarea, select") && key !== "Escape") return;
+    if (target.matches("input:not(.cv-scrub), textarea, select") && key !== "Escape") return;
     if (key === " " && target.matches("button, summary")) return;
     const action = {
       ...{ ArrowRight: "next", PageDown: "next", ArrowLeft: "back", PageUp: "back", Home: "first", End: "rest" },

@@ -3,10 +3,7 @@
 const TRAITS = { lens: "lens", step: "step", presenting: "presenting", rate: "runs_per_day" };
 
 async function render({ model, el }) {
-  const plotly = await loadPlotly(async () => {
-    const library = await model.widget_manager.get_model(model.get("_library").replace("IPY_MODEL_", ""));
-    return library.get("packed");
-  });
+  const plotly = await plotlyFor(model);
   el.innerHTML = model.get("_shell");
   const waiting = new Map();
   let reporting = true;

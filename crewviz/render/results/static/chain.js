@@ -1,10 +1,7 @@
 // The chain's sliders. The kernel does the sums; this draws what it sends back.
 
 async function render({ model, el }) {
-  const plotly = await loadPlotly(async () => {
-    const library = await model.widget_manager.get_model(model.get("_library").replace("IPY_MODEL_", ""));
-    return library.get("packed");
-  });
+  const plotly = await plotlyFor(model);
   el.innerHTML = model.get("_shell");
   const plot = el.querySelector(".cvr-plot");
 
