@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import Context, ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from crewviz.engine.crews import OpenCrew
@@ -78,7 +79,7 @@ def follow_thread(place: Place | None, thread: threading.Thread) -> Steps:
 
 @tap("concurrent.futures:ThreadPoolExecutor", "submit")
 def follow_job(place: Place | None, pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Steps:
-    brings_its_context = isinstance(getattr(job, "__self__", None), Context)
+    brings_its_context = isinstance(getattr(job.func if type(job) is partial else job, "__self__", None), Context)
     values = None if brings_its_context else _for_heirs(place)
     yield (pool, hand_to_job(job, values), *args) if values else None
 
