@@ -41,11 +41,14 @@ def measure() -> dict:
     with tempfile.TemporaryDirectory() as name, chromium() as browser, jupyter_lab(Path(name)) as lab:
         for count in (*SMALL, *LARGE):
             crewviz.rehearse(chain(count)).save(Path(name, f"{count}.json"))
-            file = write_notebook(Path(name, f"chain{count}.ipynb"), "crewviz.explore(run)")
-            notebook = open_notebook(browser, lab, file)
-            notebook.execute(f"import crewviz; run = crewviz.load_run('{count}.json')")
-            results[count] = _measure_one(notebook, count)
-            notebook.close()
+            visits = []
+            for visit in range(3 if count in LARGE else 1):
+                file = write_notebook(Path(name, f"chain{count}visit{visit}.ipynb"), "crewviz.explore(run)")
+                notebook = open_notebook(browser, lab, file)
+                notebook.execute(f"import crewviz; run = crewviz.load_run('{count}.json')")
+                visits.append(_measure_one(notebook, count))
+                notebook.close()
+            results[count] = {figure: statistics.median(each[figure] for each in visits) for figure in visits[0]}
     return results
 
 
