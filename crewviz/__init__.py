@@ -31,7 +31,7 @@ _HOMES = {
     "build_graph": "crewviz.api.verbs",
     "check": "crewviz.api.checks",
     "compare": "crewviz.api.comparison",
-    "explore": "crewviz.widgets.explorer",
+    "explore": "crewviz.widgets.opening",
     "explore_chain": "crewviz.widgets.chain",
     "find_leaks": "crewviz.api.checks",
     "forecast_chain": "crewviz.api.forecast",

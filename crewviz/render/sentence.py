@@ -28,8 +28,8 @@ class Sentence:
 
     def __html__(self) -> Markup:
         # <bdi> keeps a right-to-left name from reordering the sentence round it.
-        tags = {"plain": Markup("{}"), "bold": Markup("<b><bdi>{}</bdi></b>"), "code": Markup("<code>{}</code>")}
-        return Markup("").join(tags[style].format(escape(showable(text))) for text, style in self.spans)
+        tags = {"plain": "{}", "bold": "<b><bdi>{}</bdi></b>", "code": "<code>{}</code>"}
+        return Markup(showable("".join([tags[style].format(escape(text)) for text, style in self.spans])))
 
     def lines(self, width: float, size: float) -> list[str]:
         """As plotly labels, wrapped to `width` pixels."""

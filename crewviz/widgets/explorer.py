@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +17,8 @@ from crewviz.api.run import Run
 from crewviz.api.verbs import record
 from crewviz.model.errors import CrewvizError, InputError
 from crewviz.render.lenses import Lens, checked_lens
-from crewviz.render.page.assets import fill, script, styles
+from crewviz.render.page.assets import script, styles
+from crewviz.render.page.markup import fill
 from crewviz.render.page.site import Site
 from crewviz.render.page.what_if import WhatIf
 from crewviz.render.theme import shorten
@@ -27,19 +29,6 @@ from crewviz.widgets.throttle import throttled
 _WIDTHS = range(280, 2400, 20)
 _SECONDS_BETWEEN_UPDATES = 0.2
 _STATIC_WIDTH = 960
-
-
-def explore(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Explorer:
-    """Show what each task is told, in a notebook. A crew is rehearsed first, which needs no key and costs nothing.
-
-    `crew_or_run` is any kind of crew, a project's path, a `Run` or a saved run's path. The options are `rehearse`'s.
-    A kickoff that fails is shown as far as it got.
-
-        explorer = crewviz.explore(crew, {"topic": "tides"}, outputs={"research": 1800})
-        explorer.lens = "context"
-        explorer
-    """
-    return Explorer(Subject(crew_or_run, inputs, rehearsal_options))
 
 
 class Explorer(anywidget.AnyWidget):
@@ -57,7 +46,8 @@ class Explorer(anywidget.AnyWidget):
     _css = styles()
     _shell = traitlets.Unicode(fill("shell")).tag(sync=True)
     _library = traitlets.Instance(PlotlyLibrary).tag(sync=True, **ipywidgets.widget_serialization)
-    _page = traitlets.Dict().tag(sync=True)
+    # As one string: ipywidgets walks every value of a dict, at both ends, and a large crew's page has many.
+    _page = traitlets.Dict().tag(sync=True, to_json=lambda page, _: json.dumps(page, separators=(",", ":")))
 
     # The validators below check these, so that a bad value gets one of our own errors.
     lens = traitlets.TraitType[Lens, Lens]("all").tag(sync=True)

@@ -1,4 +1,4 @@
-"""The page's templates, script and styles, and plotly.js as the plotly package ships it."""
+"""The page's script and styles, and plotly.js as the plotly package ships it."""
 
 from __future__ import annotations
 
@@ -8,15 +8,9 @@ from importlib.resources import files
 
 from plotly.offline import get_plotlyjs
 
-from crewviz.analysis.wording import counted
-from crewviz.render.templating import Templates
-from crewviz.render.theme import task_colour
-
 _EXPLORER = ("chart.js", "player.js", "panel.js", "explorer.js")
 _SCRIPTS = {"library": (), "widget": ("slow_start.js", *_EXPLORER), "report": _EXPLORER}
 _STYLES = ("explorer.css", "panel.css")
-
-fill = Templates(__package__, counted=counted, colour=task_colour)
 
 
 def script(entry: str) -> str:
@@ -36,7 +30,15 @@ def styles() -> str:
 @cache
 def packed_plotly() -> bytes:
     """plotly.js, gzipped to a third of its size. The script unpacks it."""
-    return gzip.compress(get_plotlyjs().encode(), compresslevel=2, mtime=0)
+    return gzip.compress(_compiled_eagerly(get_plotlyjs()).encode(), compresslevel=2, mtime=0)
+
+
+def _compiled_eagerly(bundle: str) -> str:
+    """Browsers compile a function in parentheses at once and off the main thread, which saves parsing it twice."""
+    head, opening, body = bundle.rstrip().partition("self : this, () => {")
+    if not (opening and len(head) < 1000 and body.endswith("}));")):
+        return bundle
+    return f"{head}self : this, (function () {{{body.removesuffix('}));')}}})));"
 
 
 def _static(name: str) -> str:

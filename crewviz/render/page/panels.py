@@ -13,8 +13,8 @@ from crewviz.model.outline import NodeId
 from crewviz.model.trace import Trace
 from crewviz.render.lenses import SWITCHES, Lens, edited_output, firings_of, is_used, outcome, segment_lens
 from crewviz.render.narration import lost_context, parts, readers_of, tokens_of
-from crewviz.render.page.assets import fill
 from crewviz.render.page.diff import word_diff
+from crewviz.render.page.markup import fill
 from crewviz.render.picture.board import KIND_NAMES, anchor_of, node_title
 from crewviz.render.theme import KIND_COLOURS, shorten, task_colour
 

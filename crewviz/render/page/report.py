@@ -12,7 +12,8 @@ from markupsafe import Markup
 from crewviz.model.atomic_write import write_atomically
 from crewviz.model.errors import InputError
 from crewviz.model.trace import Trace
-from crewviz.render.page.assets import fill, packed_plotly, script, styles
+from crewviz.render.page.assets import packed_plotly, script, styles
+from crewviz.render.page.markup import fill
 from crewviz.render.page.redaction import findings_without_text, without_text
 from crewviz.render.page.site import Site
 

@@ -18,7 +18,7 @@ from crewviz.model.trace import Trace
 from crewviz.render.headline import headline
 from crewviz.render.lenses import LENSES, PATTERNS, checked_lens, is_used
 from crewviz.render.narration import Narrator
-from crewviz.render.page.assets import fill
+from crewviz.render.page.markup import fill
 from crewviz.render.page.panels import Panels
 from crewviz.render.page.scene import scene
 from crewviz.render.picture.board import MOST_WITH_EVERY_ARC, Board, node_title, run_board, with_ghost

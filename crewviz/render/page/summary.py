@@ -6,7 +6,7 @@ from crewviz.analysis.cost import cost_report
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
 from crewviz.render.headline import headline
-from crewviz.render.page.assets import fill
+from crewviz.render.page.markup import fill
 from crewviz.render.picture.board import run_board
 
 _MOST_ROWS = 30

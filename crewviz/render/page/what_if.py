@@ -19,7 +19,7 @@ from crewviz.model.change import Change, PlannedTask
 from crewviz.model.errors import InputError
 from crewviz.model.outline import NodeId
 from crewviz.model.sizes import RunSize, TaskSize
-from crewviz.render.page.assets import fill
+from crewviz.render.page.markup import fill
 from crewviz.render.page.scene import scene
 from crewviz.render.page.site import Site
 from crewviz.render.picture.board import MOST_WITHOUT_MATRIX, Board, Column, Link, Slice, node_title

@@ -28,7 +28,7 @@ from crewviz.render.picture.marks import (
 )
 from crewviz.render.theme import KIND_COLOURS, MUTED, text_width
 
-MOST_IN_FOCUS = 16
+_MOST_COLUMNS_WITH_MANY_ARCS = 100
 
 _DASHES = {"explicit": "solid", "implicit": "7px,4px", "condition": "2px,3px", "callback": "9px,3px,2px,3px"}
 _LEGEND = {"explicit": "context=[…]", "implicit": "implicit", "condition": "tested", "callback": "task edit"}
@@ -117,7 +117,7 @@ def _arcs(board: Board, layout: Layout) -> Iterator[_Arc]:
     thickest = 4.5 if len(board.links) <= _MOST_LABELLED else 2.4 if len(board.links) <= 2 * _MOST_LABELLED else 1.4
     for target, links in incoming.items():
         # Nearer sources land further left, so that the arcs into one card nest and never cross.
-        ordered = sorted(_thinned(links), key=lambda link: -link.source)
+        ordered = sorted(_thinned(links, _most_in_focus(board)), key=lambda link: -link.source)
         gap = min(layout.across(13), card * 0.5 / len(ordered))
         for place, link in enumerate(ordered):
             start, end = link.source + 0.5 + card * 0.3, target + 0.5 - card * 0.3 + gap * place
@@ -146,11 +146,15 @@ def _arcs(board: Board, layout: Layout) -> Iterator[_Arc]:
             )
 
 
-def _thinned(links: Sequence[Link]) -> Sequence[Link]:
+def _most_in_focus(board: Board) -> int:
+    return 16 if len(board.columns) <= _MOST_COLUMNS_WITH_MANY_ARCS else 6
+
+
+def _thinned(links: Sequence[Link], most: int) -> Sequence[Link]:
     """An even sample, from the farthest source to the nearest."""
-    if len(links) <= MOST_IN_FOCUS:
+    if len(links) <= most:
         return links
-    return [links[round(index * (len(links) - 1) / (MOST_IN_FOCUS - 1))] for index in range(MOST_IN_FOCUS)]
+    return [links[round(index * (len(links) - 1) / (most - 1))] for index in range(most)]
 
 
 def _moves(arc: _Arc, step: int) -> Iterator[Move]:
@@ -168,8 +172,9 @@ def _moves(arc: _Arc, step: int) -> Iterator[Move]:
 
 
 def _say_what_is_shown(drawing: Drawing, board: Board, layout: Layout, focus: int) -> None:
-    thinned = sum(link.target == focus for link in board.links) > MOST_IN_FOCUS
-    text = f"arcs into one task{f', {MOST_IN_FOCUS} at most' * thinned}"
+    most = _most_in_focus(board)
+    thinned = sum(link.target == focus for link in board.links) > most
+    text = f"arcs into one task{f', {most} at most' * thinned}"
     drawing.add_labels("focus", [(Cue(), label(0, layout.lane_top - 12, text, MUTED, 10.5, "middle right"))])
 
 

@@ -40,7 +40,7 @@ async function render({ model, el }) {
       explorer.update({ presenting: model.get("presenting"), rate: model.get("runs_per_day") });
     });
   const load = () => {
-    quietly(() => explorer.load(model.get("_page")));
+    quietly(() => explorer.load(JSON.parse(model.get("_page"))));
     adoptTraits();
   };
   model.on("msg:custom", ({ id, answer, error }) => {
