@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import io
 import os
+import pathlib
 import shutil
 import sys
 import tempfile
@@ -48,6 +49,8 @@ def spare_open_files(session: Session) -> None:
     session.on_halt.append(at_the_stop)
     session.patch(builtins, "open", open_)
     session.patch(io, "open", open_)
+    if accessor := getattr(pathlib, "_NormalAccessor", None):  # Python 3.10 keeps its own reference.
+        session.patch(accessor, "open", staticmethod(open_))
 
 
 def _empties_a_file(file: object, mode: str) -> bool:
