@@ -51,8 +51,10 @@ def readers_of(trace: Trace, position: int) -> list[int]:
     """The tasks that were given this one's output in this run."""
     if trace.tasks[position].status != "completed":
         return []
-    wired = (other for other, task in enumerate(trace.outline.tasks) if position in context_sources(task, other))
-    return [other for other in wired if trace.tasks[other].first_prompt]
+    later = enumerate(trace.outline.tasks[position + 1 :], position + 1)
+    return [
+        other for other, task in later if position in context_sources(task, other) and trace.tasks[other].first_prompt
+    ]
 
 
 class Narrator:

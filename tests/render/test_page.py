@@ -225,4 +225,4 @@ def test_the_labels_on_arcs_do_not_overlap():
 
 def test_plotlys_bundle_is_marked_for_eager_compilation_only_in_the_shape_that_is_known():
     assert b"self : this, (function () {" in gzip.decompress(packed_plotly())[:1000]
-    assert _compiled_eagerly("var Plotly = {};\n") == "var Plotly = {};\n"
+    assert _compiled_eagerly(b"var Plotly = {};\n") == b"var Plotly = {};\n"

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 
 from crewviz.analysis.checks import functions, prompts, wiring
 from crewviz.analysis.checks.subject import SEVERITIES, Subject
+from crewviz.analysis.measure import measure
 from crewviz.model.finding import Finding, NotChecked
+from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
 
 CODES = tuple(SEVERITIES)
@@ -34,9 +36,9 @@ _CHECKS: tuple[Callable[[Subject], Iterable[Finding | NotChecked]], ...] = (
 _GRAVEST_FIRST = ("error", "warning", "note")
 
 
-def run_checks(trace: Trace) -> tuple[tuple[Finding, ...], tuple[NotChecked, ...]]:
+def run_checks(trace: Trace, sizes: RunSize | None = None) -> tuple[tuple[Finding, ...], tuple[NotChecked, ...]]:
     """The findings, gravest first and then in run order, and the checks that could not be made."""
-    subject = Subject(trace)
+    subject = Subject(trace, sizes or measure(trace))
     results = list(dict.fromkeys(result for check in _CHECKS for result in check(subject)))
     findings = [result for result in results if isinstance(result, Finding)]
     findings.sort(key=lambda found: (_GRAVEST_FIRST.index(found.severity), -1 if found.task is None else found.task))

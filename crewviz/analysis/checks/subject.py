@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from crewviz.analysis.context_rule import context_sources
-from crewviz.analysis.measure import measure
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.finding import Finding, Severity
 from crewviz.model.outline import NodeId
+from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
 
 SEVERITIES: dict[str, Severity] = {
@@ -39,11 +39,11 @@ def finding(code: str, task: int | None, message: str, fix: str, related: Iterab
 
 
 class Subject:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, sizes: RunSize) -> None:
         self.trace = trace
         self.outline = trace.outline
         self.tasks = trace.outline.tasks
-        self.sizes = measure(trace)
+        self.sizes = sizes
         self.sources = [context_sources(task, position) for position, task in enumerate(self.tasks)]
         self.received: set[NodeId] = set().union(*self.sources)
         self._name_counts = Counter(quote(task.name) for task in self.tasks)

@@ -30,15 +30,15 @@ def styles() -> str:
 @cache
 def packed_plotly() -> bytes:
     """plotly.js, gzipped to a third of its size. The script unpacks it."""
-    return gzip.compress(_compiled_eagerly(get_plotlyjs()).encode(), compresslevel=2, mtime=0)
+    return gzip.compress(_compiled_eagerly(get_plotlyjs().encode()), compresslevel=1, mtime=0)
 
 
-def _compiled_eagerly(bundle: str) -> str:
+def _compiled_eagerly(bundle: bytes) -> bytes:
     """Browsers compile a function in parentheses at once and off the main thread, which saves parsing it twice."""
-    head, opening, body = bundle.rstrip().partition("self : this, () => {")
-    if not (opening and len(head) < 1000 and body.endswith("}));")):
+    head, opening, body = bundle.rstrip().partition(b"self : this, () => {")
+    if not (opening and len(head) < 1000 and body.endswith(b"}));")):
         return bundle
-    return f"{head}self : this, (function () {{{body.removesuffix('}));')}}})));"
+    return b"".join((head, b"self : this, (function () {", body.removesuffix(b";"), b");"))
 
 
 def _static(name: str) -> str:

@@ -131,7 +131,7 @@ class Site:
     def _checked(self) -> Checked:
         if self.trace.status == "running":
             return (), ()
-        return self.checked or run_checks(self.trace)
+        return self.checked or run_checks(self.trace, self.sizes)
 
     def _bundle(self, paths: Iterable[str], follow_links: bool) -> dict[str, Any]:
         blocks: dict[str, int] = {}
