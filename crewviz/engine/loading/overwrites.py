@@ -11,6 +11,7 @@ import sys
 import tempfile
 import weakref
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -47,10 +48,9 @@ def spare_open_files(session: Session) -> None:
                 session.patches.callback(restore, path, backup, handle)
 
     session.on_halt.append(at_the_stop)
-    session.patch(builtins, "open", open_)
-    session.patch(io, "open", open_)
-    if accessor := getattr(pathlib, "_NormalAccessor", None):  # Python 3.10 keeps its own reference.
-        session.patch(accessor, "open", staticmethod(open_))
+    # Python 3.10's pathlib keeps its own reference. Like the built-in, a partial does not become a method in a class.
+    for holder in filter(None, (builtins, io, getattr(pathlib, "_NormalAccessor", None))):
+        session.patch(holder, "open", partial(open_))
 
 
 def _empties_a_file(file: object, mode: str) -> bool:
