@@ -15,6 +15,7 @@ from urllib.parse import quote, urlsplit
 
 import nbformat
 import pytest
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import sync_playwright
 
 from tests.support.lab_process import running_lab
@@ -105,6 +106,8 @@ class Notebook:
         self.outside_requests = outside_requests
         self.received = []
         """Every message from the kernel, as bytes."""
+        self.logged = []
+        page.on("console", lambda message: message.type == "error" and self.logged.append(message.text[:200]))
         page.on("websocket", lambda socket: socket.on("framereceived", self._keep))
 
     def _keep(self, frame):
@@ -152,7 +155,11 @@ class Notebook:
     def explorer(self, cell):
         """The explorer in a cell's output, once it has drawn."""
         explorer = self.cell(cell).locator(".cv")
-        explorer.locator(".cv-plot .barlayer .point").first.wait_for(state="attached")
+        try:
+            explorer.locator(".cv-plot .barlayer .point").first.wait_for(state="attached")
+        except PlaywrightTimeout as timeout:
+            shown = self.cell(cell).inner_text()[-300:]
+            raise AssertionError(f"No picture. The cell ends {shown!r}, after {self.errors + self.logged}") from timeout
         explorer.scroll_into_view_if_needed()
         return explorer
 
