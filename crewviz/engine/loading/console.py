@@ -115,7 +115,8 @@ def _answer_questions(session: Session) -> None:
         answer = blank(f"input: {question}" if question else "input")
         repeats[where, question] += 1
         if (guesses_made := repeats[where, question] - _REPEATS_BEFORE_GUESSING - 1) >= 0:
-            guesses = ["", "1", "y", *re.findall(r"\w+", question)]
+            # Never a yes: the question may be whether to delete something.
+            guesses = ["", "n", "no", "1", *re.findall(r"(?i)\b(?!y(?:es)?\b)\w+", question)]
             answer = Blank(guesses[guesses_made % len(guesses)])
             session.stand_in("input()", f"The input() at {where} kept asking, so likely answers were tried.")
             return answer

@@ -311,6 +311,8 @@ def test_an_app_that_swaps_its_sqlite(write, other):
     [
         ("while (TEXT := input('Pick')) != '1': pass", "1"),
         ("while (TEXT := input('Flat or hilly?').lower()) not in ('hilly', 'flat'): pass", "flat"),
+        ("while (TEXT := input('Delete all? y/n')) not in ('y', 'n'): pass", "n"),
+        ("while (TEXT := input('Yes, or Cancel')) not in ('Yes', 'Cancel'): pass", "Cancel"),
         ("while line := input('Stop'): TEXT = line", "<input: Stop>"),
     ],
 )
