@@ -121,6 +121,12 @@ def placeholders_of(holder: Any, *, as_written: bool = True) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for text in texts for name in _VARIABLE_PATTERN.findall(text)))
 
 
+def crew_placeholders(crew: Crew, *, as_written: bool = True) -> tuple[str, ...]:
+    """Those of every task and listed agent, each once."""
+    holders = (*crew.tasks, *crew.agents)
+    return tuple(dict.fromkeys(name for holder in holders for name in placeholders_of(holder, as_written=as_written)))
+
+
 def _written(holder: Any, field: str) -> str:
     """A kickoff overwrites these texts with the inputs filled in, and keeps the templates aside."""
     private = holder.__pydantic_private__ or {}

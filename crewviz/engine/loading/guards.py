@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from crewviz.engine.loading.failures import Refused
 from crewviz.engine.loading.placeholders import Blank, Placeholder, blank
 from crewviz.engine.loading.session import Session, current
-from crewviz.engine.outline import placeholders_of
+from crewviz.engine.outline import crew_placeholders
 
 # A crew's ways to start, and the position of `inputs` among each one's arguments.
 CREW_KICKOFFS = {
@@ -88,7 +88,7 @@ def _crew_stop(method: Callable[..., Any], position: int) -> Callable[..., Any]:
                 session.note(f"{session.where()} kicks off with {len(inputs)} sets of inputs. The first was taken.")
             inputs = inputs[0] if inputs else None
         if isinstance(inputs, Placeholder):  # Such as a web request's body: it may hold any input that the crew uses.
-            inputs = {name: blank(name) for each in (*crew.tasks, *crew.agents) for name in placeholders_of(each)}
+            inputs = {name: blank(name) for name in crew_placeholders(crew)}
         inputs = inputs.model_dump() if isinstance(inputs, BaseModel) else inputs
         return session.stop("kicks off", crew, _plain(dict(inputs)) if isinstance(inputs, Mapping) else {})
 

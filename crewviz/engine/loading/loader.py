@@ -30,7 +30,7 @@ from crewviz.engine.loading.session import Session, Stop
 from crewviz.engine.loading.stores import defer_stores
 from crewviz.engine.loading.variables import note_unset_keys, watch_variables, worth_supplying
 from crewviz.engine.loading.yaml_config import check_crew_classes
-from crewviz.engine.outline import placeholders_of
+from crewviz.engine.outline import crew_placeholders
 from crewviz.model.errors import LoadError
 
 _MOST_ATTEMPTS = 6
@@ -141,8 +141,7 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Session, Layout]
 
 
 def _computed_inputs(crew: Crew, plan: Plan, session: Session) -> tuple[str, ...]:
-    placeholders = dict.fromkeys(name for holder in (*crew.tasks, *crew.agents) for name in placeholders_of(holder))
-    names = tuple(filter(plan.written_inputs.may_compute, placeholders))
+    names = tuple(filter(plan.written_inputs.may_compute, crew_placeholders(crew)))
     if names:
         session.note(f"The project works out these inputs as it runs, so their values are unknown: {listed(names)}.")
     return names

@@ -7,7 +7,7 @@ from typing import Any
 from crewai.utilities.constants import NOT_SPECIFIED
 
 from crewviz.analysis.attribution import Piece, joined, search
-from crewviz.engine.outline import placeholders_of
+from crewviz.engine.outline import crew_placeholders
 from crewviz.engine.place import Place, entering
 from crewviz.engine.secrets import error_text
 from crewviz.engine.taps import Steps, TapList, switchboard
@@ -33,11 +33,9 @@ def fill_inputs(place: Place, crew: Any, inputs: dict[str, Any]) -> Steps:
 
 def missing_inputs(crew: Any, inputs: dict[str, Any] | None) -> tuple[str, ...]:
     """With no inputs CrewAI leaves every text as it stands, perhaps as an earlier kickoff filled it in."""
-    holders = (*crew.tasks, *crew.agents)
-    if not inputs and not any(placeholders_of(holder, as_written=False) for holder in holders):
+    if not inputs and not crew_placeholders(crew, as_written=False):
         return ()
-    names = dict.fromkeys(name for holder in holders for name in placeholders_of(holder))
-    return tuple(name for name in names if name not in (inputs or {}))
+    return tuple(name for name in crew_placeholders(crew) if name not in (inputs or {}))
 
 
 @tap("crewai.crew:Crew", "_handle_crew_planning")
