@@ -86,7 +86,7 @@ def check(crew_or_run: Any, inputs: Mapping[str, Any] | None = None, **rehearsal
         from crewviz.api.verbs import as_run
 
         run = as_run(crew_or_run, inputs, **rehearsal_options)
-    findings, not_checked = run_checks(run._trace)
+    findings, not_checked = run_checks(run._trace, run._sizes)
     return Findings((Finding(*_values(found)) for found in findings), not_checked, run.error)
 
 

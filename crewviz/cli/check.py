@@ -21,7 +21,7 @@ def run_command(arguments: Namespace) -> ExitCode:
     _require_known(arguments.ignore)
     run = open_run(arguments)
     cost = run.cost(Price(*arguments.price) if arguments.price else None)
-    found, not_checked = run_checks(run._trace)
+    found, not_checked = run_checks(run._trace, run._sizes)
     findings = [*_broken_budgets(run, cost, arguments), *(one for one in found if one.code not in arguments.ignore)]
     gaps = [gap for gap in not_checked if gap.code not in arguments.ignore]
     if any(finding.severity != "note" for finding in findings):
