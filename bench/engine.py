@@ -24,7 +24,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import crewviz
 from crewviz.analysis import tokens
-from crewviz.engine.scripting.filler import filler
+from crewviz.engine.rehearsal.scripting.filler import filler
 
 REPEATS = 7
 ROUNDS = {5: 41, 20: 25, 100: 9, 200: 3}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher, unified_diff
 
 from crewviz.analysis.cost import Pricing, charge, price_list
-from crewviz.analysis.graph import observed_flows
+from crewviz.analysis.graph import observed_edges
 from crewviz.analysis.measure import CONTEXT_FRAMING
 from crewviz.model.calls import Call, Segment
 from crewviz.model.difference import Edge, PromptChange, Side, TaskPair
@@ -86,15 +86,15 @@ def edges_only_in(trace: Trace, other: Trace, partner: dict[int, int]) -> tuple[
         return start, rename(target), "context" if kind in ("explicit", "implicit") else kind
 
     unmatched: defaultdict[Hashable, int] = defaultdict(int)
-    for flow in observed_flows(other):
-        unmatched[key(other, flow.source, flow.target, flow.kind, int)] += 1
+    for edge in observed_edges(other):
+        unmatched[key(other, edge.source, edge.target, edge.kind, int)] += 1
     edges = []
-    for flow in observed_flows(trace):
-        identity = key(trace, flow.source, flow.target, flow.kind, partner.get)
+    for edge in observed_edges(trace):
+        identity = key(trace, edge.source, edge.target, edge.kind, partner.get)
         unmatched[identity] -= 1
         if unmatched[identity] < 0:
-            names = map(trace.outline.node_name, (flow.source, flow.target))
-            edges.append(Edge(flow.source, flow.target, flow.kind, flow.tokens or 0, *names))
+            names = map(trace.outline.node_name, (edge.source, edge.target))
+            edges.append(Edge(edge.source, edge.target, edge.kind, edge.tokens or 0, *names))
     return tuple(edges)
 
 

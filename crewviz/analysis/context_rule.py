@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from crewviz.model.outline import NodeId, TaskOutline
+from crewviz.model.outline import CrewOutline, NodeId, TaskOutline
 
 
 def context_sources(task: TaskOutline, position: int) -> Sequence[NodeId]:
@@ -19,6 +19,12 @@ def context_sources(task: TaskOutline, position: int) -> Sequence[NodeId]:
 def condition_source(task: TaskOutline, position: int) -> int | None:
     """The task whose output a conditional task tests: always the one before it, whatever `context` says."""
     return position - 1 if task.conditional and position > 0 else None
+
+
+def agent_plans(outline: CrewOutline, position: int) -> bool:
+    """An agent that plans is never told the context."""
+    agent = outline.tasks[position].agent
+    return agent is not None and outline.agents[agent].planning
 
 
 def parallel_batches(tasks: Sequence[TaskOutline]) -> Iterator[range]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 
-from crewviz.analysis.what_if import without_context
+from crewviz.analysis.forecast.what_if import without_context
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.calls import Usage
 from crewviz.model.costs import NEAR_WINDOW, Charge, CostReport, WindowUse

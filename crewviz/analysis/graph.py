@@ -16,50 +16,50 @@ if TYPE_CHECKING:
 
     TaskGraph = nx.MultiDiGraph[NodeId]
 
-FlowKind = Literal["explicit", "implicit", "condition", "memory", "callback"]
+EdgeKind = Literal["explicit", "implicit", "condition", "memory", "callback"]
 
 
 @dataclass(frozen=True, slots=True)
-class Flow:
+class GraphEdge:
     """One edge of the graph."""
 
     source: NodeId
     target: int
-    kind: FlowKind
+    kind: EdgeKind
     order: int | None = None
     """A context edge's place in the prompt."""
     tokens: int | None = None
     """What it carried, counted once however often it was re-sent. None when nothing has run."""
 
 
-def declared_flows(outline: CrewOutline) -> Iterator[Flow]:
+def declared_edges(outline: CrewOutline) -> Iterator[GraphEdge]:
     for position, task in enumerate(outline.tasks):
         for order, source in enumerate(context_sources(task, position)):
-            yield Flow(source, position, _context_kind(task), order)
+            yield GraphEdge(source, position, _context_kind(task), order)
         if (tested := condition_source(task, position)) is not None:
-            yield Flow(tested, position, "condition")
+            yield GraphEdge(tested, position, "condition")
 
 
-def observed_flows(trace: Trace) -> Iterator[Flow]:
+def observed_edges(trace: Trace) -> Iterator[GraphEdge]:
     for position in range(len(trace.tasks)):
-        yield from flows_into(trace, position)
+        yield from edges_into(trace, position)
 
 
-def flows_into(trace: Trace, position: int) -> Iterator[Flow]:
+def edges_into(trace: Trace, position: int) -> Iterator[GraphEdge]:
     """What reached one task from other tasks."""
     task, run = trace.outline.tasks[position], trace.tasks[position]
     if prompt := run.first_prompt:
         context = (segment for segment in prompt.segments if segment.kind == "context")
         for order, segment in enumerate(context):
             if segment.source is not None:
-                yield Flow(segment.source, position, _context_kind(task), order, segment.tokens)
+                yield GraphEdge(segment.source, position, _context_kind(task), order, segment.tokens)
     tested = condition_source(task, position)
     if tested is not None and run.status != "not_run":
-        yield Flow(tested, position, "condition", tokens=0)
-    yield from _side_flows(run, position)
+        yield GraphEdge(tested, position, "condition", tokens=0)
+    yield from _side_edges(run, position)
 
 
-def _side_flows(run: TaskRun, position: int) -> Iterator[Flow]:
+def _side_edges(run: TaskRun, position: int) -> Iterator[GraphEdge]:
     """Memory and callback text: one edge for each writer."""
     for kind in ("memory", "callback"):
         tokens: Counter[NodeId] = Counter()
@@ -69,25 +69,25 @@ def _side_flows(run: TaskRun, position: int) -> Iterator[Flow]:
                     if segment.kind == kind and segment.source is not None and not segment.resent:
                         tokens[segment.source] += segment.tokens
         for source, count in tokens.items():
-            yield Flow(source, position, kind, tokens=count)
+            yield GraphEdge(source, position, kind, tokens=count)
 
 
-def _context_kind(task: TaskOutline) -> FlowKind:
+def _context_kind(task: TaskOutline) -> EdgeKind:
     return "explicit" if task.context_mode == "explicit" else "implicit"
 
 
 def declared_graph(outline: CrewOutline) -> TaskGraph:
-    return _graph(outline, declared_flows(outline))
+    return _graph(outline, declared_edges(outline))
 
 
 def observed_graph(trace: Trace) -> TaskGraph:
-    graph = _graph(trace.outline, observed_flows(trace))
+    graph = _graph(trace.outline, observed_edges(trace))
     for position, run in enumerate(trace.tasks):
         graph.nodes[position].update(status=run.status, input_tokens=run.input_tokens, output_tokens=run.output_tokens)
     return graph
 
 
-def _graph(outline: CrewOutline, flows: Iterator[Flow]) -> TaskGraph:
+def _graph(outline: CrewOutline, edges: Iterator[GraphEdge]) -> TaskGraph:
     import networkx as nx
 
     graph: TaskGraph = nx.MultiDiGraph(name=outline.name, process=outline.process)
@@ -95,9 +95,9 @@ def _graph(outline: CrewOutline, flows: Iterator[Flow]) -> TaskGraph:
         graph.add_node(position, **_node_attributes(task, outline.role_of(position)), outside=False)
     for outside in outline.outside:
         graph.add_node(outside.id, **_node_attributes(TaskOutline(outside.name, context_mode="none"), ""), outside=True)
-    for flow in flows:
-        attributes: dict[str, Any] = {"kind": flow.kind, "order": flow.order, "tokens": flow.tokens}
-        graph.add_edge(flow.source, flow.target, **{key: val for key, val in attributes.items() if val is not None})
+    for edge in edges:
+        attributes: dict[str, Any] = {"kind": edge.kind, "order": edge.order, "tokens": edge.tokens}
+        graph.add_edge(edge.source, edge.target, **{key: val for key, val in attributes.items() if val is not None})
     return graph
 
 

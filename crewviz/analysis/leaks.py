@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
-from crewviz.analysis.attribution import FRAMING, UNKNOWN
-from crewviz.analysis.authorship import after_edit
+from crewviz.analysis.attribution.authorship import after_edit
+from crewviz.analysis.attribution.pieces import FRAMING, UNKNOWN
 from crewviz.analysis.wording import quote
 from crewviz.model.calls import Segment, SegmentKind
 from crewviz.model.finding import Leak

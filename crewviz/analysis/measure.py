@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from crewviz.analysis.rewiring import agent_plans
+from crewviz.analysis.context_rule import agent_plans
 from crewviz.analysis.tokens import count_tokens
 from crewviz.model.calls import Call, Segment
 from crewviz.model.outline import NodeId

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any, Literal
 
-from crewviz.analysis.chain import chain_sizes
-from crewviz.analysis.change_code import Language, change_code
 from crewviz.analysis.cost import Pricing, total_cost
-from crewviz.analysis.rewiring import plan_change
-from crewviz.analysis.summary_prompt import blank_summary
-from crewviz.analysis.what_if import SIZE_NOT_QUALITY, caveats, forecast
+from crewviz.analysis.forecast.chain import chain_sizes
+from crewviz.analysis.forecast.change_code import Language, change_code
+from crewviz.analysis.forecast.rewiring import plan_change
+from crewviz.analysis.forecast.summary_prompt import blank_summary
+from crewviz.analysis.forecast.what_if import SIZE_NOT_QUALITY, caveats, forecast
 from crewviz.api.costs import CostReport, report_on
 from crewviz.model.change import Change, PlannedTask
 from crewviz.model.outline import CrewOutline

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from crewviz.analysis.change_input import read_change
 from crewviz.analysis.cost import Pricing, total_cost
+from crewviz.analysis.forecast.change_input import read_change
 from crewviz.analysis.graph import observed_graph
 from crewviz.analysis.measure import measure
 from crewviz.analysis.task_lookup import find_task

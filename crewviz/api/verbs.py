@@ -19,8 +19,8 @@ from crewviz.model.run_file import is_run_file
 
 if TYPE_CHECKING:
     from crewviz.analysis.graph import TaskGraph
+    from crewviz.engine.capture.kickoff_log import Watch
     from crewviz.engine.crews import OpenCrew
-    from crewviz.engine.watching.watch import Watch
 
 
 def build_graph(crew: object) -> TaskGraph:
@@ -31,7 +31,7 @@ def build_graph(crew: object) -> TaskGraph:
         list(crewviz.build_graph(crew).edges(data="kind"))  # [(0, 1, 'implicit'), ...]
     """
     with _open(crew) as opened:
-        from crewviz.engine.outline import read_outline
+        from crewviz.engine.crew_outline import read_outline
 
         return declared_graph(read_outline(opened))
 
@@ -61,7 +61,7 @@ def rehearse(
     if not isinstance(memory_from, Run | None):
         raise InputError(f"memory_from must be the Run to continue from, not {type(memory_from).__name__}.")
     with _open(crew, inputs) as opened:
-        from crewviz.engine.rehearsal import Rehearsal
+        from crewviz.engine.rehearsal.run import Rehearsal
 
         script = outputs._trace if isinstance(outputs, Run) else outputs or {}
         memory = memory_from._trace.memory if memory_from else ()
@@ -90,7 +90,7 @@ def record(
                 watch.note(f"on_update raised {type(error).__name__}; the kickoff went on.")
 
     with _open(crew, inputs) as opened:
-        from crewviz.engine.recording import Recording
+        from crewviz.engine.capture.recording import Recording
 
         recording = Recording(opened, report)
         failure = recording.run()
@@ -105,7 +105,7 @@ def recording() -> Iterator[list[Run]]:
         crew.kickoff_for_each([{"topic": "tides"}, {"topic": "storms"}])
     """
     import_engine()
-    from crewviz.engine.kickoffs import listening
+    from crewviz.engine.capture.listening import listening
 
     runs: list[Run] = []
     watches: list[Watch] = []

@@ -16,7 +16,7 @@ from crewviz.model.errors import InputError
 from crewviz.model.run_file import is_run_file
 
 if TYPE_CHECKING:
-    from crewviz.engine.loading import LoadedCrew
+    from crewviz.loading import LoadedCrew
 
 
 def is_saved_run(arguments: Namespace) -> bool:
@@ -35,7 +35,7 @@ def is_saved_run(arguments: Namespace) -> bool:
 def open_crew(arguments: Namespace) -> LoadedCrew:
     with progress(f"Loading {arguments.path}", arguments.quiet):
         require_crewai()
-        from crewviz.engine.loading import load_crew
+        from crewviz.loading import load_crew
 
         return load_crew(arguments.path, arguments.crew)
 

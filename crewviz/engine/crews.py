@@ -15,7 +15,7 @@ from crewviz.model.errors import CrewvizError, InputError
 from crewviz.model.limits import MAX_TASKS
 
 if TYPE_CHECKING:
-    from crewviz.engine.loading import LoadedCrew
+    from crewviz.loading import LoadedCrew
 
 _LOAD = "_crewviz_load"
 _ACCEPTED = "Pass a Crew, a @CrewBase class or instance, a function that returns a Crew, or a project's path."
@@ -48,7 +48,7 @@ def open_crew(source: object, inputs: object = None) -> Iterator[OpenCrew]:
         yield OpenCrew(_checked(source), given)
         return
 
-    from crewviz.engine.loading import LoadedCrew, load_crew
+    from crewviz.loading import LoadedCrew, load_crew
 
     if isinstance(source, str | os.PathLike):
         source = load_crew(source)

@@ -11,7 +11,7 @@ from typing import Any
 from crewai.llms.base_llm import BaseLLM
 from pydantic import BaseModel
 
-from crewviz.engine.secrets import plain
+from crewviz.analysis.secrets import plain
 
 _SENT_WITH_A_MESSAGE = ("tool_calls", "tool_call_id", "name")
 

@@ -24,7 +24,7 @@ def require_crewai() -> str:
     return version
 
 
-def import_engine(module: str = "crewviz.engine.kickoffs") -> ModuleType:
+def import_engine(module: str = "crewviz.engine.capture.listening") -> ModuleType:
     """Engine modules import CrewAI's internals. Come through here first, so that a mismatch is a clear error."""
     require_crewai()
     try:

@@ -10,7 +10,7 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from crewviz.analysis.chain_curves import Curve, chain_curves
+from crewviz.analysis.forecast.chain_curves import Curve, chain_curves
 from crewviz.model.errors import InputError
 from crewviz.model.limits import MAX_TASKS
 from crewviz.model.price import Price

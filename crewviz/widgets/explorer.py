@@ -16,14 +16,14 @@ from crewviz.analysis.cost import cost_report
 from crewviz.api.run import Run
 from crewviz.api.verbs import record
 from crewviz.model.errors import CrewvizError, InputError
+from crewviz.render.assets import script, styles
 from crewviz.render.lenses import Lens, checked_lens
-from crewviz.render.page.assets import script, styles
+from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.markup import fill
-from crewviz.render.page.site import Site
-from crewviz.render.page.what_if import WhatIf
+from crewviz.render.page.what_if_panel import WhatIf
 from crewviz.render.theme import shorten
+from crewviz.widgets.explored import Explored
 from crewviz.widgets.library import PlotlyLibrary
-from crewviz.widgets.subject import Subject
 from crewviz.widgets.throttle import throttled
 
 _WIDTHS = range(280, 2400, 20)
@@ -56,25 +56,25 @@ class Explorer(anywidget.AnyWidget):
     runs_per_day = traitlets.TraitType[float, float](50).tag(sync=True)
     price = traitlets.Any(None, allow_none=True)
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
-        self._site: Site | None = None
+    def __init__(self, explored: Explored) -> None:
+        self._explored = explored
+        self._explorer_page: ExplorerPage | None = None
         self._what_if: WhatIf | None = None
         self._scene = "scene/760/full"
-        super().__init__(_library=PlotlyLibrary.shared(), _page={"choice": fill("choice", choices=subject.choices)})
+        super().__init__(_library=PlotlyLibrary.shared(), _page={"choice": fill("choice", choices=explored.choices)})
         self.on_msg(self._reply)
-        if subject.run is not None:
-            self._show(subject.run)
+        if explored.run is not None:
+            self._show(explored.run)
 
     @property
     def run(self) -> Run:
         """The run in view."""
-        if self._subject.run is None:
+        if self._explored.run is None:
             raise InputError(
-                f"No crew has been picked yet. Click one of {', '.join(self._subject.choices)}, "
+                f"No crew has been picked yet. Click one of {', '.join(self._explored.choices)}, "
                 "or pass crewviz.load_crew(path, name) to explore."
             )
-        return self._subject.run
+        return self._explored.run
 
     def record(self) -> Run:
         """Make a real kickoff, with real models and real costs, and follow it here as its calls happen.
@@ -82,7 +82,7 @@ class Explorer(anywidget.AnyWidget):
         Show the explorer in one cell and call this in the next. It raises as `crewviz.record` does, and the run so
         far stays in view.
         """
-        crew, trace = self._subject.crew(), self.run._trace
+        crew, trace = self._explored.crew(), self.run._trace
         rehearsed = [task.input_tokens for task in trace.tasks] if trace.origin == "rehearsal" else []
         self.step = None
 
@@ -91,7 +91,7 @@ class Explorer(anywidget.AnyWidget):
 
         try:
             with throttled(show, _SECONDS_BETWEEN_UPDATES) as follow:
-                run = record(crew, self._subject.inputs, on_update=follow)
+                run = record(crew, self._explored.inputs, on_update=follow)
         except BaseException as failure:
             if isinstance(partial := getattr(failure, "run", None), Run):
                 show(partial)
@@ -100,14 +100,14 @@ class Explorer(anywidget.AnyWidget):
         return run
 
     def __repr__(self) -> str:
-        if self._subject.run is None:
-            return f"<Explorer: pick one of {shorten(', '.join(self._subject.choices), 200)}>"
+        if self._explored.run is None:
+            return f"<Explorer: pick one of {shorten(', '.join(self._explored.choices), 200)}>"
         return f"<Explorer of {self.run!r}>"
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         if not os.environ.get("CREWVIZ_STATIC"):
             return super()._repr_mimebundle_(**kwargs)
-        if self._subject.run is None:
+        if self._explored.run is None:
             return {"text/plain": repr(self)}
         from crewviz.render.png import figure_png
 
@@ -132,28 +132,28 @@ class Explorer(anywidget.AnyWidget):
 
     @traitlets.observe("price", "runs_per_day")
     def _reprice(self, _: object) -> None:
-        if self._site is not None and self._what_if is not None:
-            site = replace(self._site, price=self.price, runs_per_day=self.runs_per_day)
-            self._publish(site, WhatIf(site, self._what_if.change))
+        if self._explorer_page is not None and self._what_if is not None:
+            explorer_page = replace(self._explorer_page, price=self.price, runs_per_day=self.runs_per_day)
+            self._publish(explorer_page, WhatIf(explorer_page, self._what_if.change))
 
     def _show(self, run: Run, rehearsed: Sequence[int] = ()) -> None:
-        site = Site(run._trace, self.price, self.runs_per_day, rehearsed=rehearsed)
-        self._subject.run = run
+        explorer_page = ExplorerPage(run._trace, self.price, self.runs_per_day, rehearsed=rehearsed)
+        self._explored.run = run
         if self.step is not None and self.step >= len(run.tasks):
             self.step = None
-        self._publish(site, WhatIf(site))
+        self._publish(explorer_page, WhatIf(explorer_page))
 
-    def _publish(self, site: Site, what_if: WhatIf) -> None:
+    def _publish(self, explorer_page: ExplorerPage, what_if: WhatIf) -> None:
         """A small crew's panels go with the page, so that it can be read while the kernel is busy."""
         preloaded, tabs = [self._scene], []
-        if site.trace.status == "running":
-            if site.is_small:
-                preloaded += [f"prompt/{site.opening_task}/first", f"calls/{site.opening_task}"]
+        if explorer_page.trace.status == "running":
+            if explorer_page.is_small:
+                preloaded += [f"prompt/{explorer_page.opening_task}/first", f"calls/{explorer_page.opening_task}"]
         else:
-            preloaded += site.panel_paths() if site.is_small else []
-            tabs = ["what-if", *["inputs"] * self._subject.has_crew]
-        page = site.page(preloaded, _WIDTHS, tabs)
-        self._site, self._what_if, self._page = site, what_if, page
+            preloaded += explorer_page.panel_paths() if explorer_page.is_small else []
+            tabs = ["what-if", *["inputs"] * self._explored.has_crew]
+        page = explorer_page.page(preloaded, _WIDTHS, tabs)
+        self._explorer_page, self._what_if, self._page = explorer_page, what_if, page
 
     def _reply(self, _: object, request: Mapping[str, Any], buffers: object) -> None:
         try:
@@ -165,17 +165,17 @@ class Explorer(anywidget.AnyWidget):
             raise
 
     def _answer(self, request: Mapping[str, Any]) -> object:
-        subject = self._subject
+        explored = self._explored
         match request:
             case {"choose": int(index)}:
-                self._show(subject.choose(subject.choices[index]))
+                self._show(explored.choose(explored.choices[index]))
             case {"rehearse": edited}:
-                self._show(subject.rehearse(subject.inputs_with(edited)))
+                self._show(explored.rehearse(explored.inputs_with(edited)))
             case {"path": "inputs"}:
-                return fill("inputs", fields=subject.fields(), choices=subject.choices, chosen=subject.chosen)
-            case {"path": str(path)} if self._site:
+                return fill("inputs", fields=explored.fields(), choices=explored.choices, chosen=explored.chosen)
+            case {"path": str(path)} if self._explorer_page:
                 self._scene = path if path.startswith("scene/") else self._scene
-                return self._site.answer(path)
+                return self._explorer_page.answer(path)
             case {"what_if": arguments} if self._what_if:
                 return self._what_if.view(**arguments)
         return None

@@ -8,7 +8,7 @@ from __future__ import annotations
 import anywidget
 import traitlets
 
-from crewviz.render.page.assets import packed_plotly, script
+from crewviz.render.assets import packed_plotly, script
 
 
 class PlotlyLibrary(anywidget.AnyWidget):

@@ -23,7 +23,7 @@ def explore(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehe
     """
     # The browser takes over a second to start plotly.js, and can do so while the rest is imported and rehearsed.
     PlotlyLibrary.shared()
+    from crewviz.widgets.explored import Explored
     from crewviz.widgets.explorer import Explorer
-    from crewviz.widgets.subject import Subject
 
-    return Explorer(Subject(crew_or_run, inputs, rehearsal_options))
+    return Explorer(Explored(crew_or_run, inputs, rehearsal_options))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
-from importlib.resources import files
 from typing import Any
 
 import anywidget
@@ -14,7 +13,7 @@ import traitlets
 from crewviz.api.run import Run
 from crewviz.api.verbs import as_run
 from crewviz.model.errors import InputError
-from crewviz.render.page.assets import styles, widget_script
+from crewviz.render.assets import asset, styles, widget_script
 from crewviz.render.sentence import prose
 from crewviz.render.theme import KIND_COLOURS, shorten
 from crewviz.widgets.quiz_questions import cards_of, questions_of
@@ -30,10 +29,6 @@ def quiz(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehears
     return Quiz(as_run(crew_or_run, inputs, **rehearsal_options))
 
 
-def _asset(name: str) -> str:
-    return (files("crewviz.widgets") / "quiz_page" / name).read_text(encoding="utf-8")
-
-
 class Quiz(anywidget.AnyWidget):
     """The widget that `quiz` returns.
 
@@ -42,9 +37,9 @@ class Quiz(anywidget.AnyWidget):
         presenting: Whether it fills the window, in large type, as the explorer does.
     """
 
-    _esm = widget_script(_asset("quiz.js"))
-    _css = styles() + _asset("quiz.css")
-    _shell = traitlets.Unicode(_asset("quiz.html")).tag(sync=True)
+    _esm = widget_script("quiz")
+    _css = styles() + asset("quiz.css")
+    _shell = traitlets.Unicode(asset("quiz.html")).tag(sync=True)
     _sheet = traitlets.Dict().tag(sync=True)
     # Kept in the kernel, so that a page reload loses no answer.
     _progress = traitlets.Dict().tag(sync=True)

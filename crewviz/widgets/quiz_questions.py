@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from crewviz.analysis.graph import FlowKind, flows_into
+from crewviz.analysis.graph import EdgeKind, edges_into
 from crewviz.model.outline import NodeId, TaskOutline
 from crewviz.model.trace import Trace
 from crewviz.render.sentence import Sentence, say
@@ -31,7 +31,7 @@ class Arrival:
     """Text from one card that reached the prompt in question, by one route."""
 
     source: int
-    route: FlowKind
+    route: EdgeKind
     tokens: int
 
 
@@ -56,8 +56,8 @@ def questions_of(trace: Trace) -> list[Question]:
     for position, task in enumerate(trace.tasks):
         if task.first_prompt is None or places[position] == 0:
             continue
-        tokens: Counter[tuple[NodeId, FlowKind]] = Counter()
-        for flow in flows_into(trace, position):
+        tokens: Counter[tuple[NodeId, EdgeKind]] = Counter()
+        for flow in edges_into(trace, position):
             if flow.tokens and flow.source != position:
                 tokens[flow.source, flow.kind] += flow.tokens
         arrivals = tuple(Arrival(places[source], route, count) for (source, route), count in tokens.items())
@@ -91,7 +91,7 @@ def _names(trace: Trace, nodes: list[NodeId]) -> str:
     return ", ".join(names) + (f" and {len(nodes) - _MOST_NAMED} more" if len(nodes) > _MOST_NAMED else "")
 
 
-def _explanation(trace: Trace, position: int, arrived: list[tuple[NodeId, FlowKind]]) -> Sentence:
+def _explanation(trace: Trace, position: int, arrived: list[tuple[NodeId, EdgeKind]]) -> Sentence:
     task = trace.outline.tasks[position]
     name, expected = shorten(task.name, _LONGEST_NAME), list(task.context)
     if task.context_mode == "explicit":

@@ -1,7 +1,7 @@
 import random
 
-from crewviz.analysis.attribution import Piece, cut, joined, search
-from crewviz.analysis.authorship import after_edit
+from crewviz.analysis.attribution.authorship import after_edit
+from crewviz.analysis.attribution.pieces import Piece, cut, joined, search
 
 OLD = Piece("", "task", "old")
 EDITOR = Piece("", "callback", "editor", 0)

@@ -13,8 +13,8 @@ from crewai.tools import tool
 
 import crewviz
 from crewviz import ScriptedLLM
-from crewviz.engine.watching.origins import Origins
-from crewviz.engine.watching.watch import Watch
+from crewviz.analysis.attribution.origins import Origins
+from crewviz.engine.capture.kickoff_log import Watch
 from tests.support.building import (
     Ranking,
     agent,

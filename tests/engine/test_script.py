@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, HttpUrl, RootModel, field_validator
 import crewviz
 from crewviz import Delegate, ScriptedLLM, ToolCall
 from crewviz.analysis.tokens import count_tokens
-from crewviz.engine.scripting.filler import filler
+from crewviz.engine.rehearsal.scripting.filler import filler
 from tests.support.building import Ranking, agent, chain, crew_of, lookup_tool, purposes, segments, sent, task
 
 

@@ -3,16 +3,18 @@
 import pytest
 
 import crewviz
-from crewviz.render.page.site import Site
-from crewviz.render.page.what_if import WhatIf
+from crewviz.render.page.explorer_page import ExplorerPage
+from crewviz.render.page.what_if_panel import WhatIf
 from tests.support.pictures import arcs, heights, report_page
 from tests.support.random_crews import random_crew
 from tests.support.sample_traces import varied_trace
 
 
 def check_every_view(run, folder):
-    site = Site(run._trace)
-    page = site.page(["scene/320/full", "scene/900/compact", *site.panel_paths()], [], follow_links=True)
+    explorer_page = ExplorerPage(run._trace)
+    page = explorer_page.page(
+        ["scene/320/full", "scene/900/compact", *explorer_page.panel_paths()], [], follow_links=True
+    )
     assert all(len(story) == len(run.tasks) + 1 and all(story[:-1]) for story in page["story"].values())
     figure = run.figure()
     assert sum(heights(figure).values()) == run.input_tokens
@@ -26,7 +28,7 @@ def check_every_view(run, folder):
     drawn = [kind for *_, kind in (*observed, *listed.difference(observed))]
     for kind in ("explicit", "implicit"):
         assert len(arcs(figure, kind)) == drawn.count(kind)
-    what_if = WhatIf(site)
+    what_if = WhatIf(explorer_page)
     what_if.view(len(run.tasks) - 1, {"name": "mode", "value": "all_prior"}, 700, False)
     view = what_if.view(0, {"name": "summary", "value": True}, 700, False)
     forecast = run.what_if(context={len(run.tasks) - 1: "all_prior"}, summary_after={0: 200})

@@ -11,9 +11,9 @@ from crewai import Crew
 from crewai.tasks.conditional_task import ConditionalTask
 
 import crewviz
-from crewviz.render.page.assets import _compiled_eagerly, packed_plotly
+from crewviz.render.assets import _compiled_eagerly, packed_plotly
 from crewviz.render.page.diff import word_diff
-from crewviz.render.page.site import Site
+from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.sentence import dollars
 from tests.support.building import lookup_tool
 from tests.support.pictures import branching_run, chain_run, market_run, panel, story, traces, words
@@ -21,20 +21,20 @@ from tests.support.showcase import INPUTS, Ranking, crew_of, market_report, task
 
 
 def head(run, **options):
-    return words(Site(run._trace, **options).page([], [])["head"])
+    return words(ExplorerPage(run._trace, **options).page([], [])["head"])
 
 
 def test_the_prompt_panel_holds_every_message_exactly():
     run = market_run(memory=False)
-    site = Site(run._trace)
+    explorer_page = ExplorerPage(run._trace)
 
     def whole(markup):
         more = re.compile(r'<button class="cv-link" data-more="([^"]+)">.*?</button>')
-        return more.sub(lambda link: whole(site.answer(link[1])), markup)
+        return more.sub(lambda link: whole(explorer_page.answer(link[1])), markup)
 
     for position, each in enumerate(run.tasks):
         for number, call in enumerate(each.calls):
-            shown = whole(site.answer(f"prompt/{position}/{number}"))
+            shown = whole(explorer_page.answer(f"prompt/{position}/{number}"))
             for index, message in enumerate(call.messages):
                 part = shown.split(f'data-message="{index}"')[1].split("<h5>")[0]
                 texts = re.findall(r'<div class="cv-text" dir="auto">(.*?)</div>', part, re.DOTALL)
@@ -90,7 +90,7 @@ def test_an_unused_lens_says_how_to_turn_it_on(lens, switch):
 
 
 def test_each_lens_has_its_own_motion():
-    moves = Site(market_run()._trace).answer("scene/800/full")["moves"]["3"]
+    moves = ExplorerPage(market_run()._trace).answer("scene/800/full")["moves"]["3"]
     seen = {
         lens: {(move["shape"], re.sub(r"\d", "0", move["text"])) for move in moves if lens in move["lenses"]}
         for lens in ("context", "pydantic", "memory", "callbacks")
@@ -132,7 +132,7 @@ def test_the_memory_lens_shows_recalls_across_isolation_and_from_earlier_runs():
 
 def test_the_callbacks_lens_shows_diffs_edits_retries_and_source():
     run = market_run(memory=False)
-    markup = Site(run._trace).answer("lens/callbacks/2")
+    markup = ExplorerPage(run._trace).answer("lens/callbacks/2")
     assert "<del>Acme Cells</del><ins>[a supplier]</ins>" in markup
     assert "<ins> Say that two claims are unproven.</ins>" in markup
     assert "def remove_sources(output)" in markup and "Python state is invisible" in markup
@@ -168,13 +168,13 @@ def test_calls_set_the_providers_usage_beside_our_count(wire):
 
 def test_the_crews_own_calls_have_a_column_and_can_be_read():
     run = crewviz.rehearse(crew_of([task("a"), task("b")], planning=True))
-    assert Site(run._trace).board.columns[0].tokens == run.calls[0].input_tokens
+    assert ExplorerPage(run._trace).board.columns[0].tokens == run.calls[0].input_tokens
     assert "the crew's own call · planning" in panel(run, "prompt/0/1")
 
 
 def test_findings_are_those_of_check():
     run = branching_run()
-    codes = re.findall(r"</b> <code>([\w-]+)</code></span>", Site(run._trace).answer("findings"))
+    codes = re.findall(r"</b> <code>([\w-]+)</code></span>", ExplorerPage(run._trace).answer("findings"))
     assert codes and codes == [finding.code for finding in crewviz.check(run)]
 
 

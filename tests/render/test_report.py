@@ -7,8 +7,8 @@ from crewai import Agent, Crew, Task
 from pydantic import BaseModel, Field
 
 import crewviz
-from crewviz.render.page.site import Site
-from crewviz.render.page.what_if import WhatIf
+from crewviz.render.page.explorer_page import ExplorerPage
+from crewviz.render.page.what_if_panel import WhatIf
 from tests.support.building import lookup_tool
 from tests.support.pictures import chain_run, heights, labels, market_run, report_page, words
 from tests.support.showcase import AWKWARD, awkward_crew, crew_of, task
@@ -81,7 +81,7 @@ def test_without_text_nothing_that_was_said_remains(tmp_path):
 
 def test_markup_and_dollars_stay_as_typed():
     run = crewviz.rehearse(awkward_crew(), outputs={0: AWKWARD})
-    assert AWKWARD in words(Site(run._trace).answer("prompt/1/first"))
+    assert AWKWARD in words(ExplorerPage(run._trace).answer("prompt/1/first"))
     assert "$a$ <i>b" in labels(run.figure(), "names")
     drawn = run.figure("patterns").to_json() + run.figure("bars").to_json()
     assert "$" not in drawn and "<i>" not in json.dumps(json.loads(run.figure().to_json()))
@@ -108,10 +108,10 @@ def test_awkward_text_passes_through_every_view(answer, tmp_path):
     trace = crewviz.rehearse(crew, outputs={0: answer}, run_callbacks=True)._trace
     tasks = tuple(replace(each, name=name) for each in trace.outline.tasks)
     run = crewviz.Run(replace(trace, outline=replace(trace.outline, name=name, tasks=tasks), notes=(name,)))
-    site = Site(run._trace)
+    explorer_page = ExplorerPage(run._trace)
     views = [
         crewviz.explore(run)._page,
-        WhatIf(site).view(1, {"name": "mode", "value": "none"}, 800, False),
+        WhatIf(explorer_page).view(1, {"name": "mode", "value": "none"}, 800, False),
         run._repr_html_(),
         *(run.figure(kind).to_dict() for kind in ("flow", "bars", "patterns")),
     ]

@@ -1,14 +1,14 @@
 import pytest
 
 import crewviz
-from crewviz.render.page.site import Site
-from crewviz.render.page.what_if import WhatIf
+from crewviz.render.page.explorer_page import ExplorerPage
+from crewviz.render.page.what_if_panel import WhatIf
 from tests.support.pictures import arcs, branching_run, chain_run, heights, market_run, traces, words
 from tests.support.showcase import crew_of, task
 
 
 def after(run, *edits):
-    what_if = WhatIf(Site(run._trace))
+    what_if = WhatIf(ExplorerPage(run._trace))
     return [what_if.view(position, edit, 800, False) for position, edit in edits][-1]
 
 

@@ -6,7 +6,7 @@ import re
 from functools import cache
 
 import crewviz
-from crewviz.render.page.site import Site
+from crewviz.render.page.explorer_page import ExplorerPage
 from tests.support import showcase
 
 market_run = cache(showcase.market_run)
@@ -58,11 +58,11 @@ def _gap(found):
 
 
 def panel(run, path):
-    return words(Site(run._trace).answer(path).replace("</span><span", "</span> <span"))
+    return words(ExplorerPage(run._trace).answer(path).replace("</span><span", "</span> <span"))
 
 
 def story(run, lens):
-    return [words(sentence) for sentence in Site(run._trace).page([], [])["story"][lens]]
+    return [words(sentence) for sentence in ExplorerPage(run._trace).page([], [])["story"][lens]]
 
 
 def report_page(path):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from crewviz.analysis.checks import functions, prompts, wiring
-from crewviz.analysis.checks.subject import SEVERITIES, Subject
+from crewviz.analysis.checks.checked_run import SEVERITIES, CheckedRun
 from crewviz.analysis.measure import measure
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.sizes import RunSize
@@ -13,7 +13,7 @@ from crewviz.model.trace import Trace
 
 CODES = tuple(SEVERITIES)
 
-_CHECKS: tuple[Callable[[Subject], Iterable[Finding | NotChecked]], ...] = (
+_CHECKS: tuple[Callable[[CheckedRun], Iterable[Finding | NotChecked]], ...] = (
     wiring.async_gets_no_context,
     wiring.async_shares_agent,
     wiring.condition_tests_previous_task,
@@ -38,8 +38,8 @@ _GRAVEST_FIRST = ("error", "warning", "note")
 
 def run_checks(trace: Trace, sizes: RunSize | None = None) -> tuple[tuple[Finding, ...], tuple[NotChecked, ...]]:
     """The findings, gravest first and then in run order, and the checks that could not be made."""
-    subject = Subject(trace, sizes or measure(trace))
-    results = list(dict.fromkeys(result for check in _CHECKS for result in check(subject)))
+    checked = CheckedRun(trace, sizes or measure(trace))
+    results = list(dict.fromkeys(result for check in _CHECKS for result in check(checked)))
     findings = [result for result in results if isinstance(result, Finding)]
     findings.sort(key=lambda found: (_GRAVEST_FIRST.index(found.severity), -1 if found.task is None else found.task))
     return tuple(findings), tuple(result for result in results if isinstance(result, NotChecked))

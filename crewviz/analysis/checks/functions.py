@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from crewviz.analysis.checks.subject import Subject, finding
+from crewviz.analysis.checks.checked_run import CheckedRun, finding
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.outline import Function
@@ -20,7 +20,7 @@ _NOT_TEXT = re.compile(r"True|False|-?\d+(\.\d+)?|<.* at 0x[0-9a-f]+.*>|\w*Path\
 _STATUS = re.compile(r"(ok|done|success(ful)?|saved|logged|sent|completed?|finished)?[.!]?", re.IGNORECASE)
 
 
-def guardrail_retry_drops_context(crew: Subject) -> Iterator[Finding]:
+def guardrail_retry_drops_context(crew: CheckedRun) -> Iterator[Finding]:
     for position, task in enumerate(crew.tasks):
         if crew.sources[position] and any(function.kind == "guardrail" for function in task.functions):
             yield finding(
@@ -34,7 +34,7 @@ def guardrail_retry_drops_context(crew: Subject) -> Iterator[Finding]:
             )
 
 
-def callback_return_ignored(crew: Subject) -> Iterator[Finding | NotChecked]:
+def callback_return_ignored(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
     unrun = []
     for position, task in enumerate(crew.tasks):
         for function in (function for function in task.functions if function.kind in _CALLBACKS):
@@ -78,7 +78,7 @@ def _is_changed_text(returned: str, firing: Firing) -> bool:
     )
 
 
-def task_text_edited(crew: Subject) -> Iterator[Finding | NotChecked]:
+def task_text_edited(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
     for edit in crew.trace.edits:
         editor = quote(edit.function.name) if edit.function else "Something"
         by_hook = edit.function is not None and edit.function.kind == "before_kickoff"
@@ -109,7 +109,7 @@ def _unrun(functions: Iterable[Function], firings: Iterable[Firing]) -> list[Fun
     return [function for function in functions if function not in ran]
 
 
-def _did_not_run(crew: Subject, functions: list[Function]) -> str:
+def _did_not_run(crew: CheckedRun, functions: list[Function]) -> str:
     names = listing(dict.fromkeys(quote(function.name) for function in functions))
     firings = [*crew.trace.hook_firings, *(firing for run in crew.trace.tasks for firing in run.firings)]
     held_back = any(not firing.ran for firing in firings)

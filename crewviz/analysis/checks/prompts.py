@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from crewviz.analysis.checks.subject import Subject, finding
+from crewviz.analysis.checks.checked_run import CheckedRun, finding
+from crewviz.analysis.context_rule import agent_plans
 from crewviz.analysis.cost import window_use
-from crewviz.analysis.rewiring import agent_plans, plan_change, previous_step
-from crewviz.analysis.summary_prompt import blank_summary
-from crewviz.analysis.what_if import forecast
+from crewviz.analysis.forecast.rewiring import plan_change, previous_step
+from crewviz.analysis.forecast.summary_prompt import blank_summary
+from crewviz.analysis.forecast.what_if import forecast
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.change import Change
 from crewviz.model.finding import Finding, NotChecked
@@ -20,7 +21,7 @@ _UNNAMED_SCOPE = "/crew/crew"
 _OLD_OUTPUTS_IN_A_LONG_CHAIN = 2
 
 
-def implicit_context_growth(crew: Subject) -> Iterator[Finding]:
+def implicit_context_growth(crew: CheckedRun) -> Iterator[Finding]:
     steps = {
         position: previous_step(crew.tasks, position)
         for position, task in enumerate(crew.tasks)
@@ -51,12 +52,12 @@ def implicit_context_growth(crew: Subject) -> Iterator[Finding]:
     )
 
 
-def _sent_again(crew: Subject, position: int, step: range) -> int:
+def _sent_again(crew: CheckedRun, position: int, step: range) -> int:
     """How many outputs from before `step` another task has had already. Gathering independent ones is no growth."""
     return len(set(range(step.start)) & set().union(*crew.sources[:position]))
 
 
-def missing_input(crew: Subject) -> Iterator[Finding]:
+def missing_input(crew: CheckedRun) -> Iterator[Finding]:
     hooks = [function for function in crew.outline.functions if function.kind == "before_kickoff"]
     ran = [firing.function for firing in crew.trace.hook_firings if firing.ran]
     unrun = [quote(hook.name) for hook in hooks if hook not in ran and crew.trace.origin == "rehearsal"]
@@ -92,7 +93,7 @@ def missing_input(crew: Subject) -> Iterator[Finding]:
         yield found
 
 
-def _holder(crew: Subject, placeholder: str) -> tuple[int | None, str]:
+def _holder(crew: CheckedRun, placeholder: str) -> tuple[int | None, str]:
     for position, task in enumerate(crew.tasks):
         if placeholder in task.placeholders:
             return position, crew.name(position)
@@ -103,7 +104,7 @@ def _holder(crew: Subject, placeholder: str) -> tuple[int | None, str]:
     return None, "The crew"
 
 
-def planning_drops_context(crew: Subject) -> Iterator[Finding]:
+def planning_drops_context(crew: CheckedRun) -> Iterator[Finding]:
     for position, sources in enumerate(crew.sources):
         if sources and agent_plans(crew.outline, position):
             yield finding(
@@ -116,7 +117,7 @@ def planning_drops_context(crew: Subject) -> Iterator[Finding]:
             )
 
 
-def memory_crosses_isolation(crew: Subject) -> Iterator[Finding]:
+def memory_crosses_isolation(crew: CheckedRun) -> Iterator[Finding]:
     for position, task in enumerate(crew.tasks):
         writers = [earlier for earlier in range(position) if crew.tasks[earlier].memory]
         if task.memory and task.context_mode == "none" and writers:
@@ -143,13 +144,13 @@ def memory_crosses_isolation(crew: Subject) -> Iterator[Finding]:
         )
 
 
-def _has_a_store_to_itself(crew: Subject, position: int, writers: list[int]) -> bool:
+def _has_a_store_to_itself(crew: CheckedRun, position: int, writers: list[int]) -> bool:
     """The outline does not say which agents share a store. A task that ran and recalled nothing of theirs shows it."""
     same_agent = any(crew.tasks[writer].agent == crew.tasks[position].agent for writer in writers)
     return not (crew.outline.memory or same_agent) and crew.trace.tasks[position].status == "completed"
 
 
-def context_window(crew: Subject) -> Iterator[Finding | NotChecked]:
+def context_window(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
     over = {use.task: use for use in window_use(crew.sizes) if use.tokens > use.window}
     for position, run in enumerate(crew.trace.tasks):
         gave_up = (run.output or "").strip() == NO_FINAL_OUTPUT

@@ -6,13 +6,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from crewviz.analysis.checks.subject import Subject, finding
+from crewviz.analysis.checks.checked_run import CheckedRun, finding
 from crewviz.analysis.context_rule import condition_source, parallel_batches
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.finding import Finding
 
 
-def async_gets_no_context(crew: Subject) -> Iterator[Finding]:
+def async_gets_no_context(crew: CheckedRun) -> Iterator[Finding]:
     for batch in parallel_batches(crew.tasks):
         for position in batch:
             if batch.start > 0 and crew.tasks[position].context_mode == "all_prior":
@@ -26,7 +26,7 @@ def async_gets_no_context(crew: Subject) -> Iterator[Finding]:
                 )
 
 
-def async_shares_agent(crew: Subject) -> Iterator[Finding]:
+def async_shares_agent(crew: CheckedRun) -> Iterator[Finding]:
     managed = crew.outline.process == "hierarchical"
     for batch in parallel_batches(crew.tasks):
         first_task: dict[int, int] = {}
@@ -47,7 +47,7 @@ def async_shares_agent(crew: Subject) -> Iterator[Finding]:
                 )
 
 
-def condition_tests_previous_task(crew: Subject) -> Iterator[Finding]:
+def condition_tests_previous_task(crew: CheckedRun) -> Iterator[Finding]:
     for position, task in enumerate(crew.tasks):
         tested = condition_source(task, position)
         if tested is None or not task.context or tested in task.context:
@@ -67,7 +67,7 @@ def condition_tests_previous_task(crew: Subject) -> Iterator[Finding]:
         )
 
 
-def stale_context(crew: Subject) -> Iterator[Finding]:
+def stale_context(crew: CheckedRun) -> Iterator[Finding]:
     for position, task in enumerate(crew.tasks):
         for source in task.context:
             if source == position:
@@ -90,7 +90,7 @@ def stale_context(crew: Subject) -> Iterator[Finding]:
                 )
 
 
-def context_outside_crew(crew: Subject) -> Iterator[Finding]:
+def context_outside_crew(crew: CheckedRun) -> Iterator[Finding]:
     for outside in crew.outline.outside:
         effect = (
             "It is passed whatever that task last produced, in some other run."
@@ -108,7 +108,7 @@ def context_outside_crew(crew: Subject) -> Iterator[Finding]:
                 )
 
 
-def duplicate_context(crew: Subject) -> Iterator[Finding]:
+def duplicate_context(crew: CheckedRun) -> Iterator[Finding]:
     for position, task in enumerate(crew.tasks):
         for source, times in Counter(task.context).items():
             if times > 1:
@@ -122,7 +122,7 @@ def duplicate_context(crew: Subject) -> Iterator[Finding]:
                 )
 
 
-def misspelt_context(crew: Subject) -> Iterator[Finding]:
+def misspelt_context(crew: CheckedRun) -> Iterator[Finding]:
     for slip in crew.outline.misspelt_context:
         task = crew.tasks[slip.task]
         effect = ""
@@ -136,7 +136,7 @@ def misspelt_context(crew: Subject) -> Iterator[Finding]:
         )
 
 
-def twin_tasks(crew: Subject) -> Iterator[Finding]:
+def twin_tasks(crew: CheckedRun) -> Iterator[Finding]:
     by_text: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     for position, task in enumerate(crew.tasks):
         by_text[task.description, task.expected_output].append(position)
@@ -154,7 +154,7 @@ def twin_tasks(crew: Subject) -> Iterator[Finding]:
             )
 
 
-def unused_output(crew: Subject) -> Iterator[Finding]:
+def unused_output(crew: CheckedRun) -> Iterator[Finding]:
     trace = crew.trace
     recalled = {trace.memory[recall.record].writer for run in trace.tasks for recall in run.recalls}
     tested = {condition_source(task, position) for position, task in enumerate(crew.tasks)}
@@ -173,7 +173,7 @@ def unused_output(crew: Subject) -> Iterator[Finding]:
             )
 
 
-def usage_overcounted(crew: Subject) -> Iterator[Finding]:
+def usage_overcounted(crew: CheckedRun) -> Iterator[Finding]:
     managers = {task.agent for task in crew.tasks} if crew.outline.process == "hierarchical" else set()
     sharers: defaultdict[int, list[int]] = defaultdict(list)
     for index, agent in enumerate(crew.outline.agents):

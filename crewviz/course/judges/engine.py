@@ -108,7 +108,7 @@ def _call(function: Callable[..., object], *arguments: object, about: str = "") 
 def _crewai_refuses(description: str) -> bool:
     from crewai import Crew
 
-    from crewviz.engine.scripting.scripted_llm import ScriptedLLM
+    from crewviz.engine.rehearsal.scripting.scripted_llm import ScriptedLLM
 
     [task] = tasks_of((Step("plan", description, None, unset=True, is_async=False),), ScriptedLLM())
     try:

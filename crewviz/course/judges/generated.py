@@ -82,7 +82,7 @@ def _case(number: int) -> Case:
     start()
     from crewai import Crew
 
-    from crewviz.engine.scripting.scripted_llm import ScriptedLLM
+    from crewviz.engine.rehearsal.scripting.scripted_llm import ScriptedLLM
 
     steps = _steps(number)
     tasks = tasks_of(steps, ScriptedLLM(lambda task, _: policy(task.description, task.prompt_context or "")))

@@ -46,7 +46,7 @@ def a_memory_each(memory_for: object) -> Verdict:
 def _stay(memory: Any, answer: str) -> Run:
     from crewai import Agent, Crew, Memory, Task
 
-    from crewviz.engine.scripting.scripted_llm import ScriptedLLM
+    from crewviz.engine.rehearsal.scripting.scripted_llm import ScriptedLLM
 
     if not isinstance(memory, Memory):
         raise InputError(f"`memory_for` must return a `Memory`, not {type(memory).__name__}.")
@@ -89,7 +89,7 @@ def separate_the_bills(build_crew: object) -> Verdict:
 
 
 def _repair(crew: object, part: str) -> Run:
-    from crewviz.engine.scripting.turns import ToolCall
+    from crewviz.engine.rehearsal.scripting.turns import ToolCall
 
     outputs = {"repair": [ToolCall("fit_part", {"part": part}), "Fitted."], "bill": [ToolCall("list_parts"), "Sent."]}
     run = rehearse(crew, {"part": part}, outputs=outputs, run_callbacks=True, run_tools=True)

@@ -12,10 +12,10 @@ from markupsafe import Markup
 from crewviz.model.atomic_write import write_atomically
 from crewviz.model.errors import InputError
 from crewviz.model.trace import Trace
-from crewviz.render.page.assets import packed_plotly, script, styles
+from crewviz.render.assets import packed_plotly, script, styles
+from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.markup import fill
 from crewviz.render.page.redaction import findings_without_text, without_text
-from crewviz.render.page.site import Site
 
 _WIDTHS = (320, 440, 560, 680, 800, 920, 1040)
 _WIDTHS_OF_A_LARGE_CREW = (440, 840)
@@ -38,17 +38,17 @@ def write_report(trace: Trace, path: str | os.PathLike[str], include_text: bool)
 
 def _report_html(trace: Trace, include_text: bool) -> str:
     if include_text:
-        site = Site(trace)
+        explorer_page = ExplorerPage(trace)
     else:
-        site = Site(without_text(trace), has_text=False, checked=findings_without_text(trace))
-    widths = _WIDTHS if site.is_small else _WIDTHS_OF_A_LARGE_CREW
+        explorer_page = ExplorerPage(without_text(trace), has_text=False, checked=findings_without_text(trace))
+    widths = _WIDTHS if explorer_page.is_small else _WIDTHS_OF_A_LARGE_CREW
     scenes = [*(f"scene/{width}/full" for width in widths), *(f"scene/{width}/compact" for width in widths[-3:])]
-    page = site.page([*scenes, *site.panel_paths()], widths, follow_links=True)
+    page = explorer_page.page([*scenes, *explorer_page.panel_paths()], widths, follow_links=True)
     # No tag can open inside the JSON, so no text can end its <script> element.
     data = json.dumps(page, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
     return fill(
         "report",
-        title=site.trace.outline.name,
+        title=explorer_page.trace.outline.name,
         page=Markup(data),
         plotly=base64.b64encode(packed_plotly()).decode(),
         script=Markup(script("report")),

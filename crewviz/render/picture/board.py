@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from crewviz.analysis.context_rule import parallel_batches
-from crewviz.analysis.graph import Flow, flows_into
+from crewviz.analysis.graph import GraphEdge, edges_into
 from crewviz.analysis.wording import counted
 from crewviz.model.calls import Call, Segment
 from crewviz.model.costs import WindowUse
@@ -152,14 +152,14 @@ def run_board(trace: Trace, windows: Sequence[WindowUse] = ()) -> Board:
     )
 
 
-def _flows_shown(trace: Trace, position: int) -> list[Flow]:
+def _flows_shown(trace: Trace, position: int) -> list[GraphEdge]:
     """What arrived, and as an empty arc each task that was listed as context but gave nothing."""
-    flows = list(flows_into(trace, position))
+    flows = list(edges_into(trace, position))
     if trace.tasks[position].first_prompt is None:
         return flows
     arrived = {flow.source for flow in flows if flow.kind == "explicit"}
     listed = dict.fromkeys(trace.outline.tasks[position].context)
-    return flows + [Flow(source, position, "explicit", tokens=0) for source in listed if source not in arrived]
+    return flows + [GraphEdge(source, position, "explicit", tokens=0) for source in listed if source not in arrived]
 
 
 def with_ghost(board: Board, totals: Sequence[int], name: str) -> Board:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from typing import Any, NamedTuple
 
-from crewviz.analysis.chain_curves import Curve
 from crewviz.analysis.cost import cost_report
+from crewviz.analysis.forecast.chain_curves import Curve
 from crewviz.model.price import Price
-from crewviz.render.page.assets import widget_script
+from crewviz.render.assets import widget_script
 from crewviz.render.results.page import number, render
 from crewviz.render.sentence import dollars
 from crewviz.render.theme import GRID, MUTED, TASK_COLOURS, TRANSPARENT, base_layout, escape_label, plot_config
@@ -125,7 +124,7 @@ def chain_shell() -> str:
 
 
 def chain_script() -> str:
-    return widget_script((files(__package__) / "static" / "chain.js").read_text(encoding="utf-8"))
+    return widget_script("chain")
 
 
 def _terms(price: Price, runs_per_day: float) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from crewviz.analysis.change_code import change_code
 from crewviz.analysis.cost import cost_report, total_cost
+from crewviz.analysis.forecast.change_code import change_code
 from crewviz.model.change import PlannedTask
 from crewviz.model.outline import CrewOutline
 from crewviz.model.sizes import RunSize, TaskSize

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
+from markupsafe import Markup
+
+from crewviz.render.assets import asset
 from crewviz.render.sentence import dollars
 from crewviz.render.templating import Templates
 from crewviz.render.theme import task_colour
@@ -37,4 +41,7 @@ def percent_change(before: float | None, after: float | None) -> str:
 
 
 _FILTERS = (number, signed, dollars_like, times, percent_change, task_colour)
-render = Templates(__package__, **{function.__name__: function for function in _FILTERS})
+render = partial(
+    Templates(__package__, **{function.__name__: function for function in _FILTERS}),
+    styles=Markup(asset("results.css").rstrip()),
+)

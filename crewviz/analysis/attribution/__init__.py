@@ -1,0 +1,1 @@
+"""Turns a capture into a trace: which call served what, and where each word of it came from."""

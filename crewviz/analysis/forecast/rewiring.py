@@ -1,0 +1,133 @@
+"""Works out the crew that a change leads to, and refuses wiring that CrewAI would."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from crewviz.analysis.context_rule import agent_plans, context_sources, parallel_batches
+from crewviz.analysis.wording import quote
+from crewviz.model.change import Change, PlannedTask
+from crewviz.model.errors import InputError
+from crewviz.model.outline import CrewOutline, NodeId, TaskOutline
+
+SUMMARY_DESCRIPTION = "Summarise the work so far. Keep every fact, figure and decision that later tasks need."
+
+
+def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]:
+    plan = [
+        PlannedTask(task, position, answer_tokens=change.output_tokens.get(position))
+        for position, task in enumerate(outline.tasks)
+    ]
+    for position, sources in change.context.items():
+        _refuse_later_sources(outline, position, sources or ())
+        plan[position] = _wired(plan[position], sources)
+    for inserted, (position, tokens) in enumerate(sorted(change.summary_after.items())):
+        lender = _agent_lender(outline, position)
+        plan = _with_summary(plan, position + inserted, tokens, lender, outline.tasks[lender].agent)
+    _refuse_parallel_sources(plan)
+    return tuple(plan)
+
+
+def previous_step(tasks: Sequence[TaskOutline], position: int) -> range:
+    """The task before this one, or the whole parallel batch that ends there."""
+    start = max(position - 1, 0)
+    while start > 0 and tasks[start].is_async and tasks[start - 1].is_async:
+        start -= 1
+    return range(start, position)
+
+
+def has_own_tools(outline: CrewOutline, position: int) -> bool:
+    task = outline.tasks[position]
+    if outline.process == "hierarchical":
+        # The outline names the manager, who gets the tools of whichever agent the task was given to.
+        return bool(task.tools) and all(task.tools != agent.tools for agent in outline.agents)
+    return task.agent is not None and task.tools != outline.agents[task.agent].tools
+
+
+def _agent_lender(outline: CrewOutline, anchor: int) -> int:
+    """The task nearest to `anchor`, itself first, whose prompt is sure to show what its agent sends for any task."""
+
+    def unfitness(position: int) -> tuple[bool, bool, bool, bool, int]:
+        # An agent that plans would never see the text to summarise.
+        plans, may_skip = agent_plans(outline, position), outline.tasks[position].conditional
+        return plans, may_skip, has_own_tools(outline, position), position > anchor, abs(position - anchor)
+
+    return min(range(len(outline.tasks)), key=unfitness)
+
+
+def _wired(task: PlannedTask, sources: Sequence[NodeId] | None) -> PlannedTask:
+    outline = replace(
+        task.outline,
+        context_mode="all_prior" if sources is None else "explicit" if sources else "none",
+        context=tuple(sources or ()),
+    )
+    return task if outline == task.outline else replace(task, outline=outline, rewired=True)
+
+
+def _with_summary(
+    plan: list[PlannedTask], anchor: int, tokens: int, lender: int, agent: int | None
+) -> list[PlannedTask]:
+    """The summary reads what would have crossed its place in the crew, and later tasks read it instead."""
+    place = anchor + 1
+    covered = {anchor}
+    later = []
+    for position in range(place, len(plan)):
+        task = plan[position]
+        sources = context_sources(task.outline, position)
+        crossing = {source for source in sources if isinstance(source, int) and source < place}
+        covered |= crossing
+        moved: list[NodeId] = []
+        for source in sources:
+            if source not in crossing:
+                moved.append(source + 1 if isinstance(source, int) else source)
+            elif place not in moved:
+                moved.append(place)
+        if crossing:
+            task = _wired(task, moved)
+        elif moved:
+            task = replace(task, outline=replace(task.outline, context=tuple(moved)))
+        later.append(task)
+    summary = TaskOutline(
+        name=_free_name(plan, plan[anchor].outline),
+        description=SUMMARY_DESCRIPTION,
+        expected_output=f"A summary of at most {max(1, round(tokens * 0.75))} words.",
+        agent=agent,
+        context_mode="explicit",
+        context=tuple(sorted(covered)),
+    )
+    return [*plan[:place], PlannedTask(summary, None, plan[anchor].original, lender, True, tokens), *later]
+
+
+def _free_name(plan: list[PlannedTask], anchor: TaskOutline) -> str:
+    taken = {task.outline.name for task in plan}
+    stem = f"summary_after_{anchor.name}" if anchor.named and anchor.name.isidentifier() else "summary"
+    names = (stem if number == 1 else f"{stem}_{number}" for number in range(1, len(plan) + 2))
+    return next(name for name in names if name not in taken)
+
+
+def _refuse_later_sources(outline: CrewOutline, position: int, sources: Sequence[NodeId]) -> None:
+    name = quote(outline.tasks[position].name)
+    for source in sources:
+        if source == position:
+            raise InputError(
+                f"{name} cannot be its own context: it has no output until it has run. List earlier tasks."
+            )
+        if isinstance(source, int) and source > position:
+            raise InputError(
+                f"{name} cannot take {quote(outline.tasks[source].name)} as context: CrewAI rejects a dependency on "
+                "a future task. List earlier tasks only, or reorder the crew."
+            )
+
+
+def _refuse_parallel_sources(plan: list[PlannedTask]) -> None:
+    tasks = [task.outline for task in plan]
+    for batch in parallel_batches(tasks):
+        for position in batch:
+            for source in tasks[position].context if plan[position].rewired else ():
+                if isinstance(source, int) and source in batch:
+                    raise InputError(
+                        f"{quote(tasks[position].name)} cannot take {quote(tasks[source].name)} as context: both are "
+                        "async and run at the same time, which CrewAI rejects. Make one of them synchronous, or put "
+                        "a synchronous task between them."
+                    )

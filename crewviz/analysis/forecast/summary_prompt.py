@@ -1,0 +1,99 @@
+"""Sizes a summary task that has never run, from the calls of the task whose agent it borrows."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from crewviz.analysis.context_rule import agent_plans
+from crewviz.analysis.forecast.rewiring import has_own_tools
+from crewviz.analysis.forecast.what_if import BlankSummary
+from crewviz.analysis.measure import CONTEXT_FRAMING, measure_task
+from crewviz.analysis.tokens import count_tokens
+from crewviz.model.calls import Call, Segment
+from crewviz.model.change import PlannedTask
+from crewviz.model.outline import TaskOutline
+from crewviz.model.sizes import CallSize, TaskSize
+from crewviz.model.trace import Trace
+
+# In the wording of the crew's planning call, what opens a task's entry and what follows the last one.
+_ENTRY_EDGE = re.compile(r"Task Number \d+ - $|Create the most descriptive plan.*")
+_ADDED_BY_CREWAI = re.compile(r"schema of (\w+_to_coworker|search_memory|save_to_memory)")
+
+
+def blank_summary(trace: Trace, summary: PlannedTask) -> BlankSummary:
+    task, run, lent = summary.outline, trace.tasks[summary.lender], measure_task(trace, summary.lender)
+    own_words = count_tokens(task.description) + count_tokens(task.expected_output)
+    agent = None if task.agent is None else trace.outline.agents[task.agent]
+    prompt = run.first_prompt
+    tokens = own_words + sum(
+        segment.tokens
+        for segment in (prompt.segments if prompt else ())
+        if _comes_with_the_agent(segment) and not _is_lenders_own(segment, trace, summary)
+    )
+    following = next((later.first_prompt for later in trace.tasks[summary.lender + 1 :] if later.first_prompt), None)
+    if prompt and following and trace.outline.memory:
+        # By then the store also holds what the lender said.
+        tokens += _recalled(following) - _recalled(prompt)
+    model = prompt.model if prompt else agent.model if agent else ""
+    main = CallSize(model, tokens, lent.answer_tokens, carries_context=True, answers=True)
+    if prompt and agent_plans(trace.outline, summary.lender):
+        main = CallSize(model, prompt.input_tokens + _rewording(prompt, task), lent.answer_tokens, answers=True)
+    # Memory, knowledge and an agent's planning make their own calls for every task, a summary included.
+    hidden = (
+        replace(size, input_tokens=size.input_tokens + _rewording(call, task), usage=None)
+        for call, size in zip(run.calls, lent.calls, strict=True)
+        if call.purpose in ("memory", "knowledge", "planning")
+    )
+    # A crew's planning call lists every task, and answers with a plan for each.
+    planning = tuple(
+        (index, entry, call.output_tokens // len(trace.tasks))
+        for index, call in enumerate(trace.crew_calls)
+        if (entry := _planning_entry(call, trace, summary))
+    )
+    blank = TaskSize(task.name, None, (main, *hidden), main.input_tokens, (), lent.answer_tokens, lent.answer_tokens)
+    return BlankSummary(blank, planning)
+
+
+def _planning_entry(call: Call, trace: Trace, summary: PlannedTask) -> int:
+    """The lender's entry, with the summary's words in it. An entry states the description twice."""
+    segments = call.segments
+    edges = [index for index, each in enumerate(segments) if each.kind == "framing" and _ENTRY_EDGE.search(each.text)]
+    if len(edges) != len(trace.tasks) + 1:
+        return 0
+    *entry, closing = segments[edges[summary.lender] + 1 : edges[summary.lender + 1] + 1]
+    kept = (each.tokens for each in entry if each.kind != "task" and not _is_lenders_own(each, trace, summary))
+    wording = _ENTRY_EDGE.sub("Task Number 1 - ", closing.text)
+    task = summary.outline
+    return sum(kept) + sum(map(count_tokens, (wording, task.description, task.description, task.expected_output)))
+
+
+def _is_lenders_own(segment: Segment, trace: Trace, summary: PlannedTask) -> bool:
+    """Whether this is a tool of the lender's, whose agent has none to bring to the summary."""
+    agent = summary.outline.agent
+    if segment.kind != "tools" or agent is None or _ADDED_BY_CREWAI.fullmatch(segment.label):
+        return False
+    return not trace.outline.agents[agent].tools and has_own_tools(trace.outline, summary.lender)
+
+
+def _comes_with_the_agent(segment: Segment) -> bool:
+    if segment.kind == "framing":
+        return segment.label not in CONTEXT_FRAMING and "Markdown syntax" not in segment.text
+    return segment.kind in ("agent", "tools", "memory", "knowledge") or segment.label == "crew plan"
+
+
+def _recalled(prompt: Call) -> int:
+    """Memory's records, with the wording round them."""
+    places = [index for index, segment in enumerate(prompt.segments) if segment.kind == "memory"]
+    block = prompt.segments[places[0] - 1 : places[-1] + 2] if places else ()
+    return sum(segment.tokens for segment in block if segment.kind in ("memory", "framing"))
+
+
+def _rewording(call: Call, summary: TaskOutline) -> int:
+    """How much the call grows with the summary's words in place of the lender's."""
+    if call.purpose == "planning" and any(segment.kind == "history" for segment in call.segments):
+        return 0  # The call that reviews a step goes on quoting the first task that its agent had.
+    stated = [segment for segment in call.segments if segment.kind == "task"]
+    words = {"description": summary.description, "expected output": summary.expected_output}
+    labels = {segment.label for segment in stated}
+    return sum(count_tokens(words[label]) for label in labels & words.keys()) - sum(each.tokens for each in stated)

@@ -1,0 +1,80 @@
+"""Keeps rehearsals and real runs from using the same crew, agent or task at once."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from crewai import Crew
+
+from crewviz.engine.capture.scope import current_place
+from crewviz.engine.crews import agents_of, outside_tasks
+from crewviz.model.errors import InputError
+
+_change = threading.Condition()
+_rehearsing: set[int] = set()
+_running: dict[object, set[int]] = {}
+
+
+def _parts(crew: Crew) -> set[int]:
+    return set(map(id, (crew, *crew.tasks, *outside_tasks(crew), *agents_of(crew))))
+
+
+@contextmanager
+def alone_with(crew: Crew) -> Iterator[None]:
+    """Queue behind other rehearsals, which are short. Refuse a crew that is running for real."""
+    parts = _parts(crew)
+    place = current_place()
+    with _change:
+        from_inside = place is not None and place.watch.status == "running" and parts & _parts(place.watch.crew)
+        if not from_inside:
+            _change.wait_for(lambda: not parts & _rehearsing)
+        if (
+            from_inside
+            or any(parts & others for others in list(_running.values()))
+            or _ran_before_we_looked(crew, parts)
+        ):
+            raise InputError(
+                "This crew, or an agent or task of it, is running now, and a rehearsal would disturb it. "
+                "Wait for the kickoff to end, or rehearse a second crew built the same way."
+            )
+        _rehearsing.update(parts)
+    try:
+        yield
+    finally:
+        with _change:
+            _rehearsing.difference_update(parts)
+            _change.notify_all()
+
+
+@contextmanager
+def running(crew: Crew) -> Iterator[None]:
+    """A real kickoff waits until a rehearsal has put the crew back."""
+    kickoff = object()
+    try:
+        with _change:
+            _change.wait_for(lambda: not _parts(crew) & _rehearsing)
+            _running[kickoff] = _parts(crew)
+        yield
+    finally:
+        # One atomic step and no lock, so that an interrupt cannot come between.
+        _running.pop(kickoff, None)
+
+
+def _ran_before_we_looked(crew: Crew, parts: set[int]) -> bool:
+    """A kickoff that began before the taps were in place shows only in its executor, or on some thread's stack."""
+    if any(getattr(agent.agent_executor, "_is_executing", False) for agent in agents_of(crew)):
+        return True
+    for top in sys._current_frames().values():
+        frame: FrameType | None = top
+        while frame is not None:
+            if (
+                frame.f_code.co_name in ("kickoff", "akickoff", "_execute_core")
+                and id(frame.f_locals.get("self")) in parts
+            ):
+                return True
+            frame = frame.f_back
+    return False

@@ -1,0 +1,222 @@
+"""Reads what a crew declares. Nothing is run and nothing is changed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any, Literal, get_args
+
+from crewai import Crew, Process
+from crewai.memory.utils import sanitize_scope_name
+from crewai.tasks.conditional_task import ConditionalTask
+from crewai.utilities.constants import NOT_SPECIFIED
+from crewai.utilities.i18n import get_i18n
+from crewai.utilities.string_utils import _VARIABLE_PATTERN
+
+from crewviz.engine.crews import OpenCrew, agents_of, outside_tasks
+from crewviz.engine.user_functions import describe, is_users
+from crewviz.model.outline import (
+    AgentOutline,
+    ContextMode,
+    CrewOutline,
+    Function,
+    MisspeltContext,
+    ModelField,
+    NodeId,
+    OutputModel,
+    OutsideTask,
+    TaskOutline,
+)
+
+_ModelArgument = Literal["response_model", "output_pydantic", "output_json"]
+_LONGEST_MADE_UP_NAME = 28
+
+
+class Nodes:
+    """Maps `Task` objects to graph nodes by identity, since equal tasks are still different tasks."""
+
+    def __init__(self, crew: Crew) -> None:
+        self.positions: dict[int, list[int]] = {}
+        for position, task in enumerate(crew.tasks):
+            self.positions.setdefault(id(task), []).append(position)
+        self.outside = {id(task): f"outside-{number}" for number, task in enumerate(outside_tasks(crew), 1)}
+
+    def of(self, task: object, reader: int) -> NodeId | None:
+        """A task that the crew lists twice is, to a reader, its latest turn."""
+        if positions := self.positions.get(id(task)):
+            return max((position for position in positions if position < reader), default=positions[0])
+        return self.outside.get(id(task))
+
+
+def read_outline(opened: OpenCrew) -> CrewOutline:
+    crew = opened.crew
+    nodes = Nodes(crew)
+    members = agents_of(crew)
+    llm_numbers: dict[int, int] = {}
+    listed = {id(agent) for agent in crew.agents}
+    agents = [_agent(agent, id(agent) in listed, llm_numbers) for agent in members]
+    number_of = {id(agent): number for number, agent in enumerate(members)}
+
+    hierarchical = crew.process == Process.hierarchical
+    if hierarchical and crew.manager_agent is None:
+        role = get_i18n(prompt_file=crew.prompt_file).retrieve("hierarchical_manager_agent", "role")
+        number_of[id(None)] = len(agents)
+        llm_object = llm_numbers.setdefault(id(crew.manager_llm), len(llm_numbers))
+        agents.append(AgentOutline(role, model_name(crew.manager_llm), llm_object, listed=False, delegates=True))
+
+    tasks = []
+    for position, task in enumerate(crew.tasks):
+        worker = crew.manager_agent if hierarchical else task.agent
+        tasks.append(_task(crew, task, worker, number_of.get(id(worker)), _context(task, position, nodes)))
+    return CrewOutline(
+        name=crew.name or "crew",
+        tasks=tuple(tasks),
+        agents=tuple(agents),
+        outside=tuple(
+            OutsideTask(nodes.outside[id(task)], task_name(task), task.output is not None)
+            for task in outside_tasks(crew)
+        ),
+        process="hierarchical" if hierarchical else "sequential",
+        memory=crew._memory is not None,
+        memory_scope=memory_scope(crew),
+        knowledge=bool(crew.knowledge or crew.knowledge_sources),
+        planning=bool(crew.planning),
+        functions=tuple(_crew_functions(crew, members)),
+        misspelt_context=tuple(MisspeltContext(*typo) for typo in opened.loaded._misspelt_context)
+        if opened.loaded
+        else (),
+    )
+
+
+def memory_scope(crew: Crew) -> str | None:
+    """With `memory=True` a kickoff builds the memory anew, under the name that the crew has by then."""
+    if crew.memory is True:
+        return f"/crew/{sanitize_scope_name(crew.name or 'crew')}"
+    return getattr(crew._memory, "root_scope", None) or getattr(crew._memory, "root_path", None)
+
+
+def model_name(llm: Any) -> str:
+    return str(getattr(llm, "model", llm) or "")
+
+
+def task_name(task: Any) -> str:
+    if task.name:
+        return str(task.name)
+    text = " ".join(_written(task, "description")[:1000].split())
+    if len(text) <= _LONGEST_MADE_UP_NAME:
+        return text or "unnamed"
+    return text[:_LONGEST_MADE_UP_NAME].rsplit(" ", 1)[0].rstrip(".,;:") + "…"
+
+
+def output_model_of(task: Any) -> Any:
+    return next((model for name in get_args(_ModelArgument) if (model := getattr(task, name, None))), None)
+
+
+def placeholders_of(holder: Any, *, as_written: bool = True) -> tuple[str, ...]:
+    """The `{names}` in a task's or an agent's text: as first written, or as the text stands now."""
+    fields = (
+        ("role", "goal", "backstory") if hasattr(holder, "role") else ("description", "expected_output", "output_file")
+    )
+    texts = (_written(holder, field) if as_written else getattr(holder, field) or "" for field in fields)
+    return tuple(dict.fromkeys(name for text in texts for name in _VARIABLE_PATTERN.findall(text)))
+
+
+def crew_placeholders(crew: Crew, *, as_written: bool = True) -> tuple[str, ...]:
+    """Those of every task and listed agent, each once."""
+    holders = (*crew.tasks, *crew.agents)
+    return tuple(dict.fromkeys(name for holder in holders for name in placeholders_of(holder, as_written=as_written)))
+
+
+def _written(holder: Any, field: str) -> str:
+    """A kickoff overwrites these texts with the inputs filled in, and keeps the templates aside."""
+    private = holder.__pydantic_private__ or {}
+    return private.get(f"_original_{field}") or getattr(holder, field) or ""
+
+
+def _agent(agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutline:
+    return AgentOutline(
+        role=_written(agent, "role").strip(),
+        model=model_name(agent.llm),
+        llm_object=llm_numbers.setdefault(id(agent.llm), len(llm_numbers)),
+        listed=listed,
+        memory=bool(agent.memory),
+        knowledge=bool(agent.knowledge or agent.knowledge_sources),
+        planning=bool(getattr(agent, "planning_enabled", False)),
+        delegates=bool(agent.allow_delegation),
+        placeholders=placeholders_of(agent),
+        text=f"{_written(agent, 'goal')}\n{_written(agent, 'backstory')}",
+        tools=tuple(tool.name for tool in agent.tools or ()),
+    )
+
+
+def _context(task: Any, position: int, nodes: Nodes) -> tuple[ContextMode, tuple[NodeId, ...]]:
+    if task.context is NOT_SPECIFIED:
+        return "all_prior", ()
+    if not task.context or not isinstance(task.context, list):
+        return "none", ()
+    return "explicit", tuple(node for other in task.context if (node := nodes.of(other, position)) is not None)
+
+
+def _task(
+    crew: Crew, task: Any, worker: Any, agent: int | None, context: tuple[ContextMode, tuple[NodeId, ...]]
+) -> TaskOutline:
+    return TaskOutline(
+        name=task_name(task),
+        named=bool(task.name),
+        description=_written(task, "description"),
+        expected_output=_written(task, "expected_output"),
+        agent=agent,
+        context_mode=context[0],
+        context=context[1],
+        context_is_none=task.context is None,
+        is_async=bool(task.async_execution),
+        conditional=isinstance(task, ConditionalTask),
+        output_model=_output_model(task),
+        output_file=_written(task, "output_file") or None,
+        human_input=bool(task.human_input),
+        memory=crew._memory is not None or bool(getattr(worker, "memory", None)),
+        tools=tuple(tool.name for tool in task.tools or getattr(worker, "tools", None) or ()),
+        functions=tuple(_task_functions(crew, task)),
+        placeholders=placeholders_of(task),
+    )
+
+
+def _output_model(task: Any) -> OutputModel | None:
+    for argument in get_args(_ModelArgument):
+        if model := getattr(task, argument, None):
+            fields = (
+                ModelField(name, _type_name(field.annotation), field.description or "")
+                for name, field in model.model_fields.items()
+            )
+            return OutputModel(model.__name__, argument, tuple(fields))
+    return None
+
+
+def _type_name(annotation: Any) -> str:
+    text = annotation.__name__ if isinstance(annotation, type) and not get_args(annotation) else str(annotation)
+    return re.sub(r"(?:[A-Za-z_]\w*\.|<locals>\.)+(?=[A-Za-z_])", "", text)
+
+
+def condition_of(task: Any) -> Function:
+    return describe(task.condition or task.should_execute, "condition")
+
+
+def _task_functions(crew: Crew, task: Any) -> Iterator[Function]:
+    if isinstance(task, ConditionalTask):
+        yield condition_of(task)
+    for guardrail in (*task._guardrails, task._guardrail):
+        if guardrail:
+            yield describe(guardrail, "guardrail")
+    own, crews = vars(task)["callback"], vars(crew)["task_callback"]
+    # A kickoff copies the crew's task_callback into every task that has no callback.
+    if own and own != crews:
+        yield describe(own, "callback")
+    if crews:
+        yield describe(crews, "task_callback")
+
+
+def _crew_functions(crew: Crew, agents: list[Any]) -> Iterator[Function]:
+    yield from (describe(hook, "before_kickoff") for hook in vars(crew)["before_kickoff_callbacks"] if is_users(hook))
+    step_callbacks = (getattr(holder, "step_callback", None) for holder in (crew, *agents))
+    yield from dict.fromkeys(describe(callback, "step_callback") for callback in step_callbacks if callback)
+    yield from (describe(hook, "after_kickoff") for hook in vars(crew)["after_kickoff_callbacks"] if is_users(hook))

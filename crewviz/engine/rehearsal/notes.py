@@ -1,0 +1,36 @@
+"""What a rehearsal of a given crew leaves out or assumes, as far as its outline tells."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from crewviz.analysis.context_rule import parallel_batches
+from crewviz.analysis.wording import listing
+from crewviz.engine.rehearsal.scripting.turns import Delegate, Turn
+from crewviz.model.outline import CrewOutline
+
+_NAMES_LISTED = 6
+
+
+def notes_for(outline: CrewOutline, turns: Mapping[int, Sequence[Turn]], *, run_callbacks: bool) -> Iterator[str]:
+    tasks = outline.tasks
+    if not run_callbacks:
+        functions = [*outline.functions, *(function for task in tasks for function in task.functions)]
+        if names := [f"{f.name} ({f.kind.replace('_', ' ')})" for f in functions if not f.judged_by_model]:
+            yield f"Not run: {listed(names)}. Pass run_callbacks=True to run your functions."
+        if names := [task.name for task in tasks if task.conditional]:
+            yield f"Conditional tasks were assumed to run: {listed(names)}."
+    if files := [task.output_file for task in tasks if task.output_file]:
+        yield f"No output_file was written: {listed(files)}."
+    delegates = any(isinstance(turn, Delegate) for script in turns.values() for turn in script)
+    if outline.process == "hierarchical" and not delegates:
+        yield "The manager answered each task itself. Script a Delegate turn to see what a coworker is told."
+    for batch in parallel_batches(tasks):
+        load = Counter(tasks[position].agent for position in batch)
+        if names := [tasks[position].name for position in batch if load[tasks[position].agent] > 1]:
+            yield f"Async tasks that share an agent took turns here, but a real kickoff fails on them: {listed(names)}."
+
+
+def listed(names: Iterable[str]) -> str:
+    return listing(dict.fromkeys(names), _NAMES_LISTED)

@@ -1,0 +1,93 @@
+"""Replies to the calls that CrewAI makes for itself: memory, knowledge, planning and written guardrails."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from crewviz.analysis.attribution.pieces import literals
+from crewviz.engine.crewai_wording import begins_like, template
+from crewviz.engine.request import Request, compact_json
+
+MOST_FACTS = 8
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?。])\s+|\s*\n\s*")
+_LONGEST_QUERY = 200
+
+
+class Stock(NamedTuple):
+    text: str
+    assumes: str | None = None
+    """What a real model might have decided otherwise, as a note for the run."""
+
+
+def stock_reply(request: Request, answer: str) -> Stock | None:
+    """`answer` is the latest answer to the task at hand, if there has been one."""
+    system, last = request.text(0), request.text(-1)
+    system = system.removeprefix("System: ")
+    wanted = request.response_model
+    name = wanted.__name__ if wanted and wanted.__module__.startswith("crewai.") else ""
+
+    if begins_like(system, "extract_memories_system", "memory"):
+        return _json({"memories": _facts(answer, last)})
+    if begins_like(system, "save_system", "memory"):
+        return _json({"suggested_scope": "/", "categories": [], "importance": 0.5})
+    if begins_like(system, "query_system", "memory"):
+        query = last.removeprefix(literals(template("query_user", "memory"))[0]).partition("\n\nAvailable scopes")[0]
+        return _json({"complexity": "simple", "recall_queries": [query]})
+    if begins_like(system, "consolidation_system", "memory"):
+        return _json({"actions": [], "insert_new": True})
+    if begins_like(system, "knowledge_search_query_system_prompt"):
+        return Stock(
+            " ".join(last.removeprefix(literals(template("knowledge_search_query"))[0]).split())[:_LONGEST_QUERY]
+        )
+    if name == "LLMGuardrailResult":
+        return _json({"valid": True, "feedback": None}, "Guardrails written as sentences were taken to pass.")
+    if name == "PlannerTaskPydanticOutput":
+        return _crew_plan(last)
+    if name == "StepObservation":
+        return _json({"step_completed_successfully": True})
+    if "create_reasoning_plan" in (request.available_functions or ()):
+        step = {
+            "step_number": 1,
+            "description": "Do the task and give the answer.",
+            "tool_to_use": None,
+            "depends_on": [],
+        }
+        plan = {"plan": "One step is enough.", "steps": [step], "ready": True}
+        return _json(
+            plan, "Each agent's plan was scripted as one step. A real plan has several, each with its own calls."
+        )
+    if request.from_agent is not None and begins_like(system, "system_prompt", "planning"):
+        return Stock("Do the task.\nREADY: I am ready to execute the task.", "Each agent's plan was scripted.")
+    return None
+
+
+def _json(value: Any, assumes: str | None = None) -> Stock:
+    return Stock(compact_json(value), assumes)
+
+
+def _facts(answer: str, request_text: str) -> list[str]:
+    """The answer's own sentences. Those of a JSON answer are in its values."""
+    text = answer or request_text.rpartition("Result: ")[2].rpartition("\n\n")[0]
+    try:
+        text = "\n".join(_leaves(json.loads(text), ""))
+    except (ValueError, RecursionError):
+        text = text.rpartition("Final Answer:")[2]
+    return [sentence for sentence in _SENTENCE_BREAK.split(text.strip(), MOST_FACTS)[:MOST_FACTS] if sentence]
+
+
+def _leaves(value: Any, key: str) -> list[str]:
+    if isinstance(value, dict):
+        return [leaf for name, item in value.items() for leaf in _leaves(item, f"{name}: ")]
+    if isinstance(value, list):
+        return [leaf for item in value for leaf in _leaves(item, key)]
+    return [f"{key}{value}"]
+
+
+def _crew_plan(request_text: str) -> Stock:
+    numbers = dict.fromkeys(int(number) for number in re.findall(r"Task Number ([1-9]\d{0,5}) - ", request_text))
+    plan = "\n\nStand-in plan: read the task, do the work step by step, and check the result."
+    plans = [{"task_number": number, "task": f"Task {number}", "plan": plan} for number in numbers]
+    assumes = "Crew planning got a one-sentence stand-in plan for each task. Real plans are longer."
+    return _json({"list_of_plans_per_task": plans}, assumes)

@@ -1,0 +1,1 @@
+"""All script and CSS. `render.assets` puts the files together."""

@@ -1,0 +1,1 @@
+"""Crews written as YAML or JSON: built, and checked with line numbers."""

@@ -1,0 +1,263 @@
+"""`agents.yaml` and `tasks.yaml`: checked with line numbers, and built into a crew when they come alone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+from crewai import Agent, Crew, Task
+from crewai.project.crew_base import CrewBaseMeta
+from pydantic import ValidationError
+
+from crewviz.analysis.wording import did_you_mean, listed
+from crewviz.loading.attempt import Attempt, current
+from crewviz.loading.failures import describe, yaml_message
+from crewviz.loading.stand_ins.tools import stand_in_tool
+from crewviz.loading.texts import read_text
+from crewviz.model.errors import LoadError
+
+# Keys that name a method of a @CrewBase class.
+_PYTHON_KEYS = ("output_json", "output_pydantic", "callback", "callbacks", "step_callback", "cache_handler")
+
+
+@dataclass(frozen=True)
+class Config:
+    """A YAML file of named entries, and the line of each entry and of each of its keys."""
+
+    name: str
+    entries: dict[Any, Any]
+    lines: dict[tuple[str, ...], int]
+
+    @classmethod
+    def read(cls, attempt: Attempt, file: Path) -> Config:
+        name, text = attempt.project.place(file), read_text(file)
+        try:
+            entries, tree = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
+        except yaml.YAMLError as error:
+            raise LoadError(yaml_message(error, name)) from error
+        lines: dict[tuple[str, ...], int] = {}
+        for entry, body in _pairs(tree):
+            lines[entry.value,] = entry.start_mark.line + 1
+            lines.update({(entry.value, key.value): key.start_mark.line + 1 for key, _ in _pairs(body)})
+        if entries is not None and not isinstance(entries, dict):
+            raise LoadError(f"{name}:1: expected entries by name. Start each with `its_name:` and indent its keys.")
+        return cls(name, entries or {}, lines)
+
+    def place(self, entry: object, key: str = "") -> str:
+        return f"{self.name}:{self.lines.get((str(entry), key)) or self.lines.get((str(entry),), 1)}"
+
+    def refuse(self, entry: object, key: str, message: str) -> NoReturn:
+        raise LoadError(f"{self.place(entry, key)}: {message}")
+
+    def check_shape(self) -> None:
+        for entry, body in self.entries.items():
+            if not isinstance(body, dict):
+                self.refuse(entry, "", f"`{entry}` has no keys of its own. Indent each entry's keys under its name.")
+
+    def check_names(self, key: str, known: Iterable[str], kind: str) -> None:
+        known = list(known)
+        for entry, body in self.entries.items():
+            value = body.get(key) or []
+            for name in value if isinstance(value, list) else [value]:
+                if name not in known:
+                    self.refuse(
+                        entry,
+                        key,
+                        f"the `{key}` of `{entry}` names `{name}`, and there is no such {kind}. "
+                        f"{did_you_mean(name, known)}Choose from: {listed(known)}.",
+                    )
+
+    def check_context(self, order: list[str], kind: str) -> None:
+        """`order` has the tasks that a context may name, as they run."""
+        for entry, body in self.entries.items():
+            if message := _context_shape_message(body.get("context")):
+                self.refuse(entry, "context", message)
+        self.check_names("context", order, kind)
+        graph = {entry: body.get("context") or [] for entry, body in self.entries.items()}
+        try:
+            TopologicalSorter(graph).prepare()
+        except CycleError as error:
+            loop = error.args[1]
+            first = min(loop, key=order.index)
+            self.refuse(first, "context", f"the contexts form a loop ({' -> '.join(loop)}). List earlier tasks only.")
+
+    def refuse_later_context(self, order: list[str]) -> None:
+        for position, entry in enumerate(order):
+            for name in self.entries.get(entry, {}).get("context") or []:
+                if name in order[position:]:
+                    self.refuse(
+                        entry,
+                        "context",
+                        f"the `context` of `{entry}` names `{name}`, which comes later. Move `{name}` before it.",
+                    )
+
+
+def _pairs(node: Any) -> list[tuple[Any, Any]]:
+    pairs = node.value if isinstance(node, yaml.MappingNode) else []
+    return [(key, value) for key, value in pairs if isinstance(key, yaml.ScalarNode)]
+
+
+def _context_shape_message(context: object) -> str | None:
+    if not context or (isinstance(context, list) and context not in (["None"], [None])):
+        return None
+    if isinstance(context, list) or str(context).strip().lower() in ("none", "nil", "nothing"):
+        return "YAML reads `context: None` as the name of a task. For no context, write `context: []`."
+    if isinstance(context, str) and re.fullmatch(r"[\w-]+(, *[\w-]+)*", context.strip()):
+        return f"`context` must be a list of task names. Write `context: [{context.strip()}]`."
+    return "`context` must be a list of task names, as in `context: [first_task]`. Other text belongs in `description`."
+
+
+def locate_key(attempt: Attempt, body: dict[str, Any], key: str) -> str | None:
+    """Where a key of a `config=` is written (or its entry, if it is not), among the YAML files opened so far."""
+    texts = {text: body.get(text) for text in ("description", "expected_output", "role", "goal")}
+    for file in reversed(dict.fromkeys(attempt.yaml_files)) if any(texts.values()) else ():
+        try:
+            config = Config.read(attempt, file)
+        except LoadError:
+            continue
+        entries = {entry: written for entry, written in config.entries.items() if isinstance(written, dict)}
+        alike = [entry for entry, written in entries.items() if all(written.get(text) == texts[text] for text in texts)]
+        if alike:
+            return config.place(next((entry for entry in alike if key in entries[entry]), alike[0]), key)
+    return None
+
+
+def refuse_invalid_config(attempt: Attempt, arguments: dict[str, Any], error: ValidationError) -> None:
+    """Blame the YAML line, not the constructor, for a value that came from `config=`."""
+    location, config = error.errors()[0]["loc"], arguments.get("config")
+    key = str(location[0]) if location else ""
+    if isinstance(config, dict) and key not in arguments and (place := locate_key(attempt, config, key)):
+        raise LoadError(f"{place}: {describe(error).rstrip('.')}. Correct that entry and load again.") from error
+
+
+def refuse_unresolved_context(attempt: Attempt, config: dict[str, Any]) -> None:
+    """For a project that reads its YAML itself, where nothing turns the names in `context` into tasks."""
+    context = config.get("context")
+    if context and (isinstance(context, str) or (isinstance(context, list) and isinstance(context[0], str))):
+        message = _context_shape_message(context) or (
+            "only @CrewBase looks up the names in `context`. Pass the tasks in Python: `Task(context=[...])`."
+        )
+        raise LoadError(f"{locate_key(attempt, config, 'context') or attempt.where()}: {message}")
+
+
+def refuse_future_context(attempt: Attempt, tasks: object) -> None:
+    """CrewAI refuses this too, by quoting both descriptions in full."""
+    tasks = [task for task in tasks if isinstance(task, Task)] if isinstance(tasks, list) else []
+    for position, task in enumerate(tasks):
+        for later, other in enumerate(tasks[position + 1 :], start=position + 1):
+            if isinstance(task.context, list) and any(each is other for each in task.context):
+                written = {"description": task.description, "expected_output": task.expected_output, "context": []}
+                first, second = task.name or f"task {position + 1}", other.name or f"task {later + 1}"
+                raise LoadError(
+                    f"{locate_key(attempt, written, 'context') or attempt.where()}: the `context` of `{first}` names "
+                    f"`{second}`, which comes later. Move `{second}` before it: under @CrewBase, tasks run in the "
+                    "order of their methods."
+                )
+
+
+def check_crew_classes(attempt: Attempt) -> None:
+    """Check a @CrewBase class's files as it reads them. CrewAI's own errors there are bare KeyErrors."""
+    initialise = CrewBaseMeta._initialize_crew_instance
+
+    def initialise_checked(instance: Any, cls: Any) -> None:
+        if current() is not attempt:
+            return initialise(instance, cls)
+        read: dict[Path, Config] = {}
+        usual_load, map_agents = instance.load_yaml, instance.map_all_agent_variables
+
+        def load_yaml(file: Path) -> dict[Any, Any]:
+            if not file.exists():
+                attempt.note(f"{cls.__name__} looks for {attempt.project.place(file)}, which does not exist.")
+                attempt.yaml_files.append(file)
+                return dict(usual_load(file))
+            read[file] = Config.read(attempt, file)
+            return Config.read(attempt, file).entries  # A copy of its own: CrewAI writes into it.
+
+        def config_at(path: object) -> Config | None:
+            return read.get(cls.base_directory / path) if isinstance(path, str) else None
+
+        def check_then_map() -> None:
+            _check_class(
+                instance, config_at(cls.original_agents_config_path), config_at(cls.original_tasks_config_path)
+            )
+            map_agents()
+
+        vars(instance).update(load_yaml=load_yaml, map_all_agent_variables=check_then_map)
+        try:
+            return initialise(instance, cls)
+        except AttributeError:
+            # CrewAI resolves names in the file's order, so it builds a later task before that task's are resolved.
+            if tasks := config_at(cls.original_tasks_config_path):
+                tasks.refuse_later_context(list(tasks.entries))
+            raise
+        finally:
+            del instance.load_yaml, instance.map_all_agent_variables
+
+    attempt.patch(CrewBaseMeta, "_initialize_crew_instance", staticmethod(initialise_checked))
+
+
+def _check_class(instance: Any, agents: Config | None, tasks: Config | None) -> None:
+    def methods(mark: str) -> list[str]:
+        in_order = dict.fromkeys([*vars(type(instance)), *instance._all_methods])
+        return [name for name in in_order if hasattr(instance._all_methods.get(name), f"is_{mark}")]
+
+    owner = type(instance).__name__
+    for config in filter(None, (agents, tasks)):
+        config.check_shape()
+        if all(isinstance(body.get("tools") or [], list) for body in config.entries.values()):
+            config.check_names("tools", methods("tool"), f"@tool method in {owner}")
+    if tasks:
+        tasks.check_context(methods("task"), f"@task method in {owner}")
+        tasks.check_names("agent", methods("agent"), f"@agent method in {owner}")
+        for key in ("output_json", "output_pydantic"):
+            tasks.check_names(key, methods(key), f"@{key} class in {owner}")
+
+
+def build_from_yaml(attempt: Attempt, agents_file: Path, tasks_file: Path) -> Crew:
+    """A sequential crew from the two files alone, with the tasks in the order written."""
+    agents, tasks = Config.read(attempt, agents_file), Config.read(attempt, tasks_file)
+    for config in (agents, tasks):
+        if not config.entries:
+            raise LoadError(f"{config.name}:1: the file has no entries. Add at least one.")
+        config.check_shape()
+    order = list(tasks.entries)
+    tasks.check_context(order, "task")
+    tasks.refuse_later_context(order)
+    tasks.check_names("agent", agents.entries, f"agent in {agents.name}")
+    attempt.note("The crew was built from its YAML alone: a sequential process, with the tasks in the order written.")
+
+    built_agents = {name: _build(attempt, Agent, agents, name) for name in agents.entries}
+    built_tasks: dict[str, Task] = {}
+    for name, body in tasks.entries.items():
+        links: dict[str, Any] = {"name": body.get("name") or str(name)}
+        if not body.get("agent") and len(built_agents) > 1:
+            attempt.stand_in(
+                f"the agent of {name}",
+                f"The task {name} ({tasks.place(name)}) names no agent, so the first agent stands in.",
+            )
+        links["agent"] = built_agents[body.get("agent") or next(iter(built_agents))]
+        if "context" in body:
+            links["context"] = [built_tasks[each] for each in body["context"] or []]
+        built_tasks[name] = _build(attempt, Task, tasks, name, **links)
+    return Crew(agents=list(built_agents.values()), tasks=list(built_tasks.values()))
+
+
+def _build(attempt: Attempt, kind: Any, config: Config, name: str, /, **links: Any) -> Any:
+    body = {key: value for key, value in config.entries[name].items() if key not in links}
+    for key in _PYTHON_KEYS:
+        if body.pop(key, None):
+            attempt.stand_in(
+                f"the {key} of {name}", f"`{key}` at {config.place(name, key)} names Python code, and was left out."
+            )
+    if tools := body.get("tools"):
+        names = tools if isinstance(tools, list) else [tools]
+        body["tools"] = [stand_in_tool(str(tool), reason="YAML gives only its name") for tool in names]
+    try:
+        return kind(config=body, **links)
+    except ValidationError as error:
+        config.refuse(name, "", f"{describe(error).rstrip('.')}. Each top-level name must be one agent or task.")

@@ -1,0 +1,1 @@
+"""Finds the crews at a path by reading its files. Nothing is run."""

@@ -1,0 +1,126 @@
+"""Python files and notebook cells, as syntax trees."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import json
+import re
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from crewviz.loading.texts import read_text
+from crewviz.model.errors import LoadError
+
+_CELL_MAGIC = re.compile(r"\s*%%(\w+).*")
+# These magics only wrap Python. Skipping `%time crew.kickoff()` would carry on past the kickoff.
+_WRAPPERS = ("time", "timeit", "capture", "prun")
+_WRAPPING_MAGIC = re.compile(rf"(\s*(?:\w+ *= *)?)%(?:{'|'.join(_WRAPPERS)}) +(?:-\w *\d* +)*")
+_MAGIC = re.compile(r"(\s*)(?:(\w+ *= *)?[%!]|\?|[\w.]+\?+\s*$|(?:pip3?|conda|uv|cd|ls|cat|mkdir) +[\w./~-])")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file or one cell. `filename` is what tracebacks call it."""
+
+    filename: str
+    text: str
+    is_cell: bool = False
+
+    def parse(self) -> ast.Module:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(self.text, self.filename)
+
+    def unbound_names(self) -> list[str]:
+        """The names that are used here and defined nowhere here: what a star import must have brought."""
+        used: set[str] = set()
+        bound = set(dir(builtins))
+        for node in ast.walk(self.parse()):
+            if isinstance(node, ast.Name):
+                (used if isinstance(node.ctx, ast.Load) else bound).add(node.id)
+            elif isinstance(node, ast.alias):
+                bound.add((node.asname or node.name).partition(".")[0])
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                bound.add(node.name)
+        return sorted(name for name in used - bound if not name.startswith("_"))
+
+    @cached_property
+    def _tries(self) -> list[ast.Try]:
+        return [node for node in ast.walk(self.parse()) if isinstance(node, ast.Try)]
+
+    def copes_with(self, error: type[Exception], line: int) -> bool:
+        """Whether the line is in a `try` that names this error and carries on, as an optional import does."""
+        for block in self._tries:
+            if block.body[0].lineno <= line <= (block.body[-1].end_lineno or line):
+                for handler in block.handlers:
+                    if _catches(handler, error, block) and not any(map(_gives_up, ast.walk(handler))):
+                        return True
+        return False
+
+
+def _catches(handler: ast.ExceptHandler, error: type[Exception], block: ast.Try) -> bool:
+    names = {node.id for node in ast.walk(handler.type) if isinstance(node, ast.Name)} if handler.type else set()
+    # A `try` round a whole program is there to report a failure, not to offer another way.
+    only_prints = all(isinstance(statement, ast.Expr) for statement in handler.body)
+    kinds = {kind.__name__ for kind in error.__mro__} - {"Exception", "BaseException"}
+    return bool(names & kinds) and not only_prints and not _mentions_crewai(block)
+
+
+def _mentions_crewai(block: ast.Try) -> bool:
+    """`try: import crewai, other` guards the crew itself, so the way round it leads to no crew."""
+    return any(isinstance(node, ast.ImportFrom) and node.module == "crewai" for node in block.body)
+
+
+def _gives_up(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return ast.unparse(node.func).rpartition(".")[2] in ("exit", "quit", "stop", "check_call", "system", "run")
+    return isinstance(node, ast.Raise)
+
+
+def read_source(file: Path) -> list[Source]:
+    """A Python file as one source, or a notebook as one for each code cell."""
+    text = read_text(file)
+    if file.suffix.lower() != ".ipynb":
+        return [Source(str(file), text)]
+    try:
+        cells = list(enumerate(json.loads(text)["cells"], start=1))
+        code = [(number, "".join(cell["source"])) for number, cell in cells if cell["cell_type"] == "code"]
+    except json.JSONDecodeError as error:
+        raise LoadError(
+            f"{file}:{error.lineno}: the notebook is not valid JSON ({error.msg}). Restore it, or save it again."
+        ) from error
+    except (KeyError, TypeError) as error:
+        raise LoadError(f"{file}: this is not a notebook with cells. Open it in Jupyter and save it again.") from error
+    return [_cell(f"{file}, cell {number}", text) for number, text in code]
+
+
+def _cell(filename: str, text: str) -> Source:
+    """The cell without its magics. Only lines that Python rejects are touched, so text in a prompt is safe."""
+    text = text.replace("\r\n", "\n")
+    if magic := _CELL_MAGIC.match(text):
+        text = "\n" * magic[0].count("\n") + text[magic.end() :] if magic[1] in _WRAPPERS else ""
+    first = next((line for line in text.split("\n") if line.strip()), "")
+    lines = [line.removeprefix(first[: len(first) - len(first.lstrip())]) for line in text.split("\n")]
+    while True:
+        source = Source(filename, "\n".join(lines), is_cell=True)
+        try:
+            source.parse()
+        except SyntaxError as error:
+            if _drop_magic(lines, (error.lineno or 1) - 1):
+                continue
+        return source
+
+
+def _drop_magic(lines: list[str], position: int) -> bool:
+    line = lines[position] if position < len(lines) else ""
+    if wrapping := _WRAPPING_MAGIC.match(line):
+        lines[position] = wrapping[1] + line[wrapping.end() :]
+        return True
+    if magic := _MAGIC.match(line):
+        lines[position] = magic[1] + (f"{magic[2]}get_ipython().output()" if magic[2] else "pass")
+        while line.endswith("\\") and (position := position + 1) < len(lines):
+            line, lines[position] = lines[position], ""
+    return magic is not None

@@ -1,0 +1,292 @@
+"""Finds the crews at a path, and plans how to get the chosen one. Nothing is run here."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from crewviz.analysis.wording import did_you_mean, listed
+from crewviz.loading.failures import SeveralCrews, syntax_message
+from crewviz.loading.find.layout import Layout, find_root
+from crewviz.loading.find.python_file import (
+    CrewLocation,
+    PythonFile,
+    WrittenInputs,
+    names_in,
+    names_that_kick_off,
+    names_that_reach,
+)
+from crewviz.model.errors import LoadError
+
+_CODE = (".py", ".ipynb")
+_YAML = (".yaml", ".yml")
+_JSON_CREWS = ("crew.jsonc", "crew.json")
+_SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__", "build", "dist", "tests", "test")
+_ENTRY_FILES = ("main.py", "__main__.py", "app.py", "run.py")
+_ENTRY_FUNCTIONS = ("run", "main", "kickoff")
+_MOST_FOLDERS = 5000
+_FORMS = (
+    "crewviz looks for `Crew(...)` in Python files and notebooks, for crew.jsonc, and for agents.yaml beside tasks.yaml"
+)
+
+
+@dataclass(frozen=True)
+class Definition:
+    """One crew on disk. It has a `location` when written in Python; otherwise `file` is its crew or tasks file."""
+
+    name: str
+    file: Path
+    location: CrewLocation | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A program that kicks a crew off: a script, or a function such as `run` in `main.py`."""
+
+    file: Path
+    function: str | None = None
+
+
+@dataclass
+class Plan:
+    """Run `entry` if there is one. If that does not lead to `definition`, build it directly."""
+
+    root: Path
+    definition: Definition | None
+    entry: Entry | None = None
+    written_inputs: WrittenInputs = field(default_factory=WrittenInputs)
+    notes: list[str] = field(default_factory=list)
+    entry_decides: bool = False
+
+
+class Survey:
+    """The crews at one path."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.base = path if path.is_dir() else path.parent
+        self._python_files: dict[Path, PythonFile] = {}
+        self._unreadable: dict[Path, LoadError] = {}
+        self.definitions = self._in_folder(path) if path.is_dir() else self._in_file(path)
+
+    def plan(self, name: str | None) -> Plan:
+        script = self._script()
+        if script and name is None:
+            only = self.definitions[0] if len(self.definitions) == 1 else None
+            plan = self.plan_for(only) if only else Plan(find_root(script.file, self.path), None)
+            plan.entry, plan.entry_decides = script, True
+            return plan
+        return self.plan_for(self.choose(name))
+
+    def choose(self, name: str | None) -> Definition:
+        labels = self._labels()
+        if not labels:
+            raise LoadError(f"No crew was found in {self.path}. {_FORMS}. Pass the folder or file that has one.")
+        matches = {label: each for label, each in labels.items() if name in (None, label)} or {
+            label: each for label, each in labels.items() if name in self._other_names(each)
+        }
+        if not matches:
+            raise LoadError(
+                f"{self.path} has no crew named {name!r}. {did_you_mean(name, labels)}Choose from: {listed(labels)}."
+            )
+        if len(matches) > 1:
+            raise SeveralCrews(
+                f"{self.path} has {len(matches)} crews: {listed(matches)}. Choose one, as in "
+                f"`load_crew(path, name={next(iter(matches))!r})`, or with `--crew NAME` on the command line.",
+                tuple(matches),
+            )
+        return next(iter(matches.values()))
+
+    def _relative(self, file: Path) -> str:
+        return Path(os.path.relpath(file, self.base)).as_posix()
+
+    def _labels(self) -> dict[str, Definition]:
+        uses = Counter(each.name for each in self.definitions)
+        return {
+            each.name if uses[each.name] == 1 else f"{self._relative(each.file)}:{each.name}": each
+            for each in self.definitions
+        }
+
+    def _other_names(self, definition: Definition) -> set[str]:
+        file, location = self._relative(definition.file), definition.location
+        names = {definition.name, file, f"{file}:{definition.name}", definition.file.stem, definition.file.parent.name}
+        return names | (
+            {location.owner, f"{location.owner}.{location.function}"} if location and location.owner else set()
+        )
+
+    def _read(self, file: Path) -> PythonFile | None:
+        if file not in self._python_files and file not in self._unreadable:
+            try:
+                self._python_files[file] = PythonFile.read(file)
+            except SyntaxError as error:
+                name = self._relative(file) + str(error.filename).removeprefix(str(file))
+                place = f"{name}, line {error.lineno}" if file.suffix == ".ipynb" else f"{name}:{error.lineno}"
+                self._unreadable[file] = LoadError(syntax_message(error, place))
+            except LoadError as error:
+                self._unreadable[file] = error
+        return self._python_files.get(file)
+
+    def _python_definitions(self, files: list[Path]) -> list[Definition]:
+        python_files = filter(None, map(self._read, files))
+        return [
+            Definition(location.name, python_file.file, location)
+            for python_file in python_files
+            for location in python_file.locations
+        ]
+
+    def _in_folder(self, folder: Path) -> list[Definition]:
+        files = list(_walk(folder))
+        code = [file for file in files if file.suffix in _CODE and not re.match(r"test_|conftest\.", file.name)]
+        code = [file for file in code if file.name in _ENTRY_FILES or _mentions(file, rb"[Cc]rew|kickoff")]
+        definitions = self._python_definitions(code)
+        definitions += [Definition(file.parent.name, file) for file in files if _is_json_crew(file)]
+        for file, error in self._unreadable.items():
+            # A broken draft beside the crew is no obstacle, but a broken part of the project is.
+            part = file.name in ("main.py", "crew.py") or _mentions(file, rb"@CrewBase")
+            if part or not definitions:
+                raise error
+        return definitions or [Definition(_yaml_name(file), file) for file in files if _is_yaml_crew(file)]
+
+    def _in_file(self, file: Path) -> list[Definition]:
+        suffix = file.suffix.lower()
+        if suffix in _YAML:
+            return self._around_yaml(file)
+        if file.name == "pyproject.toml" or (suffix in (".json", ".jsonc") and file.parent.name == "agents"):
+            return self._in_folder(file.parent if suffix == ".toml" else file.parent.parent)
+        if suffix in (".json", ".jsonc"):
+            return [Definition(file.parent.name, file)]
+        if suffix not in _CODE:
+            raise LoadError(f"{file} is not a kind of file that holds a crew. {_FORMS}.")
+        if self._read(file) is None:
+            raise self._unreadable[file]
+        imported = self._python_definitions(self._imported_by(file))
+        found = self._python_definitions([file]) or imported
+        if not found and self._unreadable:
+            raise next(iter(self._unreadable.values()))
+        return found
+
+    def _around_yaml(self, file: Path) -> list[Definition]:
+        tasks = file if file.stem != "agents" else sibling(file, "tasks")
+        if tasks is None or sibling(file, "agents") is None:
+            raise LoadError(f"{file} is half of a crew. Put agents.yaml and tasks.yaml in one folder.")
+        return [Definition(_yaml_name(tasks), tasks)]
+
+    def _imported_by(self, file: Path) -> list[Path]:
+        """The project's files that this one imports, directly or not."""
+        folders = Layout.around(find_root(file, self.path), file).import_folders
+        found = [file]
+        for importer in found:
+            python_file = self._read(importer)
+            for level, name in python_file.imports() if python_file else ():
+                for folder in importer.parents[level - 1 : level] if level else folders:
+                    stem = folder.joinpath(*name.split("."))
+                    candidates = (stem.parent / f"{stem.name}.py", stem / "__init__.py")
+                    found += [each for each in candidates if each not in found and each.is_file()]
+        return found[1:]
+
+    def _reach(self, file: Path) -> tuple[list[Path], set[str]]:
+        """A file with all that it imports, and the names in them that lead to a kickoff."""
+        files = [file, *self._imported_by(file)]
+        return files, names_that_kick_off(filter(None, map(self._read, files)))
+
+    def _is_script(self, file: Path) -> bool:
+        """Whether running the file visibly leads to a kickoff."""
+        python_file = self._read(file)
+        files, starters = self._reach(file)
+        own_modules = {part for each in files for part in (each.stem, *each.parent.parts)}
+        return python_file is not None and bool(python_file.top_level_names(own_modules) & starters)
+
+    def _script(self) -> Entry | None:
+        """The one program at this path, whose first kickoff says which crew is meant."""
+        if self.path.is_file():
+            return Entry(self.path) if self.path.suffix.lower() in _CODE and self._is_script(self.path) else None
+        files = {each.file for each in self.definitions}
+        variables = all(each.location and not each.location.function for each in self.definitions)
+        if len(files) == 1 and len(self.definitions) > 1 and variables:
+            return next((Entry(file) for file in files if self._is_script(file)), None)
+        main = self.path / "main.py"
+        return Entry(main) if not files and main.is_file() and self._is_script(main) else None
+
+    def plan_for(self, definition: Definition) -> Plan:
+        plan = Plan(find_root(definition.file, self.path), definition)
+        if definition.location is None:
+            return plan
+        name = definition.location.owner or definition.name
+        for file in self._possible_entries(definition, plan.root):
+            python_file = self._read(file)
+            files, starters = self._reach(file)
+            if python_file is None or definition.file not in files:
+                continue
+            plan.written_inputs = plan.written_inputs.or_else(python_file.written_inputs(name))
+            users = names_that_reach(python_file.spellings(name), filter(None, map(self._read, files)))
+            uses = {each.name: names_in(each) for each in python_file.functions}
+            usable = [
+                each for each in _ENTRY_FUNCTIONS if each in uses and uses[each] & users and uses[each] & starters
+            ]
+            if (
+                plan.entry is None
+                and self._is_script(file)
+                and not (usable and "argv" in names_in(python_file.trees[0]))
+            ):
+                plan.entry = Entry(file)
+            elif plan.entry is None and usable:
+                plan.entry = Entry(file, usable[0])
+        if self.path.is_dir():
+            plan.notes = [f"A file was passed over. {error}" for error in self._unreadable.values()]
+        return plan
+
+    def _possible_entries(self, definition: Definition, root: Path) -> list[Path]:
+        if definition.file.suffix != ".py":
+            return [definition.file]
+        folders = [folder for folder in definition.file.parents if folder.is_relative_to(root)]
+        mains = [folder / name for name in _ENTRY_FILES for folder in folders]
+        if self.path.is_file():
+            files = [self.path, *(file for file in mains if file.name == "main.py")]
+        else:
+            others = [file for file in self._python_files if file.suffix == ".py" and file.is_relative_to(root)]
+            files = [*mains, definition.file, *others]
+        return [file for file in dict.fromkeys(files) if file.suffix in _CODE and file.is_file()]
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    for count, (folder, subfolders, names) in enumerate(os.walk(top)):
+        if count > _MOST_FOLDERS:
+            raise LoadError(f"{top} has over {_MOST_FOLDERS} folders. Pass the project's own folder, or a file in it.")
+        subfolders[:] = sorted(name for name in subfolders if _is_searched(Path(folder, name)))
+        files = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(Path.is_file, files)
+
+
+def _is_searched(folder: Path) -> bool:
+    if folder.name.startswith(".") or folder.name in _SKIPPED_FOLDERS or not os.access(folder, os.X_OK):
+        return False
+    return not ((folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists())
+
+
+def _mentions(file: Path, pattern: bytes) -> bool:
+    try:
+        return re.search(pattern, file.read_bytes().replace(b"\0", b"")) is not None
+    except OSError:
+        return True  # Reading it in earnest will say what is wrong.
+
+
+def sibling(file: Path, stem: str) -> Path | None:
+    return next(filter(Path.is_file, (file.with_name(stem + suffix) for suffix in _YAML)), None)
+
+
+def _is_json_crew(file: Path) -> bool:
+    return file.name == "crew.jsonc" or (
+        file.name in _JSON_CREWS and (file.parent / "agents").is_dir() and not file.with_suffix(".jsonc").exists()
+    )
+
+
+def _is_yaml_crew(file: Path) -> bool:
+    return file == sibling(file, "tasks") and sibling(file, "agents") is not None
+
+
+def _yaml_name(file: Path) -> str:
+    return (file.parent.parent if file.parent.name == "config" else file.parent).name

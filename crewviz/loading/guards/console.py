@@ -1,0 +1,186 @@
+"""While a project's code runs, nobody is at the terminal: nothing is printed, and questions get stand-in answers."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import atexit
+import builtins
+import getpass
+import io
+import logging
+import re
+import signal
+import sys
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from crewviz.loading.attempt import Attempt, current
+from crewviz.loading.stand_ins.placeholders import Blank, blank
+
+# A menu that asks until it likes the answer gets some likely ones, then the end of input, and then is stopped.
+_REPEATS_BEFORE_GUESSING = 5
+_REPEATS_BEFORE_EOF = 20
+_REPEATS_BEFORE_STOP = 40
+
+
+class _Switched:
+    """One of the standard streams: a dummy for the loading threads, and the real one for the rest and afterwards."""
+
+    def __init__(self, real: Any, dummy: Any) -> None:
+        self._real, self._dummy = real, dummy
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._dummy if current() else self._real, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([self.readline()] if current() else self._real)
+
+
+class _Keyboard(io.TextIOWrapper):
+    def __init__(self, ask: Callable[[], str]) -> None:
+        super().__init__(io.BytesIO(), encoding="utf-8")
+        self._ask = ask
+
+    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
+        return f"{self._ask()}\n"
+
+    def read(self, size: int | None = -1, /) -> str:
+        return self.readline()
+
+
+class _Arguments(list[str]):
+    """`sys.argv`, with a stand-in for any argument that the program reads without counting them first."""
+
+    def __len__(self) -> int:
+        if (attempt := current()) and attempt.project.owns(sys._getframe(1).f_code.co_filename):
+            attempt.counted_arguments = True
+        return super().__len__()
+
+    def __getitem__(self, position: Any) -> Any:
+        attempt = current()
+        if attempt is None or not isinstance(position, int) or position < len(self):
+            return super().__getitem__(position)
+        return _argument(attempt, position)
+
+
+def _argument(attempt: Attempt, position: int) -> Blank:
+    attempt.stand_in(f"argument {position}", f"The command-line argument {position} is a stand-in.")
+    return blank(f"argument {position}")
+
+
+def unattended(attempt: Attempt) -> None:
+    _silence(attempt)
+    _answer_questions(attempt)
+    _answer_arguments(attempt)
+    _ignore_exit_handlers(attempt)
+    attempt.patches.enter_context(_as_a_fresh_program())
+
+
+def _silence(attempt: Attempt) -> None:
+    for name in ("stdout", "stderr"):
+        dummy = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", errors="replace")
+        attempt.patch(sys, name, _Switched(getattr(sys, name), dummy))
+    _unless_loading(attempt, logging.Logger, "handle", lambda *args: None)
+    _unless_loading(attempt, warnings, "_showwarnmsg", lambda *args: None)
+    warnings.simplefilter("ignore")
+    if "IPython" in sys.modules:
+        import IPython.display
+
+        _unless_loading(attempt, IPython.display, "display", lambda *args, **kwargs: None)
+        _unless_loading(attempt, IPython.display, "clear_output", lambda *args, **kwargs: None)
+
+
+def _unless_loading(attempt: Attempt, owner: object, name: str, instead: Callable[..., Any]) -> None:
+    real = getattr(owner, name)
+    attempt.patch(owner, name, lambda *args, **kwargs: (instead if current() else real)(*args, **kwargs))
+
+
+def _answer_questions(attempt: Attempt) -> None:
+    asked: Counter[str] = Counter()
+    repeats: Counter[tuple[str, str]] = Counter()
+
+    def ask(prompt: object = "", stream: object = None) -> Blank:
+        where = attempt.where()
+        asked[where] += 1
+        if asked[where] > _REPEATS_BEFORE_STOP:
+            attempt.stop("keeps asking for input")
+        if asked[where] > _REPEATS_BEFORE_EOF:
+            raise EOFError("the same question keeps coming, and only a stand-in answers while loading")
+        question = " ".join(str(prompt).split()).rstrip(":> ")[:80]
+        answer = blank(f"input: {question}" if question else "input")
+        repeats[where, question] += 1
+        if (guesses_made := repeats[where, question] - _REPEATS_BEFORE_GUESSING - 1) >= 0:
+            # Never a yes: the question may be whether to delete something.
+            guesses = ["", "n", "no", "1", *re.findall(r"(?i)\b(?!y(?:es)?\b)\w+", question)]
+            answer = Blank(guesses[guesses_made % len(guesses)])
+            attempt.stand_in("input()", f"The input() at {where} kept asking, so likely answers were tried.")
+            return answer
+        attempt.stand_in("input()", f"The input() at {where} was answered with the stand-in {answer}.")
+        return answer
+
+    _unless_loading(attempt, builtins, "input", ask)
+    _unless_loading(attempt, getpass, "getpass", ask)
+    attempt.patch(sys, "stdin", _Switched(sys.stdin, _Keyboard(ask)))
+
+
+def _answer_arguments(attempt: Attempt) -> None:
+    parse = argparse.ArgumentParser.parse_known_args
+
+    def parse_with_stand_ins(parser: argparse.ArgumentParser, args: Any = None, namespace: Any = None) -> Any:
+        required = [action for action in parser._actions if action.required and action.nargs != argparse.PARSER]
+        if args is not None or current() is None:
+            return parse(parser, args, namespace)
+        namespace = namespace or argparse.Namespace()
+        for action in required:
+            value: Any = next(iter(action.choices)) if action.choices else blank(action.dest)
+            value = action.type(value) if action.type is int or action.type is float else value
+            attempt.stand_in(f"argument {action.dest}", f"The command-line argument {action.dest} is a stand-in.")
+            action.required = False
+            setattr(namespace, action.dest, [value] if action.nargs in ("+", "*") else value)
+        return parse(parser, args, namespace)
+
+    supplied = [_argument(attempt, position + 1) for position in range(attempt.supplied_arguments)]
+    attempt.patch(sys, "argv", _Arguments([*sys.argv, *supplied]))
+    attempt.patch(argparse.ArgumentParser, "parse_known_args", parse_with_stand_ins)
+
+
+def _ignore_exit_handlers(attempt: Attempt) -> None:
+    """The project's program never ends here, and they would run when the caller's does."""
+    register = atexit.register
+
+    def register_unless_projects(handler: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable[..., Any]:
+        is_projects = current() is attempt and attempt.project.owns(sys._getframe(1).f_code.co_filename)
+        return handler if is_projects else register(handler, *args, **kwargs)
+
+    attempt.patch(atexit, "register", register_unless_projects)
+
+
+@contextmanager
+def _as_a_fresh_program() -> Iterator[None]:
+    """Let `asyncio.run` work inside a notebook, and undo what a program sets up for the whole process."""
+    running = asyncio._get_running_loop()
+    per_thread = getattr(asyncio.get_event_loop_policy(), "_local", None)
+    loop_state = dict(vars(per_thread)) if per_thread else {}
+    root = logging.getLogger()
+    handlers, level, disabled = list(root.handlers), root.level, root.manager.disable
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    signals = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread}
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(running)
+        if per_thread:
+            vars(per_thread).clear()
+            vars(per_thread).update(loop_state)
+        root.handlers[:] = handlers
+        root.setLevel(level)
+        logging.disable(disabled)
+        for number, handler in signals.items():
+            if handler is not None and signal.getsignal(number) is not handler:
+                signal.signal(number, handler)

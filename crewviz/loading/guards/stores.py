@@ -1,0 +1,141 @@
+"""Keeps a load away from embedders and from the user's memory, knowledge and replay stores.
+
+CrewAI opens them, and embeds a crew's knowledge, as soon as a crew is constructed. Here that work is put off until a
+real run first needs it, so a crew whose keys are present can still be recorded.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import appdirs  # type: ignore[import-untyped]
+from crewai.knowledge.storage.knowledge_storage import KnowledgeStorage
+from crewai.memory.storage import factory as memory_stores
+from crewai.memory.unified_memory import Memory
+from crewai.rag.embeddings import factory as embedders
+from crewai.utilities import task_output_storage_handler
+
+from crewviz.loading.attempt import Attempt, current
+
+_REPLAYED = ("get_or_create_collection", "add_documents")
+_MEMORY_CALLS = ("remember", "remember_many", "recall", "extract_memories", "forget", "update", "reset", "reset_all")
+_STAND_IN_VECTOR = [1.0] + [0.0] * 7
+
+
+class Deferred:
+    """A store or an embedder that is built on its first use outside a load."""
+
+    def __init__(self, label: str, build: Callable[[], Any]) -> None:
+        self._label, self._build = label, build
+        self._waiting: list[tuple[str, tuple[Any, ...], dict[str, Any]]] = []
+        self._built: Any = None
+        self._lock = threading.Lock()
+
+    def _real(self) -> Any:
+        with self._lock:
+            if self._built is None:
+                real = self._build()
+                for method, args, kwargs in self._waiting:
+                    getattr(real, method)(*args, **kwargs)
+                self._built = real
+            return self._built
+
+    def __getattr__(self, name: str) -> Any:
+        # Looking for a private detail, as `copy` and a rehearsal do, is no reason to open a store.
+        if name.startswith("__") or (name.startswith("_") and self._built is None):
+            raise AttributeError(name)
+        attempt = current()
+        if attempt is None:
+            return getattr(self._real(), name)
+
+        def while_loading(*args: Any, **kwargs: Any) -> list[Any]:
+            if name in _REPLAYED:
+                self._waiting.append((name, args, kwargs))
+            else:
+                attempt.note(f"A call to {self._label} at {attempt.where()} was skipped: loading leaves stores alone.")
+            return []
+
+        return while_loading
+
+    def __call__(self, input: list[str]) -> Any:
+        attempt = current()
+        if attempt is None:
+            return self._real()(input)
+        attempt.stand_in("an embedder", f"The embedder called at {attempt.where()} was stood in for.")
+        return [list(_STAND_IN_VECTOR) for _ in input]
+
+    def __deepcopy__(self, memo: object) -> Deferred:
+        return self
+
+
+class DeferredMemoryStore(Deferred):
+    """Has the `_path` that the real store will, by which a rehearsal tells which memories share their records."""
+
+    def __init__(self, label: str, spec: str) -> None:
+        super().__init__(label, lambda: Memory(storage=spec)._storage)
+        home = os.environ.get("CREWAI_STORAGE_DIR") or appdirs.user_data_dir(Path.cwd().name, "CrewAI")
+        self._path = Path(home, "memory") if spec == "lancedb" else Path(spec)
+
+
+def defer_stores(attempt: Attempt) -> None:
+    def defer(owner: object, name: str, label: str, make: Callable[..., Deferred] | None = None) -> None:
+        real = getattr(owner, name)
+
+        def deferred(*args: Any, **kwargs: Any) -> Any:
+            if current() is None:
+                return real(*args, **kwargs)
+            return make(label, *args, **kwargs) if make else Deferred(label, partial(real, *args, **kwargs))
+
+        attempt.patch(owner, name, deferred)
+
+    defer(embedders, "build_embedder_from_dict", "the embedder")
+    defer(embedders, "build_embedder_from_provider", "the embedder")
+    defer(memory_stores, "resolve_memory_storage", "the memory store", DeferredMemoryStore)
+    defer(task_output_storage_handler, "KickoffTaskOutputsSQLiteStorage", "the replay store")
+    for name in _MEMORY_CALLS:
+        if hasattr(Memory, name):
+            attempt.patch(Memory, name, _skipped(getattr(Memory, name)))
+
+
+def _skipped(method: Callable[..., Any]) -> Callable[..., Any]:
+    def skipped(*args: Any, **kwargs: Any) -> Any:
+        attempt = current()
+        if attempt is None:
+            return method(*args, **kwargs)
+        call = f"`Memory.{method.__name__}` at {attempt.where()}"
+        sentence = f"{call} was skipped: loading leaves stores alone."
+        if method.__name__.startswith(("remember", "recall")):
+            attempt.stand_in(call, sentence)  # What the crew remembers now differs from what the script intends.
+        else:
+            attempt.note(sentence)
+        return []
+
+    return skipped
+
+
+def deferred_knowledge_storage(attempt: Attempt, build: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+    embedder = kwargs.get("embedder")
+    storage = build(**{**kwargs, "embedder": None})
+    storage.embedder = embedder
+    storage._client = Deferred("the knowledge store", lambda: KnowledgeStorage(embedder=embedder)._get_client())
+    if _lacks_openai_key(embedder):
+        attempt.stand_in(
+            "the knowledge embedder",
+            "The knowledge sources were not embedded: the embedder needs OPENAI_API_KEY, and was stood in for.",
+        )
+    else:
+        attempt.note("The knowledge sources were not embedded while loading. A real run embeds them at its start.")
+    return storage
+
+
+def _lacks_openai_key(embedder: Any) -> bool:
+    spec = embedder or {"provider": "openai"}
+    if not isinstance(spec, dict) or spec.get("provider") != "openai":
+        return False
+    names = ("OPENAI_API_KEY", "EMBEDDINGS_OPENAI_API_KEY")
+    return not ((spec.get("config") or {}).get("api_key") or any(os.environ.get(name) for name in names))

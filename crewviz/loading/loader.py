@@ -1,0 +1,180 @@
+"""`load_crew`: survey a path, then run as little of the project as yields the crew."""
+
+from __future__ import annotations
+
+import contextvars
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from crewai import Crew
+
+from crewviz.analysis.wording import did_you_mean, listed
+from crewviz.engine.capture.listening import tapped
+from crewviz.engine.crew_outline import crew_placeholders
+from crewviz.engine.crews import remember_load
+from crewviz.loading.attempt import Attempt, Stop
+from crewviz.loading.config.json_config import adapt_json_loader
+from crewviz.loading.config.yaml_config import check_crew_classes
+from crewviz.loading.failures import explain
+from crewviz.loading.find.layout import Layout
+from crewviz.loading.find.survey import Plan, Survey
+from crewviz.loading.guards.console import unattended
+from crewviz.loading.guards.kickoffs import refuse_the_outside, stop_at_kickoff
+from crewviz.loading.guards.overwrites import spare_open_files
+from crewviz.loading.guards.stores import defer_stores
+from crewviz.loading.loaded import LoadedCrew
+from crewviz.loading.run.building import Found, NoCrew, build, run_entry
+from crewviz.loading.run.constructors import adapt_constructors
+from crewviz.loading.run.environment import Project
+from crewviz.loading.stand_ins.models import keys_wanted
+from crewviz.loading.stand_ins.packages import standing_in_for_packages
+from crewviz.loading.stand_ins.variables import note_unset_keys, watch_variables, worth_supplying
+from crewviz.model.errors import LoadError
+
+_MOST_ATTEMPTS = 6
+
+
+def load_crew(path: str | os.PathLike[str], name: str | None = None) -> LoadedCrew:
+    """Open the crew in a project folder or a file, with no key and no edits.
+
+    This runs the project's Python, as an import would, up to its first kickoff. It is no sandbox: open only code
+    that you would run. Whatever is missing is stood in for, and listed in the result's `notes`.
+
+    Args:
+        path: A project folder, or a Python file, notebook, `crew.jsonc` or `tasks.yaml`.
+        name: Which crew, where there are several: its class, function or variable.
+
+    Raises:
+        LoadError: With the file, the line and the cure. For several crews and no `name`, it lists them.
+
+    Example:
+        >>> loaded = load_crew("path/to/project")  # doctest: +SKIP
+        >>> loaded.crew, loaded.inputs, loaded.notes  # doctest: +SKIP
+    """
+    opened = _existing(path)
+    if not isinstance(name, str | None):
+        raise LoadError(f"`name` takes the name of a crew's class, function or variable as text, not {name!r:.80}.")
+    survey = Survey(opened)
+    plan = survey.plan(name)
+    if plan.entry is not None:
+        entry, wanted = plan.entry, None if plan.entry_decides else plan.definition
+        try:
+            return _load(opened, plan, entry.file, partial(run_entry, entry=entry, wanted=wanted))
+        except NoCrew:
+            if plan.definition is None and not survey.definitions:
+                raise
+            plan = plan if plan.definition else survey.plan_for(survey.choose(None))
+            if not _can_be_built_directly(plan):
+                raise
+        except LoadError as error:
+            if not _can_be_built_directly(plan):
+                raise
+            plan.notes.append(f"{entry.file.name} did not reach its kickoff, so the crew was built directly. {error}")
+    assert plan.definition is not None
+    return _load(opened, plan, plan.definition.file, partial(build, definition=plan.definition))
+
+
+def _can_be_built_directly(plan: Plan) -> bool:
+    """Whether there is anything to try beyond running the same file again."""
+    definition = plan.definition
+    if definition is None:
+        return False
+    same_file = plan.entry is not None and plan.entry.file == definition.file
+    return not same_file or definition.location is None or definition.location.function is not None
+
+
+def _existing(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike) or not str(path).strip():
+        raise LoadError(f"load_crew takes the path of a project folder or a file, not {path!r:.80}.")
+    try:
+        opened = Path(path).expanduser().resolve()
+        if opened.exists():
+            return opened
+        neighbours = [each.name for each in opened.parent.glob("*")]
+    except (OSError, ValueError, RuntimeError) as error:
+        raise LoadError(f"{path!r:.200} cannot be opened ({error}). Pass a project folder or a file.") from error
+    raise LoadError(f"{opened} does not exist. {did_you_mean(opened.name, neighbours)}Pass a project folder or a file.")
+
+
+def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout], Found]) -> LoadedCrew:
+    """Try with the environment as it is. Only if that fails do the variables and arguments it wanted get stand-ins."""
+    layout = Layout.around(plan.root, start, *([plan.definition.file] if plan.definition else []))
+    variables: frozenset[str] = frozenset()
+    arguments = 0
+    for attempts_left in reversed(range(_MOST_ATTEMPTS)):
+        attempt = Attempt(Project(layout, start), variables, arguments, notes=list(plan.notes))
+        try:
+            # CrewAI's constructors set context variables, which must not outlast the load.
+            crew, inputs = contextvars.copy_context().run(_run_guarded, attempt, partial(get, attempt, layout))
+            break
+        except (Exception, SystemExit, Stop) as error:
+            more = worth_supplying(attempt, error)
+            if attempts_left and more:
+                variables |= more
+            elif attempts_left and attempt.counted_arguments and isinstance(error, SystemExit | NoCrew):
+                arguments += 1
+            else:
+                crew, inputs = _built_before(error, attempt, plan), {}
+                break
+    misspelt = [
+        (position, key, place)
+        for position, task in enumerate(crew.tasks)
+        for misspelt_task, key, place in attempt.misspelt
+        if misspelt_task is task
+    ]
+    computed = () if inputs else _computed_inputs(crew, plan, attempt)
+    loaded = LoadedCrew(
+        crew=crew,
+        inputs=inputs or dict(plan.written_inputs.values),
+        notes=tuple(attempt.notes),
+        path=opened,
+        _project=attempt.project,
+        _stand_ins=tuple(attempt.stand_ins),
+        _lower_bound=attempt.lower_bound,
+        _misspelt_context=tuple(misspelt),
+        _computed_inputs=computed,
+    )
+    remember_load(loaded)
+    return loaded
+
+
+def _computed_inputs(crew: Crew, plan: Plan, attempt: Attempt) -> tuple[str, ...]:
+    names = tuple(filter(plan.written_inputs.may_compute, crew_placeholders(crew)))
+    if names:
+        attempt.note(f"The project works out these inputs as it runs, so their values are unknown: {listed(names)}.")
+    return names
+
+
+def _built_before(error: BaseException, attempt: Attempt, plan: Plan) -> Crew:
+    """The crew, if the code failed only on its way from there to the kickoff. Otherwise, raises the failure."""
+    explained = explain(error, attempt)
+    location = plan.definition and plan.definition.location
+    crews = attempt.built_at(location) if location else []
+    if not crews:
+        raise explained from (explained.__cause__ if explained is error else error)
+    attempt.note(f"The code failed before its kickoff, so the crew is as it stood then. {explained}")
+    return crews[-1]
+
+
+def _run_guarded(attempt: Attempt, get: Callable[[], Found]) -> Found:
+    project = attempt.project
+    # With the taps held, they stay beneath the load's own patches even if another thread starts or ends a run.
+    with tapped(), project.entered():
+        try:
+            with standing_in_for_packages(project), attempt.active():
+                unattended(attempt)
+                refuse_the_outside(attempt)
+                stop_at_kickoff(attempt)
+                spare_open_files(attempt)
+                defer_stores(attempt)
+                adapt_constructors(attempt)
+                adapt_json_loader(attempt)
+                check_crew_classes(attempt)
+                watch_variables(attempt)
+                crew, inputs = get()
+                note_unset_keys(attempt, keys_wanted(crew))
+        finally:
+            project.keep_changes()
+    return crew, inputs

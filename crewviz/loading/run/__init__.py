@@ -1,0 +1,1 @@
+"""Runs as little of a project's Python as yields its crew."""

@@ -1,0 +1,208 @@
+"""The two ways to get a crew out of Python: run the program that kicks it off, or call the code that builds it."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import inspect
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import click
+from crewai import Crew, Flow
+
+from crewviz.loading.attempt import Attempt, Stop
+from crewviz.loading.config.json_config import build_from_json
+from crewviz.loading.config.yaml_config import build_from_yaml
+from crewviz.loading.failures import explain
+from crewviz.loading.find.layout import Layout
+from crewviz.loading.find.python_file import CrewLocation
+from crewviz.loading.find.survey import Definition, Entry, sibling
+from crewviz.loading.run.environment import NEVER_SHADOWED
+from crewviz.loading.stand_ins.placeholders import Placeholder, PlaceholderState, PlaceholderText, blank
+from crewviz.model.errors import LoadError
+
+Found = tuple[Crew, dict[str, Any]]
+
+
+class NoCrew(LoadError):
+    """The code ran without an error, and did not yield the crew."""
+
+
+def run_entry(attempt: Attempt, layout: Layout, entry: Entry, wanted: Definition | None) -> Found:
+    """Run a program to its first kickoff. With `wanted`, only a crew from that definition will do."""
+    with suppress(Stop):
+        if entry.function:
+            _call(attempt, getattr(_import(attempt, layout, entry.file), entry.function))
+        else:
+            try:
+                _run_as_main(attempt, layout, entry.file)
+            except SystemExit as exit_:
+                if exit_.code or not attempt.built:
+                    raise
+    attempt.join_threads()
+    crews = attempt.built_at(wanted.location) if wanted and wanted.location else [each.crew for each in attempt.built]
+    halt = attempt.halt
+    if halt and halt.crew is not None and (wanted is None or any(crew is halt.crew for crew in crews)):
+        return halt.crew, halt.inputs
+    if crews and (wanted or len(crews) == 1):
+        return crews[-1], {}
+    raise _no_crew(attempt, entry.file)
+
+
+def build(attempt: Attempt, layout: Layout, definition: Definition) -> Found:
+    """Get a crew from its own definition, with no help from a main program."""
+    file, location = definition.file, definition.location
+    if location is None:
+        agents = sibling(file, "agents")
+        if agents and file.suffix.lower() in (".yaml", ".yml"):
+            return build_from_yaml(attempt, agents, file), {}
+        return build_from_json(attempt, file)
+    module = _import(attempt, layout, file)
+    returned = None
+    if not attempt.built_at(location) and (location.owner or location.function) in vars(module):
+        attempt.halt = None  # A kickoff of some other crew may have ended the import.
+        with suppress(Stop):
+            returned = _call_builder(attempt, module, location)
+    elif not attempt.built_at(location) and not attempt.halt:
+        with suppress(Stop):
+            _run_as_main(attempt, layout, file)  # The crew is written under the main guard.
+    crews = attempt.built_at(location)
+    halt = attempt.halt
+    if halt and halt.crew is not None and any(crew is halt.crew for crew in crews):
+        return halt.crew, halt.inputs
+    if isinstance(returned, Crew):
+        return returned, {}
+    if crews:
+        return crews[-1], {}
+    raise _no_crew(attempt, file)
+
+
+def _no_crew(attempt: Attempt, file: Path) -> LoadError:
+    if halt := attempt.halt:
+        return NoCrew(
+            f"{halt.where}: the code {halt.what} before the crew is built, and loading stops there. "
+            "Build the crew first, or in a function of its own."
+        )
+    if attempt.swallowed:
+        error = explain(attempt.swallowed, attempt)
+        if error is not attempt.swallowed:
+            error.__cause__ = attempt.swallowed
+        return error
+    stand_ins = f" It ran with stand-ins for: {', '.join(attempt.stand_ins)}." if attempt.stand_ins else ""
+    return NoCrew(
+        f"{attempt.project.place(file)}: the code ran to its end and built no crew.{stand_ins} "
+        "Build the crew at the top level, or in a function of its own."
+    )
+
+
+def _import(attempt: Attempt, layout: Layout, file: Path) -> ModuleType:
+    name = layout.module_name(file)
+    if name is None or name.partition(".")[0] in NEVER_SHADOWED:
+        with suppress(Stop):
+            _run_as(attempt, file, "__main__" if file.suffix != ".py" else "crewviz_loaded", None)
+        return attempt.project.modules["crewviz_loaded"]
+    with suppress(Stop):
+        return importlib.import_module(name)
+    return attempt.project.modules.get(name) or ModuleType(name)
+
+
+def _run_as_main(attempt: Attempt, layout: Layout, file: Path) -> None:
+    name = layout.module_name(file)
+    try:
+        _run_as(attempt, file, "__main__", name and name.rpartition(".")[0])
+    finally:
+        if name and name.partition(".")[0] not in NEVER_SHADOWED:
+            # A tool that imports the script by name, during a run, must not start it again.
+            attempt.project.modules.setdefault(name, attempt.project.modules["crewviz_loaded"])
+
+
+def _run_as(attempt: Attempt, file: Path, name: str, package: str | None) -> None:
+    module = attempt.project.modules["crewviz_loaded"] = ModuleType(name)
+    module.__package__ = package or None
+    if file.suffix == ".py":
+        module.__file__ = str(file)
+    else:
+        shell = Placeholder("a notebook magic", attempt.project)
+        vars(module).update(get_ipython=lambda: shell, display=lambda *args, **kwargs: None)
+    before = sys.modules.get(name)
+    sys.modules[name] = module
+    try:
+        attempt.project.run(file, module)
+    finally:
+        if before is not None:
+            attempt.patches.callback(sys.modules.__setitem__, name, before)
+
+
+def _call_builder(attempt: Attempt, module: ModuleType, location: CrewLocation) -> Any:
+    assert location.function is not None
+    if location.owner is None:
+        return _call(attempt, getattr(module, location.function))
+    instance = _call(attempt, getattr(module, location.owner))
+    if location.function == "__init__" or attempt.built_at(location):
+        return None
+    if isinstance(instance, Flow) and type(instance._state) is dict:
+        instance._state = PlaceholderState(instance._state, partial(_state_value, attempt))
+    member = getattr(instance, location.function)
+    return _call(attempt, member) if callable(member) else member
+
+
+def _state_value(attempt: Attempt, key: str) -> PlaceholderText:
+    attempt.stand_in(f"state {key}", f"The Flow was not run, so `{key}` in its state is a stand-in.")
+    return PlaceholderText(str(key), attempt.project)
+
+
+def _call(attempt: Attempt, function: Callable[..., Any]) -> Any:
+    """Call with a visible stand-in for each argument that has no default."""
+    function = function.callback if isinstance(function, click.Command) and function.callback else function
+    args, kwargs = [], {}
+    for parameter in _parameters(attempt, function):
+        if parameter.default is parameter.empty and parameter.kind not in (
+            parameter.VAR_POSITIONAL,
+            parameter.VAR_KEYWORD,
+        ):
+            value = _argument(attempt, parameter)
+            attempt.stand_in(
+                f"argument {parameter.name}",
+                f"Nothing was found to pass as `{parameter.name}` to {getattr(function, '__name__', 'the builder')}, "
+                f"so it got the stand-in {value}.",
+            )
+            if parameter.kind is parameter.KEYWORD_ONLY:
+                kwargs[parameter.name] = value
+            else:
+                args.append(value)
+    result = function(*args, **kwargs)
+    # A web app's handler that streams its progress does nothing until it is read.
+    if inspect.isgenerator(result):
+        return next((each for each in result if isinstance(each, Crew)), None)
+    if inspect.isasyncgen(result):
+        result = _first_crew(result)
+    return asyncio.run(result) if inspect.iscoroutine(result) else result
+
+
+async def _first_crew(stream: AsyncIterator[Any]) -> Crew | None:
+    return await anext((each async for each in stream if isinstance(each, Crew)), None)
+
+
+def _parameters(attempt: Attempt, function: Any) -> list[inspect.Parameter]:
+    if inspect.isclass(function):
+        owner = next(each for each in function.__mro__ if "__init__" in vars(each))
+        if owner is not function and owner.__module__ not in ("__main__", *attempt.project.modules):
+            return []
+        return list(inspect.signature(vars(owner)["__init__"]).parameters.values())[1:]
+    # A Flow's steps are bound, and still list `self`.
+    return [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+
+
+def _argument(attempt: Attempt, parameter: inspect.Parameter) -> Any:
+    annotation = parameter.annotation
+    kind = (annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")).lower()
+    simple = {"int": 1, "float": 1.0, "bool": False, "str": blank(parameter.name)}
+    if kind in simple:
+        return simple[kind]
+    return PlaceholderText(parameter.name, attempt.project)

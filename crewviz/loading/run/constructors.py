@@ -1,0 +1,173 @@
+"""Sees each agent, task, crew, model and tool being constructed, and adapts its arguments to today's CrewAI.
+
+All of them are pydantic models, so one hook on pydantic's metaclass covers every class and subclass.
+"""
+
+from __future__ import annotations
+
+import difflib
+from functools import partial
+from typing import Any
+
+from crewai import LLM, BaseLLM, Crew, Task
+from crewai.agents.agent_builder.base_agent import BaseAgent
+from crewai.knowledge.source.base_knowledge_source import BaseKnowledgeSource
+from crewai.knowledge.source.string_knowledge_source import StringKnowledgeSource
+from crewai.knowledge.storage.knowledge_storage import KnowledgeStorage
+from crewai.memory.unified_memory import Memory
+from crewai.tools import BaseTool
+from pydantic import BaseModel, ValidationError
+
+from crewviz.loading.attempt import Attempt, Built, current
+from crewviz.loading.config.yaml_config import (
+    locate_key,
+    refuse_future_context,
+    refuse_invalid_config,
+    refuse_unresolved_context,
+)
+from crewviz.loading.failures import Refused, causes
+from crewviz.loading.guards.kickoffs import stop_at
+from crewviz.loading.guards.stores import deferred_knowledge_storage
+from crewviz.loading.stand_ins.models import StandInLLM, build_llm, real_llm
+from crewviz.loading.stand_ins.placeholders import Inherited, Placeholder, blank
+from crewviz.loading.stand_ins.tools import real_tools, stand_in_for_class
+from crewviz.model.errors import LoadError
+
+_TEXT_FIELDS = ("role", "goal", "backstory", "description", "expected_output", "name")
+_LLM_FIELDS = ("llm", "manager_llm", "planning_llm", "function_calling_llm", "chat_llm")
+_REMOVED_MEMORY_FIELDS = ("long_term_memory", "short_term_memory", "entity_memory", "external_memory", "memory_config")
+
+
+def adapt_constructors(attempt: Attempt) -> None:
+    guarded: set[type] = set()
+
+    def construct(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+        if current() is not attempt:
+            return type.__call__(cls, *args, **kwargs)
+        made = _construct(attempt, cls, args, kwargs)
+        if isinstance(made, BaseLLM) and type(made) not in guarded:
+            guarded.add(type(made))
+            stop_at(attempt, type(made), ("call", "acall"), "calls a model")
+        return made
+
+    attempt.patch(type(BaseModel), "__call__", construct)
+
+
+def _construct(attempt: Attempt, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    build = partial(type.__call__, cls)
+    kinds = cls.__mro__
+    if cls is LLM:
+        return build_llm(attempt, build, args, kwargs)
+    if cls is KnowledgeStorage:
+        return deferred_knowledge_storage(attempt, build, kwargs)
+    if BaseTool in kinds or BaseKnowledgeSource in kinds:
+        return _build_or_stand_in(attempt, cls, args, kwargs)
+    if not any(kind in kinds for kind in (BaseAgent, Task, Crew, Memory)):
+        return build(*args, **kwargs)
+    misspelt = _check_task(attempt, cls, kwargs) if Task in kinds else None
+    if Crew in kinds:
+        refuse_future_context(attempt, kwargs.get("tasks"))
+    elif type(kwargs.get("config")) is dict:
+        kwargs["config"] = _adapted(attempt, cls, kwargs["config"])
+    try:
+        made = build(*args, **_adapted(attempt, cls, kwargs))
+    except ValidationError as error:
+        refuse_invalid_config(attempt, kwargs, error)
+        raise
+    if misspelt:
+        attempt.misspelt.append((made, *misspelt))
+    if Crew in kinds:
+        frame = attempt.user_frame()
+        attempt.built.append(Built(made, frame.f_code.co_filename if frame else "", frame.f_lineno if frame else 0))
+    return made
+
+
+def _build_or_stand_in(attempt: Attempt, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        return type.__call__(cls, *args, **kwargs)
+    except Exception as error:
+        outside = any(isinstance(cause, Refused | ImportError) for cause in causes(error))
+        if issubclass(cls, BaseTool):
+            installed = cls.__module__.partition(".")[0] not in ("__main__", "crewai", *attempt.project.modules)
+            from_stand_in = any(isinstance(value, Placeholder) for value in kwargs.values())
+            if outside or installed or from_stand_in:
+                return stand_in_for_class(cls, kwargs, error)
+        elif outside:
+            attempt.stand_in(
+                f"knowledge source {cls.__name__}",
+                f"The {cls.__name__} at {attempt.where()} needs a package or a connection, so its text is a stand-in.",
+            )
+            return StringKnowledgeSource(content=blank(f"the text of a {cls.__name__}"))
+        raise
+
+
+def _adapted(attempt: Attempt, cls: Any, given: dict[str, Any]) -> dict[str, Any]:
+    adapted = {}
+    for key, value in given.items():
+        if key in _LLM_FIELDS:
+            value = real_llm(attempt, value)
+            if type(value) is str and not issubclass(cls, BaseAgent):
+                value = _stand_in_if_needed(value)
+        elif key == "tools":
+            value = real_tools(value)
+        elif key == "verbose" and type(value) is int and value not in (0, 1):
+            attempt.note(f"`verbose={value}` is an old spelling. Write `verbose=True`.")
+            value = True
+        elif key in _TEXT_FIELDS and isinstance(value, Placeholder):
+            value = format(value)
+        elif key in _REMOVED_MEMORY_FIELDS and key not in cls.model_fields:
+            attempt.note(f"CrewAI now ignores `{key}`. Write `memory=Memory(...)`.")
+        elif _is_missing(value) or (type(value) is list and any(map(_is_missing, value))):
+            attempt.note(f"`{key}` at {attempt.where()} comes from a stand-in, and that part was left out.")
+            if type(value) is not list:
+                continue
+            value = [each for each in value if not _is_missing(each)]
+        adapted[key] = value
+    return adapted
+
+
+def _is_missing(value: object) -> bool:
+    if isinstance(value, type):
+        return issubclass(value, Inherited)
+    return isinstance(value, Placeholder | Inherited)
+
+
+def _stand_in_if_needed(model: str) -> Any:
+    """A crew builds the models that it has by name at kickoff, when nothing would stand in for them."""
+    built: BaseLLM = LLM(model=model)
+    return built if isinstance(built, StandInLLM) else model
+
+
+def _check_task(attempt: Attempt, cls: Any, kwargs: dict[str, Any]) -> tuple[str, str] | None:
+    """Supply a missing `expected_output`. Returns a misspelt `context` key and its place, if there is one."""
+    config = kwargs["config"] if isinstance(kwargs.get("config"), dict) else {}
+    given = {**config, **{key: value for key, value in kwargs.items() if value is not None or key == "context"}}
+    if given.get("expected_output") is None and given.get("description") is not None:
+        place = locate_key(attempt, config, "description") or attempt.where()
+        attempt.note(
+            f"The task at {place} has no `expected_output`, which CrewAI now requires. It was left empty: add one."
+        )
+        kwargs["expected_output"] = ""
+    if kwargs.get("context") is None:
+        refuse_unresolved_context(attempt, config)
+    _refuse_other_than_tasks(attempt, kwargs.get("context"))
+    for key in given:
+        if "context" not in given and key not in cls.model_fields and _looks_like_context(key):
+            return key, (None if key in kwargs else locate_key(attempt, config, key)) or attempt.where()
+    return None
+
+
+def _refuse_other_than_tasks(attempt: Attempt, context: object) -> None:
+    """CrewAI's own error for these is an AttributeError about `get`."""
+    if isinstance(context, Task | str):
+        raise LoadError(f"{attempt.where()}: `context` must be a list of tasks. Write `context=[the_task]`.")
+    for each in context if isinstance(context, list | tuple) else ():
+        if not isinstance(each, Task | dict) and not _is_missing(each):
+            cure = "Call it, as in `context=[self.the_task()]`" if callable(each) else "Write `context=[the_task]`"
+            what = "a function" if callable(each) else f"a {type(each).__name__}"
+            raise LoadError(f"{attempt.where()}: `context` must be a list of tasks, and this one holds {what}. {cure}.")
+
+
+def _looks_like_context(key: object) -> bool:
+    word = str(key).lower().strip()
+    return word.startswith("context") or difflib.SequenceMatcher(None, word, "context").ratio() >= 0.75

@@ -1,0 +1,96 @@
+"""Runs the user's source with two small additions, which do nothing outside a load.
+
+A bare `except:`, a `finally:` or a second thread would carry on past the stop at the first kickoff, so the code asks
+whether the load has stopped in each handler and after each call. And a top-level statement that dies of a refused
+connection is skipped, not fatal.
+"""
+
+from __future__ import annotations
+
+import ast
+import asyncio
+import inspect
+import sys
+from typing import Any
+
+from crewviz.loading.attempt import Stop, current
+from crewviz.loading.failures import Refused, causes
+from crewviz.loading.find.sources import Source
+from crewviz.loading.stand_ins.placeholders import PlaceholderText
+
+_CHECK = "__crewviz_check__"
+_SKIP = "__crewviz_skip__"
+
+
+def execute(source: Source, namespace: dict[str, Any]) -> None:
+    tree = source.parse()
+    _make_skippable(tree.body)
+    _StopChecks().visit(tree)
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if source.is_cell else 0
+    code = compile(ast.fix_missing_locations(tree), source.filename, "exec", flags=flags, dont_inherit=True)
+    namespace.update({_CHECK: _check, _SKIP: _skip})
+    result = eval(code, namespace)
+    if code.co_flags & inspect.CO_COROUTINE:
+        asyncio.run(result)
+
+
+def _check() -> None:
+    if attempt := current():
+        if attempt.ended:
+            raise SystemExit  # In a thread that outlived the load. This ends it without a traceback.
+        if attempt.halt:
+            raise Stop
+        attempt.swallowed = sys.exc_info()[1] or attempt.swallowed
+
+
+def _skip(*assigned: str) -> bool:
+    """Whether to carry on after the error being handled. The names that it left unassigned get stand-ins."""
+    attempt, error = current(), sys.exc_info()[1]
+    if attempt is None or not any(isinstance(cause, Refused) for cause in causes(error)):
+        return False
+    attempt.swallowed = error
+    frame = sys._getframe(1)
+    sentence = f"The statement at {attempt.where()} could not finish without what was refused, and was skipped."
+    if assigned:
+        attempt.stand_in(f"the result of {attempt.where()}", f"{sentence} Its result is a stand-in.")
+        frame.f_globals.update({name: PlaceholderText(name, attempt.project) for name in assigned})
+    else:
+        attempt.note(sentence)
+    return True
+
+
+def _statement(code: str, like: ast.AST) -> ast.stmt:
+    statement = ast.parse(code).body[0]
+    for node in ast.walk(statement):
+        ast.copy_location(node, like)
+    return statement
+
+
+class _StopChecks(ast.NodeTransformer):
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        self.generic_visit(node)
+        for block in (*(handler.body for handler in node.handlers), node.finalbody):
+            if block:
+                block.insert(0, _statement(f"{_CHECK}()", block[0]))
+        return node
+
+    def _then_check(self, node: ast.stmt) -> list[ast.AST]:
+        calls = any(isinstance(each, ast.Call | ast.Await) for each in ast.walk(node))
+        return [self.generic_visit(node), *([_statement(f"{_CHECK}()", node)] if calls else [])]
+
+    visit_Expr = visit_Assign = visit_AnnAssign = visit_With = visit_AsyncWith = _then_check
+
+
+def _make_skippable(block: list[ast.stmt]) -> None:
+    for position, statement in enumerate(block):
+        if isinstance(statement, ast.If):
+            _make_skippable(statement.body)
+            _make_skippable(statement.orelse)
+        elif isinstance(statement, ast.Expr | ast.Assign | ast.AnnAssign | ast.With):
+            nodes = list(ast.walk(statement))
+            if any(isinstance(node, ast.Call) for node in nodes):
+                names = [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+                wrapper = _statement(f"try: pass\nexcept Exception:\n if not {_SKIP}(*{names!r}): raise", statement)
+                assert isinstance(wrapper, ast.Try)
+                wrapper.body = [statement]
+                block[position] = wrapper

@@ -1,0 +1,1 @@
+"""Stands in for the packages, models, tools and variables that this machine lacks."""

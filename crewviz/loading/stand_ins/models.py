@@ -1,0 +1,185 @@
+"""Models: a stand-in where a provider's package or key is missing, and LangChain's chat models respelt."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import crewai.llm
+from crewai import LLM, BaseLLM, Crew
+from crewai.constants import DEFAULT_LLM_MODEL
+from crewai.llms.providers.openai_compatible.completion import OPENAI_COMPATIBLE_PROVIDERS
+from pydantic import ValidationError
+
+from crewviz.loading.attempt import Attempt, current
+from crewviz.loading.stand_ins.placeholders import Blank, Inherited, Placeholder
+from crewviz.model.errors import LoadError
+
+_EXTRAS = {"anthropic": "anthropic", "gemini": "google-genai", "azure": "azure-ai-inference", "bedrock": "bedrock"}
+_ALIASES = {"claude": "anthropic", "google": "gemini", "aws": "bedrock", "azure_openai": "azure"}
+_KEYS = {provider: f"{provider.upper()}_API_KEY" for provider in ("openai", "anthropic", "gemini", "azure")} | {
+    provider: config.api_key_env for provider, config in OPENAI_COMPATIBLE_PROVIDERS.items() if config.api_key_required
+}
+_SETTINGS = ("temperature", "max_tokens", "top_p", "seed", "stop", "base_url", "api_key")
+# A word in the name of a LangChain class, and CrewAI's provider for it. The first match counts.
+_LANGCHAIN_PROVIDERS = {
+    "azure": "azure",
+    "bedrock": "bedrock",
+    "anthropic": "anthropic",
+    "google": "gemini",
+    "vertex": "gemini",
+    "groq": "groq",
+    "ollama": "ollama",
+    "mistral": "mistral",
+    "cohere": "cohere",
+    "huggingface": "huggingface",
+    "deepseek": "deepseek",
+    "nvidia": "nvidia_nim",
+    "watson": "watsonx",
+}
+_CHAT_CALL = re.compile(
+    r"(Chat|LLM|OpenAI|Ollama|Anthropic|Groq|Generative|genai)[\w.]*\."
+    r"(a?invoke|a?predict|a?stream|generate_content|(completions|messages|responses)\.create)$"
+    r"|^(litellm\.a?completion|ollama\.(chat|generate))$"
+)
+
+
+class StandInLLM(BaseLLM):
+    """Gets the prompts that the real model would get, and refuses to answer them."""
+
+    def call(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise LoadError(f"The model {self.model} is a stand-in. Add its package or key, and load the crew again.")
+
+    async def acall(self, *args: Any, **kwargs: Any) -> NoReturn:
+        self.call()
+
+    def supports_function_calling(self) -> bool:
+        model = self.model.lower()
+        if self.provider == "gemini":
+            version = re.search(r"gemini-(\d+(?:\.\d+)?)", model)
+            return version is not None and float(version[1]) >= 1.5
+        if self.provider == "azure":
+            return any(family in model for family in ("gpt-", "o1-", "text-"))
+        if self.provider == "snowflake":
+            return model.startswith(("openai-", "claude-", "anthropic."))
+        if self.is_litellm:
+            # LiteLLM answers from its catalogue, of which CrewAI carries a copy.
+            entry = getattr(_context_windows(), "_CATALOG", {}).get(self.model)
+            return entry is None or bool(entry.get("supports_function_calling"))
+        return True
+
+    def supports_stop_words(self) -> bool:
+        refusers = r"gpt-[5-9](?!\d)|\bo[134]\b" if self.provider == "azure" else r"gpt-5|^(\w+\.)?openai\."
+        return re.search(refusers, self.model.lower()) is None
+
+    def get_context_window_size(self) -> int:
+        windows = _context_windows()
+        size = getattr(self, "context_window_size", None)
+        if size is None and hasattr(windows, "catalog_context_window"):
+            size = windows.catalog_context_window(self.model, windows.LLM_CONTEXT_WINDOW_SIZES)
+        size = size or {"anthropic": 200_000, "gemini": 1_048_576}.get(self.provider, 8192)
+        return int(size * windows.CONTEXT_WINDOW_USAGE_RATIO)
+
+
+def _context_windows() -> Any:
+    return getattr(crewai.llms, "context_window", crewai.llm)
+
+
+def build_llm(attempt: Attempt, build: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`LLM(...)`, or a stand-in when this machine cannot build it."""
+    model = args[0] if args else kwargs.get("model")
+    kwargs = {key: value for key, value in kwargs.items() if key != "model"}
+    kwargs = {key: value for key, value in kwargs.items() if key == "api_key" or not isinstance(value, Placeholder)}
+    if isinstance(model, Placeholder | Blank) or (model is None and attempt.unset_variables):
+        return unknown_model(attempt, model)
+    try:
+        return build(model, *args[1:], **kwargs)
+    except ImportError as error:
+        key = re.search(r"\b[A-Z][A-Z_]+_(?:KEY|TOKEN|PAT|ENDPOINT|URL)\b", str(error))
+        if isinstance(error.__cause__, ValidationError) and not key:
+            raise error.__cause__ from None
+        return _stand_in(attempt, str(model), kwargs, key[0] if key else None)
+
+
+def unknown_model(attempt: Attempt, origin: object) -> BaseLLM:
+    attempt.stand_in(
+        f"the model at {attempt.where()}",
+        f"The model at {attempt.where()} has no known name (it is {origin}), so CrewAI's default stands in.",
+    )
+    return StandInLLM(model=DEFAULT_LLM_MODEL, provider="openai")
+
+
+def _stand_in(attempt: Attempt, name: str, kwargs: dict[str, Any], missing_key: str | None) -> BaseLLM:
+    prefix, _, rest = name.partition("/")
+    provider = kwargs.get("provider") or (prefix.lower() if rest else LLM._infer_provider_from_model(name))
+    provider = _ALIASES.get(provider, provider)
+    native = provider in _EXTRAS or missing_key is not None
+    if missing_key:
+        need = f"{missing_key}, which is not set"
+    else:
+        need = f"`crewai[{_EXTRAS.get(provider, 'litellm')}]`, which is not installed"
+    attempt.stand_in(f"model {name}", f"The model {name} needs {need}, so a stand-in took its place.")
+    settings = {key: kwargs[key] for key in (*_SETTINGS, "context_window_size") if kwargs.get(key) is not None}
+    model = rest if native and rest and "provider" not in kwargs else name
+    return StandInLLM(model=model, provider=provider, is_litellm=not native, **settings)
+
+
+def real_llm(attempt: Attempt, value: Any) -> Any:
+    """An `llm=` argument as CrewAI takes it today."""
+    if isinstance(value, Placeholder):
+        class_name = next((part for part in reversed(value._name.split(".")) if part[:1].isupper()), "")
+        settings = dict(value._kwargs)
+        if value._args and isinstance(value._args[0], str):
+            settings.setdefault("model", value._args[0])
+        if not value._name.startswith("langchain") and "model" not in settings:
+            return unknown_model(attempt, value)
+    elif isinstance(value, Inherited | Blank):
+        return unknown_model(attempt, value if isinstance(value, Blank) else type(value).__name__)
+    elif not isinstance(value, BaseLLM) and any(
+        kind.__module__.startswith("langchain") for kind in type(value).__mro__
+    ):
+        class_name, settings = type(value).__name__, dict(vars(value))
+    else:
+        return value
+    return _from_langchain(attempt, class_name, settings)
+
+
+def _from_langchain(attempt: Attempt, class_name: str, given: dict[str, Any]) -> Any:
+    given = {key: _revealed(value) for key, value in given.items() if not isinstance(value, Placeholder | Blank)}
+    names = ("model", "model_name", "model_id", "repo_id", "azure_deployment", "deployment_name")
+    model = next((given[key] for key in names if isinstance(given.get(key), str)), None)
+    provider = next((ours for word, ours in _LANGCHAIN_PROVIDERS.items() if word in class_name.lower()), "openai")
+    if model is None:
+        model = DEFAULT_LLM_MODEL if provider == "openai" else "default"
+    model = model.removeprefix(f"{provider}/").removeprefix("models/")
+    attempt.note(
+        f"A LangChain model ({class_name or 'a chat model'}) as `llm` is an old spelling. "
+        f'Write `llm=LLM(model="{provider}/{model}")`, with `from crewai import LLM`.'
+    )
+    given.setdefault("base_url", given.get("openai_api_base"))
+    given.setdefault("api_key", given.get(f"{provider}_api_key"))
+    settings = {key: given[key] for key in _SETTINGS if given.get(key) is not None}
+    return (
+        LLM(model=model, provider="openai", **settings)
+        if provider == "openai"
+        else LLM(f"{provider}/{model}", **settings)
+    )
+
+
+def _revealed(value: Any) -> Any:
+    return value.get_secret_value() if hasattr(value, "get_secret_value") else value
+
+
+def keys_wanted(crew: Crew) -> list[str]:
+    """The variables from which the agents' models would take the keys that they lack."""
+    models: list[Any] = [getattr(agent, "llm", None) for agent in crew.agents]
+    native = [model for model in models if type(model).__module__.startswith("crewai.")]
+    return [_KEYS[model.provider] for model in native if not model.api_key and model.provider in _KEYS]
+
+
+def stop_if_chat(dotted_name: str) -> None:
+    """A chat call to a model from a missing package ends the load, as one to a real model does."""
+    attempt = current()
+    if attempt and _CHAT_CALL.search(dotted_name):
+        attempt.stop("calls a model")

@@ -1,0 +1,180 @@
+"""Stands in for packages that the project imports and this machine lacks.
+
+Stand-ins are handed to the project's own `import` statements and never enter `sys.modules`, so CrewAI and other
+libraries go on seeing that the package is missing.
+"""
+
+from __future__ import annotations
+
+import builtins
+import importlib
+import sqlite3
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import FrameType, ModuleType, SimpleNamespace
+from typing import Any
+from unittest import mock
+
+from crewviz.loading.attempt import current
+from crewviz.loading.run.environment import Project
+from crewviz.loading.stand_ins.placeholders import Placeholder
+from crewviz.model.errors import LoadError
+
+_UNIFIED_MEMORY = "CrewAI now has one `Memory` class: use `Crew(memory=True)`, or `Crew(memory=Memory(...))`"
+_MEMORY_STORAGE = "Use `Memory(storage=..., embedder=...)`, with `from crewai import Memory`"
+_REMOVED = {
+    **dict.fromkeys(
+        ("LongTermMemory", "ShortTermMemory", "EntityMemory", "ExternalMemory", "UserMemory", "ContextualMemory"),
+        _UNIFIED_MEMORY,
+    ),
+    **dict.fromkeys(("LongTermMemoryItem", "ShortTermMemoryItem", "EntityMemoryItem"), "Use `Memory.remember(...)`"),
+    **dict.fromkeys(("ChromaDBStorage", "RAGStorage", "LTMSQLiteStorage", "Mem0Storage"), _MEMORY_STORAGE),
+}
+_REMOVED_MODULES = ("long_term", "short_term", "entity", "external", "user", "contextual")
+
+# Old home: (new home, the names that moved or None for all).
+_MOVED: dict[str, tuple[str, tuple[str, ...] | None]] = {
+    "crewai_tools": ("crewai.tools", ("BaseTool", "tool")),
+    "crewai_tools.tools.base_tool": ("crewai.tools", ("BaseTool", "tool")),
+    "crewai": ("crewai.tools", ("BaseTool", "tool")),
+    "crewai.utilities.events": ("crewai.events", None),
+    "crewai.utilities.events.base_event_listener": ("crewai.events", None),
+    "langchain.pydantic_v1": ("pydantic", None),
+    "langchain_core.pydantic_v1": ("pydantic", None),
+}
+
+
+@contextmanager
+def standing_in_for_packages(project: Project) -> Iterator[None]:
+    real_import, real_import_module = builtins.__import__, importlib.import_module
+
+    def import_(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        frame = sys._getframe(1)
+        if level or not project.acts_in(frame):
+            return real_import(name, globals, locals, fromlist, level)
+        wanted = [each for each in fromlist or () if each != "*"]
+        try:
+            module = real_import(name, globals, locals, fromlist, level)
+        except ImportError as error:
+            if not _wants_stand_in(name, error, project, frame):
+                raise
+            if name == "pysqlite3":
+                return _own_sqlite()
+            _refuse_removed(name, wanted)
+            moved = _moved(name, wanted)
+            if name.partition(".")[0] == "crewai" and (not wanted or len(moved) < len(wanted)):
+                raise
+            return _stand_in(project, name, fromlist, moved, error)
+        missing = [each for each in wanted if not hasattr(module, each)]
+        if not missing or _is_users_or_python(name, project) or _copes(project, frame):
+            return module
+        return _completed(project, module, wanted, missing)
+
+    def import_module(name: str, package: str | None = None) -> Any:
+        try:
+            return real_import_module(name, package)
+        except ImportError as error:
+            frame = sys._getframe(1)
+            # The project may have kept this function, and a real run has to fail as it would.
+            is_ours = builtins.__import__ is not real_import and project.acts_in(frame)
+            if (
+                not is_ours
+                or name.partition(".")[0] in ("", "crewai")
+                or not _wants_stand_in(name, error, project, frame)
+            ):
+                raise
+            return _stand_in(project, name, [name], {}, error)
+
+    with (
+        mock.patch.object(builtins, "__import__", import_),
+        mock.patch.object(importlib, "import_module", import_module),
+    ):
+        yield
+
+
+def _wants_stand_in(name: str, error: ImportError, project: Project, frame: FrameType) -> bool:
+    is_foreign = not _is_users_or_python(name, project) or _is_absent(name.partition(".")[0], error)
+    return is_foreign and not _copes(project, frame)
+
+
+def _own_sqlite() -> ModuleType:
+    """Hosted apps swap pysqlite3 for sqlite3 in `sys.modules`, so it has to be there, and to work."""
+    if attempt := current():
+        attempt.note("The package pysqlite3 is not installed, so Python's own sqlite3 was used.")
+        sys.modules["pysqlite3"] = sqlite3
+        attempt.patches.callback(sys.modules.pop, "pysqlite3", None)
+    return sqlite3
+
+
+def _is_users_or_python(name: str, project: Project) -> bool:
+    top = name.partition(".")[0]
+    return top in sys.stdlib_module_names or top in project.modules or project.provides(top)
+
+
+def _is_absent(top: str, error: ImportError) -> bool:
+    """A module of Python's own that this platform lacks, such as `winsound`."""
+    return top in sys.stdlib_module_names and error.name in (top, f"_{top}") and top not in sys.modules
+
+
+def _copes(project: Project, frame: FrameType) -> bool:
+    source = project.sources.get(frame.f_code.co_filename)
+    return source is not None and source.copes_with(ModuleNotFoundError, frame.f_lineno)
+
+
+def _refuse_removed(module: str, names: Sequence[str]) -> None:
+    attempt, parts = current(), module.split(".")
+    if parts[0] != "crewai" or attempt is None:
+        return
+    gone = [(name, _REMOVED[name]) for name in names if name in _REMOVED]
+    if parts[1:2] == ["memory"] and parts[2:] and parts[2] in _REMOVED_MODULES:
+        gone.append((module, _UNIFIED_MEMORY))
+    if gone:
+        raise LoadError(f"{attempt.where()}: `{gone[0][0]}` has been removed from CrewAI. {gone[0][1]}.")
+
+
+def _moved(module: str, names: Sequence[str]) -> dict[str, Any]:
+    if module not in _MOVED:
+        return {}
+    new_home, only = _MOVED[module]
+    home = importlib.import_module(new_home)
+    found = {name: getattr(home, name) for name in names if (only is None or name in only) and hasattr(home, name)}
+    if attempt := current():
+        for name in found:
+            attempt.note(f"`{module}.{name}` is an old spelling. Write `from {new_home} import {name}`.")
+    return found
+
+
+def _stand_in(project: Project, name: str, fromlist: Any, moved: dict[str, Any], error: ImportError) -> Any:
+    top = name.partition(".")[0]
+    attempt = current()
+    if attempt and (not fromlist or len(moved) < len(fromlist)):
+        absent = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")
+        package, state = (error.name, "is not installed") if absent else (top, f"cannot be imported ({error})")
+        attempt.stand_in(f"package {package}", f"The package {package} {state}, so a stand-in took its place.")
+    module = Placeholder(name if fromlist else top, project)
+    vars(module).update(moved)
+    if not fromlist and top in sys.modules:  # `import google.generativeai`, where only `google` is there.
+        vars(module).update({key: value for key, value in vars(sys.modules[top]).items() if key[0] != "_"})
+    if fromlist and "*" in fromlist:
+        importer = sys._getframe(2)
+        source = project.sources.get(importer.f_code.co_filename)
+        unbound = source.unbound_names() if source else []
+        vars(module)["__all__"] = [each for each in unbound if each not in importer.f_globals]
+    return module
+
+
+def _completed(project: Project, module: ModuleType, wanted: list[str], missing: list[str]) -> Any:
+    """An installed package, with stand-ins for the names that this version of it lacks."""
+    name = module.__name__
+    _refuse_removed(name, missing)
+    names = {each: getattr(module, each) for each in wanted if each not in missing} | _moved(name, missing)
+    lacking = [each for each in wanted if each not in names]
+    if lacking and name.partition(".")[0] == "crewai":
+        return module
+    whole = Placeholder(name, project)
+    vars(whole).update(names)
+    if attempt := current():
+        for each in lacking:
+            attempt.stand_in(f"{name}.{each}", f"The installed {name} has no `{each}`, so a stand-in took its place.")
+    return whole if lacking else SimpleNamespace(**names)

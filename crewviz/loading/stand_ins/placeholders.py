@@ -1,0 +1,143 @@
+"""Values that stand in for things that are not there. They show in a prompt as `<name>`."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import sys
+from collections.abc import Callable, Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import core_schema
+
+if TYPE_CHECKING:
+    from crewviz.loading.run.environment import Project
+
+
+class Blank(str):
+    """Text that nobody supplied. It passes for the number 1, so that `int(input())` works."""
+
+    def __int__(self) -> int:
+        return 1
+
+    def __float__(self) -> float:
+        return 1.0
+
+    def strip(self, chars: str | None = None, /) -> Blank:
+        return self
+
+
+def blank(label: str) -> Blank:
+    # CrewAI would take braces for a placeholder of its own.
+    return Blank("<" + " ".join(label.replace("{", "(").replace("}", ")").split()) + ">")
+
+
+class PlaceholderState(dict[str, Any]):
+    """A Flow's state, with a stand-in for each key that an earlier step would have set."""
+
+    def __init__(self, state: dict[str, Any], stand_in: Callable[[str], Any]) -> None:
+        super().__init__(state)
+        self._stand_in = stand_in
+
+    def __missing__(self, key: str) -> Any:
+        return self._stand_in(key)
+
+
+class Inherited:
+    """The base that a class gets in place of one from a missing package."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        vars(self).update(kwargs)
+
+    def __init_subclass__(cls, **kwargs: object) -> None:
+        """Accepts the class keywords that the real base would."""
+
+
+class Placeholder:
+    """Anything from a missing package. It answers to the user's code only, so that libraries see a plain object."""
+
+    def __init__(self, name: str, project: Project, args: tuple[Any, ...] = (), kwargs: Any = None) -> None:
+        self._name, self._project, self._args, self._kwargs = name, project, args, kwargs or {}
+
+    def __getattribute__(self, name: str) -> Any:
+        if name.startswith("_") or name in vars(self) or not self._project.acts_in(sys._getframe(1)):
+            return object.__getattribute__(self, name)
+        if name.endswith(("Error", "Exception")):
+            return vars(self).setdefault(name, type(name, (Exception,), {}))
+        if name == "tool":
+            from crewviz.loading.stand_ins.tools import tool_decorator  # That module builds on this one.
+
+            return tool_decorator
+        return Placeholder(f"{self._name}.{name}", self._project, self._args, self._kwargs)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and not kwargs and (inspect.isfunction(args[0]) or inspect.isclass(args[0])):
+            return args[0]  # Used as a decorator.
+        from crewviz.loading.stand_ins.models import stop_if_chat  # That module builds on this one.
+
+        stop_if_chat(self._name)
+        return PlaceholderText(self._name, self._project, args or self._args, {**self._kwargs, **kwargs})
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return PlaceholderText(f"{self._name}.{key}", self._project)
+        return self
+
+    def __setitem__(self, key: object, value: object) -> None:
+        """Takes anything."""
+
+    def __iter__(self) -> Iterator[Any]:
+        caller = sys._getframe(1)
+        operation, count = caller.f_code.co_code[caller.f_lasti : caller.f_lasti + 2]
+        return iter([self] * (count if dis.opname[operation] == "UNPACK_SEQUENCE" else 1))
+
+    def __add__(self, other: Any) -> Any:
+        return [self, *other] if isinstance(other, list) else f"{self}{other}" if isinstance(other, str) else self
+
+    def __radd__(self, other: Any) -> Any:
+        return [*other, self] if isinstance(other, list) else f"{other}{self}" if isinstance(other, str) else self
+
+    def _itself(self, *others: object) -> Any:
+        return self
+
+    def _false(self, *others: object) -> bool:
+        return False
+
+    __enter__ = __or__ = __ror__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _itself
+    __floordiv__ = __rfloordiv__ = __mod__ = __pow__ = __and__ = __rand__ = __neg__ = __invert__ = __abs__ = _itself
+    __round__ = __aenter__ = __deepcopy__ = __copy__ = _itself
+    __exit__ = __contains__ = __lt__ = __le__ = __gt__ = __ge__ = __instancecheck__ = __subclasscheck__ = _false
+
+    def __await__(self) -> Generator[None, None, Placeholder]:
+        yield from ()
+        return self
+
+    async def __aexit__(self, *failure: object) -> bool:
+        return False
+
+    def __int__(self) -> int:
+        return 1
+
+    __index__ = __int__
+
+    def __float__(self) -> float:
+        return 1.0
+
+    def __mro_entries__(self, bases: tuple[object, ...]) -> tuple[type, ...]:
+        return (type(self._name.rpartition(".")[2], (Inherited,), {}),)
+
+    def __get_pydantic_core_schema__(self, source: object, handler: object) -> core_schema.CoreSchema:
+        return core_schema.any_schema()
+
+    def __repr__(self) -> str:
+        return str(blank(self._name))
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+
+class PlaceholderText(Placeholder, str):
+    """The result of a call. It is real text as well, because results end up in prompts, paths and variables."""
+
+    def __new__(cls, name: str, *details: Any) -> PlaceholderText:
+        return str.__new__(cls, blank(name))

@@ -1,0 +1,45 @@
+"""The script and styles in `frontend`, and plotly.js as the plotly package ships it."""
+
+from __future__ import annotations
+
+import gzip
+from functools import cache
+from importlib.resources import files
+
+from plotly.offline import get_plotlyjs
+
+_EXPLORER = ("chart.js", "player.js", "panel.js", "explorer.js")
+_SCRIPTS = {"library": (), "widget": ("slow_start.js", *_EXPLORER), "report": _EXPLORER}
+_STYLES = ("explorer.css", "panel.css")
+
+
+def script(entry: str) -> str:
+    """One module: the files that `entry` needs, which see each other's names, and then its own."""
+    return "\n".join(map(asset, ("answers.js", *_SCRIPTS[entry], f"{entry}.js")))
+
+
+def widget_script(name: str) -> str:
+    """Another widget's script, after the parts that it shares with the explorer, such as the page's one plotly.js."""
+    return "\n".join((asset("answers.js"), asset("slow_start.js"), asset(f"{name}.js")))
+
+
+def styles() -> str:
+    return "\n".join(map(asset, _STYLES))
+
+
+@cache
+def packed_plotly() -> bytes:
+    """plotly.js, gzipped to a third of its size. The script unpacks it."""
+    return gzip.compress(_compiled_eagerly(get_plotlyjs().encode()), compresslevel=1, mtime=0)
+
+
+def _compiled_eagerly(bundle: bytes) -> bytes:
+    """Browsers compile a function in parentheses at once and off the main thread, which saves parsing it twice."""
+    head, opening, body = bundle.rstrip().partition(b"self : this, () => {")
+    if not (opening and len(head) < 1000 and body.endswith(b"}));")):
+        return bundle
+    return b"".join((head, b"self : this, (function () {", body.removesuffix(b";"), b");"))
+
+
+def asset(name: str) -> str:
+    return (files("crewviz.frontend") / name).read_text(encoding="utf-8")

@@ -1,0 +1,149 @@
+"""Everything that the page can show of one run. The script asks for each part by a path, such as `prompt/2/first`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from crewviz.analysis.checks import run_checks
+from crewviz.analysis.cost import Pricing, cost_report
+from crewviz.analysis.measure import measure
+from crewviz.model.costs import CostReport
+from crewviz.model.finding import Finding, NotChecked
+from crewviz.model.sizes import RunSize
+from crewviz.model.trace import Trace
+from crewviz.render.headline import headline
+from crewviz.render.lenses import LENSES, PATTERNS, checked_lens, is_used
+from crewviz.render.narration import Narrator
+from crewviz.render.page.markup import fill
+from crewviz.render.page.panels import Panels
+from crewviz.render.page.scene import scene
+from crewviz.render.picture.board import MOST_WITH_EVERY_ARC, Board, node_title, run_board, with_ghost
+
+Checked = tuple[Sequence[Finding], Sequence[NotChecked]]
+
+RUNS_PER_DAY = (1, 10, 50, 100, 1_000, 10_000)
+# Templates put this round each block that many pages repeat, so that a bundle holds the block once.
+_BLOCK_EDGE = "<!---->"
+# Users' text cannot match: its quotation marks are escaped.
+_LINK = re.compile(r'data-(?:open|more)="([^"]+)"')
+
+
+@dataclass(frozen=True)
+class ExplorerPage:
+    trace: Trace
+    price: Pricing = None
+    runs_per_day: float = 50
+    has_text: bool = True
+    checked: Checked | None = None
+    """Findings that were made elsewhere, for a trace that no longer holds what the checks read."""
+    rehearsed: Sequence[int] = ()
+    """Each task's input tokens in a rehearsal, to draw behind a real run."""
+
+    def page(
+        self, preloaded: Iterable[str], widths: Sequence[int], tabs: Sequence[str] = (), follow_links: bool = False
+    ) -> dict[str, Any]:
+        """What the script starts from. `tabs` are the further panels that the host can answer."""
+        trace, narrator = self.trace, Narrator(self.trace)
+        findings = self._checked[0]
+        rates = sorted({*RUNS_PER_DAY, self.runs_per_day})
+        head = fill(
+            "head",
+            head=headline(trace, self.costs),
+            months=[replace(self.costs, runs_per_day=rate) for rate in rates],
+            runs_per_day=self.runs_per_day,
+            findings=findings,
+            running=trace.status == "running",
+        )
+        return {
+            "head": head,
+            "notes": fill("notes", notes=trace.notes),
+            "tabs": ["prompt", "calls", *["findings"] * (trace.status != "running"), *tabs],
+            "steps": len(trace.tasks),
+            "story": {lens: [str(each.__html__()) for each in narrator.story(lens)] for lens in LENSES},
+            "unused": [lens for lens in PATTERNS if not is_used(trace, lens)],
+            "lensTasks": {lens: self.panels.tasks_using(lens) for lens in PATTERNS},
+            "openingTask": self.opening_task,
+            "running": trace.status == "running",
+            "widths": list(widths),
+            **self._bundle(preloaded, follow_links),
+        }
+
+    def answer(self, path: str) -> str | dict[str, Any]:
+        """A scene, or the HTML of a panel."""
+        match path.split("/"):
+            case ["scene", width, size]:
+                return scene(self.board, int(width), size == "compact")
+            case ["prompt", task, call]:
+                return self.panels.prompt(int(task), None if call == "first" else int(call))
+            case ["calls", task]:
+                return self.panels.calls(int(task))
+            case ["lens", lens, task]:
+                return self.panels.lens(checked_lens(lens), int(task))
+            case ["text", key, start]:
+                return self.panels.more_text(int(key), int(start))
+            case ["findings"]:
+                findings, unchecked = self._checked
+                titles = {each.task: node_title(self.trace, each.task) for each in findings if each.task is not None}
+                return fill("findings", findings=findings, unchecked=unchecked, titles=titles)
+        raise LookupError(f"The explorer has no part {path!r:.60}.")
+
+    def panel_paths(self) -> Iterator[str]:
+        """Every panel that the script asks for unprompted. The rest are behind links in these."""
+        yield "findings"
+        for task in range(len(self.trace.tasks)):
+            yield from (f"prompt/{task}/first", f"calls/{task}", *(f"lens/{lens}/{task}" for lens in PATTERNS))
+
+    @property
+    def is_small(self) -> bool:
+        return len(self.trace.tasks) <= MOST_WITH_EVERY_ARC
+
+    @property
+    def opening_task(self) -> int | None:
+        """The task that the side panel starts on. A large crew's prompts wait until one is asked for."""
+        runs = list(enumerate(self.trace.tasks))
+        if active := [position for position, run in runs if run.status in ("failed", "running")]:
+            return active[-1]
+        if not self.is_small:
+            return None
+        return max(runs, key=lambda pair: pair[1].first_prompt.input_tokens if pair[1].first_prompt else 0)[0]
+
+    @cached_property
+    def sizes(self) -> RunSize:
+        return measure(self.trace)
+
+    @cached_property
+    def costs(self) -> CostReport:
+        return cost_report(self.sizes, self.price, self.runs_per_day)
+
+    @cached_property
+    def board(self) -> Board:
+        return with_ghost(run_board(self.trace, self.costs.near_window), self.rehearsed, "as rehearsed")
+
+    @cached_property
+    def panels(self) -> Panels:
+        return Panels(self.trace, self.has_text)
+
+    @cached_property
+    def _checked(self) -> Checked:
+        if self.trace.status == "running":
+            return (), ()
+        return self.checked or run_checks(self.trace, self.sizes)
+
+    def _bundle(self, paths: Iterable[str], follow_links: bool) -> dict[str, Any]:
+        blocks: dict[str, int] = {}
+        answers: dict[str, object] = {}
+        waiting = list(paths)
+        for path in waiting:
+            if path in answers:
+                continue
+            answer = self.answer(path)
+            if isinstance(answer, str):
+                waiting += _LINK.findall(answer) if follow_links else []
+                answers[path] = [blocks.setdefault(block, len(blocks)) for block in answer.split(_BLOCK_EDGE)]
+            else:
+                answers[path] = answer
+        return {"answers": answers, "blocks": list(blocks)}

@@ -1,0 +1,190 @@
+"""The What if panel: the change that the reader has made so far, and the picture of its forecast."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, get_args
+
+from crewviz.analysis.context_rule import context_sources, parallel_batches
+from crewviz.analysis.cost import cost_report
+from crewviz.analysis.forecast.change_code import Language, change_code
+from crewviz.analysis.forecast.change_input import token_count
+from crewviz.analysis.forecast.rewiring import plan_change, previous_step
+from crewviz.analysis.forecast.summary_prompt import blank_summary
+from crewviz.analysis.forecast.what_if import SIZE_NOT_QUALITY, caveats, forecast
+from crewviz.analysis.wording import listing
+from crewviz.model.change import Change, PlannedTask
+from crewviz.model.errors import InputError
+from crewviz.model.outline import NodeId
+from crewviz.model.sizes import RunSize, TaskSize
+from crewviz.render.page.explorer_page import ExplorerPage
+from crewviz.render.page.markup import fill
+from crewviz.render.page.scene import scene
+from crewviz.render.picture.board import MOST_WITHOUT_MATRIX, Board, Column, Link, Slice, node_title
+from crewviz.render.sentence import Sentence, say
+from crewviz.render.theme import KIND_COLOURS, MUTED, SUMMARY_COLOUR, shorten, task_colour
+
+_SUMMARY_TOKENS = 200
+
+
+class WhatIf:
+    def __init__(self, explorer_page: ExplorerPage, change: Change | None = None) -> None:
+        self._explorer_page = explorer_page
+        self._outline = explorer_page.trace.outline
+        self.change = change or Change()
+
+    def view(self, task: int, edit: Mapping[str, Any] | None, width: int, compact: bool) -> dict[str, Any]:
+        """Make one edit to `task`, unless CrewAI would refuse it, and show the result."""
+        explorer_page, refusal = self._explorer_page, None
+        try:
+            change = self._edited(task, edit) if edit else self.change
+            plan = plan_change(self._outline, change)
+            self.change = change
+        except InputError as error:
+            plan, refusal = plan_change(self._outline, self.change), str(error)
+        sizes = forecast(explorer_page.sizes, plan, partial(blank_summary, explorer_page.trace))
+        costs = cost_report(sizes, explorer_page.price, explorer_page.runs_per_day)
+        changed = self.change != Change()
+        board = (
+            replace(_board(explorer_page, plan, sizes), windows=costs.near_window) if changed else explorer_page.board
+        )
+        sources = self._sources(task)
+        answer = explorer_page.sizes.tasks[task].answer_tokens
+        panel = fill(
+            "what_if",
+            position=task,
+            title=partial(node_title, explorer_page.trace),
+            before=explorer_page.costs,
+            after=costs,
+            changed=changed,
+            completed=explorer_page.trace.status == "completed",
+            refusal=refusal,
+            remark=self._remark(task, sources),
+            mode=self._mode(task),
+            candidates=[*(outside.id for outside in self._outline.outside), *range(task)],
+            sources=sources,
+            size=self.change.output_tokens.get(task, answer),
+            largest=max(4 * answer, 2_000),
+            resizable=explorer_page.sizes.tasks[task].passed_tokens is not None,
+            summary=self.change.summary_after.get(task),
+            snippets={name: change_code(self._outline, plan, name) for name in get_args(Language)} if changed else {},
+            caveats=list(caveats(explorer_page.sizes, sizes, plan)),
+        )
+        sentence = (
+            _sentence(explorer_page.sizes, sizes) if changed else say("Change a task in the panel to see a forecast.")
+        )
+        return {"panel": panel, "scene": scene(board, width, compact), "sentence": str(sentence.__html__())}
+
+    def _sources(self, task: int) -> Sequence[NodeId]:
+        plan = plan_change(self._outline, Change(context=self.change.context))
+        return context_sources(plan[task].outline, task)
+
+    def _remark(self, task: int, sources: Sequence[NodeId]) -> Sentence | None:
+        """Why the controls, which show the wiring before any summary, differ from the picture."""
+        if task and self._outline.tasks[task].is_async and self._mode(task) == "all_prior":
+            return say("It is async, so with `context` unset it gets nothing. Give it a list.")
+        last_summary = max((after for after in self.change.summary_after if after < task), default=-1)
+        covered = (node for node in dict.fromkeys(sources) if isinstance(node, int) and node <= last_summary)
+        if names := listing(node_title(self._explorer_page.trace, node) for node in covered):
+            return say("It gets a summary in place of {}. A summary's size is the same whatever it covers.", names)
+        return None
+
+    def _mode(self, task: int) -> str:
+        if task not in self.change.context:
+            return self._outline.tasks[task].context_mode
+        listed = self.change.context[task]
+        return "all_prior" if listed is None else "explicit" if listed else "none"
+
+    def _edited(self, task: int, edit: Mapping[str, Any]) -> Change:
+        change, value = self.change, edit.get("value")
+        match edit["name"]:
+            case "mode":
+                previous = tuple(previous_step(self._outline.tasks, task))
+                modes = {"all_prior": None, "none": (), "explicit": tuple(self._sources(task)) or previous}
+                return replace(change, context={**change.context, task: modes[str(value)]})
+            case "edge":
+                kept = [source for source in self._sources(task) if source != edit["source"]]
+                if value:
+                    later = (at for at, each in enumerate(kept) if _order(each) > _order(edit["source"]))
+                    kept.insert(next(later, len(kept)), edit["source"])
+                return replace(change, context={**change.context, task: tuple(kept)})
+            case "size":
+                return replace(change, output_tokens={**change.output_tokens, task: token_count("An output", value)})
+            case "summary" | "summary_size":
+                summaries = {after: size for after, size in change.summary_after.items() if after != task}
+                if value is not False:
+                    summaries[task] = _SUMMARY_TOKENS if value is True else token_count("A summary", value, 1)
+                return replace(change, summary_after=summaries)
+        return Change()
+
+
+def _order(node: NodeId) -> int:
+    return node if isinstance(node, int) else -1
+
+
+def _sentence(before: RunSize, after: RunSize) -> Sentence:
+    old, new = before.input_tokens, after.input_tokens
+    share = f"{(new - old) / (old or 1):+.0%}".replace("-", "−")
+    if new == old:
+        return say("The input stays at **{}** tokens. {}", old, SIZE_NOT_QUALITY)
+    return say("The input goes from {} to **{}** tokens ({}). {}", old, new, share, SIZE_NOT_QUALITY)
+
+
+def _board(explorer_page: ExplorerPage, plan: Sequence[PlannedTask], sizes: RunSize) -> Board:
+    """The run's own board, with its context redrawn from the forecast. Tasks keep their numbers and colours."""
+    extras = [column for column in explorer_page.board.columns if column.step is None]
+    originals = [column for column in explorer_page.board.columns if column.step is not None]
+    columns = [column if column.node is not None else _crew_column(column, sizes) for column in extras]
+    for planned in plan:
+        if planned.original is None:
+            role = explorer_page.trace.outline.role_of(planned.follows or 0)
+            columns.append(Column(None, planned.follows, "+", "summary", role, SUMMARY_COLOUR))
+        else:
+            column = originals[planned.original]
+            columns.append(replace(column, ghost=column.tokens, captions={}))
+    index: dict[NodeId | None, int] = {column.node: place for place, column in enumerate(extras)}
+    index.update({position: len(extras) + position for position in range(len(plan))})
+    links = []
+    for position, (planned, size) in enumerate(zip(plan, sizes.tasks, strict=True)):
+        target = index[position]
+        sources = [columns[index[piece.source]] for piece in size.context]
+        slices = _slices(columns[target], size, sources, merged=len(columns) > MOST_WITHOUT_MATRIX)
+        columns[target] = replace(columns[target], slices=tuple(piece for piece in slices if piece.tokens > 0))
+        kind = "explicit" if planned.outline.context_mode == "explicit" else "implicit"
+        links += [Link(index[each.source], target, kind, each.tokens, frozenset({"context"})) for each in size.context]
+    batches = parallel_batches([planned.outline for planned in plan])
+    return replace(
+        explorer_page.board,
+        columns=tuple(columns),
+        links=tuple(links),
+        batches=tuple(range(batch.start + len(extras), batch.stop + len(extras)) for batch in batches),
+        ghost_name="as it was",
+    )
+
+
+def _crew_column(column: Column, sizes: RunSize) -> Column:
+    """A summary task lengthens the crew's planning call."""
+    growth = sum(call.input_tokens for call in sizes.crew_calls) - column.tokens
+    if growth <= 0:
+        return column
+    added = Slice("calls", "planning the summary", growth, MUTED)
+    return replace(column, ghost=column.tokens, slices=(*column.slices, added))
+
+
+def _slices(column: Column, size: TaskSize, sources: Sequence[Column], merged: bool) -> Iterator[Slice]:
+    """The wording round the context comes and goes with it, so the task's own text is drawn as one slice."""
+    kept = [piece for piece in column.slices if piece.kind not in ("agent", "task", "framing", "context", "calls")]
+    context = sum(piece.tokens for piece in size.context)
+    own = size.prompt_tokens - context - sum(piece.tokens for piece in kept)
+    yield Slice("task", "agent and task", own, KIND_COLOURS["task"])
+    yield from (piece for piece in kept if piece.kind in ("tools", "schema"))
+    if merged:
+        yield Slice("context", "earlier outputs", context, task_colour(0), frozenset({"context"}))
+    else:
+        for piece, source in zip(size.context, sources, strict=True):
+            label = f"from {source.number} {shorten(source.name, 40)}"
+            yield Slice("context", label, piece.tokens, source.colour, frozenset({"context"}), piece.source)
+    yield from (piece for piece in kept if piece.kind not in ("tools", "schema"))
+    yield Slice("calls", "other calls", size.input_tokens - size.prompt_tokens, MUTED)

@@ -1,0 +1,85 @@
+"""What an explorer is looking at: a finished run, or a crew that it can rehearse again."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from crewviz.api.run import Run
+from crewviz.api.verbs import as_run
+from crewviz.model.errors import InputError, LoadError
+from crewviz.model.run_file import is_run_file
+from crewviz.render.theme import showable
+
+
+class Explored:
+    def __init__(self, source: object, inputs: Mapping[str, Any] | None, options: Mapping[str, Any]) -> None:
+        self._source = source
+        self._options = dict(options)
+        self.inputs = inputs
+        self.choices: tuple[str, ...] = ()
+        self.chosen: str | None = None
+        self.run: Run | None = None
+        try:
+            self.run = as_run(source, inputs, **options)
+        except LoadError as error:
+            # Importing the loader's own error class would import CrewAI, which a saved run must not.
+            self.choices = getattr(error, "choices", ())
+            if not self.choices:
+                raise
+        if isinstance(source, str | os.PathLike):
+            # The kernel may change folder before the next rehearsal.
+            self._source = Path(source).expanduser().absolute()
+        self.has_crew = not (isinstance(source, Run) or (isinstance(self._source, Path) and is_run_file(self._source)))
+
+    def crew(self, name: str | None = None) -> object:
+        """A path is loaded afresh each time, so that an edited file shows."""
+        if not self.has_crew:
+            raise InputError("This explorer shows a finished run. Call explore with the crew itself to run it again.")
+        if not self.choices:
+            return self._source
+        from crewviz.loading import load_crew
+
+        return load_crew(str(self._source), name or self.chosen)
+
+    def choose(self, name: str) -> Run:
+        self.run = as_run(self.crew(name), self.inputs, **self._options)
+        self.chosen = name
+        return self.run
+
+    def rehearse(self, inputs: Mapping[str, Any] | None) -> Run:
+        self.run = as_run(self.crew(), inputs, **self._options)
+        self.inputs = inputs
+        return self.run
+
+    def fields(self) -> dict[str, str]:
+        """The form's fields: each placeholder and each input, with its value as text."""
+        if self.run is None:
+            return {}
+        trace = self.run._trace
+        values = {name: trace.inputs.get(name, "") for name in (*trace.outline.placeholders, *trace.inputs)}
+        return {
+            name: "" if name in trace.missing_inputs else showable(_as_text(value)) for name, value in values.items()
+        }
+
+    def inputs_with(self, edited: Mapping[str, str]) -> dict[str, Any]:
+        """The inputs after the form's edits, which are keyed by position. Other inputs keep their Python values."""
+        inputs, names = dict(self.inputs or {}), list(self.fields())
+        before = self.run.inputs if self.run else {}
+        for position, text in edited.items():
+            name = names[int(position)]
+            inputs[name] = text
+            if not text:
+                del inputs[name]
+            elif not isinstance(before.get(name, ""), str):
+                with suppress(ValueError):
+                    inputs[name] = json.loads(text)
+        return inputs
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
