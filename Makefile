@@ -18,12 +18,13 @@ lab: $(TOOLS) ## Open the tour in JupyterLab
 test: $(TOOLS) ## Run the tests
 	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-lint: $(TOOLS) ## Check the lock file, style, types and the direction of imports
+lint: $(TOOLS) ## Check the lock file, style, types and that imports run one way
 	$(UV) lock --check
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports --no-cache
+	$(RUN) python scripts/import_circles.py crewviz
 
 format: $(TOOLS) ## Sort imports and format code, tests and notebooks
 	$(RUN) ruff check --select I --fix .

@@ -20,7 +20,7 @@ _HOMES = {
     "InputError": "crewviz.model.errors",
     "Leak": "crewviz.api.checks",
     "LoadError": "crewviz.model.errors",
-    "LoadedCrew": "crewviz.loading",
+    "LoadedCrew": "crewviz.loading.loaded",
     "Price": "crewviz.model.price",
     "Run": "crewviz.api.run",
     "RunFailed": "crewviz.model.errors",
@@ -35,7 +35,7 @@ _HOMES = {
     "explore_chain": "crewviz.widgets.chain",
     "find_leaks": "crewviz.api.checks",
     "forecast_chain": "crewviz.api.forecast",
-    "load_crew": "crewviz.loading",
+    "load_crew": "crewviz.loading.loader",
     "load_run": "crewviz.api.run_files",
     "quiz": "crewviz.widgets.quiz",
     "record": "crewviz.api.verbs",
@@ -51,8 +51,8 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'crewviz' has no attribute {name!r}")
     home = _HOMES[name]
-    if home.startswith("crewviz.engine") and name not in ("Delegate", "ToolCall"):
-        return getattr(import_module("crewviz.engine.version").import_engine(home), name)
+    if name in ("LoadedCrew", "ScriptedLLM", "load_crew"):
+        import_module("crewviz.engine.compat").require_crewai()
     return getattr(import_module(home), name)
 
 

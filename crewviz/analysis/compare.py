@@ -8,8 +8,7 @@ from difflib import SequenceMatcher, unified_diff
 
 from crewviz.analysis.cost import Pricing, charge, price_list
 from crewviz.analysis.graph import observed_edges
-from crewviz.analysis.measure import CONTEXT_FRAMING
-from crewviz.model.calls import Call, Segment
+from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
 from crewviz.model.difference import Edge, PromptChange, Side, TaskPair
 from crewviz.model.outline import CrewOutline, NodeId, TaskOutline
 from crewviz.model.sizes import RunSize
@@ -145,7 +144,7 @@ def prompt_changes(
 
 def _parts(prompt: Call | None) -> list[Segment]:
     segments = prompt.segments if prompt else ()
-    return [segment for segment in segments if segment.text.strip() and segment.label not in CONTEXT_FRAMING]
+    return [segment for segment in segments if segment.text.strip() and segment.part not in CONTEXT_FRAMING]
 
 
 def _label(trace: Trace, segment: Segment) -> str:

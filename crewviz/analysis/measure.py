@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from crewviz.analysis.context_rule import agent_plans
 from crewviz.analysis.tokens import count_tokens
-from crewviz.model.calls import Call, Segment
+from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
 from crewviz.model.outline import NodeId
 from crewviz.model.sizes import CallSize, RunSize, Slice, TaskSize
-from crewviz.model.trace import TaskRun, Trace
+from crewviz.model.trace import Trace
 
-CONTEXT_FRAMING = ("context header", "divider")
 _CONVERSATION = ("task", "tool_round", "retry")
 _GIVEN_CONTEXT = (*_CONVERSATION, "knowledge")
 _QUOTING = ("memory", "guardrail", "conversion", "retry", "tool_round", "knowledge", "planning")
@@ -54,7 +53,7 @@ def _task(trace: Trace, position: int, context: tuple[Slice, ...], received: dic
     run = trace.tasks[position]
     awaits_context = not context and not agent_plans(trace.outline, position)
     output = run.output if run.status == "completed" else None
-    answer = _answer(run) if output is not None else ""
+    answer = (run.accepted_answer or "") if output is not None else ""
     answering = [call for call in run.calls if call.purpose in _CONVERSATION and call.error is None]
     final = (answering or [call for call in run.calls if answer and answer in call.reply])[-1:]
     answered = final[0].output_tokens if final and final[0].reply == answer else count_tokens(answer)
@@ -88,16 +87,6 @@ def _task(trace: Trace, position: int, context: tuple[Slice, ...], received: dic
     )
 
 
-def _answer(run: TaskRun) -> str:
-    """The model's accepted answer, before any guardrail or callback changed it."""
-    accepted = (
-        firing.before
-        for firing in run.firings
-        if firing.function.kind != "condition" and firing.passed is not False and firing.before is not None
-    )
-    return next(accepted, run.output or "")
-
-
 def _call(
     call: Call, could_carry: bool = False, answers: bool = False, answer: str = "", position: int | None = None
 ) -> CallSize:
@@ -105,7 +94,7 @@ def _call(
     context = [segment.tokens for segment in segments if segment.kind == "context" and segment.source != position]
     if context:
         # Alone, the header introduces a guardrail's feedback, and stays whatever the context is.
-        context += [segment.tokens for segment in segments if segment.label in CONTEXT_FRAMING]
+        context += [segment.tokens for segment in segments if segment.part in CONTEXT_FRAMING]
     quotes = answer and call.purpose in _QUOTING
     return CallSize(
         model=call.model,

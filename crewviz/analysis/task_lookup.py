@@ -12,8 +12,13 @@ from crewviz.model.outline import CrewOutline
 _MOST_CHOICES_LISTED = 40
 
 
-def find_task(outline: CrewOutline, wanted: object, live_tasks: Sequence[object] = ()) -> int:
-    """Return the task's position. `live_tasks` are the crew's own `Task` objects, where they are still known."""
+def find_task(
+    outline: CrewOutline, wanted: object, live_tasks: Sequence[object] = (), template: str | None = None
+) -> int:
+    """Return the task's position. `live_tasks` are the crew's own `Task` objects, where they are still known.
+
+    `template` is the description of a `Task` as it was written, if a kickoff has filled it in since.
+    """
     everyone = range(len(outline.tasks))
     if isinstance(wanted, str):
         matches = [position for position in everyone if outline.tasks[position].name == wanted]
@@ -22,7 +27,7 @@ def find_task(outline: CrewOutline, wanted: object, live_tasks: Sequence[object]
     elif live_tasks:
         matches = [position for position, task in enumerate(live_tasks) if task is wanted]
     else:
-        matches = [position for position in everyone if _looks_like(outline, position, wanted)]
+        matches = [position for position in everyone if _looks_like(outline, position, wanted, template)]
     if len(matches) == 1:
         return matches[0]
     shown = repr(getattr(wanted, "name", None) or getattr(wanted, "description", wanted))[:80]
@@ -33,12 +38,12 @@ def find_task(outline: CrewOutline, wanted: object, live_tasks: Sequence[object]
     )
 
 
-def _looks_like(outline: CrewOutline, position: int, task: object) -> bool:
+def _looks_like(outline: CrewOutline, position: int, task: object, template: str | None) -> bool:
     """A saved run has no `Task` objects, so one is recognised by its name, or else by its text."""
     known = outline.tasks[position]
     if name := getattr(task, "name", None):
         return bool(known.name == name)
-    return known.description in (getattr(task, "_original_description", None), getattr(task, "description", None))
+    return known.description in (template, getattr(task, "description", None))
 
 
 def _choices(outline: CrewOutline, positions: Sequence[int]) -> str:

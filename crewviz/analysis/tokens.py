@@ -47,6 +47,16 @@ def count_tokens(text: str) -> int:
     return sum(map(_count_chunk, _chunks(text)))
 
 
+def is_exact_for(model: str) -> bool:
+    """Whether the model uses this vocabulary."""
+    from tiktoken.model import encoding_name_for_model
+
+    try:
+        return encoding_name_for_model(model.partition("/")[2] or model) == "o200k_base"
+    except KeyError:
+        return False
+
+
 @lru_cache(maxsize=2048)
 def _count_chunk(text: str) -> int:
     return len(_encoding().encode_ordinary(text))

@@ -37,6 +37,14 @@ def tallied(nouns: Iterable[str]) -> str:
     return ", ".join(counted(number, noun) for noun, number in Counter(nouns).items())
 
 
+def error_text(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def fault_note(fault: Exception) -> str:
+    return f"crewviz failed to follow part of this run, so the record may have gaps ({error_text(fault)})."
+
+
 def did_you_mean(word: object, choices: Iterable[str]) -> str:
     """A sentence with the nearest choice, ending in a space; or nothing."""
     nearest = difflib.get_close_matches(str(word), list(choices), n=1)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from crewviz.analysis.measure import measure
 from crewviz.analysis.task_lookup import find_task
 from crewviz.api.costs import CostReport, report_on
 from crewviz.api.forecast import Forecast, forecast_change
+from crewviz.engine import compat
 from crewviz.model.calls import Call
 from crewviz.model.run_file import write_trace
 from crewviz.model.sizes import RunSize
@@ -31,10 +33,32 @@ if TYPE_CHECKING:
 class Run:
     """One kickoff, rehearsed or real. It comes from `rehearse`, `record`, `recording` or `load_run`."""
 
-    def __init__(self, trace: Trace, *, result: Any = None, live_tasks: Sequence[object] = ()) -> None:
-        self._trace = trace
+    def __init__(
+        self, trace: Trace | Callable[[], Trace], *, result: Any = None, live_tasks: Sequence[object] = ()
+    ) -> None:
+        self._source = trace
         self._result = result
         self._live_tasks = tuple(live_tasks)
+
+    @property
+    def _trace(self) -> Trace:
+        if callable(source := self._source):
+            source = self._source = source()
+        return source
+
+    @property
+    def id(self) -> str | None:
+        """Tells one recording from another. A rehearsal has none."""
+        return self._trace.id
+
+    @property
+    def started(self) -> datetime | None:
+        """When a recorded kickoff began, in UTC. A rehearsal has none."""
+        return self._trace.started
+
+    @property
+    def crewai_version(self) -> str:
+        return self._trace.crewai_version
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -86,7 +110,7 @@ class Run:
         return self._trace.tasks[self._position(task)]
 
     def _position(self, task: object) -> int:
-        return find_task(self._trace.outline, task, self._live_tasks)
+        return find_task(self._trace.outline, task, self._live_tasks, compat.AS_WRITTEN["description"].of(task))
 
     def cost(self, price: Pricing = None) -> float | None:
         """Dollars for the run, by each call's own model; None when a price is unknown.

@@ -11,16 +11,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crewviz.analysis.graph import declared_graph
+from crewviz.api.live_runs import LiveRun, RecordedRuns
 from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
-from crewviz.engine.version import import_engine
+from crewviz.engine import compat
 from crewviz.model.errors import InputError, RunFailed
 from crewviz.model.run_file import is_run_file
 
 if TYPE_CHECKING:
+    from crewai import Crew
+
     from crewviz.analysis.graph import TaskGraph
-    from crewviz.engine.capture.kickoff_log import Watch
-    from crewviz.engine.crews import OpenCrew
+    from crewviz.engine.capture.kickoff_log import KickoffLog
 
 
 def build_graph(crew: object) -> TaskGraph:
@@ -30,9 +32,10 @@ def build_graph(crew: object) -> TaskGraph:
 
         list(crewviz.build_graph(crew).edges(data="kind"))  # [(0, 1, 'implicit'), ...]
     """
-    with _open(crew) as opened:
+    with _open(crew) as (opened, _):
         from crewviz.engine.crew_outline import read_outline
 
+        compat.check("graph")
         return declared_graph(read_outline(opened))
 
 
@@ -60,14 +63,14 @@ def rehearse(
         raise InputError(f"outputs must be a dict such as {{'research': 1800}} or a Run, not {type(outputs).__name__}.")
     if not isinstance(memory_from, Run | None):
         raise InputError(f"memory_from must be the Run to continue from, not {type(memory_from).__name__}.")
-    with _open(crew, inputs) as opened:
+    with _open(crew, inputs) as (opened, given):
         from crewviz.engine.rehearsal.run import Rehearsal
 
         script = outputs._trace if isinstance(outputs, Run) else outputs or {}
         memory = memory_from._trace.memory if memory_from else ()
-        rehearsal = Rehearsal(opened, script, output_tokens, run_callbacks, run_tools, memory)
+        rehearsal = Rehearsal(opened, given, script, output_tokens, run_callbacks, run_tools, memory)
         failure = rehearsal.run()
-    return _outcome(rehearsal.watch, failure)
+    return _outcome(LiveRun(rehearsal.log) if rehearsal.log else None, failure)
 
 
 def record(
@@ -81,20 +84,25 @@ def record(
         run = crewviz.record(crew, {"topic": "tides"})
         run.result.raw, run.calls[0].usage
     """
+    live: LiveRun | None = None
+    one_at_a_time = threading.RLock()
 
-    def report(watch: Watch) -> None:
-        if on_update is not None:
+    def report(log: KickoffLog) -> None:
+        nonlocal live
+        # In order, so that the last update has the kickoff's end.
+        with one_at_a_time:
+            live = live or LiveRun(log)
             try:
-                on_update(_run_of(watch))
+                if on_update is not None:
+                    on_update(live.so_far())
             except Exception as error:
-                watch.note(f"on_update raised {type(error).__name__}; the kickoff went on.")
+                log.note(f"on_update raised {type(error).__name__}; the kickoff went on.")
 
-    with _open(crew, inputs) as opened:
+    with _open(crew, inputs) as (opened, given):
         from crewviz.engine.capture.recording import Recording
 
-        recording = Recording(opened, report)
-        failure = recording.run()
-    return _outcome(recording.watch, failure)
+        failure = Recording(opened, given, report).run()
+    return _outcome(live, failure)
 
 
 @contextmanager
@@ -104,27 +112,20 @@ def recording() -> Iterator[list[Run]]:
     with crewviz.recording() as runs:
         crew.kickoff_for_each([{"topic": "tides"}, {"topic": "storms"}])
     """
-    import_engine()
+    compat.require_crewai()
     from crewviz.engine.capture.listening import listening
 
-    runs: list[Run] = []
-    watches: list[Watch] = []
-    finished: dict[int, Run] = {}
-    lock = threading.Lock()
-
-    def publish(watch: Watch) -> None:
-        with lock:
-            finished[watch.started] = _run_of(watch)
-            runs[:] = [finished[started] for started in sorted(finished)]
-
+    recorded = RecordedRuns()
     try:
-        with listening(watches.append, publish):
-            yield runs
+        with listening(recorded.started, recorded.changed):
+            yield recorded.runs
+    except Exception:
+        recorded.wait_for_async_tasks()
+        raise
+    else:
+        recorded.wait_for_async_tasks()
     finally:
-        # Async tasks go on after their kickoff has failed, and a kickoff may still be under way.
-        for watch in watches:
-            if watch.status != "completed":
-                publish(watch)
+        recorded.list_unfinished()
 
 
 def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Run:
@@ -145,23 +146,19 @@ def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehea
         return partial
 
 
-def _open(crew: object, inputs: object = None) -> AbstractContextManager[OpenCrew]:
+def _open(crew: object, inputs: object = None) -> AbstractContextManager[tuple[Crew, dict[str, Any] | None]]:
     if isinstance(crew, Run):
         raise InputError("This is a finished Run, not a crew. Pass the crew itself; the run's graph is run.graph.")
-    import_engine()
-    from crewviz.engine.crews import open_crew
+    compat.require_crewai()
+    from crewviz.api.crew_source import open_crew
 
     return open_crew(crew, inputs)
 
 
-def _run_of(watch: Watch) -> Run:
-    return Run(watch.trace(), result=watch.result, live_tasks=watch.live_tasks)
-
-
-def _outcome(watch: Watch | None, failure: BaseException | None) -> Run:
-    if watch is None:
+def _outcome(live: LiveRun | None, failure: BaseException | None) -> Run:
+    if live is None:
         raise failure or RunFailed("The kickoff could not be followed. Check that this CrewAI version is supported.")
-    run = _run_of(watch)
+    run = live.so_far()
     if failure is None:
         return run
     if not isinstance(failure, Exception | SystemExit):

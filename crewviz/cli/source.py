@@ -11,12 +11,12 @@ from crewviz.api.run_files import load_run
 from crewviz.api.verbs import as_run
 from crewviz.cli.arguments import rehearsal_options
 from crewviz.cli.terminal import progress, say
-from crewviz.engine.version import require_crewai
+from crewviz.engine.compat import require_crewai
 from crewviz.model.errors import InputError
 from crewviz.model.run_file import is_run_file
 
 if TYPE_CHECKING:
-    from crewviz.loading import LoadedCrew
+    from crewviz.loading.loaded import LoadedCrew
 
 
 def is_saved_run(arguments: Namespace) -> bool:
@@ -35,7 +35,7 @@ def is_saved_run(arguments: Namespace) -> bool:
 def open_crew(arguments: Namespace) -> LoadedCrew:
     with progress(f"Loading {arguments.path}", arguments.quiet):
         require_crewai()
-        from crewviz.loading import load_crew
+        from crewviz.loading.loader import load_crew
 
         return load_crew(arguments.path, arguments.crew)
 

@@ -44,7 +44,7 @@ def new_folder() -> Path:
 
 def offline_embedder(texts: Sequence[str]) -> list[list[float]]:
     """An embedder for `Memory` that needs no model: texts are near each other when they share words."""
-    from crewviz.engine.rehearsal.offline_stores import embed
+    from crewviz.engine.rehearsal.embedder import embed
 
     return embed(texts)
 

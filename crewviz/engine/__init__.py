@@ -1,1 +1,1 @@
-"""The only place that touches CrewAI: read a crew, rehearse it, record it, load it from disk."""
+"""Reads, rehearses and records a live crew. With `loading`, it is the only code that touches CrewAI."""

@@ -7,20 +7,16 @@ from collections.abc import Iterator
 from typing import Any, Literal, get_args
 
 from crewai import Crew, Process
-from crewai.memory.utils import sanitize_scope_name
 from crewai.tasks.conditional_task import ConditionalTask
-from crewai.utilities.constants import NOT_SPECIFIED
-from crewai.utilities.i18n import get_i18n
-from crewai.utilities.string_utils import _VARIABLE_PATTERN
 
-from crewviz.engine.crews import OpenCrew, agents_of, outside_tasks
+from crewviz.engine import compat
+from crewviz.engine.crews import agents_of, load_facts, outside_tasks
 from crewviz.engine.user_functions import describe, is_users
 from crewviz.model.outline import (
     AgentOutline,
     ContextMode,
     CrewOutline,
     Function,
-    MisspeltContext,
     ModelField,
     NodeId,
     OutputModel,
@@ -48,8 +44,7 @@ class Nodes:
         return self.outside.get(id(task))
 
 
-def read_outline(opened: OpenCrew) -> CrewOutline:
-    crew = opened.crew
+def read_outline(crew: Crew) -> CrewOutline:
     nodes = Nodes(crew)
     members = agents_of(crew)
     llm_numbers: dict[int, int] = {}
@@ -59,7 +54,7 @@ def read_outline(opened: OpenCrew) -> CrewOutline:
 
     hierarchical = crew.process == Process.hierarchical
     if hierarchical and crew.manager_agent is None:
-        role = get_i18n(prompt_file=crew.prompt_file).retrieve("hierarchical_manager_agent", "role")
+        role = _managers_role(crew)
         number_of[id(None)] = len(agents)
         llm_object = llm_numbers.setdefault(id(crew.manager_llm), len(llm_numbers))
         agents.append(AgentOutline(role, model_name(crew.manager_llm), llm_object, listed=False, delegates=True))
@@ -77,22 +72,27 @@ def read_outline(opened: OpenCrew) -> CrewOutline:
             for task in outside_tasks(crew)
         ),
         process="hierarchical" if hierarchical else "sequential",
-        memory=crew._memory is not None,
+        memory=compat.CREW_MEMORY.of(crew) is not None,
         memory_scope=memory_scope(crew),
         knowledge=bool(crew.knowledge or crew.knowledge_sources),
         planning=bool(crew.planning),
         functions=tuple(_crew_functions(crew, members)),
-        misspelt_context=tuple(MisspeltContext(*typo) for typo in opened.loaded._misspelt_context)
-        if opened.loaded
-        else (),
+        misspelt_context=load_facts(crew).misspelt_context,
     )
+
+
+def _managers_role(crew: Crew) -> str:
+    if read := compat.CREWS_TRANSLATIONS.get():
+        return str(read(prompt_file=crew.prompt_file).retrieve("hierarchical_manager_agent", "role"))
+    return "the manager"
 
 
 def memory_scope(crew: Crew) -> str | None:
     """With `memory=True` a kickoff builds the memory anew, under the name that the crew has by then."""
-    if crew.memory is True:
-        return f"/crew/{sanitize_scope_name(crew.name or 'crew')}"
-    return getattr(crew._memory, "root_scope", None) or getattr(crew._memory, "root_path", None)
+    if crew.memory is True and (scope_name := compat.SCOPE_NAME.get()):
+        return f"/crew/{scope_name(crew.name or 'crew')}"
+    memory = compat.CREW_MEMORY.of(crew)
+    return getattr(memory, "root_scope", None) or getattr(memory, "root_path", None)
 
 
 def model_name(llm: Any) -> str:
@@ -118,7 +118,8 @@ def placeholders_of(holder: Any, *, as_written: bool = True) -> tuple[str, ...]:
         ("role", "goal", "backstory") if hasattr(holder, "role") else ("description", "expected_output", "output_file")
     )
     texts = (_written(holder, field) if as_written else getattr(holder, field) or "" for field in fields)
-    return tuple(dict.fromkeys(name for text in texts for name in _VARIABLE_PATTERN.findall(text)))
+    pattern = compat.PLACEHOLDER_PATTERN.get()
+    return tuple(dict.fromkeys(name for text in texts for name in pattern.findall(text))) if pattern else ()
 
 
 def crew_placeholders(crew: Crew, *, as_written: bool = True) -> tuple[str, ...]:
@@ -127,10 +128,16 @@ def crew_placeholders(crew: Crew, *, as_written: bool = True) -> tuple[str, ...]
     return tuple(dict.fromkeys(name for holder in holders for name in placeholders_of(holder, as_written=as_written)))
 
 
+def missing_inputs(crew: Crew, inputs: dict[str, Any] | None) -> tuple[str, ...]:
+    """With no inputs CrewAI leaves every text as it stands, perhaps as an earlier kickoff filled it in."""
+    if not inputs and not crew_placeholders(crew, as_written=False):
+        return ()
+    return tuple(name for name in crew_placeholders(crew) if name not in (inputs or {}))
+
+
 def _written(holder: Any, field: str) -> str:
     """A kickoff overwrites these texts with the inputs filled in, and keeps the templates aside."""
-    private = holder.__pydantic_private__ or {}
-    return private.get(f"_original_{field}") or getattr(holder, field) or ""
+    return compat.AS_WRITTEN[field].of(holder) or getattr(holder, field) or ""
 
 
 def _agent(agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutline:
@@ -150,7 +157,7 @@ def _agent(agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutlin
 
 
 def _context(task: Any, position: int, nodes: Nodes) -> tuple[ContextMode, tuple[NodeId, ...]]:
-    if task.context is NOT_SPECIFIED:
+    if task.context is compat.UNSET_CONTEXT.get():
         return "all_prior", ()
     if not task.context or not isinstance(task.context, list):
         return "none", ()
@@ -174,7 +181,7 @@ def _task(
         output_model=_output_model(task),
         output_file=_written(task, "output_file") or None,
         human_input=bool(task.human_input),
-        memory=crew._memory is not None or bool(getattr(worker, "memory", None)),
+        memory=compat.CREW_MEMORY.of(crew) is not None or bool(getattr(worker, "memory", None)),
         tools=tuple(tool.name for tool in task.tools or getattr(worker, "tools", None) or ()),
         functions=tuple(_task_functions(crew, task)),
         placeholders=placeholders_of(task),
@@ -204,7 +211,7 @@ def condition_of(task: Any) -> Function:
 def _task_functions(crew: Crew, task: Any) -> Iterator[Function]:
     if isinstance(task, ConditionalTask):
         yield condition_of(task)
-    for guardrail in (*task._guardrails, task._guardrail):
+    for guardrail in (*compat.GUARDRAILS.of(task, ()), compat.GUARDRAIL.of(task)):
         if guardrail:
             yield describe(guardrail, "guardrail")
     own, crews = vars(task)["callback"], vars(crew)["task_callback"]

@@ -1,110 +1,39 @@
-"""Turns whatever the user passed as `crew` into a `Crew`, and lists the objects that belong to one."""
+"""A crew that is ready to run, and the objects that belong to it."""
 
 from __future__ import annotations
 
-import inspect
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from crewai import Crew
-
-from crewviz.model.errors import CrewvizError, InputError
-from crewviz.model.limits import MAX_TASKS
+from crewviz.model.outline import MisspeltContext
 
 if TYPE_CHECKING:
-    from crewviz.loading import LoadedCrew
+    from crewai import Crew
 
 _LOAD = "_crewviz_load"
-_ACCEPTED = "Pass a Crew, a @CrewBase class or instance, a function that returns a Crew, or a project's path."
 
 
 @dataclass(frozen=True)
-class OpenCrew:
-    crew: Crew
-    inputs: dict[str, Any] | None
+class LoadFacts:
+    """What a run needs to know of how its crew came from disk."""
 
-    @property
-    def loaded(self) -> LoadedCrew | None:
-        """How it came from disk, if it did."""
-        return (self.crew.__pydantic_private__ or {}).get(_LOAD)
+    notes: tuple[str, ...] = ()
+    stand_ins: tuple[str, ...] = ()
+    lower_bound: bool = False
+    misspelt_context: tuple[MisspeltContext, ...] = ()
+    computed_inputs: tuple[str, ...] = ()
+    """Those that the project works out as it runs, and so are not missing."""
 
 
-def remember_load(loaded: LoadedCrew) -> None:
+def remember_load(crew: Crew, facts: LoadFacts) -> None:
     """On the crew itself, so that `loaded.crew` alone still has its stand-ins known."""
-    if loaded.crew.__pydantic_private__ is not None:
-        loaded.crew.__pydantic_private__[_LOAD] = loaded
+    if crew.__pydantic_private__ is not None:
+        crew.__pydantic_private__[_LOAD] = facts
 
 
-@contextmanager
-def open_crew(source: object, inputs: object = None) -> Iterator[OpenCrew]:
-    """Yield the crew with its inputs. A crew from disk is inside its project for the length of the block."""
-    if inputs is not None and not isinstance(inputs, Mapping):
-        raise InputError(f"inputs must be a dict such as {{'topic': 'tides'}}, not {type(inputs).__name__}.")
-    given = None if inputs is None else dict(inputs)
-    if isinstance(source, Crew):
-        yield OpenCrew(_checked(source), given)
-        return
-
-    from crewviz.loading import LoadedCrew, load_crew
-
-    if isinstance(source, str | os.PathLike):
-        source = load_crew(source)
-    if isinstance(source, LoadedCrew):
-        with source._entered():
-            yield OpenCrew(_checked(source.crew), {**source.inputs, **(given or {})} or None)
-    else:
-        yield OpenCrew(_checked(_build(source)), given)
-
-
-def _build(source: object) -> Crew:
-    name = getattr(source, "__name__", type(source).__name__)
-    built = source
-    if _is_crew_base(built) if isinstance(built, type) else callable(built):
-        built = _call(built, name)
-    if _is_crew_base(built):
-        built = _call(_crew_method(built, name), name)
-    if isinstance(built, Crew):
-        return built
-    if built is source:
-        what = f"The class {name}" if isinstance(source, type) else f"A value of type {name}"
-        raise InputError(f"{what} is not a crew. {_ACCEPTED}")
-    raise InputError(f"{name}() returned {type(built).__name__}, not a Crew. {_ACCEPTED}")
-
-
-def _is_crew_base(value: object) -> bool:
-    return getattr(value, "is_crew_class", False) is True
-
-
-def _crew_method(instance: object, name: str) -> object:
-    if callable(method := getattr(instance, "crew", None)):
-        return method
-    for method_name, function in inspect.getmembers(type(instance), inspect.isfunction):
-        if inspect.signature(function).return_annotation in (Crew, "Crew"):
-            return getattr(instance, method_name)
-    raise InputError(f"{name} has no crew() method. Call the method that builds the crew, and pass its result.")
-
-
-def _call(factory: Any, name: str) -> object:
-    try:
-        return factory()
-    except CrewvizError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"Calling {name}() to build the crew failed with {type(error).__name__}: {error}\n"
-            "Build the crew yourself and pass it, or pass the project's path so that what is missing is stood in for."
-        ) from error
-
-
-def _checked(crew: Crew) -> Crew:
-    if not crew.tasks:
-        raise InputError("This crew has no tasks, so there is nothing to show. Give it some: Crew(tasks=[...]).")
-    if len(crew.tasks) > MAX_TASKS:
-        raise InputError(f"This crew has {len(crew.tasks):,} tasks, and the limit is {MAX_TASKS:,}. Split it up.")
-    return crew
+def load_facts(crew: Crew) -> LoadFacts:
+    facts: LoadFacts = (crew.__pydantic_private__ or {}).get(_LOAD) or LoadFacts()
+    return facts
 
 
 def agents_of(crew: Crew) -> list[Any]:

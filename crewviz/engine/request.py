@@ -1,19 +1,21 @@
-"""A request to a model, in the one shape that both the watcher and the script read."""
+"""A request to a model, in the one shape that both capture and the script read."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from crewai.llms.base_llm import BaseLLM
+from crewai import BaseLLM
 from pydantic import BaseModel
 
-from crewviz.analysis.secrets import plain
+from crewviz.engine import compat
 
 _SENT_WITH_A_MESSAGE = ("tool_calls", "tool_call_id", "name")
+_DEEPEST = 12
 
 
 @dataclass
@@ -34,7 +36,7 @@ class Request:
             self.messages = [{"role": "user", "content": self.messages}]
         # An agent that plans keeps one step executor, which goes on naming the first task that it was made for.
         executor = getattr(self.from_agent, "agent_executor", None)
-        if executor and (steps := getattr(executor, "_step_executor", None)) and steps.task is self.from_task:
+        if executor and (steps := compat.STEP_EXECUTOR.of(executor)) and steps.task is self.from_task:
             self.from_task = executor.task
 
     @classmethod
@@ -56,15 +58,15 @@ class Request:
         """CrewAI's own providers rewrite some messages on the way out: o1 models get no system role, for one."""
         # Formatting a message that has files could upload them.
         messages = [{key: value for key, value in message.items() if key != "files"} for message in self.messages]
-        if is_crewais_own(self.llm):
-            return list(self.llm._format_messages(messages))
+        if is_crewais_own(self.llm) and (rewrite := compat.FORMAT_MESSAGES.of(self.llm)):
+            return list(rewrite(messages))
         return messages
 
     def tool_schemas(self) -> Iterator[tuple[str, str]]:
         """Each tool's name and its schema's text."""
         tools = list(self.tools or ())
         if tools and is_crewais_own(self.llm) and self.llm.provider != "gemini":
-            tools = self.llm._convert_tools_for_interference(tools)
+            tools = compat.FORMAT_TOOLS.of(self.llm, list)(tools)
         for tool in tools:
             spec: dict[str, Any] = tool if isinstance(tool, dict) else {"name": getattr(tool, "name", "tool")}
             yield str(spec.get("function", spec).get("name", "tool")), compact_json(spec)
@@ -108,12 +110,27 @@ def reply_text(reply: Any) -> str:
 
 
 def tool_call_text(call: Any) -> str:
-    from crewai.utilities.agent_utils import extract_tool_call_info
-
-    if (found := extract_tool_call_info(call)) is None:
+    read = compat.READ_TOOL_CALL.get()
+    if (found := read and read(call)) is None:
         return str(call)
     _, name, arguments = found
     return f"{name}({arguments if isinstance(arguments, str) else compact_json(arguments)})"
+
+
+def tool_name(name: str) -> str:
+    """The name that the model knows a tool by."""
+    return str(compat.TOOL_NAME.get(str)(name))
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """Reduce a value to JSON's types."""
+    if value is None or isinstance(value, bool | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if depth < _DEEPEST and isinstance(value, Mapping):
+        return {str(key): plain(item, depth + 1) for key, item in value.items()}
+    if depth < _DEEPEST and isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    return str(value)
 
 
 def compact_json(value: Any) -> str:

@@ -7,9 +7,9 @@ import inspect
 import textwrap
 from typing import Any
 
-from crewai.tasks.llm_guardrail import LLMGuardrail
+from crewai import LLMGuardrail
 
-from crewviz.analysis.secrets import without_secrets
+from crewviz.engine import compat
 from crewviz.model.outline import Function, FunctionKind
 
 
@@ -34,9 +34,9 @@ def _underlying(function: Any) -> Any:
             function = function.func
         elif inspect.ismethod(function):
             function = function.__func__
-        elif type(function).__module__.startswith("crewai.project") and hasattr(function, "_meth"):
-            function = function._meth
-        elif getattr(function, "__qualname__", "").endswith("callback_wrapper.<locals>.bound_callback"):
+        elif type(function).__module__.startswith("crewai.project") and compat.DECORATED_METHOD.of(function):
+            function = compat.DECORATED_METHOD.of(function)
+        elif getattr(function, "__qualname__", "").endswith(compat.BOUND_HOOK):
             function = inspect.getclosurevars(function).nonlocals["hook"]
         else:
             return function
@@ -44,7 +44,7 @@ def _underlying(function: Any) -> Any:
 
 def _source(code: Any) -> str | None:
     try:
-        return without_secrets(textwrap.dedent(inspect.getsource(code)))
+        return textwrap.dedent(inspect.getsource(code))
     except Exception:  # inspect raises nearly anything for code that was typed at a prompt or has since been edited
         return None
 

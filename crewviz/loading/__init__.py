@@ -1,12 +1,5 @@
 """Opens a crew as it is on disk.
 
-`discovery` finds the crews without running anything, `building` runs just enough code to get one, and `project` puts
-the process back afterwards. While the code runs, `guards` stops it at the first kickoff, and `packages`, `models`,
-`stores`, `variables` and `constructors` stand in for what is missing.
+`find` reads the project without running it, and `run` runs just enough of it to get the crew. Meanwhile `guards` stop
+it at the first kickoff, `stand_ins` supply what is missing, and `config` checks its YAML and JSON.
 """
-
-from crewviz.loading.failures import SeveralCrews
-from crewviz.loading.loaded import LoadedCrew
-from crewviz.loading.loader import load_crew
-
-__all__ = ["LoadedCrew", "SeveralCrews", "load_crew"]

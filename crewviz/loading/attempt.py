@@ -10,16 +10,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
-from unittest import mock
+
+from crewviz.engine.patching.switchboard import Layer, Patch, Target, switchboard
+from crewviz.engine.patching.threads import FOLLOW_THREADS, Inherited
+from crewviz.engine.patching.wrappers import Body, around, caller
+from crewviz.loading.find.python_file import CrewLocation
+from crewviz.loading.project import Project
 
 if TYPE_CHECKING:
     from crewai import Crew, Task
 
-    from crewviz.loading.find.python_file import CrewLocation
-    from crewviz.loading.run.environment import Project
-
 _THREAD_GRACE_SECONDS = 2.0
-_loads: dict[threading.Thread, Attempt] = {}
 
 
 class Stop(BaseException):
@@ -45,12 +46,12 @@ class Built:
     line: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Attempt:
     project: Project
     supplied_variables: frozenset[str] = frozenset()
     supplied_arguments: int = 0
-    patches: ExitStack = field(default_factory=ExitStack)
+    cleanup: ExitStack = field(default_factory=ExitStack)
     notes: list[str] = field(default_factory=list)
     stand_ins: list[str] = field(default_factory=list)
     lower_bound: bool = False
@@ -78,9 +79,18 @@ class Attempt:
     def built_at(self, location: CrewLocation) -> list[Crew]:
         return [each.crew for each in self.built if each.filename == location.filename and each.line in location.lines]
 
-    def patch(self, owner: object, name: str, replacement: object) -> None:
-        """Replace an attribute until the attempt ends."""
-        self.patches.enter_context(mock.patch.object(owner, name, replacement, create=True))
+    def intercept(self, target: Target, body: Body, *, subclasses: bool = False) -> None:
+        """Until the attempt ends, its threads call `body(attempt, real, ...)` in place of a function."""
+        patch = around(target, lambda: self if current() is self else None, body, Layer.LOADING, subclasses=subclasses)
+        switchboard.hold(self, [patch])
+
+    def replace(self, target: Target, value: object) -> None:
+        """Until the attempt ends, for every thread."""
+        switchboard.hold(self, [Patch(target, lambda real, slot: value, Layer.LOADING)])
+
+    def is_called_by_project(self) -> bool:
+        """From inside an intercepting body."""
+        return (frame := caller()) is not None and self.project.owns(frame.f_code.co_filename)
 
     def user_frame(self) -> FrameType | None:
         """The innermost running frame of the project's own code."""
@@ -111,39 +121,38 @@ class Attempt:
     @contextmanager
     def active(self) -> Iterator[None]:
         """Make this the attempt of the calling thread, and of the threads that it starts."""
-        start = threading.Thread.start
-        report = threading.excepthook
-
-        def start_inside(thread: threading.Thread) -> None:
-            if current() is self:
-                _loads[thread] = self
-                if self.project.owns(sys._getframe(1).f_code.co_filename):
-                    self.own_threads.append(thread)
-            start(thread)
-
-        def report_outside(failure: threading.ExceptHookArgs) -> None:
-            if current() is None:
-                report(failure)
-
-        _loads[threading.current_thread()] = self
         try:
-            with self.patches:
-                self.patch(threading.Thread, "start", start_inside)
-                self.patch(threading, "excepthook", report_outside)
+            with _attempt.being(self), self.cleanup:
+                self.cleanup.callback(switchboard.release, self)
+                switchboard.hold(self, FOLLOW_THREADS)
+                self.intercept((threading.Thread, "start"), _note_own_thread)
+                self.intercept((threading, "excepthook"), do_nothing)
                 yield
         finally:
             self.ended = True
-            self._release_threads()
+            for thread in self.own_threads:
+                if isinstance(thread, threading.Timer):
+                    thread.cancel()
 
-    def _release_threads(self) -> None:
-        # A thread of the project's own that lives on stays guarded, and ends after its next call.
-        for thread, attempt in list(_loads.items()):
-            if isinstance(thread, threading.Timer) and thread in self.own_threads:
-                thread.cancel()
-            if not (thread in attempt.own_threads and thread.is_alive()):
-                del _loads[thread]
+
+def _note_own_thread(attempt: Attempt, start: Callable[..., None], thread: threading.Thread) -> None:
+    if attempt.is_called_by_project():
+        attempt.own_threads.append(thread)
+    start(thread)
+
+
+def do_nothing(*args: Any, **kwargs: Any) -> None:
+    """A body for `intercept`."""
+
+
+def _holds_this_thread(attempt: Attempt) -> bool:
+    """A thread of the project's own that outlives the load stays guarded, and ends after its next call."""
+    return not attempt.ended or threading.current_thread() in attempt.own_threads
+
+
+_attempt = Inherited[Attempt]("crewviz_load", _holds_this_thread)
 
 
 def current() -> Attempt | None:
     """The load that the calling thread belongs to. Every patch leaves other threads alone."""
-    return _loads.get(threading.current_thread()) if _loads else None
+    return attempt if (attempt := _attempt.get()) and _holds_this_thread(attempt) else None

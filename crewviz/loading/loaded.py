@@ -11,7 +11,8 @@ from typing import Any
 from crewai import Crew
 
 from crewviz.analysis.wording import counted
-from crewviz.loading.run.environment import Project
+from crewviz.engine.crews import load_facts
+from crewviz.loading.run.environment import Environment
 from crewviz.loading.stand_ins.packages import standing_in_for_packages
 
 
@@ -30,11 +31,7 @@ class LoadedCrew:
     inputs: dict[str, Any]
     notes: tuple[str, ...]
     path: Path
-    _project: Project
-    _stand_ins: tuple[str, ...] = ()
-    _lower_bound: bool = False
-    _misspelt_context: tuple[tuple[int, str, str], ...] = ()
-    _computed_inputs: tuple[str, ...] = ()
+    _environment: Environment
 
     def __repr__(self) -> str:
         parts: dict[str, Sized] = {"task": self.crew.tasks, "agent": self.crew.agents, "note": self.notes}
@@ -45,6 +42,7 @@ class LoadedCrew:
     def _entered(self) -> Iterator[None]:
         """Be inside the project (folder, import path, modules, environment) for one run."""
         # A crew with no stand-ins may be run for real, and then a missing package has to fail as it would.
-        packages = standing_in_for_packages(self._project) if self._stand_ins else nullcontext()
-        with self._project.entered(), packages:
+        has_stand_ins = load_facts(self.crew).stand_ins
+        packages = standing_in_for_packages(self._environment.project) if has_stand_ins else nullcontext()
+        with self._environment.entered(), packages:
             yield

@@ -11,27 +11,30 @@ from pathlib import Path
 from crewai import Crew
 
 from crewviz.analysis.wording import did_you_mean, listed
-from crewviz.engine.capture.listening import tapped
+from crewviz.engine import compat
 from crewviz.engine.crew_outline import crew_placeholders
-from crewviz.engine.crews import remember_load
+from crewviz.engine.crews import LoadFacts, remember_load
 from crewviz.loading.attempt import Attempt, Stop
+from crewviz.loading.config.crew_classes import check_crew_classes
 from crewviz.loading.config.json_config import adapt_json_loader
-from crewviz.loading.config.yaml_config import check_crew_classes
-from crewviz.loading.failures import explain
+from crewviz.loading.explanations import explain
 from crewviz.loading.find.layout import Layout
 from crewviz.loading.find.survey import Plan, Survey
+from crewviz.loading.guards.connections import refuse_the_outside
 from crewviz.loading.guards.console import unattended
-from crewviz.loading.guards.kickoffs import refuse_the_outside, stop_at_kickoff
+from crewviz.loading.guards.kickoffs import stop_at_kickoff
 from crewviz.loading.guards.overwrites import spare_open_files
 from crewviz.loading.guards.stores import defer_stores
 from crewviz.loading.loaded import LoadedCrew
+from crewviz.loading.project import Project
 from crewviz.loading.run.building import Found, NoCrew, build, run_entry
 from crewviz.loading.run.constructors import adapt_constructors
-from crewviz.loading.run.environment import Project
+from crewviz.loading.run.environment import Environment
 from crewviz.loading.stand_ins.models import keys_wanted
 from crewviz.loading.stand_ins.packages import standing_in_for_packages
 from crewviz.loading.stand_ins.variables import note_unset_keys, watch_variables, worth_supplying
 from crewviz.model.errors import LoadError
+from crewviz.model.outline import MisspeltContext
 
 _MOST_ATTEMPTS = 6
 
@@ -104,10 +107,13 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout]
     variables: frozenset[str] = frozenset()
     arguments = 0
     for attempts_left in reversed(range(_MOST_ATTEMPTS)):
-        attempt = Attempt(Project(layout, start), variables, arguments, notes=list(plan.notes))
+        attempt = Attempt(Project(layout, start), variables, arguments, notes=[*compat.check("load"), *plan.notes])
+        environment = Environment(attempt.project)
         try:
             # CrewAI's constructors set context variables, which must not outlast the load.
-            crew, inputs = contextvars.copy_context().run(_run_guarded, attempt, partial(get, attempt, layout))
+            crew, inputs = contextvars.copy_context().run(
+                _run_guarded, attempt, environment, partial(get, attempt, layout)
+            )
             break
         except (Exception, SystemExit, Stop) as error:
             more = worth_supplying(attempt, error)
@@ -119,25 +125,15 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout]
                 crew, inputs = _built_before(error, attempt, plan), {}
                 break
     misspelt = [
-        (position, key, place)
+        MisspeltContext(position, key, place)
         for position, task in enumerate(crew.tasks)
         for misspelt_task, key, place in attempt.misspelt
         if misspelt_task is task
     ]
     computed = () if inputs else _computed_inputs(crew, plan, attempt)
-    loaded = LoadedCrew(
-        crew=crew,
-        inputs=inputs or dict(plan.written_inputs.values),
-        notes=tuple(attempt.notes),
-        path=opened,
-        _project=attempt.project,
-        _stand_ins=tuple(attempt.stand_ins),
-        _lower_bound=attempt.lower_bound,
-        _misspelt_context=tuple(misspelt),
-        _computed_inputs=computed,
-    )
-    remember_load(loaded)
-    return loaded
+    notes = tuple(attempt.notes)
+    remember_load(crew, LoadFacts(notes, tuple(attempt.stand_ins), attempt.lower_bound, tuple(misspelt), computed))
+    return LoadedCrew(crew, inputs or dict(plan.written_inputs.values), notes, opened, environment)
 
 
 def _computed_inputs(crew: Crew, plan: Plan, attempt: Attempt) -> tuple[str, ...]:
@@ -158,12 +154,10 @@ def _built_before(error: BaseException, attempt: Attempt, plan: Plan) -> Crew:
     return crews[-1]
 
 
-def _run_guarded(attempt: Attempt, get: Callable[[], Found]) -> Found:
-    project = attempt.project
-    # With the taps held, they stay beneath the load's own patches even if another thread starts or ends a run.
-    with tapped(), project.entered():
+def _run_guarded(attempt: Attempt, environment: Environment, get: Callable[[], Found]) -> Found:
+    with environment.entered():
         try:
-            with standing_in_for_packages(project), attempt.active():
+            with standing_in_for_packages(attempt.project), attempt.active():
                 unattended(attempt)
                 refuse_the_outside(attempt)
                 stop_at_kickoff(attempt)
@@ -176,5 +170,5 @@ def _run_guarded(attempt: Attempt, get: Callable[[], Found]) -> Found:
                 crew, inputs = get()
                 note_unset_keys(attempt, keys_wanted(crew))
         finally:
-            project.keep_changes()
+            environment.keep_changes()
     return crew, inputs

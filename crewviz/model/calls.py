@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
 from crewviz.model.outline import NodeId
@@ -23,6 +24,10 @@ SegmentKind = Literal[
     "framing",
     "unknown",
 ]
+SegmentPart = Literal[
+    "description", "expected_output", "crew_plan", "context_header", "divider", "memory_tool", "coworker_tool"
+]
+CONTEXT_FRAMING: tuple[SegmentPart, ...] = ("context_header", "divider")
 Purpose = Literal[
     "task", "tool_round", "retry", "delegation", "memory", "knowledge", "planning", "guardrail", "conversion", "other"
 ]
@@ -36,12 +41,15 @@ class Segment:
     source: NodeId | None
     """The graph node that wrote the text: set on `context`, and on `memory` and `callback` from this run's tasks."""
     label: str
+    """For readers only: code goes by `kind` and `part`."""
     text: str
     tokens: int
     message: int | None
     """The index of its message, or None for what is sent beside the text: schemas and tool-call arguments."""
     resent: bool = False
     """True when the previous call of the same conversation already sent it."""
+    part: SegmentPart | None = None
+    """What it is within its kind, where that makes a difference to an analysis."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +85,9 @@ class Call:
     """The role of the agent at work, if any."""
     error: str | None = None
     """Why no reply came."""
+    started: datetime | None = None
+    seconds: float | None = None
+    """With `started`, set only in a recording. It is None until the call ends."""
 
     @property
     def messages(self) -> list[dict[str, Any]]:

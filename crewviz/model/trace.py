@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from crewviz.model.calls import Call
@@ -11,6 +12,7 @@ from crewviz.model.price import ModelFacts
 
 RunStatus = Literal["running", "completed", "failed", "interrupted"]
 TaskStatus = Literal["not_run", "running", "completed", "skipped", "failed"]
+TaskField = Literal["description", "expected_output"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +41,7 @@ class TextEdit:
     """A task's own text, changed while the crew ran."""
 
     task: int
-    field: Literal["description", "expected_output"]
+    field: TaskField
     before: str
     after: str
     function: Function | None = None
@@ -85,6 +87,13 @@ class TaskRun:
         return next((call for call in self.calls if call.purpose == "task"), None)
 
     @property
+    def accepted_answer(self) -> str | None:
+        """The model's answer that no guardrail rejected, before any guardrail or callback changed it."""
+        handed = [each for each in self.firings if each.before is not None and each.function.kind != "condition"]
+        last_rejection = max((index for index, firing in enumerate(handed) if firing.passed is False), default=-1)
+        return next((firing.before for firing in handed[last_rejection + 1 :]), self.output)
+
+    @property
     def input_tokens(self) -> int:
         return sum(call.input_tokens for call in self.calls)
 
@@ -123,6 +132,9 @@ class Trace:
     """The size of the sentence that introduces the context; `divider_tokens` is that of the line between outputs."""
     divider_tokens: int = 0
     crewai_version: str = ""
+    id: str | None = None
+    started: datetime | None = None
+    """With `id`, set only in a recording: a rehearsal is the same every time."""
 
     @property
     def calls(self) -> tuple[Call, ...]:

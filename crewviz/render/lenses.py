@@ -83,7 +83,7 @@ def is_used(trace: Trace, lens: Lens) -> bool:
 
 
 def segment_lens(segment: Segment) -> Lens | None:
-    if segment.kind in ("tools", "tool_result") and "memory" in segment.label.lower():
+    if segment.part == "memory_tool":
         return "memory"
     return _KIND_LENSES.get(segment.kind)
 

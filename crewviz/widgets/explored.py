@@ -42,7 +42,7 @@ class Explored:
             raise InputError("This explorer shows a finished run. Call explore with the crew itself to run it again.")
         if not self.choices:
             return self._source
-        from crewviz.loading import load_crew
+        from crewviz.loading.loader import load_crew
 
         return load_crew(str(self._source), name or self.chosen)
 

@@ -14,7 +14,7 @@ from crewai.tools import tool
 import crewviz
 from crewviz import ScriptedLLM
 from crewviz.analysis.attribution.origins import Origins
-from crewviz.engine.capture.kickoff_log import Watch
+from crewviz.engine.capture.kickoff_log import KickoffLog
 from tests.support.building import (
     Ranking,
     agent,
@@ -132,7 +132,8 @@ def test_it_works_in_a_notebook_cell_and_reports_progress(wire):
         return crewviz.record(chain(2, wire.llm()), on_update=lambda run: seen.append((run.status, len(run.calls))))
 
     assert asyncio.run(cell()).status == "completed"
-    assert sorted(set(seen)) == [("running", 1), ("running", 2)]
+    assert sorted(set(seen)) == [("completed", 2), ("running", 1), ("running", 2)]
+    assert seen[-1] == ("completed", 2)
 
 
 def test_kickoff_for_each_gives_one_run_each(wire):
@@ -356,7 +357,9 @@ def test_a_failure_in_a_block_is_the_crews_own_and_the_run_is_kept():
     assert [(run.status, len(run.calls)) for run in runs] == [("failed", 1)]
 
 
-@pytest.mark.parametrize(("ours", "name"), [(Origins, "of_message"), (Watch, "produced"), (Watch, "saw_model")])
+@pytest.mark.parametrize(
+    ("ours", "name"), [(Origins, "of_message"), (KickoffLog, "task_changed"), (KickoffLog, "saw_model")]
+)
 def test_a_fault_of_ours_never_breaks_a_paid_run(wire, monkeypatch, ours, name):
     monkeypatch.setattr(ours, name, lambda *args: 1 / 0)
     run = crewviz.record(chain(2, wire.llm()), on_update=lambda run: 1 / 0)

@@ -3,10 +3,7 @@ import asyncio
 import gc
 import logging
 import os
-import re
 import socket
-import subprocess
-import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -32,10 +29,11 @@ def state_of(crew):
     """Every attribute of the crew, its agents and its tasks, by identity, and containers by their contents."""
 
     def frozen(value):
-        contents = (
-            list(value.items() if isinstance(value, dict) else value) if isinstance(value, list | dict | set) else ()
-        )
-        return id(value), len(contents)
+        if isinstance(value, dict):
+            return id(value), {key: id(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return id(value), [id(item) for item in value]
+        return id(value), set(value) if isinstance(value, set) else None
 
     return [
         (
@@ -44,6 +42,15 @@ def state_of(crew):
         )
         for part in (crew, *agents_of(crew), *crew.tasks)
     ]
+
+
+def test_the_state_that_these_tests_compare_shows_an_item_that_was_swapped():
+    crew = crew_of(task("a", agent(tools=[lookup_tool()])))
+    state, tools = state_of(crew), crew.agents[0].tools
+    kept, tools[0] = tools[0], lookup_tool()
+    assert state_of(crew) != state
+    tools[0] = kept
+    assert state_of(crew) == state
 
 
 def crew_with_everything(wire, called):
@@ -80,7 +87,11 @@ def crew_with_everything(wire, called):
 
 
 def files_under(*folders):
-    return {path: path.stat().st_mtime_ns for folder in folders for path in Path(folder).rglob("*")}
+    return {
+        path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes())
+        for folder in folders
+        for path in Path(folder).rglob("*")
+    }
 
 
 def test_a_crew_with_everything_leaves_no_mark(wire, tmp_path, monkeypatch, capfd, caplog):
@@ -308,12 +319,6 @@ def test_a_missing_internal_stops_the_rehearsal_before_the_kickoff(owner, name, 
     with pytest.raises(crewviz.EngineError, match=f"lacks crewai.*{name}.*Nothing was run"):
         crewviz.rehearse(crew)
     assert wire.requests == []
-
-
-def test_an_internal_that_cannot_be_imported_is_a_clear_error_too():
-    program = "import crewai.utilities.string_utils as s, crewviz; del s._VARIABLE_PATTERN; crewviz.rehearse(print)"
-    errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
-    assert re.search(r"EngineError: CrewAI .*_VARIABLE_PATTERN.*Nothing was run", errors)
 
 
 def test_a_step_callback_is_the_users_code_when_callbacks_run(caplog):

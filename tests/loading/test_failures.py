@@ -2,8 +2,9 @@
 
 import pytest
 
-from crewviz import LoadError
-from crewviz.loading import load_crew
+from crewviz import LoadError, load_crew
+from crewviz.engine.crews import load_facts
+from crewviz.model.outline import MisspeltContext
 from tests.loading.projects import (
     AGENTS_YAML,
     CREW,
@@ -83,12 +84,12 @@ def test_the_spellings_of_no_context(write, kind, nothing):
 @pytest.mark.parametrize("key", ["contxt", "Context", "contexts", "conetxt", "context_tasks"])
 def test_a_misspelt_context_key_is_kept_for_a_finding(write, kind, key):
     loaded = load_crew(write(yaml_project(kind, TASKS_YAML.replace("context:", f"{key}:") + "  comment: fine\n")))
-    assert loaded._misspelt_context == ((1, key, "config/tasks.yaml:9"),)
+    assert load_facts(loaded.crew).misspelt_context == (MisspeltContext(1, key, "config/tasks.yaml:9"),)
 
 
 def test_a_misspelt_context_argument(write):
     loaded = load_crew(write(CREW.replace("context=", "contex=")))
-    assert loaded._misspelt_context == ((1, "contex", "main.py:4"),)
+    assert load_facts(loaded.crew).misspelt_context == (MisspeltContext(1, "contex", "main.py:4"),)
 
 
 def test_yaml_that_the_project_reads_itself(write):

@@ -7,8 +7,9 @@ from datetime import datetime
 
 import pytest
 
-from crewviz import LoadError
-from crewviz.loading import SeveralCrews, load_crew
+from crewviz import LoadError, load_crew
+from crewviz.engine.crews import load_facts
+from crewviz.loading.failures import SeveralCrews
 from tests.loading.projects import (
     BEYOND,
     CREW,
@@ -49,7 +50,7 @@ def test_each_form_loads_silently_and_leaves_no_file(write, capfd, form, saved):
     loaded = load_crew(root)
     assert_is_the_walk(loaded)
     assert loaded.inputs == ({} if form in WITHOUT_INPUTS else TOWN)
-    assert loaded._stand_ins == ()
+    assert load_facts(loaded.crew).stand_ins == ()
     assert set(root.rglob("*")) == files
     assert capfd.readouterr() == ("", "")
 
@@ -147,7 +148,7 @@ def test_a_factory_gets_visible_stand_ins_for_its_arguments(write):
     )
     loaded = load_crew(write({"walks.py": source}))
     assert loaded.crew.tasks[0].description == "<town>, 2 days, slow"
-    assert loaded._stand_ins == ("argument town", "argument days")
+    assert load_facts(loaded.crew).stand_ins == ("argument town", "argument days")
 
 
 def test_a_click_command_that_builds_the_crew(write):

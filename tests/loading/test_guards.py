@@ -19,8 +19,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic import BaseModel
 
-from crewviz import LoadError
-from crewviz.loading import load_crew
+from crewviz import LoadError, load_crew
+from crewviz.engine.crews import load_facts
 from tests.loading.projects import BEYOND, CREW, FORMS, KICKOFF, one_task
 
 KEY = {".env": "OPENAI_API_KEY=from-dotenv\n"}
@@ -83,7 +83,7 @@ def test_connections_are_refused_and_listed(write, provider):
         refusal = f"A connection to 127.0.0.1:{provider.server_port}, at main.py:{line}, was refused while loading."
         assert refusal in loaded.notes
     assert loaded.crew.tasks[0].description == "Read <page>"
-    assert loaded._stand_ins == ("the result of main.py:7",)
+    assert load_facts(loaded.crew).stand_ins == ("the result of main.py:7",)
     assert provider.requests == []
 
 
@@ -205,7 +205,7 @@ def test_a_module_reached_through_the_projects_own_path_entry_reloads(write):
 def test_a_crew_with_its_key_runs_for_real(write, provider, form):
     files = {name: text.replace("Guide", "Real guide") for name, text in FORMS[form].items()}
     loaded = load_crew(write({**files, ".env": "\ufeffexport OPENAI_API_KEY='from-dotenv'\r\n".encode()}))
-    assert (loaded._stand_ins, loaded.notes, provider.requests) == ((), (), [])
+    assert (load_facts(loaded.crew).stand_ins, loaded.notes, provider.requests) == ((), (), [])
     with loaded._entered():
         assert loaded.crew.kickoff(loaded.inputs).raw == "Done."
     assert [key for _, key in provider.requests] == ["Bearer from-dotenv"] * 2
@@ -234,7 +234,7 @@ def test_stores_and_embedders_are_untouched_by_a_load(write, provider, monkeypat
     script = script.replace("crew.kickoff()", "crew.reset_memories('all')\nguide.memory.remember('x')\ncrew.kickoff()")
     loaded = load_crew(write({"main.py": script, **TIDES}))
     assert loaded.crew.knowledge.sources[0].chunks == ["High tide is at noon."]
-    assert "the knowledge embedder" in loaded._stand_ins
+    assert "the knowledge embedder" in load_facts(loaded.crew).stand_ins
     assert provider.requests == []
     assert not list((tmp_path / "stores").rglob("*"))
 
@@ -243,7 +243,7 @@ def test_knowledge_is_embedded_by_the_real_run(write, provider, monkeypatch, tmp
     monkeypatch.setenv("CREWAI_STORAGE_DIR", str(tmp_path / "stores"))
     script = one_task(KNOWLEDGE, crew="knowledge_sources=sources, embedder=embedder")
     loaded = load_crew(write({"main.py": script, **TIDES, **KEY}))
-    assert (loaded._stand_ins, provider.requests) == ((), [])
+    assert (load_facts(loaded.crew).stand_ins, provider.requests) == ((), [])
     with loaded._entered():
         loaded.crew.kickoff()
     assert "High tide is at noon." in str(provider.bodies[-1]["messages"])

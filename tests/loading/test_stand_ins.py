@@ -5,8 +5,8 @@ import sys
 import pytest
 from crewai import BaseLLM
 
-from crewviz import LoadError
-from crewviz.loading import load_crew
+from crewviz import LoadError, load_crew
+from crewviz.engine.crews import load_facts
 from tests.loading.projects import CREW_CLASS, FORMS, GUIDE_JSONC, IMPORTS, crew_class, one_task
 
 
@@ -35,8 +35,8 @@ def test_tools_from_missing_packages(write):
     tools = "[SerperDevTool(), Tool(name='maps', func=len), Tides(), Kit.measure, search.Web().run] + load_tools(['a'])"
     loaded = load_crew(write(one_task(imports, agent=f"tools={tools}")))
     assert tool_names(loaded) == ["SerperDevTool", "maps", "tides", "Measure a path", "Web", "load_tools"]
-    assert loaded._lower_bound
-    assert {"package crewai_tools", "package langchain", "tool SerperDevTool"} <= set(loaded._stand_ins)
+    assert load_facts(loaded.crew).lower_bound
+    assert {"package crewai_tools", "package langchain", "tool SerperDevTool"} <= set(load_facts(loaded.crew).stand_ins)
     assert said(loaded, "SerperDevTool", "lower bounds")
     assert "crewai_tools" not in sys.modules
     with pytest.raises(LoadError, match="stand-in"):
@@ -72,7 +72,7 @@ def test_the_many_uses_of_a_missing_package(write):
     assert loaded.crew.tasks[0].description == "Walk <absent_ui.text_input> for 2"
     assert loaded.crew.task_callback is None
     assert said(loaded, "`task_callback`", "left out")
-    assert not loaded._lower_bound
+    assert not load_facts(loaded.crew).lower_bound
 
 
 def test_stand_ins_as_attributes_of_a_crew_class(write):
@@ -89,9 +89,9 @@ def test_stand_ins_as_attributes_of_a_crew_class(write):
 def test_an_optional_import_takes_its_own_way_round(write):
     optional = "try:\n    import absent_speedup\n    TEXT = 'fast'\nexcept ImportError:\n    TEXT = 'plain'"
     loaded = load_crew(write(one_task(optional, description="TEXT")))
-    assert (loaded.crew.tasks[0].description, loaded._stand_ins) == ("plain", ())
+    assert (loaded.crew.tasks[0].description, load_facts(loaded.crew).stand_ins) == ("plain", ())
     demanded = "try:\n    import absent_speedup\nexcept ImportError:\n    raise SystemExit('Install it')"
-    assert load_crew(write(one_task(demanded)))._stand_ins == ("package absent_speedup",)
+    assert load_facts(load_crew(write(one_task(demanded))).crew).stand_ins == ("package absent_speedup",)
 
 
 def test_a_late_import_is_stood_in_for_only_where_no_real_run_is_possible(write):
@@ -107,7 +107,10 @@ def test_a_late_import_is_stood_in_for_only_where_no_real_run_is_possible(write)
 def test_a_package_that_is_imported_by_name(write):
     named = "from importlib import import_module\nTEXT = f'{import_module(\"absent_kit.search\").Web()}'"
     loaded = load_crew(write(one_task(named, description="TEXT")))
-    assert (loaded.crew.tasks[0].description, loaded._stand_ins) == ("<absent_kit.search.Web>", ("package absent_kit",))
+    assert (loaded.crew.tasks[0].description, load_facts(loaded.crew).stand_ins) == (
+        "<absent_kit.search.Web>",
+        ("package absent_kit",),
+    )
     late = "from importlib import import_module\ndef done(output):\n    import_module('absent_late')"
     real = load_crew(write(one_task(late, task="callback=done")))
     with real._entered(), pytest.raises(ModuleNotFoundError):
@@ -137,7 +140,7 @@ def test_tools_in_a_json_project(write):
     custom += "    name: str = 'maps'\n    description: str = 'Maps.'\n    def _run(self): ...\n"
     guide = GUIDE_JSONC.replace("}", ', "tools": ["SerperDevTool", "absent_kit:Web", "custom:maps"]}')
     loaded = load_crew(write({**FORMS["jsonc"], "agents/guide.jsonc": guide, "tools/maps.py": custom}))
-    assert (tool_names(loaded), loaded._lower_bound) == (["SerperDevTool", "Web", "maps"], True)
+    assert (tool_names(loaded), load_facts(loaded.crew).lower_bound) == (["SerperDevTool", "Web", "maps"], True)
 
 
 def test_yaml_alone_with_names_of_python_code(write):
@@ -168,7 +171,7 @@ def test_a_model_whose_provider_is_missing(write, name, model, provider, native_
         assert llm.get_context_window_size() > 4096
         with pytest.raises(LoadError, match="stand-in"):
             llm.call("Hello")
-    assert loaded._stand_ins == (f"model {name}",)
+    assert load_facts(loaded.crew).stand_ins == (f"model {name}",)
     assert said(loaded, need)
 
 
@@ -197,13 +200,13 @@ def test_the_key_of_a_built_in_provider_is_named(write, monkeypatch, model, key)
 def test_a_key_that_the_project_demands(write, code):
     script = one_task(f"import os\nmode = os.getenv('WALK_MODE') or 'usual'\n{code}", description="mode")
     loaded = load_crew(write(script))
-    assert "variable WALK_KEY" in loaded._stand_ins
+    assert "variable WALK_KEY" in load_facts(loaded.crew).stand_ins
     assert loaded.crew.tasks[0].description == "usual"
 
 
 def test_a_key_that_is_only_looked_for_is_listed_and_not_invented(write):
     loaded = load_crew(write(one_task("import os", description="'paid' if os.getenv('WALK_KEY') else 'free'")))
-    assert (loaded.crew.tasks[0].description, loaded._stand_ins) == ("free", ())
+    assert (loaded.crew.tasks[0].description, load_facts(loaded.crew).stand_ins) == ("free", ())
     assert said(loaded, "WALK_KEY is not set")
 
 
@@ -226,7 +229,7 @@ def test_input_gets_a_visible_answer(write):
     loaded = load_crew(write(one_task(code).replace("kickoff()", "kickoff({'town': town, 'days': days})")))
     assert loaded.inputs == {"town": "<input: Which (town)?>", "days": 1}
     assert type(loaded.inputs["town"]) is str
-    assert loaded._stand_ins == ("input()",)
+    assert load_facts(loaded.crew).stand_ins == ("input()",)
 
 
 @pytest.mark.parametrize("guard", ["{}", "try: {}\n    except Exception: pass"])
@@ -259,7 +262,7 @@ crew = Crew(agents=[guide], tasks=[Task(description="Walk.", agent=guide)], verb
     assert said(loaded, "verbose=2", "verbose=True")
     assert said(loaded, "main.py:8", "expected_output")
     assert said(loaded, "crewai_tools.BaseTool", "from crewai.tools import BaseTool")
-    assert (loaded._stand_ins, loaded._lower_bound) == ((), False)
+    assert (load_facts(loaded.crew).stand_ins, load_facts(loaded.crew).lower_bound) == ((), False)
 
 
 @pytest.mark.parametrize(
@@ -283,7 +286,7 @@ def test_a_langchain_model_that_is_installed(write, monkeypatch):
     monkeypatch.syspath_prepend(write({"langchain_walks.py": package}, "site-packages"))
     loaded = load_crew(write(one_task("from langchain_walks import ChatOpenAI", agent="llm=ChatOpenAI('gpt-4o')")))
     del sys.modules["langchain_walks"]
-    assert (loaded.crew.agents[0].llm.model, loaded._stand_ins) == ("gpt-4o", ())
+    assert (loaded.crew.agents[0].llm.model, load_facts(loaded.crew).stand_ins) == ("gpt-4o", ())
 
 
 def test_sums_and_awaits_on_what_a_missing_package_returns(write):
@@ -301,7 +304,7 @@ def test_sums_and_awaits_on_what_a_missing_package_returns(write):
 @pytest.mark.parametrize("other", ["pysqlite3", "json"])
 def test_an_app_that_swaps_its_sqlite(write, other):
     swap = f"import sys\n__import__('{other}')\nsys.modules['sqlite3'] = sys.modules.pop('{other}')"
-    assert load_crew(write(one_task(swap)))._stand_ins == ()
+    assert load_facts(load_crew(write(one_task(swap))).crew).stand_ins == ()
     assert sys.modules["sqlite3"].__name__ == "sqlite3"
     assert "pysqlite3" not in sys.modules
 
@@ -318,7 +321,7 @@ def test_an_app_that_swaps_its_sqlite(write, other):
 )
 def test_a_question_that_is_asked_until_the_answer_suits(write, asking, text):
     loaded = load_crew(write(one_task(asking, description="TEXT")))
-    assert (loaded.crew.tasks[0].description, loaded._stand_ins) == (text, ("input()",))
+    assert (loaded.crew.tasks[0].description, load_facts(loaded.crew).stand_ins) == (text, ("input()",))
 
 
 @pytest.mark.parametrize(
@@ -329,4 +332,4 @@ def test_a_question_that_is_asked_until_the_answer_suits(write, asking, text):
     ],
 )
 def test_a_key_that_is_validated(write, demand):
-    assert load_crew(write(one_task(demand)))._stand_ins == ("variable MAPS_KEY",)
+    assert load_facts(load_crew(write(one_task(demand))).crew).stand_ins == ("variable MAPS_KEY",)

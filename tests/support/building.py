@@ -6,7 +6,7 @@ from crewai import Agent, Crew, Task
 from crewai.tools import tool
 from pydantic import BaseModel
 
-from crewviz.engine.rehearsal.offline_stores import embed
+from crewviz.engine.rehearsal.embedder import embed
 from tests.support.wire import prompt_of
 
 DIVIDER = "\n\n----------\n\n"

@@ -22,7 +22,7 @@ from crewai.tasks.conditional_task import ConditionalTask
 from crewai.tasks.task_output import TaskOutput
 
 import crewviz
-from crewviz.engine.rehearsal.offline_stores import offline_knowledge
+from crewviz.engine.rehearsal.offline_knowledge import offline_knowledge
 from tests.support.building import DIVIDER, Ranking, agent, lookup_tool, offline_memory, sent
 from tests.support.wire import Wire, prompt_of, tool_call
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from crewviz.model.calls import SegmentKind
+from crewviz.model.calls import SegmentKind, SegmentPart
 from crewviz.model.outline import NodeId
 
 # Shorter text turns up by chance, so it is only recognised where it touches text that is already explained.
@@ -21,9 +21,10 @@ class Piece(NamedTuple):
     kind: SegmentKind
     label: str
     source: NodeId | None = None
+    part: SegmentPart | None = None
 
     def holding(self, text: str) -> Piece:
-        return Piece(text, self.kind, self.label, self.source)
+        return Piece(text, self.kind, self.label, self.source, self.part)
 
 
 Block = Sequence[Piece]

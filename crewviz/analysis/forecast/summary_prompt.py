@@ -8,9 +8,9 @@ from dataclasses import replace
 from crewviz.analysis.context_rule import agent_plans
 from crewviz.analysis.forecast.rewiring import has_own_tools
 from crewviz.analysis.forecast.what_if import BlankSummary
-from crewviz.analysis.measure import CONTEXT_FRAMING, measure_task
+from crewviz.analysis.measure import measure_task
 from crewviz.analysis.tokens import count_tokens
-from crewviz.model.calls import Call, Segment
+from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
 from crewviz.model.change import PlannedTask
 from crewviz.model.outline import TaskOutline
 from crewviz.model.sizes import CallSize, TaskSize
@@ -18,7 +18,6 @@ from crewviz.model.trace import Trace
 
 # In the wording of the crew's planning call, what opens a task's entry and what follows the last one.
 _ENTRY_EDGE = re.compile(r"Task Number \d+ - $|Create the most descriptive plan.*")
-_ADDED_BY_CREWAI = re.compile(r"schema of (\w+_to_coworker|search_memory|save_to_memory)")
 
 
 def blank_summary(trace: Trace, summary: PlannedTask) -> BlankSummary:
@@ -71,15 +70,15 @@ def _planning_entry(call: Call, trace: Trace, summary: PlannedTask) -> int:
 def _is_lenders_own(segment: Segment, trace: Trace, summary: PlannedTask) -> bool:
     """Whether this is a tool of the lender's, whose agent has none to bring to the summary."""
     agent = summary.outline.agent
-    if segment.kind != "tools" or agent is None or _ADDED_BY_CREWAI.fullmatch(segment.label):
+    if segment.kind != "tools" or agent is None or segment.part in ("memory_tool", "coworker_tool"):
         return False
     return not trace.outline.agents[agent].tools and has_own_tools(trace.outline, summary.lender)
 
 
 def _comes_with_the_agent(segment: Segment) -> bool:
     if segment.kind == "framing":
-        return segment.label not in CONTEXT_FRAMING and "Markdown syntax" not in segment.text
-    return segment.kind in ("agent", "tools", "memory", "knowledge") or segment.label == "crew plan"
+        return segment.part not in CONTEXT_FRAMING and "Markdown syntax" not in segment.text
+    return segment.kind in ("agent", "tools", "memory", "knowledge") or segment.part == "crew_plan"
 
 
 def _recalled(prompt: Call) -> int:
@@ -94,6 +93,8 @@ def _rewording(call: Call, summary: TaskOutline) -> int:
     if call.purpose == "planning" and any(segment.kind == "history" for segment in call.segments):
         return 0  # The call that reviews a step goes on quoting the first task that its agent had.
     stated = [segment for segment in call.segments if segment.kind == "task"]
-    words = {"description": summary.description, "expected output": summary.expected_output}
-    labels = {segment.label for segment in stated}
-    return sum(count_tokens(words[label]) for label in labels & words.keys()) - sum(each.tokens for each in stated)
+    words = {"description": summary.description, "expected_output": summary.expected_output}
+    parts = {segment.part for segment in stated}
+    return sum(count_tokens(text) for part, text in words.items() if part in parts) - sum(
+        each.tokens for each in stated
+    )

@@ -1,1 +1,1 @@
-"""Watches a kickoff, real or rehearsed, and writes its trace. Nothing here changes what the crew does."""
+"""Watches a kickoff, real or rehearsed, and writes down plain data. Nothing here changes what the crew does."""

@@ -1,91 +1,148 @@
-"""`Watch`: everything that has been seen of one kickoff."""
+"""`KickoffLog`: the events of one kickoff, and the little that must be kept of its live objects to write them."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping
+import os
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, wait
-from typing import Any
+from datetime import datetime, timezone
+from typing import Any, TypeVar
 
-from crewviz.analysis.attribution.pieces import Piece
-from crewviz.analysis.secrets import error_text, plain
-from crewviz.analysis.tokens import count_tokens
-from crewviz.engine.capture.logs import CallLog, TaskLog, frozen_calls
-from crewviz.engine.capture.memory_log import MemoryLog
+from crewai import Crew
+from crewai.hooks import HookAborted
+
+from crewviz.analysis.wording import error_text
+from crewviz.engine import compat
+from crewviz.engine.capture.keys import keys_of, settings_of
 from crewviz.engine.capture.model_facts import read_model_facts
 from crewviz.engine.capture.task_texts import TaskTexts
 from crewviz.engine.crew_outline import Nodes, model_name, read_outline
-from crewviz.engine.crewai_wording import DIVIDER, context_header
-from crewviz.engine.crews import OpenCrew
-from crewviz.engine.patching.taps import Stopped
-from crewviz.engine.version import require_crewai
-from crewviz.model.calls import Segment
-from crewviz.model.price import ModelFacts
-from crewviz.model.trace import Firing, RunStatus, Trace
+from crewviz.engine.crewai_wording import read_wording
+from crewviz.engine.crews import load_facts
+from crewviz.engine.request import plain
+from crewviz.model import capture
+from crewviz.model.trace import MemoryRecord, RunStatus, TaskStatus
 
-_start_order = itertools.count()
+_Shared = TypeVar("_Shared")
 
 
-class Watch:
-    def __init__(self, opened: OpenCrew, *, rehearsed: bool) -> None:
-        self.started = next(_start_order)
-        self.crew = opened.crew
-        self.live_tasks = tuple(opened.crew.tasks)
-        self.outline = read_outline(opened)
-        self.nodes = Nodes(opened.crew)
-        self.texts = TaskTexts(self.live_tasks)
-        self.memory = MemoryLog()
-        self.tasks = [TaskLog(task.name) for task in self.outline.tasks]
-        self.crew_calls: list[CallLog] = []
-        self.hook_firings: list[Firing] = []
-        self.missing_inputs: tuple[str, ...] = ()
+class Stopped(HookAborted):
+    """Ends a kickoff that was interrupted or has already failed. CrewAI does not retry its base class."""
+
+
+class KickoffLog:
+    def __init__(self, crew: Crew, inputs: object, *, is_rehearsal: bool, runs_functions: bool = True) -> None:
+        self.crew = crew
+        self.tasks = tuple(crew.tasks)
+        self.outline = read_outline(crew)
+        self.nodes = Nodes(crew)
+        self.is_rehearsal = is_rehearsal
+        self.runs_functions = runs_functions
+        """False in a rehearsal that holds the user's functions back."""
+        self.events: list[capture.Event] = []
+        self.texts = TaskTexts(self.tasks, self.events.append)
+        self.numbers = itertools.count()
         self.async_tasks: list[Future[Any]] = []
         self.status: RunStatus = "running"
         self.result: Any = None
         self.stopping = False
-        self.on_change: Callable[[Watch], None] = lambda watch: None
-        self._rehearsed = rehearsed
-        self._inputs = plain(opened.inputs) if isinstance(opened.inputs, Mapping) else {}
-        self._error: str | None = None
-        self._notes = dict.fromkeys(opened.loaded.notes if opened.loaded else ())
-        self._lower_bound = bool(opened.loaded and opened.loaded._lower_bound)
-        self._computed_inputs = opened.loaded._computed_inputs if opened.loaded and rehearsed else ()
-        self._models: dict[str, ModelFacts] = {}
+        self.on_change: Callable[[KickoffLog], None] = lambda log: None
+        self._task_statuses: list[TaskStatus] = ["not_run"] * len(self.tasks)
         self._writers: dict[int, tuple[int, object]] = {}
-        self._segments: dict[tuple[Piece, int | None, bool], Segment] = {}
+        self._models: dict[int, tuple[str, object]] = {}
+        self._records: dict[tuple[str, str], int] = {}
+        self._records_lock = threading.Lock()
+        self._shared: dict[Any, Any] = {}
+        self._wording = read_wording()
+        self._open(inputs or getattr(crew, "checkpoint_inputs", None))
+
+    def _open(self, inputs: object) -> None:
+        loaded = load_facts(self.crew)
+        start = capture.KickoffStarted(
+            self.outline,
+            self._wording,
+            self.texts.as_they_stand(),
+            plain(inputs) if isinstance(inputs, Mapping) else {},
+            compat.require_crewai(),
+            self.is_rehearsal,
+            loaded.lower_bound,
+            None if self.is_rehearsal else str(uuid.uuid4()),
+            self.now(),
+        )
+        self.add(start)
+        for note in (*loaded.notes, *compat.check("rehearse" if self.is_rehearsal else "record", self.outline)):
+            self.note(note)
+        self._saw_keys([os.environ, *settings_of(self.crew)])
+
+    def add(self, event: capture.Event) -> None:
+        self.events.append(event)
+
+    def note(self, sentence: str) -> None:
+        self.add(capture.Noted(sentence))
+
+    def now(self) -> datetime | None:
+        """A rehearsal has no clock, so that it is the same every time."""
+        return None if self.is_rehearsal else datetime.now(timezone.utc)
+
+    def shared(self, value: _Shared) -> _Shared:
+        """The one copy of a value that recurs."""
+        return self._shared.setdefault(value, value)  # type: ignore[no-any-return]
+
+    def text(self, whole: str) -> capture.Text:
+        """Cut at the dividers, so that an output is kept once however many prompts hold it."""
+        parts = whole.split(self._wording.divider)
+        stretches = [self._wording.divider] * (2 * len(parts) - 1)
+        stretches[::2] = map(self._shared.setdefault, parts, parts)
+        return tuple(stretches)
 
     def next_turn_of(self, task: object) -> int | None:
         """The position at which this task is about to run. None for a task that is not the crew's."""
         positions = self.nodes.positions.get(id(task), ())
-        return next((position for position in positions if self.tasks[position].status == "not_run"), None)
+        return next((position for position in positions if self._task_statuses[position] == "not_run"), None)
 
-    def produced(self, position: int, output: Any) -> None:
+    def task_changed(self, position: int, status: TaskStatus, output: Any = None, error: str | None = None) -> None:
+        self._task_statuses[position] = status
+        if output is None:
+            self.add(capture.TaskChanged(position, status, error=error))
+            return
         # Holding the output keeps its id from being reused.
         self._writers[id(output)] = position, output
-        self.tasks[position].output = output.raw
+        typed = output.pydantic if output.pydantic is not None else output.json_dict
+        self.add(capture.TaskChanged(position, status, self.shared(output.raw), None if typed is None else repr(typed)))
+
+    def has_completed(self, position: int) -> bool:
+        return self._task_statuses[position] == "completed"
 
     def writer_of(self, output: object) -> int | None:
         return self._writers.get(id(output), (None,))[0]
 
-    def segment(self, piece: Piece, message: int | None, resent: bool = False) -> Segment:
-        """An all-prior crew sends each output many times. It is counted and stored once."""
-        key = (piece, message, resent)
-        if (segment := self._segments.get(key)) is None:
-            tokens = count_tokens(piece.text)
-            segment = Segment(piece.kind, piece.source, piece.label, piece.text, tokens, message, resent)
-            self._segments[key] = segment
-        return segment
-
     def saw_model(self, llm: object) -> str:
-        if (name := model_name(llm)) not in self._models:
-            self._models[name] = read_model_facts(llm)
-        return name
+        if llm is None:
+            return ""
+        if id(llm) not in self._models:
+            name = model_name(llm)
+            if all(name != known for known, _ in list(self._models.values())):
+                self.add(capture.ModelSeen(read_model_facts(llm)))
+            self._saw_keys([llm])
+            self._models[id(llm)] = name, llm
+        return self._models[id(llm)][0]
 
-    def note(self, sentence: str) -> None:
-        self._notes[sentence] = None
+    def saw_record(self, record: Any, writer: int | None = None, *, earlier_run: bool) -> int:
+        """Return a memory record's number. CrewAI's records do not name their writer, so the first sighting counts."""
+        # A record that is rewritten keeps its id, and counts as a new one.
+        key = (record.id, record.content)
+        with self._records_lock:
+            if key not in self._records:
+                self._records[key] = len(self._records)
+                self.add(capture.Remembered(MemoryRecord(record.content, writer, earlier_run, record.scope)))
+            return self._records[key]
 
-    def note_fault(self, fault: Exception) -> None:
-        self.note(f"crewviz failed to follow part of this run, so the record may have gaps ({error_text(fault)}).")
+    def _saw_keys(self, holders: Iterable[object]) -> None:
+        if keys := keys_of(holders):
+            self.add(capture.KeysSeen(keys))
 
     def raise_if_stopping(self) -> None:
         if self.stopping:
@@ -94,38 +151,17 @@ class Watch:
     def finish(self, result: Any = None, error: BaseException | None = None) -> None:
         if self.status != "running":
             return
-        self.texts.credit_unseen_editor()
+        self.texts.look("unseen")
+        self._saw_keys([os.environ])  # The crew's own code may have loaded a .env file.
         self.result = result
         if error is None:
             self.status = "completed"
         else:
             self.status = "failed" if isinstance(error, Exception | SystemExit) else "interrupted"
             self.stopping = self.stopping or self.status == "interrupted"
-            self._error = error_text(error)
+        self.add(capture.KickoffEnded(self.status, None if error is None else error_text(error)))
+        self.on_change(self)
 
     def wait_for_async_tasks(self) -> None:
         """A kickoff raises as soon as one async task fails, while the others still run."""
         wait(self.async_tasks)
-
-    def trace(self) -> Trace:
-        # Tasks are frozen before memory, so that a recall never points past the records of a run in progress.
-        tasks = tuple(task.frozen() for task in self.tasks)
-        return Trace(
-            outline=self.outline,
-            tasks=tasks,
-            origin="rehearsal" if self._rehearsed else "recording",
-            status=self.status,
-            error=self._error,
-            inputs=self._inputs,
-            missing_inputs=tuple(name for name in self.missing_inputs if name not in self._computed_inputs),
-            crew_calls=frozen_calls(self.crew_calls),
-            hook_firings=tuple(self.hook_firings),
-            edits=tuple(self.texts.edits),
-            memory=tuple(self.memory.records),
-            models=tuple(self._models[name] for name in sorted(self._models)),
-            notes=tuple(self._notes),
-            lower_bound=self._lower_bound,
-            context_header_tokens=count_tokens(context_header().text),
-            divider_tokens=count_tokens(DIVIDER.text),
-            crewai_version=require_crewai(),
-        )

@@ -1,96 +1,68 @@
-"""The tap on `Crew.kickoff` that starts a watch for whoever is listening, and the full set of taps in their order."""
+"""Starts a log at each real kickoff for whoever is listening, and gathers all the patches that capture needs."""
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import Context, ContextVar
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from crewviz.engine.capture import call_taps, function_taps, task_taps
-from crewviz.engine.capture.kickoff_log import Watch
-from crewviz.engine.capture.scope import Place, entering, to_hand_down
-from crewviz.engine.capture.traffic import running
-from crewviz.engine.crews import OpenCrew
-from crewviz.engine.patching.taps import Steps, TapList, switchboard
-from crewviz.engine.patching.threads import Values, hand_to_job, hand_to_thread, inherited
-from crewviz.engine.rehearsal import silence_taps, stand_in_taps
+from crewai import Crew, Task
 
-tap = TapList("always")
+from crewviz.engine import compat
+from crewviz.engine.capture import call_taps, function_taps, task_taps
+from crewviz.engine.capture.kickoff_log import KickoffLog
+from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
+from crewviz.engine.capture.traffic import running
+from crewviz.engine.patching.switchboard import Layer, switchboard
+from crewviz.engine.patching.taps import Steps, Taps
+from crewviz.engine.patching.threads import FOLLOW_THREADS, Inherited
 
 
 @dataclass(eq=False)
 class _Listener:
-    on_start: Callable[[Watch], None]
-    on_finish: Callable[[Watch], None]
+    on_start: Callable[[KickoffLog], None]
+    on_change: Callable[[KickoffLog], None]
     once: bool
     listening: bool = True
 
 
-_listeners: ContextVar[tuple[_Listener, ...]] = ContextVar("crewviz_listeners", default=())
-
-
-def tapped(*, silencing: bool = True) -> AbstractContextManager[None]:
-    """Stand-ins go innermost, so that the watching taps see a rehearsal just as they see a real run."""
-    watching = (*call_taps.tap, *task_taps.tap, *function_taps.tap)
-    return switchboard.holding((*stand_in_taps.tap, *(silence_taps.tap if silencing else ()), *watching, *tap))
+_listeners = Inherited[tuple[_Listener, ...]]("crewviz_listeners", lambda found: any(each.listening for each in found))
+# These act for every caller, since any real kickoff may have to wait for a rehearsal of its crew.
+tap = Taps(lambda: True, report_fault, Layer.CAPTURE)
 
 
 @contextmanager
 def listening(
-    on_start: Callable[[Watch], None], on_finish: Callable[[Watch], None] = lambda watch: None, *, once: bool = False
+    on_start: Callable[[KickoffLog], None], on_change: Callable[[KickoffLog], None], *, once: bool = False
 ) -> Iterator[None]:
-    """Watch every real kickoff that this block starts.
+    """Watch every real kickoff that this block starts. `on_change` may be called after the block, by a late reply.
 
-    With `once`, only the first gets a watch. A crew that it kicks off in turn is then seen as part of it.
+    With `once`, only the first gets a log. A crew that it kicks off in turn is then seen as part of it.
     """
-    listener = _Listener(on_start, on_finish, once)
-    # A real run has no use for these taps, and they sit on busy functions. No other tap shares them, so order is free.
-    with tapped(silencing=False):
+    compat.check("record")
+    listener = _Listener(on_start, on_change, once)
+    with switchboard.holding(CAPTURE):
         _listeners.set((*_current_listeners(), listener))
         try:
             yield
         finally:
             # Not a reset: a notebook may leave the block in another cell's context.
             listener.listening = False
-            _listeners.set(_current_listeners())
+            _listeners.set(_current_listeners() or None)
 
 
 def _current_listeners() -> tuple[_Listener, ...]:
-    candidates = _listeners.get() or inherited(_listeners) or ()
-    return tuple(listener for listener in candidates if listener.listening)
+    return tuple(listener for listener in _listeners.get() or () if listener.listening)
 
 
-def _for_heirs(place: Place | None) -> Values:
-    """A kickoff in another thread is still in its starter's block, and a model call still in its starter's task."""
-    listeners = _current_listeners()
-    return {**to_hand_down(place), **({_listeners: listeners} if listeners else {})}
-
-
-@tap("threading:Thread", "start")
-def follow_thread(place: Place | None, thread: threading.Thread) -> Steps:
-    if values := _for_heirs(place):
-        hand_to_thread(thread, values)
-    yield
-
-
-@tap("concurrent.futures:ThreadPoolExecutor", "submit")
-def follow_job(place: Place | None, pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Steps:
-    brings_its_context = isinstance(getattr(job.func if type(job) is partial else job, "__self__", None), Context)
-    values = None if brings_its_context else _for_heirs(place)
-    yield (pool, hand_to_job(job, values), *args) if values else None
-
-
-@tap("crewai.crew:Crew", "kickoff", "akickoff")
-def kickoff(place: Place | None, crew: Any, inputs: Any = None, *args: Any, **kwargs: Any) -> Steps:
-    if place is not None and place.stage is not None:
-        # A crew that the user's function kicks off in a rehearsal is rehearsed with it.
-        place.stage.adopt(crew)
-        with entering(place._replace(in_users_code=False)):
-            yield
+@tap((Crew, "kickoff"), (Crew, "akickoff"))
+def kickoff(
+    _: object, crew: Crew, inputs: Any = None, input_files: Any = None, from_checkpoint: Any = None, **others: Any
+) -> Steps:
+    # Given a checkpoint to restore, a crew only hands over to the restored one.
+    if ((scope := current_scope()) and scope.log.is_rehearsal) or getattr(from_checkpoint, "restore_from", None):
+        yield
         return
     listeners = _current_listeners()
     with running(crew):
@@ -98,17 +70,37 @@ def kickoff(place: Place | None, crew: Any, inputs: Any = None, *args: Any, **kw
         if not listeners or crew.stream:
             yield
             return
-        watch = Watch(OpenCrew(crew, inputs), rehearsed=False)
-        for listener in listeners:
-            listener.on_start(watch)
-            if listener.once:
-                listener.listening = False
+        log = _start_log(crew, inputs, listeners)
         try:
-            with entering(Place(watch)):
-                watch.finish((yield))
+            with entering(Scope(log)):
+                log.finish((yield))
         except BaseException as error:
-            watch.finish(error=error)
+            log.finish(error=error)
             raise
-        finally:
-            for listener in listeners:
-                listener.on_finish(watch)
+
+
+def _start_log(crew: Crew, inputs: Any, listeners: tuple[_Listener, ...]) -> KickoffLog:
+    def tell_listeners(log: KickoffLog) -> None:
+        for listener in listeners:
+            listener.on_change(log)
+
+    log = KickoffLog(crew, inputs, is_rehearsal=False)
+    log.on_change = tell_listeners
+    for listener in listeners:
+        listener.on_start(log)
+        if listener.once:
+            listener.listening = False
+    return log
+
+
+@tap((Task, "execute_async"))
+def start_async_task(_: object, /, *args: Any, **kwargs: Any) -> Steps:
+    future = yield
+    if scope := current_scope():
+        # The task can outlive a kickoff that fails, and must not run on unwatched.
+        switchboard.hold(future, CAPTURE)
+        future.add_done_callback(switchboard.release)
+        scope.log.async_tasks.append(future)
+
+
+CAPTURE = (*call_taps.tap, *task_taps.tap, *function_taps.tap, *tap, *FOLLOW_THREADS)

@@ -7,14 +7,9 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from crewai.llm import (  # type: ignore[attr-defined]
-    CONTEXT_WINDOW_USAGE_RATIO,
-    DEFAULT_CONTEXT_WINDOW_SIZE,
-    LLM_CONTEXT_WINDOW_SIZES,
-)
-from crewai.llms.base_llm import BaseLLM
-from tiktoken.model import encoding_name_for_model
+from crewai import BaseLLM
 
+from crewviz.engine import compat
 from crewviz.engine.crew_outline import model_name
 from crewviz.model.price import ModelFacts, Price
 
@@ -26,7 +21,7 @@ def read_model_facts(llm: Any) -> ModelFacts:
     bare = name.partition("/")[2] or name
     spellings = (f"{getattr(llm, 'provider', '')}/{name}", name, bare)
     price = next((_prices()[spelling] for spelling in spellings if spelling in _prices()), None)
-    return ModelFacts(name, price, _window(llm, bare), _uses_our_vocabulary(bare))
+    return ModelFacts(name, price, _window(llm, bare))
 
 
 def _window(llm: Any, bare_name: str) -> int | None:
@@ -41,30 +36,18 @@ def _is_a_guess(llm: Any, bare_name: str, window: int) -> bool:
     """For a model that it does not know, CrewAI answers with a small default."""
     if getattr(type(llm), "get_context_window_size", None) is BaseLLM.get_context_window_size:
         return True
-    sizes = (
-        getattr(llm, "context_window_size", None),
-        *map(LLM_CONTEXT_WINDOW_SIZES.get, (bare_name, model_name(llm))),
-    )
-    return (
-        window == int(DEFAULT_CONTEXT_WINDOW_SIZE * CONTEXT_WINDOW_USAGE_RATIO)
-        and DEFAULT_CONTEXT_WINDOW_SIZE not in sizes
-    )
-
-
-def _uses_our_vocabulary(name: str) -> bool:
-    try:
-        return encoding_name_for_model(name) == "o200k_base"
-    except KeyError:
-        return False
+    default, known = compat.DEFAULT_WINDOW.get(0), compat.KNOWN_WINDOWS.get({})
+    sizes = (getattr(llm, "context_window_size", None), *map(known.get, (bare_name, model_name(llm))))
+    return window == int(default * compat.WINDOW_SHARE.get(1)) and default not in sizes
 
 
 @cache
 def _prices() -> dict[str, Price]:
     """Older versions of CrewAI ship no price table; every price is then unknown."""
-    table = files("crewai.llms") / "litellm_catalog" / "model_prices_and_context_window.json"
+    package, table = compat.PRICE_TABLE
     try:
-        entries = json.loads(table.read_bytes())
-    except (OSError, ValueError):
+        entries = json.loads(files(package).joinpath(table).read_bytes())
+    except (ImportError, OSError, ValueError):
         return {}
     prices = {}
     for name, entry in entries.items():

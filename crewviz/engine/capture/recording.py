@@ -6,24 +6,28 @@ import asyncio
 import contextvars
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from crewviz.engine.capture.kickoff_log import Watch
+from crewai import Crew
+
+from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.listening import listening
-from crewviz.engine.crews import OpenCrew
+from crewviz.engine.crews import load_facts
 from crewviz.engine.worker import Worker
 from crewviz.model.errors import InputError
 
 
 @dataclass
 class Recording:
-    opened: OpenCrew
-    on_change: Callable[[Watch], None]
-    watch: Watch | None = None
+    crew: Crew
+    inputs: dict[str, Any] | None
+    on_change: Callable[[KickoffLog], None]
+    log: KickoffLog | None = None
     _interrupt: KeyboardInterrupt | None = None
 
     def run(self) -> BaseException | None:
         """Return what ended the kickoff early, if anything did."""
-        if self.opened.loaded and (stand_ins := self.opened.loaded._stand_ins):
+        if stand_ins := load_facts(self.crew).stand_ins:
             raise InputError(
                 f"This crew was loaded with stand-ins ({'; '.join(stand_ins)}), so it cannot run for real. "
                 "Install or set what is missing and load it again, or rehearse it."
@@ -38,31 +42,30 @@ class Recording:
         except KeyboardInterrupt as interrupt:
             # The request in flight cannot be recalled, but no further one is sent.
             self._interrupt = interrupt
-            if self.watch is not None:
-                self.watch.finish(error=interrupt)
+            if self.log is not None:
+                self.log.finish(error=interrupt)
             return interrupt
         return worker.result()
 
     def _perform(self) -> BaseException | None:
-        with listening(self._started, once=True):
+        with listening(self._started, self.on_change, once=True):
             try:
-                result = self.opened.crew.kickoff(inputs=self.opened.inputs)
+                result = self.crew.kickoff(inputs=self.inputs)
                 if hasattr(result, "is_completed"):  # a stream, which runs as it is read
                     for _ in result:
                         pass
             except Exception as error:
-                if self.watch is not None:
-                    self.watch.wait_for_async_tasks()
+                if self.log is not None:
+                    self.log.wait_for_async_tasks()
                 return error
             except BaseException as error:
                 return error
         return None
 
-    def _started(self, watch: Watch) -> None:
-        self.watch = watch
-        watch.on_change = self.on_change
+    def _started(self, log: KickoffLog) -> None:
+        self.log = log
         if self._interrupt is not None:
-            watch.finish(error=self._interrupt)
+            log.finish(error=self._interrupt)
 
 
 def _loop_is_running() -> bool:

@@ -1,52 +1,63 @@
-"""Where in a watched kickoff the running code is. One `ContextVar` keeps concurrent crews apart."""
+"""Where in a watched kickoff the running code is. One context variable keeps concurrent crews apart."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from crewviz.engine.patching.threads import Values, inherited
-from crewviz.model.calls import Purpose
-
-if TYPE_CHECKING:
-    from crewviz.engine.capture.kickoff_log import Watch
-    from crewviz.engine.capture.logs import CallLog, Conversation
-    from crewviz.engine.rehearsal.setup import Stage
+from crewviz.analysis.wording import fault_note
+from crewviz.engine.capture.kickoff_log import KickoffLog, Stopped
+from crewviz.engine.patching.switchboard import Layer
+from crewviz.engine.patching.taps import Taps
+from crewviz.engine.patching.threads import Inherited
+from crewviz.model.calls import Purpose, Usage
 
 
-class Place(NamedTuple):
-    watch: Watch
-    stage: Stage | None = None
-    """Set in a rehearsal, and None in a recording."""
+@dataclass(eq=False)
+class OpenConversation:
+    """One agent's attempt at one task, with the texts that CrewAI has built for it so far."""
+
+    number: int
+    agent: Any
+    task: Any
+    statement: str = ""
+    advice: str = ""
+
+
+@dataclass(eq=False)
+class OpenCall:
+    number: int
+    usage: Usage | None = None
+
+
+class Scope(NamedTuple):
+    log: KickoffLog
     task: int | None = None
-    purpose: Purpose | None = None
+    activity: Purpose | None = None
     """Set inside memory, planning and the like; None while an agent does its own work."""
-    conversation: Conversation | None = None
-    call: CallLog | None = None
+    conversation: OpenConversation | None = None
+    call: OpenCall | None = None
     in_users_code: bool = False
 
 
-_place: ContextVar[Place | None] = ContextVar("crewviz_place", default=None)
+def _reaches_other_threads(scope: Scope) -> bool:
+    """Not in a rehearsal, which could not wait for the user's threads before it puts the crew back."""
+    return scope.log.status == "running" and not scope.log.is_rehearsal
 
 
-def current_place() -> Place | None:
-    if (place := _place.get()) is not None:
-        return place
-    starters = inherited(_place)
-    return starters if starters is not None and starters.watch.status == "running" else None
+_scope = Inherited[Scope]("crewviz_scope", _reaches_other_threads)
+current_scope, entering = _scope.get, _scope.being
 
 
-def to_hand_down(place: Place | None) -> Values:
-    """A rehearsal's place stays behind: it could not wait for such a thread before it puts the crew back."""
-    return {_place: place} if place is not None and place.stage is None else {}
+def report_fault(fault: Exception) -> None:
+    """A fault in a tap ends a rehearsal. A real run is being paid for, so it goes on with a note."""
+    scope = current_scope()
+    if isinstance(fault, Stopped) or (scope is not None and scope.log.is_rehearsal):
+        raise fault
+    if scope is not None:
+        scope.log.note(fault_note(fault))
 
 
-@contextmanager
-def entering(place: Place | None) -> Iterator[None]:
-    token = _place.set(place)
-    try:
-        yield
-    finally:
-        _place.reset(token)
+def capture_taps() -> Taps:
+    """These act inside any watched kickoff, and get its `Scope`."""
+    return Taps(current_scope, report_fault, Layer.CAPTURE)

@@ -4,83 +4,74 @@ from __future__ import annotations
 
 from typing import Any
 
-from crewai.utilities.constants import NOT_SPECIFIED
+from crewai import Memory, Task
 
-from crewviz.analysis.attribution.pieces import Piece, joined, search
-from crewviz.analysis.secrets import error_text
-from crewviz.engine.capture.kickoff_log import Watch
-from crewviz.engine.capture.logs import Conversation
-from crewviz.engine.capture.scope import Place, entering
-from crewviz.engine.crew_outline import crew_placeholders
-from crewviz.engine.crewai_wording import DIVIDER, begins_like, context_header
-from crewviz.engine.patching.taps import Steps, TapList, switchboard
-from crewviz.model.outline import NodeId
-from crewviz.model.trace import Recall
+from crewviz.analysis.wording import error_text, listing
+from crewviz.engine import compat
+from crewviz.engine.capture.kickoff_log import KickoffLog
+from crewviz.engine.capture.scope import OpenConversation, Scope, capture_taps, entering
+from crewviz.engine.crew_outline import crew_placeholders, missing_inputs
+from crewviz.engine.crews import load_facts
+from crewviz.engine.patching.taps import Steps
+from crewviz.model import capture
 
-tap = TapList("watched")
+tap = capture_taps()
 
 
-@tap("crewai.crew:Crew", "_interpolate_inputs")
-def fill_inputs(place: Place, crew: Any, inputs: dict[str, Any]) -> Steps:
-    watch = place.watch
-    if crew is watch.crew:
-        watch.texts.credit_unseen_editor()
-        watch.missing_inputs = missing_inputs(crew, inputs)
+@tap(compat.FILL_INPUTS)
+def fill_inputs(scope: Scope, crew: Any, inputs: dict[str, Any]) -> Steps:
+    log = scope.log
+    if crew is not log.crew:
+        yield
+        return
+    log.texts.look("unseen")
+    computed = load_facts(crew).computed_inputs if log.is_rehearsal else ()
+    log.add(capture.InputsMissing(tuple(name for name in missing_inputs(crew, inputs) if name not in computed)))
     yield
-    if crew is watch.crew:
-        watch.texts.inputs_filled(inputs)
+    log.texts.look(
+        "inputs", fillings=tuple((name, str(inputs[name])) for name in crew_placeholders(crew) if name in inputs)
+    )
 
 
-def missing_inputs(crew: Any, inputs: dict[str, Any] | None) -> tuple[str, ...]:
-    """With no inputs CrewAI leaves every text as it stands, perhaps as an earlier kickoff filled it in."""
-    if not inputs and not crew_placeholders(crew, as_written=False):
-        return ()
-    return tuple(name for name in crew_placeholders(crew) if name not in (inputs or {}))
-
-
-@tap("crewai.crew:Crew", "_handle_crew_planning")
-def plan_crew(place: Place, crew: Any) -> Steps:
+@tap(compat.PLAN_CREW)
+def plan_crew(scope: Scope, crew: Any) -> Steps:
     yield
-    if crew is place.watch.crew:
-        place.watch.texts.credit_planner()
+    if crew is scope.log.crew:
+        scope.log.texts.look("planner")
 
 
-@tap("crewai.crew:Crew", "_get_context")
-def gather_context(place: Place, task: Any, task_outputs: list[Any]) -> Steps:
-    watch = place.watch
-    position = watch.next_turn_of(task)
+@tap(compat.RESUME_POINT)
+def resume(scope: Scope, /, crew: Any, *args: Any, **kwargs: Any) -> Steps:
+    """A crew restored from a checkpoint starts after its finished tasks, and passes their outputs on."""
+    finished, log = range((yield) or 0), scope.log
+    if crew is log.crew and finished:
+        for position in finished:
+            log.task_changed(position, "completed", log.tasks[position].output)
+        names = listing(log.outline.tasks[position].name for position in finished)
+        log.note(f"The crew was resumed from a checkpoint, so the calls of {names} are not in this run or its cost.")
+
+
+@tap(compat.GATHER_CONTEXT)
+def gather_context(scope: Scope, task: Any, task_outputs: list[Any]) -> Steps:
+    log = scope.log
+    position = log.next_turn_of(task)
     if position is not None and task.context:
-        if task.context is NOT_SPECIFIED:
-            upstream = [_upstream(watch, watch.writer_of(output), output) for output in task_outputs]
+        if task.context is compat.UNSET_CONTEXT.get():
+            outputs = [capture.Upstream(output.raw, log.writer_of(output)) for output in task_outputs]
         else:
-            listed = (other for other in task.context if other.output is not None)
-            upstream = [_upstream(watch, watch.nodes.of(other, position), other.output) for other in listed]
-        watch.tasks[position].upstream = upstream
+            outputs = [_listed_output(log, other, position) for other in task.context if other.output is not None]
+        log.add(capture.ContextGathered(position, tuple(map(log.shared, outputs))))
     yield
 
 
-def _upstream(watch: Watch, source: NodeId | None, output: Any) -> Piece:
-    if source is None:
-        return Piece(output.raw, "context", "output of an earlier kickoff")
-    label = f"output of {watch.outline.node_name(source)}"
-    if isinstance(source, str):
-        label += ", outside the crew"
-    elif watch.tasks[source].status != "completed":
-        label += ", skipped" if watch.writer_of(output) is not None else ", left from an earlier kickoff"
-    return Piece(output.raw, "context", label, source)
+def _listed_output(log: KickoffLog, task: Any, reader: int) -> capture.Upstream:
+    source = log.nodes.of(task, reader)
+    is_stale = isinstance(source, int) and not log.has_completed(source) and log.writer_of(task.output) is None
+    return capture.Upstream(task.output.raw, source, is_stale)
 
 
-@tap("crewai.task:Task", "execute_async")
-def start_async_task(place: Place, *args: Any, **kwargs: Any) -> Steps:
-    future = yield
-    # The task can outlive a kickoff that fails, and must not run on unwatched.
-    switchboard.hold(future)
-    future.add_done_callback(switchboard.release)
-    place.watch.async_tasks.append(future)
-
-
-@tap("crewai.task:Task", "_execute_task_async")
-def run_async_task(place: Place, task: Any, agent: Any, context: Any, tools: Any, future: Any) -> Steps:
+@tap(compat.TASK_THREAD)
+def run_async_task(scope: Scope, task: Any, agent: Any, context: Any, tools: Any, future: Any) -> Steps:
     """CrewAI leaves the future open when the thread dies of an interrupt or an exit, and would wait for ever."""
     try:
         yield
@@ -90,74 +81,71 @@ def run_async_task(place: Place, task: Any, agent: Any, context: Any, tools: Any
         raise
 
 
-@tap("crewai.task:Task", "_execute_core", "_aexecute_core")
-def run_task(place: Place, task: Any, *args: Any, **kwargs: Any) -> Steps:
-    watch = place.watch
-    position = watch.next_turn_of(task)
+@tap(compat.RUN_TASK, compat.RUN_TASK_ASYNC)
+def run_task(scope: Scope, /, task: Any, *args: Any, **kwargs: Any) -> Steps:
+    log = scope.log
+    position = log.next_turn_of(task)
     if position is None:
-        with entering(place._replace(purpose=place.purpose or "other")):
+        with entering(scope._replace(activity=scope.activity or "other")):
             yield
         return
-    watch.raise_if_stopping()
-    log = watch.tasks[position]
-    log.status = "running"
+    log.raise_if_stopping()
+    log.task_changed(position, "running")
     try:
-        with entering(Place(watch, place.stage, position)):
+        with entering(Scope(log, position)):
             output = yield
     except BaseException as error:
-        log.status, log.error = "failed", error_text(error)
+        log.task_changed(position, "failed", error=error_text(error))
         raise
-    watch.produced(position, output)
-    typed = output.pydantic if output.pydantic is not None else output.json_dict
-    log.typed_output = None if typed is None else repr(typed)
-    log.status = "completed"
-    watch.on_change(watch)
-
-
-@tap("crewai.agents.agent_builder.base_agent:BaseAgent", "execute_task", "aexecute_task", subclasses=True)
-def converse(place: Place, agent: Any, task: Any, context: Any = None, *args: Any, **kwargs: Any) -> Steps:
-    watch, text = place.watch, str(context or "")
-    if place.task is not None and watch.live_tasks[place.task] is task:
-        log = watch.tasks[place.task]
-        is_retry = any(entry.call.purpose == "task" for entry in list(log.calls))
-        conversation = Conversation(agent, task, _context_pieces(log.upstream, text), is_retry=is_retry)
     else:
-        delegated = place.purpose is None
-        note = Piece(text, "task", "context from the delegating agent" if delegated else "context")
-        conversation = Conversation(agent, task, [context_header(), note] if text else [], delegated=delegated)
-    with entering(place._replace(conversation=conversation, call=None)):
+        log.task_changed(position, "completed", output)
+    finally:
+        log.on_change(log)
+
+
+@tap(*compat.CONVERSE, subclasses=True)
+def converse(scope: Scope, /, agent: Any, task: Any, context: Any = None, *args: Any, **kwargs: Any) -> Steps:
+    log = scope.log
+    conversation = OpenConversation(next(log.numbers), agent, task)
+    is_own = scope.task is not None and log.tasks[scope.task] is task
+    started = capture.ConversationStarted(
+        conversation.number,
+        scope.task,
+        log.text(str(context or "")),
+        "own" if is_own else "delegated" if scope.activity is None else "other",
+    )
+    log.add(started)
+    with entering(scope._replace(conversation=conversation, call=None)):
         yield
 
 
-def _context_pieces(upstream: list[Piece], context: str) -> list[Piece]:
-    pieces = [DIVIDER] * (2 * len(upstream) - 1)
-    pieces[::2] = upstream
-    if joined(pieces) != context:
-        if begins_like(context, "validation_error", "errors"):
-            pieces = [Piece(context, "feedback", "the guardrail's complaint and the rejected answer")]
-        else:  # a hook has rewritten it
-            pieces = search(context, [*upstream, DIVIDER])
-    return [context_header(), *pieces] if context else pieces
+@tap((Task, "prompt"))
+def state_task(scope: Scope, task: Any) -> Steps:
+    statement = yield
+    if scope.conversation is not None and scope.conversation.task is task:
+        scope.conversation.statement = str(statement)
 
 
-@tap("crewai.memory.unified_memory:Memory", "_encode_batch")
-def save_memories(place: Place, *args: Any, **kwargs: Any) -> Steps:
+@tap(*compat.ADD_ADVICE)
+def add_advice(scope: Scope, agent: Any, task_prompt: str) -> Steps:
+    advised = yield
+    if scope.conversation is not None:
+        scope.conversation.advice = advised[len(task_prompt) :]
+
+
+@tap(compat.SAVE_MEMORIES)
+def save_memories(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
     for record in (yield):
-        place.watch.memory.written(record, place.task)
+        scope.log.saw_record(record, scope.task, earlier_run=False)
 
 
-@tap("crewai.memory.unified_memory:Memory", "recall")
-def recall_memories(place: Place, *args: Any, **kwargs: Any) -> Steps:
+@tap((Memory, "recall"))
+def recall_memories(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
     matches = yield
-    if place.conversation is None:
-        return
-    watch, recalled = place.watch, dict(place.conversation.recalled)
-    for match in matches:
-        index = watch.memory.met(match.record)
-        record = watch.memory.records[index]
-        label = "an earlier run" if record.earlier_run else "saved by a kickoff hook"
-        if record.writer is not None:
-            label = f"saved by {watch.outline.node_name(record.writer)}"
-        recalled[Piece(match.format(), "memory", label, record.writer)] = Recall(index, round(float(match.score), 4))
-    # A slice of memory recalls from several scopes, and merges the results best first.
-    place.conversation.recalled = dict(sorted(recalled.items(), key=lambda entry: -entry[1].score))
+    if scope.conversation is not None:
+        for match in matches:
+            # If this run had written it, it would be known already.
+            record = scope.log.saw_record(match.record, earlier_run=True)
+            scope.log.add(
+                capture.Recalled(scope.conversation.number, record, match.format(), round(float(match.score), 4))
+            )

@@ -10,7 +10,8 @@ from types import FrameType
 
 from crewai import Crew
 
-from crewviz.engine.capture.scope import current_place
+from crewviz.engine import compat
+from crewviz.engine.capture.scope import current_scope
 from crewviz.engine.crews import agents_of, outside_tasks
 from crewviz.model.errors import InputError
 
@@ -27,9 +28,9 @@ def _parts(crew: Crew) -> set[int]:
 def alone_with(crew: Crew) -> Iterator[None]:
     """Queue behind other rehearsals, which are short. Refuse a crew that is running for real."""
     parts = _parts(crew)
-    place = current_place()
+    scope = current_scope()
     with _change:
-        from_inside = place is not None and place.watch.status == "running" and parts & _parts(place.watch.crew)
+        from_inside = scope is not None and scope.log.status == "running" and parts & _parts(scope.log.crew)
         if not from_inside:
             _change.wait_for(lambda: not parts & _rehearsing)
         if (
@@ -66,13 +67,13 @@ def running(crew: Crew) -> Iterator[None]:
 
 def _ran_before_we_looked(crew: Crew, parts: set[int]) -> bool:
     """A kickoff that began before the taps were in place shows only in its executor, or on some thread's stack."""
-    if any(getattr(agent.agent_executor, "_is_executing", False) for agent in agents_of(crew)):
+    if any(compat.IS_EXECUTING.of(agent.agent_executor) for agent in agents_of(crew)):
         return True
     for top in sys._current_frames().values():
         frame: FrameType | None = top
         while frame is not None:
             if (
-                frame.f_code.co_name in ("kickoff", "akickoff", "_execute_core")
+                frame.f_code.co_name in ("kickoff", "akickoff", compat.RUN_TASK.attribute)
                 and id(frame.f_locals.get("self")) in parts
             ):
                 return True

@@ -1,38 +1,87 @@
-"""Hands context variables down to threads and pool jobs, which Python starts with an empty context."""
+"""Context variables that also reach the threads and pool jobs that code starts, which Python leaves with none."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping
-from contextvars import ContextVar
-from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import Context, ContextVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
-Values = Mapping[ContextVar[Any], Any]
+from crewviz.engine.patching.switchboard import Layer
+from crewviz.engine.patching.wrappers import around
+
 _Value = TypeVar("_Value")
-
-# Kept beside the threads, not set in them: a thread can outlive its starter's run, and the reader knows when that ends.
-_handed_down: WeakKeyDictionary[threading.Thread, Values] = WeakKeyDictionary()
-
-
-def inherited(variable: ContextVar[_Value]) -> _Value | None:
-    """What the variable held for whoever started this thread, or gave it its job."""
-    return _handed_down.get(threading.current_thread(), {}).get(variable) if _handed_down else None
+_Heritage = list[tuple[ContextVar[Any], Any]]
+_variables: list[Inherited[Any]] = []
 
 
-def hand_to_thread(thread: threading.Thread, values: Values) -> None:
+class Inherited(Generic[_Value]):
+    """A thread can outlive its starter's work, so what it was handed counts only while `lasts` says so."""
+
+    def __init__(self, name: str, lasts: Callable[[_Value], bool]) -> None:
+        self._own: ContextVar[_Value | None] = ContextVar(name, default=None)
+        self.handed: ContextVar[_Value | None] = ContextVar(f"{name}_handed", default=None)
+        self.lasts = lasts
+        _variables.append(self)
+
+    def get(self) -> _Value | None:
+        if (value := self._own.get()) is not None:
+            return value
+        value = self.handed.get()
+        return value if value is not None and self.lasts(value) else None
+
+    def set(self, value: _Value | None) -> None:
+        self._own.set(value)
+
+    @contextmanager
+    def being(self, value: _Value) -> Iterator[None]:
+        token = self._own.set(value)
+        try:
+            yield
+        finally:
+            self._own.reset(token)
+
+
+def _heritage() -> _Heritage | None:
+    return [
+        (each.handed, value) for each in _variables if (value := each.get()) is not None and each.lasts(value)
+    ] or None
+
+
+def _work_as_heir(heritage: _Heritage, work: Callable[..., _Value], /, *args: Any, **kwargs: Any) -> _Value:
+    tokens = [variable.set(value) for variable, value in heritage]
+    try:
+        return work(*args, **kwargs)
+    finally:
+        for token in tokens:
+            token.var.reset(token)
+
+
+def _start(heritage: _Heritage, start: Callable[..., None], thread: threading.Thread) -> None:
     # A pool's worker serves anyone, so its jobs inherit and it does not.
     if getattr(getattr(thread, "_target", None), "__module__", None) != "concurrent.futures.thread":
-        _handed_down[thread] = values
+        vars(thread)["run"] = partial(_run_as_heir, heritage, thread.run)
+    start(thread)
 
 
-def hand_to_job(job: Callable[..., _Value], values: Values) -> Callable[..., _Value]:
-    def heir(*args: Any, **kwargs: Any) -> _Value:
-        worker = threading.current_thread()
-        _handed_down[worker] = values
-        try:
-            return job(*args, **kwargs)
-        finally:
-            _handed_down.pop(worker, None)
+def _run_as_heir(heritage: _Heritage, run: Callable[[], None]) -> None:
+    for variable, value in heritage:
+        variable.set(value)
+    run()
 
-    return heir
+
+def _submit(
+    heritage: _Heritage, submit: Callable[..., Any], pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    brings_its_context = isinstance(getattr(job.func if type(job) is partial else job, "__self__", None), Context)
+    return submit(pool, job if brings_its_context else partial(_work_as_heir, heritage, job), *args, **kwargs)
+
+
+FOLLOW_THREADS = (
+    around((threading.Thread, "start"), _heritage, _start, Layer.CAPTURE),
+    around((ThreadPoolExecutor, "submit"), _heritage, _submit, Layer.CAPTURE),
+)
+"""The patches that hand `Inherited` variables down."""

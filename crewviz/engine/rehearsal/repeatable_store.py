@@ -8,26 +8,25 @@ import uuid
 from datetime import datetime, timedelta
 from typing import Any
 
-from crewai.memory.storage.lancedb_storage import LanceDBStorage
-from crewai.memory.types import MemoryRecord
+from crewviz.engine import compat
 
 # A score falls with a record's age, and one dated ahead has none: it scores as just saved, however slow the machine.
 _FIRST_SAVE = datetime(2100, 1, 15, 9, 30, 0, 123456)
 
 
-class RepeatableStore(LanceDBStorage):
+class RepeatableStore(compat.LANCE_STORE.get()):  # type: ignore[misc]
     def __init__(self, path: str, seed: int) -> None:
         super().__init__(path=path, compact_every=0)
         self._chance = random.Random(seed)
         self._seconds = itertools.count()
 
-    def save(self, records: list[MemoryRecord]) -> None:
+    def save(self, records: list[Any]) -> None:
         for record in records:
             record.id = str(uuid.UUID(int=self._chance.getrandbits(128), version=4))
             record.created_at = _FIRST_SAVE + timedelta(seconds=next(self._seconds))
         super().save(records)
 
-    def search(self, *args: Any, **kwargs: Any) -> list[tuple[MemoryRecord, float]]:
+    def search(self, *args: Any, **kwargs: Any) -> list[tuple[Any, float]]:
         """Of two equal records the newer comes first, as it does when their ages count."""
         found = super().search(*args, **kwargs)
         return sorted(found, key=lambda match: (match[1], match[0].created_at), reverse=True)

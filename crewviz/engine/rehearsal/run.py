@@ -6,108 +6,115 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from crewai import Crew
+
 from crewviz.analysis.task_lookup import find_task
-from crewviz.engine.capture.kickoff_log import Watch
-from crewviz.engine.capture.listening import tapped
-from crewviz.engine.capture.scope import Place, current_place, entering
-from crewviz.engine.capture.task_taps import missing_inputs
+from crewviz.engine.capture.kickoff_log import KickoffLog
+from crewviz.engine.capture.listening import CAPTURE
+from crewviz.engine.capture.scope import Scope, current_scope, entering
 from crewviz.engine.capture.traffic import alone_with
-from crewviz.engine.crews import OpenCrew
+from crewviz.engine.crew_outline import missing_inputs
+from crewviz.engine.patching.switchboard import switchboard
+from crewviz.engine.rehearsal import silence_taps, stand_in_taps
 from crewviz.engine.rehearsal.notes import notes_for
 from crewviz.engine.rehearsal.scripting.script import Script, check_fit
 from crewviz.engine.rehearsal.scripting.scripted_llm import ScriptedLLM
 from crewviz.engine.rehearsal.scripting.seeding import answers_from
 from crewviz.engine.rehearsal.scripting.turns import Turn, as_turns, check_size
-from crewviz.engine.rehearsal.setup import Stage
+from crewviz.engine.rehearsal.setup import RehearsalSetup, current_setup
 from crewviz.engine.request import Request
 from crewviz.engine.worker import Worker
 from crewviz.model.errors import InputError
 from crewviz.model.trace import MemoryRecord, Trace
 
 DEFAULT_OUTPUT_TOKENS = 500
+_PATCHES = (*stand_in_taps.tap, *silence_taps.tap, *CAPTURE)
 
 
 @dataclass
 class Rehearsal:
-    opened: OpenCrew
+    crew: Crew
+    inputs: dict[str, Any] | None
     outputs: Mapping[Any, Any] | Trace
     output_tokens: int
     run_callbacks: bool
     run_tools: bool
     memory: Sequence[MemoryRecord]
-    watch: Watch | None = None
+    log: KickoffLog | None = None
     _interrupted: bool = False
 
     def run(self) -> BaseException | None:
         """Return what ended the kickoff early, if anything did. Mistakes in the arguments are raised."""
         check_size(self.output_tokens, "output_tokens")
-        # The worker stages and restores the crew itself, so no interrupt can land in the middle of either.
+        # The worker sets up and restores the crew itself, so no interrupt can land in the middle of either.
         worker = Worker(self._perform)
         try:
             worker.start()
             worker.join()
         except KeyboardInterrupt as interrupt:
             self._interrupted = True
-            if self.watch is not None:
-                self.watch.finish(error=interrupt)
+            if self.log is not None:
+                self.log.finish(error=interrupt)
             worker.join()
             return interrupt
         return worker.result()
 
     def _perform(self) -> BaseException | None:
-        crew = self.opened.crew
-        with tapped(), alone_with(crew):
-            watch = self.watch = Watch(self.opened, rehearsed=True)
-            turns = self._turns(watch)
-            for note in notes_for(watch.outline, turns, run_callbacks=self.run_callbacks):
-                watch.note(note)
-            script = Script(self._turn_source(turns), watch.note)
-            stage = Stage(watch, script, run_callbacks=self.run_callbacks, run_tools=self.run_tools, memory=self.memory)
+        crew = self.crew
+        with switchboard.holding(_PATCHES), alone_with(crew):
+            log = self.log = KickoffLog(crew, self.inputs, is_rehearsal=True, runs_functions=self.run_callbacks)
+            turns = self._turns(log)
+            for note in notes_for(log.outline, turns, run_callbacks=self.run_callbacks):
+                log.note(note)
+            script = Script(self._turn_source(turns), log.note)
+            setup = RehearsalSetup(log, script, run_tools=self.run_tools, memory=self.memory)
+            current_setup.set(setup)
             try:
-                with entering(Place(watch, stage)):
-                    stage.adopt(crew)
-                    failure = self._kick_off(watch, stage)
+                with entering(Scope(log)):
+                    setup.adopt(crew)
+                    failure = self._kick_off(log, setup)
             finally:
-                stage.strike()
-        if stage.bad_script is not None:
-            raise stage.bad_script
+                switchboard.release(log)
+                setup.undo()
+        if setup.bad_script is not None:
+            raise setup.bad_script
         return failure
 
-    def _kick_off(self, watch: Watch, stage: Stage) -> BaseException | None:
-        crew, inputs = self.opened.crew, self.opened.inputs
+    def _kick_off(self, log: KickoffLog, setup: RehearsalSetup) -> BaseException | None:
+        crew, inputs = self.crew, self.inputs
         if inputs is None and missing_inputs(crew, None):
             inputs = {}
         try:
             if self._interrupted:
                 raise KeyboardInterrupt
             crew.kickoff(inputs=inputs)
-            stage.save_delayed_memories()
-            watch.finish()
+            setup.save_delayed_memories()
+            log.finish()
         except BaseException as error:
-            watch.stopping = True
-            watch.wait_for_async_tasks()
-            watch.finish(error=error)
+            log.stopping = True
+            log.wait_for_async_tasks()
+            log.finish(error=error)
             return error
         return None
 
-    def _turns(self, watch: Watch) -> dict[int, Sequence[Turn]]:
+    def _turns(self, log: KickoffLog) -> dict[int, Sequence[Turn]]:
         outputs = self.outputs
         if isinstance(outputs, Trace):
-            outputs = answers_from(outputs, watch, before_callbacks=self.run_callbacks)
+            outputs = answers_from(outputs, log, before_callbacks=self.run_callbacks)
         turns: dict[int, Sequence[Turn]] = {}
         for task, scripted in outputs.items():
-            position = find_task(watch.outline, task, watch.live_tasks)
-            name = watch.outline.tasks[position].name
+            position = find_task(log.outline, task, log.tasks)
+            name = log.outline.tasks[position].name
             if position in turns:
                 raise InputError(f"outputs names the task {name!r} twice. Keep one, or give a list of turns.")
             turns[position] = as_turns(scripted, name)
-            check_fit(turns[position], watch.live_tasks[position])
+            check_fit(turns[position], log.tasks[position])
         return turns
 
     def _turn_source(self, turns: Mapping[int, Sequence[Turn]]) -> Callable[[Request], tuple[Sequence[Turn], int]]:
         def turns_for(request: Request) -> tuple[Sequence[Turn], int]:
-            place = current_place()
-            position = place.task if place is not None and place.purpose is None else None
+            scope = current_scope()
+            position = scope.task if scope is not None and scope.activity is None else None
             if position is not None and position in turns:
                 return turns[position], self.output_tokens
             if not isinstance(request.llm, ScriptedLLM):

@@ -1,4 +1,4 @@
-"""`Stage`: one rehearsal's settings and stand-ins, and the changes that it makes to a crew for the time being."""
+"""One rehearsal's settings and stand-ins, and the changes that it makes to a crew for the time being."""
 
 from __future__ import annotations
 
@@ -6,36 +6,45 @@ import json
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from crewai import Agent, Crew
-from crewai.agents.cache.cache_handler import CacheHandler
-from crewai.agents.tools_handler import ToolsHandler
-from crewai.utilities.crew_json_encoder import CrewJSONEncoder
 
-from crewviz.engine.capture.kickoff_log import Watch
-from crewviz.engine.capture.scope import Place, entering
+from crewviz.engine import compat
+from crewviz.engine.capture.kickoff_log import KickoffLog
+from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
 from crewviz.engine.crew_outline import memory_scope, task_name
 from crewviz.engine.crews import agents_of, outside_tasks
-from crewviz.engine.patching.taps import Steps, Tap, wrap
+from crewviz.engine.patching.switchboard import Layer
+from crewviz.engine.patching.taps import Steps, Taps
 from crewviz.engine.rehearsal.notes import listed
-from crewviz.engine.rehearsal.offline_stores import MemoryStores, offline_knowledge
+from crewviz.engine.rehearsal.offline_memory import MemoryStores
 from crewviz.engine.rehearsal.scripting.script import Script
 from crewviz.engine.rehearsal.snapshot import Snapshot
-from crewviz.engine.version import missing_internal
 from crewviz.model.errors import InputError
 from crewviz.model.trace import MemoryRecord
 
 _KNOWLEDGE_NOTE = "Knowledge was searched offline, by shared words. A real embedder may pick other passages, or none."
 
 
-def _as_users_code(place: Place, step: object) -> Steps:
-    place.watch.raise_if_stopping()
-    with entering(place._replace(in_users_code=True)):
+current_setup: ContextVar[RehearsalSetup] = ContextVar("crewviz_rehearsal")
+
+
+def _rehearsed_scope() -> Scope | None:
+    return scope if (scope := current_scope()) and scope.log.is_rehearsal else None
+
+
+def rehearsal_taps() -> Taps:
+    """These act only inside a rehearsal, and get its `Scope`."""
+    return Taps(_rehearsed_scope, report_fault, Layer.STAND_IN)
+
+
+def _as_users_code(scope: Scope, step: object) -> Steps:
+    scope.log.raise_if_stopping()
+    with entering(scope._replace(in_users_code=True)):
         yield
-
-
-_AS_USERS_CODE = Tap("", "step_callback", _as_users_code)
 
 
 class _NoReplayLog:
@@ -49,7 +58,7 @@ class _NoReplayLog:
     def update(self, task_index: int, log: dict[str, Any]) -> None:
         typed = log["output"].get("pydantic")
         try:
-            json.dumps(typed, cls=CrewJSONEncoder)
+            json.dumps(typed, cls=compat.REPLAY_ENCODER.get(), default=None if compat.REPLAY_ENCODER else str)
         except Exception:  # a RootModel that holds a list, for one
             self._note(
                 f"CrewAI cannot store {type(typed).__name__} objects for replay, so a real kickoff fails after "
@@ -57,28 +66,26 @@ class _NoReplayLog:
             )
 
 
-class Stage:
-    def __init__(
-        self, watch: Watch, script: Script, *, run_callbacks: bool, run_tools: bool, memory: Sequence[MemoryRecord]
-    ) -> None:
+class RehearsalSetup:
+    def __init__(self, log: KickoffLog, script: Script, *, run_tools: bool, memory: Sequence[MemoryRecord]) -> None:
         self.script = script
-        self.run_callbacks = run_callbacks
+        self.run_callbacks = log.runs_functions
         self.run_tools = run_tools
-        self.memory_stores = MemoryStores(memory, watch.memory.met)
+        self.memory_stores = MemoryStores(memory, partial(log.saw_record, earlier_run=True))
         self.bad_script: InputError | None = None
         self.delayed_saves: list[tuple[int, Callable[[], object]]] = []
         self.agent_turns: defaultdict[int, threading.RLock] = defaultdict(threading.RLock)
-        self._note = watch.note
+        self._note = log.note
         self._snapshot = Snapshot()
         self._adopted: dict[int, Crew] = {}
 
     def adopt(self, crew: Crew) -> None:
-        """Switch off whatever in this crew would reach the outside world, until `strike`."""
+        """Switch off whatever in this crew would reach the outside world, until `undo`."""
         if id(crew) in self._adopted:
             return
         self._adopted[id(crew)] = crew
         agents, tasks = agents_of(crew), [*crew.tasks, *outside_tasks(crew)]
-        self._refuse_what_cannot_be_staged(crew, agents)
+        _refuse_adapters(agents)
         holder: Any
         self._snapshot.keep(crew, *agents, *tasks, *(task.output for task in tasks))
         for tool in (tool for holder in (*agents, *tasks) for tool in holder.tools or ()):
@@ -97,36 +104,29 @@ class Stage:
         if self.run_callbacks:
             for holder in (crew, *agents):
                 if holder.step_callback:
-                    vars(holder)["step_callback"] = wrap(_AS_USERS_CODE, holder.step_callback)
+                    vars(holder)["step_callback"] = rehearsal_taps().tapped(holder.step_callback, _as_users_code)
         else:
             self._switch_off([crew, *agents], "step_callback")
             self._switch_off(
                 tasks, "converter_cls", "The converter_cls of {} was not run. Pass run_callbacks=True to run it."
             )
         vars(crew)["tracing"] = False
-        crew._task_output_handler = _NoReplayLog(self._note)  # type: ignore[assignment]
-        crew._cache_handler = CacheHandler()
+        compat.REPLAY_LOG.set(crew, _NoReplayLog(self._note))
+        if compat.CACHE:
+            compat.CREW_CACHE.set(crew, compat.CACHE.get()())
         for agent in agents:
             self._reset_agent(agent)
         for holder in (crew, *agents):
             if holder.knowledge or holder.knowledge_sources:
+                from crewviz.engine.rehearsal.offline_knowledge import offline_knowledge
+
                 sources = holder.knowledge_sources or holder.knowledge.sources
                 vars(holder)["knowledge"] = offline_knowledge(sources, self._note)
                 self._note(_KNOWLEDGE_NOTE)
         # A kickoff runs the crew's validators again, and from these two fields they would open the real stores.
         vars(crew)["knowledge_sources"] = None
-        if crew.memory is True and crew._memory is not None:
-            vars(crew)["memory"] = crew._memory.model_copy(update={"root_scope": memory_scope(crew)})
-
-    def _refuse_what_cannot_be_staged(self, crew: Crew, agents: list[Any]) -> None:
-        if "_task_output_handler" not in (crew.__pydantic_private__ or {}):
-            raise missing_internal("Crew._task_output_handler")
-        for agent in agents:
-            if not isinstance(agent, Agent):
-                raise InputError(
-                    f"The agent {agent.role!r} is a {type(agent).__name__}, which reaches its model without CrewAI, "
-                    "so it cannot be rehearsed for free. Put a crewai.Agent in its place, or use build_graph."
-                )
+        if crew.memory is True and (memory := compat.CREW_MEMORY.of(crew)) is not None:
+            vars(crew)["memory"] = memory.model_copy(update={"root_scope": memory_scope(crew)})
 
     def _switch_off(self, holders: Iterable[Any], name: str, note: str | None = None) -> None:
         using = [holder for holder in holders if vars(holder).get(name)]
@@ -138,10 +138,11 @@ class Stage:
     def _reset_agent(self, agent: Any) -> None:
         state = vars(agent)
         state["agent_executor"] = None
-        agent._rpm_controller = None
-        # The tool cache must not learn stand-in results.
-        cache = CacheHandler() if getattr(agent.tools_handler, "cache", None) else None
-        state["tools_handler"] = ToolsHandler(cache=cache)
+        compat.RATE_LIMIT.set(agent, None)
+        if compat.CACHE and compat.TOOLS_HANDLER:
+            # The tool cache must not learn stand-in results.
+            cache = compat.CACHE.get()() if getattr(agent.tools_handler, "cache", None) else None
+            state["tools_handler"] = compat.TOOLS_HANDLER.get()(cache=cache)
         # A2A puts its wrappers on the agent itself.
         for name in ("execute_task", "aexecute_task"):
             state.pop(name, None)
@@ -151,9 +152,18 @@ class Stage:
         for _, save in sorted(saves, key=lambda entry: entry[0]):
             save()
 
-    def strike(self) -> None:
+    def undo(self) -> None:
         self._snapshot.restore()
         self.memory_stores.close()
+
+
+def _refuse_adapters(agents: list[Any]) -> None:
+    for agent in agents:
+        if not isinstance(agent, Agent):
+            raise InputError(
+                f"The agent {agent.role!r} is a {type(agent).__name__}, which reaches its model without CrewAI, "
+                "so it cannot be rehearsed for free. Put a crewai.Agent in its place, or use build_graph."
+            )
 
 
 def _name_of(holder: Any) -> str:

@@ -2,55 +2,56 @@
 
 from __future__ import annotations
 
+import logging
+import socket
+import warnings
 from types import SimpleNamespace
 from typing import Any
 
-from crewviz.engine.capture.scope import Place, entering
-from crewviz.engine.patching.taps import Steps, TapList
+from rich.console import Console
+
+from crewviz.engine import compat
+from crewviz.engine.capture.scope import Scope, entering
+from crewviz.engine.patching.taps import Steps
+from crewviz.engine.rehearsal.setup import rehearsal_taps
 from crewviz.engine.user_functions import describe, is_users
 
-tap = TapList("rehearsed")
+tap = rehearsal_taps()
 
 
-@tap("crewai.events.event_bus:CrewAIEventsBus", "emit", "aemit", "flush")
-@tap("crewai.telemetry.telemetry:Telemetry", "_should_execute_telemetry")
-@tap("crewai.task:Task", "_save_file")
-@tap("crewai.task:Task", "_save_artifact", optional=True)
-def skip(place: Place, *args: Any, **kwargs: Any) -> None:
+@tap(*compat.EVENTS, compat.SENDS_TELEMETRY, compat.SAVE_FILE, compat.SAVE_ARTIFACT)
+def skip(scope: Scope, /, *args: Any, **kwargs: Any) -> None:
     """With no events, no listener runs: not the user's, and not CrewAI's for panels, tracing and checkpoints."""
 
 
-@tap("crewai.crew", "EventListener", "TraceCollectionListener")
-def leave_listeners_alone(place: Place, *args: Any, **kwargs: Any) -> SimpleNamespace:
+@tap(*compat.LISTENER_CLASSES)
+def leave_listeners_alone(scope: Scope, /, *args: Any, **kwargs: Any) -> SimpleNamespace:
     """A kickoff runs the crew's validators again, and they set the verbosity and tracing of the whole process."""
     return SimpleNamespace(formatter=SimpleNamespace(), setup_listeners=lambda bus: None)
 
 
-@tap("crewai_core.printer:Printer", "print")
-@tap("rich.console:Console", "print")
-@tap("logging:Logger", "handle")
-@tap("warnings", "_showwarnmsg", optional=True)
-def hush(place: Place, /, *args: Any, **kwargs: Any) -> Steps:
-    if place.in_users_code:
+@tap(compat.PRINT, (Console, "print"), (logging.Logger, "handle"), (warnings, "_showwarnmsg"))
+def hush(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
+    if scope.in_users_code:
         yield
 
 
-@tap("socket", "getaddrinfo")
-def stay_offline(place: Place, host: object, *args: Any, **kwargs: Any) -> Steps:
+@tap((socket, "getaddrinfo"))
+def stay_offline(scope: Scope, /, host: object, *args: Any, **kwargs: Any) -> Steps:
     """A last net, for any route to the outside that the other taps do not know. HTTP clients all look up first."""
-    if not place.in_users_code:
-        place.watch.note(f"A connection to {host!r} was refused, so whatever it would have fetched is missing.")
+    if not scope.in_users_code:
+        scope.log.note(f"A connection to {host!r} was refused, so whatever it would have fetched is missing.")
         raise OSError("crewviz: a rehearsal opens no connection")
     yield
 
 
-@tap("crewai.hooks.dispatch", "run_hooks")
-def registered_hooks(place: Place, point: Any, ctx: Any, hooks: list[Any], *args: Any, **kwargs: Any) -> Steps:
-    if place.stage is not None and place.stage.run_callbacks:
-        with entering(place._replace(in_users_code=True)):
+@tap(compat.RUN_HOOKS)
+def registered_hooks(scope: Scope, /, point: Any, ctx: Any, hooks: list[Any], *args: Any, **kwargs: Any) -> Steps:
+    if scope.log.runs_functions:
+        with entering(scope._replace(in_users_code=True)):
             yield
         return None
     for hook in filter(is_users, hooks):
         name = describe(hook, "callback").name
-        place.watch.note(f"The {point.value} hook {name} was not run. Pass run_callbacks=True to run it.")
+        scope.log.note(f"The {point.value} hook {name} was not run. Pass run_callbacks=True to run it.")
     return ctx

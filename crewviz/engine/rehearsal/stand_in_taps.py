@@ -9,142 +9,160 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from crewviz.engine.capture.scope import Place, entering
-from crewviz.engine.capture.task_taps import missing_inputs
-from crewviz.engine.patching.taps import Steps, Stopped, TapList, switchboard
+from crewai import BaseLLM, Crew, Memory
+from crewai.tools import BaseTool
+
+from crewviz.engine import compat
+from crewviz.engine.capture.kickoff_log import Stopped
+from crewviz.engine.capture.scope import Scope, entering
+from crewviz.engine.crew_outline import missing_inputs
+from crewviz.engine.patching.switchboard import switchboard
+from crewviz.engine.patching.taps import Steps
+from crewviz.engine.rehearsal.embedder import embed
 from crewviz.engine.rehearsal.notes import listed
-from crewviz.engine.rehearsal.offline_stores import embed
 from crewviz.engine.rehearsal.scripting.scripted_llm import ScriptedLLM, rough_token_count
 from crewviz.engine.rehearsal.scripting.stock_replies import MOST_FACTS
-from crewviz.engine.rehearsal.setup import Stage
+from crewviz.engine.rehearsal.setup import current_setup, rehearsal_taps
 from crewviz.engine.request import Request, is_crewais_own
 from crewviz.engine.user_functions import is_users
 from crewviz.model.errors import InputError
 
-tap = TapList("rehearsed")
+tap = rehearsal_taps()
 # Put in place on first use, because LanceDB takes a second to import and most crews have no memory.
-_late_tap = TapList("rehearsed")
+_late_tap = rehearsal_taps()
 
-_MEMORY = "crewai.memory.unified_memory:Memory"
 _MEMORY_NOTE = (
     "Memory used a temporary store and an offline embedder, without the records of your own store, and kept up to "
     f"{MOST_FACTS} sentences of each answer as facts. A real model and embedder may save and recall other records."
 )
-# These tools only move text about inside CrewAI, so they always run.
-_HARMLESS_TOOLS = ("crewai.tools.agent_tools.", "crewai.tools.memory_tools", "crewai.skills.")
 
 
-def _stage(place: Place) -> Stage:
-    assert place.stage is not None
-    return place.stage
+@tap((Crew, "kickoff"), (Crew, "akickoff"))
+def kickoff(scope: Scope, crew: Crew, /, *args: Any, **kwargs: Any) -> Steps:
+    """A crew that the user's function kicks off in a rehearsal is rehearsed with it."""
+    current_setup.get().adopt(crew)
+    with entering(scope._replace(in_users_code=False)):
+        yield
 
 
-def _scripted_reply(place: Place, request: Request) -> Any:
-    stage, llm = _stage(place), request.llm
-    place.watch.raise_if_stopping()
+def _scripted_reply(scope: Scope, request: Request) -> Any:
+    setup, llm = current_setup.get(), request.llm
+    scope.log.raise_if_stopping()
     if not (is_crewais_own(llm) or isinstance(llm, ScriptedLLM) or type(llm).__module__.startswith("crewviz.")):
-        place.watch.note(
+        scope.log.note(
             f"The custom model {type(llm).__name__} was not called, so any change it makes to a prompt is unseen."
         )
     try:
-        return stage.script.reply(request)
+        return setup.script.reply(request)
     except InputError as error:
         # CrewAI would retry this, or swallow it.
-        stage.bad_script = stage.bad_script or error
-        place.watch.stopping = True
+        setup.bad_script = setup.bad_script or error
+        scope.log.stopping = True
         raise Stopped(str(error)) from error
 
 
-@tap("crewai.llms.base_llm:BaseLLM", "call", "acall", subclasses=True)
-def answer(place: Place, /, *args: Any, **kwargs: Any) -> Any:
-    return _scripted_reply(place, Request.of_call(*args, **kwargs))
+@tap((BaseLLM, "call"), (BaseLLM, "acall"), subclasses=True)
+def answer(scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
+    return _scripted_reply(scope, Request.of_call(*args, **kwargs))
 
 
-@tap("crewai.llms.base_llm:BaseLLM", "get_input_tokens_count", subclasses=True, optional=True)
-def count_offline(place: Place, llm: Any, messages: Any, *args: Any, **kwargs: Any) -> int:
+@tap(compat.COUNT_INPUT, subclasses=True)
+def count_offline(scope: Scope, /, llm: Any, messages: Any, *args: Any, **kwargs: Any) -> int:
     """Several providers count by asking their server."""
     return rough_token_count(messages)
 
 
-@tap("crewai.utilities.internal_instructor:InternalInstructor", "_create_instructor_client")
-def no_instructor_client(place: Place, converter: Any) -> None:
+@tap(compat.INSTRUCTOR_CLIENT)
+def no_instructor_client(scope: Scope, converter: Any) -> None:
     """Building it would ask for a key."""
 
 
-@tap("crewai.utilities.internal_instructor:InternalInstructor", "to_pydantic")
-def convert(place: Place, converter: Any) -> Any:
-    return _scripted_reply(place, Request(converter.llm, converter.content, response_model=converter.model))
+@tap(compat.INSTRUCTOR_CALL)
+def convert(scope: Scope, converter: Any) -> Any:
+    return _scripted_reply(scope, Request(converter.llm, converter.content, response_model=converter.model))
 
 
-@tap("crewai.tools.base_tool:BaseTool", "run", "arun", subclasses=True)
-@tap("crewai.tools.structured_tool:CrewStructuredTool", "invoke", "ainvoke")
-def use_tool(place: Place, tool: Any, /, *args: Any, **kwargs: Any) -> Steps:
-    stage = _stage(place)
-    place.watch.raise_if_stopping()
-    if type(getattr(tool, "_original_tool", None) or tool).__module__.startswith(_HARMLESS_TOOLS):
+@tap((BaseTool, "run"), (BaseTool, "arun"), subclasses=True)
+@tap(*compat.INVOKE_TOOL)
+def use_tool(scope: Scope, tool: Any, /, *args: Any, **kwargs: Any) -> Steps:
+    setup = current_setup.get()
+    scope.log.raise_if_stopping()
+    if _is_harmless(compat.WRAPPED_TOOL.of(tool) or tool):
         yield
-    elif stage.run_tools or place.in_users_code:
-        with entering(place._replace(in_users_code=True)):
+    elif setup.run_tools or scope.in_users_code:
+        with entering(scope._replace(in_users_code=True)):
             yield
     else:
-        place.watch.note(
+        scope.log.note(
             f"The tool {tool.name} was not run, and its result is a stand-in. Pass run_tools=True to run it."
         )
         # As the real run would, so that max_usage_count takes effect.
-        for counted in filter(None, (tool, getattr(tool, "_original_tool", None))):
+        for counted in filter(None, (tool, compat.WRAPPED_TOOL.of(tool))):
             counted.current_usage_count += 1
-        return stage.script.tool_result()
+        return setup.script.tool_result()
     return None
 
 
-@tap("crewai.tools.base_tool:BaseTool", "cache_function", attribute=True)
-def cache_rule(place: Place, tool: Any, read: Callable[[], Any]) -> Any:
+def _is_harmless(tool: object) -> bool:
+    """CrewAI's own tools always run, as long as memory's can be kept to the temporary store."""
+    module = type(tool).__module__
+    if module == compat.MEMORY_TOOLS:
+        return bool(compat.OFFLINE_MEMORY)
+    return module.startswith((compat.AGENT_TOOLS, compat.SKILL_TOOLS))
+
+
+@tap.reading((BaseTool, "cache_function"))
+def cache_rule(scope: Scope, tool: Any, read: Callable[[], Any]) -> Any:
     """The user's rule is their code, and was written for the real tool's results."""
-    if _stage(place).run_tools or place.in_users_code or not is_users(read()):
+    if current_setup.get().run_tools or scope.in_users_code or not is_users(read()):
         return read()
     return lambda *args, **kwargs: False
 
 
-@tap("crewai.crew:Crew", "_interpolate_inputs")
-def stand_in_for_inputs(place: Place, crew: Any, inputs: dict[str, Any]) -> Steps:
+@tap(compat.FILL_INPUTS)
+def stand_in_for_inputs(scope: Scope, crew: Any, inputs: dict[str, Any]) -> Steps:
     if missing := missing_inputs(crew, inputs):
         inputs.update({name: f"‹{name}›" for name in missing})
-        place.watch.note(
+        scope.log.note(
             f"No input was given for {listed(f'{{{name}}}' for name in missing)}, so the prompts hold a stand-in "
             f"such as ‹{missing[0]}›. Pass inputs={{{missing[0]!r}: ...}}."
         )
     yield
 
 
-@tap("crewai.agent.core:Agent", "set_knowledge")
-def keep_offline_knowledge(place: Place, *args: Any, **kwargs: Any) -> None:
+@tap(compat.SET_KNOWLEDGE)
+def keep_offline_knowledge(scope: Scope, /, *args: Any, **kwargs: Any) -> None:
     """It would embed the agent's sources again, into the real store."""
 
 
-@tap("crewai.task:Task", "_execute_core")
-def take_turns(place: Place, task: Any, agent: Any, *args: Any, **kwargs: Any) -> Steps:
+@tap(compat.RUN_TASK)
+def take_turns(scope: Scope, /, task: Any, agent: Any, *args: Any, **kwargs: Any) -> Steps:
     """Instant answers would make two things a race: an agent shared by async tasks, and what each task recalls."""
-    stage = _stage(place)
-    if not task.async_execution and place.purpose is None:
-        stage.save_delayed_memories()
-    with stage.agent_turns[id(agent)]:
-        yield
+    setup = current_setup.get()
+    if not task.async_execution and scope.activity is None:
+        setup.save_delayed_memories()
+    with setup.agent_turns[id(agent)]:
+        output = yield
+    if not (setup.run_callbacks or setup.run_tools):
+        # CrewAI keeps two copies of each prompt, gigabytes for a long crew. Only the user's code could want them.
+        task.prompt_context = None
+        output.messages = []
 
 
-@tap(_MEMORY, "remember_many")
-def delay_async_saves(place: Place, memory: Any, *args: Any, **kwargs: Any) -> Steps:
+@tap((Memory, "remember_many"))
+def delay_async_saves(scope: Scope, /, memory: Any, *args: Any, **kwargs: Any) -> Steps:
     """Real async tasks have all recalled before the first of them has an answer to save."""
-    if place.task is None or place.purpose is not None or not place.watch.outline.tasks[place.task].is_async:
+    if scope.task is None or scope.activity is not None or not scope.log.outline.tasks[scope.task].is_async:
         yield
         return None
-    with entering(place._replace(purpose="memory")):
+    with entering(scope._replace(activity="memory")):
         context = contextvars.copy_context()
-    _stage(place).delayed_saves.append((place.task, partial(context.run, memory.remember_many, *args, **kwargs)))
+    current_setup.get().delayed_saves.append((scope.task, partial(context.run, memory.remember_many, *args, **kwargs)))
     return []
 
 
-@tap(_MEMORY, "_submit_save")
-def save_at_once(place: Place, memory: Any, save: Callable[..., Any], *args: Any, **kwargs: Any) -> Future[Any]:
+@tap(compat.SUBMIT_SAVE)
+def save_at_once(scope: Scope, /, memory: Any, save: Callable[..., Any], *args: Any, **kwargs: Any) -> Future[Any]:
     """The memory's own background thread would outlive the rehearsal."""
     future: Future[Any] = Future()
     try:
@@ -152,27 +170,27 @@ def save_at_once(place: Place, memory: Any, save: Callable[..., Any], *args: Any
     except Exception as error:
         future.set_exception(error)
         if not isinstance(error, Stopped):
-            place.watch.note(f"Memory failed to save some records ({type(error).__name__}).")
+            scope.log.note(f"Memory failed to save some records ({type(error).__name__}).")
     return future
 
 
-@tap(_MEMORY, "_embedder", attribute=True)
-def offline_embedder(place: Place, memory: Any, read: Callable[[], Any]) -> Any:
+@tap.reading(compat.EMBEDDER)
+def offline_embedder(scope: Scope, memory: Any, read: Callable[[], Any]) -> Any:
     return embed
 
 
-@_late_tap("crewai.memory.storage.lancedb_storage", "store_lock")
-def no_lock_file(place: Place, *args: Any, **kwargs: Any) -> nullcontext[None]:
+@_late_tap(compat.STORE_LOCK)
+def no_lock_file(scope: Scope, /, *args: Any, **kwargs: Any) -> nullcontext[None]:
     return nullcontext()
 
 
-@_late_tap("crewai.memory.encoding_flow", "ThreadPoolExecutor", optional=True)
-def file_facts_in_order(place: Place, *args: Any, **kwargs: Any) -> ThreadPoolExecutor:
+@_late_tap(compat.MEMORY_POOL)
+def file_facts_in_order(scope: Scope, /, *args: Any, **kwargs: Any) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=1)
 
 
-@tap(_MEMORY, "_storage", attribute=True)
-def temporary_store(place: Place, memory: Any, read: Callable[[], Any]) -> Any:
-    switchboard.add(_late_tap)
-    place.watch.note(_MEMORY_NOTE)
-    return _stage(place).memory_stores.in_place_of(read())
+@tap.reading(compat.MEMORY_STORE)
+def temporary_store(scope: Scope, memory: Any, read: Callable[[], Any]) -> Any:
+    switchboard.hold(scope.log, _late_tap)
+    scope.log.note(_MEMORY_NOTE)
+    return current_setup.get().memory_stores.in_place_of(read())

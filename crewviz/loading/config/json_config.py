@@ -4,39 +4,43 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from crewai import Crew, Task
-from crewai.project import crew_loader, json_loader
 
 from crewviz.analysis.wording import did_you_mean
-from crewviz.loading.attempt import Attempt, current
-from crewviz.loading.failures import causes, explain
+from crewviz.engine import compat
+from crewviz.loading.attempt import Attempt
+from crewviz.loading.explanations import explain
+from crewviz.loading.failures import causes
 from crewviz.loading.stand_ins.tools import stand_in_tool
 from crewviz.loading.texts import read_text
 from crewviz.model.errors import LoadError
 
 
 def adapt_json_loader(attempt: Attempt) -> None:
-    resolve, load = json_loader._resolve_tools, json_loader.load_jsonc_file
+    if compat.JSON_PROJECTS:
+        attempt.intercept(compat.RESOLVE_TOOLS, _resolve_or_stand_in)
+        attempt.intercept(compat.READ_JSONC, lambda attempt, real, file: _read(attempt, Path(file)))
 
-    def resolve_or_stand_in(definitions: Any, *args: Any, **kwargs: Any) -> list[Any]:
-        if current() is not attempt or not isinstance(definitions, list):
-            return resolve(definitions, *args, **kwargs)
-        tools = []
-        for definition in definitions:
-            try:
-                tools += resolve([definition], *args, **kwargs)
-            except json_loader.JSONProjectError:
-                name = definition.get("tool_type") if isinstance(definition, dict) else definition
-                if not isinstance(name, str) or not _is_third_party(attempt, name):
-                    raise
-                tools.append(stand_in_tool(re.split("[:.]", name)[-1], reason="no installed package offers it"))
-        return tools
 
-    attempt.patch(json_loader, "_resolve_tools", resolve_or_stand_in)
-    attempt.patch(json_loader, "load_jsonc_file", lambda file: _read(attempt, Path(file)) if current() else load(file))
+def _resolve_or_stand_in(
+    attempt: Attempt, resolve: Callable[..., Any], definitions: Any, *args: Any, **kwargs: Any
+) -> Any:
+    if not isinstance(definitions, list):
+        return resolve(definitions, *args, **kwargs)
+    tools = []
+    for definition in definitions:
+        try:
+            tools += resolve([definition], *args, **kwargs)
+        except compat.JSON_ERROR.get():
+            name = definition.get("tool_type") if isinstance(definition, dict) else definition
+            if not isinstance(name, str) or not _is_third_party(attempt, name):
+                raise
+            tools.append(stand_in_tool(re.split("[:.]", name)[-1], reason="no installed package offers it"))
+    return tools
 
 
 def _is_third_party(attempt: Attempt, name: str) -> bool:
@@ -46,7 +50,7 @@ def _is_third_party(attempt: Attempt, name: str) -> bool:
 def _read(attempt: Attempt, file: Path) -> Any:
     text = read_text(file)
     try:
-        return json.loads(json_loader.strip_jsonc_comments(text))
+        return json.loads(compat.JSONC_AS_JSON.get()(text))
     except json.JSONDecodeError as error:
         raise LoadError(
             f"{attempt.project.place(file, error.lineno)}: this is not valid JSON ({error.msg}). "
@@ -55,9 +59,11 @@ def _read(attempt: Attempt, file: Path) -> Any:
 
 
 def build_from_json(attempt: Attempt, file: Path) -> tuple[Crew, dict[str, Any]]:
+    if not compat.JSON_PROJECTS:
+        raise LoadError(f"{compat.JSON_PROJECTS.complaint()} {compat.REMEDY}")
     try:
-        crew, inputs = crew_loader.load_crew(file)
-    except (json_loader.JSONProjectError, FileNotFoundError) as error:
+        crew, inputs = compat.LOAD_JSON_CREW.get()(file)
+    except (compat.JSON_ERROR.get(), FileNotFoundError) as error:
         raise _located(attempt, file, error) from error
     if not isinstance(inputs or {}, dict):
         place = attempt.project.place(file, _line(read_text(file), "inputs", None))
@@ -94,7 +100,7 @@ def _located(attempt: Attempt, crew_file: Path, error: Exception) -> LoadError:
 
 def _line(text: str, word: str, task: int | None) -> int:
     """The line of a quoted word, looked for in the given task if there is one."""
-    text = json_loader._strip_jsonc_comments(text)  # It keeps the line breaks.
+    text = str(compat.BLANK_COMMENTS.get()(text))  # It keeps the line breaks.
     start, end = 0, len(text)
     tasks = re.search(r'"tasks"\s*:\s*\[', text)
     if task is not None and tasks:

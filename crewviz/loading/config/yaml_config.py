@@ -11,11 +11,10 @@ from typing import Any, NoReturn
 
 import yaml
 from crewai import Agent, Crew, Task
-from crewai.project.crew_base import CrewBaseMeta
 from pydantic import ValidationError
 
 from crewviz.analysis.wording import did_you_mean, listed
-from crewviz.loading.attempt import Attempt, current
+from crewviz.loading.attempt import Attempt
 from crewviz.loading.failures import describe, yaml_message
 from crewviz.loading.stand_ins.tools import stand_in_tool
 from crewviz.loading.texts import read_text
@@ -158,64 +157,6 @@ def refuse_future_context(attempt: Attempt, tasks: object) -> None:
                     f"`{second}`, which comes later. Move `{second}` before it: under @CrewBase, tasks run in the "
                     "order of their methods."
                 )
-
-
-def check_crew_classes(attempt: Attempt) -> None:
-    """Check a @CrewBase class's files as it reads them. CrewAI's own errors there are bare KeyErrors."""
-    initialise = CrewBaseMeta._initialize_crew_instance
-
-    def initialise_checked(instance: Any, cls: Any) -> None:
-        if current() is not attempt:
-            return initialise(instance, cls)
-        read: dict[Path, Config] = {}
-        usual_load, map_agents = instance.load_yaml, instance.map_all_agent_variables
-
-        def load_yaml(file: Path) -> dict[Any, Any]:
-            if not file.exists():
-                attempt.note(f"{cls.__name__} looks for {attempt.project.place(file)}, which does not exist.")
-                attempt.yaml_files.append(file)
-                return dict(usual_load(file))
-            read[file] = Config.read(attempt, file)
-            return Config.read(attempt, file).entries  # A copy of its own: CrewAI writes into it.
-
-        def config_at(path: object) -> Config | None:
-            return read.get(cls.base_directory / path) if isinstance(path, str) else None
-
-        def check_then_map() -> None:
-            _check_class(
-                instance, config_at(cls.original_agents_config_path), config_at(cls.original_tasks_config_path)
-            )
-            map_agents()
-
-        vars(instance).update(load_yaml=load_yaml, map_all_agent_variables=check_then_map)
-        try:
-            return initialise(instance, cls)
-        except AttributeError:
-            # CrewAI resolves names in the file's order, so it builds a later task before that task's are resolved.
-            if tasks := config_at(cls.original_tasks_config_path):
-                tasks.refuse_later_context(list(tasks.entries))
-            raise
-        finally:
-            del instance.load_yaml, instance.map_all_agent_variables
-
-    attempt.patch(CrewBaseMeta, "_initialize_crew_instance", staticmethod(initialise_checked))
-
-
-def _check_class(instance: Any, agents: Config | None, tasks: Config | None) -> None:
-    def methods(mark: str) -> list[str]:
-        in_order = dict.fromkeys([*vars(type(instance)), *instance._all_methods])
-        return [name for name in in_order if hasattr(instance._all_methods.get(name), f"is_{mark}")]
-
-    owner = type(instance).__name__
-    for config in filter(None, (agents, tasks)):
-        config.check_shape()
-        if all(isinstance(body.get("tools") or [], list) for body in config.entries.values()):
-            config.check_names("tools", methods("tool"), f"@tool method in {owner}")
-    if tasks:
-        tasks.check_context(methods("task"), f"@task method in {owner}")
-        tasks.check_names("agent", methods("agent"), f"@agent method in {owner}")
-        for key in ("output_json", "output_pydantic"):
-            tasks.check_names(key, methods(key), f"@{key} class in {owner}")
 
 
 def build_from_yaml(attempt: Attempt, agents_file: Path, tasks_file: Path) -> Crew:

@@ -10,9 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from crewviz.loading.find.sources import read_source
-from crewviz.loading.guards.kickoffs import CREW_KICKOFFS
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+# A crew's ways to start, and the position of `inputs` among each one's arguments.
+CREW_KICKOFFS = {
+    "kickoff": 0,
+    "kickoff_async": 0,
+    "akickoff": 0,
+    "kickoff_for_each": 0,
+    "kickoff_for_each_async": 0,
+    "akickoff_for_each": 0,
+    "train": 2,
+    "test": 2,
+    "replay": 1,
+}
 _KICKOFFS = frozenset(name for name in CREW_KICKOFFS if "kickoff" in name)
 
 

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from crewviz.loading.attempt import Attempt, current
+from crewviz.loading.attempt import Attempt, current, do_nothing
 from crewviz.loading.stand_ins.placeholders import Blank, blank
 
 # A menu that asks until it likes the answer gets some likely ones, then the end of input, and then is stopped.
@@ -77,27 +77,22 @@ def unattended(attempt: Attempt) -> None:
     _silence(attempt)
     _answer_questions(attempt)
     _answer_arguments(attempt)
-    _ignore_exit_handlers(attempt)
-    attempt.patches.enter_context(_as_a_fresh_program())
+    attempt.intercept((atexit, "register"), _register_unless_projects)
+    attempt.cleanup.enter_context(_as_a_fresh_program())
 
 
 def _silence(attempt: Attempt) -> None:
     for name in ("stdout", "stderr"):
         dummy = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", errors="replace")
-        attempt.patch(sys, name, _Switched(getattr(sys, name), dummy))
-    _unless_loading(attempt, logging.Logger, "handle", lambda *args: None)
-    _unless_loading(attempt, warnings, "_showwarnmsg", lambda *args: None)
+        attempt.replace((sys, name), _Switched(getattr(sys, name), dummy))
+    attempt.intercept((logging.Logger, "handle"), do_nothing)
+    attempt.intercept((warnings, "_showwarnmsg"), do_nothing)
     warnings.simplefilter("ignore")
     if "IPython" in sys.modules:
         import IPython.display
 
-        _unless_loading(attempt, IPython.display, "display", lambda *args, **kwargs: None)
-        _unless_loading(attempt, IPython.display, "clear_output", lambda *args, **kwargs: None)
-
-
-def _unless_loading(attempt: Attempt, owner: object, name: str, instead: Callable[..., Any]) -> None:
-    real = getattr(owner, name)
-    attempt.patch(owner, name, lambda *args, **kwargs: (instead if current() else real)(*args, **kwargs))
+        attempt.intercept((IPython.display, "display"), do_nothing)
+        attempt.intercept((IPython.display, "clear_output"), do_nothing)
 
 
 def _answer_questions(attempt: Attempt) -> None:
@@ -123,41 +118,41 @@ def _answer_questions(attempt: Attempt) -> None:
         attempt.stand_in("input()", f"The input() at {where} was answered with the stand-in {answer}.")
         return answer
 
-    _unless_loading(attempt, builtins, "input", ask)
-    _unless_loading(attempt, getpass, "getpass", ask)
-    attempt.patch(sys, "stdin", _Switched(sys.stdin, _Keyboard(ask)))
+    for target in ((builtins, "input"), (getpass, "getpass")):
+        attempt.intercept(target, lambda attempt, real, *args, **kwargs: ask(*args, **kwargs))
+    attempt.replace((sys, "stdin"), _Switched(sys.stdin, _Keyboard(ask)))
 
 
 def _answer_arguments(attempt: Attempt) -> None:
-    parse = argparse.ArgumentParser.parse_known_args
-
-    def parse_with_stand_ins(parser: argparse.ArgumentParser, args: Any = None, namespace: Any = None) -> Any:
-        required = [action for action in parser._actions if action.required and action.nargs != argparse.PARSER]
-        if args is not None or current() is None:
-            return parse(parser, args, namespace)
-        namespace = namespace or argparse.Namespace()
-        for action in required:
-            value: Any = next(iter(action.choices)) if action.choices else blank(action.dest)
-            value = action.type(value) if action.type is int or action.type is float else value
-            attempt.stand_in(f"argument {action.dest}", f"The command-line argument {action.dest} is a stand-in.")
-            action.required = False
-            setattr(namespace, action.dest, [value] if action.nargs in ("+", "*") else value)
-        return parse(parser, args, namespace)
-
     supplied = [_argument(attempt, position + 1) for position in range(attempt.supplied_arguments)]
-    attempt.patch(sys, "argv", _Arguments([*sys.argv, *supplied]))
-    attempt.patch(argparse.ArgumentParser, "parse_known_args", parse_with_stand_ins)
+    attempt.replace((sys, "argv"), _Arguments([*sys.argv, *supplied]))
+    attempt.intercept((argparse.ArgumentParser, "parse_known_args"), _parse_with_stand_ins)
 
 
-def _ignore_exit_handlers(attempt: Attempt) -> None:
-    """The project's program never ends here, and they would run when the caller's does."""
-    register = atexit.register
+def _parse_with_stand_ins(
+    attempt: Attempt,
+    parse: Callable[..., Any],
+    parser: argparse.ArgumentParser,
+    args: Any = None,
+    namespace: Any = None,
+) -> Any:
+    if args is not None:
+        return parse(parser, args, namespace)
+    namespace = namespace or argparse.Namespace()
+    for action in [action for action in parser._actions if action.required and action.nargs != argparse.PARSER]:
+        value: Any = next(iter(action.choices)) if action.choices else blank(action.dest)
+        value = action.type(value) if action.type is int or action.type is float else value
+        attempt.stand_in(f"argument {action.dest}", f"The command-line argument {action.dest} is a stand-in.")
+        action.required = False
+        setattr(namespace, action.dest, [value] if action.nargs in ("+", "*") else value)
+    return parse(parser, args, namespace)
 
-    def register_unless_projects(handler: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable[..., Any]:
-        is_projects = current() is attempt and attempt.project.owns(sys._getframe(1).f_code.co_filename)
-        return handler if is_projects else register(handler, *args, **kwargs)
 
-    attempt.patch(atexit, "register", register_unless_projects)
+def _register_unless_projects(
+    attempt: Attempt, register: Callable[..., Any], handler: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    """The project's program never ends here, and its exit handlers would run when the caller's does."""
+    return handler if attempt.is_called_by_project() else register(handler, *args, **kwargs)
 
 
 @contextmanager

@@ -7,15 +7,14 @@ import io
 import os
 import pathlib
 import shutil
-import sys
 import tempfile
 import weakref
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from crewviz.loading.attempt import Attempt, current
+from crewviz.engine.patching.wrappers import caller
+from crewviz.loading.attempt import Attempt
 
 
 def spare_open_files(attempt: Attempt) -> None:
@@ -23,11 +22,11 @@ def spare_open_files(attempt: Attempt) -> None:
     real_open = io.open
     emptied: dict[Path, tuple[IO[bytes], weakref.ref[IO[Any]]]] = {}
 
-    def open_(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-        if current() is not attempt or not _empties_a_file(file, mode) or not _called_by_project(attempt):
+    def open_(attempt: Attempt, real: object, /, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        if not _empties_a_file(file, mode) or not _called_by_project(attempt):
             return real_open(file, mode, *args, **kwargs)
         path = Path(os.fsdecode(file)).absolute()
-        backup = attempt.patches.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (lives as long as the load)
+        backup = attempt.cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (lives as long as the load)
         with real_open(path, "rb") as old:
             shutil.copyfileobj(old, backup)
         handle = real_open(file, mode, *args, **kwargs)
@@ -45,12 +44,12 @@ def spare_open_files(attempt: Attempt) -> None:
     def at_the_stop() -> None:
         for path, (backup, reference) in emptied.items():
             if (handle := reference()) is not None and not handle.closed:
-                attempt.patches.callback(restore, path, backup, handle)
+                attempt.cleanup.callback(restore, path, backup, handle)
 
     attempt.on_halt.append(at_the_stop)
-    # Python 3.10's pathlib keeps its own reference. Like the built-in, a partial does not become a method in a class.
+    # Python 3.10's pathlib keeps its own reference.
     for holder in filter(None, (builtins, io, getattr(pathlib, "_NormalAccessor", None))):
-        attempt.patch(holder, "open", partial(open_))
+        attempt.intercept((holder, "open"), open_)
 
 
 def _empties_a_file(file: object, mode: str) -> bool:
@@ -58,7 +57,7 @@ def _empties_a_file(file: object, mode: str) -> bool:
 
 
 def _called_by_project(attempt: Attempt) -> bool:
-    frame = sys._getframe(2)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("pathlib"):
+    frame = caller()
+    while frame and frame.f_globals.get("__name__", "").startswith("pathlib"):
         frame = frame.f_back
-    return attempt.project.owns(frame.f_code.co_filename)
+    return attempt.project.acts_in(frame)

@@ -14,12 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import appdirs  # type: ignore[import-untyped]
-from crewai.knowledge.storage.knowledge_storage import KnowledgeStorage
-from crewai.memory.storage import factory as memory_stores
-from crewai.memory.unified_memory import Memory
-from crewai.rag.embeddings import factory as embedders
-from crewai.utilities import task_output_storage_handler
+from crewai import Memory
 
+from crewviz.engine import compat
 from crewviz.loading.attempt import Attempt, current
 
 _REPLAYED = ("get_or_create_collection", "add_documents")
@@ -74,55 +71,45 @@ class Deferred:
 
 
 class DeferredMemoryStore(Deferred):
-    """Has the `_path` that the real store will, by which a rehearsal tells which memories share their records."""
+    """Has the folder that the real store will, by which a rehearsal tells which memories share their records."""
 
     def __init__(self, label: str, spec: str) -> None:
-        super().__init__(label, lambda: Memory(storage=spec)._storage)
+        super().__init__(label, lambda: compat.MEMORY_STORE.of(Memory(storage=spec)))
         home = os.environ.get("CREWAI_STORAGE_DIR") or appdirs.user_data_dir(Path.cwd().name, "CrewAI")
-        self._path = Path(home, "memory") if spec == "lancedb" else Path(spec)
+        setattr(self, compat.STORE_FOLDER.attribute, Path(home, "memory") if spec == "lancedb" else Path(spec))
 
 
 def defer_stores(attempt: Attempt) -> None:
-    def defer(owner: object, name: str, label: str, make: Callable[..., Deferred] | None = None) -> None:
-        real = getattr(owner, name)
-
-        def deferred(*args: Any, **kwargs: Any) -> Any:
-            if current() is None:
-                return real(*args, **kwargs)
-            return make(label, *args, **kwargs) if make else Deferred(label, partial(real, *args, **kwargs))
-
-        attempt.patch(owner, name, deferred)
-
-    defer(embedders, "build_embedder_from_dict", "the embedder")
-    defer(embedders, "build_embedder_from_provider", "the embedder")
-    defer(memory_stores, "resolve_memory_storage", "the memory store", DeferredMemoryStore)
-    defer(task_output_storage_handler, "KickoffTaskOutputsSQLiteStorage", "the replay store")
+    for builder in compat.BUILD_EMBEDDER:
+        attempt.intercept(builder, partial(_deferred, "the embedder"))
+    attempt.intercept(compat.OPEN_REPLAY_STORE, partial(_deferred, "the replay store"))
+    attempt.intercept(
+        compat.OPEN_MEMORY_STORE, lambda attempt, real, spec: DeferredMemoryStore("the memory store", spec)
+    )
     for name in _MEMORY_CALLS:
-        if hasattr(Memory, name):
-            attempt.patch(Memory, name, _skipped(getattr(Memory, name)))
+        attempt.intercept((Memory, name), partial(_skipped, name))
 
 
-def _skipped(method: Callable[..., Any]) -> Callable[..., Any]:
-    def skipped(*args: Any, **kwargs: Any) -> Any:
-        attempt = current()
-        if attempt is None:
-            return method(*args, **kwargs)
-        call = f"`Memory.{method.__name__}` at {attempt.where()}"
-        sentence = f"{call} was skipped: loading leaves stores alone."
-        if method.__name__.startswith(("remember", "recall")):
-            attempt.stand_in(call, sentence)  # What the crew remembers now differs from what the script intends.
-        else:
-            attempt.note(sentence)
-        return []
+def _deferred(label: str, attempt: Attempt, build: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Deferred:
+    return Deferred(label, partial(build, *args, **kwargs))
 
-    return skipped
+
+def _skipped(method: str, attempt: Attempt, /, *args: Any, **kwargs: Any) -> list[Any]:
+    call = f"`Memory.{method}` at {attempt.where()}"
+    sentence = f"{call} was skipped: loading leaves stores alone."
+    if method.startswith(("remember", "recall")):
+        attempt.stand_in(call, sentence)  # What the crew remembers now differs from what the script intends.
+    else:
+        attempt.note(sentence)
+    return []
 
 
 def deferred_knowledge_storage(attempt: Attempt, build: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
     embedder = kwargs.get("embedder")
     storage = build(**{**kwargs, "embedder": None})
     storage.embedder = embedder
-    storage._client = Deferred("the knowledge store", lambda: KnowledgeStorage(embedder=embedder)._get_client())
+    client = Deferred("the knowledge store", lambda: compat.OPEN_KNOWLEDGE_CLIENT.of(build(embedder=embedder))())
+    compat.KNOWLEDGE_CLIENT.set(storage, client)
     if _lacks_openai_key(embedder):
         attempt.stand_in(
             "the knowledge embedder",

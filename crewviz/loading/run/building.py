@@ -16,14 +16,16 @@ from typing import Any
 import click
 from crewai import Crew, Flow
 
+from crewviz.engine import compat
 from crewviz.loading.attempt import Attempt, Stop
 from crewviz.loading.config.json_config import build_from_json
 from crewviz.loading.config.yaml_config import build_from_yaml
-from crewviz.loading.failures import explain
+from crewviz.loading.explanations import explain
 from crewviz.loading.find.layout import Layout
 from crewviz.loading.find.python_file import CrewLocation
 from crewviz.loading.find.survey import Definition, Entry, sibling
-from crewviz.loading.run.environment import NEVER_SHADOWED
+from crewviz.loading.project import NEVER_SHADOWED
+from crewviz.loading.run.execution import run_file
 from crewviz.loading.stand_ins.placeholders import Placeholder, PlaceholderState, PlaceholderText, blank
 from crewviz.model.errors import LoadError
 
@@ -133,10 +135,10 @@ def _run_as(attempt: Attempt, file: Path, name: str, package: str | None) -> Non
     before = sys.modules.get(name)
     sys.modules[name] = module
     try:
-        attempt.project.run(file, module)
+        run_file(attempt.project, file, module)
     finally:
         if before is not None:
-            attempt.patches.callback(sys.modules.__setitem__, name, before)
+            attempt.cleanup.callback(sys.modules.__setitem__, name, before)
 
 
 def _call_builder(attempt: Attempt, module: ModuleType, location: CrewLocation) -> Any:
@@ -146,8 +148,8 @@ def _call_builder(attempt: Attempt, module: ModuleType, location: CrewLocation) 
     instance = _call(attempt, getattr(module, location.owner))
     if location.function == "__init__" or attempt.built_at(location):
         return None
-    if isinstance(instance, Flow) and type(instance._state) is dict:
-        instance._state = PlaceholderState(instance._state, partial(_state_value, attempt))
+    if isinstance(instance, Flow) and type(state := compat.FLOW_STATE.of(instance)) is dict:
+        compat.FLOW_STATE.set(instance, PlaceholderState(state, partial(_state_value, attempt)))
     member = getattr(instance, location.function)
     return _call(attempt, member) if callable(member) else member
 

@@ -6,19 +6,17 @@ All of them are pydantic models, so one hook on pydantic's metaclass covers ever
 from __future__ import annotations
 
 import difflib
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from crewai import LLM, BaseLLM, Crew, Task
-from crewai.agents.agent_builder.base_agent import BaseAgent
-from crewai.knowledge.source.base_knowledge_source import BaseKnowledgeSource
+from crewai import LLM, BaseLLM, Crew, Memory, Task
 from crewai.knowledge.source.string_knowledge_source import StringKnowledgeSource
-from crewai.knowledge.storage.knowledge_storage import KnowledgeStorage
-from crewai.memory.unified_memory import Memory
 from crewai.tools import BaseTool
 from pydantic import BaseModel, ValidationError
 
-from crewviz.loading.attempt import Attempt, Built, current
+from crewviz.engine import compat
+from crewviz.loading.attempt import Attempt, Built
 from crewviz.loading.config.yaml_config import (
     locate_key,
     refuse_future_context,
@@ -26,11 +24,10 @@ from crewviz.loading.config.yaml_config import (
     refuse_unresolved_context,
 )
 from crewviz.loading.failures import Refused, causes
-from crewviz.loading.guards.kickoffs import stop_at
 from crewviz.loading.guards.stores import deferred_knowledge_storage
 from crewviz.loading.stand_ins.models import StandInLLM, build_llm, real_llm
 from crewviz.loading.stand_ins.placeholders import Inherited, Placeholder, blank
-from crewviz.loading.stand_ins.tools import real_tools, stand_in_for_class
+from crewviz.loading.stand_ins.tools import stand_in_for_class, stand_in_tool
 from crewviz.model.errors import LoadError
 
 _TEXT_FIELDS = ("role", "goal", "backstory", "description", "expected_output", "name")
@@ -39,30 +36,19 @@ _REMOVED_MEMORY_FIELDS = ("long_term_memory", "short_term_memory", "entity_memor
 
 
 def adapt_constructors(attempt: Attempt) -> None:
-    guarded: set[type] = set()
-
-    def construct(cls: type, /, *args: Any, **kwargs: Any) -> Any:
-        if current() is not attempt:
-            return type.__call__(cls, *args, **kwargs)
-        made = _construct(attempt, cls, args, kwargs)
-        if isinstance(made, BaseLLM) and type(made) not in guarded:
-            guarded.add(type(made))
-            stop_at(attempt, type(made), ("call", "acall"), "calls a model")
-        return made
-
-    attempt.patch(type(BaseModel), "__call__", construct)
+    attempt.intercept((type(BaseModel), "__call__"), _construct)
 
 
-def _construct(attempt: Attempt, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    build = partial(type.__call__, cls)
+def _construct(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    build = partial(construct, cls)
     kinds = cls.__mro__
     if cls is LLM:
         return build_llm(attempt, build, args, kwargs)
-    if cls is KnowledgeStorage:
+    if cls is compat.KNOWLEDGE_STORE.get() and compat.DEFERRED_EMBEDDING:
         return deferred_knowledge_storage(attempt, build, kwargs)
-    if BaseTool in kinds or BaseKnowledgeSource in kinds:
+    if BaseTool in kinds or compat.KNOWLEDGE_SOURCE.get() in kinds:
         return _build_or_stand_in(attempt, cls, args, kwargs)
-    if not any(kind in kinds for kind in (BaseAgent, Task, Crew, Memory)):
+    if not any(kind in kinds for kind in (compat.BASE_AGENT.get(), Task, Crew, Memory)):
         return build(*args, **kwargs)
     misspelt = _check_task(attempt, cls, kwargs) if Task in kinds else None
     if Crew in kinds:
@@ -106,10 +92,10 @@ def _adapted(attempt: Attempt, cls: Any, given: dict[str, Any]) -> dict[str, Any
     for key, value in given.items():
         if key in _LLM_FIELDS:
             value = real_llm(attempt, value)
-            if type(value) is str and not issubclass(cls, BaseAgent):
+            if type(value) is str and not issubclass(cls, compat.BASE_AGENT.get(())):
                 value = _stand_in_if_needed(value)
         elif key == "tools":
-            value = real_tools(value)
+            value = _real_tools(value)
         elif key == "verbose" and type(value) is int and value not in (0, 1):
             attempt.note(f"`verbose={value}` is an old spelling. Write `verbose=True`.")
             value = True
@@ -124,6 +110,26 @@ def _adapted(attempt: Attempt, cls: Any, given: dict[str, Any]) -> dict[str, Any
             value = [each for each in value if not _is_missing(each)]
         adapted[key] = value
     return adapted
+
+
+def _real_tools(tools: Any) -> Any:
+    """A `tools=` argument, with whatever came from a missing package made into a tool that CrewAI accepts."""
+    if isinstance(tools, Placeholder):
+        tools = [tools]
+    return [_real_tool(each) for each in tools] if isinstance(tools, list | tuple) else tools
+
+
+def _real_tool(candidate: Any) -> Any:
+    if isinstance(candidate, Placeholder):
+        given = candidate._kwargs.get("name")
+        parts = candidate._name.split(".")
+        class_name = next((part for part in reversed(parts) if part[:1].isupper()), parts[-1])
+        return stand_in_tool(given if type(given) is str else class_name, candidate._kwargs.get("description"))
+    if isinstance(candidate, Inherited):
+        name = getattr(candidate, "name", None)
+        name = name if type(name) is str else type(candidate).__name__
+        return stand_in_tool(name, getattr(candidate, "description", None))
+    return candidate
 
 
 def _is_missing(value: object) -> bool:

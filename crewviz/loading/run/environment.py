@@ -5,9 +5,7 @@ from __future__ import annotations
 import importlib
 import io
 import os
-import site
 import sys
-import sysconfig
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -15,33 +13,18 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import ModuleType
 
 from dotenv import dotenv_values
 
-from crewviz.loading.find.layout import Layout
-from crewviz.loading.find.sources import Source, read_source
-from crewviz.loading.run.execution import execute
+from crewviz.loading.project import NEVER_SHADOWED, Project, in_library
+from crewviz.loading.run.execution import run_file
 from crewviz.loading.run.registrations import Registrations
 from crewviz.loading.texts import read_text
 
 # The folder and the import path belong to the whole process, so projects take turns.
 _turn = threading.RLock()
-_inside: ContextVar[Project | None] = ContextVar("crewviz_project", default=None)
-
-NEVER_SHADOWED = sys.stdlib_module_names | {"__main__", "crewai", "crewviz", "pydantic"}
-_LIBRARY_FOLDERS = tuple(
-    os.path.realpath(folder) + os.sep
-    for folder in (
-        *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
-        site.getusersitepackages(),
-        str(Path(__file__).parents[2]),
-    )
-)
-
-
-def _in_library(filename: str) -> bool:
-    return filename.startswith(_LIBRARY_FOLDERS) or f"{os.sep}site-packages{os.sep}" in filename
+_inside: ContextVar[Environment | None] = ContextVar("crewviz_project", default=None)
 
 
 def _locations(module: object) -> list[str]:
@@ -54,39 +37,14 @@ def _locations(module: object) -> list[str]:
         return []
 
 
-class Project:
-    def __init__(self, layout: Layout, start: Path) -> None:
-        self.root = layout.root
-        self.start = start
-        self.sources: dict[str, Source] = {}
-        self.modules: dict[str, ModuleType] = {}
+class Environment:
+    def __init__(self, project: Project) -> None:
+        self.project = project
         self.variables: dict[str, str] = {}
-        self._layout = layout
+        self._layout = project.layout
         self._added_paths: list[str] = []
         self._callers_path: list[str] = []
         self._registrations = Registrations()
-
-    def owns(self, filename: str) -> bool:
-        """Whether code from this file is the user's own."""
-        return filename in self.sources or (filename.startswith(f"{self.root}{os.sep}") and not _in_library(filename))
-
-    def acts_in(self, frame: FrameType) -> bool:
-        """Whether a frame is the user's code, or CrewAI importing crewai_tools on its behalf."""
-        return self.owns(frame.f_code.co_filename) or frame.f_code.co_name == "get_mcp_tools"
-
-    def provides(self, module_name: str) -> bool:
-        """Whether a top-level import of this name means a file or folder of the project's Python."""
-        for folder in self._layout.import_folders:
-            if (folder / f"{module_name}.py").is_file() or next((folder / module_name).glob("**/*.py"), None):
-                return True
-        return False
-
-    def place(self, filename: str | Path, line: int | None = None) -> str:
-        """`file:line`, with the file named from the project's folder."""
-        name = str(filename).removeprefix(f"{self.root}{os.sep}")
-        if line is None:
-            return name
-        return f"{name}, line {line}" if ".ipynb, cell " in name else f"{name}:{line}"
 
     def keep_changes(self) -> None:
         """Remember what the project's code has set up, for later runs. Call it while entered."""
@@ -94,7 +52,7 @@ class Project:
         self.variables = {name: value for name, value in os.environ.items() if base.get(name) != value}
         known = {*self._callers_path, *map(str, self._layout.import_folders)}
         self._added_paths = [str(entry) for entry in sys.path if entry not in known]
-        self._registrations.adopt_new(self.owns)
+        self._registrations.adopt_new(self.project.owns)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -104,7 +62,7 @@ class Project:
         with _turn, self._folder(), self._environment(), self._imports(), warnings.catch_warnings():
             token = _inside.set(self)
             try:
-                with self._registrations.installed(self.owns):
+                with self._registrations.installed(self.project.owns):
                     yield
             finally:
                 _inside.reset(token)
@@ -144,10 +102,10 @@ class Project:
         before = sys.modules.copy()
         for name in self._shadowed(before):
             del sys.modules[name]
-        sys.modules.update(self.modules)
+        sys.modules.update(self.project.modules)
         first, last = ([str(folder) for folder in folders] for folders in (self._layout.first, self._layout.last))
         sys.path = [*self._added_paths, *first, *path, *last]
-        sys.argv, sys.dont_write_bytecode = [str(self.start)], True
+        sys.argv, sys.dont_write_bytecode = [str(self.project.start)], True
         importlib.invalidate_caches()
         sys.meta_path.insert(0, self)
         try:
@@ -155,8 +113,10 @@ class Project:
         finally:
             sys.meta_path.remove(self)
             new = {name: module for name, module in sys.modules.copy().items() if before.get(name) is not module}
-            self.modules.update({name: module for name, module in new.items() if self._owns_module(name, module)})
-            for name in self.modules:
+            self.project.modules.update(
+                {name: module for name, module in new.items() if self._owns_module(name, module)}
+            )
+            for name in self.project.modules:
                 sys.modules.pop(name, None)
             sys.modules.update(before)
             sys.path, sys.argv, sys.dont_write_bytecode = path, argv, no_bytecode
@@ -171,7 +131,7 @@ class Project:
         """Inside the project, or in a folder that the project itself put on the import path."""
         added = [os.path.realpath(entry) + os.sep for entry in sys.path if entry not in self._callers_path]
         real = os.path.realpath(filename)
-        return self.owns(filename) or (real.startswith(tuple(added)) and not _in_library(real))
+        return self.project.owns(filename) or (real.startswith(tuple(added)) and not in_library(real))
 
     def _shadowed(self, loaded: dict[str, ModuleType]) -> list[str]:
         """The caller's modules that have the same name as one of the project's."""
@@ -182,7 +142,7 @@ class Project:
                 if name in NEVER_SHADOWED or name not in loaded:
                     continue
                 regular = entry.suffix == ".py" or (entry / "__init__.py").is_file()
-                installed = any(_in_library(place) for place in _locations(loaded[name]))
+                installed = any(in_library(place) for place in _locations(loaded[name]))
                 if not installed or (regular and folder in self._layout.first):
                     tops.add(name)
         return [name for name in loaded if name.partition(".")[0] in tops]
@@ -193,16 +153,10 @@ class Project:
             return None
         spec = PathFinder.find_spec(name, path)
         if spec and spec.origin and isinstance(spec.loader, SourceFileLoader) and self._is_source(spec.origin):
-            spec.loader = _FreshLoader(name, spec.origin, self)
+            spec.loader = _FreshLoader(name, spec.origin, self.project)
             spec.cached = None
             return spec
         return None
-
-    def run(self, file: Path, module: ModuleType) -> None:
-        """Run a Python file or a notebook in a module's namespace."""
-        for source in read_source(file):
-            self.sources[source.filename] = source
-            execute(source, vars(module))
 
 
 class _FreshLoader(SourceFileLoader):
@@ -214,7 +168,7 @@ class _FreshLoader(SourceFileLoader):
         # Python forgets a module that was stopped halfway, and a later import would run its kickoff for real.
         self._project.modules[self.name] = module
         try:
-            self._project.run(Path(self.path), module)
+            run_file(self._project, Path(self.path), module)
         except Exception:
             del self._project.modules[self.name]
             raise

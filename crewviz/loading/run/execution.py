@@ -11,18 +11,28 @@ import ast
 import asyncio
 import inspect
 import sys
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from crewviz.loading.attempt import Stop, current
 from crewviz.loading.failures import Refused, causes
-from crewviz.loading.find.sources import Source
+from crewviz.loading.find.sources import Source, read_source
+from crewviz.loading.project import Project
 from crewviz.loading.stand_ins.placeholders import PlaceholderText
 
 _CHECK = "__crewviz_check__"
 _SKIP = "__crewviz_skip__"
 
 
-def execute(source: Source, namespace: dict[str, Any]) -> None:
+def run_file(project: Project, file: Path, module: ModuleType) -> None:
+    """Run a Python file or a notebook in a module's namespace."""
+    for source in read_source(file):
+        project.sources[source.filename] = source
+        _execute(source, vars(module))
+
+
+def _execute(source: Source, namespace: dict[str, Any]) -> None:
     tree = source.parse()
     _make_skippable(tree.body)
     _StopChecks().visit(tree)

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from crewai.events.event_bus import crewai_event_bus
-from crewai.hooks.dispatch import InterceptionPoint, get_hooks, register, unregister
+from crewai.events import crewai_event_bus
+from crewai.hooks import InterceptionPoint, get_hooks, register_hook, unregister_hook
+
+from crewviz.engine import compat
 
 Entries = list[tuple[Any, Any]]
 
@@ -17,11 +19,10 @@ def _hooks() -> Entries:
 
 
 def _listeners(owns: Callable[[str], bool]) -> Entries:
-    tables: tuple[dict[Any, Any], ...] = (crewai_event_bus._sync_handlers, crewai_event_bus._async_handlers)
     return [
         (event, handler)
-        for table in tables
-        for event, handlers in list(table.items())
+        for table in compat.HANDLER_TABLES
+        for event, handlers in list(table.get({}).items())
         for handler in handlers
         if hasattr(handler, "__code__") and owns(handler.__code__.co_filename)
     ]
@@ -46,7 +47,7 @@ class Registrations:
     def installed(self, owns: Callable[[str], bool]) -> Iterator[None]:
         self._callers_hooks, self._callers_listeners = _hooks(), _listeners(owns)
         for point, hook in self._hooks:
-            register(point, hook)
+            register_hook(point, hook)
         for event, handler in self._listeners:
             crewai_event_bus.on(event)(handler)
         try:
@@ -55,6 +56,6 @@ class Registrations:
             if self._listeners:
                 crewai_event_bus.flush()
             for point, hook in self._hooks:
-                unregister(point, hook)
+                unregister_hook(point, hook)
             for event, handler in _without(_listeners(owns), self._callers_listeners):
                 crewai_event_bus.off(event, handler)

@@ -6,21 +6,17 @@ import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import crewai.llm
 from crewai import LLM, BaseLLM, Crew
-from crewai.constants import DEFAULT_LLM_MODEL
-from crewai.llms.providers.openai_compatible.completion import OPENAI_COMPATIBLE_PROVIDERS
 from pydantic import ValidationError
 
-from crewviz.loading.attempt import Attempt, current
+from crewviz.engine import compat
+from crewviz.loading.attempt import Attempt
 from crewviz.loading.stand_ins.placeholders import Blank, Inherited, Placeholder
 from crewviz.model.errors import LoadError
 
 _EXTRAS = {"anthropic": "anthropic", "gemini": "google-genai", "azure": "azure-ai-inference", "bedrock": "bedrock"}
 _ALIASES = {"claude": "anthropic", "google": "gemini", "aws": "bedrock", "azure_openai": "azure"}
-_KEYS = {provider: f"{provider.upper()}_API_KEY" for provider in ("openai", "anthropic", "gemini", "azure")} | {
-    provider: config.api_key_env for provider, config in OPENAI_COMPATIBLE_PROVIDERS.items() if config.api_key_required
-}
+_NEED_A_KEY = ("openai", "anthropic", "gemini", "azure")
 _SETTINGS = ("temperature", "max_tokens", "top_p", "seed", "stop", "base_url", "api_key")
 # A word in the name of a LangChain class, and CrewAI's provider for it. The first match counts.
 _LANGCHAIN_PROVIDERS = {
@@ -38,11 +34,6 @@ _LANGCHAIN_PROVIDERS = {
     "nvidia": "nvidia_nim",
     "watson": "watsonx",
 }
-_CHAT_CALL = re.compile(
-    r"(Chat|LLM|OpenAI|Ollama|Anthropic|Groq|Generative|genai)[\w.]*\."
-    r"(a?invoke|a?predict|a?stream|generate_content|(completions|messages|responses)\.create)$"
-    r"|^(litellm\.a?completion|ollama\.(chat|generate))$"
-)
 
 
 class StandInLLM(BaseLLM):
@@ -65,7 +56,7 @@ class StandInLLM(BaseLLM):
             return model.startswith(("openai-", "claude-", "anthropic."))
         if self.is_litellm:
             # LiteLLM answers from its catalogue, of which CrewAI carries a copy.
-            entry = getattr(_context_windows(), "_CATALOG", {}).get(self.model)
+            entry = compat.MODEL_CATALOGUE.get({}).get(self.model)
             return entry is None or bool(entry.get("supports_function_calling"))
         return True
 
@@ -74,16 +65,15 @@ class StandInLLM(BaseLLM):
         return re.search(refusers, self.model.lower()) is None
 
     def get_context_window_size(self) -> int:
-        windows = _context_windows()
         size = getattr(self, "context_window_size", None)
-        if size is None and hasattr(windows, "catalog_context_window"):
-            size = windows.catalog_context_window(self.model, windows.LLM_CONTEXT_WINDOW_SIZES)
+        if size is None and (look_up := compat.CATALOGUE_WINDOW.get()):
+            size = look_up(self.model, compat.KNOWN_WINDOWS.get({}))
         size = size or {"anthropic": 200_000, "gemini": 1_048_576}.get(self.provider, 8192)
-        return int(size * windows.CONTEXT_WINDOW_USAGE_RATIO)
+        return int(size * compat.WINDOW_SHARE.get(1))
 
 
-def _context_windows() -> Any:
-    return getattr(crewai.llms, "context_window", crewai.llm)
+def _default_model() -> str:
+    return str(compat.DEFAULT_MODEL.get("default"))
 
 
 def build_llm(attempt: Attempt, build: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -107,12 +97,13 @@ def unknown_model(attempt: Attempt, origin: object) -> BaseLLM:
         f"the model at {attempt.where()}",
         f"The model at {attempt.where()} has no known name (it is {origin}), so CrewAI's default stands in.",
     )
-    return StandInLLM(model=DEFAULT_LLM_MODEL, provider="openai")
+    return StandInLLM(model=_default_model(), provider="openai")
 
 
 def _stand_in(attempt: Attempt, name: str, kwargs: dict[str, Any], missing_key: str | None) -> BaseLLM:
     prefix, _, rest = name.partition("/")
-    provider = kwargs.get("provider") or (prefix.lower() if rest else LLM._infer_provider_from_model(name))
+    guess = compat.GUESS_PROVIDER.get(lambda name: "openai")
+    provider = kwargs.get("provider") or (prefix.lower() if rest else guess(name))
     provider = _ALIASES.get(provider, provider)
     native = provider in _EXTRAS or missing_key is not None
     if missing_key:
@@ -151,7 +142,7 @@ def _from_langchain(attempt: Attempt, class_name: str, given: dict[str, Any]) ->
     model = next((given[key] for key in names if isinstance(given.get(key), str)), None)
     provider = next((ours for word, ours in _LANGCHAIN_PROVIDERS.items() if word in class_name.lower()), "openai")
     if model is None:
-        model = DEFAULT_LLM_MODEL if provider == "openai" else "default"
+        model = _default_model() if provider == "openai" else "default"
     model = model.removeprefix(f"{provider}/").removeprefix("models/")
     attempt.note(
         f"A LangChain model ({class_name or 'a chat model'}) as `llm` is an old spelling. "
@@ -175,11 +166,7 @@ def keys_wanted(crew: Crew) -> list[str]:
     """The variables from which the agents' models would take the keys that they lack."""
     models: list[Any] = [getattr(agent, "llm", None) for agent in crew.agents]
     native = [model for model in models if type(model).__module__.startswith("crewai.")]
-    return [_KEYS[model.provider] for model in native if not model.api_key and model.provider in _KEYS]
-
-
-def stop_if_chat(dotted_name: str) -> None:
-    """A chat call to a model from a missing package ends the load, as one to a real model does."""
-    attempt = current()
-    if attempt and _CHAT_CALL.search(dotted_name):
-        attempt.stop("calls a model")
+    compatible = compat.COMPATIBLE_PROVIDERS.get({})
+    keys = {provider: f"{provider.upper()}_API_KEY" for provider in _NEED_A_KEY}
+    keys |= {provider: config.api_key_env for provider, config in compatible.items() if config.api_key_required}
+    return [keys[model.provider] for model in native if not model.api_key and model.provider in keys]

@@ -10,14 +10,15 @@ import builtins
 import importlib
 import sqlite3
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
-from unittest import mock
 
+from crewviz.engine.patching.switchboard import Layer, Target, switchboard
+from crewviz.engine.patching.wrappers import Body, around, caller
 from crewviz.loading.attempt import current
-from crewviz.loading.run.environment import Project
+from crewviz.loading.project import Project
 from crewviz.loading.stand_ins.placeholders import Placeholder
 from crewviz.model.errors import LoadError
 
@@ -47,50 +48,58 @@ _MOVED: dict[str, tuple[str, tuple[str, ...] | None]] = {
 
 @contextmanager
 def standing_in_for_packages(project: Project) -> Iterator[None]:
-    real_import, real_import_module = builtins.__import__, importlib.import_module
+    # The project may keep a reference to one of these functions, and a later real run has to fail as it would.
+    inside: list[Project | None] = [project]
+    bodies: dict[Target, Body] = {(builtins, "__import__"): _import, (importlib, "import_module"): _import_module}
+    try:
+        with switchboard.holding(
+            around(target, lambda: inside[0], body, Layer.LOADING) for target, body in bodies.items()
+        ):
+            yield
+    finally:
+        inside[0] = None
 
-    def import_(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        frame = sys._getframe(1)
-        if level or not project.acts_in(frame):
-            return real_import(name, globals, locals, fromlist, level)
-        wanted = [each for each in fromlist or () if each != "*"]
-        try:
-            module = real_import(name, globals, locals, fromlist, level)
-        except ImportError as error:
-            if not _wants_stand_in(name, error, project, frame):
-                raise
-            if name == "pysqlite3":
-                return _own_sqlite()
-            _refuse_removed(name, wanted)
-            moved = _moved(name, wanted)
-            if name.partition(".")[0] == "crewai" and (not wanted or len(moved) < len(wanted)):
-                raise
-            return _stand_in(project, name, fromlist, moved, error)
-        missing = [each for each in wanted if not hasattr(module, each)]
-        if not missing or _is_users_or_python(name, project) or _copes(project, frame):
-            return module
-        return _completed(project, module, wanted, missing)
 
-    def import_module(name: str, package: str | None = None) -> Any:
-        try:
-            return real_import_module(name, package)
-        except ImportError as error:
-            frame = sys._getframe(1)
-            # The project may have kept this function, and a real run has to fail as it would.
-            is_ours = builtins.__import__ is not real_import and project.acts_in(frame)
-            if (
-                not is_ours
-                or name.partition(".")[0] in ("", "crewai")
-                or not _wants_stand_in(name, error, project, frame)
-            ):
-                raise
-            return _stand_in(project, name, [name], {}, error)
+def _import(
+    project: Project,
+    real_import: Callable[..., ModuleType],
+    /,
+    name: str,
+    globals: Any = None,
+    locals: Any = None,
+    fromlist: Any = (),
+    level: int = 0,
+) -> Any:
+    if level or (frame := caller()) is None or not project.acts_in(frame):
+        return real_import(name, globals, locals, fromlist, level)
+    wanted = [each for each in fromlist or () if each != "*"]
+    try:
+        module = real_import(name, globals, locals, fromlist, level)
+    except ImportError as error:
+        if not _wants_stand_in(name, error, project, frame):
+            raise
+        if name == "pysqlite3":
+            return _own_sqlite()
+        _refuse_removed(name, wanted)
+        moved = _moved(name, wanted)
+        if name.partition(".")[0] == "crewai" and (not wanted or len(moved) < len(wanted)):
+            raise
+        return _stand_in(project, name, fromlist, moved, error)
+    missing = [each for each in wanted if not hasattr(module, each)]
+    if not missing or _is_users_or_python(name, project) or _copes(project, frame):
+        return module
+    return _completed(project, module, wanted, missing)
 
-    with (
-        mock.patch.object(builtins, "__import__", import_),
-        mock.patch.object(importlib, "import_module", import_module),
-    ):
-        yield
+
+def _import_module(project: Project, real: Callable[..., ModuleType], /, name: str, package: str | None = None) -> Any:
+    try:
+        return real(name, package)
+    except ImportError as error:
+        if (frame := caller()) is None or not project.acts_in(frame) or name.partition(".")[0] in ("", "crewai"):
+            raise
+        if not _wants_stand_in(name, error, project, frame):
+            raise
+        return _stand_in(project, name, [name], {}, error)
 
 
 def _wants_stand_in(name: str, error: ImportError, project: Project, frame: FrameType) -> bool:
@@ -103,7 +112,7 @@ def _own_sqlite() -> ModuleType:
     if attempt := current():
         attempt.note("The package pysqlite3 is not installed, so Python's own sqlite3 was used.")
         sys.modules["pysqlite3"] = sqlite3
-        attempt.patches.callback(sys.modules.pop, "pysqlite3", None)
+        attempt.cleanup.callback(sys.modules.pop, "pysqlite3", None)
     return sqlite3
 
 
@@ -156,8 +165,7 @@ def _stand_in(project: Project, name: str, fromlist: Any, moved: dict[str, Any],
     vars(module).update(moved)
     if not fromlist and top in sys.modules:  # `import google.generativeai`, where only `google` is there.
         vars(module).update({key: value for key, value in vars(sys.modules[top]).items() if key[0] != "_"})
-    if fromlist and "*" in fromlist:
-        importer = sys._getframe(2)
+    if fromlist and "*" in fromlist and (importer := caller()):
         source = project.sources.get(importer.f_code.co_filename)
         unbound = source.unbound_names() if source else []
         vars(module)["__all__"] = [each for each in unbound if each not in importer.f_globals]

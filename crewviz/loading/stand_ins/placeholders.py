@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import dis
 import inspect
+import re
 import sys
 from collections.abc import Callable, Generator, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_core import core_schema
 
-if TYPE_CHECKING:
-    from crewviz.loading.run.environment import Project
+from crewviz.loading.attempt import current
+from crewviz.loading.project import Project
+from crewviz.loading.stand_ins.tools import tool_decorator
+
+_CHAT_CALL = re.compile(
+    r"(Chat|LLM|OpenAI|Ollama|Anthropic|Groq|Generative|genai)[\w.]*\."
+    r"(a?invoke|a?predict|a?stream|generate_content|(completions|messages|responses)\.create)$"
+    r"|^(litellm\.a?completion|ollama\.(chat|generate))$"
+)
 
 
 class Blank(str):
@@ -65,17 +73,14 @@ class Placeholder:
         if name.endswith(("Error", "Exception")):
             return vars(self).setdefault(name, type(name, (Exception,), {}))
         if name == "tool":
-            from crewviz.loading.stand_ins.tools import tool_decorator  # That module builds on this one.
-
             return tool_decorator
         return Placeholder(f"{self._name}.{name}", self._project, self._args, self._kwargs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and not kwargs and (inspect.isfunction(args[0]) or inspect.isclass(args[0])):
             return args[0]  # Used as a decorator.
-        from crewviz.loading.stand_ins.models import stop_if_chat  # That module builds on this one.
-
-        stop_if_chat(self._name)
+        if (attempt := current()) and _CHAT_CALL.search(self._name):
+            attempt.stop("calls a model")  # As a call to a model that is installed would.
         return PlaceholderText(self._name, self._project, args or self._args, {**self._kwargs, **kwargs})
 
     def __getitem__(self, key: Any) -> Any:

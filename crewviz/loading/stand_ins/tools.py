@@ -9,7 +9,6 @@ from typing import Any
 from crewai.tools import BaseTool, tool
 
 from crewviz.loading.attempt import current
-from crewviz.loading.stand_ins.placeholders import Inherited, Placeholder
 from crewviz.model.errors import LoadError
 
 
@@ -27,26 +26,6 @@ def stand_in_tool(name: str, description: object = None, reason: str = "") -> Ba
             "or schema, so token counts are lower bounds.",
         )
     return StandInTool(name=name, description=description if type(description) is str else "A stand-in.")
-
-
-def real_tools(tools: Any) -> Any:
-    """A `tools=` argument, with whatever came from a missing package made into a tool that CrewAI accepts."""
-    if isinstance(tools, Placeholder):
-        tools = [tools]
-    return [_real_tool(each) for each in tools] if isinstance(tools, list | tuple) else tools
-
-
-def _real_tool(candidate: Any) -> Any:
-    if isinstance(candidate, Placeholder):
-        given = candidate._kwargs.get("name")
-        parts = candidate._name.split(".")
-        class_name = next((part for part in reversed(parts) if part[:1].isupper()), parts[-1])
-        return stand_in_tool(given if type(given) is str else class_name, candidate._kwargs.get("description"))
-    if isinstance(candidate, Inherited):
-        name = getattr(candidate, "name", None)
-        name = name if type(name) is str else type(candidate).__name__
-        return stand_in_tool(name, getattr(candidate, "description", None))
-    return candidate
 
 
 def tool_decorator(*args: Any, **options: Any) -> Any:

@@ -6,66 +6,66 @@ import os
 import re
 import sys
 import traceback
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 from pydantic import ValidationError
 
+from crewviz.analysis.secrets import is_secret_name
+from crewviz.engine.patching.wrappers import caller
 from crewviz.loading.attempt import Attempt, current
 from crewviz.loading.failures import causes
 from crewviz.loading.stand_ins.placeholders import Blank, Placeholder, blank
 
-_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
-
 
 def watch_variables(attempt: Attempt) -> None:
     """Supply the variables whose absence raises, and list the ones that are merely looked for."""
-    environ: Any = type(os.environ)
-    real_get, real_set = environ.__getitem__, environ.__setitem__
-
-    def asker() -> FrameType | None:
-        frame = sys._getframe(2)
-        while frame.f_back and frame.f_code.co_name in ("get", "getenv", "__contains__") and not _owns(frame):
-            frame = frame.f_back
-        return frame if current() is attempt and _owns(frame) else None
-
-    def _owns(frame: FrameType) -> bool:
-        return attempt.project.owns(frame.f_code.co_filename)
-
-    def supply(name: str) -> Blank:
-        attempt.stand_in(f"variable {name}", f"The environment variable {name} is not set, so it has a stand-in.")
-        real_set(os.environ, name, _stand_in(name))
-        return _stand_in(name)
-
-    def get(mapping: Any, name: str) -> Any:
-        try:
-            value = real_get(mapping, name)
-        except KeyError:
-            frame = asker() if mapping is os.environ else None
-            if frame is None:
-                raise
-            caller = sys._getframe(1)
-            source = attempt.project.sources.get(frame.f_code.co_filename)
-            if caller is frame and not (source and source.copes_with(KeyError, frame.f_lineno)):
-                return supply(name)
-            if caller.f_locals.get("default") in (None, "") and name not in attempt.unset_variables:
-                attempt.unset_variables.append(name)
-            raise
-        if mapping is os.environ and value == "" and name not in attempt.unset_variables and asker():
-            attempt.unset_variables.append(name)  # `KEY=` left blank in a copied `.env.example`.
-        return _stand_in(name) if mapping is os.environ and value == _stand_in(name) else value
-
-    def set_(mapping: Any, name: str, value: Any) -> None:
-        # None comes from the common `os.environ["KEY"] = os.getenv("KEY")`.
-        if current() is not attempt or not (value is None or isinstance(value, Placeholder | Blank)):
-            real_set(mapping, name, value)
-        elif not os.environ.get(name):
-            supply(name)
-
     for name in sorted(attempt.supplied_variables):
-        supply(name)
-    attempt.patch(environ, "__getitem__", get)
-    attempt.patch(environ, "__setitem__", set_)
+        _supply(attempt, name)
+    attempt.intercept((type(os.environ), "__getitem__"), _get)
+    attempt.intercept((type(os.environ), "__setitem__"), _set)
+
+
+def _supply(attempt: Attempt, name: str) -> Blank:
+    attempt.stand_in(f"variable {name}", f"The environment variable {name} is not set, so it has a stand-in.")
+    os.environ[name] = "".join(_stand_in(name))
+    return _stand_in(name)
+
+
+def _asker(attempt: Attempt) -> FrameType | None:
+    """The frame that asks for a variable, if it is the project's."""
+    frame = caller()
+    while frame and frame.f_code.co_name in ("get", "getenv", "__contains__") and not attempt.project.acts_in(frame):
+        frame = frame.f_back
+    return frame if frame and attempt.project.owns(frame.f_code.co_filename) else None
+
+
+def _get(attempt: Attempt, real: Callable[..., Any], mapping: Any, name: str) -> Any:
+    if mapping is not os.environ:
+        return real(mapping, name)
+    try:
+        value = real(mapping, name)
+    except KeyError:
+        if (frame := _asker(attempt)) is None or (direct := caller()) is None:
+            raise
+        source = attempt.project.sources.get(frame.f_code.co_filename)
+        if direct is frame and not (source and source.copes_with(KeyError, frame.f_lineno)):
+            return _supply(attempt, name)
+        if direct.f_locals.get("default") in (None, "") and name not in attempt.unset_variables:
+            attempt.unset_variables.append(name)
+        raise
+    if value == "" and name not in attempt.unset_variables and _asker(attempt):
+        attempt.unset_variables.append(name)  # `KEY=` left blank in a copied `.env.example`.
+    return _stand_in(name) if value == _stand_in(name) else value
+
+
+def _set(attempt: Attempt, real: Callable[..., None], mapping: Any, name: str, value: Any) -> None:
+    # None comes from the common `os.environ["KEY"] = os.getenv("KEY")`.
+    if not (value is None or isinstance(value, Placeholder | Blank)):
+        real(mapping, name, value)
+    elif not os.environ.get(name):
+        _supply(attempt, name)
 
 
 class _Key(Blank):
@@ -78,7 +78,7 @@ class _Key(Blank):
 
 def _stand_in(name: str) -> Blank:
     text = blank(f"{name} stand-in")
-    return _Key(text) if _SECRET.search(name) else text
+    return _Key(text) if is_secret_name(name) else text
 
 
 def worth_supplying(attempt: Attempt, error: BaseException) -> frozenset[str]:
@@ -91,7 +91,7 @@ def worth_supplying(attempt: Attempt, error: BaseException) -> frozenset[str]:
             # Clients that want their key at construction name it, as `OpenAI()` does.
             names += [name for name in re.findall(r"\b[A-Z][A-Z_]+_API_KEY\b", str(cause)) if name not in os.environ]
     new = frozenset(names) - attempt.supplied_variables
-    return frozenset(filter(_SECRET.search, new)) or new
+    return frozenset(filter(is_secret_name, new)) or new
 
 
 def _came_from_settings(error: ValidationError) -> bool:
@@ -103,6 +103,6 @@ def _came_from_settings(error: ValidationError) -> bool:
 
 def note_unset_keys(attempt: Attempt, wanted: list[str]) -> None:
     """List the keys that nothing needed while loading, and that a real run may."""
-    for name in (*filter(_SECRET.search, attempt.unset_variables), *wanted):
+    for name in (*filter(is_secret_name, attempt.unset_variables), *wanted):
         if not os.environ.get(name):
             attempt.note(f"{name} is not set. A rehearsal does not need it; a real run may.")

@@ -6,6 +6,8 @@ import dataclasses
 import math
 import reprlib
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
 from functools import cache, partial
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -70,6 +72,8 @@ class _Decoder:
             return value
         if annotation is str:
             return self._text(stored)
+        if annotation is datetime:
+            return _moment(stored)
         if get_origin(annotation) is tuple:
             item_type = get_args(annotation)[0]
             if item_type is Segment:
@@ -151,6 +155,13 @@ def _stored_text(stored: object) -> str:
         raise expected("a string", stored)
     require_at_most(len(stored), limits.MAX_TEXT_CHARS, "characters in one text")
     return stored
+
+
+def _moment(stored: Any) -> datetime:
+    with suppress(TypeError, ValueError):
+        if (moment := datetime.fromisoformat(stored)).tzinfo is not None:
+            return moment
+    raise expected("a time with its zone, such as 2026-01-15T09:30:00+00:00", stored)
 
 
 def _scalar(annotation: Any, stored: Any) -> Any:

@@ -17,12 +17,11 @@ from crewviz.model.errors import InputError, RunFileError
 from crewviz.model.run_file.decoder import decode
 from crewviz.model.run_file.encoder import encode
 from crewviz.model.run_file.faults import Fault, OverLimit, expected, require_at_most
+from crewviz.model.run_file.migrations import FORMAT_VERSION, migrate
 from crewviz.model.run_file.references import check_references
 from crewviz.model.trace import Trace
 
 FORMAT_NAME = "crewviz-run"
-FORMAT_VERSION = 1
-"""Raise it with any change to the records. A new field needs a default, which older files then get."""
 
 _OPENING = f'{{"format": "{FORMAT_NAME}"'
 _HEADER = re.compile(rf'{{.*"format"\s*:\s*"{FORMAT_NAME}"', re.DOTALL)
@@ -53,6 +52,7 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
     try:
         document = _parse(_read_text(source), source)
         _check_header(document, source)
+        migrate(document, document["version"])
         return _trace_of(document)
     except OverLimit as excess:
         raise RunFileError(f"{source} is too big to open: {excess}. Save a smaller run.") from None

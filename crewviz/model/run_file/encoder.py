@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from datetime import datetime
 from typing import Any, get_args, get_origin
 
 from crewviz.model import limits
@@ -38,6 +39,8 @@ class _Encoder:
         annotation = without_none(annotation)
         if annotation is str:
             return self._text(value)
+        if annotation is datetime:
+            return value.isoformat()
         if is_free_form(annotation):
             return self._free_form(value, depth=0)
         if get_origin(annotation) is tuple:

@@ -9,9 +9,8 @@ from __future__ import annotations
 from functools import cache
 
 from crewviz.analysis.checks import run_checks
-from crewviz.analysis.measure import CONTEXT_FRAMING
 from crewviz.analysis.wording import counted
-from crewviz.model.calls import Call, Envelope, Segment
+from crewviz.model.calls import CONTEXT_FRAMING, Call, Envelope, Segment
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.outline import AgentOutline, CrewOutline, Function, OutputModel, OutsideTask, TaskOutline
 from crewviz.model.trace import Firing, MemoryRecord, TaskRun, TextEdit, Trace
@@ -93,8 +92,8 @@ def _hide(text: str | None) -> str | None:
 
 
 def _segment(old: Segment) -> Segment:
-    label = old.label if old.label in CONTEXT_FRAMING else "memory" if segment_lens(old) == "memory" else ""
-    return Segment(old.kind, old.source, label, "", old.tokens, old.message, old.resent)
+    label = old.label if old.part in CONTEXT_FRAMING else "memory" if segment_lens(old) == "memory" else ""
+    return Segment(old.kind, old.source, label, "", old.tokens, old.message, old.resent, old.part)
 
 
 def _function(old: Function) -> Function:

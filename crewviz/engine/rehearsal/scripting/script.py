@@ -8,17 +8,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from crewai.context import get_current_task_id
-from crewai.utilities.string_utils import sanitize_tool_name
 from pydantic import BaseModel, ValidationError
 
 from crewviz.analysis.tokens import count_tokens
+from crewviz.engine import compat
 from crewviz.engine.crew_outline import output_model_of, task_name
 from crewviz.engine.rehearsal.scripting.filler import filler
 from crewviz.engine.rehearsal.scripting.stock_replies import stock_reply
 from crewviz.engine.rehearsal.scripting.turns import Answer, Delegate, ToolCall, Turn
 from crewviz.engine.rehearsal.scripting.typed_filler import parse_answer, typed_filler, unchecked_instance
-from crewviz.engine.request import Request, compact_json, is_crewais_own
+from crewviz.engine.request import Request, compact_json, is_crewais_own, tool_name
 from crewviz.model.errors import InputError
 
 _DELEGATION_TOOL = "delegate_work_to_coworker"
@@ -53,7 +52,7 @@ class Script:
 
     def reply(self, request: Request) -> Any:
         """What `BaseLLM.call` would return: text, an instance of the response model, or a list of tool calls."""
-        task_id = get_current_task_id()
+        task_id = _current_task_id()
         progress = self._progress.get(task_id)
         task = request.from_task
         is_own_task = task is not None and str(task.id) == task_id
@@ -77,7 +76,7 @@ class Script:
 
     def tool_result(self) -> str:
         """What the tool that the script has just called is taken to return."""
-        progress = self._progress.get(get_current_task_id())
+        progress = self._progress.get(_current_task_id())
         call = progress.waiting if progress and isinstance(progress.waiting, ToolCall) else ToolCall("tool")
         seed = f"{progress.title}/{progress.played}" if progress else ""
         return call.result if isinstance(call.result, str) else filler(call.result, call.name, seed)
@@ -120,7 +119,7 @@ class Script:
 
     def _deliver(self, request: Request, text: str, *, is_filler: bool = False) -> Any:
         if not (model := request.answer_model):
-            return request.llm._apply_stop_words(text) if is_crewais_own(request.llm) else text
+            return compat.STOP_WORDS.of(request.llm, str)(text) if is_crewais_own(request.llm) else text
         try:
             return parse_answer(model, text)
         except Exception:
@@ -130,6 +129,10 @@ class Script:
             f"The validators of {model.__name__} refuse filler and were bypassed. Script a real answer with outputs=."
         )
         return unchecked_instance(model, text)
+
+
+def _current_task_id() -> str | None:
+    return compat.CURRENT_TASK.get(lambda: None)()  # type: ignore[no-any-return]
 
 
 def answer_text(answer: Answer, model: type[BaseModel] | None, title: str) -> str:
@@ -172,8 +175,8 @@ def _tool_request(request: Request, turn: ToolCall | Delegate, progress: _Progre
     if isinstance(turn, Delegate):
         name, arguments = _DELEGATION_TOOL, {"task": turn.task, "context": turn.context, "coworker": turn.coworker}
     else:
-        name, arguments = sanitize_tool_name(turn.name), dict(turn.arguments)
-    tools = {sanitize_tool_name(tool.name): tool for tool in request.from_agent.agent_executor.original_tools}
+        name, arguments = tool_name(turn.name), dict(turn.arguments)
+    tools = {tool_name(tool.name): tool for tool in request.from_agent.agent_executor.original_tools}
     where = f"The script for {task_name(progress.task)!r}"
     if name not in tools:
         if isinstance(turn, Delegate):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from crewai.llms.base_llm import BaseLLM
+from crewai import BaseLLM
 from pydantic import PrivateAttr
 
 from crewviz.engine.crew_outline import task_name

@@ -6,8 +6,8 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from crewviz.analysis.attribution.pieces import literals
-from crewviz.engine.crewai_wording import begins_like, template
+from crewviz.analysis.attribution.fixed_wording import fixed_wording
+from crewviz.engine.crewai_wording import read_wording
 from crewviz.engine.request import Request, compact_json
 
 MOST_FACTS = 8
@@ -25,22 +25,21 @@ def stock_reply(request: Request, answer: str) -> Stock | None:
     """`answer` is the latest answer to the task at hand, if there has been one."""
     system, last = request.text(0), request.text(-1)
     system = system.removeprefix("System: ")
+    wording = fixed_wording(read_wording())
     wanted = request.response_model
     name = wanted.__name__ if wanted and wanted.__module__.startswith("crewai.") else ""
 
-    if begins_like(system, "extract_memories_system", "memory"):
+    if wording.begins_like(system, "extract_memories_system", "memory"):
         return _json({"memories": _facts(answer, last)})
-    if begins_like(system, "save_system", "memory"):
+    if wording.begins_like(system, "save_system", "memory"):
         return _json({"suggested_scope": "/", "categories": [], "importance": 0.5})
-    if begins_like(system, "query_system", "memory"):
-        query = last.removeprefix(literals(template("query_user", "memory"))[0]).partition("\n\nAvailable scopes")[0]
+    if wording.begins_like(system, "query_system", "memory"):
+        query = last.removeprefix(wording.opening("query_user", "memory")).partition("\n\nAvailable scopes")[0]
         return _json({"complexity": "simple", "recall_queries": [query]})
-    if begins_like(system, "consolidation_system", "memory"):
+    if wording.begins_like(system, "consolidation_system", "memory"):
         return _json({"actions": [], "insert_new": True})
-    if begins_like(system, "knowledge_search_query_system_prompt"):
-        return Stock(
-            " ".join(last.removeprefix(literals(template("knowledge_search_query"))[0]).split())[:_LONGEST_QUERY]
-        )
+    if wording.begins_like(system, "knowledge_search_query_system_prompt"):
+        return Stock(" ".join(last.removeprefix(wording.opening("knowledge_search_query")).split())[:_LONGEST_QUERY])
     if name == "LLMGuardrailResult":
         return _json({"valid": True, "feedback": None}, "Guardrails written as sentences were taken to pass.")
     if name == "PlannerTaskPydanticOutput":
@@ -58,7 +57,7 @@ def stock_reply(request: Request, answer: str) -> Stock | None:
         return _json(
             plan, "Each agent's plan was scripted as one step. A real plan has several, each with its own calls."
         )
-    if request.from_agent is not None and begins_like(system, "system_prompt", "planning"):
+    if request.from_agent is not None and wording.begins_like(system, "system_prompt", "planning"):
         return Stock("Do the task.\nREADY: I am ready to execute the task.", "Each agent's plan was scripted.")
     return None
 

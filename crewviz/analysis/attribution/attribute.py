@@ -1,0 +1,91 @@
+"""From a capture to a trace, with the keys hidden on the way."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+
+from crewviz.analysis import secrets
+from crewviz.analysis.attribution.builder import TraceBuilder
+from crewviz.analysis.wording import fault_note
+from crewviz.model import capture
+from crewviz.model.trace import Trace
+
+_Hide = Callable[[str], str] | None
+"""None when no text of the capture holds a key, as is usual."""
+
+_HIDDEN_NOTE = f"A prompt held a key, which is shown and counted as {secrets.HIDDEN}. The model is sent the key itself."
+
+
+def attribute(events: Sequence[capture.Event]) -> Trace:
+    return Attribution(events).trace(len(events))
+
+
+class Attribution:
+    """Follows a capture that may still be growing, so that each live update costs only its new events."""
+
+    def __init__(self, events: Sequence[capture.Event]) -> None:
+        self._events = events
+        self._lock = threading.Lock()
+        self._keys: set[str] = set()
+        self._texts: set[str] = set()
+        self._searched = 0
+        self._shows_a_key = False
+        self._builder: TraceBuilder | None = None
+        self._read = 0
+
+    def trace(self, count: int) -> Trace:
+        """The run as it stood after that many events."""
+        with self._lock:
+            # The builder is lent out, so that one which an interrupt leaves half way is never used again.
+            builder, self._builder = self._builder, None
+            known = len(self._keys)
+            hide = self._find_keys()
+            if builder is None or count < self._read or len(self._keys) > known:
+                builder, self._read = _builder_from(self._events[0], hide), 1
+            for event in self._events[self._read : count]:
+                try:
+                    _read_without_keys(builder, event, hide)
+                except Exception as fault:  # the rest of a paid run is still worth having
+                    builder.read(capture.Noted(secrets.hiding(self._keys)(fault_note(fault))))
+            self._builder, self._read = builder, count
+            return builder.trace()
+
+    def _find_keys(self) -> _Hide:
+        events, known = self._events[self._searched :], len(self._keys)
+        texts = secrets.texts_in([event for event in events if not isinstance(event, capture.KeysSeen)]) - self._texts
+        self._keys.update(key for event in events for key in _declared_keys(event))
+        self._keys.update(key for text in texts for key in secrets.keys_by_shape(text))
+        self._texts |= texts
+        hide = secrets.hiding(self._keys)
+        suspects = self._texts if len(self._keys) > known else texts
+        self._shows_a_key = self._shows_a_key or any(hide(text) != text for text in suspects)
+        self._searched += len(events)
+        return hide if self._shows_a_key else None
+
+
+def _builder_from(start: capture.Event, hide: _Hide) -> TraceBuilder:
+    assert isinstance(start, capture.KickoffStarted)
+    return TraceBuilder(secrets.with_texts(start, hide)._replace(wording=start.wording) if hide else start)
+
+
+def _read_without_keys(builder: TraceBuilder, event: capture.Event, hide: _Hide) -> None:
+    if hide and isinstance(event, capture.CallStarted) and secrets.with_texts(event.messages, hide) != event.messages:
+        builder.read(capture.Noted(_HIDDEN_NOTE))
+    builder.read(secrets.with_texts(event, hide) if hide else event)
+
+
+def _declared_keys(event: capture.Event) -> Iterator[str]:
+    code: list[str | None] = []
+    match event:
+        case capture.KeysSeen():
+            yield from event.values
+        case capture.KickoffStarted():
+            yield from secrets.keys_among(event.inputs)
+            holders = (event.outline.functions, *(task.functions for task in event.outline.tasks))
+            code = [function.source for functions in holders for function in functions]
+        case capture.Fired():
+            code = [event.firing.function.source, event.firing.error]
+        case capture.CallEnded() | capture.TaskChanged() | capture.KickoffEnded():
+            code = [event.error]
+    yield from (key for text in set(code) if text for key in secrets.keys_in_code(text))

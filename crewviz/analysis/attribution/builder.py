@@ -1,0 +1,163 @@
+"""Reads a capture's events in order, and builds the trace."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+from crewviz.analysis.attribution.authorship import after_edit
+from crewviz.analysis.attribution.fixed_wording import fixed_wording
+from crewviz.analysis.attribution.pieces import Piece, joined, search
+from crewviz.analysis.attribution.progress import AS_WRITTEN, Conversation, Progress, TaskProgress
+from crewviz.analysis.attribution.requests import Requests
+from crewviz.analysis.secrets import with_named_secrets_hidden
+from crewviz.analysis.tokens import count_tokens, is_exact_for
+from crewviz.model import capture
+from crewviz.model.outline import NodeId
+from crewviz.model.price import ModelFacts
+from crewviz.model.trace import Firing, MemoryRecord, Recall, TextEdit, Trace
+
+
+class TraceBuilder:
+    def __init__(self, start: capture.KickoffStarted) -> None:
+        tasks = [
+            TaskProgress(
+                capture.TaskChanged(position, "not_run"),
+                {field: [piece.holding(text)] for (field, piece), text in zip(AS_WRITTEN.items(), texts, strict=True)},
+            )
+            for position, texts in enumerate(start.task_texts)
+        ]
+        self._start = start
+        self._end = capture.KickoffEnded("running")
+        self._progress = Progress(start.outline, fixed_wording(start.wording), tasks)
+        self._requests = Requests(self._progress)
+        self._missing_inputs: tuple[str, ...] = ()
+        self._hook_firings: list[Firing] = []
+        self._edits: list[TextEdit] = []
+        self._memory: list[MemoryRecord] = []
+        self._models: dict[str, ModelFacts] = {}
+        self._output_label = cache(self._label_output)
+
+    def read(self, event: capture.Event) -> None:
+        tasks = self._progress.tasks
+        match event:
+            case capture.CallStarted():
+                self._requests.started(event)
+            case capture.MessagesEdited():
+                self._requests.edited(event)
+            case capture.CallEnded():
+                self._requests.ended(event)
+            case capture.TaskChanged():
+                tasks[event.task].state = event
+            case capture.ContextGathered():
+                tasks[event.task].upstream = list(map(self._as_context, event.outputs))
+            case capture.ConversationStarted():
+                self._progress.conversations[event.number] = self._conversation(event)
+            case capture.TextChanged():
+                self._change_text(event)
+            case capture.Fired():
+                (self._hook_firings if event.task is None else tasks[event.task].firings).append(event.firing)
+            case capture.GuardrailApplied():
+                firings = tasks[event.task].firings
+                if firings and firings[-1].function.kind == "guardrail" and firings[-1].passed:
+                    firings[-1] = replace(firings[-1], after=event.text)
+            case capture.AnswerSeen():
+                tasks[event.task].answers.append(event.text)
+            case capture.Remembered():
+                self._memory.append(event.record)
+            case capture.Recalled():
+                self._recall(event)
+            case capture.ModelSeen():
+                self._models[event.facts.name] = replace(event.facts, counts_exactly=is_exact_for(event.facts.name))
+            case capture.InputsMissing():
+                self._missing_inputs = event.names
+            case capture.Noted():
+                self._progress.notes[event.sentence] = None
+            case capture.KickoffEnded():
+                self._end = event
+
+    def trace(self) -> Trace:
+        start, progress = self._start, self._progress
+        return Trace(
+            outline=start.outline,
+            tasks=tuple(task.frozen(own.name) for task, own in zip(progress.tasks, start.outline.tasks, strict=True)),
+            origin="rehearsal" if start.is_rehearsal else "recording",
+            status=self._end.status,
+            error=self._end.error,
+            inputs=with_named_secrets_hidden(start.inputs),
+            missing_inputs=self._missing_inputs,
+            crew_calls=tuple(progress.crew_calls.values()),
+            hook_firings=tuple(self._hook_firings),
+            edits=tuple(self._edits),
+            memory=tuple(self._memory),
+            models=tuple(self._models[name] for name in sorted(self._models)),
+            notes=tuple(progress.notes),
+            lower_bound=start.lower_bound,
+            context_header_tokens=count_tokens(progress.wording.context_header.text),
+            divider_tokens=count_tokens(progress.wording.divider.text),
+            crewai_version=start.crewai_version,
+            id=start.id,
+            started=start.time,
+        )
+
+    def _as_context(self, output: capture.Upstream) -> Piece:
+        source = output.source
+        is_skipped = isinstance(source, int) and self._progress.tasks[source].state.status == "skipped"
+        return Piece(output.text, "context", self._output_label(source, output.is_stale, is_skipped), source)
+
+    def _label_output(self, source: NodeId | None, is_stale: bool, is_skipped: bool) -> str:
+        if source is None:
+            return "output of an earlier kickoff"
+        label = f"output of {self._progress.outline.node_name(source)}"
+        if isinstance(source, str):
+            return f"{label}, outside the crew"
+        return f"{label}, left from an earlier kickoff" if is_stale else f"{label}, skipped" if is_skipped else label
+
+    def _conversation(self, event: capture.ConversationStarted) -> Conversation:
+        text, wording = "".join(event.context), self._progress.wording
+        header = [wording.context_header] if text else []
+        if event.kind != "own" or event.task is None:
+            delegated = event.kind == "delegated"
+            given = Piece(text, "task", "context from the delegating agent" if delegated else "context")
+            return Conversation([*header, given] if text else [], delegated=delegated)
+        task = self._progress.tasks[event.task]
+        pieces = [wording.divider] * (2 * len(task.upstream) - 1)
+        pieces[::2] = task.upstream
+        if joined(pieces) != text:
+            if wording.begins_like(text, "validation_error", "errors"):
+                pieces = [Piece(text, "feedback", "the guardrail's complaint and the rejected answer")]
+            else:  # a hook has rewritten it
+                pieces = search(text, [*task.upstream, wording.divider])
+        return Conversation([*header, *pieces], is_retry=any(call.purpose == "task" for call in task.calls.values()))
+
+    def _change_text(self, change: capture.TextChanged) -> None:
+        texts = self._progress.tasks[change.task].texts
+        pieces = texts[change.field]
+        if change.cause == "inputs":
+            for name, value in change.fillings if len(pieces) > 1 else ():
+                pieces = [piece.holding(piece.text.replace(f"{{{name}}}", value)) for piece in pieces]
+            # Filling starts again from the saved template, which undoes any edit made since it was saved.
+            kept = joined(pieces) == change.text
+            texts[change.field] = pieces if kept else [AS_WRITTEN[change.field].holding(change.text)]
+            return
+        texts[change.field] = after_edit(pieces, change.text, self._editor(change))
+        if change.cause != "planner":
+            edit = TextEdit(change.task, change.field, joined(pieces), change.text, change.function, change.owner)
+            self._edits.append(edit)
+
+    def _editor(self, change: capture.TextChanged) -> Piece:
+        if change.cause == "planner":
+            return Piece("", "task", "crew plan", part="crew_plan")
+        if change.function is None:
+            return Piece("", "task", "changed while the crew ran")
+        whose = ", a kickoff hook" if change.owner is None else f" of {self._progress.outline.node_name(change.owner)}"
+        return Piece("", "callback", f"added by {change.function.name}{whose}", change.owner)
+
+    def _recall(self, event: capture.Recalled) -> None:
+        conversation, record = self._progress.conversations[event.conversation], self._memory[event.record]
+        label = "an earlier run" if record.earlier_run else "saved by a kickoff hook"
+        if record.writer is not None:
+            label = f"saved by {self._progress.outline.node_name(record.writer)}"
+        conversation.recalled[Piece(event.text, "memory", label, record.writer)] = Recall(event.record, event.score)
+        # A slice of memory recalls from several scopes, and merges the results best first.
+        conversation.recalled = dict(sorted(conversation.recalled.items(), key=lambda entry: -entry[1].score))

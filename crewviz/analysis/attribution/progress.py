@@ -1,0 +1,74 @@
+"""What is known of each task and conversation, part of the way through a capture."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from crewviz.analysis.attribution.fixed_wording import FixedWording
+from crewviz.analysis.attribution.pieces import Piece
+from crewviz.model.calls import Call
+from crewviz.model.capture import TaskChanged, Text
+from crewviz.model.outline import CrewOutline
+from crewviz.model.trace import Firing, Recall, TaskField, TaskRun
+
+AS_WRITTEN: dict[TaskField, Piece] = {
+    "description": Piece("", "task", "description", part="description"),
+    "expected_output": Piece("", "task", "expected output", part="expected_output"),
+}
+Sent = dict[tuple[int | None, Text], list[Piece]]
+"""What one call sent, by message index and text."""
+
+
+@dataclass(eq=False)
+class Conversation:
+    """One agent's attempt at one task, from its first prompt to its final answer."""
+
+    context: list[Piece]
+    delegated: bool = False
+    is_retry: bool = False
+    recalled: dict[Piece, Recall] = field(default_factory=dict)
+    sent: Sent = field(default_factory=dict)
+    """By the latest call. `sent_before` is the same for the call before it."""
+    sent_before: Sent = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class TaskProgress:
+    state: TaskChanged
+    texts: dict[TaskField, list[Piece]]
+    """Its description and expected output as they stand, cut by who wrote them."""
+    upstream: list[Piece] = field(default_factory=list)
+    """The outputs that CrewAI gathered as its context."""
+    calls: dict[int, Call] = field(default_factory=dict)
+    firings: list[Firing] = field(default_factory=list)
+    recalls: dict[int, Recall] = field(default_factory=dict)
+    answers: list[str] = field(default_factory=list)
+    """Every form that its answer has taken. Hidden calls quote them."""
+
+    def frozen(self, name: str) -> TaskRun:
+        return TaskRun(
+            name=name,
+            status=self.state.status,
+            output=self.state.output,
+            calls=tuple(self.calls.values()),
+            typed_output=self.state.typed_output,
+            firings=tuple(self.firings),
+            recalls=tuple(self.recalls.values()),
+            error=self.state.error,
+        )
+
+
+@dataclass(eq=False)
+class Progress:
+    outline: CrewOutline
+    wording: FixedWording
+    tasks: list[TaskProgress]
+    conversations: dict[int, Conversation] = field(default_factory=dict)
+    crew_calls: dict[int, Call] = field(default_factory=dict)
+    notes: dict[str, None] = field(default_factory=dict)
+
+    def calls_of(self, task: int | None) -> dict[int, Call]:
+        return self.crew_calls if task is None else self.tasks[task].calls
+
+    def conversation(self, number: int | None) -> Conversation | None:
+        return None if number is None else self.conversations.get(number)

@@ -1,0 +1,146 @@
+"""Turns each captured request into a `Call`: what it was for, its segments, and what of it had been sent before."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from crewviz.analysis.attribution.origins import Origins
+from crewviz.analysis.attribution.pieces import UNKNOWN, Piece
+from crewviz.analysis.attribution.progress import Conversation, Progress, Sent
+from crewviz.analysis.tokens import count_tokens
+from crewviz.analysis.wording import fault_note
+from crewviz.model.calls import Call, Envelope, Purpose, Segment
+from crewviz.model.capture import CallEnded, CallStarted, Message, MessagesEdited, Text
+
+_ANSWERS_THE_TASK: tuple[Purpose, ...] = ("task", "tool_round", "retry", "delegation", "conversion")
+
+
+class Requests:
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._started: dict[int, tuple[CallStarted, Purpose]] = {}
+        self._segments: dict[tuple[Piece, int | None, bool], Segment] = {}
+
+    def started(self, call: CallStarted) -> None:
+        calls = self._progress.calls_of(call.task)
+        if call.outer is None:
+            purpose = self._purpose(call)
+        else:
+            # A model that only wraps another makes no request of its own: the inner call is the real one.
+            outer, purpose = self._started[call.outer]
+            self._progress.calls_of(outer.task).pop(call.outer, None)
+        self._started[call.number] = call, purpose
+        segments = self._segments_of(call, purpose, self._conversation(call, purpose))
+        role = call.worker.texts.role.strip() if call.worker else ""
+        calls[call.number] = Call(
+            call.task,
+            purpose,
+            call.model,
+            _envelopes(call.messages),
+            segments,
+            agent=role,
+            error="No reply had come yet.",
+            started=call.time,
+        )
+
+    def edited(self, edit: MessagesEdited) -> None:
+        call, purpose = self._started[edit.call]
+        calls = self._progress.calls_of(call.task)
+        segments = self._segments_of(call._replace(messages=edit.messages), purpose, None)
+        calls[edit.call] = replace(calls[edit.call], envelopes=_envelopes(edit.messages), segments=segments)
+
+    def ended(self, end: CallEnded) -> None:
+        call, purpose = self._started[end.call]
+        calls = self._progress.calls_of(call.task)
+        if end.call in calls:
+            calls[end.call] = replace(
+                calls[end.call],
+                reply=end.reply,
+                output_tokens=count_tokens(end.reply),
+                usage=end.usage,
+                error=end.error,
+                seconds=end.seconds,
+            )
+        if end.error is None and call.task is not None and self._conversation(call, purpose):
+            self._progress.tasks[call.task].answers += dict.fromkeys((end.reply, end.printed))
+
+    def _conversation(self, call: CallStarted, purpose: Purpose) -> Conversation | None:
+        """The one that the call carries on. A hidden call is made during a conversation, but is no part of it."""
+        return self._progress.conversation(call.conversation) if purpose in _ANSWERS_THE_TASK else None
+
+    def _purpose(self, call: CallStarted) -> Purpose:
+        conversation, messages = self._progress.conversation(call.conversation), call.messages
+        if call.activity is not None:
+            return call.activity
+        # The call that forces a final answer names no task, but carries on the same conversation.
+        if not (conversation and messages and (call.names_its_task or (0, messages[0].text) in conversation.sent)):
+            return "other"
+        if conversation.delegated:
+            return "delegation"
+        replies = [message for message in messages if message.role == "assistant"]
+        if replies and (
+            replies[-1].tool_calls or self._progress.wording.template("observation") in "".join(replies[-1].text)
+        ):
+            return "tool_round"
+        repeated = (len(messages) - 1, messages[-1].text) in conversation.sent
+        return "retry" if conversation.is_retry or replies or repeated else "task"
+
+    def _segments_of(
+        self, call: CallStarted, purpose: Purpose, conversation: Conversation | None
+    ) -> tuple[Segment, ...]:
+        try:
+            return self._cut_up(call, purpose, conversation)
+        except Exception as fault:  # better an unexplained call than a lost one
+            self._progress.notes[fault_note(fault)] = None
+            texts = ("".join(message.text) for message in call.messages)
+            return tuple(self._segment(UNKNOWN.holding(text), index, False) for index, text in enumerate(texts))
+
+    def _cut_up(self, call: CallStarted, purpose: Purpose, conversation: Conversation | None) -> tuple[Segment, ...]:
+        origins = Origins(self._progress, call, purpose)
+        earlier: Sent = {}
+        if conversation is not None:
+            earlier = conversation.sent if call.outer is None else conversation.sent_before
+        sent: Sent = {}
+        segments: list[Segment] = []
+
+        def add(index: int | None, text: Text, pieces: list[Piece]) -> None:
+            resent = (index, text) in earlier
+            sent[index, text] = pieces
+            segments.extend([self._segment(piece, index, resent) for piece in pieces])
+
+        for index, message in enumerate(call.messages):
+            add(index, message.text, earlier.get((index, message.text)) or origins.of_message(index, message))
+        for piece in _sent_beside(call, origins):
+            add(None, (piece.text,), [piece])
+        if conversation is not None:
+            conversation.sent_before, conversation.sent = earlier, sent
+            if call.task is not None and conversation.recalled:
+                held = {segment.text for segment in segments if segment.kind == "memory"}
+                for piece, recall in conversation.recalled.items():
+                    if piece.text in held:
+                        self._progress.tasks[call.task].recalls.setdefault(recall.record, recall)
+        return tuple(segments)
+
+    def _segment(self, piece: Piece, message: int | None, resent: bool) -> Segment:
+        """An all-prior crew sends each output many times. It is counted and stored once."""
+        key = (piece, message, resent)
+        if (segment := self._segments.get(key)) is None:
+            tokens = count_tokens(piece.text)
+            segment = Segment(piece.kind, piece.source, piece.label, piece.text, tokens, message, resent, piece.part)
+            self._segments[key] = segment
+        return segment
+
+
+def _envelopes(messages: tuple[Message, ...]) -> tuple[Envelope, ...]:
+    return tuple(Envelope(message.role, message.extra) for message in messages)
+
+
+def _sent_beside(call: CallStarted, origins: Origins) -> Iterator[Piece]:
+    for message in call.messages:
+        yield from (Piece(text, "history", "tool call") for text in message.tool_calls)
+        yield from (Piece("", "unknown", f"{attachment} part, not counted") for attachment in message.attachments)
+    for name, schema in call.tools:
+        yield Piece(schema, "tools", f"schema of {name}", part=origins.part_of_tool(name))
+    if call.response_schema:
+        yield Piece(call.response_schema, "schema", "output schema, as response_format")

@@ -1,0 +1,86 @@
+"""Turns whatever the user passed as `crew` into a `Crew`."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from crewai import Crew
+
+from crewviz.model.errors import CrewvizError, InputError
+from crewviz.model.limits import MAX_TASKS
+
+_ACCEPTED = "Pass a Crew, a @CrewBase class or instance, a function that returns a Crew, or a project's path."
+
+
+@contextmanager
+def open_crew(source: object, inputs: object = None) -> Iterator[tuple[Crew, dict[str, Any] | None]]:
+    """Yield the crew with its inputs. A crew from disk is inside its project for the length of the block."""
+    if inputs is not None and not isinstance(inputs, Mapping):
+        raise InputError(f"inputs must be a dict such as {{'topic': 'tides'}}, not {type(inputs).__name__}.")
+    given = None if inputs is None else dict(inputs)
+    if isinstance(source, Crew):
+        yield _checked(source), given
+        return
+
+    from crewviz.loading.loaded import LoadedCrew
+    from crewviz.loading.loader import load_crew
+
+    if isinstance(source, str | os.PathLike):
+        source = load_crew(source)
+    if isinstance(source, LoadedCrew):
+        with source._entered():
+            yield _checked(source.crew), {**source.inputs, **(given or {})} or None
+    else:
+        yield _checked(_build(source)), given
+
+
+def _build(source: object) -> Crew:
+    name = getattr(source, "__name__", type(source).__name__)
+    built = source
+    if _is_crew_base(built) if isinstance(built, type) else callable(built):
+        built = _call(built, name)
+    if _is_crew_base(built):
+        built = _call(_crew_method(built, name), name)
+    if isinstance(built, Crew):
+        return built
+    if built is source:
+        what = f"The class {name}" if isinstance(source, type) else f"A value of type {name}"
+        raise InputError(f"{what} is not a crew. {_ACCEPTED}")
+    raise InputError(f"{name}() returned {type(built).__name__}, not a Crew. {_ACCEPTED}")
+
+
+def _is_crew_base(value: object) -> bool:
+    return getattr(value, "is_crew_class", False) is True
+
+
+def _crew_method(instance: object, name: str) -> object:
+    if callable(method := getattr(instance, "crew", None)):
+        return method
+    for method_name, function in inspect.getmembers(type(instance), inspect.isfunction):
+        if inspect.signature(function).return_annotation in (Crew, "Crew"):
+            return getattr(instance, method_name)
+    raise InputError(f"{name} has no crew() method. Call the method that builds the crew, and pass its result.")
+
+
+def _call(factory: Any, name: str) -> object:
+    try:
+        return factory()
+    except CrewvizError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"Calling {name}() to build the crew failed with {type(error).__name__}: {error}\n"
+            "Build the crew yourself and pass it, or pass the project's path so that what is missing is stood in for."
+        ) from error
+
+
+def _checked(crew: Crew) -> Crew:
+    if not crew.tasks:
+        raise InputError("This crew has no tasks, so there is nothing to show. Give it some: Crew(tasks=[...]).")
+    if len(crew.tasks) > MAX_TASKS:
+        raise InputError(f"This crew has {len(crew.tasks):,} tasks, and the limit is {MAX_TASKS:,}. Split it up.")
+    return crew

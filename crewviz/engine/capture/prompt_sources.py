@@ -1,0 +1,87 @@
+"""Copies out the texts that CrewAI can build a prompt from, as they stand when a request is made."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from crewviz.engine import compat
+from crewviz.engine.capture.scope import Scope
+from crewviz.engine.request import Request, tool_name
+from crewviz.model.capture import AgentTexts, Assignment, CallStarted, Worker
+
+_AGENT_TEXTS = ("role", "goal", "backstory", "system_template", "prompt_template", "response_template")
+
+
+def with_sources(call: CallStarted, scope: Scope, request: Request) -> CallStarted:
+    log, conversation = scope.log, scope.conversation
+    agent = request.from_agent or (conversation and conversation.agent)
+    task = conversation.task if conversation else request.from_task
+    # Only a planner is shown tools as Python prints them, which can be slow.
+    prints_tools = scope.activity == "planning" or _plans(agent)
+    log.texts.look("unseen", only=scope.task)
+    tasks = log.tasks if scope.task is None else [log.tasks[scope.task]]
+    others = {id(each.agent): each.agent for each in tasks if each.agent is not None and each.agent is not agent}
+    return call._replace(
+        worker=None if agent is None else log.shared(_worker(agent, prints_tools)),
+        assignment=None if task is None else _assignment(task, scope),
+        crew_agents=tuple(_agent_texts(other, prints_tools) for other in others.values()),
+        crew_tools=tuple(text for each in tasks for text in _tool_mentions(each, prints_tools)),
+    )
+
+
+def _worker(agent: Any, prints_tools: bool) -> Worker:
+    executor = getattr(agent, "agent_executor", None)
+    tools = getattr(executor, "original_tools", None) or ()
+    names = _text(executor, "tools_names")
+
+    def names_from(*modules: str) -> tuple[str, ...]:
+        return tuple(tool_name(tool.name) for tool in tools if type(tool).__module__ in modules)
+
+    return Worker(
+        texts=_agent_texts(agent, prints_tools),
+        tool_names=names,
+        tool_list=_text(executor, "tools_description") if names else "",
+        memory_tools=names_from(compat.MEMORY_TOOLS),
+        coworker_tools=names_from(*compat.COWORKER_TOOLS),
+        own_knowledge=_text(agent, "agent_knowledge_context"),
+        crew_knowledge=_text(agent, "crew_knowledge_context"),
+        plans=_plans(agent),
+        most_steps=getattr(getattr(agent, "planning_config", None), "max_steps", 0),
+    )
+
+
+def _agent_texts(agent: Any, prints_tools: bool) -> AgentTexts:
+    skills = date = ""
+    if (getattr(agent, "skills", None) or getattr(agent, "inject_date", False)) and compat.PROMPT_BUILDER:
+        prompts = compat.PROMPT_BUILDER.get()(agent=agent)
+        skills, date = compat.SKILL_BLOCK.of(prompts, str)(), compat.DATE_BLOCK.of(prompts, str)()
+    texts = {name: _text(agent, name) for name in _AGENT_TEXTS}
+    return AgentTexts(**texts, skills=skills, date=date, tools=_tool_mentions(agent, prints_tools))
+
+
+def _assignment(task: Any, scope: Scope) -> Assignment:
+    conversation, add_schema = scope.conversation, compat.ADD_SCHEMA.get()
+    inputs = compat.KICKOFF_INPUTS.of(getattr(task.agent, "crew", None)) or {}
+    payload = inputs.get("crewai_trigger_payload")
+    return Assignment(
+        description=_text(task, "description"),
+        expected_output=_text(task, "expected_output"),
+        is_crews_own=scope.task is not None and scope.log.tasks[scope.task] is task,
+        schema=scope.log.shared(add_schema(task, "")) if add_schema else "",
+        statement=conversation.statement if conversation else "",
+        trigger_payload="" if payload is None else format(payload),
+        advice=conversation.advice if conversation else "",
+    )
+
+
+def _tool_mentions(holder: Any, prints_tools: bool) -> tuple[str, ...]:
+    tools = getattr(holder, "tools", None) or ()
+    return tuple(text for tool in tools for text in (tool.name, *((str(tool), repr(tool)) if prints_tools else ())))
+
+
+def _plans(agent: Any) -> bool:
+    return bool(getattr(agent, "planning_enabled", False))
+
+
+def _text(holder: Any, name: str) -> str:
+    return str(getattr(holder, name, None) or "")

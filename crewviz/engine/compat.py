@@ -1,0 +1,399 @@
+"""Every name that crewviz takes from CrewAI's insides, and what is lost on a version that lacks it.
+
+Other modules import only what CrewAI documents, and reach the rest through a `Name` here. `check` is asked before
+anything runs. To follow a name that has moved, give it another home.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal
+
+from crewviz.analysis.wording import listing
+from crewviz.model.errors import EngineError
+from crewviz.model.outline import CrewOutline
+
+OLDEST_CREWAI = "1.15.3"
+REMEDY = "Upgrade crewviz, or install the CrewAI version that its uv.lock names."
+
+Work = Literal["load", "graph", "rehearse", "record"]
+_RUNS: tuple[Work, ...] = ("rehearse", "record")
+_features: list[Feature] = []
+
+
+class Name:
+    """Its homes are written `module:Owner.name`, and the first that exists counts. It is false when none does."""
+
+    def __init__(self, *homes: str) -> None:
+        self.spelling = homes[0].replace(":", ".")
+        self.attribute = self.spelling.rpartition(".")[2]
+        self._owners = [home.removesuffix(self.attribute)[:-1] for home in homes]
+
+    def locate(self) -> tuple[Any, str] | None:
+        for owner in map(_resolve, self._owners):
+            if owner is not None and _has(owner, self.attribute):
+                return owner, self.attribute
+        return None
+
+    def __bool__(self) -> bool:
+        return self.locate() is not None
+
+    def get(self, default: Any = None) -> Any:
+        """The class, function or constant itself."""
+        return getattr(*found) if (found := self.locate()) else default
+
+    def of(self, instance: object, default: Any = None) -> Any:
+        """One object's attribute or method of this name."""
+        return getattr(instance, self.attribute, default)
+
+    def set(self, instance: object, value: object) -> None:
+        if hasattr(instance, self.attribute):
+            setattr(instance, self.attribute, value)
+
+
+@dataclass(eq=False)
+class Feature:
+    """Names that serve one end. Calling it declares one. It is false when any is missing."""
+
+    loss: str
+    """What happens without it, to follow "so"."""
+    serves: tuple[Work, ...] = _RUNS
+    stops: tuple[Work, ...] = ()
+    """The work that cannot be done without it, or not for free."""
+    matters: Callable[[CrewOutline], object] = lambda crew: True
+    names: list[Name] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        _features.append(self)
+
+    def __call__(self, *homes: str) -> Name:
+        self.names.append(Name(*homes))
+        return self.names[-1]
+
+    def __bool__(self) -> bool:
+        return all(self.names)
+
+    def complaint(self) -> str:
+        missing = listing(name.spelling for name in self.names if not name)
+        return f"CrewAI {require_crewai()} lacks {missing}, so {self.loss}."
+
+
+def check(work: Work, crew: CrewOutline | None = None) -> list[str]:
+    """A note for each feature that this work must do without. Raises `EngineError` if it cannot go on."""
+    lacking = [each for each in _features if work in each.serves and (not crew or each.matters(crew)) and not each]
+    for feature in lacking:
+        if work in feature.stops:
+            raise EngineError(f"{feature.complaint()} Nothing was run. {REMEDY}")
+    return [feature.complaint() for feature in lacking]
+
+
+def require_crewai() -> str:
+    """Return CrewAI's version."""
+    remedy = f'Run: pip install --upgrade "crewai>={OLDEST_CREWAI}"'
+    try:
+        import crewai
+    except ImportError as error:
+        raise EngineError(f"CrewAI cannot be imported ({error}). {remedy}") from error
+    version = str(getattr(crewai, "__version__", "0"))
+    if _numbers(version) < _numbers(OLDEST_CREWAI):
+        raise EngineError(f"crewviz needs CrewAI {OLDEST_CREWAI} or later, and {version} is installed. {remedy}")
+    return version
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
+
+
+@cache
+def _resolve(owner: str) -> Any:
+    try:
+        return pkgutil.resolve_name(owner)
+    except (ImportError, AttributeError):
+        return None
+
+
+def _has(owner: Any, name: str) -> bool:
+    """A pydantic class hides its fields from `hasattr`, and so does an attribute that is being watched."""
+    if hasattr(owner, name):
+        return True
+    return isinstance(owner, type) and (name in getattr(owner, "model_fields", ()) or name in vars(owner))
+
+
+def _keeps_free(what: str, matters: Callable[[CrewOutline], object] = lambda crew: True) -> Feature:
+    return Feature(f"a rehearsal could not be kept from {what}", ("rehearse",), ("rehearse",), matters)
+
+
+def _has_memory(crew: CrewOutline) -> bool:
+    return crew.memory or any(agent.memory for agent in crew.agents)
+
+
+def _has_knowledge(crew: CrewOutline) -> bool:
+    return crew.knowledge or any(agent.knowledge for agent in crew.agents)
+
+
+def _has_guardrails(crew: CrewOutline) -> bool:
+    return any(function.kind == "guardrail" for task in crew.tasks for function in task.functions)
+
+
+def _has_output_models(crew: CrewOutline) -> bool:
+    return any(task.output_model for task in crew.tasks)
+
+
+def _has_tools(crew: CrewOutline) -> bool:
+    return any(task.tools for task in crew.tasks) or any(agent.tools for agent in crew.agents)
+
+
+_EXECUTORS = ("crewai.agents.agent_executor:AgentExecutor", "crewai.experimental.agent_executor:AgentExecutor")
+_INSTRUCTOR = "crewai.utilities.internal_instructor:InternalInstructor"
+_BASE_AGENT = "crewai.agents.agent_builder.base_agent:BaseAgent"
+
+# Reading a crew
+
+_wiring = Feature("a crew's wiring cannot be read", ("graph", *_RUNS), ("graph", *_RUNS))
+UNSET_CONTEXT = _wiring("crewai.utilities.constants:NOT_SPECIFIED")
+
+_templates = Feature("placeholders and missing inputs may go unnoticed")
+PLACEHOLDER_PATTERN = _templates("crewai.utilities.string_utils:_VARIABLE_PATTERN")
+FILL_INPUTS = _templates("crewai:Crew._interpolate_inputs")
+AS_WRITTEN = {
+    **{name: _templates(f"crewai:Task._original_{name}") for name in ("description", "expected_output", "output_file")},
+    **{name: _templates(f"crewai:Agent._original_{name}") for name in ("role", "goal", "backstory")},
+}
+
+_function_list = Feature("guardrails may be missing from a task's list of functions")
+GUARDRAIL, GUARDRAILS = _function_list("crewai:Task._guardrail"), _function_list("crewai:Task._guardrails")
+
+# Following a kickoff
+
+_kickoffs = Feature("a kickoff cannot be followed", stops=_RUNS)
+GATHER_CONTEXT = _kickoffs("crewai:Crew._get_context")
+RUN_TASK = _kickoffs("crewai:Task._execute_core")
+CONVERSE = [_kickoffs(f"{_BASE_AGENT}.{name}") for name in ("execute_task", "aexecute_task")]
+
+_async_kickoffs = Feature("the calls of an `akickoff` are not placed under their tasks", ("record",))
+RUN_TASK_ASYNC = _async_kickoffs("crewai:Task._aexecute_core")
+
+TASK_THREAD = Feature(
+    "an exit inside an async task can leave the kickoff waiting",
+    matters=lambda crew: any(t.is_async for t in crew.tasks),
+)("crewai:Task._execute_task_async")
+RESUME_POINT = Feature("a crew resumed from a checkpoint loses the edges from its finished tasks")(
+    "crewai:Crew._get_execution_start_index"
+)
+
+_running = Feature("a crew that is running may go unnoticed", ("rehearse",))
+IS_EXECUTING = _running(*(f"{executor}._is_executing" for executor in _EXECUTORS))
+
+# Requests
+
+_rewriting = Feature("requests are shown as they were before the provider's client rewrote them")
+FORMAT_MESSAGES = _rewriting("crewai:BaseLLM._format_messages")
+FORMAT_TOOLS = _rewriting("crewai:BaseLLM._convert_tools_for_interference")
+LATE_HOOKS = Feature("a hook's edits to a call that no agent makes are not shown")(
+    "crewai:BaseLLM._invoke_before_llm_call_hooks"
+)
+READ_TOOL_CALL = Feature("tool calls are shown as Python prints them")(
+    "crewai.utilities.agent_utils:extract_tool_call_info"
+)
+TOOL_NAME = Feature("tools may not be recognised by their names")("crewai.utilities.string_utils:sanitize_tool_name")
+
+_usage = Feature("the provider's own token counts are not recorded", ("record",))
+ADD_USAGE, USAGE_TALLY = _usage("crewai:BaseLLM._track_token_usage_internal"), _usage("crewai:BaseLLM._token_usage")
+
+_windows = Feature("a context window that CrewAI only assumes may be taken for a known one", ("load", *_RUNS))
+WINDOW_SHARE, DEFAULT_WINDOW, KNOWN_WINDOWS = (
+    _windows(f"crewai.llms.context_window:{name}", f"crewai.llm:{name}")
+    for name in ("CONTEXT_WINDOW_USAGE_RATIO", "DEFAULT_CONTEXT_WINDOW_SIZE", "LLM_CONTEXT_WINDOW_SIZES")
+)
+
+_instructor = Feature(
+    "conversions to an output model cannot be followed", stops=("rehearse",), matters=_has_output_models
+)
+INSTRUCTOR_CALL = _instructor(f"{_INSTRUCTOR}.to_pydantic")
+INSTRUCTOR_CLIENT = _instructor(f"{_INSTRUCTOR}._create_instructor_client")
+
+# What a prompt is built from
+
+_wording = Feature("some of CrewAI's own wording is shown as of unknown origin")
+TRANSLATIONS = _wording("crewai.utilities.i18n:I18N_DEFAULT._prompts")
+CREWS_TRANSLATIONS = _wording("crewai.utilities.i18n:get_i18n")
+DIVIDER = _wording("crewai.utilities.formatter:DIVIDERS")
+
+_additions = Feature("some of what CrewAI adds to a prompt is shown as of unknown origin")
+ADD_SCHEMA = _additions("crewai.agent.utils:build_task_prompt_with_schema")
+ADD_ADVICE = [_additions(f"crewai:Agent.{name}") for name in ("_use_trained_data", "_training_handler")]
+KICKOFF_INPUTS = _additions("crewai:Crew._inputs")
+PROMPT_BUILDER = _additions("crewai.utilities.prompts:Prompts")
+SKILL_BLOCK = _additions("crewai.utilities.prompts:Prompts._build_skill_block")
+
+# CrewAI's hidden calls
+
+_planning = Feature(
+    "planning calls may be filed under another purpose",
+    matters=lambda crew: crew.planning or any(agent.planning for agent in crew.agents),
+)
+PLAN_CREW = _planning("crewai:Crew._handle_crew_planning")
+PLAN_AGENT = _planning("crewai.utilities.reasoning_handler:AgentReasoning.handle_agent_reasoning")
+REVIEW_STEP = _planning("crewai.agents.planner_observer:PlannerObserver.observe")
+STEP_EXECUTOR = _planning(*(f"{executor}._step_executor" for executor in _EXECUTORS))
+
+_conversions = Feature("conversion calls may be filed under another purpose", matters=_has_output_models)
+CONVERT = [_conversions(f"crewai:Task.{name}") for name in ("_export_output", "_aexport_output")]
+KNOWLEDGE_QUERY = Feature("knowledge calls may be filed under another purpose", matters=_has_knowledge)(
+    "crewai:Agent._get_knowledge_search_query"
+)
+
+_memory = Feature("memory's records may not be traced to the tasks that saved them", matters=_has_memory)
+SAVE_MEMORIES = _memory("crewai:Memory._encode_batch")
+SCOPE_NAME = _memory("crewai.memory.utils:sanitize_scope_name")
+
+# The user's functions
+
+_guardrails = Feature("guardrails can be neither followed nor held back", stops=("rehearse",), matters=_has_guardrails)
+RUN_GUARDRAIL = _guardrails("crewai.task:process_guardrail")
+GUARDRAIL_RESULT = _guardrails("crewai.utilities.guardrail:GuardrailResult")
+_guardrail_edits = Feature("a guardrail's change to an answer is not shown", matters=_has_guardrails)
+APPLY_GUARDRAIL = [
+    _guardrail_edits(f"crewai:Task.{name}") for name in ("_invoke_guardrail_function", "_ainvoke_guardrail_function")
+]
+RUN_CONDITION = Feature(
+    "conditions can be neither followed nor held back",
+    stops=("rehearse",),
+    matters=lambda crew: any(task.conditional for task in crew.tasks),
+)("crewai.crew:check_conditional_skip")
+
+# Keeping a rehearsal free
+
+_leaving_marks = _keeps_free("writing files, sending events or running your hooks")
+EVENTS = [_leaving_marks(f"crewai.events.event_bus:CrewAIEventsBus.{name}") for name in ("emit", "aemit", "flush")]
+LISTENER_CLASSES = [_leaving_marks(f"crewai.crew:{name}") for name in ("EventListener", "TraceCollectionListener")]
+SENDS_TELEMETRY = _leaving_marks("crewai.telemetry.telemetry:Telemetry._should_execute_telemetry")
+SAVE_FILE = _leaving_marks("crewai:Task._save_file")
+REPLAY_LOG = _leaving_marks("crewai:Crew._task_output_handler")
+RUN_HOOKS = _leaving_marks("crewai.hooks.dispatch:run_hooks")
+CREW_MEMORY = _leaving_marks("crewai:Crew._memory")
+
+_tools = _keeps_free("running your tools, or changing their cache", _has_tools)
+INVOKE_TOOL = [_tools(f"crewai.tools.structured_tool:CrewStructuredTool.{name}") for name in ("invoke", "ainvoke")]
+WRAPPED_TOOL = _tools("crewai.tools.structured_tool:CrewStructuredTool._original_tool")
+CREW_CACHE = _tools("crewai:Crew._cache_handler")
+CACHE = _tools("crewai.agents.cache.cache_handler:CacheHandler")
+TOOLS_HANDLER = _tools("crewai.agents.tools_handler:ToolsHandler")
+
+OFFLINE_MEMORY = _keeps_free("your memory's store and embedder", _has_memory)
+EMBEDDER, MEMORY_STORE, SUBMIT_SAVE = (
+    OFFLINE_MEMORY(f"crewai:Memory.{name}") for name in ("_embedder", "_storage", "_submit_save")
+)
+LANCE_STORE = OFFLINE_MEMORY("crewai.memory.storage.lancedb_storage:LanceDBStorage")
+STORE_LOCK = OFFLINE_MEMORY("crewai.memory.storage.lancedb_storage:store_lock")
+STORED_RECORD = OFFLINE_MEMORY("crewai.memory.types:MemoryRecord")
+RECORD_METADATA = OFFLINE_MEMORY("crewai.memory.analyze:ExtractedMetadata")
+
+_offline_knowledge = _keeps_free("your knowledge's store and embedder", _has_knowledge)
+SET_KNOWLEDGE = _offline_knowledge("crewai:Agent.set_knowledge")
+KNOWLEDGE_STORE_BASE = _offline_knowledge("crewai.knowledge.storage.base_knowledge_storage:BaseKnowledgeStorage")
+
+CURRENT_TASK = Feature("a script cannot tell which task is asking", ("rehearse",), ("rehearse",))(
+    "crewai.context:get_current_task_id"
+)
+STOP_WORDS = Feature("scripted answers are not cut at a stop word", ("rehearse",))("crewai:BaseLLM._apply_stop_words")
+PRINT = Feature("a rehearsal may print", ("rehearse",))("crewai_core.printer:Printer.print")
+RATE_LIMIT = Feature("`max_rpm` may slow a rehearsal", ("rehearse",))("crewai:Agent._rpm_controller")
+REPLAY_ENCODER = Feature(
+    "an output model that CrewAI cannot store goes unnoticed", ("rehearse",), matters=_has_output_models
+)("crewai.utilities.crew_json_encoder:CrewJSONEncoder")
+
+# Loading a project
+
+_harmless_load = Feature(
+    "loading could not be kept from sending telemetry or opening your stores", ("load",), ("load",)
+)
+TELEMETRY_IS_OFF = _harmless_load("crewai.telemetry.telemetry:Telemetry._is_telemetry_disabled")
+OPEN_MEMORY_STORE = _harmless_load("crewai.memory.storage.factory:resolve_memory_storage")
+OPEN_REPLAY_STORE = _harmless_load("crewai.utilities.task_output_storage_handler:KickoffTaskOutputsSQLiteStorage")
+
+DEFERRED_EMBEDDING = Feature("a crew with knowledge or an embedder of its own may not load without a key", ("load",))
+BUILD_EMBEDDER = [
+    DEFERRED_EMBEDDING(f"crewai.rag.embeddings.factory:build_embedder_from_{source}") for source in ("dict", "provider")
+]
+KNOWLEDGE_SOURCE = DEFERRED_EMBEDDING("crewai.knowledge.source.base_knowledge_source:BaseKnowledgeSource")
+KNOWLEDGE_STORE, KNOWLEDGE_CLIENT, OPEN_KNOWLEDGE_CLIENT = (
+    DEFERRED_EMBEDDING(f"crewai.knowledge.storage.knowledge_storage:KnowledgeStorage{member}")
+    for member in ("", "._client", "._get_client")
+)
+
+BASE_AGENT = Feature("an agent's old spellings are not adapted", ("load",))(_BASE_AGENT)
+_other_starts = Feature("code that chats or runs a LiteAgent is stopped only at its first model call", ("load",))
+START_CHAT = [_other_starts(f"crewai.utilities.crew_chat:{name}") for name in ("run_chat", "chat_loop")]
+LITE_AGENT = _other_starts("crewai.lite_agent:LiteAgent")
+
+_providers = Feature("a missing model's provider, or the key that it needs, may be misjudged", ("load",))
+DEFAULT_MODEL = _providers("crewai.constants:DEFAULT_LLM_MODEL")
+GUESS_PROVIDER = _providers("crewai:LLM._infer_provider_from_model")
+COMPATIBLE_PROVIDERS = _providers("crewai.llms.providers.openai_compatible.completion:OPENAI_COMPATIBLE_PROVIDERS")
+
+_listeners = Feature("a project's event listeners stay registered after it is loaded", ("load",))
+HANDLER_TABLES = [_listeners(f"crewai.events:crewai_event_bus._{kind}_handlers") for kind in ("sync", "async")]
+FLOW_STATE = Feature("a Flow's state gets no stand-ins", ("load",))("crewai:Flow._state")
+INITIALISE_CREW_CLASS = Feature("a mistake in a YAML file is reported without its line", ("load",))(
+    "crewai.project.crew_base:CrewBaseMeta._initialize_crew_instance"
+)
+
+JSON_PROJECTS = Feature("a crew.jsonc project cannot be opened", ())
+LOAD_JSON_CREW = JSON_PROJECTS("crewai.project.crew_loader:load_crew")
+JSON_ERROR, READ_JSONC, RESOLVE_TOOLS, JSONC_AS_JSON, BLANK_COMMENTS = (
+    JSON_PROJECTS(f"crewai.project.json_loader:{name}")
+    for name in (
+        "JSONProjectError",
+        "load_jsonc_file",
+        "_resolve_tools",
+        "strip_jsonc_comments",
+        "_strip_jsonc_comments",
+    )
+)
+
+# Only some versions have these. On the others there is nothing to follow or to stop.
+
+SAVE_ARTIFACT = Name("crewai:Task._save_artifact")
+COUNT_INPUT = Name("crewai:BaseLLM.get_input_tokens_count")
+DATE_BLOCK = Name("crewai.utilities.prompts:Prompts._build_date_block")
+CONVERT_FINAL_ANSWER = Name(f"{_EXECUTORS[0]}._structured_final_answer")
+MEMORY_POOL = Name("crewai.memory.encoding_flow:ThreadPoolExecutor")
+MODEL_CATALOGUE = Name("crewai.llms.context_window:_CATALOG")
+CATALOGUE_WINDOW = Name("crewai.llms.context_window:catalog_context_window")
+PRICE_TABLE = ("crewai.llms", "litellm_catalog/model_prices_and_context_window.json")
+WORDING_FUNCTIONS = [
+    Name(home)
+    for home in (
+        "crewai:Task.prompt",
+        "crewai:Agent._retrieve_memory_context",
+        "crewai:Agent._use_trained_data",
+        "crewai:Agent._training_handler",
+        "crewai.agents.agent_builder.base_agent_executor:BaseAgentExecutor._save_to_memory",
+        *(f"{executor}._synthesize_final_answer_from_todos" for executor in _EXECUTORS),
+        "crewai.llms.providers.openai.completion:OpenAICompletion._format_messages",
+        "crewai:LLMGuardrail._validate_output",
+        "crewai.tools.memory_tools:RecallMemoryTool._run",
+        "crewai.utilities.planning_handler:CrewPlanner._create_planner_task",
+        "crewai.utilities.planning_handler:CrewPlanner._create_tasks_summary",
+        "crewai.utilities.reasoning_handler:AgentReasoning._format_available_tools",
+    )
+]
+"""These build prompts from string constants of their own, not from the translation file."""
+
+# These exist only on objects, so they cannot be checked beforehand. Each use has a default.
+
+DECORATED_METHOD = Name("crewai.project.wrappers:DecoratedMethod._meth")
+CREW_CLASS_METHODS = Name("crewai.project.crew_base:CrewBaseMeta._all_methods")
+STORE_FOLDER = Name("crewai.memory.storage.lancedb_storage:LanceDBStorage._path")
+RAW_RESPONSE = Name("instructor:OpenAISchema._raw_response")
+BOUND_HOOK = "callback_wrapper.<locals>.bound_callback"
+
+# The modules of CrewAI's own tools, which only move text about inside it.
+
+MEMORY_TOOLS, AGENT_TOOLS, SKILL_TOOLS = "crewai.tools.memory_tools", "crewai.tools.agent_tools.", "crewai.skills."
+COWORKER_TOOLS = (f"{AGENT_TOOLS}delegate_work_tool", f"{AGENT_TOOLS}ask_question_tool")

@@ -1,0 +1,58 @@
+"""Temporary stand-ins for the stores behind memory."""
+
+from __future__ import annotations
+
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from crewviz.engine import compat
+from crewviz.engine.rehearsal.embedder import embed
+from crewviz.model.trace import MemoryRecord
+
+
+class MemoryStores:
+    """A temporary LanceDB store for each of the user's stores."""
+
+    def __init__(self, carried_over: Sequence[MemoryRecord], on_carried_over: Callable[[Any], object]) -> None:
+        self._carried_over = carried_over
+        self._on_carried_over = on_carried_over
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._stores: dict[object, Any] = {}
+        self._lock = threading.Lock()
+
+    def in_place_of(self, real: object) -> Any:
+        # Two Memory objects on one folder see each other's records, so they share a stand-in too.
+        key = str(compat.STORE_FOLDER.of(real) or id(real))
+        with self._lock:
+            if key not in self._stores:
+                self._stores[key] = self._new_store()
+            return self._stores[key]
+
+    def _new_store(self) -> Any:
+        from crewviz.engine.rehearsal.repeatable_store import RepeatableStore
+
+        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="crewviz-", ignore_cleanup_errors=True)
+        store = RepeatableStore(f"{self._folder.name}/{len(self._stores)}", seed=len(self._stores))
+        vectors = embed([record.text for record in self._carried_over])
+        records = [
+            compat.STORED_RECORD.get()(
+                content=record.text, scope=record.scope, embedding=vector, metadata=_blank_metadata()
+            )
+            for record, vector in zip(self._carried_over, vectors, strict=True)
+        ]
+        store.save(records)
+        for record in records:
+            self._on_carried_over(record)
+        return store
+
+    def close(self) -> None:
+        self._stores.clear()
+        if self._folder is not None:
+            self._folder.cleanup()
+
+
+def _blank_metadata() -> dict[str, Any]:
+    """What a scripted save gives a record. It is printed with the record, so it counts."""
+    return dict(compat.RECORD_METADATA.get()().model_dump())

@@ -1,0 +1,66 @@
+"""Checks a @CrewBase class's YAML files as it reads them. CrewAI's own errors there are bare KeyErrors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from crewviz.engine import compat
+from crewviz.loading.attempt import Attempt
+from crewviz.loading.config.yaml_config import Config
+
+
+def check_crew_classes(attempt: Attempt) -> None:
+    attempt.intercept(compat.INITIALISE_CREW_CLASS, _initialise_checked)
+
+
+def _initialise_checked(attempt: Attempt, initialise: Callable[..., None], instance: Any, cls: Any) -> None:
+    read: dict[Path, Config] = {}
+    usual_load, map_agents = instance.load_yaml, instance.map_all_agent_variables
+
+    def load_yaml(file: Path) -> dict[Any, Any]:
+        if not file.exists():
+            attempt.note(f"{cls.__name__} looks for {attempt.project.place(file)}, which does not exist.")
+            attempt.yaml_files.append(file)
+            return dict(usual_load(file))
+        read[file] = Config.read(attempt, file)
+        return Config.read(attempt, file).entries  # A copy of its own: CrewAI writes into it.
+
+    def config_at(path: object) -> Config | None:
+        return read.get(cls.base_directory / path) if isinstance(path, str) else None
+
+    def check_then_map() -> None:
+        _check_class(instance, config_at(cls.original_agents_config_path), config_at(cls.original_tasks_config_path))
+        map_agents()
+
+    vars(instance).update(load_yaml=load_yaml, map_all_agent_variables=check_then_map)
+    try:
+        return initialise(instance, cls)
+    except AttributeError:
+        # CrewAI resolves names in the file's order, so it builds a later task before that task's are resolved.
+        if tasks := config_at(cls.original_tasks_config_path):
+            tasks.refuse_later_context(list(tasks.entries))
+        raise
+    finally:
+        del instance.load_yaml, instance.map_all_agent_variables
+
+
+def _check_class(instance: Any, agents: Config | None, tasks: Config | None) -> None:
+    if (known := compat.CREW_CLASS_METHODS.of(instance)) is None:
+        return
+
+    def methods(mark: str) -> list[str]:
+        in_order = dict.fromkeys([*vars(type(instance)), *known])
+        return [name for name in in_order if hasattr(known.get(name), f"is_{mark}")]
+
+    owner = type(instance).__name__
+    for config in filter(None, (agents, tasks)):
+        config.check_shape()
+        if all(isinstance(body.get("tools") or [], list) for body in config.entries.values()):
+            config.check_names("tools", methods("tool"), f"@tool method in {owner}")
+    if tasks:
+        tasks.check_context(methods("task"), f"@task method in {owner}")
+        tasks.check_names("agent", methods("agent"), f"@agent method in {owner}")
+        for key in ("output_json", "output_pydantic"):
+            tasks.check_names(key, methods(key), f"@{key} class in {owner}")

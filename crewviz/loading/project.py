@@ -1,0 +1,58 @@
+"""Tells a project's own code from the libraries that it uses."""
+
+from __future__ import annotations
+
+import os
+import site
+import sys
+import sysconfig
+from pathlib import Path
+from types import FrameType, ModuleType
+
+from crewviz.loading.find.layout import Layout
+from crewviz.loading.find.sources import Source
+
+NEVER_SHADOWED = sys.stdlib_module_names | {"__main__", "crewai", "crewviz", "pydantic"}
+_LIBRARY_FOLDERS = tuple(
+    os.path.realpath(folder) + os.sep
+    for folder in (
+        *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
+        site.getusersitepackages(),
+        str(Path(__file__).parents[1]),
+    )
+)
+
+
+def in_library(filename: str) -> bool:
+    return filename.startswith(_LIBRARY_FOLDERS) or f"{os.sep}site-packages{os.sep}" in filename
+
+
+class Project:
+    def __init__(self, layout: Layout, start: Path) -> None:
+        self.layout = layout
+        self.root = layout.root
+        self.start = start
+        self.sources: dict[str, Source] = {}
+        self.modules: dict[str, ModuleType] = {}
+
+    def owns(self, filename: str) -> bool:
+        """Whether code from this file is the user's own."""
+        return filename in self.sources or (filename.startswith(f"{self.root}{os.sep}") and not in_library(filename))
+
+    def acts_in(self, frame: FrameType | None) -> bool:
+        """Whether a frame is the user's code, or CrewAI importing crewai_tools on its behalf."""
+        return frame is not None and (self.owns(frame.f_code.co_filename) or frame.f_code.co_name == "get_mcp_tools")
+
+    def provides(self, module_name: str) -> bool:
+        """Whether a top-level import of this name means a file or folder of the project's Python."""
+        for folder in self.layout.import_folders:
+            if (folder / f"{module_name}.py").is_file() or next((folder / module_name).glob("**/*.py"), None):
+                return True
+        return False
+
+    def place(self, filename: str | Path, line: int | None = None) -> str:
+        """`file:line`, with the file named from the project's folder."""
+        name = str(filename).removeprefix(f"{self.root}{os.sep}")
+        if line is None:
+            return name
+        return f"{name}, line {line}" if ".ipynb, cell " in name else f"{name}:{line}"

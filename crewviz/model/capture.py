@@ -1,0 +1,260 @@
+"""What is written down during a kickoff: a list of events, in the order that they happened.
+
+It is plain data, which knows nothing of segments and holds no live object, so it can be attributed in another process.
+It may hold keys, which attribution hides: it is never saved.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from crewviz.model.calls import Purpose, Usage
+from crewviz.model.outline import CrewOutline, Function, NodeId
+from crewviz.model.price import ModelFacts
+from crewviz.model.trace import Firing, MemoryRecord, RunStatus, TaskField, TaskStatus
+
+Text = tuple[str, ...]
+"""A text in stretches to be joined. Prompts that hold the same output share its stretch, which keeps big runs small."""
+TextCause = Literal["inputs", "planner", "function", "unseen"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Wording:
+    """The installed CrewAI's own words."""
+
+    templates: dict[str, str]
+    """Its translation file, by section and name, as in `slices.role_playing`."""
+    constants: tuple[str, ...]
+    """The strings in the functions that build prompts without that file."""
+    divider: str
+
+
+class Message(NamedTuple):
+    role: str
+    text: Text
+    name: str | None = None
+    """The tool whose result it is."""
+    extra: str = ""
+    """Its other keys, as a JSON object."""
+    tool_calls: tuple[str, ...] = ()
+    attachments: tuple[str, ...] = ()
+    """The types of its parts that are not text."""
+
+
+class AgentTexts(NamedTuple):
+    """What an agent can bring to a prompt, whatever its task."""
+
+    role: str
+    goal: str
+    backstory: str
+    system_template: str = ""
+    prompt_template: str = ""
+    response_template: str = ""
+    skills: str = ""
+    date: str = ""
+    tools: tuple[str, ...] = ()
+    """The ways in which a prompt may mention its tools."""
+
+
+class Worker(NamedTuple):
+    """The agent that makes a call, as it stands then."""
+
+    texts: AgentTexts
+    tool_names: str = ""
+    tool_list: str = ""
+    """With `tool_names`, what CrewAI puts in place of `{tools}` and `{tool_names}`."""
+    memory_tools: tuple[str, ...] = ()
+    coworker_tools: tuple[str, ...] = ()
+    """With `memory_tools`, the names of the tools that are CrewAI's own."""
+    own_knowledge: str = ""
+    crew_knowledge: str = ""
+    plans: bool = False
+    most_steps: int = 0
+
+
+class Assignment(NamedTuple):
+    """The task that a call is about. It may be one that CrewAI made up, for a coworker or a planner."""
+
+    description: str
+    expected_output: str
+    is_crews_own: bool
+    schema: str = ""
+    statement: str = ""
+    """What `Task.prompt()` returned."""
+    trigger_payload: str = ""
+    advice: str = ""
+    """What `crewai train` appended."""
+
+
+class Upstream(NamedTuple):
+    """An output that CrewAI gathered as context."""
+
+    text: str
+    source: NodeId | None
+    is_stale: bool = False
+    """Whether it is left from an earlier kickoff."""
+
+
+class KickoffStarted(NamedTuple):
+    outline: CrewOutline
+    wording: Wording
+    task_texts: tuple[tuple[str, str], ...]
+    """Each task's description and expected output, as they stand."""
+    inputs: dict[str, Any]
+    crewai_version: str
+    is_rehearsal: bool
+    lower_bound: bool = False
+    id: str | None = None
+    time: datetime | None = None
+
+
+class KickoffEnded(NamedTuple):
+    status: RunStatus
+    error: str | None = None
+
+
+class Noted(NamedTuple):
+    sentence: str
+
+
+class KeysSeen(NamedTuple):
+    values: tuple[str, ...]
+
+
+class ModelSeen(NamedTuple):
+    facts: ModelFacts
+
+
+class InputsMissing(NamedTuple):
+    names: tuple[str, ...]
+
+
+class TextChanged(NamedTuple):
+    task: int
+    field: TaskField
+    text: str
+    cause: TextCause
+    function: Function | None = None
+    owner: int | None = None
+    """The task whose function it is. None for a kickoff hook."""
+    fillings: tuple[tuple[str, str], ...] = ()
+    """For the cause `inputs`: each placeholder, and its text."""
+
+
+class ContextGathered(NamedTuple):
+    task: int
+    outputs: tuple[Upstream, ...]
+
+
+class TaskChanged(NamedTuple):
+    task: int
+    status: TaskStatus
+    output: str | None = None
+    typed_output: str | None = None
+    error: str | None = None
+
+
+class ConversationStarted(NamedTuple):
+    """An agent begins one attempt at one task."""
+
+    number: int
+    task: int | None
+    context: Text
+    kind: Literal["own", "delegated", "other"]
+    """`own` when it is the crew's task itself."""
+
+
+class Remembered(NamedTuple):
+    """A memory record, on first meeting it. Records are numbered in this order."""
+
+    record: MemoryRecord
+
+
+class Recalled(NamedTuple):
+    conversation: int
+    record: int
+    text: str
+    score: float
+
+
+class CallStarted(NamedTuple):
+    number: int
+    task: int | None
+    model: str
+    messages: tuple[Message, ...]
+    tools: tuple[tuple[str, str], ...] = ()
+    """Each tool's name and schema."""
+    response_schema: str = ""
+    activity: Purpose | None = None
+    """What CrewAI was busy with, such as memory or planning. None while an agent does its own work."""
+    conversation: int | None = None
+    names_its_task: bool = False
+    """Whether the request named the conversation's task."""
+    outer: int | None = None
+    """The call of a model that only wraps this one."""
+    worker: Worker | None = None
+    assignment: Assignment | None = None
+    crew_agents: tuple[AgentTexts, ...] = ()
+    crew_tools: tuple[str, ...] = ()
+    """With `crew_agents`: those of this call's task, or of every task for a call of the crew as a whole."""
+    time: datetime | None = None
+
+
+class MessagesEdited(NamedTuple):
+    """A hook changed a call's messages after the call had begun."""
+
+    call: int
+    messages: tuple[Message, ...]
+
+
+class CallEnded(NamedTuple):
+    call: int
+    reply: str = ""
+    printed: str = ""
+    """The reply as `str` gives it, which for a pydantic object is not its JSON."""
+    usage: Usage | None = None
+    error: str | None = None
+    seconds: float | None = None
+
+
+class AnswerSeen(NamedTuple):
+    """A form that a task's answer took on its way through the guardrails."""
+
+    task: int
+    text: str
+
+
+class Fired(NamedTuple):
+    task: int | None
+    firing: Firing
+
+
+class GuardrailApplied(NamedTuple):
+    """What a passing guardrail returns becomes the output's text only after its verdict."""
+
+    task: int
+    text: str
+
+
+Event = (
+    KickoffStarted
+    | KickoffEnded
+    | Noted
+    | KeysSeen
+    | ModelSeen
+    | InputsMissing
+    | TextChanged
+    | ContextGathered
+    | TaskChanged
+    | ConversationStarted
+    | Remembered
+    | Recalled
+    | CallStarted
+    | MessagesEdited
+    | CallEnded
+    | AnswerSeen
+    | Fired
+    | GuardrailApplied
+)
