@@ -15,24 +15,15 @@ from crewviz.engine import compat
 from crewviz.engine.crew_outline import crew_placeholders
 from crewviz.engine.crews import LoadFacts, remember_load
 from crewviz.loading.attempt import Attempt, Stop
-from crewviz.loading.config.crew_classes import check_crew_classes
-from crewviz.loading.config.json_config import adapt_json_loader
 from crewviz.loading.explanations import explain
 from crewviz.loading.find.layout import Layout
 from crewviz.loading.find.survey import Plan, Survey
-from crewviz.loading.guards.connections import refuse_the_outside
-from crewviz.loading.guards.console import unattended
-from crewviz.loading.guards.kickoffs import stop_at_kickoff
-from crewviz.loading.guards.overwrites import spare_open_files
-from crewviz.loading.guards.stores import defer_stores
 from crewviz.loading.loaded import LoadedCrew
 from crewviz.loading.project import Project
 from crewviz.loading.run.building import Found, NoCrew, build, run_entry
-from crewviz.loading.run.constructors import adapt_constructors
 from crewviz.loading.run.environment import Environment
-from crewviz.loading.stand_ins.models import keys_wanted
-from crewviz.loading.stand_ins.packages import standing_in_for_packages
-from crewviz.loading.stand_ins.variables import note_unset_keys, watch_variables, worth_supplying
+from crewviz.loading.run.guarded import run_guarded
+from crewviz.loading.stand_ins.variables import worth_supplying
 from crewviz.model.errors import LoadError
 from crewviz.model.outline import MisspeltContext
 
@@ -112,7 +103,7 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout]
         try:
             # CrewAI's constructors set context variables, which must not outlast the load.
             crew, inputs = contextvars.copy_context().run(
-                _run_guarded, attempt, environment, partial(get, attempt, layout)
+                run_guarded, attempt, environment, partial(get, attempt, layout)
             )
             break
         except (Exception, SystemExit, Stop) as error:
@@ -152,23 +143,3 @@ def _built_before(error: BaseException, attempt: Attempt, plan: Plan) -> Crew:
         raise explained from (explained.__cause__ if explained is error else error)
     attempt.note(f"The code failed before its kickoff, so the crew is as it stood then. {explained}")
     return crews[-1]
-
-
-def _run_guarded(attempt: Attempt, environment: Environment, get: Callable[[], Found]) -> Found:
-    with environment.entered():
-        try:
-            with standing_in_for_packages(attempt.project), attempt.active():
-                unattended(attempt)
-                refuse_the_outside(attempt)
-                stop_at_kickoff(attempt)
-                spare_open_files(attempt)
-                defer_stores(attempt)
-                adapt_constructors(attempt)
-                adapt_json_loader(attempt)
-                check_crew_classes(attempt)
-                watch_variables(attempt)
-                crew, inputs = get()
-                note_unset_keys(attempt, keys_wanted(crew))
-        finally:
-            environment.keep_changes()
-    return crew, inputs

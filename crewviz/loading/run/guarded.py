@@ -1,0 +1,40 @@
+"""Runs a project's code with every guard and stand-in in place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from crewviz.loading.attempt import Attempt
+from crewviz.loading.config.crew_classes import check_crew_classes
+from crewviz.loading.config.json_config import adapt_json_loader
+from crewviz.loading.guards.connections import refuse_the_outside
+from crewviz.loading.guards.console import unattended
+from crewviz.loading.guards.kickoffs import stop_at_kickoff
+from crewviz.loading.guards.overwrites import spare_open_files
+from crewviz.loading.guards.stores import defer_stores
+from crewviz.loading.run.building import Found
+from crewviz.loading.run.constructors import adapt_constructors
+from crewviz.loading.run.environment import Environment
+from crewviz.loading.stand_ins.models import keys_wanted
+from crewviz.loading.stand_ins.packages import standing_in_for_packages
+from crewviz.loading.stand_ins.variables import note_unset_keys, watch_variables
+
+
+def run_guarded(attempt: Attempt, environment: Environment, get: Callable[[], Found]) -> Found:
+    with environment.entered():
+        try:
+            with standing_in_for_packages(attempt.project), attempt.active():
+                unattended(attempt)
+                refuse_the_outside(attempt)
+                stop_at_kickoff(attempt)
+                spare_open_files(attempt)
+                defer_stores(attempt)
+                adapt_constructors(attempt)
+                adapt_json_loader(attempt)
+                check_crew_classes(attempt)
+                watch_variables(attempt)
+                crew, inputs = get()
+                note_unset_keys(attempt, keys_wanted(crew))
+        finally:
+            environment.keep_changes()
+    return crew, inputs
