@@ -1,13 +1,58 @@
 import ast
+import doctest
+import inspect
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
+import pytest
+
 import crewviz
+from tests.support.building import agent, crew_of, lookup_tool, task
+
+SCRIPT = """
+from crewai import Agent, Crew, Task
+guide = Agent(role="Guide", goal="Explain {topic}", backstory="Knows the coast.")
+write = Task(description="Write", expected_output="Notes", agent=guide)
+Crew(agents=[guide], tasks=[write]).kickoff({"topic": "tides"})
+"""
+
+
+def written_docstring(named):
+    """From the source: `dataclass` makes one up for a class that has none, and a class inherits its parent's."""
+    return ast.get_docstring(ast.parse(textwrap.dedent(inspect.getsource(named))).body[0])
 
 
 def test_every_public_name_resolves_and_has_a_docstring():
-    assert [name for name in crewviz.__all__ if not getattr(crewviz, name).__doc__] == []
+    assert [name for name in crewviz.__all__ if not written_docstring(getattr(crewviz, name))] == []
+
+
+def test_every_public_function_has_an_example():
+    functions = [each for name in crewviz.__all__ if inspect.isfunction(each := getattr(crewviz, name))]
+    assert [function.__name__ for function in functions if ">>> " not in function.__doc__] == []
+
+
+def examples():
+    """The docstrings with examples, read from the source so that collecting them imports nothing."""
+    for file in sorted(Path(crewviz.__file__).parent.rglob("*.py")):
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.FunctionDef | ast.ClassDef) and ">>> " in (text := ast.get_docstring(node) or ""):
+                yield pytest.param(text, id=node.name)
+
+
+@pytest.mark.parametrize("docstring", list(examples()))
+def test_the_example_runs_and_prints_what_it_says(docstring, tmp_path, monkeypatch):
+    """Examples may use `crewviz`, this `crew`, a `run` of it, and a script at `my_project`."""
+    monkeypatch.chdir(tmp_path)
+    guide = agent(llm=crewviz.ScriptedLLM(), goal="Explain {topic}", tools=[lookup_tool()])
+    crew = crew_of(*(task(name, guide) for name in ("research", "draft", "edit")))
+    (tmp_path / "my_project").mkdir()
+    (tmp_path / "my_project" / "main.py").write_text(SCRIPT)
+    names = {"crewviz": crewviz, "crew": crew, "run": crewviz.rehearse(crew, {"topic": "tides"})}
+    test, report = doctest.DocTestParser().get_doctest(docstring, names, "example", None, 0), []
+    assert "doctest: +SKIP" not in docstring
+    assert doctest.DocTestRunner().run(test, out=report.append).failed == 0, "".join(report)
 
 
 def test_the_stub_for_editors_lists_the_same_names_from_the_same_modules():

@@ -77,8 +77,9 @@ def check(crew_or_run: Any, inputs: Mapping[str, Any] | None = None, **rehearsal
 
     A rehearsal that fails is still checked as far as it can be.
 
-    >>> for found in check(crew, {"topic": "e-bikes"}):  # doctest: +SKIP
-    ...     print(found.severity, found.code, found.fix)
+    >>> crew.tasks[2].context = [crew.tasks[1], crew.tasks[1]]
+    >>> [(found.severity, found.code) for found in crewviz.check(crew, {"topic": "tides"})]
+    [('warning', 'duplicate-context')]
     """
     if isinstance(crew_or_run, Run) and inputs is None and not rehearsal_options:
         run = crew_or_run
@@ -93,9 +94,10 @@ def check(crew_or_run: Any, inputs: Mapping[str, Any] | None = None, **rehearsal
 def find_leaks(runs: Iterable[Run]) -> Leaks:
     """Find text from one run's inputs or outputs in another run's prompts. Values that the runs share are passed.
 
-    >>> with recording() as runs:  # doctest: +SKIP
-    ...     crew.kickoff_for_each([{"customer": "Alice"}, {"customer": "Bob"}])
-    >>> find_leaks(runs)  # doctest: +SKIP
+    >>> with crewviz.recording() as runs:
+    ...     results = crew.kickoff_for_each([{"topic": "tides"}, {"topic": "storms"}])
+    >>> crewviz.find_leaks(runs)
+    <Leaks: none>
     """
     given = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
     for run in given:

@@ -84,8 +84,11 @@ class Comparison:
 def compare(before: Run, after: Run, *, price: Pricing = None) -> Comparison:
     """Set two runs side by side: before against after an edit, or a rehearsal against a recording.
 
-    >>> real = record(crew, inputs)  # doctest: +SKIP
-    >>> compare(real, rehearse(edited_crew, inputs, outputs=real))  # doctest: +SKIP
+    >>> real = crewviz.record(crew, {"topic": "tides"})
+    >>> crew.tasks[2].context = [crew.tasks[1]]
+    >>> edited = crewviz.rehearse(crew, {"topic": "tides"}, outputs=real)
+    >>> [(edge.source_name, edge.target_name) for edge in crewviz.compare(real, edited).edges_removed]
+    [('research', 'edit')]
     """
     for name, run in (("before", before), ("after", after)):
         if not isinstance(run, Run):

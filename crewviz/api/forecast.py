@@ -87,7 +87,7 @@ def forecast_chain(
     `base_tokens` is a task's prompt without any context: one size for all, or one each. `output_tokens` has one
     size for each task. `context` may also be a dict, and `summary_after` is one, both as for `Run.what_if`.
 
-    >>> [task.input_tokens for task in forecast_chain(base_tokens=800, output_tokens=[500] * 3).tasks]
+    >>> [task.input_tokens for task in crewviz.forecast_chain(base_tokens=800, output_tokens=[500] * 3).tasks]
     [800, 1300, 1800]
     """
     sizes, plan = chain_sizes(base_tokens, output_tokens, context, summary_after)

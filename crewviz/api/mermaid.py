@@ -18,11 +18,14 @@ def to_mermaid(crew_or_run_or_graph: object) -> str:
 
     Nothing is kicked off. Explicit edges are solid and implicit ones dotted.
 
-    >>> print(crewviz.to_mermaid(crew))
+    >>> print(crewviz.to_mermaid(crew), end="")
     flowchart LR
-        t0["research<br>Researcher"]
-        t1["write<br>Writer"]
+        t0["research<br>Guide"]
+        t1["draft<br>Guide"]
+        t2["edit<br>Guide"]
         t0 -.-> t1
+        t0 -.-> t2
+        t1 -.-> t2
     """
     source = crew_or_run_or_graph
     if isinstance(source, nx.DiGraph):

@@ -135,7 +135,9 @@ class Run:
         `context` gives a task a list of tasks, or `"all_prior"`. `output_tokens` resizes a task's answer.
         `summary_after` inserts a summary task of that size, which later tasks read in place of what came before it.
 
-        >>> run.what_if(context={"draft": ["analyse"]}, output_tokens={"research": 300})  # doctest: +SKIP
+        >>> forecast = run.what_if(context={"edit": ["draft"]}, output_tokens={"draft": 300})
+        >>> forecast.input_tokens < run.input_tokens
+        True
         """
         change = read_change(self._trace.outline, self._position, context, output_tokens, summary_after)
         return forecast_change(self._trace, self._sizes, change)
@@ -176,7 +178,8 @@ class Run:
 
         `lens` dims all but `"context"`, `"pydantic"`, `"memory"` or `"callbacks"`. `width` is in pixels.
 
-        >>> run.figure("flow", lens="memory")  # doctest: +SKIP
+        >>> run.figure("flow", lens="context", width=800).layout.width
+        800
         """
         from crewviz.render.figures import run_figure
 

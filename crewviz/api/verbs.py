@@ -30,7 +30,8 @@ def build_graph(crew: object) -> TaskGraph:
 
     Nodes are positions in `crew.tasks`, and each edge has a `kind`: `explicit`, `implicit` or `condition`.
 
-        list(crewviz.build_graph(crew).edges(data="kind"))  # [(0, 1, 'implicit'), ...]
+    >>> list(crewviz.build_graph(crew).edges(data="kind"))
+    [(0, 1, 'implicit'), (0, 2, 'implicit'), (1, 2, 'implicit')]
     """
     with _open(crew) as (opened, _):
         from crewviz.engine.crew_outline import read_outline
@@ -56,8 +57,9 @@ def rehearse(
     `output_tokens`. `run_callbacks` runs your callbacks, guardrails, conditions and hooks; `run_tools` lets a scripted
     call reach the real tool. `memory_from` starts memory with an earlier run's records.
 
-        run = crewviz.rehearse(crew, {"topic": "tides"}, outputs={"research": 1800})
-        run.tasks[1].calls[0].messages
+    >>> run = crewviz.rehearse(crew, {"topic": "tides"}, outputs={"research": "High tide is at noon."})
+    >>> "High tide is at noon." in run.task("edit").first_prompt.messages[-1]["content"]
+    True
     """
     if not isinstance(outputs, Mapping | Run | None):
         raise InputError(f"outputs must be a dict such as {{'research': 1800}} or a Run, not {type(outputs).__name__}.")
@@ -78,11 +80,12 @@ def record(
 ) -> Run:
     """Make a real kickoff, with real models and real costs, and keep every request. It works in a notebook cell.
 
-    `on_update` gets the run so far as each call starts and ends, perhaps from another thread. If you interrupt the
-    kickoff, the `KeyboardInterrupt` has the calls so far as `.run`.
+    `on_update` gets the run so far as each call starts and ends, perhaps from another thread, and last when the kickoff
+    ends. If you interrupt it, the `KeyboardInterrupt` has the calls so far as `.run`.
 
-        run = crewviz.record(crew, {"topic": "tides"})
-        run.result.raw, run.calls[0].usage
+    >>> run = crewviz.record(crew, {"topic": "tides"})
+    >>> run.status, len(run.calls), run.result.raw == run.task("edit").output
+    ('completed', 3, True)
     """
     live: LiveRun | None = None
     one_at_a_time = threading.RLock()
@@ -109,8 +112,10 @@ def record(
 def recording() -> Iterator[list[Run]]:
     """Record every real kickoff that the block starts. The list gets one `Run` for each, in starting order.
 
-    with crewviz.recording() as runs:
-        crew.kickoff_for_each([{"topic": "tides"}, {"topic": "storms"}])
+    >>> with crewviz.recording() as runs:
+    ...     results = crew.kickoff_for_each([{"topic": "tides"}, {"topic": "storms"}])
+    >>> [run.inputs["topic"] for run in runs]
+    ['tides', 'storms']
     """
     compat.require_crewai()
     from crewviz.engine.capture.listening import listening

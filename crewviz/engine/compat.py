@@ -374,7 +374,6 @@ WORDING_FUNCTIONS = [
         "crewai:Agent._use_trained_data",
         "crewai:Agent._training_handler",
         "crewai.agents.agent_builder.base_agent_executor:BaseAgentExecutor._save_to_memory",
-        *(f"{executor}._synthesize_final_answer_from_todos" for executor in _EXECUTORS),
         "crewai.llms.providers.openai.completion:OpenAICompletion._format_messages",
         "crewai:LLMGuardrail._validate_output",
         "crewai.tools.memory_tools:RecallMemoryTool._run",
@@ -382,7 +381,7 @@ WORDING_FUNCTIONS = [
         "crewai.utilities.planning_handler:CrewPlanner._create_tasks_summary",
         "crewai.utilities.reasoning_handler:AgentReasoning._format_available_tools",
     )
-]
+] + [Name(*(f"{executor}._synthesize_final_answer_from_todos" for executor in _EXECUTORS))]
 """These build prompts from string constants of their own, not from the translation file."""
 
 # These exist only on objects, so they cannot be checked beforehand. Each use has a default.

@@ -44,8 +44,9 @@ def load_crew(path: str | os.PathLike[str], name: str | None = None) -> LoadedCr
         LoadError: With the file, the line and the cure. For several crews and no `name`, it lists them.
 
     Example:
-        >>> loaded = load_crew("path/to/project")  # doctest: +SKIP
-        >>> loaded.crew, loaded.inputs, loaded.notes  # doctest: +SKIP
+        >>> loaded = crewviz.load_crew("my_project")
+        >>> len(loaded.crew.tasks), loaded.inputs
+        (1, {'topic': 'tides'})
     """
     opened = _existing(path)
     if not isinstance(name, str | None):

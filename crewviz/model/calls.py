@@ -72,6 +72,8 @@ class Usage:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Call:
+    """One request to a model and its reply. Its `segments`, joined, are exactly its `messages`."""
+
     task: int | None
     """None for a call that belongs to the crew as a whole, such as crew planning."""
     purpose: Purpose

@@ -12,7 +12,7 @@ from crewviz.model.errors import InputError
 class Price:
     """Dollars per million tokens. Cached input costs the same as other input unless `cached` is given.
 
-    >>> Price(input=3, output=15)
+    >>> crewviz.Price(input=3, output=15)
     Price(input=3, output=15, cached=None)
     """
 

@@ -43,9 +43,8 @@ def explore_chain(
 
     The summary task comes after the first `summary_after` tasks. Each argument stays an attribute of the widget.
 
-        chain = crewviz.explore_chain(output_tokens=2000)
-        chain.tasks = 12
-        chain
+    >>> chain = crewviz.explore_chain(output_tokens=2000)
+    >>> chain.tasks = 12
     """
     return ChainExplorer(
         tasks=tasks,

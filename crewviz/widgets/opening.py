@@ -17,9 +17,10 @@ def explore(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehe
     `crew_or_run` is any kind of crew, a project's path, a `Run` or a saved run's path. The options are `rehearse`'s.
     A kickoff that fails is shown as far as it got.
 
-        explorer = crewviz.explore(crew, {"topic": "tides"}, outputs={"research": 1800})
-        explorer.lens = "context"
-        explorer
+    >>> explorer = crewviz.explore(crew, {"topic": "tides"}, outputs={"research": 1800})
+    >>> explorer.lens = "context"
+    >>> explorer.run.task("research").output_tokens
+    1800
     """
     # The browser takes over a second to start plotly.js, and can do so while the rest is imported and rehearsed.
     PlotlyLibrary.shared()

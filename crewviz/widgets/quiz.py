@@ -24,7 +24,8 @@ def quiz(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehears
 
     Context, memory and callbacks all count as routes. The answers come from the prompts that CrewAI built.
 
-        crewviz.quiz(crew, {"topic": "tides"})
+    >>> crewviz.quiz(crew, {"topic": "tides"}).run.status
+    'completed'
     """
     return Quiz(as_run(crew_or_run, inputs, **rehearsal_options))
 

@@ -24,8 +24,9 @@ class ScriptedLLM(BaseLLM):
     It may also be a list with one entry for each task, or a function of the task and the messages of its first prompt.
     Other tasks get filler. `model` is only a name, by which prices are looked up.
 
-        llm = ScriptedLLM({"research": "Tides turn twice a day."})
-        Crew(agents=[agent := Agent(role="Guide", goal="Explain", backstory="", llm=llm)], tasks=[...]).kickoff()
+    >>> crew.agents[0].llm = crewviz.ScriptedLLM({"edit": "Tides turn twice a day."})
+    >>> crew.kickoff({"topic": "tides"}).raw
+    'Tides turn twice a day.'
     """
 
     _outputs: Any = PrivateAttr()

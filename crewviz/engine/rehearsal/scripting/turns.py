@@ -22,7 +22,9 @@ class ToolCall:
     `result` is what the tool is taken to return, as text or as a size in tokens. The real tool runs only with
     `run_tools=True`, or in a real kickoff.
 
-        rehearse(crew, outputs={"research": [ToolCall("search", {"query": "tides"}, result=800), "High at noon."]})
+    >>> turns = [crewviz.ToolCall("lookup", {"query": "tides"}, result=800), "High at noon."]
+    >>> [call.purpose for call in crewviz.rehearse(crew, outputs={"research": turns}).task("research").calls]
+    ['task', 'tool_round']
     """
 
     name: str
@@ -36,7 +38,10 @@ class Delegate:
 
     `coworker` is a role. `answer` is the coworker's, as text or as a size in tokens; filler if left out.
 
-        rehearse(crew, outputs={"report": [Delegate("Writer", "Draft the report"), "The report."]})
+    >>> crew.process, crew.manager_llm = "hierarchical", "gpt-4o"
+    >>> turns = [crewviz.Delegate("Guide", "Draft the report"), "The report."]
+    >>> [call.purpose for call in crewviz.rehearse(crew, outputs={"draft": turns}).task("draft").calls]
+    ['task', 'delegation', 'tool_round']
     """
 
     coworker: str
