@@ -1,0 +1,16 @@
+"""Finds text that belongs to one run in the prompts of another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from crewviz.analysis.leaks.evidence import leaks_between
+from crewviz.analysis.leaks.run_text import RunText
+from crewviz.analysis.leaks.suspects import suspect_pairs
+from crewviz.model.finding import Leak
+from crewviz.model.trace import Trace
+
+
+def find_leaks(traces: Sequence[Trace]) -> list[Leak]:
+    runs = [RunText(trace) for trace in traces]
+    return [leak for source, target in suspect_pairs(runs) for leak in leaks_between(runs, source, target)]

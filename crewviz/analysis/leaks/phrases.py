@@ -1,0 +1,80 @@
+"""Searching a text for whole words: for one phrase, or for very many at once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+_WORD_CHARACTER = "[0-9A-Za-zÀ-ɏͰ-ԯ]"
+_INSIDE_A_WORD = re.compile(f"(?<={_WORD_CHARACTER}){_WORD_CHARACTER}")
+_WORD_OR_SIGN = re.compile(f"{_WORD_CHARACTER}+|.", re.DOTALL)
+
+
+def find_phrase(phrase: str, within: str) -> int:
+    """Where `phrase` stands as whole words, so that "Ann" is not found in "Annual"; -1 if nowhere."""
+    start = within.find(phrase)
+    while start >= 0 and (_INSIDE_A_WORD.match(within, start) or _INSIDE_A_WORD.match(within, start + len(phrase))):
+        start = within.find(phrase, start + 1)
+    return start
+
+
+class PhraseIndex:
+    """A radix tree, so that a search takes about as long however many phrases there are.
+
+    Its nodes are numbers and not objects: so many objects would keep Python's garbage collector busy.
+    """
+
+    def __init__(self, phrases: Iterable[str]) -> None:
+        self._labels = [""]
+        self._children: dict[str, int] = {}
+        """By the parent's number and the first character of the child's label."""
+        self._phrases = {self._add(phrase): phrase for phrase in phrases}
+        self._initials = {phrase[:1] for phrase in self._phrases.values()}
+
+    def found_in(self, text: str) -> set[str]:
+        """The phrases that `find_phrase` would find."""
+        starts = (word.start() for word in _WORD_OR_SIGN.finditer(text) if word[0][0] in self._initials)
+        return {
+            phrase
+            for start in starts
+            for phrase in self.starting_at(text, start)
+            if not _INSIDE_A_WORD.match(text, start + len(phrase))
+        }
+
+    def starting_at(self, text: str, at: int) -> Iterator[str]:
+        """The phrases that `text` continues with at this place, even if they end inside a word."""
+        node = 0
+        while (child := self._children.get(_edge(node, text, at))) and text.startswith(self._labels[child], at):
+            node, at = child, at + len(self._labels[child])
+            if node in self._phrases:
+                yield self._phrases[node]
+
+    def _add(self, phrase: str) -> int:
+        """The node at which the phrase ends."""
+        node = at = 0
+        while at < len(phrase):
+            edge = _edge(node, phrase, at)
+            node = self._children.get(edge) or self._new_node(phrase[at:])
+            if not phrase.startswith(self._labels[node], at):
+                node = self._fork(node, phrase[at:])
+            self._children[edge] = node
+            at += len(self._labels[node])
+        return node
+
+    def _fork(self, node: int, text: str) -> int:
+        """A new parent for `node`, which takes over the part of its label that `text` also starts with."""
+        label = self._labels[node]
+        differences = (at for at, (ours, theirs) in enumerate(zip(label, text, strict=False)) if ours != theirs)
+        shared = next(differences, len(text))
+        parent = self._new_node(label[:shared])
+        self._labels[node] = label[shared:]
+        self._children[_edge(parent, label, shared)] = node
+        return parent
+
+    def _new_node(self, label: str) -> int:
+        self._labels.append(label)
+        return len(self._labels) - 1
+
+
+def _edge(parent: int, text: str, at: int) -> str:
+    return f"{parent}:{text[at : at + 1]}"
