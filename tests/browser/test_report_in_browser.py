@@ -1,5 +1,7 @@
 """The report, opened from a file with the network off."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -45,6 +47,9 @@ def test_lenses_calls_and_findings_need_no_kernel(open_report, include_text):
     for lens, text in told.items():
         button(report, lens).click()
         expect(report.locator(".cv-panel")).to_contain_text(text)
+    tab(report, "Calls").click()
+    report.locator(".cv-call", has_text=re.compile(r"^\s*\d+ task")).click()
+    expect(report.locator('.cv-panel [data-anchor="context-0"]')).to_be_attached()
     tab(report, "Calls").click()
     report.locator(".cv-call", has_text="retry").click()
     expect(report.locator(".cv-heading")).to_contain_text("retry")

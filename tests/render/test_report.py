@@ -32,6 +32,13 @@ def test_an_output_is_stored_once_however_many_prompts_hold_it(tmp_path):
     assert len(copies) == 2  # As the first task's reply, and as context.
 
 
+def test_a_prompt_is_stored_once_with_one_reference_to_each_card(tmp_path):
+    chain_run(14).to_html(tmp_path / "report.html")
+    page = report_page(tmp_path / "report.html")
+    [prompt] = [answer for path, answer in page["answers"].items() if path.startswith("prompt/13/")]
+    assert all("cv-card" in page["blocks"][index] or "<h5>" in page["blocks"][index] for index in prompt)
+
+
 def test_without_text_nothing_that_was_said_remains(tmp_path):
     class Answer(BaseModel):
         secret_field: str = Field(description="SECRET description")

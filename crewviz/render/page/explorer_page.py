@@ -26,7 +26,7 @@ from crewviz.render.picture.board import MOST_WITH_EVERY_ARC, Board, node_title,
 Checked = tuple[Sequence[Finding], Sequence[NotChecked]]
 
 RUNS_PER_DAY = (1, 10, 50, 100, 1_000, 10_000)
-# Templates put this round each block that many pages repeat, so that a bundle holds the block once.
+# The lenses' templates put this round each block that many pages repeat, so that a bundle holds the block once.
 _BLOCK_EDGE = "<!---->"
 # Users' text cannot match: its quotation marks are escaped.
 _LINK = re.compile(r'data-(?:open|more)="([^"]+)"')
@@ -74,22 +74,8 @@ class ExplorerPage:
 
     def answer(self, path: str) -> str | dict[str, Any]:
         """A scene, or the HTML of a panel."""
-        match path.split("/"):
-            case ["scene", width, size]:
-                return scene(self.board, int(width), size == "compact")
-            case ["prompt", task, call]:
-                return self.panels.prompt(int(task), None if call == "first" else int(call))
-            case ["calls", task]:
-                return self.panels.calls(int(task))
-            case ["lens", lens, task]:
-                return self.panels.lens(checked_lens(lens), int(task))
-            case ["text", key, start]:
-                return self.panels.more_text(int(key), int(start))
-            case ["findings"]:
-                findings, unchecked = self._checked
-                titles = {each.task: node_title(self.trace, each.task) for each in findings if each.task is not None}
-                return fill("findings", findings=findings, unchecked=unchecked, titles=titles)
-        raise LookupError(f"The explorer has no part {path!r:.60}.")
+        answer = self._scene_or_blocks(path)
+        return "".join(answer) if isinstance(answer, list) else answer
 
     def panel_paths(self) -> Iterator[str]:
         """Every panel that the script asks for unprompted. The rest are behind links in these."""
@@ -133,6 +119,24 @@ class ExplorerPage:
             return (), ()
         return self.checked or run_checks(self.trace, self.sizes)
 
+    def _scene_or_blocks(self, path: str) -> dict[str, Any] | list[str]:
+        match path.split("/"):
+            case ["scene", width, size]:
+                return scene(self.board, int(width), size == "compact")
+            case ["prompt", task, call]:
+                return self.panels.prompt(int(task), None if call == "first" else int(call))
+            case ["calls", task]:
+                return [self.panels.calls(int(task))]
+            case ["lens", lens, task]:
+                return self.panels.lens(checked_lens(lens), int(task)).split(_BLOCK_EDGE)
+            case ["text", key, start]:
+                return [self.panels.more_text(int(key), int(start))]
+            case ["findings"]:
+                findings, unchecked = self._checked
+                titles = {each.task: node_title(self.trace, each.task) for each in findings if each.task is not None}
+                return [fill("findings", findings=findings, unchecked=unchecked, titles=titles)]
+        raise LookupError(f"The explorer has no part {path!r:.60}.")
+
     def _bundle(self, paths: Iterable[str], follow_links: bool) -> dict[str, Any]:
         blocks: dict[str, int] = {}
         answers: dict[str, object] = {}
@@ -140,10 +144,11 @@ class ExplorerPage:
         for path in waiting:
             if path in answers:
                 continue
-            answer = self.answer(path)
-            if isinstance(answer, str):
-                waiting += _LINK.findall(answer) if follow_links else []
-                answers[path] = [blocks.setdefault(block, len(blocks)) for block in answer.split(_BLOCK_EDGE)]
-            else:
+            answer = self._scene_or_blocks(path)
+            if isinstance(answer, dict):
                 answers[path] = answer
+                continue
+            if follow_links:
+                waiting += [link for block in answer if block not in blocks for link in _LINK.findall(block)]
+            answers[path] = [blocks.setdefault(block, len(blocks)) for block in answer]
         return {"answers": answers, "blocks": list(blocks)}

@@ -1,7 +1,19 @@
 """Fills the page's templates."""
 
+from typing import Any
+
 from crewviz.analysis.wording import counted
 from crewviz.render.templating import Templates
 from crewviz.render.theme import task_colour
 
+_GAP = "<!--gap-->"
+
 fill = Templates(__package__, counted=counted, colour=task_colour)
+
+
+def fill_around(template: str, **values: Any) -> list[str]:
+    """The HTML before, between and after a template's gaps.
+
+    Filling copies all that passes through it several times, so what is large goes into a gap afterwards.
+    """
+    return fill(template, **values).split(_GAP)

@@ -6,15 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from markupsafe import Markup
-
 from crewviz.model.calls import Call, Segment
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import Trace
 from crewviz.render.lenses import SWITCHES, Lens, edited_output, firings_of, is_used, outcome, segment_lens
 from crewviz.render.narration import lost_context, parts, readers_of, tokens_of
 from crewviz.render.page.diff import word_diff
-from crewviz.render.page.markup import fill
+from crewviz.render.page.markup import fill, fill_around
 from crewviz.render.picture.board import KIND_NAMES, anchor_of, node_title
 from crewviz.render.theme import KIND_COLOURS, shorten, task_colour
 
@@ -61,11 +59,14 @@ class Panels:
         self._trace = trace
         self._has_text = has_text
         self._long_texts: dict[str, int] = {}
-        self._cards: dict[tuple[bool, tuple[Segment, ...]], Markup] = {}
+        self._cards: dict[tuple[bool, tuple[Segment, ...]], str] = {}
         self._titles: dict[NodeId, str] = {}
 
-    def prompt(self, position: int, number: int | None) -> str:
-        """Call `number` of a task, counted from 0 and on through the crew's own calls. None means its first prompt."""
+    def prompt(self, position: int, number: int | None) -> list[str]:
+        """Call `number` of a task, counted from 0 and on through the crew's own calls. None means its first prompt.
+
+        The page comes in blocks, one for each card: joined, a long chain's prompts come to gigabytes.
+        """
         run = self._trace.tasks[position]
         calls = self._calls(position)
         if number is None:
@@ -73,16 +74,20 @@ class Panels:
             calls = calls if run.calls else ()
         call = calls[number] if calls else None
         explicit = self._trace.outline.tasks[position].context_mode == "explicit"
-        groups: dict[int | None, list[Markup]] = {}
+        groups: dict[int | None, list[str]] = {}
         for stretch in _stretches(call.segments if call else ()):
             groups.setdefault(stretch[0].message, []).append(self._card_html(stretch, explicit))
-        return self._fill("prompt", position, call=call, number=number, groups=groups)
+        opening, *closings = fill_around("prompt", **self._about(position), call=call, number=number, messages=groups)
+        blocks = [opening]
+        for cards, closing in zip(groups.values(), closings, strict=True):
+            blocks += [*cards, closing]
+        return blocks
 
     def calls(self, position: int) -> str:
         calls = self._calls(position)
         resent = [tokens_of(segment for segment in call.segments if segment.resent) for call in calls]
         widest = max((call.input_tokens for call in calls), default=0) or 1
-        return self._fill("calls", position, rows=list(zip(calls, resent, strict=True)), widest=widest)
+        return fill("calls", **self._about(position), rows=list(zip(calls, resent, strict=True)), widest=widest)
 
     def lens(self, lens: Lens, position: int) -> str:
         if not is_used(self._trace, lens):
@@ -91,7 +96,7 @@ class Panels:
             lens, self._callbacks
         )
         others = [other for other in self.tasks_using(lens) if other != position][:8]
-        return self._fill(lens, position, others=others, **facts(position))
+        return fill(lens, **self._about(position), others=others, **facts(position))
 
     def more_text(self, key: int, start: int) -> str:
         text = list(self._long_texts)[key]
@@ -108,18 +113,16 @@ class Panels:
             or (lens == "callbacks" and (task.functions or position in edited))
         ]
 
-    def _fill(self, template: str, position: int, **values: Any) -> str:
-        return fill(
-            template,
-            trace=self._trace,
-            position=position,
-            task=self._trace.outline.tasks[position],
-            run=self._trace.tasks[position],
-            title=self._title,
-            excerpt=self._excerpt,
-            has_text=self._has_text,
-            **values,
-        )
+    def _about(self, position: int) -> dict[str, Any]:
+        return {
+            "trace": self._trace,
+            "position": position,
+            "task": self._trace.outline.tasks[position],
+            "run": self._trace.tasks[position],
+            "title": self._title,
+            "excerpt": self._excerpt,
+            "has_text": self._has_text,
+        }
 
     def _title(self, node: NodeId) -> str:
         return self._titles.get(node) or self._titles.setdefault(node, node_title(self._trace, node))
@@ -134,12 +137,12 @@ class Panels:
         key = self._long_texts.setdefault(text, len(self._long_texts))
         return Excerpt(text[start:end], f"text/{key}/{end}", len(text) - end)
 
-    def _card_html(self, stretch: list[Segment], explicit: bool) -> Markup:
+    def _card_html(self, stretch: list[Segment], explicit: bool) -> str:
         """In a long chain each output is in hundreds of prompts, so its card is made once."""
         key = (explicit, tuple(stretch))
         if key not in self._cards:
             card = self._card(stretch, explicit)
-            self._cards[key] = Markup(fill("card", card=card, excerpt=self._excerpt, has_text=self._has_text))
+            self._cards[key] = fill("card", card=card, excerpt=self._excerpt, has_text=self._has_text)
         return self._cards[key]
 
     def _card(self, stretch: list[Segment], explicit: bool) -> Card:

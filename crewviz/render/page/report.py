@@ -14,8 +14,9 @@ from crewviz.model.errors import InputError
 from crewviz.model.trace import Trace
 from crewviz.render.assets import packed_plotly, script, styles
 from crewviz.render.page.explorer_page import ExplorerPage
-from crewviz.render.page.markup import fill
+from crewviz.render.page.markup import fill_around
 from crewviz.render.page.redaction import findings_without_text, without_text
+from crewviz.render.theme import showable
 
 _WIDTHS = (320, 440, 560, 680, 800, 920, 1040)
 _WIDTHS_OF_A_LARGE_CREW = (440, 840)
@@ -26,7 +27,7 @@ def write_report(trace: Trace, path: str | os.PathLike[str], include_text: bool)
         raise InputError(f"path must be a file's path, such as 'report.html', not {type(path).__name__}.")
     if not isinstance(include_text, bool):
         raise InputError(f"include_text must be True or False; got {include_text!r:.60}.")
-    content = _report_html(trace, include_text).encode()
+    content = _report_file(trace, include_text)
     try:
         write_atomically(Path(path).expanduser(), content)
     except (OSError, ValueError) as error:
@@ -36,21 +37,25 @@ def write_report(trace: Trace, path: str | os.PathLike[str], include_text: bool)
         ) from error
 
 
-def _report_html(trace: Trace, include_text: bool) -> str:
+def _report_file(trace: Trace, include_text: bool) -> bytes:
     if include_text:
         explorer_page = ExplorerPage(trace)
     else:
         explorer_page = ExplorerPage(without_text(trace), has_text=False, checked=findings_without_text(trace))
-    widths = _WIDTHS if explorer_page.is_small else _WIDTHS_OF_A_LARGE_CREW
-    scenes = [*(f"scene/{width}/full" for width in widths), *(f"scene/{width}/compact" for width in widths[-3:])]
-    page = explorer_page.page([*scenes, *explorer_page.panel_paths()], widths, follow_links=True)
-    # No tag can open inside the JSON, so no text can end its <script> element.
-    data = json.dumps(page, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
-    return fill(
+    before, after = fill_around(
         "report",
         title=explorer_page.trace.outline.name,
-        page=Markup(data),
         plotly=base64.b64encode(packed_plotly()).decode(),
         script=Markup(script("report")),
         styles=Markup(styles()),
     )
+    return b"".join((before.encode(), _page_json(explorer_page), after.encode()))
+
+
+def _page_json(explorer_page: ExplorerPage) -> bytes:
+    widths = _WIDTHS if explorer_page.is_small else _WIDTHS_OF_A_LARGE_CREW
+    scenes = [*(f"scene/{width}/full" for width in widths), *(f"scene/{width}/compact" for width in widths[-3:])]
+    page = explorer_page.page([*scenes, *explorer_page.panel_paths()], widths, follow_links=True)
+    data = showable(json.dumps(page, ensure_ascii=False, separators=(",", ":"))).encode()
+    # No tag can open inside the JSON, so no text can end its <script> element.
+    return data.replace(b"<", b"\\u003c")
