@@ -7,7 +7,7 @@ from typing import NamedTuple
 import tests.conftest  # noqa: F401 (switches CrewAI's own traffic off before it is imported)
 
 # isort: split
-from bench import engine, explorer
+from bench import engine, explorer, scale
 
 
 class Row(NamedTuple):
@@ -26,14 +26,17 @@ def engine_rows() -> Iterator[Row]:
     for size, cpu in times.items():
         baseline = cpu["kickoff"]
         yield at_most(
-            f"`rehearse`, {size} tasks", cpu["rehearse"] / baseline, 1, "{:.2f}×", f"baseline {baseline:.2f} s"
+            f"`rehearse`, {size} tasks", cpu["rehearse"] / baseline, 0.9, "{:.2f}×", f"baseline {baseline:.2f} s"
         )
     per_task = {size: cpu["rehearse"] / size for size, cpu in times.items()}
     detail = f"{per_task[200] * 1000:.1f} against {per_task[20] * 1000:.1f} ms"
     yield at_most("`rehearse` per task, 200 against 20", per_task[200] / per_task[20], 1.5, "{:.2f}×", detail)
     for size, cpu in times.items():
         detail = f"OpenInference {cpu['openinference'] / cpu['kickoff']:.2f}×"
-        yield at_most(f"`record`, {size} tasks", cpu["record"] / cpu["kickoff"], 1.1, "{:.2f}×", detail)
+        yield at_most(f"`record`, {size} tasks", cpu["record"] / cpu["kickoff"], 1.05, "{:.2f}×", detail)
+    for size, cpu in times.items():
+        share, milliseconds = cpu["attribute"] / cpu["kickoff"], cpu["attribute"] * 1000
+        yield Row(f"The first look at that recording, {size} tasks", f"{share:.2f}× ({milliseconds:.0f} ms)")
     what_if = engine.what_if_seconds(100)
     yield at_most("`what_if`, 100 tasks", what_if / times[100]["kickoff"], 0.01, "{:.2%}", f"{what_if * 1000:.0f} ms")
 
@@ -57,6 +60,18 @@ def size_rows() -> Iterator[Row]:
         yield at_most(f"{work}, 100 tasks against 10", large[name] / small[name], 20, "{:.1f}×", detail)
 
 
+def scale_rows() -> Iterator[Row]:
+    few, many = scale.FEW_RUNS, scale.MANY_RUNS
+    for batch, seconds in scale.leak_seconds().items():
+        work = f"`find_leaks`, {many} runs against {few}: {batch}"
+        yield at_most(work, seconds[many] / seconds[few], 15, "{:.1f}×", f"{seconds[many]:.2f} s")
+    report = scale.report_figures()
+    detail = f"{report['seconds']:.0f} s; a file of {report['file_mb']:.0f} MB"
+    yield at_most(
+        f"Rehearsing and reporting {scale.REPORT_TASKS:,} tasks", report["peak_mb"], 1000, "{:,.0f} MB", detail
+    )
+
+
 def explorer_rows() -> Iterator[Row]:
     for size, seen in explorer.measure().items():
         if size in explorer.LARGE:
@@ -71,7 +86,7 @@ def explorer_rows() -> Iterator[Row]:
 
 print("| Work | Measured | Target |\n|---|---|---|")
 missed = 0
-for rows in (engine_rows, start_up_rows, size_rows, explorer_rows):
+for rows in (engine_rows, start_up_rows, size_rows, scale_rows, explorer_rows):
     for row in rows():
         missed += not row.met
         print(f"| {row.work} | {row.measured} | {row.target}{'' if row.met else ', missed'} |", flush=True)

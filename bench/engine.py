@@ -73,11 +73,13 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def kickoff_times(size: int) -> dict[str, float]:
-    """Medians. The four ways take turns, so that a busy spell of the machine hits them alike."""
+    """Medians. The ways take turns, so that a busy spell of the machine hits them alike."""
+    recorded: list[crewviz.Run] = []
     ways: dict[str, Callable[[Crew], object]] = {
         "kickoff": lambda crew: crew.kickoff(),
         "rehearse": lambda crew: crewviz.rehearse(crew).input_tokens,
-        "record": lambda crew: crewviz.record(crew).input_tokens,
+        "record": lambda crew: recorded.append(crewviz.record(crew)),
+        "attribute": lambda crew: recorded.pop().input_tokens,
         "openinference": lambda crew: crew.kickoff(),
     }
     times: dict[str, list[float]] = {name: [] for name in ways}

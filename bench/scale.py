@@ -17,7 +17,6 @@ from crewai import Agent, Crew, Task
 
 import crewviz
 from crewviz.engine.rehearsal.scripting.filler import filler
-from tests.support.showcase import chain
 
 FEW_RUNS, MANY_RUNS = 50, 500
 REPORT_TASKS = 1_000
@@ -31,10 +30,11 @@ _RUNS_PER_LEAK = 25
 _WRITE_REPORT = """
 import json, pathlib, re, sys, time
 import crewviz
+from tests.support.showcase import chain
 
-saved, report, include_text = sys.argv[1:]
+tasks, report = sys.argv[1:]
 start = time.process_time()
-crewviz.load_run(saved).to_html(report, include_text=include_text == "True")
+crewviz.rehearse(chain(int(tasks))).to_html(report)
 seconds = time.process_time() - start
 peak_kb = int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
 file_bytes = pathlib.Path(report).stat().st_size
@@ -91,16 +91,11 @@ def _time_leaks(runs: list[crewviz.Run]) -> dict[int, float]:
     return {count: statistics.median(samples) for count, samples in times.items()}
 
 
-def report_figures() -> dict[str, dict[str, float]]:
-    """`peak_mb`, `file_mb` and CPU `seconds` of a fresh process that reports a saved all-prior run. Needs Linux."""
+def report_figures() -> dict[str, float]:
+    """`peak_mb`, `file_mb` and CPU `seconds` of a process that rehearses and reports an all-prior crew. Needs Linux."""
     with tempfile.TemporaryDirectory() as folder:
-        saved, report = Path(folder, "run.json"), Path(folder, "report.html")
-        crewviz.rehearse(chain(REPORT_TASKS), output_tokens=ANSWER_TOKENS).save(saved)
-        command = [sys.executable, "-c", _WRITE_REPORT, saved, report]
-        return {
-            name: json.loads(subprocess.check_output([*command, str(include_text)]))
-            for name, include_text in (("with text", True), ("without text", False))
-        }
+        command = [sys.executable, "-c", _WRITE_REPORT, str(REPORT_TASKS), Path(folder, "report.html")]
+        return json.loads(subprocess.check_output(command))
 
 
 if __name__ == "__main__":

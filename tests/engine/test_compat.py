@@ -1,6 +1,7 @@
 """A CrewAI that has renamed one of its private names. Its own code follows the new name, as it would in a release."""
 
 import ast
+import inspect
 import re
 import sys
 from pathlib import Path
@@ -35,10 +36,9 @@ def rename(monkeypatch):
         classes = {id(each): each for module in modules for each in vars(module).values() if isinstance(each, type)}
         for owner in (*modules, *(cls for cls in classes.values() if cls.__module__.startswith("crewai"))):
             for member in list(vars(owner).values()):
-                function = (
-                    getattr(member, "__func__", member) if isinstance(member, staticmethod | classmethod) else member
-                )
-                if type(function) is type(renamed) and str(function.__module__).startswith("crewai"):
+                function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+                function = inspect.unwrap(function) if inspect.isfunction(function) else None
+                if inspect.isfunction(function) and "crewai" in function.__code__.co_filename:
                     monkeypatch.setattr(function, "__code__", renamed(function.__code__, name))
             if name in vars(owner):
                 monkeypatch.setattr(owner, f"{name}_v2", vars(owner)[name], raising=False)
