@@ -1,6 +1,7 @@
 """Files from every format version must keep opening. Those in data/ are never rewritten."""
 
 import json
+from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,37 @@ def test_version_1_opens_whole():
         (1, 2, "callback", 4),
         (2, 3, "condition", 0),
     ]
+
+
+def parts_of(call):
+    return [segment.part for segment in call.segments if segment.part]
+
+
+def test_version_1_gains_the_parts_that_it_knew_only_by_their_labels():
+    run = crewviz.load_run(DATA / "run_v1.json")
+    assert parts_of(run.tasks[1].first_prompt) == [
+        *("description", "expected_output", "context_header"),
+        *("memory_tool", "memory_tool"),
+    ]
+    assert (run.id, run.started, run.calls[0].started, run.calls[0].seconds) == (None, None, None, None)
+
+
+def test_version_2_opens_whole():
+    run = crewviz.load_run(DATA / "run_v2.json")
+    assert run.id == "366955b6-c16d-4b69-a8a7-80acdd7bb7b1"
+    assert run.started == datetime(2026, 12, 25, 20, 34, 8, 755535, timezone.utc)
+    assert (run.calls[1].started, run.calls[1].seconds) == (run.started.replace(second=9, microsecond=352608), 0.008672)
+    assert (run.inputs, run.input_tokens, run.cost()) == ({"place": "Tromsø"}, 3847, pytest.approx(0.0010164))
+    assert parts_of(run.task("sell").first_prompt)[:3] == ["description", "expected_output", "context_header"]
+    assert [edge for *_, edge in run.graph.edges(data="kind")] == ["implicit", "memory"]
+
+
+@pytest.mark.parametrize("time", ['"yesterday"', '"2026-12-25T20:34:08"', "7"])
+def test_a_time_that_is_not_one_is_damage(tmp_path, time):
+    text = (DATA / "run_v2.json").read_text("utf-8").replace('"2026-12-25T20:34:08.755535+00:00"', time)
+    (tmp_path / "run.json").write_text(text, "utf-8")
+    with pytest.raises(crewviz.RunFileError, match=r"run\.started should be a time with its zone"):
+        crewviz.load_run(tmp_path / "run.json")
 
 
 def test_a_rehearsal_made_today_opens_equal_and_holds_no_key(tmp_path):

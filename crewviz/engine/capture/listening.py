@@ -17,6 +17,7 @@ from crewviz.engine.capture.traffic import running
 from crewviz.engine.patching.switchboard import Layer, switchboard
 from crewviz.engine.patching.taps import Steps, Taps
 from crewviz.engine.patching.threads import FOLLOW_THREADS, Inherited
+from crewviz.engine.patching.wrappers import always
 
 
 @dataclass(eq=False)
@@ -29,7 +30,7 @@ class _Listener:
 
 _listeners = Inherited[tuple[_Listener, ...]]("crewviz_listeners", lambda found: any(each.listening for each in found))
 # These act for every caller, since any real kickoff may have to wait for a rehearsal of its crew.
-tap = Taps(lambda: True, report_fault, Layer.CAPTURE)
+tap = Taps(always, report_fault, Layer.CAPTURE)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from crewviz.engine.patching.switchboard import Layer
-from crewviz.engine.patching.wrappers import around
+from crewviz.engine.patching.wrappers import always, around
 
 _Value = TypeVar("_Value")
 _Heritage = list[tuple[ContextVar[Any], Any]]
@@ -45,10 +45,8 @@ class Inherited(Generic[_Value]):
             self._own.reset(token)
 
 
-def _heritage() -> _Heritage | None:
-    return [
-        (each.handed, value) for each in _variables if (value := each.get()) is not None and each.lasts(value)
-    ] or None
+def _heritage() -> _Heritage:
+    return [(each.handed, value) for each in _variables if (value := each.get()) is not None and each.lasts(value)]
 
 
 def _work_as_heir(heritage: _Heritage, work: Callable[..., _Value], /, *args: Any, **kwargs: Any) -> _Value:
@@ -60,9 +58,10 @@ def _work_as_heir(heritage: _Heritage, work: Callable[..., _Value], /, *args: An
             token.var.reset(token)
 
 
-def _start(heritage: _Heritage, start: Callable[..., None], thread: threading.Thread) -> None:
+def _start(_: object, start: Callable[..., None], thread: threading.Thread) -> None:
     # A pool's worker serves anyone, so its jobs inherit and it does not.
-    if getattr(getattr(thread, "_target", None), "__module__", None) != "concurrent.futures.thread":
+    is_worker = getattr(getattr(thread, "_target", None), "__module__", None) == "concurrent.futures.thread"
+    if not is_worker and (heritage := _heritage()):
         vars(thread)["run"] = partial(_run_as_heir, heritage, thread.run)
     start(thread)
 
@@ -74,14 +73,16 @@ def _run_as_heir(heritage: _Heritage, run: Callable[[], None]) -> None:
 
 
 def _submit(
-    heritage: _Heritage, submit: Callable[..., Any], pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any
+    _: object, submit: Callable[..., Any], pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
     brings_its_context = isinstance(getattr(job.func if type(job) is partial else job, "__self__", None), Context)
-    return submit(pool, job if brings_its_context else partial(_work_as_heir, heritage, job), *args, **kwargs)
+    if not brings_its_context and (heritage := _heritage()):
+        job = partial(_work_as_heir, heritage, job)
+    return submit(pool, job, *args, **kwargs)
 
 
 FOLLOW_THREADS = (
-    around((threading.Thread, "start"), _heritage, _start, Layer.CAPTURE),
-    around((ThreadPoolExecutor, "submit"), _heritage, _submit, Layer.CAPTURE),
+    around((threading.Thread, "start"), always, _start, Layer.CAPTURE),
+    around((ThreadPoolExecutor, "submit"), always, _submit, Layer.CAPTURE),
 )
 """The patches that hand `Inherited` variables down."""

@@ -17,6 +17,11 @@ Body = Callable[..., Any]
 """Called in a function's place, with the concern's answer, the function, and then the call's own arguments."""
 
 
+def always() -> bool:
+    """The concern of a wrapper that acts for every caller."""
+    return True
+
+
 def around(
     target: Target,
     concern: Concern,
