@@ -7,16 +7,19 @@ TOOLS := $(filter .tools/%,$(UV))
 RUN := $(UV) run --frozen
 
 .DEFAULT_GOAL := help
-.PHONY: help lab test lint format screenshots bench stress real-model notebooks
+.PHONY: help lab test test-versions lint format screenshots bench stress real-model notebooks
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' Makefile
 
 lab: $(TOOLS) ## Open the tour in JupyterLab
 	$(RUN) --no-dev crewviz lab $(ARGS)
 
 test: $(TOOLS) ## Run the tests
 	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+test-versions: $(TOOLS) ## Run the contract tests on other versions of CrewAI and Python
+	$(RUN) python scripts/crewai_versions.py $(ARGS)
 
 lint: $(TOOLS) ## Check the lock file, style, types and that imports run one way
 	$(UV) lock --check

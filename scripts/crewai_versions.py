@@ -1,0 +1,86 @@
+"""Runs the contract tests on other versions of CrewAI and Python, each in an environment of its own.
+
+python scripts/crewai_versions.py [--only NAME] [pytest's options]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Environment(NamedTuple):
+    name: str
+    python: str
+    requirements: list[str]
+
+
+ENVIRONMENTS = [
+    Environment("oldest", "3.10", ["crewai==1.15.3"]),
+    Environment("tools", "3.13", ["crewai[tools]"]),
+    Environment("newest", "3.13", ["crewai"]),
+]
+
+ROOT = Path(__file__).resolve().parents[1]
+# `uv run` names its own program here.
+UV = os.environ.get("UV", "uv")
+PRINT_VERSIONS = """
+from importlib.metadata import distributions, version
+from platform import python_version
+
+tools = "".join(f" with crewai-tools {each.version}" for each in distributions(name="crewai-tools"))
+print(f"CrewAI {version('crewai')}{tools}, Python {python_version()}")
+"""
+
+
+def install(environment: Environment) -> Path:
+    """Make the environment, or bring it up to what resolves today, and return its Python."""
+    folder = ROOT / ".tools" / "versions" / f"{environment.name}-{environment.python}"
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if not python.exists():
+        # uv finds or downloads the Python. pyenv's shims answer only for the version that this variable names.
+        subprocess.run(
+            [UV, "venv", "--quiet", "--clear", "--python", environment.python, folder],
+            env={**os.environ, "PYENV_VERSION": environment.python},
+            check=True,
+        )
+    # Where Python may not write bytecode itself, each process would take ten seconds to import CrewAI.
+    options = ["--quiet", "--upgrade", "--exact", "--compile-bytecode", "--python", str(python)]
+    # uv favours what is named first, so no other package's newest release holds CrewAI back.
+    packages = [*environment.requirements, "pytest", "--editable", str(ROOT)]
+    subprocess.run([UV, "pip", "install", *options, *packages], check=True)
+    return python
+
+
+def run_contract(environment: Environment, pytest_options: list[str]) -> tuple[bool, str]:
+    """Whether the tests passed, and what they ran on."""
+    wanted = f"{' '.join(environment.requirements)} on Python {environment.python}"
+    print(f"\n{environment.name}: installing {wanted}", flush=True)
+    try:
+        python = install(environment)
+        versions = subprocess.check_output([python, "-c", PRINT_VERSIONS], text=True).strip()
+    except subprocess.CalledProcessError:
+        return False, f"could not install {wanted}"
+    print(f"{environment.name}: testing {versions}", flush=True)
+    options = ["--quiet", "--disable-warnings", "-rfEs", *pytest_options]
+    tests = subprocess.run([python, "-m", "pytest", "tests/contract", *options], cwd=ROOT)
+    return tests.returncode == 0, versions
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    names = [environment.name for environment in ENVIRONMENTS]
+    parser.add_argument("--only", action="append", choices=names, help="run this environment alone; repeat for more")
+    arguments, pytest_options = parser.parse_known_args()
+    chosen = [environment for environment in ENVIRONMENTS if environment.name in (arguments.only or names)]
+    results = {environment.name: run_contract(environment, pytest_options) for environment in chosen}
+    print()
+    for name, (passed, versions) in results.items():
+        print(f"{'passed' if passed else 'FAILED'}  {name:<8} {versions}")
+    return 0 if all(passed for passed, _ in results.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

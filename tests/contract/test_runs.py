@@ -1,0 +1,179 @@
+"""Graph, rehearsal and recording, held against the requests that CrewAI sends."""
+
+import json
+import re
+
+import pytest
+from crewai import Process
+from crewai.tasks.conditional_task import ConditionalTask
+
+import crewviz
+from tests.contract.reading import as_seen, as_sent, gaps
+from tests.support.building import (
+    Ranking,
+    agent,
+    chain,
+    crew_of,
+    edges,
+    lookup_tool,
+    memory_answer,
+    offline_memory,
+    purposes,
+    segments,
+    task,
+)
+from tests.support.wire import prompt_of, tool_call
+
+INPUTS = {"topic": "tides"}
+SCRIPT = {
+    "research": [crewviz.ToolCall("lookup", {"query": "tides"}), "High tide is at noon."],
+    "rank": ['{"best":"Skye","score":0.8}'],
+    "draft": ["Short.", "A draft that is long enough."],
+    "edit": ["The final text."],
+}
+
+
+def task_name(request):
+    return re.search(r"Do the (\w+) job", prompt_of(request))[1]
+
+
+def answering(script):
+    """The server's side of a script: each request of a task gets that task's next turn."""
+    turns = {name: iter(each) for name, each in script.items()}
+
+    def answer(request):
+        turn = memory_answer(request) or next(turns[task_name(request)])
+        return turn if isinstance(turn, str) else tool_call(turn.name, **turn.arguments)
+
+    return answer
+
+
+def mark_checked(output):
+    output.raw += " Checked."
+
+
+def long_enough(output):
+    return (True, output.raw) if len(output.raw) > 10 else (False, "Too short.")
+
+
+def busy_crew(llm):
+    writer = agent("Writer", llm, goal="Explain {topic}")
+    return crew_of(
+        task("research", agent("Scout", llm, tools=[lookup_tool()]), callback=mark_checked),
+        task("rank", writer, output_pydantic=Ranking),
+        task("draft", writer, guardrail=long_enough),
+        task("edit", writer),
+    )
+
+
+def remembering_crew(llm, folder):
+    worker = agent(llm=llm)
+    return crew_of(task("research", worker), task("edit", worker, context=[]), memory=offline_memory(llm, folder))
+
+
+def context_sources(graph, position):
+    flows = [(data["order"], source) for source, _, data in graph.in_edges(position, data=True) if "order" in data]
+    return [source for _, source in sorted(flows)]
+
+
+def assert_equals_the_log(run, wire):
+    assert [as_seen(call) for call in run.calls] == [as_sent(request) for request in wire.requests]
+    assert [(call.usage.input_tokens, call.usage.output_tokens, call.usage.cached_tokens) for call in run.calls] == [
+        (usage["prompt_tokens"], usage["completion_tokens"], usage["prompt_tokens_details"]["cached_tokens"])
+        for usage in wire.usages
+    ]
+    assert gaps(run) == []
+
+
+def test_edges_are_the_outputs_that_reach_each_prompt(wire):
+    worker = agent(llm=wire.llm())
+    a, b, c = task("a", worker), task("b", worker), task("c", worker, context=[])
+    crew = crew_of(
+        a,
+        b,
+        c,
+        task("d", worker, context=[c, a, c]),
+        task("e", agent("First", wire.llm()), async_execution=True),
+        task("f", agent("Second", wire.llm()), async_execution=True, context=[b]),
+        task("g", worker, context=None),
+        task("h", worker, ConditionalTask, condition=lambda output: True),
+    )
+    answers = {each.name: f"<<{position}>>" for position, each in enumerate(crew.tasks)}
+    graph, run = crewviz.build_graph(crew), crewviz.rehearse(crew, outputs=answers)
+    wire.answer = lambda request: answers[task_name(request)]
+    crew.kickoff()
+
+    requests = sorted(wire.requests, key=task_name)
+    received = [[int(marker) for marker in re.findall(r"<<(\d)>>", prompt_of(request))] for request in requests]
+    assert received[3] == [2, 0, 2]
+    for flows in (graph, run.graph):
+        assert [context_sources(flows, position) for position in range(len(answers))] == received
+    assert gaps(run) == []
+
+
+def test_a_rehearsal_sends_nothing_and_has_the_prompts_of_a_real_kickoff(wire):
+    crew = busy_crew(wire.llm())
+    run = crewviz.rehearse(crew, INPUTS, outputs=SCRIPT, run_callbacks=True, run_tools=True)
+    assert wire.requests == []
+    wire.answer = answering(SCRIPT)
+    crew.kickoff(INPUTS)
+
+    first_requests = [next(each for each in wire.requests if task_name(each) == name) for name in SCRIPT]
+    assert [as_seen(each.first_prompt) for each in run.tasks] == [as_sent(request) for request in first_requests]
+    assert [call.messages[-1]["content"] for call in run.calls] == [
+        request["messages"][-1]["content"] for request in wire.requests
+    ]
+    assert [purposes(each) for each in run.tasks] == [["task", "tool_round"], ["task"], ["task", "retry"], ["task"]]
+    assert run.task("research").output == "High tide is at noon. Checked."
+    assert gaps(run) == []
+
+
+def test_by_default_a_rehearsal_calls_none_of_the_users_functions(wire):
+    called = []
+    worker = agent(llm=wire.llm(), tools=[lookup_tool(called)])
+    crew = crew_of(task("research", worker, callback=called.append, guardrail=lambda output: called.append(output)))
+    run = crewviz.rehearse(crew, outputs={"research": SCRIPT["research"]})
+    assert purposes(run.tasks[0]) == ["task", "tool_round"]
+    assert (called, wire.requests, crew.tasks[0].output, gaps(run)) == ([], [], None, [])
+
+
+def test_a_rehearsal_recalls_what_a_real_kickoff_recalls(wire, tmp_path):
+    script = {"research": ["High tide is at noon."], "edit": ["The final text."]}
+    crew = remembering_crew(wire.llm(), tmp_path)
+    run = crewviz.rehearse(crew, outputs=script)
+    assert wire.requests == []
+    wire.answer = answering(script)
+    crew.kickoff()
+
+    first_requests = [request for request in wire.requests if memory_answer(request) is None]
+    assert [as_seen(each.first_prompt) for each in run.tasks] == [as_sent(request) for request in first_requests]
+    assert len(run.calls) == len(wire.requests)
+    assert [segment.source for segment in segments(run.task("edit").first_prompt, "memory")] == [0]
+    assert (edges(run.graph), gaps(run)) == ([(0, 1, "memory")], [])
+
+
+def test_a_recording_equals_the_log(wire):
+    wire.answer = answering(SCRIPT)
+    run = crewviz.record(busy_crew(wire.llm()), INPUTS)
+    assert_equals_the_log(run, wire)
+    assert [purposes(each) for each in run.tasks] == [["task", "tool_round"], ["task"], ["task", "retry"], ["task"]]
+    assert json.loads(run.task("rank").output) == {"best": "Skye", "score": 0.8}
+    assert run.result.raw == "The final text."
+
+
+def test_a_recording_holds_the_hidden_calls_of_memory(wire, tmp_path):
+    wire.answer = answering({"research": ["High tide is at noon."], "edit": ["The final text."]})
+    run = crewviz.record(remembering_crew(wire.llm(), tmp_path))
+    assert_equals_the_log(run, wire)
+    assert [set(purposes(each)) for each in run.tasks] == [{"task", "memory"}] * 2
+    assert edges(run.graph) == [(0, 1, "memory")]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_recording_follows_a_managers_delegation(wire, stream):
+    delegation = tool_call("delegate_work_to_coworker", coworker="Guide", task="Look", context="Now")
+    turns = iter([delegation, "Seen.", "Done."])
+    wire.answer = lambda request: next(turns)
+    run = crewviz.record(chain(1, wire.llm(), process=Process.hierarchical, manager_llm=wire.llm(), stream=stream))
+    assert_equals_the_log(run, wire)
+    assert purposes(run.tasks[0]) == ["task", "delegation", "tool_round"]
