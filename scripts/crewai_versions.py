@@ -18,7 +18,7 @@ class Environment(NamedTuple):
 
 
 ENVIRONMENTS = [
-    Environment("oldest", "3.10", ["crewai==1.15.3"]),
+    Environment("oldest", "3.10", ["crewai[file-processing]==1.15.3"]),
     Environment("tools", "3.13", ["crewai[tools]"]),
     Environment("newest", "3.13", ["crewai"]),
 ]

@@ -177,3 +177,12 @@ def test_a_recording_follows_a_managers_delegation(wire, stream):
     run = crewviz.record(chain(1, wire.llm(), process=Process.hierarchical, manager_llm=wire.llm(), stream=stream))
     assert_equals_the_log(run, wire)
     assert purposes(run.tasks[0]) == ["task", "delegation", "tool_round"]
+
+
+@pytest.mark.parametrize("verb", [crewviz.record, crewviz.rehearse])
+def test_the_list_of_input_files_is_attributed(wire, verb):
+    files = pytest.importorskip("crewai_files")
+    first = task("a", agent(llm=wire.llm()), input_files={"log": files.TextFile(source=b"High tide at noon.")})
+    run = verb(crew_of(first), {"crewai_trigger_payload": "Re: tides"})
+    [payload, listing] = [each.text for each in segments(run.calls[0], "task") if each.part is None]
+    assert (payload, '"log"' in listing, gaps(run)) == ("Re: tides", True, [])

@@ -10,12 +10,16 @@ from crewviz.engine import compat
 from crewviz.loading.attempt import Attempt
 from crewviz.loading.config.yaml_config import Config
 
+# Some versions of CrewAI remember an instance's agents and tasks by its id, and would give them to the next that has it.
+_instances: list[object] = []
+
 
 def check_crew_classes(attempt: Attempt) -> None:
     attempt.intercept(compat.INITIALISE_CREW_CLASS, _initialise_checked)
 
 
 def _initialise_checked(attempt: Attempt, initialise: Callable[..., None], instance: Any, cls: Any) -> None:
+    _instances.append(instance)
     read: dict[Path, Config] = {}
     usual_load, map_agents = instance.load_yaml, instance.map_all_agent_variables
 

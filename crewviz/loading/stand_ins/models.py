@@ -68,6 +68,7 @@ class StandInLLM(BaseLLM):
         size = getattr(self, "context_window_size", None)
         if size is None and (look_up := compat.CATALOGUE_WINDOW.get()):
             size = look_up(self.model, compat.KNOWN_WINDOWS.get({}))
+        size = size or compat.KNOWN_WINDOWS.get({}).get(self.model)
         size = size or {"anthropic": 200_000, "gemini": 1_048_576}.get(self.provider, 8192)
         return int(size * compat.WINDOW_SHARE.get(1))
 
