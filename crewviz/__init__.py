@@ -51,7 +51,7 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'crewviz' has no attribute {name!r}")
     home = _HOMES[name]
-    if name in ("LoadedCrew", "ScriptedLLM", "load_crew"):
+    if name in ("LoadedCrew", "load_crew"):
         import_module("crewviz.engine.compat").require_crewai()
     return getattr(import_module(home), name)
 

@@ -11,6 +11,8 @@ os.environ.update(
     CREWAI_DISABLE_TELEMETRY="true",
     CREWAI_TRACING_ENABLED="false",
     CREWAI_DISABLE_VERSION_CHECK="true",
+    OTEL_SDK_DISABLED="true",
+    LITELLM_LOCAL_MODEL_COST_MAP="True",
     CREWAI_STORAGE_DIR=_storage.name,
     OPENAI_BASE_URL="http://127.0.0.1:9/v1",
 )

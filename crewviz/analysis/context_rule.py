@@ -2,18 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from typing import get_args
 
-from crewviz.model.outline import CrewOutline, NodeId, TaskOutline
+from crewviz.analysis.versions import is_older
+from crewviz.model.outline import ContextRule, CrewOutline, NodeId, TaskOutline
+
+UNSET_MEANS: dict[ContextRule, str] = {
+    "0.80": "only the output of the step before",
+    "0.102": "every output since the last async tasks began",
+    "0.120": "every output since the last async tasks began",
+    "1.14.5": "every earlier output",
+}
 
 
-def context_sources(task: TaskOutline, position: int) -> Sequence[NodeId]:
+def rule_of(version: str) -> ContextRule:
+    rules: tuple[ContextRule, ...] = get_args(ContextRule)
+    return next((rule for rule in reversed(rules) if not is_older(version, rule)), rules[0])
+
+
+def can_isolate(rule: ContextRule) -> bool:
+    """Whether `None` and `[]` mean no context. Before that they meant the same as leaving it unset."""
+    return not is_older(rule, "0.120")
+
+
+def agents_take_one_task(rule: ContextRule) -> bool:
+    """Whether two tasks at once make an agent raise, which came with the same release as this rule."""
+    return rule == "1.14.5"
+
+
+def unset_means(tasks: Sequence[TaskOutline], position: int) -> str:
+    """What this synchronous task gets with no `context`, in words."""
+    rule = tasks[position].context_rule
+    follows_async = any(task.is_async for task in tasks[:position])
+    return UNSET_MEANS[rule if follows_async or rule == "0.80" else "1.14.5"]
+
+
+def context_sources(tasks: Sequence[TaskOutline], position: int, skipped: Container[int] = ()) -> Sequence[NodeId]:
     """The tasks whose outputs are pasted into this task's prompt, in prompt order and with duplicates."""
+    task = tasks[position]
     if task.context_mode == "explicit":
         return task.context
     if task.context_mode == "none" or task.is_async:
         return ()
-    return range(position)
+    return range(position) if task.context_rule == "1.14.5" else _kept_by_older_crewai(tasks, position, skipped)
+
+
+def _kept_by_older_crewai(tasks: Sequence[TaskOutline], position: int, skipped: Container[int]) -> list[int]:
+    kept: list[int] = []
+    batch: list[int] = []
+    for at, task in enumerate(tasks[: position + 1]):
+        if task.is_async:
+            batch.append(at)
+            continue
+        # Waiting for a batch replaces what was kept. When a conditional task does the waiting, the batch is lost.
+        kept, batch = batch if batch and not task.conditional else kept, []
+        if at < position and task.context_rule != "0.80":
+            kept.append(at)
+        elif at < position and at not in skipped:
+            kept = [at]
+    return kept
 
 
 def condition_source(task: TaskOutline, position: int) -> int | None:

@@ -34,7 +34,7 @@ class GraphEdge:
 
 def declared_edges(outline: CrewOutline) -> Iterator[GraphEdge]:
     for position, task in enumerate(outline.tasks):
-        for order, source in enumerate(context_sources(task, position)):
+        for order, source in enumerate(context_sources(outline.tasks, position)):
             yield GraphEdge(source, position, _context_kind(task), order)
         if (tested := condition_source(task, position)) is not None:
             yield GraphEdge(tested, position, "condition")

@@ -8,11 +8,15 @@ import tempfile
 import warnings
 from collections.abc import Sequence
 from functools import cache
+from importlib.metadata import version
 from importlib.resources import as_file, files
 from pathlib import Path
 
+from crewviz.analysis.versions import is_older
 from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
+from crewviz.engine import compat
+from crewviz.model.errors import EngineError
 
 # With no such record, CrewAI takes a fresh storage folder for a new user: it collects a trace and offers to upload it.
 _TRACING_DECLINED = {"first_execution_done": True, "trace_consent": False}
@@ -33,6 +37,11 @@ def start() -> None:
         CREWAI_DISABLE_VERSION_CHECK="true",
         CREWAI_STORAGE_DIR=str(storage),
     )
+    if is_older(installed := version("crewai"), compat.CURRENT_CREWAI):
+        raise EngineError(
+            f"The lessons need CrewAI {compat.CURRENT_CREWAI} or later, and {installed} is installed. "
+            "Open them from an environment of their own, as `make lab` does. Your own crew can be explored here."
+        )
     # No lesson saves a checkpoint, and CrewAI gives this warning for any callback that is a lambda or a closure.
     warnings.filterwarnings("ignore", ".*cannot be saved in a checkpoint", UserWarning)
 

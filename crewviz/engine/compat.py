@@ -7,17 +7,20 @@ anything runs. To follow a name that has moved, give it another home.
 from __future__ import annotations
 
 import pkgutil
-import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
 
+from crewviz.analysis.versions import is_older
 from crewviz.analysis.wording import listing
 from crewviz.model.errors import EngineError
 from crewviz.model.outline import CrewOutline
 
-OLDEST_CREWAI = "1.15.3"
+OLDEST_CREWAI = "0.80"
+CURRENT_CREWAI = "1.15.3"
+"""From this version on, every feature's names are expected. Older ones may never have had the feature."""
 REMEDY = "Upgrade crewviz, or install the CrewAI version that its uv.lock names."
 
 Work = Literal["load", "graph", "rehearse", "record"]
@@ -26,17 +29,28 @@ _features: list[Feature] = []
 
 
 class Name:
-    """Its homes are written `module:Owner.name`, and the first that exists counts. It is false when none does."""
+    """Its homes are written `module:Owner.name`, and the first that exists counts. It is false when none does.
 
-    def __init__(self, *homes: str) -> None:
+    It is expected `since` one version, and is not looked for from the version `until` on.
+    """
+
+    def __init__(self, *homes: str, since: str = CURRENT_CREWAI, until: str | None = None) -> None:
         self.spelling = homes[0].replace(":", ".")
-        self.attribute = self.spelling.rpartition(".")[2]
-        self._owners = [home.removesuffix(self.attribute)[:-1] for home in homes]
+        self.since, self._until = since, until
+        attributes = [home.replace(":", ".").rpartition(".")[2] for home in homes]
+        self._homes = [(home[: -len(name) - 1], name) for home, name in zip(homes, attributes, strict=True)]
+        self._only_attribute = attributes[0] if len(set(attributes)) == 1 else None
+
+    @property
+    def attribute(self) -> str:
+        return self._only_attribute or (self.locate() or self._homes[0])[1]
 
     def locate(self) -> tuple[Any, str] | None:
-        for owner in map(_resolve, self._owners):
-            if owner is not None and _has(owner, self.attribute):
-                return owner, self.attribute
+        for path, name in () if self._until and not is_before(self._until) else self._homes:
+            # Another library matters only if CrewAI or the user has imported it.
+            in_use = path.startswith("crewai") or path.partition(":")[0] in sys.modules
+            if in_use and (owner := _resolve(path)) is not None and _has(owner, name):
+                return owner, name
         return None
 
     def __bool__(self) -> bool:
@@ -70,12 +84,15 @@ class Feature:
     def __post_init__(self) -> None:
         _features.append(self)
 
-    def __call__(self, *homes: str) -> Name:
-        self.names.append(Name(*homes))
+    def __call__(self, *homes: str, since: str = CURRENT_CREWAI) -> Name:
+        self.names.append(Name(*homes, since=since))
         return self.names[-1]
 
     def __bool__(self) -> bool:
         return all(self.names)
+
+    def is_lacking(self) -> bool:
+        return any(not is_before(name.since) and not name for name in self.names)
 
     def complaint(self) -> str:
         missing = listing(name.spelling for name in self.names if not name)
@@ -84,28 +101,32 @@ class Feature:
 
 def check(work: Work, crew: CrewOutline | None = None) -> list[str]:
     """A note for each feature that this work must do without. Raises `EngineError` if it cannot go on."""
-    lacking = [each for each in _features if work in each.serves and (not crew or each.matters(crew)) and not each]
+    lacking = [
+        each for each in _features if work in each.serves and (not crew or each.matters(crew)) and each.is_lacking()
+    ]
     for feature in lacking:
         if work in feature.stops:
             raise EngineError(f"{feature.complaint()} Nothing was run. {REMEDY}")
     return [feature.complaint() for feature in lacking]
 
 
-def require_crewai() -> str:
+def require_crewai(oldest: str = OLDEST_CREWAI, needed_by: str = "crewviz") -> str:
     """Return CrewAI's version."""
-    remedy = f'Run: pip install --upgrade "crewai>={OLDEST_CREWAI}"'
     try:
         import crewai
     except ImportError as error:
-        raise EngineError(f"CrewAI cannot be imported ({error}). {remedy}") from error
+        raise EngineError(f"CrewAI cannot be imported ({error}). Run: pip install crewai") from error
     version = str(getattr(crewai, "__version__", "0"))
-    if _numbers(version) < _numbers(OLDEST_CREWAI):
-        raise EngineError(f"crewviz needs CrewAI {OLDEST_CREWAI} or later, and {version} is installed. {remedy}")
+    if is_older(version, oldest):
+        raise EngineError(
+            f"{needed_by} needs CrewAI {oldest} or later, and {version} is installed. Use an environment that has it, "
+            f'or run: pip install --upgrade "crewai>={oldest}"'
+        )
     return version
 
 
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)[:3]]
+def is_before(version: str) -> bool:
+    return is_older(require_crewai(), version)
 
 
 @cache
@@ -154,25 +175,32 @@ _BASE_AGENT = "crewai.agents.agent_builder.base_agent:BaseAgent"
 # Reading a crew
 
 _wiring = Feature("a crew's wiring cannot be read", ("graph", *_RUNS), ("graph", *_RUNS))
-UNSET_CONTEXT = _wiring("crewai.utilities.constants:NOT_SPECIFIED")
+UNSET_CONTEXT = _wiring("crewai.utilities.constants:NOT_SPECIFIED", since="0.120")
 
 _templates = Feature("placeholders and missing inputs may go unnoticed")
 PLACEHOLDER_PATTERN = _templates("crewai.utilities.string_utils:_VARIABLE_PATTERN")
-FILL_INPUTS = _templates("crewai:Crew._interpolate_inputs")
+FILL_INPUTS = _templates("crewai:Crew._interpolate_inputs", since=OLDEST_CREWAI)
 AS_WRITTEN = {
     **{name: _templates(f"crewai:Task._original_{name}") for name in ("description", "expected_output", "output_file")},
     **{name: _templates(f"crewai:Agent._original_{name}") for name in ("role", "goal", "backstory")},
 }
 
 _function_list = Feature("guardrails may be missing from a task's list of functions")
-GUARDRAIL, GUARDRAILS = _function_list("crewai:Task._guardrail"), _function_list("crewai:Task._guardrails")
+GUARDRAIL = _function_list("crewai:Task._guardrail", "crewai:Task.guardrail")
+GUARDRAILS = _function_list("crewai:Task._guardrails")
 
 # Following a kickoff
 
 _kickoffs = Feature("a kickoff cannot be followed", stops=_RUNS)
-GATHER_CONTEXT = _kickoffs("crewai:Crew._get_context")
-RUN_TASK = _kickoffs("crewai:Task._execute_core")
-CONVERSE = [_kickoffs(f"{_BASE_AGENT}.{name}") for name in ("execute_task", "aexecute_task")]
+GATHER_CONTEXT = _kickoffs("crewai:Crew._get_context", since=OLDEST_CREWAI)
+RUN_TASK = _kickoffs("crewai:Task._execute_core", since=OLDEST_CREWAI)
+CONVERSE = [_kickoffs(f"{_BASE_AGENT}.execute_task", since=OLDEST_CREWAI), _kickoffs(f"{_BASE_AGENT}.aexecute_task")]
+BASE_LLM = _kickoffs("crewai:BaseLLM", "crewai:LLM", since=OLDEST_CREWAI)
+CALL_MODEL = [
+    _kickoffs("crewai:BaseLLM.call", "crewai:LLM.call", since=OLDEST_CREWAI),
+    _kickoffs("crewai:BaseLLM.acall"),
+]
+NOT_RETRIED = _kickoffs("crewai.hooks:HookAborted")
 
 _async_kickoffs = Feature("the calls of an `akickoff` are not placed under their tasks", ("record",))
 RUN_TASK_ASYNC = _async_kickoffs("crewai:Task._aexecute_core")
@@ -191,7 +219,7 @@ IS_EXECUTING = _running(*(f"{executor}._is_executing" for executor in _EXECUTORS
 # Requests
 
 _rewriting = Feature("requests are shown as they were before the provider's client rewrote them")
-FORMAT_MESSAGES = _rewriting("crewai:BaseLLM._format_messages")
+FORMAT_MESSAGES = _rewriting("crewai:BaseLLM._format_messages", "crewai:LLM._format_messages_for_provider")
 FORMAT_TOOLS = _rewriting("crewai:BaseLLM._convert_tools_for_interference")
 LATE_HOOKS = Feature("a hook's edits to a call that no agent makes are not shown")(
     "crewai:BaseLLM._invoke_before_llm_call_hooks"
@@ -219,9 +247,9 @@ INSTRUCTOR_CLIENT = _instructor(f"{_INSTRUCTOR}._create_instructor_client")
 # What a prompt is built from
 
 _wording = Feature("some of CrewAI's own wording is shown as of unknown origin")
-TRANSLATIONS = _wording("crewai.utilities.i18n:I18N_DEFAULT._prompts")
-CREWS_TRANSLATIONS = _wording("crewai.utilities.i18n:get_i18n")
-DIVIDER = _wording("crewai.utilities.formatter:DIVIDERS")
+TRANSLATIONS = _wording("crewai.utilities.i18n:I18N", since=OLDEST_CREWAI)
+TEMPLATES = _wording("crewai.utilities.i18n:I18N._prompts")
+JOIN_OUTPUTS = _wording("crewai.utilities.formatter:aggregate_raw_outputs_from_task_outputs", since=OLDEST_CREWAI)
 
 _additions = Feature("some of what CrewAI adds to a prompt is shown as of unknown origin")
 ADD_SCHEMA = _additions("crewai.agent.utils:build_task_prompt_with_schema")
@@ -248,6 +276,9 @@ KNOWLEDGE_QUERY = Feature("knowledge calls may be filed under another purpose", 
 )
 
 _memory = Feature("memory's records may not be traced to the tasks that saved them", matters=_has_memory)
+RECALL, EXTRACT_MEMORIES, REMEMBER_MANY = (
+    _memory(f"crewai:Memory.{name}") for name in ("recall", "extract_memories", "remember_many")
+)
 SAVE_MEMORIES = _memory("crewai:Memory._encode_batch")
 SCOPE_NAME = _memory("crewai.memory.utils:sanitize_scope_name")
 
@@ -255,36 +286,48 @@ SCOPE_NAME = _memory("crewai.memory.utils:sanitize_scope_name")
 
 _guardrails = Feature("guardrails can be neither followed nor held back", stops=("rehearse",), matters=_has_guardrails)
 RUN_GUARDRAIL = _guardrails("crewai.task:process_guardrail")
-GUARDRAIL_RESULT = _guardrails("crewai.utilities.guardrail:GuardrailResult")
+GUARDRAIL_RESULT = _guardrails(
+    "crewai.utilities.guardrail:GuardrailResult", "crewai.tasks.guardrail_result:GuardrailResult"
+)
+JUDGE = _guardrails("crewai:LLMGuardrail.__call__", "crewai.tasks.llm_guardrail:LLMGuardrail.__call__")
 _guardrail_edits = Feature("a guardrail's change to an answer is not shown", matters=_has_guardrails)
 APPLY_GUARDRAIL = [
     _guardrail_edits(f"crewai:Task.{name}") for name in ("_invoke_guardrail_function", "_ainvoke_guardrail_function")
 ]
-RUN_CONDITION = Feature(
-    "conditions can be neither followed nor held back",
-    stops=("rehearse",),
-    matters=lambda crew: any(task.conditional for task in crew.tasks),
-)("crewai.crew:check_conditional_skip")
 
 # Keeping a rehearsal free
 
 _leaving_marks = _keeps_free("writing files, sending events or running your hooks")
-EVENTS = [_leaving_marks(f"crewai.events.event_bus:CrewAIEventsBus.{name}") for name in ("emit", "aemit", "flush")]
+_BUSES = ("crewai.events.event_bus:CrewAIEventsBus", "crewai.utilities.events.crewai_event_bus:CrewAIEventsBus")
+EVENTS = [_leaving_marks(*(f"{bus}.{name}" for bus in _BUSES)) for name in ("emit", "aemit", "flush")]
 LISTENER_CLASSES = [_leaving_marks(f"crewai.crew:{name}") for name in ("EventListener", "TraceCollectionListener")]
-SENDS_TELEMETRY = _leaving_marks("crewai.telemetry.telemetry:Telemetry._should_execute_telemetry")
-SAVE_FILE = _leaving_marks("crewai:Task._save_file")
-REPLAY_LOG = _leaving_marks("crewai:Crew._task_output_handler")
+SENDS_TELEMETRY = _leaving_marks(
+    *(
+        f"crewai.telemetry.telemetry:Telemetry.{name}"
+        for name in ("_should_execute_telemetry", "_safe_telemetry_operation")
+    ),
+    since=OLDEST_CREWAI,
+)
+SAVE_FILE = _leaving_marks("crewai:Task._save_file", since=OLDEST_CREWAI)
+REPLAY_LOG = _leaving_marks("crewai:Crew._task_output_handler", since=OLDEST_CREWAI)
 RUN_HOOKS = _leaving_marks("crewai.hooks.dispatch:run_hooks")
 CREW_MEMORY = _leaving_marks("crewai:Crew._memory")
 
 _tools = _keeps_free("running your tools, or changing their cache", _has_tools)
-INVOKE_TOOL = [_tools(f"crewai.tools.structured_tool:CrewStructuredTool.{name}") for name in ("invoke", "ainvoke")]
+INVOKE_TOOL = [
+    _tools(
+        "crewai.tools.structured_tool:CrewStructuredTool.invoke",
+        "langchain_core.tools:BaseTool.invoke",
+        since=OLDEST_CREWAI,
+    ),
+    _tools("crewai.tools.structured_tool:CrewStructuredTool.ainvoke"),
+]
 WRAPPED_TOOL = _tools("crewai.tools.structured_tool:CrewStructuredTool._original_tool")
 CREW_CACHE = _tools("crewai:Crew._cache_handler")
 CACHE = _tools("crewai.agents.cache.cache_handler:CacheHandler")
 TOOLS_HANDLER = _tools("crewai.agents.tools_handler:ToolsHandler")
 
-OFFLINE_MEMORY = _keeps_free("your memory's store and embedder", _has_memory)
+OFFLINE_MEMORY = Feature("memory was switched off, and what it adds to the prompts is missing", ())
 EMBEDDER, MEMORY_STORE, SUBMIT_SAVE = (
     OFFLINE_MEMORY(f"crewai:Memory.{name}") for name in ("_embedder", "_storage", "_submit_save")
 )
@@ -293,15 +336,15 @@ STORE_LOCK = OFFLINE_MEMORY("crewai.memory.storage.lancedb_storage:store_lock")
 STORED_RECORD = OFFLINE_MEMORY("crewai.memory.types:MemoryRecord")
 RECORD_METADATA = OFFLINE_MEMORY("crewai.memory.analyze:ExtractedMetadata")
 
-_offline_knowledge = _keeps_free("your knowledge's store and embedder", _has_knowledge)
-SET_KNOWLEDGE = _offline_knowledge("crewai:Agent.set_knowledge")
-KNOWLEDGE_STORE_BASE = _offline_knowledge("crewai.knowledge.storage.base_knowledge_storage:BaseKnowledgeStorage")
+OFFLINE_KNOWLEDGE = Feature("knowledge was switched off, and what it adds to the prompts is missing", ())
+SET_KNOWLEDGE = OFFLINE_KNOWLEDGE("crewai:Agent.set_knowledge")
+KNOWLEDGE_STORE_BASE = OFFLINE_KNOWLEDGE("crewai.knowledge.storage.base_knowledge_storage:BaseKnowledgeStorage")
 
-CURRENT_TASK = Feature("a script cannot tell which task is asking", ("rehearse",), ("rehearse",))(
-    "crewai.context:get_current_task_id"
-)
+CURRENT_TASK = Name("crewai.context:get_current_task_id")
 STOP_WORDS = Feature("scripted answers are not cut at a stop word", ("rehearse",))("crewai:BaseLLM._apply_stop_words")
-PRINT = Feature("a rehearsal may print", ("rehearse",))("crewai_core.printer:Printer.print")
+PRINT = Feature("a rehearsal may print", ("rehearse",))(
+    "crewai_core.printer:Printer.print", "crewai.utilities.printer:Printer.print"
+)
 RATE_LIMIT = Feature("`max_rpm` may slow a rehearsal", ("rehearse",))("crewai:Agent._rpm_controller")
 REPLAY_ENCODER = Feature(
     "an output model that CrewAI cannot store goes unnoticed", ("rehearse",), matters=_has_output_models
@@ -365,7 +408,10 @@ CONVERT_FINAL_ANSWER = Name(f"{_EXECUTORS[0]}._structured_final_answer")
 MEMORY_POOL = Name("crewai.memory.encoding_flow:ThreadPoolExecutor")
 MODEL_CATALOGUE = Name("crewai.llms.context_window:_CATALOG")
 CATALOGUE_WINDOW = Name("crewai.llms.context_window:catalog_context_window")
-PRICE_TABLE = ("crewai.llms", "litellm_catalog/model_prices_and_context_window.json")
+PRICE_TABLES = (
+    ("crewai", "llms/litellm_catalog/model_prices_and_context_window.json"),
+    ("litellm", "model_prices_and_context_window_backup.json"),
+)
 WORDING_FUNCTIONS = [
     Name(home)
     for home in (
@@ -375,7 +421,7 @@ WORDING_FUNCTIONS = [
         "crewai:Agent._training_handler",
         "crewai.agents.agent_builder.base_agent_executor:BaseAgentExecutor._save_to_memory",
         "crewai.llms.providers.openai.completion:OpenAICompletion._format_messages",
-        "crewai:LLMGuardrail._validate_output",
+        "crewai.tasks.llm_guardrail:LLMGuardrail._validate_output",
         "crewai.tools.memory_tools:RecallMemoryTool._run",
         "crewai.utilities.planning_handler:CrewPlanner._create_planner_task",
         "crewai.utilities.planning_handler:CrewPlanner._create_tasks_summary",
@@ -383,6 +429,25 @@ WORDING_FUNCTIONS = [
     )
 ] + [Name(*(f"{executor}._synthesize_final_answer_from_todos" for executor in _EXECUTORS))]
 """These build prompts from string constants of their own, not from the translation file."""
+
+# Only older versions have these.
+
+_OLD_EXECUTOR = "crewai.agents.crew_agent_executor:CrewAgentExecutor"
+OLD_CONVERSATION = [Name(f"{_OLD_EXECUTOR}.{name}", until="1.14.5") for name in ("invoke", "ainvoke")]
+OLD_EVALUATION = Name(f"{_OLD_EXECUTOR}._create_long_term_memory", until="1.14.5")
+OLD_RECALL = Name("crewai.memory.contextual.contextual_memory:ContextualMemory.build_context_for_task", until="1.14.5")
+OLD_MEMORIES = [
+    Name(f"crewai:Crew.{prefix}{kind}_memory", until="1.14.5")
+    for kind in ("short_term", "long_term", "entity", "external", "user")
+    for prefix in ("_", "")
+]
+OLD_HOOK_LISTS = [
+    Name(f"crewai.hooks.{kind}_hooks:_{when}_{kind}_call_hooks", until=CURRENT_CREWAI)
+    for kind in ("llm", "tool")
+    for when in ("before", "after")
+]
+LITELLM_CALL = Name("litellm:completion", until=CURRENT_CREWAI)
+ANSWER_MARKER = "Final Answer:"
 
 # These exist only on objects, so they cannot be checked beforehand. Each use has a default.
 

@@ -9,7 +9,9 @@ from typing import Any, Literal, get_args
 from crewai import Crew, Process
 from crewai.tasks.conditional_task import ConditionalTask
 
+from crewviz.analysis.context_rule import can_isolate, rule_of
 from crewviz.engine import compat
+from crewviz.engine.crewai_wording import read_templates
 from crewviz.engine.crews import agents_of, load_facts, outside_tasks
 from crewviz.engine.user_functions import describe, is_users
 from crewviz.model.outline import (
@@ -26,6 +28,8 @@ from crewviz.model.outline import (
 
 _ModelArgument = Literal["response_model", "output_pydantic", "output_json"]
 _LONGEST_MADE_UP_NAME = 28
+# For the versions that fill inputs in with `str.format`, where a doubled brace is a plain one.
+_FORMAT_FIELD = re.compile(r"(?<!\{)\{([A-Za-z_]\w*)\}")
 
 
 class Nodes:
@@ -54,7 +58,7 @@ def read_outline(crew: Crew) -> CrewOutline:
 
     hierarchical = crew.process == Process.hierarchical
     if hierarchical and crew.manager_agent is None:
-        role = _managers_role(crew)
+        role = read_templates(crew.prompt_file).get("hierarchical_manager_agent.role", "the manager")
         number_of[id(None)] = len(agents)
         llm_object = llm_numbers.setdefault(id(crew.manager_llm), len(llm_numbers))
         agents.append(AgentOutline(role, model_name(crew.manager_llm), llm_object, listed=False, delegates=True))
@@ -72,19 +76,29 @@ def read_outline(crew: Crew) -> CrewOutline:
             for task in outside_tasks(crew)
         ),
         process="hierarchical" if hierarchical else "sequential",
-        memory=compat.CREW_MEMORY.of(crew) is not None,
+        memory=has_memory(crew),
         memory_scope=memory_scope(crew),
-        knowledge=bool(crew.knowledge or crew.knowledge_sources),
+        knowledge=has_knowledge(crew),
         planning=bool(crew.planning),
         functions=tuple(_crew_functions(crew, members)),
         misspelt_context=load_facts(crew).misspelt_context,
     )
 
 
-def _managers_role(crew: Crew) -> str:
-    if read := compat.CREWS_TRANSLATIONS.get():
-        return str(read(prompt_file=crew.prompt_file).retrieve("hierarchical_manager_agent", "role"))
-    return "the manager"
+def has_memory(crew: Crew) -> bool:
+    if compat.CREW_MEMORY:
+        return compat.CREW_MEMORY.of(crew) is not None
+    return bool(crew.memory) or any(name.of(crew) for name in compat.OLD_MEMORIES if name)
+
+
+def has_knowledge(holder: Any) -> bool:
+    return bool(vars(holder).get("knowledge") or vars(holder).get("knowledge_sources"))
+
+
+def leaves_context_unset(task: Any) -> bool:
+    if can_isolate(rule_of(compat.require_crewai())):
+        return task.context is compat.UNSET_CONTEXT.get()
+    return not task.context
 
 
 def memory_scope(crew: Crew) -> str | None:
@@ -118,8 +132,8 @@ def placeholders_of(holder: Any, *, as_written: bool = True) -> tuple[str, ...]:
         ("role", "goal", "backstory") if hasattr(holder, "role") else ("description", "expected_output", "output_file")
     )
     texts = (_written(holder, field) if as_written else getattr(holder, field) or "" for field in fields)
-    pattern = compat.PLACEHOLDER_PATTERN.get()
-    return tuple(dict.fromkeys(name for text in texts for name in pattern.findall(text))) if pattern else ()
+    pattern = compat.PLACEHOLDER_PATTERN.get(_FORMAT_FIELD)
+    return tuple(dict.fromkeys(name for text in texts for name in pattern.findall(text)))
 
 
 def crew_placeholders(crew: Crew, *, as_written: bool = True) -> tuple[str, ...]:
@@ -146,9 +160,9 @@ def _agent(agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutlin
         model=model_name(agent.llm),
         llm_object=llm_numbers.setdefault(id(agent.llm), len(llm_numbers)),
         listed=listed,
-        memory=bool(agent.memory),
-        knowledge=bool(agent.knowledge or agent.knowledge_sources),
-        planning=bool(getattr(agent, "planning_enabled", False)),
+        memory=bool(getattr(agent, "memory", None)),
+        knowledge=has_knowledge(agent),
+        planning=bool(getattr(agent, "planning_enabled", False)) and not compat.is_before("1.14.5"),
         delegates=bool(agent.allow_delegation),
         placeholders=placeholders_of(agent),
         text=f"{_written(agent, 'goal')}\n{_written(agent, 'backstory')}",
@@ -157,7 +171,7 @@ def _agent(agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutlin
 
 
 def _context(task: Any, position: int, nodes: Nodes) -> tuple[ContextMode, tuple[NodeId, ...]]:
-    if task.context is compat.UNSET_CONTEXT.get():
+    if leaves_context_unset(task):
         return "all_prior", ()
     if not task.context or not isinstance(task.context, list):
         return "none", ()
@@ -175,16 +189,17 @@ def _task(
         agent=agent,
         context_mode=context[0],
         context=context[1],
-        context_is_none=task.context is None,
+        context_is_none=task.context is None and context[0] == "none",
         is_async=bool(task.async_execution),
         conditional=isinstance(task, ConditionalTask),
         output_model=_output_model(task),
         output_file=_written(task, "output_file") or None,
         human_input=bool(task.human_input),
-        memory=compat.CREW_MEMORY.of(crew) is not None or bool(getattr(worker, "memory", None)),
+        memory=has_memory(crew) or bool(getattr(worker, "memory", None)),
         tools=tuple(tool.name for tool in task.tools or getattr(worker, "tools", None) or ()),
         functions=tuple(_task_functions(crew, task)),
         placeholders=placeholders_of(task),
+        context_rule=rule_of(compat.require_crewai()),
     )
 
 
@@ -211,7 +226,7 @@ def condition_of(task: Any) -> Function:
 def _task_functions(crew: Crew, task: Any) -> Iterator[Function]:
     if isinstance(task, ConditionalTask):
         yield condition_of(task)
-    for guardrail in (*compat.GUARDRAILS.of(task, ()), compat.GUARDRAIL.of(task)):
+    for guardrail in (*(compat.GUARDRAILS.of(task) or ()), compat.GUARDRAIL.of(task)):
         if guardrail:
             yield describe(guardrail, "guardrail")
     own, crews = vars(task)["callback"], vars(crew)["task_callback"]
@@ -223,7 +238,11 @@ def _task_functions(crew: Crew, task: Any) -> Iterator[Function]:
 
 
 def _crew_functions(crew: Crew, agents: list[Any]) -> Iterator[Function]:
-    yield from (describe(hook, "before_kickoff") for hook in vars(crew)["before_kickoff_callbacks"] if is_users(hook))
+    yield from (
+        describe(hook, "before_kickoff") for hook in vars(crew).get("before_kickoff_callbacks", ()) if is_users(hook)
+    )
     step_callbacks = (getattr(holder, "step_callback", None) for holder in (crew, *agents))
     yield from dict.fromkeys(describe(callback, "step_callback") for callback in step_callbacks if callback)
-    yield from (describe(hook, "after_kickoff") for hook in vars(crew)["after_kickoff_callbacks"] if is_users(hook))
+    yield from (
+        describe(hook, "after_kickoff") for hook in vars(crew).get("after_kickoff_callbacks", ()) if is_users(hook)
+    )

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from crewai import BaseLLM
 from pydantic import BaseModel
 
 from crewviz.engine import compat
 
 _SENT_WITH_A_MESSAGE = ("tool_calls", "tool_call_id", "name")
 _DEEPEST = 12
+_CHARACTERS_A_TOKEN = 4
 
 
 @dataclass
@@ -65,7 +65,7 @@ class Request:
     def tool_schemas(self) -> Iterator[tuple[str, str]]:
         """Each tool's name and its schema's text."""
         tools = list(self.tools or ())
-        if tools and is_crewais_own(self.llm) and self.llm.provider != "gemini":
+        if tools and is_crewais_own(self.llm) and getattr(self.llm, "provider", "") != "gemini":
             tools = compat.FORMAT_TOOLS.of(self.llm, list)(tools)
         for tool in tools:
             spec: dict[str, Any] = tool if isinstance(tool, dict) else {"name": getattr(tool, "name", "tool")}
@@ -79,7 +79,7 @@ class Request:
 
 
 def is_crewais_own(llm: object) -> bool:
-    return isinstance(llm, BaseLLM) and type(llm).__module__.startswith("crewai.")
+    return isinstance(llm, compat.BASE_LLM.get()) and type(llm).__module__.startswith("crewai.")
 
 
 def text_of(message: dict[str, Any]) -> str:
@@ -115,6 +115,11 @@ def tool_call_text(call: Any) -> str:
         return str(call)
     _, name, arguments = found
     return f"{name}({arguments if isinstance(arguments, str) else compact_json(arguments)})"
+
+
+def rough_token_count(messages: Any) -> int:
+    """The estimate that CrewAI falls back on, without the warning that it logs each time."""
+    return -(-sum(len(text_of(message)) for message in Request(None, messages).messages) // _CHARACTERS_A_TOKEN)
 
 
 def tool_name(name: str) -> str:

@@ -7,14 +7,12 @@ import inspect
 import textwrap
 from typing import Any
 
-from crewai import LLMGuardrail
-
 from crewviz.engine import compat
 from crewviz.model.outline import Function, FunctionKind
 
 
 def describe(function: Any, kind: FunctionKind) -> Function:
-    if isinstance(function, LLMGuardrail):
+    if (judge := compat.JUDGE.locate()) and isinstance(function, judge[0]):
         return Function(kind, "written rule", function.description, judged_by_model=True)
     code = _underlying(function)
     name = getattr(code, "__name__", type(code).__name__)

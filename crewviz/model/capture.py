@@ -17,7 +17,7 @@ from crewviz.model.trace import Firing, MemoryRecord, RunStatus, TaskField, Task
 
 Text = tuple[str, ...]
 """A text in stretches to be joined. Prompts that hold the same output share its stretch, which keeps big runs small."""
-TextCause = Literal["inputs", "planner", "function", "unseen"]
+TextCause = Literal["inputs", "planner", "agent", "function", "unseen"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -86,6 +86,8 @@ class Assignment(NamedTuple):
     trigger_payload: str = ""
     advice: str = ""
     """What `crewai train` appended."""
+    recollection: str = ""
+    """What the memory of an older CrewAI appended, which is not told apart by record."""
 
 
 class Upstream(NamedTuple):
@@ -192,6 +194,8 @@ class CallStarted(NamedTuple):
     conversation: int | None = None
     names_its_task: bool = False
     """Whether the request named the conversation's task."""
+    carried_over: int = 0
+    """How many of its messages are left from the agent's earlier tasks."""
     outer: int | None = None
     """The call of a model that only wraps this one."""
     worker: Worker | None = None

@@ -9,6 +9,8 @@ NodeId = int | str
 """A task's position in `crew.tasks`, or the id of a context task from outside the crew."""
 
 ContextMode = Literal["all_prior", "explicit", "none"]
+ContextRule = Literal["0.80", "0.102", "0.120", "1.14.5"]
+"""A rule for what a task gets when it lists no context, named by the first CrewAI that followed it."""
 FunctionKind = Literal[
     "callback", "task_callback", "step_callback", "guardrail", "condition", "before_kickoff", "after_kickoff"
 ]
@@ -86,6 +88,7 @@ class TaskOutline:
     functions: tuple[Function, ...] = ()
     """Its condition, guardrails and callbacks (the crew's `task_callback` too), in firing order."""
     placeholders: tuple[str, ...] = ()
+    context_rule: ContextRule = "1.14.5"
 
 
 @dataclass(frozen=True, slots=True)

@@ -132,6 +132,8 @@ class Trace:
     """The size of the sentence that introduces the context; `divider_tokens` is that of the line between outputs."""
     divider_tokens: int = 0
     crewai_version: str = ""
+    version_caveat: str | None = None
+    """Set when the project asks for another CrewAI than this one. It is among the notes too."""
     id: str | None = None
     started: datetime | None = None
     """With `id`, set only in a recording: a rehearsal is the same every time."""

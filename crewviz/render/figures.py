@@ -40,6 +40,7 @@ def run_figure(trace: Trace, kind: FigureKind, lens: Lens, width: int, price: Pr
     costs = cost_report(measure(trace), price)
     board, head = run_board(trace, costs.near_window), headline(trace, costs)
     story = [] if kind == "patterns" else Narrator(trace).summary(lens).lines(width - 32, 13)
+    story += prose(head.caveat).lines(width - 32, 13) if head.caveat else []
     if head.failure:
         story += [
             f'<span style="color:{DANGER}">{line}</span>' for line in prose(head.failure).lines(width - 32, 13)[:3]

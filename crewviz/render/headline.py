@@ -26,6 +26,7 @@ class Headline:
     facts: str
     stats: tuple[Stat, ...]
     failure: str | None
+    caveat: str | None
 
 
 def headline(trace: Trace, costs: CostReport) -> Headline:
@@ -35,6 +36,7 @@ def headline(trace: Trace, costs: CostReport) -> Headline:
         models += " (token counts are estimates)"
     naive = f"With no context passed: {costs.naive.input_tokens:,} input tokens, {dollars(costs.naive.cost)} a run."
     ratio = costs.input_ratio or 1
+    version = trace.crewai_version and f"CrewAI {shorten(trace.crewai_version, 20)}"
     span = "per run" if trace.status == "completed" else "so far"
     stats = (
         Stat(f"{floor}{total:,}", "input tokens" if ratio < 1.05 else f"input tokens, {ratio:.1f}× naive", naive),
@@ -46,9 +48,10 @@ def headline(trace: Trace, costs: CostReport) -> Headline:
     return Headline(
         title=shorten(trace.outline.name, 80),
         basis=_basis(trace),
-        facts=" · ".join(filter(None, [counted(len(trace.tasks), "task"), trace.outline.process, models])),
+        facts=" · ".join(filter(None, [counted(len(trace.tasks), "task"), trace.outline.process, models, version])),
         stats=stats,
         failure=_failure(trace),
+        caveat=trace.version_caveat,
     )
 
 

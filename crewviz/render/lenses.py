@@ -72,7 +72,7 @@ def checked_lens(lens: object) -> Lens:
 def is_used(trace: Trace, lens: Lens) -> bool:
     outline = trace.outline
     if lens == "context":
-        return any(context_sources(task, position) for position, task in enumerate(outline.tasks))
+        return any(context_sources(outline.tasks, position) for position in range(len(outline.tasks)))
     if lens == "pydantic":
         return any(task.output_model for task in outline.tasks)
     if lens == "memory":

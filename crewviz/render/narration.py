@@ -51,10 +51,9 @@ def readers_of(trace: Trace, position: int) -> list[int]:
     """The tasks that were given this one's output in this run."""
     if trace.tasks[position].status != "completed":
         return []
-    later = enumerate(trace.outline.tasks[position + 1 :], position + 1)
-    return [
-        other for other, task in later if position in context_sources(task, other) and trace.tasks[other].first_prompt
-    ]
+    tasks = trace.outline.tasks
+    later = range(position + 1, len(tasks))
+    return [other for other in later if position in context_sources(tasks, other) and trace.tasks[other].first_prompt]
 
 
 class Narrator:

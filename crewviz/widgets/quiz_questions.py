@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
+from crewviz.analysis.context_rule import context_sources, unset_means
 from crewviz.analysis.graph import EdgeKind, edges_into
 from crewviz.model.outline import NodeId, TaskOutline
 from crewviz.model.trace import Trace
@@ -101,8 +102,9 @@ def _explanation(trace: Trace, position: int, arrived: list[tuple[NodeId, EdgeKi
     elif task.is_async:
         sentence = say("**{}** is async, and for an async task an unset `context` means nothing at all.", name)
     else:
-        sentence = say("**{}** leaves `context` unset, which means every earlier output.", name)
-        expected = list(range(position))
+        tasks = trace.outline.tasks
+        sentence = say("**{}** leaves `context` unset, which means {}.", name, unset_means(tasks, position))
+        expected = list(context_sources(tasks, position))
     pasted = {source for source, route in arrived if route in ("explicit", "implicit")}
     if absent := [source for source in dict.fromkeys(expected) if source not in pasted]:
         plans = task.agent is not None and trace.outline.agents[task.agent].planning

@@ -3,9 +3,16 @@
 import json
 import re
 
+import pytest
+
+from crewviz.engine.compat import is_before
 from tests.support.building import segments, sent
 
 LACKS = re.compile(r"CrewAI \S+ lacks.{0,200}")
+
+
+def since(version):
+    return pytest.mark.skipif(is_before(version), reason=f"CrewAI has this from {version} on")
 
 
 def gaps(run):

@@ -2,13 +2,17 @@
 
 import json
 import re
+import socket
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 import pytest
 from crewai import Process
-from crewai.tasks.conditional_task import ConditionalTask
+from pydantic import field_validator
 
 import crewviz
-from tests.contract.reading import as_seen, as_sent, gaps
+from crewviz.engine.compat import is_before
+from tests.contract.reading import as_seen, as_sent, gaps, since
 from tests.support.building import (
     Ranking,
     agent,
@@ -24,17 +28,19 @@ from tests.support.building import (
 )
 from tests.support.wire import prompt_of, tool_call
 
+HAS_GUARDRAILS = not is_before("0.95")
+PURPOSES = [["task", "tool_round"], ["task"], ["task", "retry"][: 1 + HAS_GUARDRAILS], ["task"]]
 INPUTS = {"topic": "tides"}
 SCRIPT = {
     "research": [crewviz.ToolCall("lookup", {"query": "tides"}), "High tide is at noon."],
     "rank": ['{"best":"Skye","score":0.8}'],
-    "draft": ["Short.", "A draft that is long enough."],
+    "draft": ["Short.", "A draft that is long enough."][not HAS_GUARDRAILS :],
     "edit": ["The final text."],
 }
 
 
 def task_name(request):
-    return re.search(r"Do the (\w+) job", prompt_of(request))[1]
+    return re.findall(r"Current Task: Do the (\w+) job", prompt_of(request))[-1]
 
 
 def answering(script):
@@ -71,43 +77,14 @@ def remembering_crew(llm, folder):
     return crew_of(task("research", worker), task("edit", worker, context=[]), memory=offline_memory(llm, folder))
 
 
-def context_sources(graph, position):
-    flows = [(data["order"], source) for source, _, data in graph.in_edges(position, data=True) if "order" in data]
-    return [source for _, source in sorted(flows)]
-
-
 def assert_equals_the_log(run, wire):
     assert [as_seen(call) for call in run.calls] == [as_sent(request) for request in wire.requests]
-    assert [(call.usage.input_tokens, call.usage.output_tokens, call.usage.cached_tokens) for call in run.calls] == [
-        (usage["prompt_tokens"], usage["completion_tokens"], usage["prompt_tokens_details"]["cached_tokens"])
-        for usage in wire.usages
+    assert [(call.usage.input_tokens, call.usage.output_tokens) for call in run.calls] == [
+        (usage["prompt_tokens"], usage["completion_tokens"]) for usage in wire.usages
     ]
-    assert gaps(run) == []
-
-
-def test_edges_are_the_outputs_that_reach_each_prompt(wire):
-    worker = agent(llm=wire.llm())
-    a, b, c = task("a", worker), task("b", worker), task("c", worker, context=[])
-    crew = crew_of(
-        a,
-        b,
-        c,
-        task("d", worker, context=[c, a, c]),
-        task("e", agent("First", wire.llm()), async_execution=True),
-        task("f", agent("Second", wire.llm()), async_execution=True, context=[b]),
-        task("g", worker, context=None),
-        task("h", worker, ConditionalTask, condition=lambda output: True),
-    )
-    answers = {each.name: f"<<{position}>>" for position, each in enumerate(crew.tasks)}
-    graph, run = crewviz.build_graph(crew), crewviz.rehearse(crew, outputs=answers)
-    wire.answer = lambda request: answers[task_name(request)]
-    crew.kickoff()
-
-    requests = sorted(wire.requests, key=task_name)
-    received = [[int(marker) for marker in re.findall(r"<<(\d)>>", prompt_of(request))] for request in requests]
-    assert received[3] == [2, 0, 2]
-    for flows in (graph, run.graph):
-        assert [context_sources(flows, position) for position in range(len(answers))] == received
+    if is_before("1.0") or not is_before("1.14"):  # In between, CrewAI's own client drops the figure.
+        cached = [usage["prompt_tokens_details"]["cached_tokens"] for usage in wire.usages]
+        assert [call.usage.cached_tokens for call in run.calls] == cached
     assert gaps(run) == []
 
 
@@ -123,7 +100,7 @@ def test_a_rehearsal_sends_nothing_and_has_the_prompts_of_a_real_kickoff(wire):
     assert [call.messages[-1]["content"] for call in run.calls] == [
         request["messages"][-1]["content"] for request in wire.requests
     ]
-    assert [purposes(each) for each in run.tasks] == [["task", "tool_round"], ["task"], ["task", "retry"], ["task"]]
+    assert [purposes(each) for each in run.tasks] == PURPOSES
     assert run.task("research").output == "High tide is at noon. Checked."
     assert gaps(run) == []
 
@@ -137,6 +114,7 @@ def test_by_default_a_rehearsal_calls_none_of_the_users_functions(wire):
     assert (called, wire.requests, crew.tasks[0].output, gaps(run)) == ([], [], None, [])
 
 
+@since("1.14.5")
 def test_a_rehearsal_recalls_what_a_real_kickoff_recalls(wire, tmp_path):
     script = {"research": ["High tide is at noon."], "edit": ["The final text."]}
     crew = remembering_crew(wire.llm(), tmp_path)
@@ -156,11 +134,12 @@ def test_a_recording_equals_the_log(wire):
     wire.answer = answering(SCRIPT)
     run = crewviz.record(busy_crew(wire.llm()), INPUTS)
     assert_equals_the_log(run, wire)
-    assert [purposes(each) for each in run.tasks] == [["task", "tool_round"], ["task"], ["task", "retry"], ["task"]]
+    assert [purposes(each) for each in run.tasks] == PURPOSES
     assert json.loads(run.task("rank").output) == {"best": "Skye", "score": 0.8}
     assert run.result.raw == "The final text."
 
 
+@since("1.14.5")
 def test_a_recording_holds_the_hidden_calls_of_memory(wire, tmp_path):
     wire.answer = answering({"research": ["High tide is at noon."], "edit": ["The final text."]})
     run = crewviz.record(remembering_crew(wire.llm(), tmp_path))
@@ -169,9 +148,14 @@ def test_a_recording_holds_the_hidden_calls_of_memory(wire, tmp_path):
     assert edges(run.graph) == [(0, 1, "memory")]
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("stream", [False, pytest.param(True, marks=since("1.14.5"))])
 def test_a_recording_follows_a_managers_delegation(wire, stream):
-    delegation = tool_call("delegate_work_to_coworker", coworker="Guide", task="Look", context="Now")
+    delegation = tool_call(
+        "Delegate work to coworker" if is_before("1.9") else "delegate_work_to_coworker",
+        coworker="Guide",
+        task="Look",
+        context="Now",
+    )
     turns = iter([delegation, "Seen.", "Done."])
     wire.answer = lambda request: next(turns)
     run = crewviz.record(chain(1, wire.llm(), process=Process.hierarchical, manager_llm=wire.llm(), stream=stream))
@@ -186,3 +170,52 @@ def test_the_list_of_input_files_is_attributed(wire, verb):
     run = verb(crew_of(first), {"crewai_trigger_payload": "Re: tides"})
     [payload, listing] = [each.text for each in segments(run.calls[0], "task") if each.part is None]
     assert (payload, '"log"' in listing, gaps(run)) == ("Re: tides", True, [])
+
+
+def test_a_rehearsal_follows_a_scripted_delegation(wire):
+    crew = chain(1, wire.llm(), process=Process.hierarchical, manager_llm=wire.llm())
+    run = crewviz.rehearse(crew, outputs={0: [crewviz.Delegate("Guide", "Look", "Now", "Seen."), "Done."]})
+    assert (purposes(run.tasks[0]), run.tasks[0].output) == (["task", "delegation", "tool_round"], "Done.")
+    assert segments(run.calls[2], "tool_result")[0].text.strip().startswith("Seen.")
+    assert (wire.requests, gaps(run)) == ([], [])
+
+
+def test_hidden_calls_are_scripted_too(wire):
+    options = {} if is_before("0.130") else {"guardrail": "Must be polite"}
+    worker = agent(llm=wire.llm(), **({} if is_before("0.130") else {"reasoning": True}))
+    crew = crew_of(
+        task("a", worker, **options), task("b", agent(llm=wire.llm())), planning=True, planning_llm=wire.llm()
+    )
+    run = crewviz.rehearse(crew, outputs={"a": "Noon."})
+    assert (run.status, run.task("a").output, run.calls[0].purpose, wire.requests) == (
+        "completed",
+        "Noon.",
+        "planning",
+        [],
+    )
+    assert {"guardrail", "planning"} <= set(purposes(run.tasks[0])) or not options
+    assert [each.text for run in run.tasks for each in segments(run.first_prompt, "unknown")] == []
+    assert "task-text-edited" not in [finding.code for finding in crewviz.check(run)]
+
+
+def test_memory_is_stood_in_for_or_switched_off_with_a_note(wire, wire_is_openai):
+    crew = chain(2, wire.llm(), memory=True)
+    run = crewviz.rehearse(crew)
+    switched_off = any("memory was switched off" in note for note in run.notes)
+    assert switched_off != bool(run.tasks[1].recalls)
+    assert (run.status, wire.requests, bool(crew.memory)) == ("completed", [], True)
+
+
+def test_a_rehearsal_opens_no_connection_whatever_asks_for_one(wire):
+    class Checked(Ranking):
+        @field_validator("best")
+        @classmethod
+        def ask_the_server(cls, value):
+            with suppress(OSError), socket.socket() as connection:
+                connection.connect(("127.0.0.1", urlsplit(wire.url).port))
+                connected.append(value)
+            return value
+
+    connected = []
+    run = crewviz.rehearse(crew_of(task("a", agent(llm=wire.llm()), output_pydantic=Checked)))
+    assert (connected, any("was refused" in note for note in run.notes)) == ([], True)

@@ -6,6 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from crewai import LLM
 
+from crewviz.engine.compat import is_before
+
 
 class Refusal(Exception):
     """Raise it from `Wire.answer` to reply with an HTTP error."""
@@ -28,6 +30,16 @@ def prompt_of(request):
     return "\n".join(str(message["content"] or "") for message in request["messages"])
 
 
+def in_the_form_asked(request, answer):
+    """What a real model would make of it. Older versions of CrewAI ask for tool calls and answers as marked text."""
+    if not is_before("1.14.5") or "Final Answer:" not in request["messages"][0]["content"] or "tools" in request:
+        return answer
+    if isinstance(answer, dict):
+        [call] = (each["function"] for each in answer["tool_calls"])
+        return f"Thought: I need a tool.\nAction: {call['name']}\nAction Input: {call['arguments']}"
+    return f"Thought: I can answer now.\nFinal Answer: {answer}"
+
+
 class Wire:
     """Set `answer` to a function of the request body that returns text or a `tool_call`."""
 
@@ -44,6 +56,8 @@ class Wire:
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
 
     def llm(self, model="gpt-4o-mini", **options):
+        if is_before("1.0"):
+            return LLM(model=f"openai/{model}", base_url=self.url, api_key="test-key", **options)
         return LLM(model=model, provider="openai", base_url=self.url, api_key="test-key", max_retries=0, **options)
 
     def log(self, request):
@@ -70,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
         usage = wire.log(request)
         head = {"id": "reply", "created": 0, "model": request["model"]}
         try:
-            answer = wire.answer(request)
+            answer = in_the_form_asked(request, wire.answer(request))
         except Refusal as refusal:
             return self._send(refusal.status, json.dumps({"error": {"message": refusal.message, "code": refusal.code}}))
         except DroppedStream:

@@ -141,13 +141,15 @@ class TraceBuilder:
             texts[change.field] = pieces if kept else [AS_WRITTEN[change.field].holding(change.text)]
             return
         texts[change.field] = after_edit(pieces, change.text, self._editor(change))
-        if change.cause != "planner":
+        if change.cause not in ("planner", "agent"):
             edit = TextEdit(change.task, change.field, joined(pieces), change.text, change.function, change.owner)
             self._edits.append(edit)
 
     def _editor(self, change: capture.TextChanged) -> Piece:
         if change.cause == "planner":
             return Piece("", "task", "crew plan", part="crew_plan")
+        if change.cause == "agent":
+            return Piece("", "task", "the agent's plan, or the date")
         if change.function is None:
             return Piece("", "task", "changed while the crew ran")
         whose = ", a kickoff hook" if change.owner is None else f" of {self._progress.outline.node_name(change.owner)}"

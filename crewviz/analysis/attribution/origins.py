@@ -20,6 +20,7 @@ _LONGEST_PLAIN_WORDING = 4_000
 _NEVER_GET_THE_CONTEXT: tuple[Purpose, ...] = ("memory", "planning", "guardrail")
 _EARLIER_REPLY = Piece("", "history", "the model's earlier reply")
 _TOOL_RESULT = Piece("", "tool_result", "tool result")
+_SCHEMA = Piece("", "schema", "output schema, in the prompt")
 _ADVICE = Piece("", "agent", "advice from crewai train")
 # When a conversation outgrows the window, CrewAI has it summarised and goes on from the summary.
 _SUMMARISING = {
@@ -43,6 +44,8 @@ class Origins:
 
     def of_message(self, index: int, message: Message) -> list[Piece]:
         text = "".join(message.text)
+        if index < self._call.carried_over:
+            return [Piece(text, "history", "the agent's earlier conversation")] if text else []
         if message.role == "tool":
             label = f"result of {message.name or 'a tool'}"
             return self._tool_result(text, Piece("", "tool_result", label, part=self.part_of_tool(message.name)))
@@ -54,7 +57,7 @@ class Origins:
             if pieces := self._wording.around(text, template, content):
                 return pieces
         # Each part is looked for only where CrewAI puts it, since an upstream output may quote a whole prompt.
-        blocks = list(self._agent_blocks()) if index == 0 else []
+        blocks = list(self._agent_blocks()) if index == self._call.carried_over else []
         if (task := self._call.assignment) and message.role != "system" and self._opens_conversation(index):
             task_blocks = [self._as_sent(block) for block in self._task_blocks(task) if block]
             # With custom templates, older versions of CrewAI send the task twice.
@@ -67,7 +70,7 @@ class Origins:
         return "coworker_tool" if name in self._worker.coworker_tools else None
 
     def _opens_conversation(self, index: int) -> bool:
-        return not any(message.role == "assistant" for message in self._call.messages[:index])
+        return not any(message.role == "assistant" for message in self._call.messages[self._call.carried_over : index])
 
     def _earlier_reply(self, text: str) -> list[Piece]:
         """Without native tool calling, CrewAI appends the tool's result to the reply that asked for it."""
@@ -99,11 +102,13 @@ class Origins:
         unseen = [] if any(piece.text for piece in context) else context
         yield [*description, *self._from_the_kickoff(task, joined(expected)), *expected, *unseen]
         if task.schema:
-            yield [Piece(task.schema, "schema", "output schema, in the prompt")]
+            yield [_SCHEMA.holding(task.schema)]
         if not unseen:
             yield context
         if conversation is not None:
             yield from ([piece] for piece in conversation.recalled)
+            if task.recollection.strip():
+                yield [Piece(task.recollection, "memory", "what memory recalled")]
             for owner, found in (("agent", self._worker.own_knowledge), ("crew", self._worker.crew_knowledge)):
                 if found:
                     yield [Piece(found, "knowledge", f"the {owner}'s knowledge")]
@@ -146,6 +151,9 @@ class Origins:
     def _explain_gap(self, gap: str) -> Sequence[Piece]:
         if len(gap) <= _LONGEST_PLAIN_WORDING and (framing := self._wording.as_framing(gap)):
             return framing
+        # Older versions of CrewAI build the schema's text where capture cannot see it.
+        if schema := self._wording.around(gap.removeprefix("\n"), "formatted_task_instructions", _SCHEMA):
+            return [FRAMING.holding("\n"), *schema] if gap.startswith("\n") else schema
         rest = _AUTHOR_OF_THE_REST.get(self._purpose, UNKNOWN)
         return search(gap, [*self._quotable, *self._wording.pieces], rest)
 

@@ -78,7 +78,7 @@ class Requests:
             return "other"
         if conversation.delegated:
             return "delegation"
-        replies = [message for message in messages if message.role == "assistant"]
+        replies = [message for message in messages[call.carried_over :] if message.role == "assistant"]
         if replies and (
             replies[-1].tool_calls or self._progress.wording.template("observation") in "".join(replies[-1].text)
         ):

@@ -44,7 +44,7 @@ class CheckedRun:
         self.outline = trace.outline
         self.tasks = trace.outline.tasks
         self.sizes = sizes
-        self.sources = [context_sources(task, position) for position, task in enumerate(self.tasks)]
+        self.sources = [context_sources(self.tasks, position) for position in range(len(self.tasks))]
         self.received: set[NodeId] = set().union(*self.sources)
         self._name_counts = Counter(quote(task.name) for task in self.tasks)
 

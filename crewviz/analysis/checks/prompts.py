@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from crewviz.analysis.checks.checked_run import CheckedRun, finding
-from crewviz.analysis.context_rule import agent_plans
+from crewviz.analysis.context_rule import agent_plans, unset_means
 from crewviz.analysis.cost import window_use
 from crewviz.analysis.forecast.rewiring import plan_change, previous_step
 from crewviz.analysis.forecast.summary_prompt import blank_summary
@@ -27,13 +27,13 @@ def implicit_context_growth(crew: CheckedRun) -> Iterator[Finding]:
         for position, task in enumerate(crew.tasks)
         if task.context_mode == "all_prior" and crew.sources[position]
     }
-    growing = {position: step for position, step in steps.items() if step.start > 0}
+    growing = {position: step for position, step in steps.items() if crew.sources[position][0] != step.start}
     if all(_sent_again(crew, position, step) < _OLD_OUTPUTS_IN_A_LONG_CHAIN for position, step in growing.items()):
         return
     last = max(growing)
     message = (
-        f"{crew.names(growing)} {'sets' if len(growing) == 1 else 'set'} no `context`, so CrewAI pastes in every "
-        f"earlier output: {crew.name(last)} gets all {last}."
+        f"{crew.names(growing)} {'sets' if len(growing) == 1 else 'set'} no `context`, so CrewAI pastes in "
+        f"{unset_means(crew.tasks, last)}: {crew.name(last)} gets all {len(crew.sources[last])}."
     )
     plan = plan_change(crew.outline, Change(context={position: tuple(step) for position, step in growing.items()}))
     total = crew.sizes.input_tokens
@@ -48,13 +48,13 @@ def implicit_context_growth(crew: CheckedRun) -> Iterator[Finding]:
         last,
         message,
         "List what each task needs in `context=[...]`, or insert a summary task. `run.what_if` sizes both.",
-        range(last),
+        crew.sources[last],
     )
 
 
 def _sent_again(crew: CheckedRun, position: int, step: range) -> int:
     """How many outputs from before `step` another task has had already. Gathering independent ones is no growth."""
-    return len(set(range(step.start)) & set().union(*crew.sources[:position]))
+    return len((set(crew.sources[position]) - set(step)) & set().union(*crew.sources[:position]))
 
 
 def missing_input(crew: CheckedRun) -> Iterator[Finding]:

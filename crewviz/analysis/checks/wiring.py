@@ -7,7 +7,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from crewviz.analysis.checks.checked_run import CheckedRun, finding
-from crewviz.analysis.context_rule import condition_source, parallel_batches
+from crewviz.analysis.context_rule import (
+    agents_take_one_task,
+    can_isolate,
+    condition_source,
+    parallel_batches,
+    unset_means,
+)
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.finding import Finding
 
@@ -21,14 +27,15 @@ def async_gets_no_context(crew: CheckedRun) -> Iterator[Finding]:
                     position,
                     f"{crew.name(position)} is async and sets no `context`, so it is told nothing of "
                     f"{crew.names(range(batch.start))}. Only synchronous tasks get earlier outputs by default.",
-                    "List the tasks that it needs in `context=[...]`, or set `context=[]` if it needs none.",
+                    "List the tasks that it needs in `context=[...]`"
+                    + (", or set `context=[]` if it needs none." if can_isolate(crew.tasks[0].context_rule) else "."),
                     range(batch.start),
                 )
 
 
 def async_shares_agent(crew: CheckedRun) -> Iterator[Finding]:
     managed = crew.outline.process == "hierarchical"
-    for batch in parallel_batches(crew.tasks):
+    for batch in parallel_batches(crew.tasks) if agents_take_one_task(crew.tasks[0].context_rule) else ():
         first_task: dict[int, int] = {}
         for position in batch:
             agent = crew.tasks[position].agent
@@ -127,7 +134,7 @@ def misspelt_context(crew: CheckedRun) -> Iterator[Finding]:
         task = crew.tasks[slip.task]
         effect = ""
         if task.context_mode == "all_prior":
-            effect = f", so the task gets {'no context' if task.is_async else 'every earlier output'}"
+            effect = f", so the task gets {'no context' if task.is_async else unset_means(crew.tasks, slip.task)}"
         yield finding(
             "misspelt-context",
             slip.task,

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from crewviz.analysis.context_rule import can_isolate
 from crewviz.model.change import PlannedTask
 from crewviz.model.errors import InputError
 from crewviz.model.outline import CrewOutline, NodeId
@@ -39,7 +40,8 @@ def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
     imports = ""
     if any(task.original is None for _, task in changed):
         imports += "from crewai import Task\n"
-    if any(task.outline.context_mode == "all_prior" for _, task in changed):
+    unset = "NOT_SPECIFIED" if can_isolate(plan[0].outline.context_rule) else "None"
+    if unset != "None" and any(task.outline.context_mode == "all_prior" for _, task in changed):
         imports += "from crewai.utilities.constants import NOT_SPECIFIED\n"
     if imports:
         yield imports
@@ -56,8 +58,7 @@ def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
     for position, task in changed:
         listed = f"[{', '.join(names[node] for node in task.outline.context)}]"
         if task.original is not None:
-            unset = task.outline.context_mode == "all_prior"
-            yield f"{names[position]}.context = {'NOT_SPECIFIED' if unset else listed}"
+            yield f"{names[position]}.context = {unset if task.outline.context_mode == 'all_prior' else listed}"
             continue
         yield f"{names[position]} = Task("
         for key, value in _own_text(task).items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from crewviz.analysis.context_rule import agent_plans, context_sources, parallel_batches
+from crewviz.analysis.context_rule import agent_plans, can_isolate, context_sources, parallel_batches
 from crewviz.analysis.wording import quote
 from crewviz.model.change import Change, PlannedTask
 from crewviz.model.errors import InputError
@@ -21,6 +21,11 @@ def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]
     ]
     for position, sources in change.context.items():
         _refuse_later_sources(outline, position, sources or ())
+        if sources == () and position and not can_isolate(outline.tasks[position].context_rule):
+            raise InputError(
+                f"{quote(outline.tasks[position].name)} cannot be given no context: before CrewAI 0.120, `context=[]` "
+                "means the same as leaving it unset. List a task with a short output, or upgrade CrewAI."
+            )
         plan[position] = _wired(plan[position], sources)
     for inserted, (position, tokens) in enumerate(sorted(change.summary_after.items())):
         lender = _agent_lender(outline, position)
@@ -57,6 +62,8 @@ def _agent_lender(outline: CrewOutline, anchor: int) -> int:
 
 
 def _wired(task: PlannedTask, sources: Sequence[NodeId] | None) -> PlannedTask:
+    if not sources and not can_isolate(task.outline.context_rule):
+        sources = None
     outline = replace(
         task.outline,
         context_mode="all_prior" if sources is None else "explicit" if sources else "none",
@@ -72,9 +79,10 @@ def _with_summary(
     place = anchor + 1
     covered = {anchor}
     later = []
+    tasks = [task.outline for task in plan]
     for position in range(place, len(plan)):
         task = plan[position]
-        sources = context_sources(task.outline, position)
+        sources = context_sources(tasks, position)
         crossing = {source for source in sources if isinstance(source, int) and source < place}
         covered |= crossing
         moved: list[NodeId] = []
@@ -95,6 +103,7 @@ def _with_summary(
         agent=agent,
         context_mode="explicit",
         context=tuple(sorted(covered)),
+        context_rule=tasks[anchor].context_rule,
     )
     return [*plan[:place], PlannedTask(summary, None, plan[anchor].original, lender, True, tokens), *later]
 

@@ -30,11 +30,13 @@ def forecast(
     before: RunSize, plan: Sequence[PlannedTask], blank_summary: Callable[[PlannedTask], BlankSummary]
 ) -> RunSize:
     crew_calls = list(before.crew_calls)
-    implicit: list[Slice] = []
+    implicit: dict[NodeId, Slice] = {}
     listed: dict[NodeId, Slice] = {
         node: Slice(node, tokens) for node, tokens in before.leftovers.items() if isinstance(node, str)
     }
     tasks: list[TaskSize] = []
+    outlines = [planned.outline for planned in plan]
+    skipped: set[int] = set()
     upstream_changed = False
     for position, planned in enumerate(plan):
         if planned.original is not None:
@@ -46,18 +48,20 @@ def forecast(
             for index, more_input, more_output in planning:
                 crew_calls[index] = _resized(crew_calls[index], more_input, more_output, 0)
         if planned.rewired or upstream_changed:
-            sources = context_sources(planned.outline, position)
+            sources = context_sources(outlines, position, skipped)
             if planned.outline.context_mode == "explicit":
                 task = _with_context(task, tuple(listed[source] for source in sources if source in listed), before)
             else:
-                task = _with_context(task, tuple(implicit[: len(sources)]), before)
+                task = _with_context(task, tuple(map(implicit.__getitem__, sources)), before)
         if planned.answer_tokens is not None:
             task = _with_answer(task, planned.answer_tokens)
             upstream_changed = True
         # A skipped task leaves an empty slot among all prior outputs, but no slot in a list.
-        implicit.append(Slice(position, task.passed_tokens or 0))
+        implicit[position] = Slice(position, task.passed_tokens or 0)
+        if task.skipped:
+            skipped.add(position)
         if task.passed_tokens is not None:
-            listed[position] = implicit[-1]
+            listed[position] = implicit[position]
         elif planned.original in before.leftovers:
             listed[position] = Slice(position, before.leftovers[planned.original])
         tasks.append(task)

@@ -8,8 +8,6 @@ from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
-from crewai import BaseLLM, LLMGuardrail, Memory
-
 from crewviz.analysis.wording import error_text, fault_note
 from crewviz.engine import compat
 from crewviz.engine.capture.prompt_sources import with_sources
@@ -31,14 +29,14 @@ def _mark_activity(activity: Purpose, *targets: Target) -> None:
             yield
 
 
-_mark_activity("memory", (Memory, "recall"), (Memory, "extract_memories"), compat.SAVE_MEMORIES)
+_mark_activity("memory", compat.RECALL, compat.EXTRACT_MEMORIES, compat.SAVE_MEMORIES, compat.OLD_EVALUATION)
 _mark_activity("knowledge", compat.KNOWLEDGE_QUERY)
 _mark_activity("planning", compat.PLAN_CREW, compat.PLAN_AGENT, compat.REVIEW_STEP)
-_mark_activity("guardrail", (LLMGuardrail, "__call__"))
+_mark_activity("guardrail", compat.JUDGE)
 _mark_activity("conversion", *compat.CONVERT, compat.CONVERT_FINAL_ANSWER)
 
 
-@tap((BaseLLM, "call"), (BaseLLM, "acall"), subclasses=True)
+@tap(*compat.CALL_MODEL, subclasses=True)
 def model_call(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
     yield from _watch_request(scope, Request.of_call(*args, **kwargs))
 
@@ -54,6 +52,14 @@ def provider_usage(scope: Scope, llm: Any, usage_data: Any) -> Steps:
     if scope.call is not None:
         _add_usage(scope, scope.call, usage_data)
     yield
+
+
+@tap(compat.LITELLM_CALL)
+def litellm_usage(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
+    """Older versions of CrewAI keep no tally for a call through LiteLLM."""
+    response = yield
+    if scope.call is not None:
+        scope.call.litellm_usage = getattr(response, "usage", None)
 
 
 @tap(compat.LATE_HOOKS)
@@ -84,7 +90,7 @@ def _watch_request(scope: Scope, request: Request) -> Steps:
     except BaseException as error:
         ended(error=error_text(error))
         raise
-    if call.usage is None and (usage := getattr(compat.RAW_RESPONSE.of(reply), "usage", None)):
+    if call.usage is None and (usage := call.litellm_usage or getattr(compat.RAW_RESPONSE.of(reply), "usage", None)):
         _add_usage(scope, call, usage.model_dump())
     ended(reply=log.shared(reply_text(reply)), printed=log.shared(str(reply)))
 
@@ -100,7 +106,8 @@ def _written_down(scope: Scope, call: OpenCall, request: Request) -> CallStarted
         messages=(),
         activity=scope.activity,
         conversation=conversation.number if conversation else None,
-        names_its_task=conversation is not None and request.from_task is conversation.task,
+        names_its_task=conversation is not None and conversation.is_making(request),
+        carried_over=conversation.carried_over(request) if conversation else 0,
         outer=scope.call.number if scope.call else None,
         time=log.now(),
     )
@@ -131,9 +138,13 @@ def _plain_messages(scope: Scope, messages: Iterable[dict[str, Any]]) -> tuple[M
 
 
 def _add_usage(scope: Scope, call: OpenCall, usage_data: Any) -> None:
-    """CrewAI knows each provider's spelling of these figures, so let it add them to a blank tally."""
+    """CrewAI knows each provider's spelling of these figures, so let it add them to a blank tally, if it can."""
     tally: Counter[str] = Counter()
-    if compat.ADD_USAGE and compat.USAGE_TALLY:
+    if compat.is_before(compat.CURRENT_CREWAI) and "prompt_tokens" in usage_data:
+        tally.update({name: usage_data.get(name) or 0 for name in ("prompt_tokens", "completion_tokens")})
+        details = usage_data.get("prompt_tokens_details") or {}
+        tally["cached_prompt_tokens"] = usage_data.get("cached_prompt_tokens") or details.get("cached_tokens") or 0
+    elif compat.ADD_USAGE:
         with entering(scope._replace(call=None)):
             compat.ADD_USAGE.get()(SimpleNamespace(**{compat.USAGE_TALLY.attribute: tally}), usage_data)
     if tally["prompt_tokens"] or tally["completion_tokens"]:

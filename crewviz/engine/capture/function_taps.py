@@ -5,9 +5,11 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 from crewai import Crew, Task
+from crewai.tasks.conditional_task import ConditionalTask
 
 from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
@@ -58,21 +60,42 @@ def _typed(output: Any) -> str:
 
 @tap(compat.RUN_GUARDRAIL)
 def guardrail(scope: Scope, /, output: Any, guardrail: Any, *args: Any, **kwargs: Any) -> Steps:
+    return (yield from _guard(guardrail, compat.GUARDRAIL_RESULT.get()(success=True, result=output), scope, output))
+
+
+def _called_directly(scope: Scope, task: Any, read: Callable[[], Any]) -> Any:
+    """The first versions with guardrails have no function that runs one."""
+    if not read() or scope.task is None or scope.in_users_code:
+        return read()
+    return tap.tapped(read(), lambda scope, output: _guard(read(), (True, output), scope, output))
+
+
+if compat.is_before("1.0") and not compat.RUN_GUARDRAIL:
+    tap.reading(compat.GUARDRAIL)(_called_directly)
+
+
+def _guard(guardrail: Any, passing: Any, scope: Scope, output: Any) -> Steps:
     function = describe(guardrail, "guardrail")
     if scope.activity is not None:  # a task of some other crew
         yield
         return None
     if _holds_back(scope, function):
-        return compat.GUARDRAIL_RESULT.get()(success=True, result=output)
+        return passing
     firing, typed = Firing(function, before=output.raw), _typed(output)
     if scope.task is not None:
         scope.log.add(AnswerSeen(scope.task, output.raw))
 
     def outcome(verdict: Any) -> Firing:
+        if isinstance(verdict, tuple):
+            verdict = SimpleNamespace(success=verdict[0], result=verdict[1], error=verdict[1])
         if verdict.success and isinstance(verdict.result, str) and scope.task is not None:
             scope.log.add(AnswerSeen(scope.task, verdict.result))
         feedback = None if verdict.success else str(verdict.error)
-        after = _text(verdict.result) if verdict.success and hasattr(verdict.result, "raw") else output.raw
+        after = (
+            _text(verdict.result)
+            if verdict.success and (isinstance(verdict.result, str) or hasattr(verdict.result, "raw"))
+            else output.raw
+        )
         return replace(
             firing, after=after, passed=verdict.success, feedback=feedback, object_edited=_typed(output) != typed
         )
@@ -88,25 +111,26 @@ def guardrail_outcome(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
         scope.log.add(GuardrailApplied(scope.task, output.raw))
 
 
-@tap(compat.RUN_CONDITION)
-def condition(scope: Scope, /, crew: Any, task: Any, task_outputs: list[Any], *args: Any, **kwargs: Any) -> Steps:
+@tap((ConditionalTask, "should_execute"), subclasses=True)
+def condition(scope: Scope, /, task: Any, context: Any) -> Steps:
     log = scope.log
-    if (position := log.next_turn_of(task)) is None:
+    if (position := log.next_turn_of(task)) is None or scope.task == position:
         yield
         return None
-    scope = scope._replace(task=position)
-    firing = Firing(condition_of(task), before=task_outputs[-1].raw if task_outputs else None)
+    firing = Firing(condition_of(task), before=context.raw)
     if not log.runs_functions:
         log.add(Fired(position, replace(firing, ran=False)))
-        return None
-
-    def outcome(skipped_output: Any) -> Firing:
-        if skipped_output is not None:
-            log.task_changed(position, "skipped", skipped_output)
-        return replace(firing, passed=skipped_output is None)
-
-    yield from _fire(scope, firing, outcome)
+        return True
+    yield from _fire(scope._replace(task=position), firing, lambda runs: replace(firing, passed=bool(runs)))
     return None
+
+
+@tap((ConditionalTask, "get_skipped_task_output"), subclasses=True)
+def skip_task(scope: Scope, task: Any) -> Steps:
+    position = scope.log.next_turn_of(task)
+    output = yield
+    if position is not None:
+        scope.log.task_changed(position, "skipped", output)
 
 
 class _Watched:

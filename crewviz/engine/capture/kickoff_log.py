@@ -12,8 +12,8 @@ from datetime import datetime, timezone
 from typing import Any, TypeVar
 
 from crewai import Crew
-from crewai.hooks import HookAborted
 
+from crewviz.analysis.context_rule import can_isolate
 from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
 from crewviz.engine.capture.keys import keys_of, settings_of
@@ -29,7 +29,7 @@ from crewviz.model.trace import MemoryRecord, RunStatus, TaskStatus
 _Shared = TypeVar("_Shared")
 
 
-class Stopped(HookAborted):
+class Stopped(compat.NOT_RETRIED.get(Exception)):  # type: ignore[misc]
     """Ends a kickoff that was interrupted or has already failed. CrewAI does not retry its base class."""
 
 
@@ -56,7 +56,7 @@ class KickoffLog:
         self._records: dict[tuple[str, str], int] = {}
         self._records_lock = threading.Lock()
         self._shared: dict[Any, Any] = {}
-        self._wording = read_wording()
+        self._wording = read_wording(crew.prompt_file)
         self._open(inputs or getattr(crew, "checkpoint_inputs", None))
 
     def _open(self, inputs: object) -> None:
@@ -75,6 +75,8 @@ class KickoffLog:
         self.add(start)
         for note in (*loaded.notes, *compat.check("rehearse" if self.is_rehearsal else "record", self.outline)):
             self.note(note)
+        if not can_isolate(self.outline.tasks[0].context_rule) and any(task.context == [] for task in self.tasks[1:]):
+            self.note("Before CrewAI 0.120, `context=[]` does not isolate a task: it is the same as leaving it unset.")
         self._saw_keys([os.environ, *settings_of(self.crew)])
 
     def add(self, event: capture.Event) -> None:

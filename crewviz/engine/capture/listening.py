@@ -16,7 +16,7 @@ from crewviz.engine.capture.scope import Scope, current_scope, entering, report_
 from crewviz.engine.capture.traffic import running
 from crewviz.engine.patching.switchboard import Layer, switchboard
 from crewviz.engine.patching.taps import Steps, Taps
-from crewviz.engine.patching.threads import FOLLOW_THREADS, Inherited
+from crewviz.engine.patching.threads import FOLLOW_THREADS, Inherited, copying_context
 from crewviz.engine.patching.wrappers import always
 
 
@@ -68,7 +68,7 @@ def kickoff(
     listeners = _current_listeners()
     with running(crew):
         # A streaming kickoff returns at once, and kicks off again when its stream is read.
-        if not listeners or crew.stream:
+        if not listeners or getattr(crew, "stream", False):
             yield
             return
         log = _start_log(crew, inputs, listeners)
@@ -96,7 +96,9 @@ def _start_log(crew: Crew, inputs: Any, listeners: tuple[_Listener, ...]) -> Kic
 
 @tap((Task, "execute_async"))
 def start_async_task(_: object, /, *args: Any, **kwargs: Any) -> Steps:
-    future = yield
+    # Older versions of CrewAI start its thread with no context.
+    with copying_context():
+        future = yield
     if scope := current_scope():
         # The task can outlive a kickoff that fails, and must not run on unwatched.
         switchboard.hold(future, CAPTURE)

@@ -16,21 +16,21 @@ def with_sources(call: CallStarted, scope: Scope, request: Request) -> CallStart
     log, conversation = scope.log, scope.conversation
     agent = request.from_agent or (conversation and conversation.agent)
     task = conversation.task if conversation else request.from_task
+    executor = (conversation and conversation.executor) or getattr(agent, "agent_executor", None)
     # Only a planner is shown tools as Python prints them, which can be slow.
     prints_tools = scope.activity == "planning" or _plans(agent)
     log.texts.look("unseen", only=scope.task)
     tasks = log.tasks if scope.task is None else [log.tasks[scope.task]]
     others = {id(each.agent): each.agent for each in tasks if each.agent is not None and each.agent is not agent}
     return call._replace(
-        worker=None if agent is None else log.shared(_worker(agent, prints_tools)),
+        worker=None if agent is None else log.shared(_worker(agent, executor, prints_tools)),
         assignment=None if task is None else _assignment(task, scope),
         crew_agents=tuple(_agent_texts(other, prints_tools) for other in others.values()),
         crew_tools=tuple(text for each in tasks for text in _tool_mentions(each, prints_tools)),
     )
 
 
-def _worker(agent: Any, prints_tools: bool) -> Worker:
-    executor = getattr(agent, "agent_executor", None)
+def _worker(agent: Any, executor: Any, prints_tools: bool) -> Worker:
     tools = getattr(executor, "original_tools", None) or ()
     names = _text(executor, "tools_names")
 
@@ -46,7 +46,7 @@ def _worker(agent: Any, prints_tools: bool) -> Worker:
         own_knowledge=_text(agent, "agent_knowledge_context"),
         crew_knowledge=_text(agent, "crew_knowledge_context"),
         plans=_plans(agent),
-        most_steps=getattr(getattr(agent, "planning_config", None), "max_steps", 0),
+        most_steps=getattr(getattr(agent, "planning_config", None), "max_steps", 0) or 0,
     )
 
 
@@ -71,6 +71,7 @@ def _assignment(task: Any, scope: Scope) -> Assignment:
         statement=conversation.statement if conversation else "",
         trigger_payload="" if payload is None else format(payload),
         advice=conversation.advice if conversation else "",
+        recollection=conversation.recollection if conversation else "",
     )
 
 

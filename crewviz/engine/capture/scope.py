@@ -10,6 +10,7 @@ from crewviz.engine.capture.kickoff_log import KickoffLog, Stopped
 from crewviz.engine.patching.switchboard import Layer
 from crewviz.engine.patching.taps import Taps
 from crewviz.engine.patching.threads import Inherited
+from crewviz.engine.request import Request
 from crewviz.model.calls import Purpose, Usage
 
 
@@ -22,12 +23,26 @@ class OpenConversation:
     task: Any
     statement: str = ""
     advice: str = ""
+    recollection: str = ""
+    executor: Any = None
+    earlier_messages: tuple[Any, ...] = ()
+    """With `executor`, known only on older versions, whose requests do not say whose they are."""
+
+    def is_making(self, request: Request) -> bool:
+        return request.from_task is self.task or request.messages is getattr(self.executor, "messages", None)
+
+    def carried_over(self, request: Request) -> int:
+        """How many of the request's messages are from the agent's earlier tasks, which some versions send again."""
+        pairs = zip(self.earlier_messages, request.messages, strict=False)
+        is_continued = len(request.messages) > len(self.earlier_messages) and all(old is new for old, new in pairs)
+        return len(self.earlier_messages) if is_continued else 0
 
 
 @dataclass(eq=False)
 class OpenCall:
     number: int
     usage: Usage | None = None
+    litellm_usage: Any = None
 
 
 class Scope(NamedTuple):

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-from crewai import Memory, Task
+from crewai import Task
 
 from crewviz.analysis.wording import error_text, listing
 from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import OpenConversation, Scope, capture_taps, entering
-from crewviz.engine.crew_outline import crew_placeholders, missing_inputs
+from crewviz.engine.crew_outline import crew_placeholders, leaves_context_unset, missing_inputs
 from crewviz.engine.crews import load_facts
 from crewviz.engine.patching.taps import Steps
 from crewviz.model import capture
 
 tap = capture_taps()
+# With one of these, an agent of an older CrewAI appends its plan or the date to the task's own description.
+_EDITING_SETTINGS = ("reasoning", "planning", "planning_config", "inject_date")
 
 
 @tap(compat.FILL_INPUTS)
@@ -52,11 +54,12 @@ def resume(scope: Scope, /, crew: Any, *args: Any, **kwargs: Any) -> Steps:
 
 
 @tap(compat.GATHER_CONTEXT)
-def gather_context(scope: Scope, task: Any, task_outputs: list[Any]) -> Steps:
-    log = scope.log
+def gather_context(scope: Scope, /, *args: Any) -> Steps:
+    # On older versions of CrewAI the crew comes first.
+    log, (task, task_outputs) = scope.log, args[-2:]
     position = log.next_turn_of(task)
-    if position is not None and task.context:
-        if task.context is compat.UNSET_CONTEXT.get():
+    if position is not None and (task.context or leaves_context_unset(task)):
+        if leaves_context_unset(task):
             outputs = [capture.Upstream(output.raw, log.writer_of(output)) for output in task_outputs]
         else:
             outputs = [_listed_output(log, other, position) for other in task.context if other.output is not None]
@@ -84,6 +87,9 @@ def run_async_task(scope: Scope, task: Any, agent: Any, context: Any, tools: Any
 @tap(compat.RUN_TASK, compat.RUN_TASK_ASYNC)
 def run_task(scope: Scope, /, task: Any, *args: Any, **kwargs: Any) -> Steps:
     log = scope.log
+    if scope.task is not None and log.tasks[scope.task] is task:
+        yield  # After a guardrail's refusal, older versions of CrewAI run the task again from inside itself.
+        return
     position = log.next_turn_of(task)
     if position is None:
         with entering(scope._replace(activity=scope.activity or "other")):
@@ -119,8 +125,25 @@ def converse(scope: Scope, /, agent: Any, task: Any, context: Any = None, *args:
         yield
 
 
+@tap(*compat.OLD_CONVERSATION)
+def converse_on_older_crewai(scope: Scope, /, executor: Any, *args: Any, **kwargs: Any) -> Steps:
+    if (conversation := scope.conversation) is not None and executor.agent is conversation.agent:
+        conversation.executor, conversation.earlier_messages = executor, tuple(executor.messages)
+    yield
+
+
+@tap(compat.OLD_RECALL)
+def recall_on_older_crewai(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
+    recollection = yield
+    if scope.conversation is not None:
+        scope.conversation.recollection = recollection
+
+
 @tap((Task, "prompt"))
 def state_task(scope: Scope, task: Any) -> Steps:
+    settings = vars(scope.conversation.agent) if scope.conversation else {}
+    if compat.is_before(compat.CURRENT_CREWAI) and any(map(settings.get, _EDITING_SETTINGS)):
+        scope.log.texts.look("agent", only=scope.task)
     statement = yield
     if scope.conversation is not None and scope.conversation.task is task:
         scope.conversation.statement = str(statement)
@@ -139,7 +162,7 @@ def save_memories(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
         scope.log.saw_record(record, scope.task, earlier_run=False)
 
 
-@tap((Memory, "recall"))
+@tap(compat.RECALL)
 def recall_memories(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
     matches = yield
     if scope.conversation is not None:

@@ -72,7 +72,6 @@ class Switchboard:
         self._held: dict[object, dict[Patch, None]] = {}
         self._placed: dict[Patch, None] | None = {}
         self._slots: dict[tuple[Any, str], Slot] = {}
-        self._on_new_subclass = classmethod(lambda cls, /, **options: self._settle(anew=True))
         self._subclass_watches: dict[Any, Patch] = {}
 
     @contextmanager
@@ -118,16 +117,23 @@ class Switchboard:
                 continue
             base, name = found
             if patch.subclasses:
-                watch = self._subclass_watch(base)
-                wanted[base, "__pydantic_init_subclass__"] = [watch]
+                hook = "__pydantic_init_subclass__" if hasattr(base, "model_fields") else "__init_subclass__"
+                wanted[base, hook] = [self._subclass_watch(base, hook)]
             for owner in self._with_own_version(base, name) if patch.subclasses else [base]:
                 wanted.setdefault((owner, name), []).append(patch)
         return wanted
 
-    def _subclass_watch(self, base: type) -> Patch:
+    def _subclass_watch(self, base: type, hook: str) -> Patch:
         """Providers are imported on demand, so a model class can be born in the middle of a run."""
-        watch = Patch((base, "__pydantic_init_subclass__"), lambda inner, slot: self._on_new_subclass, Layer.STAND_IN)
-        return self._subclass_watches.setdefault(base, watch)
+
+        def replace(inner: Any, slot: Slot) -> Any:
+            def on_birth(cls: type, /, **options: Any) -> None:
+                inner.__get__(None, cls)(**options)
+                self._settle(anew=True)
+
+            return classmethod(on_birth)
+
+        return self._subclass_watches.setdefault(base, Patch((base, hook), replace, Layer.STAND_IN))
 
     def _with_own_version(self, base: type, name: str) -> list[type]:
         """The base, and each subclass that does not simply inherit the name from one of these."""

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import Context, ContextVar
+from contextvars import Context, ContextVar, copy_context
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -16,6 +16,7 @@ from crewviz.engine.patching.wrappers import always, around
 _Value = TypeVar("_Value")
 _Heritage = list[tuple[ContextVar[Any], Any]]
 _variables: list[Inherited[Any]] = []
+_copying: ContextVar[bool] = ContextVar("crewviz_copying", default=False)
 
 
 class Inherited(Generic[_Value]):
@@ -45,6 +46,16 @@ class Inherited(Generic[_Value]):
             self._own.reset(token)
 
 
+@contextmanager
+def copying_context() -> Iterator[None]:
+    """A thread that this block starts is part of its work, and gets its whole context."""
+    token = _copying.set(True)
+    try:
+        yield
+    finally:
+        _copying.reset(token)
+
+
 def _heritage() -> _Heritage:
     return [(each.handed, value) for each in _variables if (value := each.get()) is not None and each.lasts(value)]
 
@@ -61,7 +72,10 @@ def _work_as_heir(heritage: _Heritage, work: Callable[..., _Value], /, *args: An
 def _start(_: object, start: Callable[..., None], thread: threading.Thread) -> None:
     # A pool's worker serves anyone, so its jobs inherit and it does not.
     is_worker = getattr(getattr(thread, "_target", None), "__module__", None) == "concurrent.futures.thread"
-    if not is_worker and (heritage := _heritage()):
+    if _copying.get():
+        (context := copy_context()).run(_copying.set, False)
+        vars(thread)["run"] = partial(context.run, thread.run)
+    elif not is_worker and (heritage := _heritage()):
         vars(thread)["run"] = partial(_run_as_heir, heritage, thread.run)
     start(thread)
 

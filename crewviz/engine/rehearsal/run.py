@@ -18,7 +18,6 @@ from crewviz.engine.patching.switchboard import switchboard
 from crewviz.engine.rehearsal import silence_taps, stand_in_taps
 from crewviz.engine.rehearsal.notes import notes_for
 from crewviz.engine.rehearsal.scripting.script import Script, check_fit
-from crewviz.engine.rehearsal.scripting.scripted_llm import ScriptedLLM
 from crewviz.engine.rehearsal.scripting.seeding import answers_from
 from crewviz.engine.rehearsal.scripting.turns import Turn, as_turns, check_size
 from crewviz.engine.rehearsal.setup import RehearsalSetup, current_setup
@@ -117,9 +116,9 @@ class Rehearsal:
             position = scope.task if scope is not None and scope.activity is None else None
             if position is not None and position in turns:
                 return turns[position], self.output_tokens
-            if not isinstance(request.llm, ScriptedLLM):
+            if not hasattr(type(request.llm), "_turns_for"):
                 return (), self.output_tokens
-            # A crew that already has a script keeps it, unless this rehearsal says otherwise.
+            # A crew that has a ScriptedLLM keeps its script, unless this rehearsal says otherwise.
             own_turns, own_size = request.llm._turns_for(request)
             return own_turns, own_size if self.output_tokens == DEFAULT_OUTPUT_TOKENS else self.output_tokens
 

@@ -15,7 +15,7 @@ from crewai import Agent, Crew
 from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
-from crewviz.engine.crew_outline import memory_scope, task_name
+from crewviz.engine.crew_outline import has_knowledge, has_memory, memory_scope, task_name
 from crewviz.engine.crews import agents_of, outside_tasks
 from crewviz.engine.patching.switchboard import Layer
 from crewviz.engine.patching.taps import Steps, Taps
@@ -116,16 +116,35 @@ class RehearsalSetup:
             compat.CREW_CACHE.set(crew, compat.CACHE.get()())
         for agent in agents:
             self._reset_agent(agent)
-        for holder in (crew, *agents):
-            if holder.knowledge or holder.knowledge_sources:
-                from crewviz.engine.rehearsal.offline_knowledge import offline_knowledge
+        if any(map(has_knowledge, (crew, *agents))):
+            self._stand_in_for_knowledge(crew, agents)
+        if has_memory(crew) or any(vars(agent).get("memory") for agent in agents):
+            self._stand_in_for_memory(crew, agents)
 
-                sources = holder.knowledge_sources or holder.knowledge.sources
-                vars(holder)["knowledge"] = offline_knowledge(sources, self._note)
-                self._note(_KNOWLEDGE_NOTE)
-        # A kickoff runs the crew's validators again, and from these two fields they would open the real stores.
+    def _stand_in_for_knowledge(self, crew: Crew, agents: list[Any]) -> None:
+        if compat.is_before("1.14.5") or not compat.OFFLINE_KNOWLEDGE:
+            self._switch_off([crew, *agents], "knowledge")
+            self._switch_off([crew, *agents], "knowledge_sources")
+            self._note(_cannot_rehearse(compat.OFFLINE_KNOWLEDGE))
+            return
+        from crewviz.engine.rehearsal.offline_knowledge import offline_knowledge
+
+        holder: Any
+        for holder in [each for each in (crew, *agents) if has_knowledge(each)]:
+            sources = holder.knowledge_sources or holder.knowledge.sources
+            vars(holder)["knowledge"] = offline_knowledge(sources, self._note)
+        self._note(_KNOWLEDGE_NOTE)
+        # A kickoff runs the crew's validators again, and from this field they would open the real store.
         vars(crew)["knowledge_sources"] = None
-        if crew.memory is True and (memory := compat.CREW_MEMORY.of(crew)) is not None:
+
+    def _stand_in_for_memory(self, crew: Crew, agents: list[Any]) -> None:
+        if not compat.OFFLINE_MEMORY:
+            self._switch_off([crew, *agents], "memory")
+            for name in (compat.CREW_MEMORY, *compat.OLD_MEMORIES):
+                name.set(crew, None)
+            self._note(_cannot_rehearse(compat.OFFLINE_MEMORY))
+        elif crew.memory is True and (memory := compat.CREW_MEMORY.of(crew)) is not None:
+            # From `True`, the validators would build a memory anew and open the real store.
             vars(crew)["memory"] = memory.model_copy(update={"root_scope": memory_scope(crew)})
 
     def _switch_off(self, holders: Iterable[Any], name: str, note: str | None = None) -> None:
@@ -155,6 +174,12 @@ class RehearsalSetup:
     def undo(self) -> None:
         self._snapshot.restore()
         self.memory_stores.close()
+
+
+def _cannot_rehearse(feature: compat.Feature) -> str:
+    if feature.is_lacking():
+        return feature.complaint()
+    return f"CrewAI {compat.require_crewai()} has no offline stand-in for its stores, so {feature.loss}."
 
 
 def _refuse_adapters(agents: list[Any]) -> None:

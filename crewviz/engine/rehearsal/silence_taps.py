@@ -11,8 +11,10 @@ from typing import Any
 from rich.console import Console
 
 from crewviz.engine import compat
-from crewviz.engine.capture.scope import Scope, entering
+from crewviz.engine.capture.scope import Scope, current_scope, entering
+from crewviz.engine.patching.switchboard import Layer, Patch
 from crewviz.engine.patching.taps import Steps
+from crewviz.engine.patching.wrappers import caller
 from crewviz.engine.rehearsal.setup import rehearsal_taps
 from crewviz.engine.user_functions import describe, is_users
 
@@ -36,9 +38,17 @@ def hush(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
         yield
 
 
+@tap((socket.socket, "connect"), (socket.socket, "connect_ex"))
+def stay_unconnected(scope: Scope, connection: socket.socket, address: Any) -> Steps:
+    if (frame := caller()) and "socketpair" in frame.f_code.co_name:  # asyncio's own, on Windows
+        yield
+    else:
+        yield from stay_offline(scope, address)
+
+
 @tap((socket, "getaddrinfo"))
 def stay_offline(scope: Scope, /, host: object, *args: Any, **kwargs: Any) -> Steps:
-    """A last net, for any route to the outside that the other taps do not know. HTTP clients all look up first."""
+    """A last net, for any route to the outside that the other taps do not know."""
     if not scope.in_users_code:
         scope.log.note(f"A connection to {host!r} was refused, so whatever it would have fetched is missing.")
         raise OSError("crewviz: a rehearsal opens no connection")
@@ -51,7 +61,32 @@ def registered_hooks(scope: Scope, /, point: Any, ctx: Any, hooks: list[Any], *a
         with entering(scope._replace(in_users_code=True)):
             yield
         return None
-    for hook in filter(is_users, hooks):
-        name = describe(hook, "callback").name
-        scope.log.note(f"The {point.value} hook {name} was not run. Pass run_callbacks=True to run it.")
+    _note_held_back(scope, hooks, f"{point.value} hook")
     return ctx
+
+
+def _note_held_back(scope: Scope, hooks: list[Any], kind: str) -> None:
+    for hook in filter(is_users, hooks):
+        scope.log.note(f"The {kind} {describe(hook, 'callback').name} was not run. Pass run_callbacks=True to run it.")
+
+
+class _OlderHooks:
+    """Stands for a list of hooks, which older versions of CrewAI copy before they run them."""
+
+    def __init__(self, hooks: list[Any]) -> None:
+        self._hooks = hooks
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._hooks, name)
+
+    def __len__(self) -> int:
+        return len(self._hooks)
+
+    def copy(self) -> list[Any]:
+        if (scope := current_scope()) is None or scope.log.runs_functions:
+            return self._hooks.copy()
+        _note_held_back(scope, self._hooks, "hook")
+        return []
+
+
+tap += [Patch(hooks, lambda real, slot: _OlderHooks(real), Layer.STAND_IN) for hooks in compat.OLD_HOOK_LISTS]

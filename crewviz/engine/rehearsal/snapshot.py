@@ -25,7 +25,8 @@ class Snapshot:
 
     def keep_attribute(self, holder: object, name: str) -> None:
         """For an object whose other state is the user's own, and may be in use elsewhere."""
-        self._attributes.setdefault((id(holder), name), (holder, getattr(holder, name)))
+        if hasattr(holder, name):
+            self._attributes.setdefault((id(holder), name), (holder, getattr(holder, name)))
 
     def _keep_contents(self, container: object) -> None:
         if isinstance(container, list | dict | set) and id(container) not in self._saved:

@@ -6,10 +6,11 @@ import contextvars
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from crewai import BaseLLM, Crew, Memory
+from crewai import Crew
 from crewai.tools import BaseTool
 
 from crewviz.engine import compat
@@ -20,10 +21,9 @@ from crewviz.engine.patching.switchboard import switchboard
 from crewviz.engine.patching.taps import Steps
 from crewviz.engine.rehearsal.embedder import embed
 from crewviz.engine.rehearsal.notes import listed
-from crewviz.engine.rehearsal.scripting.scripted_llm import ScriptedLLM, rough_token_count
 from crewviz.engine.rehearsal.scripting.stock_replies import MOST_FACTS
 from crewviz.engine.rehearsal.setup import current_setup, rehearsal_taps
-from crewviz.engine.request import Request, is_crewais_own
+from crewviz.engine.request import Request, is_crewais_own, rough_token_count
 from crewviz.engine.user_functions import is_users
 from crewviz.model.errors import InputError
 
@@ -48,12 +48,14 @@ def kickoff(scope: Scope, crew: Crew, /, *args: Any, **kwargs: Any) -> Steps:
 def _scripted_reply(scope: Scope, request: Request) -> Any:
     setup, llm = current_setup.get(), request.llm
     scope.log.raise_if_stopping()
-    if not (is_crewais_own(llm) or isinstance(llm, ScriptedLLM) or type(llm).__module__.startswith("crewviz.")):
+    if not (is_crewais_own(llm) or any(kind.__module__.startswith("crewviz.") for kind in type(llm).__mro__)):
         scope.log.note(
             f"The custom model {type(llm).__name__} was not called, so any change it makes to a prompt is unseen."
         )
+    if (conversation := scope.conversation) is not None and conversation.is_making(request):
+        request = replace(request, from_task=conversation.task, from_agent=request.from_agent or conversation.agent)
     try:
-        return setup.script.reply(request)
+        return setup.script.reply(request, scope.activity)
     except InputError as error:
         # CrewAI would retry this, or swallow it.
         setup.bad_script = setup.bad_script or error
@@ -61,7 +63,7 @@ def _scripted_reply(scope: Scope, request: Request) -> Any:
         raise Stopped(str(error)) from error
 
 
-@tap((BaseLLM, "call"), (BaseLLM, "acall"), subclasses=True)
+@tap(*compat.CALL_MODEL, subclasses=True)
 def answer(scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
     return _scripted_reply(scope, Request.of_call(*args, **kwargs))
 
@@ -87,7 +89,7 @@ def convert(scope: Scope, converter: Any) -> Any:
 def use_tool(scope: Scope, tool: Any, /, *args: Any, **kwargs: Any) -> Steps:
     setup = current_setup.get()
     scope.log.raise_if_stopping()
-    if _is_harmless(compat.WRAPPED_TOOL.of(tool) or tool):
+    if _is_harmless(_original(tool)):
         yield
     elif setup.run_tools or scope.in_users_code:
         with entering(scope._replace(in_users_code=True)):
@@ -97,10 +99,17 @@ def use_tool(scope: Scope, tool: Any, /, *args: Any, **kwargs: Any) -> Steps:
             f"The tool {tool.name} was not run, and its result is a stand-in. Pass run_tools=True to run it."
         )
         # As the real run would, so that max_usage_count takes effect.
-        for counted in filter(None, (tool, compat.WRAPPED_TOOL.of(tool))):
-            counted.current_usage_count += 1
+        for counted in {id(each): each for each in (tool, _original(tool))}.values():
+            if hasattr(counted, "current_usage_count") and compat.WRAPPED_TOOL:
+                counted.current_usage_count += 1
         return setup.script.tool_result()
     return None
+
+
+def _original(tool: Any) -> Any:
+    """The user's tool, which CrewAI wraps in one of its own before an agent uses it."""
+    owner = compat.WRAPPED_TOOL.of(tool) or getattr(getattr(tool, "func", None), "__self__", None)
+    return owner if isinstance(owner, BaseTool) else tool
 
 
 def _is_harmless(tool: object) -> bool:
@@ -146,10 +155,11 @@ def take_turns(scope: Scope, /, task: Any, agent: Any, *args: Any, **kwargs: Any
     if not (setup.run_callbacks or setup.run_tools):
         # CrewAI keeps two copies of each prompt, gigabytes for a long crew. Only the user's code could want them.
         task.prompt_context = None
-        output.messages = []
+        if hasattr(output, "messages"):
+            output.messages = []
 
 
-@tap((Memory, "remember_many"))
+@tap(compat.REMEMBER_MANY)
 def delay_async_saves(scope: Scope, /, memory: Any, *args: Any, **kwargs: Any) -> Steps:
     """Real async tasks have all recalled before the first of them has an answer to save."""
     if scope.task is None or scope.activity is not None or not scope.log.outline.tasks[scope.task].is_async:

@@ -10,7 +10,7 @@ from crewviz.engine import compat
 from crewviz.loading.attempt import Attempt
 from crewviz.loading.config.yaml_config import Config
 
-# Some versions of CrewAI remember an instance's agents and tasks by its id, and would give them to the next that has it.
+# Some versions of CrewAI keep an instance's agents and tasks by its id, and would give them to the next that has it.
 _instances: list[object] = []
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from crewviz.analysis.context_rule import unset_means
 from crewviz.model.calls import Call, Segment
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import Trace
@@ -167,6 +168,7 @@ class Panels:
     def _context(self, position: int) -> dict[str, Any]:
         return {
             "incoming": parts(self._trace.tasks[position].first_prompt, "context"),
+            "unset_means": unset_means(self._trace.outline.tasks, position),
             "readers": readers_of(self._trace, position),
         }
 

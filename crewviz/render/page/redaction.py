@@ -84,6 +84,8 @@ def without_text(trace: Trace) -> Trace:
         lower_bound=trace.lower_bound,
         context_header_tokens=trace.context_header_tokens,
         divider_tokens=trace.divider_tokens,
+        crewai_version=trace.crewai_version,
+        version_caveat=trace.version_caveat,
     )
 
 
@@ -121,6 +123,7 @@ def _outline(old: CrewOutline) -> CrewOutline:
             agent=task.agent,
             context_mode=task.context_mode,
             context=task.context,
+            context_rule=task.context_rule,
             is_async=task.is_async,
             conditional=task.conditional,
             output_model=task.output_model and OutputModel(task.output_model.name, task.output_model.argument),

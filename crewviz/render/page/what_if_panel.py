@@ -79,7 +79,7 @@ class WhatIf:
 
     def _sources(self, task: int) -> Sequence[NodeId]:
         plan = plan_change(self._outline, Change(context=self.change.context))
-        return context_sources(plan[task].outline, task)
+        return context_sources([each.outline for each in plan], task)
 
     def _remark(self, task: int, sources: Sequence[NodeId]) -> Sentence | None:
         """Why the controls, which show the wiring before any summary, differ from the picture."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,16 +13,19 @@ from pydantic import BaseModel, ValidationError
 
 from crewviz.analysis.tokens import count_tokens
 from crewviz.engine import compat
+from crewviz.engine.capture.scope import current_scope
 from crewviz.engine.crew_outline import output_model_of, task_name
 from crewviz.engine.rehearsal.scripting.filler import filler
 from crewviz.engine.rehearsal.scripting.stock_replies import stock_reply
 from crewviz.engine.rehearsal.scripting.turns import Answer, Delegate, ToolCall, Turn
 from crewviz.engine.rehearsal.scripting.typed_filler import parse_answer, typed_filler, unchecked_instance
 from crewviz.engine.request import Request, compact_json, is_crewais_own, tool_name
+from crewviz.model.calls import Purpose
 from crewviz.model.errors import InputError
 
 _DELEGATION_TOOL = "delegate_work_to_coworker"
 _SIDE_CALL_TOKENS = 50
+_THOUGHT = "Thought: I need a tool."
 
 
 @dataclass
@@ -50,21 +54,31 @@ class Script:
         self._note = note
         self._progress: dict[str | None, _Progress] = {}
 
-    def reply(self, request: Request) -> Any:
+    def reply(self, request: Request, activity: Purpose | None = None) -> Any:
         """What `BaseLLM.call` would return: text, an instance of the response model, or a list of tool calls."""
+        reply = self._reply(request, activity)
+        if isinstance(reply, BaseModel) and compat.is_before("1.9"):
+            return reply.model_dump_json()
+        marker = compat.ANSWER_MARKER
+        is_bare = isinstance(reply, str) and marker not in reply and not reply.startswith(_THOUGHT)
+        if is_bare and compat.is_before("1.14.5") and marker in request.text(0):
+            return f"Thought: I can answer now.\n{marker} {reply}"  # The form that older versions insist on.
+        return reply
+
+    def _reply(self, request: Request, activity: Purpose | None) -> Any:
         task_id = _current_task_id()
         progress = self._progress.get(task_id)
         task = request.from_task
         is_own_task = task is not None and str(task.id) == task_id
-        if progress is not None and progress.started != progress.task.start_time:
+        if progress is not None and progress.started != _start_of(progress.task):
             progress = None
-        if stock := stock_reply(request, progress.answer if progress else ""):
+        if stock := stock_reply(request, progress.answer if progress else "", activity):
             if stock.assumes:
                 self._note(stock.assumes)
             return self._deliver(request, stock.text)
         if progress is None and is_own_task:
             turns, size = self._turns_for(request)
-            progress = _Progress(task, task.start_time, _title(task), turns, size, request.text(0))
+            progress = _Progress(task, _start_of(task), _title(task), turns, size, request.text(0))
             self._progress[task_id] = progress
         if progress is None:
             return self._side_reply(request, "reply")
@@ -132,7 +146,19 @@ class Script:
 
 
 def _current_task_id() -> str | None:
-    return compat.CURRENT_TASK.get(lambda: None)()  # type: ignore[no-any-return]
+    if ask := compat.CURRENT_TASK.get():
+        return ask()  # type: ignore[no-any-return]
+    scope = current_scope()
+    return None if scope is None or scope.task is None else str(scope.log.tasks[scope.task].id)
+
+
+def _start_of(task: Any) -> object:
+    """Tells two executions of one task apart."""
+    return getattr(task, "start_time", None) or ((scope := current_scope()) and scope.task)
+
+
+def _plainly(name: str) -> str:
+    return "_".join(re.findall(r"[^\W_]+", tool_name(name).casefold()))
 
 
 def answer_text(answer: Answer, model: type[BaseModel] | None, title: str) -> str:
@@ -175,19 +201,19 @@ def _tool_request(request: Request, turn: ToolCall | Delegate, progress: _Progre
     if isinstance(turn, Delegate):
         name, arguments = _DELEGATION_TOOL, {"task": turn.task, "context": turn.context, "coworker": turn.coworker}
     else:
-        name, arguments = tool_name(turn.name), dict(turn.arguments)
-    tools = {tool_name(tool.name): tool for tool in request.from_agent.agent_executor.original_tools}
+        name, arguments = _plainly(turn.name), dict(turn.arguments)
+    tools = {_plainly(tool.name): tool for tool in request.from_agent.agent_executor.original_tools}
     where = f"The script for {task_name(progress.task)!r}"
     if name not in tools:
         if isinstance(turn, Delegate):
             raise InputError(f"{where} delegates, but its agent cannot. Set allow_delegation=True and add a coworker.")
         raise InputError(f"{where} calls the tool {turn.name!r}. Choose one that it has: {', '.join(tools) or 'none'}.")
     if isinstance(turn, Delegate):
-        normal = tools[name].sanitize_agent_name
+        normal = getattr(tools[name], "sanitize_agent_name", _plainly)
         roles = [agent.role.strip() for agent in tools[name].agents]
         if normal(turn.coworker) not in map(normal, roles):
             raise InputError(f"{where} delegates to {turn.coworker!r}. Choose a coworker it has: {', '.join(roles)}.")
-    text = json.dumps(arguments, ensure_ascii=False, default=str)
+    name, text = tool_name(tools[name].name), json.dumps(arguments, ensure_ascii=False, default=str)
     if not request.tools:
-        return f"Thought: I need a tool.\nAction: {name}\nAction Input: {text}"
+        return f"{_THOUGHT}\nAction: {name}\nAction Input: {text}"
     return [{"id": f"call_{progress.played}", "type": "function", "function": {"name": name, "arguments": text}}]

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from crewai import BaseLLM
+import crewai
 from pydantic import PrivateAttr
 
+from crewviz.engine import compat
 from crewviz.engine.crew_outline import task_name
 from crewviz.engine.rehearsal.scripting.script import Script, check_fit, position_in_crew
 from crewviz.engine.rehearsal.scripting.turns import Turn, as_turns, check_size
-from crewviz.engine.request import Request
+from crewviz.engine.request import Request, rough_token_count
 from crewviz.model.errors import InputError
 
-_CHARACTERS_A_TOKEN = 4
+compat.require_crewai(compat.CURRENT_CREWAI, "ScriptedLLM")
 
 
-class ScriptedLLM(BaseLLM):
+class ScriptedLLM(crewai.BaseLLM):
     """An offline model that gets the same prompts as a real one.
 
     `outputs` is as for `rehearse`: a mapping from a task (its position, its name or the `Task`) to its answer or turns.
@@ -90,9 +91,3 @@ class ScriptedLLM(BaseLLM):
 
     def get_input_tokens_count(self, messages: Any, *args: Any, **kwargs: Any) -> int:
         return rough_token_count(messages)
-
-
-def rough_token_count(messages: Any) -> int:
-    """The estimate that CrewAI falls back on, without the warning that it logs each time."""
-    request = Request(None, messages)
-    return -(-sum(len(request.text(index)) for index in range(len(request.messages))) // _CHARACTERS_A_TOKEN)

@@ -7,8 +7,10 @@ import re
 from typing import Any, NamedTuple
 
 from crewviz.analysis.attribution.fixed_wording import fixed_wording
+from crewviz.engine.crew_outline import output_model_of
 from crewviz.engine.crewai_wording import read_wording
 from crewviz.engine.request import Request, compact_json
+from crewviz.model.calls import Purpose
 
 MOST_FACTS = 8
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?。])\s+|\s*\n\s*")
@@ -21,12 +23,13 @@ class Stock(NamedTuple):
     """What a real model might have decided otherwise, as a note for the run."""
 
 
-def stock_reply(request: Request, answer: str) -> Stock | None:
+def stock_reply(request: Request, answer: str, activity: Purpose | None) -> Stock | None:
     """`answer` is the latest answer to the task at hand, if there has been one."""
     system, last = request.text(0), request.text(-1)
     system = system.removeprefix("System: ")
     wording = fixed_wording(read_wording())
-    wanted = request.response_model
+    # On older versions of CrewAI the crew's planner is an ordinary agent, which is told its model only in words.
+    wanted = request.response_model or (activity == "planning" and output_model_of(request.from_task))
     name = wanted.__name__ if wanted and wanted.__module__.startswith("crewai.") else ""
 
     if wording.begins_like(system, "extract_memories_system", "memory"):
@@ -40,7 +43,7 @@ def stock_reply(request: Request, answer: str) -> Stock | None:
         return _json({"actions": [], "insert_new": True})
     if wording.begins_like(system, "knowledge_search_query_system_prompt"):
         return Stock(" ".join(last.removeprefix(wording.opening("knowledge_search_query")).split())[:_LONGEST_QUERY])
-    if name == "LLMGuardrailResult":
+    if name == "LLMGuardrailResult" or activity == "guardrail":
         return _json({"valid": True, "feedback": None}, "Guardrails written as sentences were taken to pass.")
     if name == "PlannerTaskPydanticOutput":
         return _crew_plan(last)
@@ -57,7 +60,7 @@ def stock_reply(request: Request, answer: str) -> Stock | None:
         return _json(
             plan, "Each agent's plan was scripted as one step. A real plan has several, each with its own calls."
         )
-    if request.from_agent is not None and wording.begins_like(system, "system_prompt", "planning"):
+    if activity == "planning" or (request.from_agent and wording.begins_like(system, "system_prompt", "planning")):
         return Stock("Do the task.\nREADY: I am ready to execute the task.", "Each agent's plan was scripted.")
     return None
 
