@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,12 +12,11 @@ from crewviz.model.trace import MemoryRecord
 
 
 class MemoryStores:
-    """A temporary LanceDB store for each of the user's stores."""
+    """A LanceDB store in memory for each of the user's stores."""
 
     def __init__(self, carried_over: Sequence[MemoryRecord], on_carried_over: Callable[[Any], object]) -> None:
         self._carried_over = carried_over
         self._on_carried_over = on_carried_over
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._stores: dict[object, Any] = {}
         self._lock = threading.Lock()
 
@@ -33,8 +31,7 @@ class MemoryStores:
     def _new_store(self) -> Any:
         from crewviz.engine.rehearsal.repeatable_store import RepeatableStore
 
-        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="crewviz-", ignore_cleanup_errors=True)
-        store = RepeatableStore(f"{self._folder.name}/{len(self._stores)}", seed=len(self._stores))
+        store = RepeatableStore(seed=len(self._stores))
         vectors = embed([record.text for record in self._carried_over])
         records = [
             compat.STORED_RECORD.get()(
@@ -49,8 +46,6 @@ class MemoryStores:
 
     def close(self) -> None:
         self._stores.clear()
-        if self._folder is not None:
-            self._folder.cleanup()
 
 
 def _blank_metadata() -> dict[str, Any]:

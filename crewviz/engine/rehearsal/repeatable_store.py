@@ -4,19 +4,34 @@ from __future__ import annotations
 
 import itertools
 import random
+import threading
 import uuid
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any
 
+import lancedb
+
 from crewviz.engine import compat
+from crewviz.engine.patching.switchboard import Layer, switchboard
+from crewviz.engine.patching.wrappers import around
 
 # A score falls with a record's age, and one dated ahead has none: it scores as just saved, however slow the machine.
 _FIRST_SAVE = datetime(2100, 1, 15, 9, 30, 0, 123456)
 
 
 class RepeatableStore(compat.LANCE_STORE.get()):  # type: ignore[misc]
-    def __init__(self, path: str, seed: int) -> None:
-        super().__init__(path=path, compact_every=0)
+    def __init__(self, seed: int) -> None:
+        thread = threading.current_thread()
+        in_memory = around(
+            (lancedb, "connect"),
+            lambda: thread if thread is threading.current_thread() else None,
+            lambda _, connect, folder: connect(f"memory://{uuid.uuid4().hex}"),
+            Layer.STAND_IN,
+        )
+        # CrewAI takes only a folder, which it makes. It gets one that exists, and the database goes to memory.
+        with switchboard.holding([in_memory]):
+            super().__init__(path=Path(__file__).parent, compact_every=0)
         self._chance = random.Random(seed)
         self._seconds = itertools.count()
 
