@@ -5,11 +5,12 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from crewai import Crew
 
+from crewviz.engine.crews import home_of
 from crewviz.model.errors import CrewvizError, InputError
 from crewviz.model.limits import MAX_TASKS
 
@@ -17,25 +18,34 @@ _ACCEPTED = "Pass a Crew, a @CrewBase class or instance, a function that returns
 
 
 @contextmanager
-def open_crew(source: object, inputs: object = None) -> Iterator[tuple[Crew, dict[str, Any] | None]]:
-    """Yield the crew with its inputs. A crew from disk is inside its project for the length of the block."""
+def open_crew(
+    source: object, inputs: object = None, *, for_real: bool = False
+) -> Iterator[tuple[Crew, dict[str, Any] | None]]:
+    """Yield the crew with its inputs. A crew from disk is inside its project for the length of the block.
+
+    There its changes to files are held back, unless it is opened `for_real`.
+    """
     if inputs is not None and not isinstance(inputs, Mapping):
         raise InputError(f"inputs must be a dict such as {{'topic': 'tides'}}, not {type(inputs).__name__}.")
     given = None if inputs is None else dict(inputs)
-    if isinstance(source, Crew):
-        yield _checked(source), given
-        return
+    if not isinstance(source, Crew):
+        from crewviz.loading.loaded import LoadedCrew
+        from crewviz.loading.loader import load_crew
 
-    from crewviz.loading.loaded import LoadedCrew
-    from crewviz.loading.loader import load_crew
+        if isinstance(source, str | os.PathLike):
+            source = load_crew(source)
+        if isinstance(source, LoadedCrew):
+            given = {**source.inputs, **(given or {})} or None
+            source = source.crew
+    crew = _checked(source if isinstance(source, Crew) else _build(source))
+    loaded = home_of(crew)
+    with loaded._entered(looking=not for_real) if loaded else nullcontext():
+        yield crew, given
 
-    if isinstance(source, str | os.PathLike):
-        source = load_crew(source)
-    if isinstance(source, LoadedCrew):
-        with source._entered():
-            yield _checked(source.crew), {**source.inputs, **(given or {})} or None
-    else:
-        yield _checked(_build(source)), given
+
+def held_back_notes(crew: Crew) -> list[str]:
+    """What has been held back so far in the block of `open_crew`."""
+    return loaded._held_notes() if (loaded := home_of(crew)) else []
 
 
 def _build(source: object) -> Crew:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from crewai import Crew
 
 _LOAD = "_crewviz_load"
+_HOME = "_crewviz_home"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,17 @@ def remember_load(crew: Crew, facts: LoadFacts) -> None:
 def load_facts(crew: Crew) -> LoadFacts:
     facts: LoadFacts = (crew.__pydantic_private__ or {}).get(_LOAD) or LoadFacts()
     return facts
+
+
+def remember_home(crew: Crew, loaded: object) -> None:
+    """So that `loaded.crew` alone still runs inside its project."""
+    if crew.__pydantic_private__ is not None:
+        crew.__pydantic_private__[_HOME] = loaded
+
+
+def home_of(crew: Crew) -> Any:
+    """The `LoadedCrew` that holds this crew, or None."""
+    return (crew.__pydantic_private__ or {}).get(_HOME)
 
 
 def agents_of(crew: Crew) -> list[Any]:

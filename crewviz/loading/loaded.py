@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sqlite3
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -11,9 +12,13 @@ from typing import Any
 from crewai import Crew
 
 from crewviz.analysis.wording import counted
-from crewviz.engine.crews import load_facts
+from crewviz.engine.crews import load_facts, remember_home
+from crewviz.loading.guards.files.holding import current
+from crewviz.loading.guards.files.journal import ChangedSince
+from crewviz.loading.held_notes import held_notes
 from crewviz.loading.run.environment import Environment
 from crewviz.loading.stand_ins.packages import standing_in_for_packages
+from crewviz.model.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +28,7 @@ class LoadedCrew:
     Attributes:
         crew: The `Crew` that the project builds.
         inputs: The inputs that the project gives its kickoff, as far as they could be found.
-        notes: What was stood in for, refused or respelt, in plain sentences.
+        notes: What was stood in for, held back, refused or respelt, in plain sentences.
         path: The folder or file that was opened.
     """
 
@@ -33,16 +38,63 @@ class LoadedCrew:
     path: Path
     _environment: Environment
 
+    def __post_init__(self) -> None:
+        remember_home(self.crew, self)
+        if self._environment.set_up.awaits_a_real_run or self._environment.log_files:
+            vars(self.crew)["before_kickoff_callbacks"].insert(0, self._before_own_kickoff)
+            vars(self.crew)["after_kickoff_callbacks"].append(self._after_own_kickoff)
+
     def __repr__(self) -> str:
         parts: dict[str, Sized] = {"task": self.crew.tasks, "agent": self.crew.agents, "note": self.notes}
         summary = ", ".join(counted(len(items), noun) for noun, items in parts.items())
         return f"<LoadedCrew {self.path.name!r}: {summary}>"
 
     @contextmanager
-    def _entered(self) -> Iterator[None]:
-        """Be inside the project (folder, import path, modules, environment) for one run."""
+    def _entered(self, *, looking: bool = False) -> Iterator[None]:
+        """Be inside the project (folder, import path, modules, environment, files) for one look or one real run."""
+        environment = self._environment
         # A crew with no stand-ins may be run for real, and then a missing package has to fail as it would.
         has_stand_ins = load_facts(self.crew).stand_ins
-        packages = standing_in_for_packages(self._environment.project) if has_stand_ins else nullcontext()
-        with self._environment.entered(), packages:
+        packages = standing_in_for_packages(environment.project) if has_stand_ins else nullcontext()
+        files = environment.set_up.looking() if looking or not self._may_change_files() else self._real_files()
+        with environment.entered(), files, packages:
             yield
+
+    def _held_notes(self) -> list[str]:
+        """From inside a look."""
+        return held_notes(self._environment.set_up.latest, self._environment.project, "The rehearsal")
+
+    def _may_change_files(self) -> bool:
+        return not load_facts(self.crew).stand_ins and current() is None
+
+    @contextmanager
+    def _real_files(self) -> Iterator[None]:
+        self._do_set_up()
+        try:
+            yield
+        finally:
+            self._environment.set_up.end_real_run()
+
+    def _do_set_up(self) -> None:
+        try:
+            self._environment.set_up.make_real()
+        except ChangedSince as changed:
+            raise InputError(
+                f"{self._environment.project.place(changed.path)} has changed since this crew was loaded, and the "
+                "project's set-up would overwrite that. Nothing was run. Load the crew again."
+            ) from None
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(f"The project's set-up failed ({error}). Nothing was run. Load the crew again.") from error
+
+    def _before_own_kickoff(self, inputs: Any) -> Any:
+        """For `loaded.crew.kickoff()`, which crewviz sees nothing else of."""
+        if self._may_change_files() and not self._environment.is_entered:
+            self._do_set_up()
+            self._environment.log_files.attach()
+        return inputs
+
+    def _after_own_kickoff(self, output: Any) -> Any:
+        if self._may_change_files() and not self._environment.is_entered:
+            self._environment.set_up.end_real_run()
+            self._environment.log_files.detach()
+        return output

@@ -17,8 +17,10 @@ from types import ModuleType
 
 from dotenv import dotenv_values
 
+from crewviz.loading.guards.files.set_up import SetUp
 from crewviz.loading.project import NEVER_SHADOWED, Project, in_library
 from crewviz.loading.run.execution import run_file
+from crewviz.loading.run.log_files import LogFiles
 from crewviz.loading.run.registrations import Registrations
 from crewviz.loading.texts import read_text
 
@@ -41,6 +43,8 @@ class Environment:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.variables: dict[str, str] = {}
+        self.set_up = SetUp(project.owns)
+        self.log_files = LogFiles()
         self._layout = project.layout
         self._added_paths: list[str] = []
         self._callers_path: list[str] = []
@@ -54,17 +58,23 @@ class Environment:
         self._added_paths = [str(entry) for entry in sys.path if entry not in known]
         self._registrations.adopt_new(self.project.owns)
 
+    @property
+    def is_entered(self) -> bool:
+        return _inside.get() is self
+
     @contextmanager
     def entered(self) -> Iterator[None]:
-        if _inside.get() is self:
+        if self.is_entered:
             yield
             return
         with _turn, self._folder(), self._environment(), self._imports(), warnings.catch_warnings():
             token = _inside.set(self)
             try:
+                self.log_files.attach()
                 with self._registrations.installed(self.project.owns):
                     yield
             finally:
+                self.log_files.detach()
                 _inside.reset(token)
 
     @contextmanager

@@ -10,8 +10,8 @@ from crewviz.loading.config.json_config import adapt_json_loader
 from crewviz.loading.guards.connections import refuse_the_outside
 from crewviz.loading.guards.console import unattended
 from crewviz.loading.guards.kickoffs import stop_at_kickoff
-from crewviz.loading.guards.overwrites import spare_open_files
 from crewviz.loading.guards.stores import defer_stores
+from crewviz.loading.held_notes import held_notes
 from crewviz.loading.run.building import Found
 from crewviz.loading.run.constructors import adapt_constructors
 from crewviz.loading.run.environment import Environment
@@ -21,13 +21,15 @@ from crewviz.loading.stand_ins.variables import note_unset_keys, watch_variables
 
 
 def run_guarded(attempt: Attempt, environment: Environment, get: Callable[[], Found]) -> Found:
+    set_up = environment.set_up
     with environment.entered():
         try:
-            with standing_in_for_packages(attempt.project), attempt.active():
+            with set_up.loading(), standing_in_for_packages(attempt.project), attempt.active():
+                attempt.on_halt.append(set_up.reached_kickoff)
                 unattended(attempt)
+                attempt.cleanup.callback(environment.log_files.adopt_new)  # Before the root logger is put back.
                 refuse_the_outside(attempt)
                 stop_at_kickoff(attempt)
-                spare_open_files(attempt)
                 defer_stores(attempt)
                 adapt_constructors(attempt)
                 adapt_json_loader(attempt)
@@ -37,4 +39,5 @@ def run_guarded(attempt: Attempt, environment: Environment, get: Callable[[], Fo
                 note_unset_keys(attempt, keys_wanted(crew))
         finally:
             environment.keep_changes()
+            attempt.notes += held_notes(set_up.latest, attempt.project, "Loading")
     return crew, inputs
