@@ -66,12 +66,16 @@ def rehearse(
     if not isinstance(memory_from, Run | None):
         raise InputError(f"memory_from must be the Run to continue from, not {type(memory_from).__name__}.")
     with _open(crew, inputs) as (opened, given):
+        from crewviz.api.crew_source import held_back_notes
         from crewviz.engine.rehearsal.run import Rehearsal
 
         script = outputs._trace if isinstance(outputs, Run) else outputs or {}
         memory = memory_from._trace.memory if memory_from else ()
         rehearsal = Rehearsal(opened, given, script, output_tokens, run_callbacks, run_tools, memory)
         failure = rehearsal.run()
+        if rehearsal.log:
+            for note in held_back_notes(opened):
+                rehearsal.log.note(note)
     return _outcome(LiveRun(rehearsal.log) if rehearsal.log else None, failure)
 
 
@@ -101,7 +105,7 @@ def record(
             except Exception as error:
                 log.note(f"on_update raised {type(error).__name__}; the kickoff went on.")
 
-    with _open(crew, inputs) as (opened, given):
+    with _open(crew, inputs, for_real=True) as (opened, given):
         from crewviz.engine.capture.recording import Recording
 
         failure = Recording(opened, given, report).run()
@@ -151,13 +155,15 @@ def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehea
         return partial
 
 
-def _open(crew: object, inputs: object = None) -> AbstractContextManager[tuple[Crew, dict[str, Any] | None]]:
+def _open(
+    crew: object, inputs: object = None, *, for_real: bool = False
+) -> AbstractContextManager[tuple[Crew, dict[str, Any] | None]]:
     if isinstance(crew, Run):
         raise InputError("This is a finished Run, not a crew. Pass the crew itself; the run's graph is run.graph.")
     compat.require_crewai()
     from crewviz.api.crew_source import open_crew
 
-    return open_crew(crew, inputs)
+    return open_crew(crew, inputs, for_real=for_real)
 
 
 def _outcome(live: LiveRun | None, failure: BaseException | None) -> Run:

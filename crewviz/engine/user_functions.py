@@ -20,9 +20,9 @@ def describe(function: Any, kind: FunctionKind) -> Function:
 
 
 def is_users(function: Any) -> bool:
-    """`@CrewBase` adds kickoff hooks of its own, which are not worth showing."""
+    """`@CrewBase` adds kickoff hooks of its own, and so does loading. They are not worth showing."""
     module = getattr(_underlying(function), "__module__", None) or ""
-    return module.partition(".")[0] != "crewai"
+    return module.partition(".")[0] != "crewai" and not module.startswith("crewviz.loading.")
 
 
 def _underlying(function: Any) -> Any:

@@ -124,7 +124,7 @@ if __name__ == "__main__":
     Tour().kickoff()
 """
 
-# Any code that runs past the kickoff leaves this file.
+# Any code that runs past the kickoff writes this file, which the notes then name.
 BEYOND = 'open("beyond", "w").close()\n'
 
 FORMS = {

@@ -81,7 +81,7 @@ def test_one_file_of_a_project_opens_its_crew(write, monkeypatch, form, file):
     assert_is_the_walk(loaded)
     assert loaded.inputs == ({} if form in WITHOUT_INPUTS else TOWN)
     assert loaded.path == root / file
-    assert not (root / "beyond").exists()
+    assert "beyond" not in str(loaded.notes)
 
 
 @pytest.mark.parametrize("name", ["01 first crew.py", "crew.v2.py", "crewai.py", "email.py"])
@@ -132,8 +132,9 @@ def test_a_crew_built_inside_a_flow_step(write):
 
 def test_a_timed_kickoff_in_a_notebook_is_still_the_stop(write):
     root = write({"a.ipynb": notebook(CREW, f"%time result = crew.{KICKOFF}", BEYOND)})
-    assert load_crew(root).inputs == TOWN
-    assert not (root / "beyond").exists()
+    loaded = load_crew(root)
+    assert loaded.inputs == TOWN
+    assert "beyond" not in str(loaded.notes)
 
 
 def test_lines_of_a_prompt_that_look_like_magics_are_kept(write):
@@ -167,8 +168,8 @@ def test_a_main_that_fails_still_gives_its_written_inputs(write):
 def test_a_server_under_the_main_guard_is_not_started(write):
     source = f"{IMPORTS}import uvicorn\n{factory()}def run():\n    make_crew().kickoff()\n"
     root = write(f"{source}if __name__ == '__main__':\n    {BEYOND}    uvicorn.run(None)\n")
-    assert_is_the_walk(load_crew(root))
-    assert not (root / "beyond").exists()
+    assert_is_the_walk(loaded := load_crew(root))
+    assert "beyond" not in str(loaded.notes)
 
 
 def test_environments_and_tests_are_not_searched(write):
@@ -228,8 +229,9 @@ def test_the_inputs_in_main_however_they_are_written(write, main):
 def test_a_handler_that_streams_its_progress(write, kind):
     body = indented(f"yield 'Working'\n{PARTS}yield {NEW_CREW}.{KICKOFF}\n{BEYOND}")
     root = write({"app.py": f"{IMPORTS}{kind} answer():\n{body}"})
-    assert load_crew(root).inputs == TOWN
-    assert not (root / "beyond").exists()
+    loaded = load_crew(root)
+    assert loaded.inputs == TOWN
+    assert "beyond" not in str(loaded.notes)
 
 
 def test_a_flow_whose_state_is_a_dict(write):
