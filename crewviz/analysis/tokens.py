@@ -6,7 +6,7 @@ import base64
 import gzip
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
@@ -59,7 +59,20 @@ def is_exact_for(model: str) -> bool:
 
 @lru_cache(maxsize=2048)
 def _count_chunk(text: str) -> int:
+    return _counter(text)
+
+
+def _count_here(text: str) -> int:
     return len(_encoding().encode_ordinary(text))
+
+
+_counter: Callable[[str], int] = _count_here
+
+
+def count_with(counter: Callable[[str], int]) -> None:
+    """For a process that has no tiktoken, and must ask another."""
+    global _counter
+    _counter = counter
 
 
 def _chunks(text: str) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from crewai import Crew
 
-from crewviz.engine.crews import home_of
+from crewviz.engine.crews import checked_size, home_of
 from crewviz.model.errors import CrewvizError, InputError
 from crewviz.model.limits import MAX_TASKS
 
@@ -19,15 +19,12 @@ _ACCEPTED = "Pass a Crew, a @CrewBase class or instance, a function that returns
 
 @contextmanager
 def open_crew(
-    source: object, inputs: object = None, *, for_real: bool = False
+    source: object, inputs: dict[str, Any] | None = None, *, for_real: bool = False
 ) -> Iterator[tuple[Crew, dict[str, Any] | None]]:
     """Yield the crew with its inputs. A crew from disk is inside its project for the length of the block.
 
     There its changes to files are held back, unless it is opened `for_real`.
     """
-    if inputs is not None and not isinstance(inputs, Mapping):
-        raise InputError(f"inputs must be a dict such as {{'topic': 'tides'}}, not {type(inputs).__name__}.")
-    given = None if inputs is None else dict(inputs)
     if not isinstance(source, Crew):
         from crewviz.loading.loaded import LoadedCrew
         from crewviz.loading.loader import load_crew
@@ -35,12 +32,12 @@ def open_crew(
         if isinstance(source, str | os.PathLike):
             source = load_crew(source)
         if isinstance(source, LoadedCrew):
-            given = {**source.inputs, **(given or {})} or None
+            inputs = {**source.inputs, **(inputs or {})} or None
             source = source.crew
-    crew = _checked(source if isinstance(source, Crew) else _build(source))
+    crew = checked_size(source if isinstance(source, Crew) else _build(source))
     loaded = home_of(crew)
     with loaded._entered(looking=not for_real) if loaded else nullcontext():
-        yield crew, given
+        yield crew, inputs
 
 
 def held_back_notes(crew: Crew) -> list[str]:
@@ -86,11 +83,3 @@ def _call(factory: Any, name: str) -> object:
             f"Calling {name}() to build the crew failed with {type(error).__name__}: {error}\n"
             "Build the crew yourself and pass it, or pass the project's path so that what is missing is stood in for."
         ) from error
-
-
-def _checked(crew: Crew) -> Crew:
-    if not crew.tasks:
-        raise InputError("This crew has no tasks, so there is nothing to show. Give it some: Crew(tasks=[...]).")
-    if len(crew.tasks) > MAX_TASKS:
-        raise InputError(f"This crew has {len(crew.tasks):,} tasks, and the limit is {MAX_TASKS:,}. Split it up.")
-    return crew

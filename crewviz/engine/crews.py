@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from crewviz.model.errors import InputError
+from crewviz.model.limits import MAX_TASKS
 from crewviz.model.outline import MisspeltContext
 
 if TYPE_CHECKING:
@@ -46,6 +48,14 @@ def remember_home(crew: Crew, loaded: object) -> None:
 def home_of(crew: Crew) -> Any:
     """The `LoadedCrew` that holds this crew, or None."""
     return (crew.__pydantic_private__ or {}).get(_HOME)
+
+
+def checked_size(crew: Crew) -> Crew:
+    if not crew.tasks:
+        raise InputError("This crew has no tasks, so there is nothing to show. Give it some: Crew(tasks=[...]).")
+    if len(crew.tasks) > MAX_TASKS:
+        raise InputError(f"This crew has {len(crew.tasks):,} tasks, and the limit is {MAX_TASKS:,}. Split it up.")
+    return crew
 
 
 def agents_of(crew: Crew) -> list[Any]:

@@ -121,6 +121,12 @@ class Noted(NamedTuple):
     sentence: str
 
 
+class VersionDiffers(NamedTuple):
+    """The project asks for another CrewAI than the one that ran it."""
+
+    caveat: str
+
+
 class KeysSeen(NamedTuple):
     values: tuple[str, ...]
 
@@ -246,6 +252,7 @@ Event = (
     KickoffStarted
     | KickoffEnded
     | Noted
+    | VersionDiffers
     | KeysSeen
     | ModelSeen
     | InputsMissing

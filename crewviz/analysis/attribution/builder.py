@@ -32,6 +32,7 @@ class TraceBuilder:
         self._progress = Progress(start.outline, fixed_wording(start.wording), tasks)
         self._requests = Requests(self._progress)
         self._missing_inputs: tuple[str, ...] = ()
+        self._version_caveat: str | None = None
         self._hook_firings: list[Firing] = []
         self._edits: list[TextEdit] = []
         self._memory: list[MemoryRecord] = []
@@ -73,6 +74,9 @@ class TraceBuilder:
                 self._missing_inputs = event.names
             case capture.Noted():
                 self._progress.notes[event.sentence] = None
+            case capture.VersionDiffers():
+                self._version_caveat = event.caveat
+                self._progress.notes[event.caveat] = None
             case capture.KickoffEnded():
                 self._end = event
 
@@ -96,6 +100,7 @@ class TraceBuilder:
             context_header_tokens=count_tokens(progress.wording.context_header.text),
             divider_tokens=count_tokens(progress.wording.divider.text),
             crewai_version=start.crewai_version,
+            version_caveat=self._version_caveat,
             id=start.id,
             started=start.time,
         )

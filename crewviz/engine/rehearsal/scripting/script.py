@@ -154,7 +154,7 @@ def _current_task_id() -> str | None:
 
 def _start_of(task: Any) -> object:
     """Tells two executions of one task apart."""
-    return getattr(task, "start_time", None) or ((scope := current_scope()) and scope.task)
+    return task.start_time if compat.CURRENT_TASK else (scope := current_scope()) and scope.task
 
 
 def _plainly(name: str) -> str:

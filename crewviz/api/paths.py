@@ -1,0 +1,119 @@
+"""Looking at a project by its path, which happens in a process of its own."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, SupportsIndex
+
+from crewviz.analysis.attribution.attribute import attribute
+from crewviz.api.run import Run
+from crewviz.engine.prices import price_of
+from crewviz.engine.request import plain
+from crewviz.loading.find.pins import version_caveat
+from crewviz.loading.find.survey import Survey, existing_path
+from crewviz.loading.process.client import Died, UnusableInterpreter, do_job, rebuilt
+from crewviz.loading.process.interpreter import OWN_PYTHON, named_python, projects_python
+from crewviz.loading.process.messages import Done, Job
+from crewviz.model import capture
+from crewviz.model.errors import LoadError
+from crewviz.model.outline import CrewOutline
+
+StrPath = str | os.PathLike[str]
+
+
+class ProjectPath:
+    def __init__(self, path: StrPath, name: str | None = None, python: object = None) -> None:
+        self._job = Job(existing_path(path), name)
+        self._folders = _folders_of(self._job.path, name)
+        self._named_python = None if python is None else named_python(python)
+        self._events: list[capture.Event] = []
+        self._notes: list[str] = []
+        self._uses_own_crewai = False
+
+    def outline(self) -> tuple[CrewOutline, tuple[str, ...]]:
+        """The crew's wiring, and the notes on how it was read."""
+        done = self._do(self._job)
+        if done.outline is None:
+            raise rebuilt(done.cause) or LoadError("The crew could not be read.")
+        caveat = self.caveat(done.crewai_version) if self._uses_own_crewai else None
+        return done.outline, (*filter(None, [caveat]), *self._notes, *done.notes)
+
+    def rehearse(self, inputs: dict[str, Any] | None, options: dict[str, Any]) -> tuple[Run | None, BaseException | None]:
+        """The run as far as it got, and what ended it early, if anything did."""
+        if isinstance(options["outputs"], Mapping):
+            options = {**options, "outputs": {_portable_task(k): _portable_turns(k, v) for k, v in options["outputs"].items()}}
+        try:
+            done = self._do(replace(self._job, inputs=plain(inputs), rehearsal=options))
+            failure = rebuilt(done.cause)
+            self._notes += done.notes
+        except (Died, KeyboardInterrupt) as error:
+            failure = error
+            ending = ("failed", str(error)) if isinstance(error, Died) else ("interrupted", "KeyboardInterrupt")
+            self._events.append(capture.KickoffEnded(*ending))
+        start = self._events[0] if self._events else None
+        if not isinstance(start, capture.KickoffStarted):
+            return None, failure
+        events = [*map(_with_price, self._events), *map(capture.Noted, self._notes)]
+        if self._uses_own_crewai and (caveat := self.caveat(start.crewai_version)):
+            events.insert(1, capture.VersionDiffers(caveat))
+        return Run(partial(attribute, events)), failure
+
+    def caveat(self, shown: str) -> str | None:
+        return version_caveat(self._folders, shown, projects_python(*self._folders) is not None)
+
+    def _do(self, job: Job) -> Done:
+        python = self._named_python or projects_python(*self._folders)
+        try:
+            done = do_job(python or OWN_PYTHON, job, self._folders[0], self._events)
+        except UnusableInterpreter as error:
+            if self._named_python or python in (None, OWN_PYTHON):
+                raise
+            self._notes.append(f"The project's environment could not be used, so crewviz's own CrewAI is shown. {error}")
+            python, done = None, do_job(OWN_PYTHON, job, self._folders[0], self._events)
+        self._uses_own_crewai = python is None
+        if done.error is not None:
+            raise done.error from rebuilt(done.cause)
+        return done
+
+
+def _folders_of(path: Path, name: str | None) -> list[Path]:
+    """The project's root, then the folders from there up to the one that was named."""
+    root = base = path if path.is_dir() else path.parent
+    with suppress(LoadError):  # The project's own Python has the last word on its syntax, and on any other error.
+        root = Survey(path).plan(name).root
+    return [root, *(folder for folder in root.parents if folder.is_relative_to(base))]
+
+
+def _with_price(event: capture.Event) -> capture.Event:
+    """The project's CrewAI may come with no table of prices."""
+    if isinstance(event, capture.ModelSeen) and event.facts.price is None:
+        return capture.ModelSeen(replace(event.facts, price=price_of(event.facts.name)))
+    return event
+
+
+def _portable_task(task: object) -> object:
+    if isinstance(task, SupportsIndex) and not isinstance(task, bool):
+        return operator.index(task)
+    return task if type(task) in (str, bool) else str(getattr(task, "name", None) or getattr(task, "description", task))
+
+
+def _portable_turns(task: object, scripted: object) -> list[object]:
+    """With no object whose class the other process would have to import."""
+    from pydantic import BaseModel
+
+    from crewviz.engine.rehearsal.scripting.turns import ToolCall, as_turns
+
+    def portable(turn: object) -> object:
+        if isinstance(turn, BaseModel):
+            return turn.model_dump_json(by_alias=True)
+        if isinstance(turn, ToolCall):
+            return replace(turn, arguments=plain(turn.arguments))
+        return plain(turn) if isinstance(turn, dict | str) else turn
+
+    return [portable(turn) for turn in as_turns(scripted, str(_portable_task(task)))]

@@ -1,0 +1,89 @@
+"""Which CrewAI a project asks for, and what to say when another is shown."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from crewviz.analysis.context_rule import UNSET_MEANS, can_isolate, rule_of
+from crewviz.analysis.versions import is_older
+from crewviz.engine.compat import OLDEST_CREWAI
+from crewviz.loading.texts import read_text
+from crewviz.model.errors import LoadError
+
+_VERSION = r"\d+(?:\.[\d*]+)*"
+_CLAUSE = rf"(?:[<>=!~]=|[<>]) *{_VERSION}"
+_LOCKED = rf'(?m)^name = "crewai"\nversion = "({_VERSION})'
+_REQUIRED = rf"""(?im)^(?:[^#\n]*["'])? *crewai *(?:\[[\w, -]*\])? *\(?((?:{_CLAUSE} *,? *)+)"""
+_POETRYS = rf"""(?im)^crewai *= *(?:{{.*?version *= *)?["']([\^~]?{_VERSION}|(?:{_CLAUSE} *,? *)+)["']"""
+_IN_A_VENV = "python -m venv .venv && .venv/bin/pip install"
+# In the order in which they count.
+_PLACES = (
+    ("uv.lock", _LOCKED, "uv sync"),
+    ("poetry.lock", _LOCKED, "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install"),
+    ("pyproject.toml", _POETRYS, f"{_IN_A_VENV} ."),
+    ("pyproject.toml", _REQUIRED, "uv sync"),
+    ("requirements.txt", _REQUIRED, f"{_IN_A_VENV} -r requirements.txt"),
+)
+_TOOLS_AS_TEXT_UNTIL = "1.9"
+
+
+class _Pin(NamedTuple):
+    allowed: SpecifierSet
+    version: str
+    """One that it allows, as the project wrote it."""
+    file: str
+    command: str
+
+
+def version_caveat(folders: list[Path], shown: str, has_environment: bool) -> str | None:
+    pin = next(filter(None, (_pin_in(folder / file, *rest) for folder in folders for file, *rest in _PLACES)), None)
+    if pin is None or pin.allowed.contains(shown, prereleases=True):
+        return None
+    if is_older(pin.version, OLDEST_CREWAI):
+        cure = f"crewviz cannot show a CrewAI before {OLDEST_CREWAI}."
+    elif has_environment:
+        cure = "To see the project's own, pass its path, with a working environment there."
+    else:
+        cure = f"To see the project's own, run `{pin.command}` in its folder, and look again."
+    asked = pin.version if str(pin.allowed) == f"=={pin.version}" else str(pin.allowed)
+    return f"This is CrewAI {shown}, but {pin.file} asks for {asked}. {_differences(pin.version, shown)} {cure}"
+
+
+def _pin_in(file: Path, pattern: str, command: str) -> _Pin | None:
+    try:
+        found = re.search(pattern, read_text(file))
+        written = found[1].strip(" ,") if found else ""
+        return _Pin(SpecifierSet(_as_specifier(written)), _named_in(written), file.name, command) if written else None
+    except (LoadError, InvalidSpecifier):
+        return None
+
+
+def _as_specifier(written: str) -> str:
+    if written[0] not in "^~" or written.startswith("~="):
+        return f"=={written}" if written[0].isdigit() else written
+    # Poetry's ranges: the first two numbers stay, or with `^` only the first, unless that is 0.
+    numbers = written[1:].split(".")
+    kept = numbers[: 1 if written[0] == "^" and numbers[0] != "0" else 2]
+    return f">={written[1:]},=={'.'.join(kept)}.*"
+
+
+def _named_in(written: str) -> str:
+    lower_bounds = re.findall(rf"(?<![<!\d.])(?<![<!]=)({_VERSION})", written.replace(" ", ""))
+    return str((lower_bounds or re.findall(_VERSION, written))[0]).removesuffix(".*")
+
+
+def _differences(wanted: str, shown: str) -> str:
+    theirs, ours = rule_of(wanted), rule_of(shown)
+    differences = []
+    if is_older(wanted, _TOOLS_AS_TEXT_UNTIL) != is_older(shown, _TOOLS_AS_TEXT_UNTIL):
+        size = "longer" if is_older(wanted, shown) else "shorter"
+        differences.append(f"prompts are {size}, by up to five times")
+    if UNSET_MEANS[theirs] != UNSET_MEANS[ours]:
+        differences.append(f"a task with no `context` gets {UNSET_MEANS[theirs]}")
+    if can_isolate(theirs) != can_isolate(ours):
+        differences.append(f"`context=[]` {'isolates' if can_isolate(theirs) else 'does not isolate'} a task")
+    return f"There, {'; '.join(differences)}." if differences else "Its prompts may be worded differently."

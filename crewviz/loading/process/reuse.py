@@ -1,0 +1,44 @@
+"""Whether a process that has opened one project would still show the next as a fresh one does."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from crewviz.loading.project import in_library
+
+
+def installed_state() -> dict[str, int]:
+    """Changes when a package is installed or removed."""
+    folders = (Path(folder) for folder in sys.path if in_library(f"{folder}{os.sep}"))
+    return {str(folder): folder.stat().st_mtime_ns for folder in folders if folder.is_dir()}
+
+
+def has_left_something() -> bool:
+    """A thread or a subprocess that is still running, or a function of its own put into CrewAI."""
+    stacks = (traceback.walk_stack(top) for top in sys._current_frames().values())
+    files = {frame.f_code.co_filename for stack in stacks for frame, _ in stack} | set(_files_behind_crewai())
+    return any(not name.startswith("<") and not in_library(name) for name in files) or _has_children()
+
+
+def _files_behind_crewai() -> Iterator[str]:
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == "crewai":
+            members = list(vars(module).values())
+            own = [each for each in members if type in type(each).__mro__ and each.__module__ == name]
+            for member in (*members, *(value for cls in own for value in vars(cls).values())):
+                function = member.__func__ if type(member) in (staticmethod, classmethod) else member
+                if inspect.isfunction(function):
+                    yield function.__code__.co_filename
+
+
+def _has_children() -> bool:
+    with suppress(ChildProcessError, AttributeError):
+        os.waitpid(-1, os.WNOHANG)
+        return True
+    return False

@@ -1,0 +1,61 @@
+"""Ends a project's process when it is stuck, and has every way of dying leave its stacks on standard error."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from crewviz.engine.patching.switchboard import Layer, Patch, switchboard
+
+_SECONDS_BETWEEN_LOOKS = 0.25
+_exit = os._exit
+
+
+def report_any_death() -> None:
+    faulthandler.enable(2)
+    if hasattr(faulthandler, "register"):
+        faulthandler.register(signal.SIGTERM, 2, chain=True)
+    switchboard.hold(report_any_death, [Patch((os, "_exit"), lambda real, slot: _exit_with_stacks, Layer.STAND_IN)])
+
+
+def _exit_with_stacks(status: int) -> NoReturn:
+    faulthandler.dump_traceback(2)
+    _exit(status)
+
+
+def end_process() -> NoReturn:
+    """At once, with whatever the project has started, and with none of its exit handlers."""
+    if hasattr(os, "killpg") and os.getpgrp() == os.getpid():
+        os.killpg(0, signal.SIGKILL)
+    _exit(0)
+
+
+@contextmanager
+def watching(progress: Callable[[], object], patience: float) -> Iterator[None]:
+    """Importing is progress, and so is any change in what `progress` returns."""
+    ended = threading.Event()
+
+    def watch() -> None:
+        before = None
+        while True:
+            if (now := (len(sys.modules), progress())) != before:
+                before = now
+                # Its timer needs no interpreter lock, so it also ends a loop in compiled code.
+                faulthandler.dump_traceback_later(patience, exit=True, file=2)
+            if ended.wait(_SECONDS_BETWEEN_LOOKS):
+                return
+
+    thread = threading.Thread(target=watch, name="crewviz-watchdog", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+        faulthandler.cancel_dump_traceback_later()
