@@ -25,7 +25,7 @@ class LoadFacts:
     lower_bound: bool = False
     misspelt_context: tuple[MisspeltContext, ...] = ()
     computed_inputs: tuple[str, ...] = ()
-    """Those that the project works out as it runs, and so are not missing."""
+    """Those that the project may supply as it runs, and so cannot be called missing."""
 
 
 def remember_load(crew: Crew, facts: LoadFacts) -> None:

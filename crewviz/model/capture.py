@@ -137,6 +137,7 @@ class ModelSeen(NamedTuple):
 
 class InputsMissing(NamedTuple):
     names: tuple[str, ...]
+    unseen: tuple[str, ...] = ()
 
 
 class TextChanged(NamedTuple):

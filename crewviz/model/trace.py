@@ -117,6 +117,8 @@ class Trace:
     """As given to the kickoff, reduced to JSON values."""
     missing_inputs: tuple[str, ...] = ()
     """Placeholders that no input filled, once the kickoff hooks had their turn. A rehearsal stands in for them."""
+    unseen_inputs: tuple[str, ...] = ()
+    """Other unfilled placeholders, which the project's own kickoff may fill: loading it did not show."""
     crew_calls: tuple[Call, ...] = ()
     """Calls that belong to no task."""
     hook_firings: tuple[Firing, ...] = ()

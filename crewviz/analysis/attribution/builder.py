@@ -31,7 +31,7 @@ class TraceBuilder:
         self._end = capture.KickoffEnded("running")
         self._progress = Progress(start.outline, fixed_wording(start.wording), tasks)
         self._requests = Requests(self._progress)
-        self._missing_inputs: tuple[str, ...] = ()
+        self._unfilled = capture.InputsMissing(())
         self._version_caveat: str | None = None
         self._hook_firings: list[Firing] = []
         self._edits: list[TextEdit] = []
@@ -71,7 +71,7 @@ class TraceBuilder:
             case capture.ModelSeen():
                 self._models[event.facts.name] = replace(event.facts, counts_exactly=is_exact_for(event.facts.name))
             case capture.InputsMissing():
-                self._missing_inputs = event.names
+                self._unfilled = event
             case capture.Noted():
                 self._progress.notes[event.sentence] = None
             case capture.VersionDiffers():
@@ -89,7 +89,8 @@ class TraceBuilder:
             status=self._end.status,
             error=self._end.error,
             inputs=with_named_secrets_hidden(start.inputs),
-            missing_inputs=self._missing_inputs,
+            missing_inputs=self._unfilled.names,
+            unseen_inputs=self._unfilled.unseen,
             crew_calls=tuple(progress.crew_calls.values()),
             hook_firings=tuple(self._hook_firings),
             edits=tuple(self._edits),

@@ -28,7 +28,9 @@ def fill_inputs(scope: Scope, crew: Any, inputs: dict[str, Any]) -> Steps:
         return
     log.texts.look("unseen")
     computed = load_facts(crew).computed_inputs if log.is_rehearsal else ()
-    log.add(capture.InputsMissing(tuple(name for name in missing_inputs(crew, inputs) if name not in computed)))
+    unfilled = missing_inputs(crew, inputs)
+    unseen = tuple(name for name in unfilled if name in computed)
+    log.add(capture.InputsMissing(tuple(name for name in unfilled if name not in unseen), unseen))
     yield
     log.texts.look(
         "inputs", fillings=tuple((name, str(inputs[name])) for name in crew_placeholders(crew) if name in inputs)
