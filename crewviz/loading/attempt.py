@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from crewviz.engine.patching.switchboard import Layer, Patch, Target, switchboard
 from crewviz.engine.patching.threads import FOLLOW_THREADS, Inherited
 from crewviz.engine.patching.wrappers import Body, around, caller
-from crewviz.loading.find.python_file import CrewLocation
+from crewviz.loading.find.crew_locations import CrewLocation
 from crewviz.loading.project import Project
 
 if TYPE_CHECKING:
@@ -51,6 +51,15 @@ class Attempt:
     project: Project
     supplied_variables: frozenset[str] = frozenset()
     supplied_arguments: int = 0
+    wanted: CrewLocation | None = None
+    passes_other_kickoffs: bool = False
+    """Whether a kickoff of any crew but the wanted one gets a stand-in result, so that the code goes on."""
+    inner_functions: list[Callable[..., Any]] = field(default_factory=list)
+    """Those of the wanted location, as the code defines them."""
+    guessed_keys: bool = False
+    """Whether the code ran on something made up that could decide which inputs its kickoff gets."""
+    callers_error: BaseException | None = field(default_factory=lambda: sys.exc_info()[1])
+    """What the caller was handling, if it loads inside an `except`. Python chains every later error to it."""
     cleanup: ExitStack = field(default_factory=ExitStack)
     notes: list[str] = field(default_factory=list)
     stand_ins: list[str] = field(default_factory=list)

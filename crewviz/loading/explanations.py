@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import traceback
+from itertools import takewhile
 
 import yaml
 
@@ -13,7 +14,7 @@ from crewviz.model.errors import LoadError
 
 
 def explain(error: BaseException, attempt: Attempt) -> LoadError:
-    chain = list(causes(error))
+    chain = list(takewhile(lambda cause: cause is not attempt.callers_error, causes(error)))
     for cause in chain:
         if isinstance(cause, LoadError):
             return cause

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,15 +13,15 @@ from crewai import Crew
 
 from crewviz.analysis.wording import did_you_mean, listed
 from crewviz.engine import compat
-from crewviz.engine.crew_outline import crew_placeholders
 from crewviz.engine.crews import LoadFacts, remember_load
 from crewviz.loading.attempt import Attempt, Stop
 from crewviz.loading.explanations import explain
 from crewviz.loading.find.layout import Layout
 from crewviz.loading.find.survey import Plan, Survey
+from crewviz.loading.inputs import settle_inputs
 from crewviz.loading.loaded import LoadedCrew
 from crewviz.loading.project import Project
-from crewviz.loading.run.building import Found, NoCrew, build, run_entry
+from crewviz.loading.run.building import Found, KickoffInTheWay, NoCrew, build, run_entry
 from crewviz.loading.run.environment import Environment
 from crewviz.loading.run.guarded import run_guarded
 from crewviz.loading.stand_ins.variables import worth_supplying
@@ -53,6 +54,16 @@ def load_crew(path: str | os.PathLike[str], name: str | None = None) -> LoadedCr
         raise LoadError(f"`name` takes the name of a crew's class, function or variable as text, not {name!r:.80}.")
     survey = Survey(opened)
     plan = survey.plan(name)
+    try:
+        return _follow(opened, survey, plan)
+    except KickoffInTheWay:
+        if name is None:
+            raise
+    return _follow(opened, survey, replace(survey.plan(name), passes_other_kickoffs=True))
+
+
+def _follow(opened: Path, survey: Survey, plan: Plan) -> LoadedCrew:
+    entry_failure = ""
     if plan.entry is not None:
         entry, wanted = plan.entry, None if plan.entry_decides else plan.definition
         try:
@@ -66,9 +77,15 @@ def load_crew(path: str | os.PathLike[str], name: str | None = None) -> LoadedCr
         except LoadError as error:
             if not _can_be_built_directly(plan):
                 raise
+            entry_failure = str(error)
             plan.notes.append(f"{entry.file.name} did not reach its kickoff, so the crew was built directly. {error}")
     assert plan.definition is not None
-    return _load(opened, plan, plan.definition.file, partial(build, definition=plan.definition))
+    try:
+        return _load(opened, plan, plan.definition.file, partial(build, definition=plan.definition))
+    except LoadError as error:
+        if entry_failure and entry_failure != str(error):
+            error.args = (f"{error}\nThe crew was being built directly, as the program had failed: {entry_failure}",)
+        raise
 
 
 def _can_be_built_directly(plan: Plan) -> bool:
@@ -76,8 +93,9 @@ def _can_be_built_directly(plan: Plan) -> bool:
     definition = plan.definition
     if definition is None:
         return False
+    location = definition.location
     same_file = plan.entry is not None and plan.entry.file == definition.file
-    return not same_file or definition.location is None or definition.location.function is not None
+    return not same_file or location is None or bool(location.function or location.inner_lines)
 
 
 def _existing(path: str | os.PathLike[str]) -> Path:
@@ -100,6 +118,8 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout]
     arguments = 0
     for attempts_left in reversed(range(_MOST_ATTEMPTS)):
         attempt = Attempt(Project(layout, start), variables, arguments, notes=[*compat.check("load"), *plan.notes])
+        attempt.wanted = plan.definition.location if plan.definition else None
+        attempt.passes_other_kickoffs = plan.passes_other_kickoffs
         environment = Environment(attempt.project)
         try:
             # CrewAI's constructors set context variables, which must not outlast the load.
@@ -122,17 +142,25 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout]
         for misspelt_task, key, place in attempt.misspelt
         if misspelt_task is task
     ]
-    computed = () if inputs else _computed_inputs(crew, plan, attempt)
+    inputs, unseen = settle_inputs(attempt, crew, inputs, plan.written_inputs)
+    _offer_the_others(crew, plan, attempt)
     notes = tuple(attempt.notes)
-    remember_load(crew, LoadFacts(notes, tuple(attempt.stand_ins), attempt.lower_bound, tuple(misspelt), computed))
-    return LoadedCrew(crew, inputs or dict(plan.written_inputs.values), notes, opened, environment)
+    remember_load(crew, LoadFacts(notes, tuple(attempt.stand_ins), attempt.lower_bound, tuple(misspelt), unseen))
+    return LoadedCrew(crew, inputs, notes, opened, environment)
 
 
-def _computed_inputs(crew: Crew, plan: Plan, attempt: Attempt) -> tuple[str, ...]:
-    names = tuple(filter(plan.written_inputs.may_compute, crew_placeholders(crew)))
-    if names:
-        attempt.note(f"The project works out these inputs as it runs, so their values are unknown: {listed(names)}.")
-    return names
+def _offer_the_others(crew: Crew, plan: Plan, attempt: Attempt) -> None:
+    others = [
+        label
+        for label, each in plan.on_offer.items()
+        if each is not plan.definition
+        and not (each.location and any(built is crew for built in attempt.built_at(each.location)))
+    ]
+    if others and len(plan.on_offer) > 1:
+        attempt.note(
+            f"This is the crew of the first kickoff. Not shown: {listed(others)}. Choose one, as in "
+            f"`load_crew(path, name={others[0]!r})`, or with `--crew NAME` on the command line."
+        )
 
 
 def _built_before(error: BaseException, attempt: Attempt, plan: Plan) -> Crew:

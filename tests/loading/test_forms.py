@@ -200,13 +200,6 @@ def test_a_script_means_the_crew_that_it_kicks_off_unless_another_is_named(write
     assert (load_crew(file, "first").crew.name, load_crew(file, "first").inputs) == ("crew", {"town": "Vík"})
 
 
-def test_a_crew_after_the_first_kickoff_is_out_of_reach(write):
-    root = write(f"{IMPORTS}{PARTS}one = {NEW_CREW}\none.kickoff()\ntwo = {NEW_CREW}\n")
-    assert_is_the_walk(load_crew(root))
-    with pytest.raises(LoadError, match=r"main\.py:6: the code kicks off before the crew is built"):
-        load_crew(root, "two")
-
-
 def indented(code):
     return "".join(f"    {line}\n" for line in code.splitlines())
 

@@ -57,7 +57,12 @@ def _sent_again(crew: CheckedRun, position: int, step: range) -> int:
     return len((set(crew.sources[position]) - set(step)) & set().union(*crew.sources[:position]))
 
 
-def missing_input(crew: CheckedRun) -> Iterator[Finding]:
+def missing_input(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
+    if unseen := [f"`{{{name}}}`" for name in crew.trace.unseen_inputs]:
+        yield NotChecked(
+            "missing-input",
+            f"Loading did not show whether the project's kickoff fills {listing(unseen)}. Make sure that it does.",
+        )
     hooks = [function for function in crew.outline.functions if function.kind == "before_kickoff"]
     ran = [firing.function for firing in crew.trace.hook_firings if firing.ran]
     unrun = [quote(hook.name) for hook in hooks if hook not in ran and crew.trace.origin == "rehearsal"]

@@ -11,15 +11,11 @@ from pathlib import Path
 
 from crewviz.analysis.wording import did_you_mean, listed
 from crewviz.loading.failures import SeveralCrews, syntax_message
+from crewviz.loading.find.crew_locations import CrewLocation, crew_locations
 from crewviz.loading.find.layout import Layout, find_root
-from crewviz.loading.find.python_file import (
-    CrewLocation,
-    PythonFile,
-    WrittenInputs,
-    names_in,
-    names_that_kick_off,
-    names_that_reach,
-)
+from crewviz.loading.find.python_file import PythonFile, names_that_kick_off, names_that_reach
+from crewviz.loading.find.syntax import names_in
+from crewviz.loading.find.written_inputs import WrittenInputs, written_inputs
 from crewviz.model.errors import LoadError
 
 _CODE = (".py", ".ipynb")
@@ -42,6 +38,11 @@ class Definition:
     file: Path
     location: CrewLocation | None = None
 
+    @property
+    def is_sequel(self) -> bool:
+        """It reuses the name of a crew that runs before it, and is opened only when asked for."""
+        return self.location is not None and self.location.number > 1
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -58,9 +59,12 @@ class Plan:
     root: Path
     definition: Definition | None
     entry: Entry | None = None
-    written_inputs: WrittenInputs = field(default_factory=WrittenInputs)
+    written_inputs: list[WrittenInputs] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     entry_decides: bool = False
+    passes_other_kickoffs: bool = False
+    on_offer: dict[str, Definition] = field(default_factory=dict)
+    """When no crew was named: all of them, by the names that choose them."""
 
 
 class Survey:
@@ -74,18 +78,26 @@ class Survey:
         self.definitions = self._in_folder(path) if path.is_dir() else self._in_file(path)
 
     def plan(self, name: str | None) -> Plan:
-        script = self._script()
-        if script and name is None:
-            only = self.definitions[0] if len(self.definitions) == 1 else None
-            plan = self.plan_for(only) if only else Plan(find_root(script.file, self.path), None)
+        if name is not None:
+            return self.plan_for(self.choose(name))
+        if script := self._script():
+            firsts = self._firsts()
+            plan = self.plan_for(firsts[0]) if len(firsts) == 1 else Plan(find_root(script.file, self.path), None)
             plan.entry, plan.entry_decides = script, True
-            return plan
-        return self.plan_for(self.choose(name))
+        else:
+            plan = self.plan_for(self.choose(None))
+        plan.on_offer = self._labels()
+        return plan
+
+    def _firsts(self) -> list[Definition]:
+        return [each for each in self.definitions if not each.is_sequel]
 
     def choose(self, name: str | None) -> Definition:
         labels = self._labels()
         if not labels:
             raise LoadError(f"No crew was found in {self.path}. {_FORMS}. Pass the folder or file that has one.")
+        if name is None and len(firsts := self._firsts()) == 1:
+            return firsts[0]
         matches = {label: each for label, each in labels.items() if name in (None, label)} or {
             label: each for label, each in labels.items() if name in self._other_names(each)
         }
@@ -114,9 +126,12 @@ class Survey:
     def _other_names(self, definition: Definition) -> set[str]:
         file, location = self._relative(definition.file), definition.location
         names = {definition.name, file, f"{file}:{definition.name}", definition.file.stem, definition.file.parent.name}
-        return names | (
-            {location.owner, f"{location.owner}.{location.function}"} if location and location.owner else set()
-        )
+        if location is None:
+            return names
+        if definition.is_sequel:
+            return {definition.name, f"{file}:{definition.name}"}
+        methods = {location.owner, f"{location.owner}.{location.function}"} if location.owner else set()
+        return names | methods | location.constructors
 
     def _read(self, file: Path) -> PythonFile | None:
         if file not in self._python_files and file not in self._unreadable:
@@ -131,11 +146,10 @@ class Survey:
         return self._python_files.get(file)
 
     def _python_definitions(self, files: list[Path]) -> list[Definition]:
-        python_files = filter(None, map(self._read, files))
         return [
-            Definition(location.name, python_file.file, location)
-            for python_file in python_files
-            for location in python_file.locations
+            Definition(location.label, python_file.file, location)
+            for python_file, locations in crew_locations(list(filter(None, map(self._read, files)))).items()
+            for location in locations
         ]
 
     def _in_folder(self, folder: Path) -> list[Definition]:
@@ -163,8 +177,8 @@ class Survey:
             raise LoadError(f"{file} is not a kind of file that holds a crew. {_FORMS}.")
         if self._read(file) is None:
             raise self._unreadable[file]
-        imported = self._python_definitions(self._imported_by(file))
-        found = self._python_definitions([file]) or imported
+        within_reach = self._python_definitions([file, *self._imported_by(file)])
+        found = [each for each in within_reach if each.file == file] or within_reach
         if not found and self._unreadable:
             raise next(iter(self._unreadable.values()))
         return found
@@ -206,7 +220,7 @@ class Survey:
             return Entry(self.path) if self.path.suffix.lower() in _CODE and self._is_script(self.path) else None
         files = {each.file for each in self.definitions}
         variables = all(each.location and not each.location.function for each in self.definitions)
-        if len(files) == 1 and len(self.definitions) > 1 and variables:
+        if len(files) == 1 and len(self._firsts()) > 1 and variables:
             return next((Entry(file) for file in files if self._is_script(file)), None)
         main = self.path / "main.py"
         return Entry(main) if not files and main.is_file() and self._is_script(main) else None
@@ -215,13 +229,13 @@ class Survey:
         plan = Plan(find_root(definition.file, self.path), definition)
         if definition.location is None:
             return plan
-        name = definition.location.owner or definition.name
+        name = definition.location.owner or definition.location.name
         for file in self._possible_entries(definition, plan.root):
             python_file = self._read(file)
             files, starters = self._reach(file)
             if python_file is None or definition.file not in files:
                 continue
-            plan.written_inputs = plan.written_inputs.or_else(python_file.written_inputs(name))
+            plan.written_inputs += written_inputs(python_file, definition.location)
             users = names_that_reach(python_file.spellings(name), filter(None, map(self._read, files)))
             uses = {each.name: names_in(each) for each in python_file.functions}
             usable = [

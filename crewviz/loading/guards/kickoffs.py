@@ -14,8 +14,9 @@ from crewviz.engine import compat
 from crewviz.engine.crew_outline import crew_placeholders
 from crewviz.engine.patching.switchboard import Target
 from crewviz.loading.attempt import Attempt
-from crewviz.loading.find.python_file import CREW_KICKOFFS
+from crewviz.loading.find.syntax import CREW_KICKOFFS
 from crewviz.loading.stand_ins.placeholders import Blank, Placeholder, blank
+from crewviz.loading.stand_ins.results import stand_in_result
 
 _CONVERSATION = ("kickoff", "kickoff_async", "akickoff", "chat", "handle_turn", "stream_turn")
 
@@ -27,8 +28,8 @@ def stop_at_kickoff(attempt: Attempt) -> None:
         for target in targets:
             attempt.intercept(target, lambda *args, **kwargs: attempt.stop(what), subclasses=subclasses)
 
-    for name, position in CREW_KICKOFFS.items():
-        attempt.intercept((Crew, name), partial(_stop_with_crew, position))
+    for name in CREW_KICKOFFS:
+        attempt.intercept((Crew, name), partial(_kick_off, name))
     stop_at("starts a Flow", _methods([Flow], *_CONVERSATION))
     stop_at(
         "runs an agent", _methods([Agent, compat.LITE_AGENT.get()], *_CONVERSATION, "execute_task", "aexecute_task")
@@ -45,11 +46,17 @@ def _methods(owners: Iterable[type | None], *names: str) -> list[Target]:
     return [(owner, name) for owner in owners if owner for name in names]
 
 
-def _stop_with_crew(
-    position: int, attempt: Attempt, kickoff: object, crew: Crew, /, *args: Any, **kwargs: Any
-) -> NoReturn:
-    inputs = kwargs.get("inputs", args[position] if len(args) > position else None)
+def _kick_off(method: str, attempt: Attempt, kickoff: object, crew: Crew, /, *args: Any, **kwargs: Any) -> Any:
+    wanted = attempt.wanted
+    if attempt.passes_other_kickoffs and wanted and not attempt.built_at(wanted):
+        return stand_in_result(attempt, crew, method)
+    position = CREW_KICKOFFS[method]
+    return _stop_with_crew(attempt, crew, kwargs.get("inputs", args[position] if len(args) > position else None))
+
+
+def _stop_with_crew(attempt: Attempt, crew: Crew, inputs: Any) -> NoReturn:
     if isinstance(inputs, list | tuple):
+        attempt.guessed_keys |= not inputs
         if len(inputs) > 1 and attempt.halt is None:
             attempt.note(f"{attempt.where()} kicks off with {len(inputs)} sets of inputs. The first was taken.")
         inputs = inputs[0] if inputs else None

@@ -21,8 +21,8 @@ from crewviz.loading.attempt import Attempt, Stop
 from crewviz.loading.config.json_config import build_from_json
 from crewviz.loading.config.yaml_config import build_from_yaml
 from crewviz.loading.explanations import explain
+from crewviz.loading.find.crew_locations import CrewLocation
 from crewviz.loading.find.layout import Layout
-from crewviz.loading.find.python_file import CrewLocation
 from crewviz.loading.find.survey import Definition, Entry, sibling
 from crewviz.loading.project import NEVER_SHADOWED
 from crewviz.loading.run.execution import run_file
@@ -34,6 +34,10 @@ Found = tuple[Crew, dict[str, Any]]
 
 class NoCrew(LoadError):
     """The code ran without an error, and did not yield the crew."""
+
+
+class KickoffInTheWay(NoCrew):
+    """The code was stopped at the kickoff of another crew."""
 
 
 def run_entry(attempt: Attempt, layout: Layout, entry: Entry, wanted: Definition | None) -> Found:
@@ -66,19 +70,17 @@ def build(attempt: Attempt, layout: Layout, definition: Definition) -> Found:
             return build_from_yaml(attempt, agents, file), {}
         return build_from_json(attempt, file)
     module = _import(attempt, layout, file)
-    returned = None
-    if not attempt.built_at(location) and (location.owner or location.function) in vars(module):
-        attempt.halt = None  # A kickoff of some other crew may have ended the import.
-        with suppress(Stop):
-            returned = _call_builder(attempt, module, location)
-    elif not attempt.built_at(location) and not attempt.halt:
+    holder = location.owner or location.function
+    if not (attempt.built_at(location) or attempt.halt or attempt.inner_functions or holder in vars(module)):
         with suppress(Stop):
             _run_as_main(attempt, layout, file)  # The crew is written under the main guard.
+        module = attempt.project.modules["crewviz_loaded"]
+    returned = _call_builders(attempt, module, location)
     crews = attempt.built_at(location)
     halt = attempt.halt
     if halt and halt.crew is not None and any(crew is halt.crew for crew in crews):
         return halt.crew, halt.inputs
-    if isinstance(returned, Crew):
+    if isinstance(returned, Crew) and not definition.is_sequel:
         return returned, {}
     if crews:
         return crews[-1], {}
@@ -87,7 +89,7 @@ def build(attempt: Attempt, layout: Layout, definition: Definition) -> Found:
 
 def _no_crew(attempt: Attempt, file: Path) -> LoadError:
     if halt := attempt.halt:
-        return NoCrew(
+        return (NoCrew if halt.crew is None else KickoffInTheWay)(
             f"{halt.where}: the code {halt.what} before the crew is built, and loading stops there. "
             "Build the crew first, or in a function of its own."
         )
@@ -141,13 +143,39 @@ def _run_as(attempt: Attempt, file: Path, name: str, package: str | None) -> Non
             attempt.cleanup.callback(sys.modules.__setitem__, name, before)
 
 
+def _call_builders(attempt: Attempt, module: ModuleType, location: CrewLocation) -> Any:
+    """Call the function that holds the crew, and then the inner ones that it has defined and not called."""
+    returned = None
+    if not attempt.built_at(location) and (location.owner or location.function) in vars(module):
+        try:
+            returned = _call_afresh(attempt, partial(_call_builder, attempt, module, location))
+        except (Exception, SystemExit):
+            if not attempt.inner_functions or attempt.built_at(location):
+                raise
+            # An app defines its handlers, and then fails to start its server.
+    while attempt.inner_functions and not attempt.built_at(location):
+        returned = _call_afresh(attempt, partial(_call, attempt, attempt.inner_functions.pop(0)))
+    return returned
+
+
+def _call_afresh(attempt: Attempt, call: Callable[[], Any]) -> Any:
+    attempt.halt = None  # A kickoff of some other crew may have ended the import.
+    attempt.guessed_keys = True  # The project's own callers may pass other arguments.
+    with suppress(Stop):
+        return call()
+    return None
+
+
 def _call_builder(attempt: Attempt, module: ModuleType, location: CrewLocation) -> Any:
     assert location.function is not None
     if location.owner is None:
         return _call(attempt, getattr(module, location.function))
-    instance = _call(attempt, getattr(module, location.owner))
+    owner = getattr(module, location.owner)
+    if isinstance(inspect.getattr_static(owner, location.function, None), classmethod):
+        return _call(attempt, getattr(owner, location.function))
+    instance = _call(attempt, owner)
     if location.function == "__init__" or attempt.built_at(location):
-        return None
+        return instance
     if isinstance(instance, Flow) and type(state := compat.FLOW_STATE.of(instance)) is dict:
         compat.FLOW_STATE.set(instance, PlaceholderState(state, partial(_state_value, attempt)))
     member = getattr(instance, location.function)

@@ -11,6 +11,7 @@ import ast
 import asyncio
 import inspect
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,6 +24,7 @@ from crewviz.loading.stand_ins.placeholders import PlaceholderText
 
 _CHECK = "__crewviz_check__"
 _SKIP = "__crewviz_skip__"
+_KEEP = "__crewviz_keep__"
 
 
 def run_file(project: Project, file: Path, module: ModuleType) -> None:
@@ -34,11 +36,14 @@ def run_file(project: Project, file: Path, module: ModuleType) -> None:
 
 def _execute(source: Source, namespace: dict[str, Any]) -> None:
     tree = source.parse()
+    wanted = attempt.wanted if (attempt := current()) else None
+    if wanted and wanted.filename == source.filename:
+        _KeepFunctions(wanted.inner_lines).visit(tree)
     _make_skippable(tree.body)
     _StopChecks().visit(tree)
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if source.is_cell else 0
     code = compile(ast.fix_missing_locations(tree), source.filename, "exec", flags=flags, dont_inherit=True)
-    namespace.update({_CHECK: _check, _SKIP: _skip})
+    namespace.update({_CHECK: _check, _SKIP: _skip, _KEEP: _keep})
     result = eval(code, namespace)
     if code.co_flags & inspect.CO_COROUTINE:
         asyncio.run(result)
@@ -50,7 +55,14 @@ def _check() -> None:
             raise SystemExit  # In a thread that outlived the load. This ends it without a traceback.
         if attempt.halt:
             raise Stop
-        attempt.swallowed = sys.exc_info()[1] or attempt.swallowed
+        if (error := sys.exc_info()[1]) and error is not attempt.callers_error:
+            attempt.swallowed = error
+
+
+def _keep(function: Callable[..., Any]) -> Callable[..., Any]:
+    if attempt := current():
+        attempt.inner_functions.append(function)
+    return function
 
 
 def _skip(*assigned: str) -> bool:
@@ -89,6 +101,24 @@ class _StopChecks(ast.NodeTransformer):
         return [self.generic_visit(node), *([_statement(f"{_CHECK}()", node)] if calls else [])]
 
     visit_Expr = visit_Assign = visit_AnnAssign = visit_With = visit_AsyncWith = _then_check
+
+
+class _KeepFunctions(ast.NodeTransformer):
+    """Nothing outside can name an inner function or a lambda, so these are handed over as they are defined."""
+
+    def __init__(self, lines: frozenset[int]) -> None:
+        self._lines = lines
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        self.generic_visit(node)
+        return ast.Call(ast.Name(_KEEP, ast.Load()), [node], []) if node.lineno in self._lines else node
+
+    def _decorate(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
+        if node.lineno in self._lines:
+            node.decorator_list.append(ast.copy_location(ast.Name(_KEEP, ast.Load()), node))
+        return self.generic_visit(node)
+
+    visit_FunctionDef = visit_AsyncFunctionDef = _decorate
 
 
 def _make_skippable(block: list[ast.stmt]) -> None:

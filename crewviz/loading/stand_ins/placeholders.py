@@ -94,7 +94,11 @@ class Placeholder:
     def __iter__(self) -> Iterator[Any]:
         caller = sys._getframe(1)
         operation, count = caller.f_code.co_code[caller.f_lasti : caller.f_lasti + 2]
-        return iter([self] * (count if dis.opname[operation] == "UNPACK_SEQUENCE" else 1))
+        if dis.opname[operation] == "UNPACK_SEQUENCE":
+            return iter([self] * count)
+        if attempt := current():
+            attempt.guessed_keys = True
+        return iter([self])
 
     def __add__(self, other: Any) -> Any:
         return [self, *other] if isinstance(other, list) else f"{self}{other}" if isinstance(other, str) else self
