@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from crewviz.loading.find.dependencies import local_packages
 from crewviz.model.errors import LoadError
 
 _ROOT_MARKS = ("pyproject.toml", "requirements.txt", ".env", "main.py", "crew.jsonc")
+_RELATIVE_IMPORT = re.compile(rb"^[ \t]*from +(\.+)[\w. ]*import\b", re.MULTILINE)
 
 
 def _is_package(folder: Path) -> bool:
@@ -42,9 +46,22 @@ def find_root(file: Path, opened: Path) -> Path:
     return root
 
 
+def _outermost_package(file: Path) -> Path:
+    """The highest folder that relative imports here treat as a package. With none, the file itself."""
+    if file.suffix != ".py" or _climbs_to(file) == file:
+        return file
+    return min(map(_climbs_to, file.parent.rglob("*.py")), key=lambda each: len(each.parts), default=file)
+
+
+def _climbs_to(file: Path) -> Path:
+    with suppress(OSError, ValueError, IndexError):
+        return file.parents[max(map(len, _RELATIVE_IMPORT.findall(file.read_bytes()))) - 1]
+    return file
+
+
 @dataclass(frozen=True)
 class Layout:
-    """`first` goes before the caller's import path. `last` goes after it: folders inside a package."""
+    """`first` goes before the caller's import path. `last` goes after it: packages, and local dependencies."""
 
     root: Path
     home: Path
@@ -57,11 +74,13 @@ class Layout:
         folders: list[Path] = []
         for file in files:
             folders += [file.parent, *(up for up in file.parent.parents if up.is_relative_to(root))]
-        folders += [root / "src", root, *([root.parent] if _is_package(root) else [])]
+        root_is_package = _is_package(root) or any(root.is_relative_to(_outermost_package(file)) for file in files)
+        folders += [root / "src", root]
         folders = [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
         last = [folder for folder in folders if folder != root and _is_package(folder)]
-        if _is_package(root):
+        if root_is_package:
             last.append(root.parent)
+        last += filter(Path.is_dir, local_packages(root))
         return cls(root, files[0].parent, tuple(folder for folder in folders if folder not in last), tuple(last))
 
     @property
@@ -85,6 +104,18 @@ class Layout:
             top = top.parent
         if file.is_relative_to(self.root / "src"):
             top = self.root / "src"
+        while top.is_relative_to(self.root) and top != top.parent and not self._can_import_from(top, file):
+            top = top.parent
         parts = file.relative_to(top).with_suffix("").parts
         parts = parts[:-1] if parts[-1] == "__init__" else parts
         return ".".join(parts) if file.suffix == ".py" and all("." not in part for part in parts) else None
+
+    def _can_import_from(self, top: Path, file: Path) -> bool:
+        """Whether a name that starts in `top` is long enough for the relative imports, and leads to this file."""
+        if top.is_relative_to(_outermost_package(file)):
+            return False
+        package = top / file.relative_to(top).parts[0]
+        if package == file or _is_package(package):
+            return True
+        # A folder with no `__init__.py` loses to any module of its name on the import path.
+        return not any((folder / f"{package.name}.py").is_file() for folder in self.import_folders)
