@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from crewviz.engine.patching.switchboard import Layer, Patch, Target, switchboard
 from crewviz.engine.patching.threads import FOLLOW_THREADS, Inherited
 from crewviz.engine.patching.wrappers import Body, around, caller
+from crewviz.loading.failures import Refused, causes
 from crewviz.loading.find.crew_locations import CrewLocation
 from crewviz.loading.project import Project
 
@@ -51,6 +53,7 @@ class Attempt:
     project: Project
     supplied_variables: frozenset[str] = frozenset()
     supplied_arguments: int = 0
+    chooses_keys: bool = False
     wanted: CrewLocation | None = None
     passes_other_kickoffs: bool = False
     """Whether a kickoff of any crew but the wanted one gets a stand-in result, so that the code goes on."""
@@ -71,6 +74,12 @@ class Attempt:
     misspelt: list[tuple[Task, str, str]] = field(default_factory=list)
     unset_variables: list[str] = field(default_factory=list)
     counted_arguments: bool = False
+    blanks: dict[str, str] = field(default_factory=dict)
+    """The stand-in texts that were handed out, by their lower case."""
+    missed_lookup: bool = False
+    refusals: dict[str, Refused] = field(default_factory=dict)
+    """The last one at each place in the project."""
+    on_retry: list[Callable[[], None]] = field(default_factory=list)
     yaml_files: list[Path] = field(default_factory=list)
     swallowed: BaseException | None = None
     own_threads: list[threading.Thread] = field(default_factory=list)
@@ -113,6 +122,21 @@ class Attempt:
         if frame is None:
             return self.project.place(self.project.start)
         return self.project.place(frame.f_code.co_filename, frame.f_lineno)
+
+    def causes(self, error: BaseException | None) -> list[BaseException]:
+        """The error, then whatever in this attempt led to it."""
+        return list(takewhile(lambda cause: cause is not self.callers_error, causes(error)))
+
+    def refusal_behind(self, error: BaseException | None) -> Refused | None:
+        """Libraries often raise an error of their own with no cause, so a refusal on the failing line counts too."""
+        for cause in self.causes(error):
+            if isinstance(cause, Refused):
+                return cause
+        return self.refusals.get(self.project.place_of(error) or "") if error else None
+
+    def may_be_retrying(self) -> None:
+        for react in self.on_retry:
+            react()
 
     def stop(self, what: str, crew: Crew | None = None, inputs: dict[str, Any] | None = None) -> NoReturn:
         if self.halt is None:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import re
 import traceback
-from itertools import takewhile
+from contextlib import suppress
 
 import yaml
 
-from crewviz.analysis.wording import listed
+from crewviz.analysis.wording import did_you_mean, listed, listing
 from crewviz.loading.attempt import Attempt
-from crewviz.loading.failures import Refused, causes, describe, syntax_message, yaml_message
+from crewviz.loading.config.yaml_config import Config
+from crewviz.loading.failures import Refused, describe, syntax_message, yaml_message
+from crewviz.loading.stand_ins.blame import stand_ins_behind
 from crewviz.model.errors import LoadError
 
 
 def explain(error: BaseException, attempt: Attempt) -> LoadError:
-    chain = list(takewhile(lambda cause: cause is not attempt.callers_error, causes(error)))
+    chain = attempt.causes(error)
     for cause in chain:
         if isinstance(cause, LoadError):
             return cause
@@ -27,21 +30,61 @@ def explain(error: BaseException, attempt: Attempt) -> LoadError:
     # `except Exception as e: raise Exception(...)` is common: the first error in the user's code says more.
     place, first = project.place(project.start), error
     for cause in chain:
-        frames = [frame for frame in traceback.extract_tb(cause.__traceback__) if project.owns(frame.filename)]
-        if frames:
-            place, first = project.place(frames[-1].filename, frames[-1].lineno), cause
-    refusal = next((cause for cause in chain if isinstance(cause, Refused)), None)
-    return LoadError(f"{place}: {describe(refusal or first).rstrip('. ')}. {_cure(refusal or first, attempt)}")
+        if own_place := project.place_of(cause):
+            place, first = own_place, cause
+    if refusal := attempt.refusal_behind(error):
+        first = refusal
+    elif isinstance(first, KeyError | TypeError) and (message := _absent_entry(first, place, attempt)):
+        return LoadError(message)
+    return LoadError(f"{place}: {describe(first).rstrip('.: ')}. {_cure(first, attempt)}")
+
+
+def _absent_entry(error: KeyError | TypeError, place: str, attempt: Attempt) -> str | None:
+    """For an entry that the code takes from a YAML file. An empty file reads as None, which gives a TypeError."""
+    if isinstance(error, TypeError) and "NoneType" not in str(error):
+        return None
+    wanted = f"`{error.args[0]}`" if isinstance(error, KeyError) and error.args else "an entry"
+    absent = dict.fromkeys(attempt.project.place(file) for file in attempt.yaml_files if not file.is_file())
+    # A @CrewBase class may do without its YAML, so long as it takes nothing from there.
+    if absent and "_config" in (traceback.extract_tb(error.__traceback__)[-1].line or ""):
+        return f"{place}: {wanted} is looked up, but there is no {listing(absent)}. Add that, or correct the path."
+    names: list[str] = []
+    for file in reversed(dict.fromkeys(attempt.yaml_files)):
+        shown = attempt.project.place(file)
+        with suppress(LoadError):
+            entries = Config.read(attempt, file).entries
+            if not entries:
+                return f"{shown}:1: the file has no entries, and {place} needs {wanted}. Add it to the file."
+            names += map(str, entries)
+    if not names or not isinstance(error, KeyError) or stand_ins_behind(error, attempt):
+        return None
+    files = listed(dict.fromkeys(map(attempt.project.place, attempt.yaml_files)))
+    return f"{place}: {describe(error)}. {did_you_mean(wanted.strip('`'), names)}Check that name against {files}."
 
 
 def _cure(error: BaseException, attempt: Attempt) -> str:
     if isinstance(error, Refused):
         return "Move that call into a tool or a kickoff hook, or build the crew yourself and pass the Crew object."
+    if culprits := stand_ins_behind(error, attempt):
+        if variables := re.findall(r"<(\w+) stand-in>", " ".join(culprits)):
+            return f"Set {listing(sorted(variables))} in the environment or in .env: a stand-in will not do here."
+        return (
+            f"That code got the stand-in {listing(culprits)}. Supply the real thing and load again, or build the "
+            "crew yourself and pass the Crew object."
+        )
     if isinstance(error, FileNotFoundError):
         return f"Add the file, or correct its path: relative paths start at {attempt.project.root}."
     if isinstance(error, ImportError):
         return "Correct the import, or install the version of the package that has it."
-    if isinstance(error, KeyError) and attempt.yaml_files:
-        return f"Check that name against {listed(dict.fromkeys(map(attempt.project.place, attempt.yaml_files)))}."
-    cure = "Fix that and load again, or build the crew yourself and pass the Crew object."
-    return f"{cure} A stand-in may be the cause: {listed(attempt.stand_ins)}." if attempt.stand_ins else cure
+    if isinstance(error, AttributeError) and (hint := _renamed(error)):
+        return hint
+    return "Fix that and load again, or build the crew yourself and pass the Crew object."
+
+
+def _renamed(error: AttributeError) -> str | None:
+    """For a member that this CrewAI lacks, such as `Task.execute`, which became `execute_sync`."""
+    owner = error.obj if isinstance(error.obj, type) else type(error.obj)
+    if not any(kind.__module__.partition(".")[0] == "crewai" for kind in owner.__mro__):
+        return None
+    members = [name for name in (*dir(owner), *getattr(owner, "model_fields", ())) if not name.startswith("_")]
+    return f"{did_you_mean(error.name, members)}Correct the name, or use the version of CrewAI that has it."

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
 
 from crewviz.model.errors import LoadError
+
+_TAG_DEPTH = 3  # The field, the form and its key.
 
 
 class SeveralCrews(LoadError):
@@ -53,11 +55,28 @@ def describe(error: BaseException) -> str:
     if isinstance(error, SystemExit):
         return f"the program exits before it builds a crew (with {error.code!r})"
     if isinstance(error, ValidationError):
-        problems = dict.fromkeys(_problem(problem) for problem in error.errors()[:3])
-        return f"{error.title}(...) was refused: {'; '.join(problems)}"
+        return f"{error.title}(...) was refused: {problems_in(error.errors())}"
     return f"{type(error).__name__}: {error}"
+
+
+def problems_in(problems: Sequence[Any]) -> str:
+    """A value that may take several forms is refused once for each. Only the form that it was meant as matters."""
+    tags = [each for each in problems if each["type"] == "literal_error" and len(each["loc"]) == _TAG_DEPTH]
+    ruled_out = {each["loc"][:2] for each in tags}
+    # Beside forms that a key such as `provider` tells apart, those that pydantic spells `Kind[...]` take objects.
+    meant = [each for each in problems if each["loc"][:2] not in ruled_out and not (tags and "[" in str(each["loc"]))]
+    if meant:
+        return "; ".join(list(dict.fromkeys(map(_problem, meant)))[:3])
+    choices = [each["ctx"]["expected"] for each in tags if each["loc"][2:] == tags[0]["loc"][2:]]
+    return f"`{_path(tags[0])}`: {tags[0]['input']!r} is not one of {', '.join(dict.fromkeys(choices))}"
+
+
+def _path(problem: Any) -> str:
+    """Without the names that pydantic gives to the forms."""
+    first, *rest = problem["loc"]
+    return ".".join([str(first), *(part for part in rest[1:] if isinstance(part, str) and part.isidentifier())])
 
 
 def _problem(problem: Any) -> str:
     message: str = problem["msg"].removeprefix("Value error, ")
-    return f"`{problem['loc'][0]}`: {message}" if problem["loc"] else message
+    return f"`{_path(problem)}`: {message}" if problem["loc"] else message

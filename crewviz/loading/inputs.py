@@ -27,7 +27,7 @@ def settle_inputs(
     unfilled = (name for name in placeholders if name not in given)
     unseen = tuple(name for name in unfilled if not written or any(each.may_hold(name) for each in written))
     if unseen:
-        attempt.note(f"Loading did not show what the project passes for these inputs: {listed(unseen)}.")
+        attempt.note(f"No value was found in the project for these inputs: {listed(unseen)}.")
     return given, unseen
 
 

@@ -95,7 +95,8 @@ def _can_be_built_directly(plan: Plan) -> bool:
         return False
     location = definition.location
     same_file = plan.entry is not None and plan.entry.file == definition.file
-    return not same_file or location is None or bool(location.function or location.inner_lines)
+    can_be_called = location is None or bool(location.function or location.inner_lines)
+    return not same_file or can_be_called or definition.is_saved_by_notebook
 
 
 def _existing(path: str | os.PathLike[str]) -> Path:
@@ -115,9 +116,10 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout]
     """Try with the environment as it is. Only if that fails do the variables and arguments it wanted get stand-ins."""
     layout = Layout.around(plan.root, start, *([plan.definition.file] if plan.definition else []))
     variables: frozenset[str] = frozenset()
-    arguments = 0
+    arguments, chooses_keys = 0, False
     for attempts_left in reversed(range(_MOST_ATTEMPTS)):
-        attempt = Attempt(Project(layout, start), variables, arguments, notes=[*compat.check("load"), *plan.notes])
+        attempt = Attempt(Project(layout, start), variables, arguments, chooses_keys)
+        attempt.notes += [*compat.check("load"), *plan.notes]
         attempt.wanted = plan.definition.location if plan.definition else None
         attempt.passes_other_kickoffs = plan.passes_other_kickoffs
         environment = Environment(attempt.project)
@@ -129,7 +131,9 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout]
             break
         except (Exception, SystemExit, Stop) as error:
             more = worth_supplying(attempt, error)
-            if attempts_left and more:
+            if attempts_left and attempt.missed_lookup and not chooses_keys:
+                chooses_keys = True
+            elif attempts_left and more:
                 variables |= more
             elif attempts_left and attempt.counted_arguments and isinstance(error, SystemExit | NoCrew):
                 arguments += 1

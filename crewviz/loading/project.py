@@ -6,6 +6,7 @@ import os
 import site
 import sys
 import sysconfig
+import traceback
 from pathlib import Path
 from types import FrameType, ModuleType
 
@@ -56,3 +57,8 @@ class Project:
         if line is None:
             return name
         return f"{name}, line {line}" if ".ipynb, cell " in name else f"{name}:{line}"
+
+    def place_of(self, error: BaseException) -> str | None:
+        """The last line of the project's own that the error passed through."""
+        frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        return next((self.place(filename, line) for filename, line in reversed(frames) if self.owns(filename)), None)

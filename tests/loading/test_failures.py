@@ -11,8 +11,10 @@ from tests.loading.projects import (
     CREW_CLASS,
     CREW_JSONC,
     FORMS,
+    IMPORTS,
     TASKS_YAML,
     crew_class,
+    factory,
     notebook,
     one_task,
 )
@@ -107,6 +109,12 @@ def test_yaml_that_the_project_reads_itself(write):
         ('"context"', '"contxt"', 11, "Did you mean `context`?"),
         ('"A leaflet.",', '"A leaflet."', 10, "missing comma"),
         ('["guide"]', '["giude"]', 3, "giude"),
+        ('      "agent": "guide",\n', "\n", 8, "Agent is missing"),
+        ('"context": ["route"]', '"tools": [3]', 11, "tool definitions"),
+        ('"context": ["route"]', '/* { "tools"\n */ "tools": 3', 12, "must be a list"),
+        ('["route"]', '["leaflet"]', 11, "earlier tasks"),
+        ('"tasks": [\n', '"tasks": [\n"route",', 5, "must be an object"),
+        ('"agent": "guide"', '"agent": "guide", "async_execution": true', 4, "at most one asynchronous task"),
         ('{"town": "Tórshavn"}', '["town"]', 14, "must be an object"),
     ],
 )
@@ -182,3 +190,47 @@ def test_a_file_in_a_legacy_encoding(write):
     assert message.endswith("agents.yaml:4: this is not UTF-8 text. Save the file as UTF-8.")
     declared = load_crew(write({"walks.py": f"# coding: cp1252\n{CREW}".encode("cp1252")}, "declared"))
     assert "café" in declared.crew.agents[0].backstory
+
+
+def test_a_method_that_crewai_has_renamed(write):
+    message = failure(write(CREW.replace("crew =", "route.execute()\ncrew =")))
+    assert message.startswith("main.py:5: AttributeError")
+    assert "Did you mean `execute_sync`?" in message
+
+
+@pytest.mark.parametrize("complaint", ["f'No {folder}'", "'No maps'"])
+def test_a_variable_whose_stand_in_will_not_do_is_named(write, complaint):
+    check = f"    if not os.path.isdir(folder):\n        raise ValueError({complaint})\n"
+    walks = f"import os\n{IMPORTS}" + factory(parameters="folder=''").replace(":\n", f":\n{check}", 1)
+    main = "import os\nfrom walks import make_crew\nmake_crew(os.environ['MAP_DIR']).kickoff()"
+    assert "Set MAP_DIR in the environment or in .env" in failure(write({"walks.py": walks, "main.py": main}))
+
+
+@pytest.mark.parametrize(
+    ("script", "blamed"),
+    [
+        (one_task("import json\njson.loads(kit.page())"), "<kit>"),
+        (one_task("page = kit.page()\nif len(page) < 99:\n    raise ValueError"), "<kit.page>"),
+        (one_task("from pydantic import BaseModel\nclass A(BaseModel): n: list\nA(n=input())"), "<input>"),
+        (one_task("page = kit.page()\n1 / 0"), None),
+        (one_task(agent="tools=[kit.Search()]").replace("agent=guide,", ""), None),
+    ],
+)
+def test_a_stand_in_is_blamed_only_when_the_failing_code_got_it(write, script, blamed):
+    message = failure(write(f"import kit\n{script}"))
+    assert "stand-in" not in message if blamed is None else blamed in message.partition("got the stand-in")[2]
+
+
+@pytest.mark.parametrize("text", ["", "# To do\n"])
+def test_an_empty_tasks_file(write, text):
+    message = failure(write(crew_class(tasks=text)))
+    assert message.startswith("config/tasks.yaml:1: the file has no entries, and crew.py:12 needs `route`")
+    own = f"import yaml\nyaml.safe_load(open('tasks.yaml'))['route']\n{CREW}"
+    assert failure(write({"main.py": own, "tasks.yaml": text}, "own")).startswith("tasks.yaml:1: the file has no")
+
+
+def test_a_tasks_file_that_lacks_an_entry_or_is_not_there(write):
+    root = write({**crew_class(), "crew.py": CREW_CLASS.replace('["leaflet"]', '["leaflets"]')})
+    assert "Did you mean `leaflet`?" in failure(root)
+    (root / "config/tasks.yaml").unlink()
+    assert "there is no config/tasks.yaml" in failure(root)

@@ -1,4 +1,4 @@
-"""Crews that are harder to reach: after a kickoff, in a subclass, or in an inner function."""
+"""Crews that are harder to reach: after a kickoff, in a subclass, an inner function, a cell or another folder."""
 
 from textwrap import indent
 
@@ -6,7 +6,7 @@ import pytest
 
 import crewviz
 from crewviz import LoadError, load_crew
-from tests.loading.projects import BEYOND, CREW, IMPORTS, KICKOFF, NEW_CREW, PARTS, notebook
+from tests.loading.projects import BEYOND, CREW, IMPORTS, KICKOFF, NEW_CREW, PARTS, crew_class, notebook, one_task
 
 TOWN = {"town": "Tórshavn"}
 SECOND = "Crew(agents=[guide], tasks=[Task(description=f'Print {first.raw}', expected_output='Ink.', agent=guide)])"
@@ -105,3 +105,89 @@ def test_an_error_that_the_caller_is_handling_is_not_taken_for_the_projects(writ
     except LoadError:
         with pytest.raises(LoadError, match=r"a\.py:1: NameError"):
             load_crew(root, "a.py")
+
+
+def saving(files):
+    return [f"%%writefile {name}\n{text}" for name, text in files.items()]
+
+
+SCRIPT = {"main.py": f"from crew import Walks\nif __name__ == '__main__':\n    Walks().crew().{KICKOFF}"}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [*saving(crew_class()), f"from crew import Walks\nWalks().crew().{KICKOFF}"],
+        [*saving(crew_class() | SCRIPT), "!cat main.py", "!python main.py"],
+        [*saving(crew_class() | SCRIPT), "!crewai run"],
+        [*saving({"walks.py": f"{CREW}crew.{KICKOFF}"}), "%run walks.py"],
+        [*saving({"walks.py": f"{CREW}crew.{KICKOFF}"}), "!streamlit run walks.py &>log &"],
+        [*saving({"walks.py": IMPORTS + PARTS, "-a walks.py": f"{NEW_CREW}.{KICKOFF}"})],
+    ],
+    ids=["imported", "python", "crewai run", "%run", "streamlit", "appended, never run"],
+)
+def test_a_notebook_that_writes_its_files(write, cells):
+    loaded = load_crew(write({"walks.ipynb": notebook(*cells)}))
+    assert (loaded.inputs, loaded.crew.agents[0].backstory) == (TOWN, "Knows the café by the harbour.")
+    assert len(crewviz.rehearse(loaded).tasks) == 2
+
+
+def test_a_notebooks_cell_wins_over_the_file_that_it_wrote_before(write):
+    script = f"{CREW}crew.{KICKOFF}"
+    cells = [*saving({"walks.py": script}), "%run walks.py"]
+    root = write({"walks.ipynb": notebook(*cells), "walks.py": script.replace("Tórshavn", "Vík")})
+    assert load_crew(root).inputs == {"town": "Vík"}
+    assert load_crew(root / "walks.ipynb").inputs == TOWN
+
+
+BUILDER = f"def work():\n    return {NEW_CREW}\n"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"src/walks/walks.py": f"{IMPORTS}from .parts import *\n{BUILDER}", "src/walks/parts.py": IMPORTS + PARTS},
+        {"src/walks/crew.py": f"{IMPORTS}from ..parts import *\n{BUILDER}", "src/parts.py": IMPORTS + PARTS},
+        {"app/walks/crew.py": f"{IMPORTS}from ..parts import *\n{BUILDER}", "app/parts.py": IMPORTS + PARTS},
+        {
+            "app/walks/crew.py": f"from .staff import *\n{BUILDER}",
+            "app/walks/staff.py": "from ..parts import *",
+            "app/parts.py": IMPORTS + PARTS,
+        },
+        {"crew.py": f"from .parts import *\n{BUILDER}", "parts.py": IMPORTS + PARTS},
+    ],
+    ids=["named as its folder", "up to src", "up a folder", "a neighbour goes up", "at the root"],
+)
+def test_relative_imports_in_folders_with_no_init(write, files):
+    assert len(load_crew(write({"requirements.txt": "", **files})).crew.tasks) == 2
+
+
+UV = "[tool.uv.sources]\nshapes = "
+
+
+@pytest.mark.parametrize("inside", ["", "src/"])
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"team/pyproject.toml": UV + '{ path = "../shapes", editable = true }'},
+        {"team/pyproject.toml": UV + '[{ path = "../shapes", marker = "os_name == \'posix\'" }]'},
+        {
+            "team/pyproject.toml": UV + "{ workspace = true }",
+            "pyproject.toml": 'tool.uv.workspace.members = ["*", "."]',
+        },
+        {"team/pyproject.toml": '[tool.poetry.dependencies]\npython = "^3.10"\nshapes = { path = "../shapes" }'},
+        {"team/requirements.txt": "crewai\n-e ../shapes[all]\n"},
+        {"team/requirements.txt": "../kit", "kit/pyproject.toml": UV + '{ path = "../shapes" }'},
+    ],
+    ids=["uv", "uv with markers", "workspace", "poetry", "requirements", "through another"],
+)
+def test_a_dependency_in_another_folder(write, files, inside):
+    model = "from pydantic import BaseModel\nclass Leaflet(BaseModel):\n    pages: int\n"
+    script = one_task("from shapes import Leaflet", task="output_pydantic=Leaflet")
+    root = write({**files, "team/main.py": script, f"shapes/{inside}shapes/__init__.py": model})
+    assert list(load_crew(root / "team").crew.tasks[0].output_pydantic.model_fields) == ["pages"]
+
+
+@pytest.mark.parametrize("text", ["[tool", "tool = 1", UV + "3", UV + '{ path = "../gone" }'])
+def test_a_broken_pyproject_does_not_stop_the_load(write, text):
+    assert len(load_crew(write({"pyproject.toml": text, "main.py": CREW})).crew.tasks) == 2

@@ -26,7 +26,7 @@ UNSEEN = {
 SEEN = {
     "no inputs": {"a.py": f"{CREW}crew.kickoff()"},
     "misspelt": {"a.py": f"import absent\n{CREW}crew.kickoff(dict([('twon', 1)]))"},
-    "only another function has it": f"{WALKS}{TRIGGER.replace('topic', 'town')}def run():\n    Walks().crew().kickoff()",
+    "not in this function": f"{WALKS}{TRIGGER.replace('topic', 'town')}def run():\n    Walks().crew().kickoff()",
     "written out": f"{WALKS}def run():\n{FAILS}    given = {{'twon': 1}}\n    Walks().crew().kickoff(given)",
     "written out in a handler": {"app.py": HANDLER.replace("INPUTS", "{'twon': given}")},
     "after a handled error": {"a.py": f"{IMPORTS}{PARTS}try: 1 / 0\nexcept Exception: pass\n{NEW_CREW}.kickoff()"},

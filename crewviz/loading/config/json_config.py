@@ -10,14 +10,16 @@ from typing import Any
 
 from crewai import Crew, Task
 
-from crewviz.analysis.wording import did_you_mean
+from crewviz.analysis.wording import did_you_mean, listing
 from crewviz.engine import compat
 from crewviz.loading.attempt import Attempt
 from crewviz.loading.explanations import explain
-from crewviz.loading.failures import causes
 from crewviz.loading.stand_ins.tools import stand_in_tool
 from crewviz.loading.texts import read_text
 from crewviz.model.errors import LoadError
+
+# A string, a comment, or a bracket or comma.
+_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|//[^\n]*|/\*.*?\*/|[][{},]', re.DOTALL)
 
 
 def adapt_json_loader(attempt: Attempt) -> None:
@@ -66,7 +68,7 @@ def build_from_json(attempt: Attempt, file: Path) -> tuple[Crew, dict[str, Any]]
     except (compat.JSON_ERROR.get(), FileNotFoundError) as error:
         raise _located(attempt, file, error) from error
     if not isinstance(inputs or {}, dict):
-        place = attempt.project.place(file, _line(read_text(file), "inputs", None))
+        place = attempt.project.place(file, _line(read_text(file), ["inputs"], None))
         raise LoadError(f'{place}: `inputs` must be an object. Write it as {{"topic": "..."}}.')
     return crew, dict(inputs or {})
 
@@ -74,42 +76,66 @@ def build_from_json(attempt: Attempt, file: Path) -> tuple[Crew, dict[str, Any]]
 def _located(attempt: Attempt, crew_file: Path, error: Exception) -> LoadError:
     """CrewAI's message starts with a file and names what is wrong in it. Find that line."""
     from_python = explain(error, attempt)
-    if any(isinstance(cause, LoadError) for cause in causes(error)) or re.match(r"[^:]*\.py:\d", str(from_python)):
+    if any(isinstance(cause, LoadError) for cause in attempt.causes(error)) or re.match(
+        r"[^:]*\.py:\d", str(from_python)
+    ):
         return from_python
     message = str(error).split("\n    For further information")[0]
     named = re.match(r"(.+?\.jsonc?):? (.*)", message, re.DOTALL)
     file, problem = (Path(named[1]), named[2]) if named and Path(named[1]).is_file() else (crew_file, message)
     problem = " ".join(re.sub(r"\[type=.*", "", problem).split()).rstrip(".")
-    task = re.match(r"tasks\[(\d+)\]", problem)
     culprit = re.search(r"field\(s\)[^:]*: (\w+)|'([^']+)'|validation errors? for \w+ (\w+)", problem)
     word = next(filter(None, culprit.groups())) if culprit else ""
-    text = read_text(file)
-    tasks = _read(attempt, file).get("tasks") if task else []
+    content = _read(attempt, file)
+    tasks = content.get("tasks") if isinstance(content, dict) else None
+    tasks = [each if isinstance(each, dict) else {} for each in tasks] if isinstance(tasks, list) else []
+    task = _task_meant(problem, tasks)
     if "context reference" in problem:
-        earlier = [str(each.get("name")) for each in tasks[: int(task[1])]] if task else []
+        earlier = [str(each.get("name")) for each in tasks[:task]]
         cure = f"{did_you_mean(word, earlier)}A `context` lists the `name`s of earlier tasks."
     elif "field(s)" in problem:
-        cure = f"{did_you_mean(word, Task.model_fields if task else ())}Correct or remove that key."
+        known = [] if task is None else [key for key in Task.model_fields if key != word]
+        cure = f"{did_you_mean(word, known)}Correct or remove that key."
     elif word == "context":
         cure = 'Write `"context": ["a_task"]`, or `[]` for none.'
+    elif "is not a class" in problem and (packages := [each for each in attempt.stand_ins if "package " in each]):
+        cure = f"If it comes from the missing {listing(packages)}, install that and load again."
     else:
         cure = "Correct that entry and load again."
-    place = attempt.project.place(file, _line(text, word, int(task[1]) if task else None))
-    return LoadError(f"{place}: {problem}. {cure}")
+    # With no key or value to go by, the first that the message mentions, as in "tool definitions must be...".
+    keys = tasks[task] if task is not None else content if isinstance(content, dict) else {}
+    mentioned = [key for each in re.findall(r"\w+", problem) for key in (each, f"{each}s") if key in keys]
+    words = ["context"] if "context reference" in problem else [word, *mentioned]
+    return LoadError(f"{attempt.project.place(file, _line(read_text(file), words, task))}: {problem}. {cure}")
 
 
-def _line(text: str, word: str, task: int | None) -> int:
-    """The line of a quoted word, looked for in the given task if there is one."""
-    text = str(compat.BLANK_COMMENTS.get()(text))  # It keeps the line breaks.
-    start, end = 0, len(text)
-    tasks = re.search(r'"tasks"\s*:\s*\[', text)
-    if task is not None and tasks:
-        depth, seen = 0, -1
-        for token in re.compile(r'"(?:\\.|[^"\\])*"|[{}]').finditer(text, tasks.end()):
-            depth += {"{": 1, "}": -1}.get(token[0], 0)
-            if token[0] == "{" and depth == 1:
-                seen, start = seen + 1, token.start()
-            elif token[0] == "}" and depth == 0 and seen == task:
-                end = token.end()
-                break
-    return text.count("\n", 0, max(text.find(f'"{word}"', start, end), start)) + 1
+def _task_meant(problem: str, tasks: list[dict[str, Any]]) -> int | None:
+    """By its position or, in a rule of the whole crew, by the description that CrewAI quotes."""
+    if numbered := re.match(r"tasks\[(\d+)\]", problem):
+        return int(numbered[1])
+    descriptions = [" ".join(str(task.get("description") or "").split()).rstrip(".") for task in tasks]
+    quoted = [(problem.find(text), -len(text), position) for position, text in enumerate(descriptions) if text]
+    return min((each for each in quoted if each[0] >= 0), default=(0, 0, None))[2]
+
+
+def _line(text: str, words: list[str], task: int | None) -> int:
+    """The line of the first of these words that stands in quotes, looked for in the given task if there is one."""
+    tokens = [token for token in _TOKEN.finditer(text) if not token[0].startswith("/")]
+    if task is not None:
+        tokens = _tokens_of_task(tokens, task) or tokens
+    found = next((token for word in words for token in tokens if token[0] == f'"{word}"'), None)
+    return text.count("\n", 0, (found or tokens[0]).start()) + 1 if tokens else 1
+
+
+def _tokens_of_task(tokens: list[re.Match[str]], task: int) -> list[re.Match[str]]:
+    entries: list[list[re.Match[str]]] = [[]]
+    depth, in_tasks = 0, False
+    for token in tokens:
+        if depth == 1 and token[0] != "[":
+            in_tasks = token[0] == '"tasks"'
+        elif in_tasks and depth == 2 and token[0] == ",":
+            entries.append([])
+        elif in_tasks and depth >= 2:
+            entries[-1].append(token)
+        depth += (token[0] in "{[") - (token[0] in "}]")
+    return entries[task] if task < len(entries) else []

@@ -23,11 +23,15 @@ class PythonFile:
     def read(cls, file: Path) -> PythonFile:
         """Raises SyntaxError for a Python file. A notebook is read up to its first broken cell."""
         python_file = cls(file)
-        for source in read_source(file):
+        sources = read_source(file)
+        final = {source.filename: source for source in sources}
+        for source in sources:
+            if source.saved_as and (source.saved_as.suffix != ".py" or source is not final[source.filename]):
+                continue
             try:
                 python_file.trees.append(source.parse())
             except SyntaxError:
-                if not source.is_cell or not any(names_in(tree) & KICKOFFS for tree in python_file.trees):
+                if file.suffix == ".py" or not any(names_in(tree) & KICKOFFS for tree in python_file.trees):
                     raise
                 break
             python_file.filenames.append(source.filename)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import ast
 import builtins
 import json
+import os
 import re
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from crewviz.loading.find.syntax import gives_up
 from crewviz.loading.texts import read_text
 from crewviz.model.errors import LoadError
 
@@ -19,6 +22,10 @@ _CELL_MAGIC = re.compile(r"\s*%%(\w+).*")
 _WRAPPERS = ("time", "timeit", "capture", "prun")
 _WRAPPING_MAGIC = re.compile(rf"(\s*(?:\w+ *= *)?)%(?:{'|'.join(_WRAPPERS)}) +(?:-\w *\d* +)*")
 _MAGIC = re.compile(r"(\s*)(?:(\w+ *= *)?[%!]|\?|[\w.]+\?+\s*$|(?:pip3?|conda|uv|cd|ls|cat|mkdir) +[\w./~-])")
+_WRITEFILE = re.compile(r"\s*%%(?:writefile|file) +(?P<append>(?:-a|--append) +)?(?P<name>\S.*?) *(?:\n|$)")
+_RUNS_A_SCRIPT = re.compile(r"\s*[%!].*?\b(?:python[\d.]*|run) .*?([\w.-]+\.py)\b")
+RUN_SAVED = "__crewviz_run__"
+"""Is called in place of a command that runs a script which the notebook itself has written."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,8 @@ class Source:
     filename: str
     text: str
     is_cell: bool = False
+    saved_as: Path | None = None
+    """For a `%%writefile` cell, whose text is that of the whole file once the cell has run."""
 
     def parse(self) -> ast.Module:
         with warnings.catch_warnings():
@@ -56,7 +65,7 @@ class Source:
         for block in self._tries:
             if block.body[0].lineno <= line <= (block.body[-1].end_lineno or line):
                 for handler in block.handlers:
-                    if _catches(handler, error, block) and not any(map(_gives_up, ast.walk(handler))):
+                    if _catches(handler, error, block) and not any(map(gives_up, ast.walk(handler))):
                         return True
         return False
 
@@ -74,12 +83,6 @@ def _mentions_crewai(block: ast.Try) -> bool:
     return any(isinstance(node, ast.ImportFrom) and node.module == "crewai" for node in block.body)
 
 
-def _gives_up(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call):
-        return ast.unparse(node.func).rpartition(".")[2] in ("exit", "quit", "stop", "check_call", "system", "run")
-    return isinstance(node, ast.Raise)
-
-
 def read_source(file: Path) -> list[Source]:
     """A Python file as one source, or a notebook as one for each code cell."""
     text = read_text(file)
@@ -87,19 +90,34 @@ def read_source(file: Path) -> list[Source]:
         return [Source(str(file), text)]
     try:
         cells = list(enumerate(json.loads(text)["cells"], start=1))
-        code = [(number, "".join(cell["source"])) for number, cell in cells if cell["cell_type"] == "code"]
+        code = [
+            (number, "".join(cell["source"]).replace("\r\n", "\n"))
+            for number, cell in cells
+            if cell["cell_type"] == "code"
+        ]
     except json.JSONDecodeError as error:
         raise LoadError(
             f"{file}:{error.lineno}: the notebook is not valid JSON ({error.msg}). Restore it, or save it again."
         ) from error
     except (KeyError, TypeError) as error:
         raise LoadError(f"{file}: this is not a notebook with cells. Open it in Jupyter and save it again.") from error
-    return [_cell(f"{file}, cell {number}", text) for number, text in code]
+    sources: list[Source] = []
+    saved: dict[Path, str] = {}
+    for number, text in code:
+        if writing := _WRITEFILE.match(text):
+            target = Path(os.path.normpath(file.parent / writing["name"].strip("\"'")))
+            before = saved.get(target, "") if writing["append"] else ""
+            if writing["append"] and target not in saved and target.is_file():
+                before = read_text(target)
+            saved[target] = before + text[writing.end() :].removesuffix("\n") + "\n"
+            sources.append(Source(str(target), saved[target], saved_as=target))
+        else:
+            sources.append(_cell(f"{file}, cell {number}", text, saved))
+    return sources
 
 
-def _cell(filename: str, text: str) -> Source:
+def _cell(filename: str, text: str, saved: Collection[Path]) -> Source:
     """The cell without its magics. Only lines that Python rejects are touched, so text in a prompt is safe."""
-    text = text.replace("\r\n", "\n")
     if magic := _CELL_MAGIC.match(text):
         text = "\n" * magic[0].count("\n") + text[magic.end() :] if magic[1] in _WRAPPERS else ""
     first = next((line for line in text.split("\n") if line.strip()), "")
@@ -109,18 +127,22 @@ def _cell(filename: str, text: str) -> Source:
         try:
             source.parse()
         except SyntaxError as error:
-            if _drop_magic(lines, (error.lineno or 1) - 1):
+            if _drop_magic(lines, (error.lineno or 1) - 1, saved):
                 continue
         return source
 
 
-def _drop_magic(lines: list[str], position: int) -> bool:
+def _drop_magic(lines: list[str], position: int, saved: Collection[Path]) -> bool:
     line = lines[position] if position < len(lines) else ""
     if wrapping := _WRAPPING_MAGIC.match(line):
         lines[position] = wrapping[1] + line[wrapping.end() :]
         return True
     if magic := _MAGIC.match(line):
-        lines[position] = magic[1] + (f"{magic[2]}get_ipython().output()" if magic[2] else "pass")
+        running = _RUNS_A_SCRIPT.match(line)
+        if running and (script := next((path for path in saved if path.name == running[1]), None)):
+            lines[position] = f"{magic[1]}{RUN_SAVED}({str(script)!r})"
+        else:
+            lines[position] = magic[1] + (f"{magic[2]}get_ipython().output()" if magic[2] else "pass")
         while line.endswith("\\") and (position := position + 1) < len(lines):
             line, lines[position] = lines[position], ""
     return magic is not None

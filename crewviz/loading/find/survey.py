@@ -43,6 +43,11 @@ class Definition:
         """It reuses the name of a crew that runs before it, and is opened only when asked for."""
         return self.location is not None and self.location.number > 1
 
+    @property
+    def is_saved_by_notebook(self) -> bool:
+        """It is in a `%%writefile` cell of `file`."""
+        return self.location is not None and not self.location.filename.startswith(str(self.file))
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -138,18 +143,22 @@ class Survey:
             try:
                 self._python_files[file] = PythonFile.read(file)
             except SyntaxError as error:
-                name = self._relative(file) + str(error.filename).removeprefix(str(file))
-                place = f"{name}, line {error.lineno}" if file.suffix == ".ipynb" else f"{name}:{error.lineno}"
+                name = self._relative(Path(str(error.filename)))
+                place = f"{name}, line {error.lineno}" if ".ipynb, cell " in name else f"{name}:{error.lineno}"
                 self._unreadable[file] = LoadError(syntax_message(error, place))
             except LoadError as error:
                 self._unreadable[file] = error
         return self._python_files.get(file)
 
     def _python_definitions(self, files: list[Path]) -> list[Definition]:
+        python_files = list(filter(None, map(self._read, files)))
+        on_disk = {str(python_file.file) for python_file in python_files}
         return [
             Definition(location.label, python_file.file, location)
-            for python_file, locations in crew_locations(list(filter(None, map(self._read, files)))).items()
+            for python_file, locations in crew_locations(python_files).items()
             for location in locations
+            # A file that a notebook wrote in an earlier session is not a second crew.
+            if location.filename == str(python_file.file) or location.filename not in on_disk
         ]
 
     def _in_folder(self, folder: Path) -> list[Definition]:

@@ -54,3 +54,9 @@ def methods_of(node: ast.ClassDef) -> list[Function]:
 
 def lines_of(node: ast.stmt | ast.expr) -> range:
     return range(node.lineno, (node.end_lineno or node.lineno) + 1)
+
+
+def gives_up(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return ast.unparse(node.func).rpartition(".")[2] in ("exit", "quit", "stop", "check_call", "system", "run")
+    return isinstance(node, ast.Raise)

@@ -14,6 +14,7 @@ from crewai.events import crewai_event_bus
 from crewviz.engine import compat
 from crewviz.loading.attempt import Attempt, current
 from crewviz.loading.failures import Refused
+from crewviz.loading.guards.waits import cut_waits_short
 
 _CONNECTIONS = ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.bind")
 _LOOKUPS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
@@ -23,6 +24,7 @@ _WATCHED = frozenset((*_CONNECTIONS, *_LOOKUPS, *_PROCESSES, "webbrowser.open", 
 
 def refuse_the_outside(attempt: Attempt) -> None:
     _install_audit_hook()
+    cut_waits_short(attempt)
     attempt.intercept((os, "system"), _failing_system)
     # Not by its environment variable, which the project may set for itself. Its handlers run in other threads.
     attempt.replace(compat.TELEMETRY_IS_OFF, classmethod(lambda cls: True))
@@ -51,8 +53,13 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
             file = Path(args[0]).absolute()
             attempt.yaml_files += [file] if attempt.project.owns(str(file)) else []
     elif action := _action(event, args):
-        attempt.note(f"{action}, at {attempt.where()}, was refused while loading.")
-        raise Refused(f"{action} was refused, as all connections and subprocesses are while loading")
+        where = attempt.where()
+        attempt.note(f"{action}, at {where}, was refused while loading.")
+        attempt.may_be_retrying()
+        attempt.refusals[where] = Refused(
+            f"{action} was refused, as all connections and subprocesses are while loading"
+        )
+        raise attempt.refusals[where]
 
 
 def _action(event: str, args: tuple[Any, ...]) -> str | None:
@@ -63,7 +70,7 @@ def _action(event: str, args: tuple[Any, ...]) -> str | None:
         if address is None or "socketpair" in sys._getframe(2).f_code.co_name:  # asyncio's own, on Windows.
             return None
         if event == "socket.bind":  # Libraries bind port 0 to see what the machine supports.
-            return f"A server on {_address(address)}" if isinstance(address, tuple) and address[1] else None
+            return "Starting a server" if isinstance(address, tuple) and address[1] else None
         return f"A connection to {_address(address)}"
     if event == "webbrowser.open":
         return "Opening a browser"

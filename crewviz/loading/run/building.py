@@ -70,6 +70,9 @@ def build(attempt: Attempt, layout: Layout, definition: Definition) -> Found:
             return build_from_yaml(attempt, agents, file), {}
         return build_from_json(attempt, file)
     module = _import(attempt, layout, file)
+    if definition.is_saved_by_notebook and not (attempt.built_at(location) or attempt.halt):
+        file = Path(location.filename)
+        module = _import(attempt, layout, file)
     holder = location.owner or location.function
     if not (attempt.built_at(location) or attempt.halt or attempt.inner_functions or holder in vars(module)):
         with suppress(Stop):

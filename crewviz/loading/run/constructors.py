@@ -23,8 +23,9 @@ from crewviz.loading.config.yaml_config import (
     refuse_invalid_config,
     refuse_unresolved_context,
 )
-from crewviz.loading.failures import Refused, causes
+from crewviz.loading.failures import Refused, causes, problems_in
 from crewviz.loading.guards.stores import deferred_knowledge_storage
+from crewviz.loading.run.schemas import complete_schema, current_model, update_tool_class
 from crewviz.loading.stand_ins.models import StandInLLM, build_llm, real_llm
 from crewviz.loading.stand_ins.placeholders import Inherited, Placeholder, blank
 from crewviz.loading.stand_ins.tools import stand_in_for_class, stand_in_tool
@@ -32,6 +33,7 @@ from crewviz.model.errors import LoadError
 
 _TEXT_FIELDS = ("role", "goal", "backstory", "description", "expected_output", "name")
 _LLM_FIELDS = ("llm", "manager_llm", "planning_llm", "function_calling_llm", "chat_llm")
+_MODEL_FIELDS = ("output_pydantic", "output_json", "response_model")
 _REMOVED_MEMORY_FIELDS = ("long_term_memory", "short_term_memory", "entity_memory", "external_memory", "memory_config")
 
 
@@ -46,7 +48,9 @@ def _construct(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *ar
         return build_llm(attempt, build, args, kwargs)
     if cls is compat.KNOWLEDGE_STORE.get() and compat.DEFERRED_EMBEDDING:
         return deferred_knowledge_storage(attempt, build, kwargs)
-    if BaseTool in kinds or compat.KNOWLEDGE_SOURCE.get() in kinds:
+    if BaseTool in kinds:
+        return _build_tool(attempt, cls, args, kwargs)
+    if compat.KNOWLEDGE_SOURCE.get() in kinds:
         return _build_or_stand_in(attempt, cls, args, kwargs)
     if not any(kind in kinds for kind in (compat.BASE_AGENT.get(), Task, Crew, Memory)):
         return build(*args, **kwargs)
@@ -56,7 +60,7 @@ def _construct(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *ar
     elif type(kwargs.get("config")) is dict:
         kwargs["config"] = _adapted(attempt, cls, kwargs["config"])
     try:
-        made = build(*args, **_adapted(attempt, cls, kwargs))
+        made = _build_without_old_embedder(attempt, partial(build, *args), _adapted(attempt, cls, kwargs))
     except ValidationError as error:
         refuse_invalid_config(attempt, kwargs, error)
         raise
@@ -66,6 +70,29 @@ def _construct(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *ar
         frame = attempt.user_frame()
         attempt.built.append(Built(made, frame.f_code.co_filename if frame else "", frame.f_lineno if frame else 0))
     return made
+
+
+def _build_without_old_embedder(attempt: Attempt, build: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+    """Embedder settings change between versions, and a rehearsal does not use them."""
+    try:
+        return build(**kwargs)
+    except ValidationError as error:
+        problems = [each for each in error.errors() if each["loc"][:1] == ("embedder",)]
+        if not problems or "embedder" not in kwargs:
+            raise
+    attempt.stand_in(
+        f"the embedder at {attempt.where()}",
+        f"CrewAI refuses the embedder at {attempt.where()} ({problems_in(problems)}), so it was left out.",
+    )
+    return build(**{**kwargs, "embedder": None})
+
+
+def _build_tool(attempt: Attempt, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    update_tool_class(attempt, cls)
+    kwargs = {key: current_model(attempt, value) if key == "args_schema" else value for key, value in kwargs.items()}
+    tool = _build_or_stand_in(attempt, cls, args, kwargs)
+    complete_schema(attempt, tool)
+    return tool
 
 
 def _build_or_stand_in(attempt: Attempt, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -96,6 +123,8 @@ def _adapted(attempt: Attempt, cls: Any, given: dict[str, Any]) -> dict[str, Any
                 value = _stand_in_if_needed(value)
         elif key == "tools":
             value = _real_tools(value)
+        elif key in _MODEL_FIELDS and not _is_missing(value):
+            value = current_model(attempt, value)
         elif key == "verbose" and type(value) is int and value not in (0, 1):
             attempt.note(f"`verbose={value}` is an old spelling. Write `verbose=True`.")
             value = True

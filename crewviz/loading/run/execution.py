@@ -1,25 +1,27 @@
-"""Runs the user's source with two small additions, which do nothing outside a load.
+"""Runs the user's source with small additions, which do nothing outside a load.
 
 A bare `except:`, a `finally:` or a second thread would carry on past the stop at the first kickoff, so the code asks
 whether the load has stopped in each handler and after each call. And a top-level statement that dies of a refused
-connection is skipped, not fatal.
+connection is skipped, not fatal. Inner functions are handed over, and lookups in dicts are watched.
 """
 
 from __future__ import annotations
 
 import ast
 import asyncio
+import importlib
 import inspect
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from crewviz.loading.attempt import Stop, current
-from crewviz.loading.failures import Refused, causes
-from crewviz.loading.find.sources import Source, read_source
+from crewviz.loading.find.sources import RUN_SAVED, Source, read_source
 from crewviz.loading.project import Project
+from crewviz.loading.stand_ins.lookups import TABLE, WatchLookups, table
 from crewviz.loading.stand_ins.placeholders import PlaceholderText
 
 _CHECK = "__crewviz_check__"
@@ -29,9 +31,27 @@ _KEEP = "__crewviz_keep__"
 
 def run_file(project: Project, file: Path, module: ModuleType) -> None:
     """Run a Python file or a notebook in a module's namespace."""
+    vars(module)[RUN_SAVED] = partial(_run_saved, project, module)
     for source in read_source(file):
-        project.sources[source.filename] = source
-        _execute(source, vars(module))
+        if source.saved_as:
+            source.saved_as.parent.mkdir(parents=True, exist_ok=True)
+            source.saved_as.write_text(source.text, encoding="utf-8")
+            importlib.invalidate_caches()
+        else:
+            project.sources[source.filename] = source
+            _execute(source, vars(module))
+
+
+def _run_saved(project: Project, notebook: ModuleType, filename: str) -> None:
+    """In the notebook's own namespace, as `%run` would leave its names there."""
+    notebook.__file__ = filename
+    try:
+        run_file(project, Path(filename), notebook)
+    except SystemExit as exit_:
+        if exit_.code:
+            raise
+    finally:
+        del notebook.__file__
 
 
 def _execute(source: Source, namespace: dict[str, Any]) -> None:
@@ -39,11 +59,12 @@ def _execute(source: Source, namespace: dict[str, Any]) -> None:
     wanted = attempt.wanted if (attempt := current()) else None
     if wanted and wanted.filename == source.filename:
         _KeepFunctions(wanted.inner_lines).visit(tree)
+    WatchLookups().visit(tree)
     _make_skippable(tree.body)
     _StopChecks().visit(tree)
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if source.is_cell else 0
     code = compile(ast.fix_missing_locations(tree), source.filename, "exec", flags=flags, dont_inherit=True)
-    namespace.update({_CHECK: _check, _SKIP: _skip, _KEEP: _keep})
+    namespace.update({_CHECK: _check, _SKIP: _skip, _KEEP: _keep, TABLE: table})
     result = eval(code, namespace)
     if code.co_flags & inspect.CO_COROUTINE:
         asyncio.run(result)
@@ -68,7 +89,7 @@ def _keep(function: Callable[..., Any]) -> Callable[..., Any]:
 def _skip(*assigned: str) -> bool:
     """Whether to carry on after the error being handled. The names that it left unassigned get stand-ins."""
     attempt, error = current(), sys.exc_info()[1]
-    if attempt is None or not any(isinstance(cause, Refused) for cause in causes(error)):
+    if attempt is None or not attempt.refusal_behind(error):
         return False
     attempt.swallowed = error
     frame = sys._getframe(1)
@@ -130,7 +151,9 @@ def _make_skippable(block: list[ast.stmt]) -> None:
             nodes = list(ast.walk(statement))
             if any(isinstance(node, ast.Call) for node in nodes):
                 names = [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
-                wrapper = _statement(f"try: pass\nexcept Exception:\n if not {_SKIP}(*{names!r}): raise", statement)
+                wrapper = _statement(
+                    f"try: pass\nexcept (Exception, SystemExit):\n if not {_SKIP}(*{names!r}): raise", statement
+                )
                 assert isinstance(wrapper, ast.Try)
                 wrapper.body = [statement]
                 block[position] = wrapper

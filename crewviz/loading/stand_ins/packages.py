@@ -82,7 +82,7 @@ def _import(
             return _own_sqlite()
         _refuse_removed(name, wanted)
         moved = _moved(name, wanted)
-        if name.partition(".")[0] == "crewai" and (not wanted or len(moved) < len(wanted)):
+        if name.partition(".")[0] == "crewai" and not fromlist:
             raise
         return _stand_in(project, name, fromlist, moved, error)
     missing = [each for each in wanted if not hasattr(module, each)]
@@ -143,15 +143,26 @@ def _refuse_removed(module: str, names: Sequence[str]) -> None:
 
 
 def _moved(module: str, names: Sequence[str]) -> dict[str, Any]:
-    if module not in _MOVED:
-        return {}
-    new_home, only = _MOVED[module]
-    home = importlib.import_module(new_home)
-    found = {name: getattr(home, name) for name in names if (only is None or name in only) and hasattr(home, name)}
+    homes = {name: home for name in names if (home := _new_home(module, name))}
     if attempt := current():
-        for name in found:
-            attempt.note(f"`{module}.{name}` is an old spelling. Write `from {new_home} import {name}`.")
-    return found
+        for name, home in homes.items():
+            attempt.note(f"`{module}.{name}` is an old spelling. Write `from {home.__name__} import {name}`.")
+    return {name: getattr(home, name) for name, home in homes.items()}
+
+
+def _new_home(module: str, name: str) -> ModuleType | None:
+    if module in _MOVED:
+        new_home, only = _MOVED[module]
+        if (only is None or name in only) and hasattr(home := importlib.import_module(new_home), name):
+            return home
+    if not module.startswith("crewai."):
+        return None
+    # CrewAI often moves a class or a function. One of that name elsewhere in it, if there is just one, is taken.
+    loaded = [each for key, each in sys.modules.copy().items() if key.partition(".")[0] == "crewai"]
+    homes = [each for each in loaded if str(getattr(vars(each).get(name), "__module__", "")).startswith("crewai.")]
+    if len({id(vars(home)[name]) for home in homes}) != 1:
+        return None
+    return min(homes, key=lambda home: (home.__name__ != vars(home)[name].__module__, home.__name__))
 
 
 def _stand_in(project: Project, name: str, fromlist: Any, moved: dict[str, Any], error: ImportError) -> Any:
@@ -160,6 +171,7 @@ def _stand_in(project: Project, name: str, fromlist: Any, moved: dict[str, Any],
     if attempt and (not fromlist or len(moved) < len(fromlist)):
         absent = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")
         package, state = (error.name, "is not installed") if absent else (top, f"cannot be imported ({error})")
+        state = "is not in this version of CrewAI" if absent and top == "crewai" else state
         attempt.stand_in(f"package {package}", f"The package {package} {state}, so a stand-in took its place.")
     module = Placeholder(name if fromlist else top, project)
     vars(module).update(moved)
@@ -178,8 +190,8 @@ def _completed(project: Project, module: ModuleType, wanted: list[str], missing:
     _refuse_removed(name, missing)
     names = {each: getattr(module, each) for each in wanted if each not in missing} | _moved(name, missing)
     lacking = [each for each in wanted if each not in names]
-    if lacking and name.partition(".")[0] == "crewai":
-        return module
+    if lacking and name == "crewai":
+        return module  # A crew is built of these names, so a stand-in would only hide the mistake.
     whole = Placeholder(name, project)
     vars(whole).update(names)
     if attempt := current():

@@ -37,7 +37,10 @@ class Blank(str):
 
 def blank(label: str) -> Blank:
     # CrewAI would take braces for a placeholder of its own.
-    return Blank("<" + " ".join(label.replace("{", "(").replace("}", ")").split()) + ">")
+    text = "<" + " ".join(label.replace("{", "(").replace("}", ")").split()) + ">"
+    if attempt := current():
+        attempt.blanks[text.lower()] = text
+    return Blank(text)
 
 
 class PlaceholderState(dict[str, Any]):

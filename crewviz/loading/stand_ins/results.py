@@ -12,6 +12,7 @@ from crewviz.loading.stand_ins.placeholders import PlaceholderText
 
 def stand_in_result(attempt: Attempt, crew: Crew, method: str) -> Any:
     """What `method` would return, as far as the code that follows can tell."""
+    attempt.may_be_retrying()
     where = attempt.where()
     attempt.stand_in(f"the kickoff at {where}", f"The kickoff at {where} was not run, so its result is a stand-in.")
     result = PlaceholderText("earlier result", attempt.project)

@@ -15,8 +15,10 @@ from pydantic import ValidationError
 from crewviz.analysis.secrets import is_secret_name
 from crewviz.engine.patching.wrappers import caller
 from crewviz.loading.attempt import Attempt, current
-from crewviz.loading.failures import causes
 from crewviz.loading.stand_ins.placeholders import Blank, Placeholder, blank
+
+# pydantic shortens a long value with dots, which may cut into a name.
+_KEY_NAME = re.compile(r"(?<!\.\.\.)\b[A-Z][A-Z_]+_API_KEY\b")
 
 
 def watch_variables(attempt: Attempt) -> None:
@@ -84,12 +86,12 @@ def _stand_in(name: str) -> Blank:
 def worth_supplying(attempt: Attempt, error: BaseException) -> frozenset[str]:
     """After a failed attempt: the unset variables that might be the cause, keys first."""
     names = list(attempt.unset_variables)
-    for cause in causes(error):
+    for cause in attempt.causes(error):
         if isinstance(cause, ValidationError) and _came_from_settings(cause):
             names += [str(each["loc"][0]).upper() for each in cause.errors() if each["type"] == "missing"]
         elif not isinstance(cause, SyntaxError) and type(cause).__module__.partition(".")[0] != "crewviz":
             # Clients that want their key at construction name it, as `OpenAI()` does.
-            names += [name for name in re.findall(r"\b[A-Z][A-Z_]+_API_KEY\b", str(cause)) if name not in os.environ]
+            names += [name for name in _KEY_NAME.findall(str(cause)) if name not in os.environ]
     new = frozenset(names) - attempt.supplied_variables
     return frozenset(filter(is_secret_name, new)) or new
 
