@@ -388,15 +388,9 @@ INITIALISE_CREW_CLASS = Feature("a mistake in a YAML file is reported without it
 
 JSON_PROJECTS = Feature("a crew.jsonc project cannot be opened", ())
 LOAD_JSON_CREW = JSON_PROJECTS("crewai.project.crew_loader:load_crew")
-JSON_ERROR, READ_JSONC, RESOLVE_TOOLS, JSONC_AS_JSON, BLANK_COMMENTS = (
+JSON_ERROR, READ_JSONC, RESOLVE_TOOLS, JSONC_AS_JSON = (
     JSON_PROJECTS(f"crewai.project.json_loader:{name}")
-    for name in (
-        "JSONProjectError",
-        "load_jsonc_file",
-        "_resolve_tools",
-        "strip_jsonc_comments",
-        "_strip_jsonc_comments",
-    )
+    for name in ("JSONProjectError", "load_jsonc_file", "_resolve_tools", "strip_jsonc_comments")
 )
 
 # Only some versions have these. On the others there is nothing to follow or to stop.
