@@ -17,11 +17,13 @@ def settle_inputs(
     attempt: Attempt, crew: Crew, given: dict[str, Any], written: list[WrittenInputs]
 ) -> tuple[dict[str, Any], tuple[str, ...]]:
     """The known inputs, and the other placeholders that the project may fill. `given` came with the crew."""
-    reached_kickoff = attempt.halt is not None and attempt.halt.crew is crew
-    if reached_kickoff and not attempt.guessed_keys and attempt.swallowed is None:
-        return given, ()
     placeholders = crew_placeholders(crew)
-    if not (given or reached_kickoff):
+    kickoff = attempt.halt if attempt.halt and attempt.halt.crew is crew else None
+    if kickoff and not attempt.guessed_keys and attempt.swallowed is None:
+        if lacking := [name for name in placeholders if name not in given]:
+            attempt.note(f"The kickoff at {kickoff.where} passes no value for: {listed(lacking)}.")
+        return given, ()
+    if not (given or kickoff):
         # Of several kickoffs, the one that suits the crew best: the others are often left over from a template.
         given = dict(max(written, key=partial(_fit, placeholders), default=WrittenInputs()).values)
     unfilled = (name for name in placeholders if name not in given)

@@ -61,3 +61,7 @@ def test_an_input_that_the_kickoff_really_lacks_is_an_error(write, case):
 def test_an_input_that_the_caller_gives_leaves_nothing_to_check(write):
     findings = crewviz.check(write(FORMS["module"]), {"town": "Vík"})
     assert codes([*findings, *findings.not_checked]) == []
+
+
+def test_the_kickoff_that_lacks_an_input_is_named(write):
+    assert "The kickoff at a.py:6 passes no value for: town." in rehearsed(write, SEEN["no inputs"]).notes

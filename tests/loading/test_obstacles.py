@@ -7,7 +7,7 @@ import pytest
 
 import crewviz
 from crewviz import LoadError, load_crew
-from tests.loading.projects import CREW, IMPORTS, KICKOFF, factory, one_task
+from tests.loading.projects import CREW, CREW_CLASS, IMPORTS, KICKOFF, crew_class, factory, one_task
 
 # As Gradio does: it tries each port, and then raises an error of its own with no cause.
 WEB_KIT = """\
@@ -151,3 +151,8 @@ def test_an_embedder_in_an_older_form_is_left_out(write, holder, embedder, probl
     assert crewviz.rehearse(loaded).status == "completed"
     with pytest.raises(crewviz.InputError, match="embedder"):
         crewviz.record(loaded)
+
+
+def test_a_crew_class_that_calls_super(write):
+    source = CREW_CLASS.replace("Walks:", "Walks:\n    def __init__(self):\n        super().__init__()")
+    assert said(load_crew(write({**crew_class(), "crew.py": source})), "`super()`", "Walks")

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from crewai.project import CrewBase
 
 from crewviz.engine import compat
 from crewviz.loading.attempt import Attempt
@@ -16,6 +19,19 @@ _instances: list[object] = []
 
 def check_crew_classes(attempt: Attempt) -> None:
     attempt.intercept(compat.INITIALISE_CREW_CLASS, _initialise_checked)
+    if isinstance(CrewBase, type):
+        attempt.intercept((type(CrewBase), "__call__"), _decorate_keeping_super)
+
+
+def _decorate_keeping_super(attempt: Attempt, decorate: Callable[..., Any], decorator: Any, written: type) -> Any:
+    """@CrewBase returns a copy of the class, while `super()` in its methods still means the original."""
+    copy = decorate(decorator, written)
+    for method in filter(inspect.isfunction, vars(written).values()):
+        cells = dict(zip(method.__code__.co_freevars, method.__closure__ or (), strict=True))
+        if "__class__" in cells and not issubclass(copy, cells["__class__"].cell_contents):
+            cells["__class__"].cell_contents = copy
+            attempt.note(f"In this CrewAI, `super()` fails inside a @CrewBase class. Remove it from {copy.__name__}.")
+    return copy
 
 
 def _initialise_checked(attempt: Attempt, initialise: Callable[..., None], instance: Any, cls: Any) -> None:

@@ -163,7 +163,7 @@ class Survey:
 
     def _in_folder(self, folder: Path) -> list[Definition]:
         files = list(_walk(folder))
-        code = [file for file in files if file.suffix in _CODE and not re.match(r"test_|conftest\.", file.name)]
+        code = [file for file in files if file.suffix in _CODE and not _is_test(file)]
         code = [file for file in code if file.name in _ENTRY_FILES or _mentions(file, rb"[Cc]rew|kickoff")]
         definitions = self._python_definitions(code)
         definitions += [Definition(file.parent.name, file) for file in files if _is_json_crew(file)]
@@ -288,6 +288,13 @@ def _is_searched(folder: Path) -> bool:
     if folder.name.startswith(".") or folder.name in _SKIPPED_FOLDERS or not os.access(folder, os.X_OK):
         return False
     return not ((folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists())
+
+
+def _is_test(file: Path) -> bool:
+    """A crew that writes tests is often in `test_crew.py`."""
+    return bool(re.match(r"test_|conftest\.", file.name)) and not (
+        _mentions(file, rb"@CrewBase") and not _mentions(file, rb"pytest|unittest|assert ")
+    )
 
 
 def _mentions(file: Path, pattern: bytes) -> bool:
