@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -39,10 +40,14 @@ def syntax_message(error: SyntaxError, place: str) -> str:
     return f"{place}: syntax error{line}: {error.msg}. Fix that line and load again."
 
 
-def yaml_message(error: yaml.YAMLError, file: str) -> str:
+def yaml_message(error: yaml.YAMLError, file: str, text: str = "") -> str:
     mark = getattr(error, "problem_mark", None)
     place = f"{file}:{mark.line + 1}" if mark else file
     problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+    # Text pasted from a web page has these, and they look like the spaces that YAML needs.
+    if pasted := re.search(r"^ *(?:-|[\w-]+:)?\xa0", text, re.MULTILINE):
+        line = text.count("\n", 0, pasted.start()) + 1
+        return f"{place}: this is not valid YAML ({problem}). Replace the no-break space on line {line} with a space."
     return (
         f"{place}: this is not valid YAML ({problem}). Indent with spaces, and put text that has a colon or "
         "starts with a brace in quotes, or under `>`."

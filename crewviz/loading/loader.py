@@ -16,6 +16,7 @@ from crewviz.engine import compat
 from crewviz.engine.crews import LoadFacts, remember_load
 from crewviz.loading.attempt import Attempt, Stop
 from crewviz.loading.explanations import explain
+from crewviz.loading.find.dependencies import pyproject_notes
 from crewviz.loading.find.layout import Layout
 from crewviz.loading.find.survey import Plan, Survey
 from crewviz.loading.inputs import settle_inputs
@@ -119,7 +120,7 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout]
     arguments, chooses_keys = 0, False
     for attempts_left in reversed(range(_MOST_ATTEMPTS)):
         attempt = Attempt(Project(layout, start), variables, arguments, chooses_keys)
-        attempt.notes += [*compat.check("load"), *plan.notes]
+        attempt.notes += [*compat.check("load"), *pyproject_notes(plan.root), *plan.notes]
         attempt.wanted = plan.definition.location if plan.definition else None
         attempt.passes_other_kickoffs = plan.passes_other_kickoffs
         environment = Environment(attempt.project)

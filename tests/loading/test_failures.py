@@ -49,6 +49,7 @@ def yaml_project(kind, tasks):
         (" Write the leaflet.", "", 6, "`description`"),
         ("  description: Write the leaflet.\n", "", 5, "`description`: Field required"),
         ("context: [route]", "markdown: perhaps", 9, "`markdown`"),
+        (": Write the", ":\xa0Write the", 7, "no-break space on line 6"),
         ("  context", "\tcontext", 9, "Indent with spaces"),
         ("  context: [route]", "context:", 9, "Indent each entry's keys"),
     ],

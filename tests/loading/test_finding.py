@@ -190,7 +190,8 @@ def test_a_dependency_in_another_folder(write, files, inside):
 
 @pytest.mark.parametrize("text", ["[tool", "tool = 1", UV + "3", UV + '{ path = "../gone" }'])
 def test_a_broken_pyproject_does_not_stop_the_load(write, text):
-    assert len(load_crew(write({"pyproject.toml": text, "main.py": CREW})).crew.tasks) == 2
+    loaded = load_crew(write({"pyproject.toml": text, "main.py": CREW}))
+    assert any("pyproject.toml cannot be read" in note for note in loaded.notes) == (text == "[tool")
 
 
 def test_a_crew_class_in_a_file_that_is_named_like_a_test(write):

@@ -38,7 +38,7 @@ class Config:
         try:
             entries, tree = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
         except yaml.YAMLError as error:
-            raise LoadError(yaml_message(error, name)) from error
+            raise LoadError(yaml_message(error, name, text)) from error
         lines: dict[tuple[str, ...], int] = {}
         for entry, body in _pairs(tree):
             lines[entry.value,] = entry.start_mark.line + 1

@@ -30,6 +30,16 @@ def local_packages(root: Path) -> list[Path]:
     return [folder for project in projects[1:] for folder in (project / "src", project)]
 
 
+def pyproject_notes(root: Path) -> list[str]:
+    """Without this, a local package would only be said to be not installed."""
+    try:
+        if (root / "pyproject.toml").is_file():
+            tomllib.loads(read_text(root / "pyproject.toml"))
+    except (LoadError, tomllib.TOMLDecodeError) as error:
+        return [f"pyproject.toml cannot be read, so its local dependencies were not looked for: {error}"]
+    return []
+
+
 def _declared_in(project: Path) -> Iterator[Path]:
     tool = _table(_pyproject(project), "tool")
     sources = (*_table(tool, "uv", "sources").values(), *_table(tool, "poetry", "dependencies").values())
