@@ -10,9 +10,9 @@ import yaml
 
 from crewviz.analysis.wording import did_you_mean, listed, listing
 from crewviz.loading.attempt import Attempt
-from crewviz.loading.config.yaml_config import Config
 from crewviz.loading.failures import Refused, describe, syntax_message, yaml_message
 from crewviz.loading.stand_ins.blame import stand_ins_behind
+from crewviz.loading.texts import read_text
 from crewviz.model.errors import LoadError
 
 
@@ -51,11 +51,11 @@ def _absent_entry(error: KeyError | TypeError, place: str, attempt: Attempt) -> 
     names: list[str] = []
     for file in reversed(dict.fromkeys(attempt.yaml_files)):
         shown = attempt.project.place(file)
-        with suppress(LoadError):
-            entries = Config.read(attempt, file).entries
+        with suppress(LoadError, yaml.YAMLError):
+            entries = yaml.safe_load(read_text(file))
             if not entries:
                 return f"{shown}:1: the file has no entries, and {place} needs {wanted}. Add it to the file."
-            names += map(str, entries)
+            names += map(str, entries if isinstance(entries, dict) else ())
     if not names or not isinstance(error, KeyError) or stand_ins_behind(error, attempt):
         return None
     files = listed(dict.fromkeys(map(attempt.project.place, attempt.yaml_files)))
