@@ -49,13 +49,15 @@ def rehearse(
     run_callbacks: bool = False,
     run_tools: bool = False,
     memory_from: Run | None = None,
+    name: str | None = None,
 ) -> Run:
     """Run the real engine with a scripted model. It needs no key, costs nothing and leaves the crew as it was.
 
     `outputs` maps a task to its answer (text, a pydantic instance or a size in tokens) or to a list of turns, which may
     include `ToolCall` and `Delegate`. Given a `Run`, it replays that run's answers. Other tasks get filler of
     `output_tokens`. `run_callbacks` runs your callbacks, guardrails, conditions and hooks; `run_tools` lets a scripted
-    call reach the real tool. `memory_from` starts memory with an earlier run's records.
+    call reach the real tool. `memory_from` starts memory with an earlier run's records. `name` says which crew, for a
+    path that holds several.
 
     >>> run = crewviz.rehearse(crew, {"topic": "tides"}, outputs={"research": "High tide is at noon."})
     >>> "High tide is at noon." in run.task("edit").first_prompt.messages[-1]["content"]
@@ -65,6 +67,13 @@ def rehearse(
         raise InputError(f"outputs must be a dict such as {{'research': 1800}} or a Run, not {type(outputs).__name__}.")
     if not isinstance(memory_from, Run | None):
         raise InputError(f"memory_from must be the Run to continue from, not {type(memory_from).__name__}.")
+    if name is not None:
+        if not isinstance(crew, str | os.PathLike):
+            raise InputError("name picks one of the crews at a path. Drop it, or pass the path in place of the crew.")
+        compat.require_crewai()
+        from crewviz.loading.loader import load_crew
+
+        crew = load_crew(crew, name)
     with _open(crew, inputs) as (opened, given):
         from crewviz.api.crew_source import held_back_notes
         from crewviz.engine.rehearsal.run import Rehearsal
