@@ -102,6 +102,11 @@ def _lab_options(command: ArgumentParser) -> None:
 
 def _crew_options(command: ArgumentParser) -> None:
     command.add_argument("--crew", metavar="NAME", help="which crew, when the project has several")
+    command.add_argument(
+        "--python",
+        metavar="PATH",
+        help="the interpreter to open the project with (default: its .venv or venv, else this one)",
+    )
     group = command.add_argument_group("rehearsal options", "TASK is a task's name, or its position counted from 0.")
     for flag, shape, read, destination, summary in (
         ("--input", "KEY=VALUE", _pair, "inputs", "fill a {placeholder}; repeat for each"),

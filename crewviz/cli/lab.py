@@ -17,8 +17,8 @@ from crewviz.model.errors import InputError
 
 
 def run_command(arguments: Namespace) -> ExitCode:
-    if arguments.path is None and (arguments.crew or rehearsal_options(arguments)):
-        raise InputError("--crew and the rehearsal options need a crew. Give its path: crewviz lab PATH.")
+    if arguments.path is None and _explore_options(arguments):
+        raise InputError("--crew, --python and the rehearsal options need a crew. Give its path: crewviz lab PATH.")
     code = None if arguments.path is None else _exploring_code(arguments)
     folder = prepare_lessons(arguments.dir)
     notebook = folder / TOUR if code is None else notebook_for(folder, arguments.path.resolve().stem, code)
@@ -31,9 +31,17 @@ def _exploring_code(arguments: Namespace) -> str:
     path = repr(str(arguments.path.resolve()))
     if is_saved_run(arguments):
         return f"import crewviz\n\nrun = crewviz.load_run({path})\ncrewviz.explore(run)"
-    crew = f"crewviz.load_crew({path}, {arguments.crew!r})" if arguments.crew else path
-    options = "".join(f", {name}={value!r}" for name, value in rehearsal_options(arguments).items())
-    return f"import crewviz\n\ncrewviz.explore({crew}{options})"
+    options = "".join(f", {name}={value!r}" for name, value in _explore_options(arguments).items())
+    return f"import crewviz\n\ncrewviz.explore({path}{options})"
+
+
+def _explore_options(arguments: Namespace) -> dict[str, Any]:
+    python = arguments.python
+    if python and (Path(python).name != python or Path(python).exists()):
+        # The notebook runs in another folder. Following links would lead out of a virtual environment.
+        python = str(Path(python).expanduser().absolute())
+    given = {name: value for name, value in (("name", arguments.crew), ("python", python)) if value}
+    return given | rehearsal_options(arguments)
 
 
 def _serve(notebook: Path, arguments: Namespace) -> None:

@@ -22,7 +22,7 @@ class Explored:
         self._options = dict(options)
         self.inputs = inputs
         self.choices: tuple[str, ...] = ()
-        self.chosen: str | None = None
+        self.chosen: str | None = options.get("name")
         self.run: Run | None = None
         try:
             self.run = as_run(source, inputs, **options)
@@ -36,25 +36,29 @@ class Explored:
             self._source = Path(source).expanduser().absolute()
         self.has_crew = not (isinstance(source, Run) or (isinstance(self._source, Path) and is_run_file(self._source)))
 
-    def crew(self, name: str | None = None) -> object:
-        """A path is loaded afresh each time, so that an edited file shows."""
+    def live_crew(self) -> object:
+        """What to kick off for real."""
         if not self.has_crew:
             raise InputError("This explorer shows a finished run. Call explore with the crew itself to run it again.")
-        if not self.choices:
+        if self.chosen is None:
             return self._source
         from crewviz.loading.loader import load_crew
 
-        return load_crew(str(self._source), name or self.chosen)
+        return load_crew(str(self._source), self.chosen)
 
     def choose(self, name: str) -> Run:
-        self.run = as_run(self.crew(name), self.inputs, **self._options)
+        self.run = self._rehearsal(name, self.inputs)
         self.chosen = name
         return self.run
 
     def rehearse(self, inputs: Mapping[str, Any] | None) -> Run:
-        self.run = as_run(self.crew(), inputs, **self._options)
+        self.run = self._rehearsal(self.chosen, inputs)
         self.inputs = inputs
         return self.run
+
+    def _rehearsal(self, name: str | None, inputs: Mapping[str, Any] | None) -> Run:
+        """A path is opened afresh each time, so that an edited file shows."""
+        return as_run(self._source, inputs, **self._options | ({} if name is None else {"name": name}))
 
     def fields(self) -> dict[str, str]:
         """The form's fields: each placeholder and each input, with its value as text."""

@@ -72,7 +72,7 @@ class Explorer(anywidget.AnyWidget):
         if self._explored.run is None:
             raise InputError(
                 f"No crew has been picked yet. Click one of {', '.join(self._explored.choices)}, "
-                "or pass crewviz.load_crew(path, name) to explore."
+                "or pass one to explore as `name`."
             )
         return self._explored.run
 
@@ -82,7 +82,7 @@ class Explorer(anywidget.AnyWidget):
         Show the explorer in one cell and call this in the next. It raises as `crewviz.record` does, and the run so
         far stays in view.
         """
-        crew, trace = self._explored.crew(), self.run._trace
+        crew, trace = self._explored.live_crew(), self.run._trace
         rehearsed = [task.input_tokens for task in trace.tasks] if trace.origin == "rehearsal" else []
         self.step = None
 

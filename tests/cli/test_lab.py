@@ -65,10 +65,10 @@ def test_a_path_gets_a_notebook_with_the_options(installed, opened):
     project = installed / "Zoë's crew"
     project.mkdir()
     options = ["--crew", "Hive", "--input", "topic=a'b\n", "--answer-tokens", "0=9", "--run-callbacks"]
-    assert main(["lab", project.name, *options]) == 0
+    assert main(["lab", project.name, *options, "--python", "env/bin/python"]) == 0
     assert opened[0].name == "explore_Zoë_s_crew.ipynb"
     assert code_of(opened[0]).endswith(
-        f"crewviz.explore(crewviz.load_crew({str(project)!r}, 'Hive'), "
+        f"crewviz.explore({str(project)!r}, name='Hive', python={str(installed / 'env/bin/python')!r}, "
         """inputs={'topic': "a'b\\n"}, outputs={0: 9}, run_callbacks=True)"""
     )
 
