@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakSet
 
 from crewai import Crew, Task
 
@@ -29,6 +31,8 @@ class _Listener:
 
 
 _listeners = Inherited[tuple[_Listener, ...]]("crewviz_listeners", lambda found: any(each.listening for each in found))
+_process_listeners: list[_Listener] = []
+_logs_of_this_process = WeakSet[KickoffLog]()
 # These act for every caller, since any real kickoff may have to wait for a rehearsal of its crew.
 tap = Taps(always, report_fault, Layer.CAPTURE)
 
@@ -53,6 +57,17 @@ def listening(
             _listeners.set(_current_listeners() or None)
 
 
+def listen_to_process(on_start: Callable[[KickoffLog], None], on_change: Callable[[KickoffLog], None]) -> None:
+    """Watch every outermost real kickoff from now on, in any thread. A crew that one kicks off is part of it."""
+    compat.check("record")
+    listener = _Listener(on_start, on_change, once=False)
+    switchboard.hold(listener, CAPTURE)
+    _process_listeners.append(listener)
+    if hasattr(os, "register_at_fork"):
+        # A forked child cannot add to its parent's log, so its kickoffs count as outermost.
+        os.register_at_fork(after_in_child=_logs_of_this_process.clear)
+
+
 def _current_listeners() -> tuple[_Listener, ...]:
     return tuple(listener for listener in _listeners.get() or () if listener.listening)
 
@@ -66,6 +81,8 @@ def kickoff(
         yield
         return
     listeners = _current_listeners()
+    if listeners or not (scope and scope.log.status == "running" and scope.log in _logs_of_this_process):
+        listeners += tuple(_process_listeners)
     with running(crew):
         # A streaming kickoff returns at once, and kicks off again when its stream is read.
         if not listeners or getattr(crew, "stream", False):
@@ -87,6 +104,7 @@ def _start_log(crew: Crew, inputs: Any, listeners: tuple[_Listener, ...]) -> Kic
 
     log = KickoffLog(crew, inputs, is_rehearsal=False)
     log.on_change = tell_listeners
+    _logs_of_this_process.add(log)
     for listener in listeners:
         listener.on_start(log)
         if listener.once:
