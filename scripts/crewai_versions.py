@@ -18,7 +18,13 @@ class Environment(NamedTuple):
 
 
 ENVIRONMENTS = [
-    Environment("oldest", "3.10", ["crewai[file-processing]==1.15.3"]),
+    # CrewAI needed `pkg_resources` at first, without asking for it.
+    Environment("0.80", "3.10", ["crewai==0.80.*", "setuptools<80"]),
+    Environment("0.130", "3.10", ["crewai==0.130.*"]),
+    Environment("0.203", "3.13", ["crewai==0.203.*"]),
+    Environment("1.6", "3.10", ["crewai==1.6.*"]),
+    Environment("1.14", "3.13", ["crewai==1.14.*"]),
+    Environment("1.15.3", "3.10", ["crewai[file-processing]==1.15.3"]),
     Environment("tools", "3.13", ["crewai[tools]"]),
     Environment("newest", "3.13", ["crewai"]),
 ]

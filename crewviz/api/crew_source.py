@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from crewai import Crew
 
+from crewviz.engine import compat
+from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.crews import checked_size, home_of
+from crewviz.loading.find.pins import version_caveat
+from crewviz.loading.process.interpreter import projects_python
+from crewviz.model.capture import VersionDiffers
 from crewviz.model.errors import CrewvizError, InputError
-from crewviz.model.limits import MAX_TASKS
 
 _ACCEPTED = "Pass a Crew, a @CrewBase class or instance, a function that returns a Crew, or a project's path."
 
@@ -40,9 +44,14 @@ def open_crew(
         yield crew, inputs
 
 
-def held_back_notes(crew: Crew) -> list[str]:
-    """What has been held back so far in the block of `open_crew`."""
-    return loaded._held_notes() if (loaded := home_of(crew)) else []
+def note_how_it_was_loaded(log: KickoffLog) -> None:
+    """From inside the block of `open_crew`: what was held back, and whether the project asks for another CrewAI."""
+    if loaded := home_of(log.crew):
+        for note in loaded._held_notes():
+            log.note(note)
+        folders = [loaded._environment.project.root]
+        if caveat := version_caveat(folders, compat.require_crewai(), projects_python(*folders) is not None):
+            log.add(VersionDiffers(caveat))
 
 
 def _build(source: object) -> Crew:

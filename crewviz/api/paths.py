@@ -41,30 +41,38 @@ class ProjectPath:
         done = self._do(self._job)
         if done.outline is None:
             raise rebuilt(done.cause) or LoadError("The crew could not be read.")
-        caveat = self.caveat(done.crewai_version) if self._uses_own_crewai else None
+        caveat = self._caveat(done.crewai_version) if self._uses_own_crewai else None
         return done.outline, (*filter(None, [caveat]), *self._notes, *done.notes)
 
-    def rehearse(self, inputs: dict[str, Any] | None, options: dict[str, Any]) -> tuple[Run | None, BaseException | None]:
+    def rehearse(
+        self, inputs: dict[str, Any] | None, options: dict[str, Any]
+    ) -> tuple[Run | None, BaseException | None]:
         """The run as far as it got, and what ended it early, if anything did."""
         if isinstance(options["outputs"], Mapping):
-            options = {**options, "outputs": {_portable_task(k): _portable_turns(k, v) for k, v in options["outputs"].items()}}
+            options = {
+                **options,
+                "outputs": {_portable_task(k): _portable_turns(k, v) for k, v in options["outputs"].items()},
+            }
         try:
             done = self._do(replace(self._job, inputs=plain(inputs), rehearsal=options))
             failure = rebuilt(done.cause)
             self._notes += done.notes
         except (Died, KeyboardInterrupt) as error:
             failure = error
-            ending = ("failed", str(error)) if isinstance(error, Died) else ("interrupted", "KeyboardInterrupt")
-            self._events.append(capture.KickoffEnded(*ending))
+            self._events.append(
+                capture.KickoffEnded(
+                    "failed" if isinstance(error, Died) else "interrupted", str(error) or "KeyboardInterrupt"
+                )
+            )
         start = self._events[0] if self._events else None
         if not isinstance(start, capture.KickoffStarted):
             return None, failure
         events = [*map(_with_price, self._events), *map(capture.Noted, self._notes)]
-        if self._uses_own_crewai and (caveat := self.caveat(start.crewai_version)):
+        if self._uses_own_crewai and (caveat := self._caveat(start.crewai_version)):
             events.insert(1, capture.VersionDiffers(caveat))
         return Run(partial(attribute, events)), failure
 
-    def caveat(self, shown: str) -> str | None:
+    def _caveat(self, shown: str) -> str | None:
         return version_caveat(self._folders, shown, projects_python(*self._folders) is not None)
 
     def _do(self, job: Job) -> Done:
@@ -74,7 +82,9 @@ class ProjectPath:
         except UnusableInterpreter as error:
             if self._named_python or python in (None, OWN_PYTHON):
                 raise
-            self._notes.append(f"The project's environment could not be used, so crewviz's own CrewAI is shown. {error}")
+            self._notes.append(
+                f"The project's environment could not be used, so crewviz's own CrewAI is shown. {error}"
+            )
             python, done = None, do_job(OWN_PYTHON, job, self._folders[0], self._events)
         self._uses_own_crewai = python is None
         if done.error is not None:

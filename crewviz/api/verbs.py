@@ -22,17 +22,21 @@ if TYPE_CHECKING:
     from crewai import Crew
 
     from crewviz.analysis.graph import TaskGraph
+    from crewviz.api.paths import ProjectPath, StrPath
     from crewviz.engine.capture.kickoff_log import KickoffLog
 
 
-def build_graph(crew: object) -> TaskGraph:
+def build_graph(crew: object, *, name: str | None = None, python: StrPath | None = None) -> TaskGraph:
     """The crew's task graph, by CrewAI's context rule. Nothing is run.
 
     Nodes are positions in `crew.tasks`, and each edge has a `kind`: `explicit`, `implicit` or `condition`.
+    `name` and `python` are as for `rehearse`.
 
     >>> list(crewviz.build_graph(crew).edges(data="kind"))
     [(0, 1, 'implicit'), (0, 2, 'implicit'), (1, 2, 'implicit')]
     """
+    if project := _project_at(crew, name, python):
+        return declared_graph(project.outline()[0])
     with _open(crew) as (opened, _):
         from crewviz.engine.crew_outline import read_outline
 
@@ -50,14 +54,17 @@ def rehearse(
     run_tools: bool = False,
     memory_from: Run | None = None,
     name: str | None = None,
+    python: StrPath | None = None,
 ) -> Run:
     """Run the real engine with a scripted model. It needs no key, costs nothing and leaves the crew as it was.
 
     `outputs` maps a task to its answer (text, a pydantic instance or a size in tokens) or to a list of turns, which may
     include `ToolCall` and `Delegate`. Given a `Run`, it replays that run's answers. Other tasks get filler of
     `output_tokens`. `run_callbacks` runs your callbacks, guardrails, conditions and hooks; `run_tools` lets a scripted
-    call reach the real tool. `memory_from` starts memory with an earlier run's records. `name` says which crew, for a
-    path that holds several.
+    call reach the real tool. `memory_from` starts memory with an earlier run's records.
+
+    A path is rehearsed in a process of its own. `name` says which of its crews, and `python` which interpreter: by
+    default that of the project's `.venv` or `venv`, or else this one.
 
     >>> run = crewviz.rehearse(crew, {"topic": "tides"}, outputs={"research": "High tide is at noon."})
     >>> "High tide is at noon." in run.task("edit").first_prompt.messages[-1]["content"]
@@ -67,25 +74,24 @@ def rehearse(
         raise InputError(f"outputs must be a dict such as {{'research': 1800}} or a Run, not {type(outputs).__name__}.")
     if not isinstance(memory_from, Run | None):
         raise InputError(f"memory_from must be the Run to continue from, not {type(memory_from).__name__}.")
-    if name is not None:
-        if not isinstance(crew, str | os.PathLike):
-            raise InputError("name picks one of the crews at a path. Drop it, or pass the path in place of the crew.")
-        compat.require_crewai()
-        from crewviz.loading.loader import load_crew
-
-        crew = load_crew(crew, name)
+    options: dict[str, Any] = {
+        "outputs": outputs._trace if isinstance(outputs, Run) else outputs or {},
+        "output_tokens": output_tokens,
+        "run_callbacks": run_callbacks,
+        "run_tools": run_tools,
+        "memory": memory_from._trace.memory if memory_from else (),
+    }
+    if project := _project_at(crew, name, python):
+        return _outcome(*project.rehearse(_as_dict(inputs), options))
     with _open(crew, inputs) as (opened, given):
-        from crewviz.api.crew_source import held_back_notes
+        from crewviz.api.crew_source import note_how_it_was_loaded
         from crewviz.engine.rehearsal.run import Rehearsal
 
-        script = outputs._trace if isinstance(outputs, Run) else outputs or {}
-        memory = memory_from._trace.memory if memory_from else ()
-        rehearsal = Rehearsal(opened, given, script, output_tokens, run_callbacks, run_tools, memory)
+        rehearsal = Rehearsal(opened, given, **options)
         failure = rehearsal.run()
         if rehearsal.log:
-            for note in held_back_notes(opened):
-                rehearsal.log.note(note)
-    return _outcome(LiveRun(rehearsal.log) if rehearsal.log else None, failure)
+            note_how_it_was_loaded(rehearsal.log)
+    return _outcome(LiveRun(rehearsal.log).so_far() if rehearsal.log else None, failure)
 
 
 def record(
@@ -118,7 +124,7 @@ def record(
         from crewviz.engine.capture.recording import Recording
 
         failure = Recording(opened, given, report).run()
-    return _outcome(live, failure)
+    return _outcome(live.so_far() if live else None, failure)
 
 
 @contextmanager
@@ -164,6 +170,22 @@ def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehea
         return partial
 
 
+def _as_dict(inputs: object) -> dict[str, Any] | None:
+    if inputs is not None and not isinstance(inputs, Mapping):
+        raise InputError(f"inputs must be a dict such as {{'topic': 'tides'}}, not {type(inputs).__name__}.")
+    return None if inputs is None else dict(inputs)
+
+
+def _project_at(crew: object, name: str | None, python: object) -> ProjectPath | None:
+    if isinstance(crew, str | os.PathLike):
+        from crewviz.api.paths import ProjectPath
+
+        return ProjectPath(crew, name, python)
+    if name is not None or python is not None:
+        raise InputError("name and python say how to open a path. Drop them, or pass the path in place of the crew.")
+    return None
+
+
 def _open(
     crew: object, inputs: object = None, *, for_real: bool = False
 ) -> AbstractContextManager[tuple[Crew, dict[str, Any] | None]]:
@@ -172,13 +194,12 @@ def _open(
     compat.require_crewai()
     from crewviz.api.crew_source import open_crew
 
-    return open_crew(crew, inputs, for_real=for_real)
+    return open_crew(crew, _as_dict(inputs), for_real=for_real)
 
 
-def _outcome(live: LiveRun | None, failure: BaseException | None) -> Run:
-    if live is None:
+def _outcome(run: Run | None, failure: BaseException | None) -> Run:
+    if run is None:
         raise failure or RunFailed("The kickoff could not be followed. Check that this CrewAI version is supported.")
-    run = live.so_far()
     if failure is None:
         return run
     if not isinstance(failure, Exception | SystemExit):

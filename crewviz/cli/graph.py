@@ -9,9 +9,9 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from crewviz.api.verbs import build_graph
+from crewviz.analysis.graph import declared_graph
 from crewviz.cli.arguments import rehearsal_options
-from crewviz.cli.source import is_saved_run, open_crew, open_run
+from crewviz.cli.source import is_saved_run, open_run, open_wiring
 from crewviz.cli.terminal import ExitCode, printable, say
 from crewviz.model.outline import NodeId
 from crewviz.render.mermaid import flowchart
@@ -28,8 +28,8 @@ def run_command(arguments: Namespace) -> ExitCode:
         run = open_run(arguments)
         graph, notes = run.graph, run.notes
     else:
-        crew = open_crew(arguments)
-        graph, notes = build_graph(crew), crew.notes
+        outline, notes = open_wiring(arguments)
+        graph = declared_graph(outline)
     if arguments.format == "json":
         print(json.dumps({**_as_data(graph), "notes": notes}, indent=2))
         return ExitCode.OK

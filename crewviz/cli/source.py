@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from typing import TYPE_CHECKING
 
 from crewviz.analysis.wording import listing
 from crewviz.api.run import Run
@@ -11,12 +10,9 @@ from crewviz.api.run_files import load_run
 from crewviz.api.verbs import as_run
 from crewviz.cli.arguments import rehearsal_options
 from crewviz.cli.terminal import progress, say
-from crewviz.engine.compat import require_crewai
 from crewviz.model.errors import InputError
+from crewviz.model.outline import CrewOutline
 from crewviz.model.run_file import is_run_file
-
-if TYPE_CHECKING:
-    from crewviz.loading.loaded import LoadedCrew
 
 
 def is_saved_run(arguments: Namespace) -> bool:
@@ -24,20 +20,20 @@ def is_saved_run(arguments: Namespace) -> bool:
     if not arguments.path.exists():
         raise InputError(f"{arguments.path} does not exist. Give a crew's folder or file, or a saved run.")
     saved = is_run_file(arguments.path)
-    if saved and (arguments.crew or rehearsal_options(arguments)):
+    if saved and (arguments.crew or arguments.python or rehearsal_options(arguments)):
         raise InputError(
-            f"{arguments.path} is a saved run, so --crew and the rehearsal options cannot change it. "
+            f"{arguments.path} is a saved run, so --crew, --python and the rehearsal options cannot change it. "
             "Drop them, or give the crew's own path."
         )
     return saved
 
 
-def open_crew(arguments: Namespace) -> LoadedCrew:
-    with progress(f"Loading {arguments.path}", arguments.quiet):
-        require_crewai()
-        from crewviz.loading.loader import load_crew
+def open_wiring(arguments: Namespace) -> tuple[CrewOutline, tuple[str, ...]]:
+    """With the notes on how it was read."""
+    from crewviz.api.paths import ProjectPath
 
-        return load_crew(arguments.path, arguments.crew)
+    with progress(f"Loading {arguments.path}", arguments.quiet):
+        return ProjectPath(arguments.path, arguments.crew, arguments.python).outline()
 
 
 def open_run(arguments: Namespace) -> Run:
@@ -49,11 +45,10 @@ def open_run(arguments: Namespace) -> Run:
 
 
 def _rehearse(arguments: Namespace) -> Run:
-    crew = open_crew(arguments)
     options = rehearsal_options(arguments)
     inputs = options.pop("inputs", {})
-    with progress("Rehearsing", arguments.quiet):
-        run = as_run(crew, inputs or None, **options)
+    with progress(f"Loading and rehearsing {arguments.path}", arguments.quiet):
+        run = as_run(arguments.path, inputs or None, name=arguments.crew, python=arguments.python, **options)
     placeholders = run._trace.outline.placeholders
     for name in inputs:
         if name not in placeholders:

@@ -276,6 +276,7 @@ KNOWLEDGE_QUERY = Feature("knowledge calls may be filed under another purpose", 
 )
 
 _memory = Feature("memory's records may not be traced to the tasks that saved them", matters=_has_memory)
+MEMORY = _memory("crewai:Memory")
 RECALL, EXTRACT_MEMORIES, REMEMBER_MANY = (
     _memory(f"crewai:Memory.{name}") for name in ("recall", "extract_memories", "remember_many")
 )
@@ -363,6 +364,7 @@ DEFERRED_EMBEDDING = Feature("a crew with knowledge or an embedder of its own ma
 BUILD_EMBEDDER = [
     DEFERRED_EMBEDDING(f"crewai.rag.embeddings.factory:build_embedder_from_{source}") for source in ("dict", "provider")
 ]
+TEXT_SOURCE = DEFERRED_EMBEDDING("crewai.knowledge.source.string_knowledge_source:StringKnowledgeSource")
 KNOWLEDGE_SOURCE = DEFERRED_EMBEDDING("crewai.knowledge.source.base_knowledge_source:BaseKnowledgeSource")
 KNOWLEDGE_STORE, KNOWLEDGE_CLIENT, OPEN_KNOWLEDGE_CLIENT = (
     DEFERRED_EMBEDDING(f"crewai.knowledge.storage.knowledge_storage:KnowledgeStorage{member}")
@@ -375,12 +377,15 @@ START_CHAT = [_other_starts(f"crewai.utilities.crew_chat:{name}") for name in ("
 LITE_AGENT = _other_starts("crewai.lite_agent:LiteAgent")
 
 _providers = Feature("a missing model's provider, or the key that it needs, may be misjudged", ("load",))
-DEFAULT_MODEL = _providers("crewai.constants:DEFAULT_LLM_MODEL")
+DEFAULT_MODEL = _providers("crewai.constants:DEFAULT_LLM_MODEL", "crewai.cli.constants:DEFAULT_LLM_MODEL")
 GUESS_PROVIDER = _providers("crewai:LLM._infer_provider_from_model")
 COMPATIBLE_PROVIDERS = _providers("crewai.llms.providers.openai_compatible.completion:OPENAI_COMPATIBLE_PROVIDERS")
 
 _listeners = Feature("a project's event listeners stay registered after it is loaded", ("load",))
+EVENT_BUS = _listeners("crewai.events:crewai_event_bus", "crewai.utilities.events.crewai_event_bus:crewai_event_bus")
 HANDLER_TABLES = [_listeners(f"crewai.events:crewai_event_bus._{kind}_handlers") for kind in ("sync", "async")]
+HOOK_POINTS, HOOKS_AT = _listeners("crewai.hooks:InterceptionPoint"), _listeners("crewai.hooks:get_hooks")
+ADD_HOOK, REMOVE_HOOK = _listeners("crewai.hooks:register_hook"), _listeners("crewai.hooks:unregister_hook")
 FLOW_STATE = Feature("a Flow's state gets no stand-ins", ("load",))("crewai:Flow._state")
 INITIALISE_CREW_CLASS = Feature("a mistake in a YAML file is reported without its line", ("load",))(
     "crewai.project.crew_base:CrewBaseMeta._initialize_crew_instance"
@@ -440,6 +445,20 @@ OLD_HOOK_LISTS = [
     for kind in ("llm", "tool")
     for when in ("before", "after")
 ]
+OLD_HANDLER_TABLE = Name(
+    "crewai.events:crewai_event_bus._handlers",
+    "crewai.utilities.events.crewai_event_bus:crewai_event_bus._handlers",
+    until="1.0",
+)
+OLD_STORE_CALLS = [
+    Name(f"{store}.{name}", until="1.14.5")
+    for store in (
+        "crewai.memory.storage.rag_storage:RAGStorage",
+        "crewai.knowledge.storage.knowledge_storage:KnowledgeStorage",
+    )
+    for name in ("__init__", "initialize_knowledge_storage", "save")
+]
+"""These open Chroma or call an embedder, as soon as a crew is constructed."""
 LITELLM_CALL = Name("litellm:completion", until=CURRENT_CREWAI)
 ANSWER_MARKER = "Final Answer:"
 

@@ -40,7 +40,8 @@ class LoadedCrew:
 
     def __post_init__(self) -> None:
         remember_home(self.crew, self)
-        if self._environment.set_up.awaits_a_real_run or self._environment.log_files:
+        has_hooks = "before_kickoff_callbacks" in vars(self.crew)
+        if has_hooks and (self._environment.set_up.awaits_a_real_run or self._environment.log_files):
             vars(self.crew)["before_kickoff_callbacks"].insert(0, self._before_own_kickoff)
             vars(self.crew)["after_kickoff_callbacks"].append(self._after_own_kickoff)
 

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from crewai import Crew
 
-from crewviz.analysis.wording import did_you_mean, listed
+from crewviz.analysis.wording import listed
 from crewviz.engine import compat
 from crewviz.engine.crews import LoadFacts, remember_load
 from crewviz.loading.attempt import Attempt, Stop
 from crewviz.loading.explanations import explain
 from crewviz.loading.find.dependencies import pyproject_notes
 from crewviz.loading.find.layout import Layout
-from crewviz.loading.find.survey import Plan, Survey
+from crewviz.loading.find.survey import Plan, Survey, existing_path
 from crewviz.loading.inputs import settle_inputs
 from crewviz.loading.loaded import LoadedCrew
 from crewviz.loading.project import Project
@@ -50,7 +50,7 @@ def load_crew(path: str | os.PathLike[str], name: str | None = None) -> LoadedCr
         >>> len(loaded.crew.tasks), loaded.inputs
         (1, {'topic': 'tides'})
     """
-    opened = _existing(path)
+    opened = existing_path(path)
     if not isinstance(name, str | None):
         raise LoadError(f"`name` takes the name of a crew's class, function or variable as text, not {name!r:.80}.")
     survey = Survey(opened)
@@ -98,19 +98,6 @@ def _can_be_built_directly(plan: Plan) -> bool:
     same_file = plan.entry is not None and plan.entry.file == definition.file
     can_be_called = location is None or bool(location.function or location.inner_lines)
     return not same_file or can_be_called or definition.is_saved_by_notebook
-
-
-def _existing(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike) or not str(path).strip():
-        raise LoadError(f"load_crew takes the path of a project folder or a file, not {path!r:.80}.")
-    try:
-        opened = Path(path).expanduser().resolve()
-        if opened.exists():
-            return opened
-        neighbours = [each.name for each in opened.parent.glob("*")]
-    except (OSError, ValueError, RuntimeError) as error:
-        raise LoadError(f"{path!r:.200} cannot be opened ({error}). Pass a project folder or a file.") from error
-    raise LoadError(f"{opened} does not exist. {did_you_mean(opened.name, neighbours)}Pass a project folder or a file.")
 
 
 def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout], Found]) -> LoadedCrew:

@@ -8,10 +8,12 @@ import sys
 from importlib.metadata import distributions
 from importlib.util import find_spec
 
+import crewai
 import pytest
 
 import crewviz
-from tests.contract.reading import LACKS, as_seen, as_sent, gaps
+from crewviz.engine.compat import is_before
+from tests.contract.reading import LACKS, as_seen, as_sent, gaps, since
 from tests.support.building import edges
 from tests.support.scaffold import add_crewai_tools, scaffold
 
@@ -81,11 +83,13 @@ def jsonc(model):
     }
 
 
-each_form = pytest.mark.parametrize("form", [crew_class, script, jsonc])
+each_form = pytest.mark.parametrize("form", [crew_class, script, pytest.param(jsonc, marks=since("1.15"))])
 each_scaffold = pytest.mark.parametrize(
     ("classic", "words"), [(True, "AI LLMs"), (False, "current AI trends")], ids=["classic", "jsonc"]
 )
-needs_crewai_tools = pytest.mark.skipif(not find_spec("crewai_tools"), reason="crewai_tools is not installed")
+needs_crewai_tools = pytest.mark.skipif(
+    is_before("1.0") or not find_spec("crewai_tools"), reason="crewai_tools is not installed"
+)
 
 
 def write(folder, files):
@@ -111,6 +115,7 @@ def assert_rehearses_as_it_runs(project, wire):
     wire.answer = lambda request: "Along the black beach."
     run_without_crewviz(project)
     assert [as_seen(call) for call in run.calls] == [as_sent(request) for request in wire.requests]
+    assert crewviz.rehearse(project, outputs={0: "Along the black beach."}).to_records() == run.to_records()
     assert (edges(crewviz.build_graph(loaded)), gaps(run)) == ([(0, 1, "explicit")], [])
 
 
@@ -137,6 +142,16 @@ def test_a_project_with_crewai_tools_rehearses_as_it_runs(tmp_path, wire, wire_i
     assert len(wire.requests[0]["tools"]) == 3
 
 
+def test_a_project_with_memory_and_no_key_opens_and_changes_no_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    main = script("gpt-4o-mini")["main.py"].replace("leaflet]).kick", "leaflet], memory=True).kick")
+    project = write(tmp_path, {"main.py": main})
+    run = crewviz.rehearse(project)
+    assert (run.status, run.crewai_version, gaps(run)) == ("completed", crewai.__version__, [])
+    assert list(tmp_path.rglob("*")) == [project / "main.py"]
+
+
 def test_a_mended_project_keeps_nothing_from_its_failed_load(tmp_path):
     """Some versions cache a crew class's agents under its instance's `id`, which a later instance may be given."""
     broken = {**crew_class("gpt-4o"), "main.py": CREW_CLASS.replace("self.tasks)", "self.tasks, process='wrong')")}
@@ -147,6 +162,7 @@ def test_a_mended_project_keeps_nothing_from_its_failed_load(tmp_path):
         assert crewviz.load_crew(write(tmp_path, crew_class("gpt-4o-mini"))).crew.agents[0].llm.model == "gpt-4o-mini"
 
 
+@since("1.0")
 @each_form
 @pytest.mark.parametrize(
     ("model", "extra", "limit"),
@@ -165,6 +181,7 @@ def test_a_model_whose_package_is_missing_keeps_its_context_window(form, model, 
     assert gaps(run) == []
 
 
+@since("1.15")
 @each_scaffold
 def test_a_scaffold_gets_its_report(classic, words, tmp_path):
     project = scaffold(tmp_path, classic)
@@ -174,6 +191,7 @@ def test_a_scaffold_gets_its_report(classic, words, tmp_path):
 
 
 @needs_crewai_tools
+@since("1.15")
 @each_scaffold
 def test_a_scaffold_with_crewai_tools_gets_a_report_with_their_real_schemas(classic, words, tmp_path):
     project = scaffold(tmp_path, classic)

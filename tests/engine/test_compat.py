@@ -16,11 +16,10 @@ from tests.support.building import agent, chain, crew_of, edges, offline_memory,
 SOURCE = Path(crewviz.__file__).parent
 DOCUMENTED = {
     "crewai",
-    "crewai.events",
-    "crewai.hooks",
     "crewai.tools",
+    "crewai.project",
     "crewai.tasks.conditional_task",
-    "crewai.knowledge.source.string_knowledge_source",
+    "crewai.tasks.task_output",
 }
 
 
@@ -89,13 +88,15 @@ def test_without_crewais_tally_a_recording_counts_for_itself(rename, wire):
     assert "own token counts are not recorded" in run.notes[0]
 
 
-def test_a_name_that_keeps_memory_free_stops_only_a_rehearsal_with_memory(monkeypatch, wire, tmp_path):
-    remembering = chain(1, wire.llm(), memory=offline_memory(wire.llm(), tmp_path))
+def test_without_a_name_that_keeps_memory_free_it_is_switched_off(monkeypatch, wire, tmp_path):
+    remembering = chain(2, wire.llm(), memory=offline_memory(wire.llm(), tmp_path))
+    before = sorted(tmp_path.rglob("*"))
     monkeypatch.delattr(Memory, "_submit_save")
     assert crewviz.rehearse(chain(1)).notes == ()
-    with pytest.raises(crewviz.EngineError, match=r"lacks crewai\.Memory\._submit_save.*Nothing was run"):
-        crewviz.rehearse(remembering)
-    assert (wire.requests, remembering.tasks[0].output) == ([], None)
+    run = crewviz.rehearse(remembering)
+    assert re.search(r"lacks crewai\.Memory\._submit_save, so memory was switched off", run.notes[0])
+    assert ([call.purpose for call in run.calls], wire.requests) == (["task", "task"], [])
+    assert (sorted(tmp_path.rglob("*")), remembering.memory is not None) == (before, True)
 
 
 def test_a_name_that_keeps_a_rehearsal_free_does_not_stop_a_recording_or_a_graph(rename, wire):

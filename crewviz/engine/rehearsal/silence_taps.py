@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import socket
 import warnings
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -81,6 +82,9 @@ class _OlderHooks:
 
     def __len__(self) -> int:
         return len(self._hooks)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._hooks)
 
     def copy(self) -> list[Any]:
         if (scope := current_scope()) is None or scope.log.runs_functions:

@@ -275,6 +275,19 @@ class Survey:
         return [file for file in dict.fromkeys(files) if file.suffix in _CODE and file.is_file()]
 
 
+def existing_path(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike) or not str(path).strip():
+        raise LoadError(f"load_crew takes the path of a project folder or a file, not {path!r:.80}.")
+    try:
+        opened = Path(path).expanduser().resolve()
+        if opened.exists():
+            return opened
+        neighbours = [each.name for each in opened.parent.glob("*")]
+    except (OSError, ValueError, RuntimeError) as error:
+        raise LoadError(f"{path!r:.200} cannot be opened ({error}). Pass a project folder or a file.") from error
+    raise LoadError(f"{opened} does not exist. {did_you_mean(opened.name, neighbours)}Pass a project folder or a file.")
+
+
 def _walk(top: Path) -> Iterator[Path]:
     for count, (folder, subfolders, names) in enumerate(os.walk(top)):
         if count > _MOST_FOLDERS:

@@ -9,12 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from crewai.events import crewai_event_bus
-
 from crewviz.engine import compat
-from crewviz.loading.attempt import Attempt, current
+from crewviz.loading.attempt import Attempt, current, do_nothing
 from crewviz.loading.failures import Refused
 from crewviz.loading.guards.waits import cut_waits_short
+from crewviz.loading.registrations import finish_events
 
 _CONNECTIONS = ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.bind")
 _LOOKUPS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
@@ -28,7 +27,8 @@ def refuse_the_outside(attempt: Attempt) -> None:
     attempt.intercept((os, "system"), _failing_system)
     # Not by its environment variable, which the project may set for itself. Its handlers run in other threads.
     attempt.replace(compat.TELEMETRY_IS_OFF, classmethod(lambda cls: True))
-    attempt.cleanup.callback(crewai_event_bus.flush)
+    attempt.intercept(compat.SENDS_TELEMETRY, do_nothing)
+    attempt.cleanup.callback(finish_events)
 
 
 def _failing_system(attempt: Attempt, system: Callable[[str], int], command: str) -> int:

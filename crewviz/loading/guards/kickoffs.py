@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, NoReturn
 
-from crewai import Agent, BaseLLM, Crew, Flow, Task
+from crewai import Agent, Crew, Flow, Task
 from pydantic import BaseModel
 
 from crewviz.engine import compat
@@ -36,7 +36,7 @@ def stop_at_kickoff(attempt: Attempt) -> None:
     )
     stop_at("runs a task", _methods([Task], "execute_sync", "execute_async", "aexecute_sync"))
     stop_at("starts a chat", compat.START_CHAT)
-    stop_at("calls a model", _methods([BaseLLM], "call", "acall"), subclasses=True)
+    stop_at("calls a model", compat.CALL_MODEL, subclasses=True)
     stop_at("calls a model", _methods([completions.Completions, completions.AsyncCompletions], "create", "parse"))
     if langchain := sys.modules.get("langchain_core.language_models.chat_models"):
         stop_at("calls a model", _methods([langchain.BaseChatModel], "invoke", "ainvoke", "stream"))

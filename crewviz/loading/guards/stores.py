@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import appdirs  # type: ignore[import-untyped]
-from crewai import Memory
 
 from crewviz.engine import compat
 from crewviz.loading.attempt import Attempt, current
@@ -74,7 +73,7 @@ class DeferredMemoryStore(Deferred):
     """Has the folder that the real store will, by which a rehearsal tells which memories share their records."""
 
     def __init__(self, label: str, spec: str) -> None:
-        super().__init__(label, lambda: compat.MEMORY_STORE.of(Memory(storage=spec)))
+        super().__init__(label, lambda: compat.MEMORY_STORE.of(compat.MEMORY.get()(storage=spec)))
         home = os.environ.get("CREWAI_STORAGE_DIR") or appdirs.user_data_dir(Path.cwd().name, "CrewAI")
         setattr(self, compat.STORE_FOLDER.attribute, Path(home, "memory") if spec == "lancedb" else Path(spec))
 
@@ -86,8 +85,14 @@ def defer_stores(attempt: Attempt) -> None:
     attempt.intercept(
         compat.OPEN_MEMORY_STORE, lambda attempt, real, spec: DeferredMemoryStore("the memory store", spec)
     )
-    for name in _MEMORY_CALLS:
-        attempt.intercept((Memory, name), partial(_skipped, name))
+    for name in _MEMORY_CALLS if compat.MEMORY else ():
+        attempt.intercept((compat.MEMORY.get(), name), partial(_skipped, name))
+    for call in compat.OLD_STORE_CALLS:
+        attempt.intercept(call, _left_closed)
+
+
+def _left_closed(attempt: Attempt, /, *args: Any, **kwargs: Any) -> None:
+    attempt.stand_in("the stores of memory and knowledge", "The stores of memory and knowledge were not opened.")
 
 
 def _deferred(label: str, attempt: Attempt, build: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Deferred:

@@ -18,9 +18,9 @@ def obituary(errors: str, status: int, root: Path, patience: float) -> str:
     place = _place(errors, root) or str(root)
     if "Timeout (" in errors:
         return (
-            f"{place}: the code was stuck here for {patience:g} seconds, and was stopped. Connections are refused while "
-            f"loading, so a wait for a server never ends. Move this into a tool or a kickoff hook, {_BUILD_IT_YOURSELF}. "
-            "If it is only slow, set CREWVIZ_PATIENCE to more seconds."
+            f"{place}: the code was stuck here for {patience:g} seconds, and was stopped. Connections are refused "
+            "while loading, so a wait for a server never ends. Move this into a tool or a kickoff hook, "
+            f"{_BUILD_IT_YOURSELF}. If it is only slow, set CREWVIZ_PATIENCE to more seconds."
         )
     how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
     return f"{place}: the project's process {how}. Fix that and look again, {_BUILD_IT_YOURSELF}.{last_words(errors)}"

@@ -26,7 +26,9 @@ def named_python(python: object) -> Path:
         path = Path(os.path.expanduser(python)).absolute()  # noqa: PTH111
         if found := shutil.which(_python_in(path) if path.is_dir() else path) or shutil.which(python):
             return Path(found).absolute()
-    raise InputError(f"python={python!r:.200} is not a Python interpreter. Give one such as .venv/bin/python, or its folder.")
+    raise InputError(
+        f"python={python!r:.200} is not a Python interpreter. Give one such as .venv/bin/python, or its folder."
+    )
 
 
 def _is_environment(folder: Path) -> bool:

@@ -132,7 +132,9 @@ class _Work:
     def _outcome(self) -> messages.Done:
         streams = sys.stdout, sys.stderr
         sys.stdout, sys.stderr = (
-            io.TextIOWrapper(io.BufferedWriter(_Forwarded(self._line, name)), "utf-8", "backslashreplace", line_buffering=True)
+            io.TextIOWrapper(
+                io.BufferedWriter(_Forwarded(self._line, name)), "utf-8", "backslashreplace", line_buffering=True
+            )
             for name in ("stdout", "stderr")
         )
         try:
@@ -174,4 +176,6 @@ class _Work:
 def _described(error: BaseException | None) -> messages.Raised | None:
     if error is None:
         return None
-    return messages.Raised(type(error).__module__, type(error).__name__, str(error), "".join(traceback.format_exception(error)))
+    return messages.Raised(
+        type(error).__module__, type(error).__name__, str(error), "".join(traceback.format_exception(error))
+    )

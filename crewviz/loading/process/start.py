@@ -11,7 +11,9 @@ class _Lender:
     def __init__(self, folders: "list[str]") -> None:
         self._homes = {os.path.basename(folder): os.path.dirname(folder) for folder in folders}  # noqa: PTH119, PTH120
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> "importlib.machinery.ModuleSpec | None":
+    def find_spec(
+        self, name: str, path: object = None, target: object = None
+    ) -> "importlib.machinery.ModuleSpec | None":
         return importlib.machinery.PathFinder.find_spec(name, [self._homes[name]]) if name in self._homes else None
 
 

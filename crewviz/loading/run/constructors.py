@@ -6,12 +6,12 @@ All of them are pydantic models, so one hook on pydantic's metaclass covers ever
 from __future__ import annotations
 
 import difflib
+from abc import ABCMeta
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from crewai import LLM, BaseLLM, Crew, Memory, Task
-from crewai.knowledge.source.string_knowledge_source import StringKnowledgeSource
+from crewai import LLM, Crew, Task
 from crewai.tools import BaseTool
 from pydantic import BaseModel, ValidationError
 
@@ -39,6 +39,12 @@ _REMOVED_MEMORY_FIELDS = ("long_term_memory", "short_term_memory", "entity_memor
 
 def adapt_constructors(attempt: Attempt) -> None:
     attempt.intercept((type(BaseModel), "__call__"), _construct)
+    if type(LLM) is ABCMeta:  # On older versions of CrewAI a model is no pydantic model.
+        attempt.intercept((ABCMeta, "__call__"), _construct_if_llm)
+
+
+def _construct_if_llm(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return build_llm(attempt, partial(construct, cls), args, kwargs) if cls is LLM else construct(cls, *args, **kwargs)
 
 
 def _construct(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -46,13 +52,13 @@ def _construct(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *ar
     kinds = cls.__mro__
     if cls is LLM:
         return build_llm(attempt, build, args, kwargs)
-    if cls is compat.KNOWLEDGE_STORE.get() and compat.DEFERRED_EMBEDDING:
+    if cls is compat.KNOWLEDGE_STORE.get() and compat.DEFERRED_EMBEDDING and not compat.is_before("1.14.5"):
         return deferred_knowledge_storage(attempt, build, kwargs)
     if BaseTool in kinds:
         return _build_tool(attempt, cls, args, kwargs)
     if compat.KNOWLEDGE_SOURCE.get() in kinds:
         return _build_or_stand_in(attempt, cls, args, kwargs)
-    if not any(kind in kinds for kind in (compat.BASE_AGENT.get(), Task, Crew, Memory)):
+    if not any(kind in kinds for kind in (compat.BASE_AGENT.get(), Task, Crew, compat.MEMORY.get())):
         return build(*args, **kwargs)
     misspelt = _check_task(attempt, cls, kwargs) if Task in kinds else None
     if Crew in kinds:
@@ -110,7 +116,7 @@ def _build_or_stand_in(attempt: Attempt, cls: Any, args: tuple[Any, ...], kwargs
                 f"knowledge source {cls.__name__}",
                 f"The {cls.__name__} at {attempt.where()} needs a package or a connection, so its text is a stand-in.",
             )
-            return StringKnowledgeSource(content=blank(f"the text of a {cls.__name__}"))
+            return compat.TEXT_SOURCE.get()(content=blank(f"the text of a {cls.__name__}"))
         raise
 
 
@@ -169,7 +175,7 @@ def _is_missing(value: object) -> bool:
 
 def _stand_in_if_needed(model: str) -> Any:
     """A crew builds the models that it has by name at kickoff, when nothing would stand in for them."""
-    built: BaseLLM = LLM(model=model)
+    built: Any = LLM(model=model)
     return built if isinstance(built, StandInLLM) else model
 
 

@@ -19,9 +19,9 @@ from dotenv import dotenv_values
 
 from crewviz.loading.guards.files.set_up import SetUp
 from crewviz.loading.project import NEVER_SHADOWED, Project, in_library
+from crewviz.loading.registrations import Registrations
 from crewviz.loading.run.execution import run_file
 from crewviz.loading.run.log_files import LogFiles
-from crewviz.loading.run.registrations import Registrations
 from crewviz.loading.texts import read_text
 
 # The folder and the import path belong to the whole process, so projects take turns.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from crewai import LLM, BaseLLM, Crew
+from crewai import LLM, Crew
 from pydantic import ValidationError
 
 from crewviz.engine import compat
@@ -36,7 +36,7 @@ _LANGCHAIN_PROVIDERS = {
 }
 
 
-class StandInLLM(BaseLLM):
+class StandInLLM(compat.BASE_LLM.get()):  # type: ignore[misc]
     """Gets the prompts that the real model would get, and refuses to answer them."""
 
     def call(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -46,7 +46,7 @@ class StandInLLM(BaseLLM):
         self.call()
 
     def supports_function_calling(self) -> bool:
-        model = self.model.lower()
+        model = str(self.model).lower()
         if self.provider == "gemini":
             version = re.search(r"gemini-(\d+(?:\.\d+)?)", model)
             return version is not None and float(version[1]) >= 1.5
@@ -93,15 +93,19 @@ def build_llm(attempt: Attempt, build: Callable[..., Any], args: tuple[Any, ...]
         return _stand_in(attempt, str(model), kwargs, key[0] if key else None)
 
 
-def unknown_model(attempt: Attempt, origin: object) -> BaseLLM:
+def unknown_model(attempt: Attempt, origin: object) -> Any:
     attempt.stand_in(
         f"the model at {attempt.where()}",
         f"The model at {attempt.where()} has no known name (it is {origin}), so CrewAI's default stands in.",
     )
-    return StandInLLM(model=_default_model(), provider="openai")
+    return (
+        LLM(model=_default_model())
+        if compat.is_before("1.0")
+        else StandInLLM(model=_default_model(), provider="openai")
+    )
 
 
-def _stand_in(attempt: Attempt, name: str, kwargs: dict[str, Any], missing_key: str | None) -> BaseLLM:
+def _stand_in(attempt: Attempt, name: str, kwargs: dict[str, Any], missing_key: str | None) -> Any:
     prefix, _, rest = name.partition("/")
     guess = compat.GUESS_PROVIDER.get(lambda name: "openai")
     provider = kwargs.get("provider") or (prefix.lower() if rest else guess(name))
@@ -114,7 +118,9 @@ def _stand_in(attempt: Attempt, name: str, kwargs: dict[str, Any], missing_key: 
     attempt.stand_in(f"model {name}", f"The model {name} needs {need}, so a stand-in took its place.")
     settings = {key: kwargs[key] for key in (*_SETTINGS, "context_window_size") if kwargs.get(key) is not None}
     model = rest if native and rest and "provider" not in kwargs else name
-    return StandInLLM(model=model, provider=provider, is_litellm=not native, **settings)
+    stand_in = StandInLLM(model=model, provider=provider, **settings)
+    stand_in.is_litellm = not native
+    return stand_in
 
 
 def real_llm(attempt: Attempt, value: Any) -> Any:
@@ -128,7 +134,7 @@ def real_llm(attempt: Attempt, value: Any) -> Any:
             return unknown_model(attempt, value)
     elif isinstance(value, Inherited | Blank):
         return unknown_model(attempt, value if isinstance(value, Blank) else type(value).__name__)
-    elif not isinstance(value, BaseLLM) and any(
+    elif not isinstance(value, compat.BASE_LLM.get()) and any(
         kind.__module__.startswith("langchain") for kind in type(value).__mro__
     ):
         class_name, settings = type(value).__name__, dict(vars(value))
@@ -154,7 +160,7 @@ def _from_langchain(attempt: Attempt, class_name: str, given: dict[str, Any]) ->
     settings = {key: given[key] for key in _SETTINGS if given.get(key) is not None}
     return (
         LLM(model=model, provider="openai", **settings)
-        if provider == "openai"
+        if provider == "openai" and not compat.is_before("1.0")
         else LLM(f"{provider}/{model}", **settings)
     )
 
@@ -170,4 +176,4 @@ def keys_wanted(crew: Crew) -> list[str]:
     compatible = compat.COMPATIBLE_PROVIDERS.get({})
     keys = {provider: f"{provider.upper()}_API_KEY" for provider in _NEED_A_KEY}
     keys |= {provider: config.api_key_env for provider, config in compatible.items() if config.api_key_required}
-    return [keys[model.provider] for model in native if not model.api_key and model.provider in keys]
+    return [keys[model.provider] for model in native if not model.api_key and getattr(model, "provider", "") in keys]

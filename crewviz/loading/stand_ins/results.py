@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from crewai import Crew, TaskOutput
+from crewai import Crew
+from crewai.tasks.task_output import TaskOutput
 
 from crewviz.loading.attempt import Attempt
 from crewviz.loading.stand_ins.placeholders import PlaceholderText
