@@ -1,7 +1,9 @@
 """Measures every target side by side, prints the table in docs/performance.md, and exits with 1 if one is missed."""
 
 import sys
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import tests.conftest  # noqa: F401 (switches CrewAI's own traffic off before it is imported)
@@ -51,6 +53,16 @@ def start_up_rows() -> Iterator[Row]:
         yield at_most(
             f"`{work}`, against `import crewai`", seconds / crewai, 0.05, "{:.1%}", f"{seconds:.2f} of {crewai:.1f} s"
         )
+    with tempfile.TemporaryDirectory() as folder:
+        project = engine.write_project(Path(folder))
+        cold = engine.start_up_seconds("-m", "crewviz", "check", str(project))
+        warm = engine.second_look_seconds(project)
+    yield at_most(
+        "A cold `crewviz check` of 5 tasks, against `import crewai`", cold / crewai, 1.3, "{:.2f}×", f"{cold:.1f} s"
+    )
+    yield at_most(
+        "A second look after an edit, against `import crewai`", warm / crewai, 0.15, "{:.2f}×", f"{warm:.2f} s"
+    )
 
 
 def size_rows() -> Iterator[Row]:

@@ -31,6 +31,15 @@ ROUNDS = {5: 41, 20: 25, 100: 9, 200: 3}
 """How many times each size of crew is run in each way."""
 ANSWERS = [filler(500, f"answer {number}", str(number)) for number in range(200)]
 _calls = count()
+_PROJECT = """
+from crewai import Agent, Crew, Task
+
+agent = Agent(role="Analyst", goal="Be exact", backstory="Careful.", llm="gpt-4o-mini")
+tasks = []
+for number in range(5):
+    tasks.append(Task(description=f"{number}: edit EDIT", expected_output="Notes", agent=agent, context=tasks[-1:]))
+Crew(agents=[agent], tasks=tasks).kickoff()
+"""
 
 # CrewAI warns of its rough token count on every call. Printing that would flatter crewviz.
 logging.getLogger("crewai").setLevel(logging.ERROR)
@@ -105,6 +114,23 @@ def start_up_seconds(*arguments: str) -> float:
         return time.perf_counter() - start
 
     return statistics.median(once() for _ in range(5))
+
+
+def write_project(folder: Path, edit: int = 0) -> Path:
+    (folder / "main.py").write_text(_PROJECT.replace("EDIT", str(edit)), encoding="utf-8")
+    return folder
+
+
+def second_look_seconds(folder: Path) -> float:
+    """Wall time, from a process that has looked once already."""
+
+    def look(edit: int) -> float:
+        write_project(folder, edit)
+        start = time.perf_counter()
+        assert f"edit {edit}" in crewviz.rehearse(folder).tasks[0].first_prompt.messages[-1]["content"]
+        return time.perf_counter() - start
+
+    return statistics.median([look(edit) for edit in range(REPEATS + 1)][1:])
 
 
 def saved_sizes(size: int) -> dict[str, int]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NoReturn
 
+import openai
 from crewai import Agent, Crew, Flow, Task
 from pydantic import BaseModel
 
@@ -22,8 +23,6 @@ _CONVERSATION = ("kickoff", "kickoff_async", "akickoff", "chat", "handle_turn", 
 
 
 def stop_at_kickoff(attempt: Attempt) -> None:
-    from openai.resources.chat import completions
-
     def stop_at(what: str, targets: Iterable[Target], subclasses: bool = False) -> None:
         for target in targets:
             attempt.intercept(target, lambda *args, **kwargs: attempt.stop(what), subclasses=subclasses)
@@ -37,9 +36,15 @@ def stop_at_kickoff(attempt: Attempt) -> None:
     stop_at("runs a task", _methods([Task], "execute_sync", "execute_async", "aexecute_sync"))
     stop_at("starts a chat", compat.START_CHAT)
     stop_at("calls a model", compat.CALL_MODEL, subclasses=True)
-    stop_at("calls a model", _methods([completions.Completions, completions.AsyncCompletions], "create", "parse"))
+    # At the client, because importing its `chat` resources takes most of a second.
+    for client in (openai.OpenAI, openai.AsyncOpenAI):
+        attempt.intercept((client, "post"), _stop_if_chat)
     if langchain := sys.modules.get("langchain_core.language_models.chat_models"):
         stop_at("calls a model", _methods([langchain.BaseChatModel], "invoke", "ainvoke", "stream"))
+
+
+def _stop_if_chat(attempt: Attempt, post: Callable[..., Any], client: Any, path: str, /, **options: Any) -> Any:
+    return attempt.stop("calls a model") if path.endswith("/chat/completions") else post(client, path, **options)
 
 
 def _methods(owners: Iterable[type | None], *names: str) -> list[Target]:

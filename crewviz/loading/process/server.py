@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import pickle
@@ -10,12 +11,12 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from crewviz.analysis import tokens
 from crewviz.engine import compat
 from crewviz.engine.crews import checked_size
-from crewviz.loading.failures import SeveralCrews
 from crewviz.loading.guards.files.holding import hold_back_for_process
 from crewviz.loading.process import messages, reuse
 from crewviz.loading.process.watchdog import end_process, report_any_death, watching
@@ -33,7 +34,7 @@ class _PlainPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, str):
             return str, ("".join(str.__iter__(value)),)
-        if isinstance(value, CrewvizError) and not isinstance(value, SeveralCrews):
+        if isinstance(value, CrewvizError) and not hasattr(value, "choices"):
             public = next(kind for kind in type(value).__mro__ if kind.__module__ == CrewvizError.__module__)
             return public, (str(value),)
         return NotImplemented
@@ -111,7 +112,7 @@ class _Work:
         job, own_path = self._job, list(sys.path)
         with watching(self._send_events, job.patience):
             try:
-                compat.require_crewai()
+                _import_crewai()
             except Exception as error:  # a CrewAI that cannot be imported raises nearly anything
                 self._line.send(messages.Unusable(str(error if isinstance(error, EngineError) else repr(error))))
                 return False
@@ -171,6 +172,15 @@ class _Work:
             self._line.send(messages.Happened(events))
             self._sent += len(events)
         return self._sent
+
+
+@cache
+def _import_crewai() -> None:
+    """Its hundreds of thousands of objects stay for good, so looking for garbage among them only takes time."""
+    gc.disable()
+    compat.require_crewai()
+    gc.freeze()
+    gc.enable()
 
 
 def _described(error: BaseException | None) -> messages.Raised | None:
