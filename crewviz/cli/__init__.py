@@ -23,13 +23,14 @@ _QUIET_CREWAI = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     arguments = parse_arguments(argv)
-    for name, value in _QUIET_CREWAI.items():
-        os.environ.setdefault(name, value)
+    if arguments.command != "record":  # a recorded app keeps the environment that it was given
+        for name, value in _QUIET_CREWAI.items():
+            os.environ.setdefault(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A task's name may hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        code: ExitCode = import_module(f"crewviz.cli.{arguments.command}").run_command(arguments)
+        code: int = import_module(f"crewviz.cli.{arguments.command}").run_command(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         say("crewviz: interrupted")

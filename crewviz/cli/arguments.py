@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import REMAINDER, Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         ("graph", "print which task receives what from which", _graph_options),
         ("check", "list findings and test budgets; exits 0 when clean, 1 if not, 2 if it cannot run", _check_options),
         ("lab", "open the lessons, or a notebook on your own crew, in JupyterLab", _lab_options),
+        ("record", "run your app for real, with no edit to it, and save each kickoff", _record_options),
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         # An abbreviation that works today would break on the day that a similar option is added.
@@ -33,7 +34,8 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         add_own_options(command)
         command.add_argument("-q", "--quiet", action="store_true", help="show no progress")
         command.add_argument("--traceback", action="store_true", help="show where an error was raised")
-        _crew_options(command)
+        if name != "record":
+            _crew_options(command)
     return parser.parse_args(argv)
 
 
@@ -89,7 +91,7 @@ def _check_options(command: ArgumentParser) -> None:
 
 
 def _lab_options(command: ArgumentParser) -> None:
-    command.add_argument("path", metavar="PATH", type=_path, nargs="?", help=_PATH_HELP)
+    command.add_argument("path", metavar="PATH", type=_path, nargs="?", help=f"{_PATH_HELP} or a folder of them")
     command.add_argument(
         "--dir",
         metavar="FOLDER",
@@ -98,6 +100,26 @@ def _lab_options(command: ArgumentParser) -> None:
     )
     command.add_argument("--port", type=_port, help="default: 8888, or the next free one")
     command.add_argument("--no-browser", action="store_true", help="only print the address")
+
+
+def _record_options(command: ArgumentParser) -> None:
+    command.usage = "%(prog)s [-h] [-o FOLDER] [-q] [--traceback] -- COMMAND ..."
+    command.add_argument(
+        "app", metavar="COMMAND", nargs=REMAINDER, action=_AppCommand, help="what starts your app, such as: crewai run"
+    )
+    command.add_argument(
+        "-o", "--output", metavar="FOLDER", type=_path, default="runs", help="where the runs go (default: runs)"
+    )
+
+
+class _AppCommand(Action):
+    """Takes the rest of the line as it stands, with any `--` of the app's own."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None) -> None:
+        words = values[1:] if values[:1] == ["--"] else values
+        if not words:
+            parser.error("give the command that starts your app, as in: crewviz record -o runs -- crewai run")
+        setattr(namespace, self.dest, words)
 
 
 def _crew_options(command: ArgumentParser) -> None:

@@ -16,6 +16,8 @@ class ExitCode(IntEnum):
     OK = 0
     PROBLEM_FOUND = 1
     CANNOT_RUN = 2
+    NOT_EXECUTABLE = 126
+    NO_SUCH_COMMAND = 127
     INTERRUPTED = 130
 
 

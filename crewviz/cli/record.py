@@ -1,0 +1,58 @@
+"""`crewviz record`: runs any command, and saves each kickoff that it makes."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import tempfile
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from crewviz.analysis.wording import counted
+from crewviz.cli.recorder.app_process import end_like, run_app
+from crewviz.cli.recorder.session import Session, receiving
+from crewviz.cli.terminal import ExitCode, say
+from crewviz.model.errors import InputError
+
+_NOTHING_RECORDED = """crewviz: no kickoff was recorded. The likely reasons:
+  - The command ended before it reached Crew.kickoff, or it uses only agents, models or a Flow with no crew.
+  - Its Python did not get PYTHONPATH: it runs with -E, -I or -S, under sudo or in a container, or a script resets it.
+  - The kickoff ran in a process that was there before, such as a server or a worker."""
+
+
+def run_command(arguments: Namespace) -> int:
+    _prepare(arguments.output)
+    with receiving(arguments.output.absolute()) as session:
+        search_path = os.pathsep.join(filter(None, [session.startup_folder, os.environ.get("PYTHONPATH")]))
+        try:
+            status = run_app(arguments.app, {**os.environ, "PYTHONPATH": search_path})
+        except OSError as error:
+            remedy = "Give the command as you would type it, as in: crewviz record -- python main.py"
+            say(f"crewviz: cannot run {shlex.quote(arguments.app[0])}: {error.strerror}. {remedy}")
+            return ExitCode.NO_SUCH_COMMAND if isinstance(error, FileNotFoundError) else ExitCode.NOT_EXECUTABLE
+    with suppress(OSError):  # a closed terminal must not change the exit status
+        _sum_up(session, arguments)
+    return end_like(status)
+
+
+def _prepare(folder: Path) -> None:
+    """Find a wrong -o before anything is paid for."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        reason = "It is a file" if folder.is_file() else error.strerror
+        raise InputError(f"Cannot save runs in {folder}: {reason}. Give -o a folder that you can write to.") from error
+
+
+def _sum_up(session: Session, arguments: Namespace) -> None:
+    folder = shlex.quote(str(arguments.output))
+    if session.kickoffs is None:
+        say(f"crewviz: the recorder was stopped early, so {folder} may lack runs or calls.")
+    elif session.kickoffs == 0:
+        say(_NOTHING_RECORDED)
+    elif session.saved < session.kickoffs:
+        say(f"crewviz: saved only {session.saved:,} of {counted(session.kickoffs, 'run')} in {folder}.")
+    elif not arguments.quiet:
+        say(f"crewviz: saved {counted(session.saved, 'run')} in {folder}. To look: crewviz lab {folder}")

@@ -1,0 +1,24 @@
+"""What the app and the receiver say to each other, on one loopback connection for each kickoff.
+
+The app sends the token, then pickled lists of the capture's events. One pickler serves the whole connection, so a text
+that recurs is sent once. The receiver answers `SAVED` to each list that `must_be_saved`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from crewviz.model import capture
+
+HOST = "127.0.0.1"
+PICKLE_PROTOCOL = 5
+SAVED = b"."
+
+
+def must_be_saved(events: Iterable[capture.Event]) -> bool:
+    """Whether the app waits until these are on disk. It does not hold a request back for the news of its start."""
+    return any(
+        isinstance(event, capture.CallEnded | capture.KickoffEnded)
+        or (isinstance(event, capture.TaskChanged) and event.status != "running")
+        for event in events
+    )

@@ -1,0 +1,46 @@
+"""Keeps one kickoff's file up to date with its events."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from crewviz.analysis.attribution.attribute import Attribution
+from crewviz.model import capture
+from crewviz.model.run_file import write_trace
+
+_DIED = "The app stopped before the kickoff ended."
+
+
+def file_name(start: capture.KickoffStarted) -> str:
+    """Names sort by time, and the run's random id keeps them apart."""
+    assert start.time is not None and start.id is not None
+    return f"{start.time:%Y%m%dT%H%M%S}.{start.time.microsecond // 1000:03}Z-{start.id[:8]}.json"
+
+
+class GrowingRun:
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self._events: list[capture.Event] = []
+        self._attribution = Attribution(self._events)
+
+    def save_with(self, events: Sequence[capture.Event]) -> None:
+        self._events += events
+        write_trace(self._attribution.trace(len(self._events)), self.file)
+
+    def missing_end(self) -> list[capture.Event]:
+        """What an app that died in the middle of the kickoff could not say."""
+        if any(isinstance(event, capture.KickoffEnded) for event in self._events):
+            return []
+        return [*_cut_short(self._events), capture.KickoffEnded("interrupted", _DIED)]
+
+
+def _cut_short(events: Sequence[capture.Event]) -> Iterator[capture.Event]:
+    ended = {event.call for event in events if isinstance(event, capture.CallEnded)}
+    for event in events:
+        if isinstance(event, capture.CallStarted) and event.number not in ended:
+            yield capture.CallEnded(event.number, error=_DIED)
+    statuses = {event.task: event.status for event in events if isinstance(event, capture.TaskChanged)}
+    for task, status in statuses.items():
+        if status == "running":
+            yield capture.TaskChanged(task, "failed", error=_DIED)

@@ -1,0 +1,113 @@
+"""Runs in the app: sends each kickoff's events to the receiver. Nothing that goes wrong here may reach the app."""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+import socket
+import sys
+import threading
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from crewviz.analysis.wording import error_text
+from crewviz.cli.recorder.protocol import HOST, PICKLE_PROTOCOL, SAVED, must_be_saved
+from crewviz.engine import compat
+from crewviz.model.capture import Event, KickoffEnded
+
+if TYPE_CHECKING:
+    from crewviz.engine.capture.kickoff_log import KickoffLog
+
+
+_PATIENCE_SECONDS = 30
+# An app may have asked to be ended by SIGPIPE.
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
+
+
+def send_kickoffs(port: int, token: bytes) -> None:
+    compat.require_crewai()
+    from crewviz.engine.capture.listening import listen_to_process
+
+    senders: WeakKeyDictionary[KickoffLog, _Sender] = WeakKeyDictionary()
+
+    def started(log: KickoffLog) -> None:
+        senders[log] = _Sender(port, token)
+        changed(log)
+
+    def changed(log: KickoffLog) -> None:
+        if sender := senders.get(log):
+            sender.catch_up(log)
+
+    def leave_to_parent() -> None:
+        """A forked child must neither write to its parent's connections nor keep them open."""
+        while senders:
+            senders.popitem()[1].hang_up()
+
+    listen_to_process(started, changed)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=leave_to_parent)
+
+
+class _Sender:
+    """Hangs up when the kickoff ends. For a reply that comes later it connects again, and sends everything anew."""
+
+    def __init__(self, port: int, token: bytes) -> None:
+        self._port, self._token = port, token
+        self._lock = threading.Lock()
+        self._connection: _Connection | None = None
+        self._has_failed = False
+
+    def catch_up(self, log: KickoffLog) -> None:
+        with self._lock:
+            if self._has_failed:
+                return
+            stays_open = False
+            try:
+                self._connection = self._connection or _Connection(self._port, self._token)
+                events = log.events[self._connection.sent :]
+                self._connection.send(events)
+                stays_open = log.status == "running" or not self._connection.has_sent_the_end
+            except Exception as error:
+                self._has_failed = True
+                with suppress(OSError, ValueError):
+                    print(f"crewviz: this kickoff goes on unrecorded ({error_text(error)}).", file=sys.stderr)
+            finally:
+                # Also after an interrupt, which may have cut a message in two.
+                if not stays_open:
+                    self.hang_up()
+
+    def hang_up(self) -> None:
+        if self._connection is not None:
+            self._connection.socket.close()
+            self._connection = None
+
+
+class _Connection:
+    def __init__(self, port: int, token: bytes) -> None:
+        self.socket = socket.create_connection((HOST, port), _PATIENCE_SECONDS)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self.sent = 0
+        self.has_sent_the_end = False
+        self._unsent = io.BytesIO()
+        self._unsent.write(token)
+        self._pickler = _PlainPickler(self._unsent, PICKLE_PROTOCOL)
+
+    def send(self, events: list[Event]) -> None:
+        if not events:
+            return
+        self._pickler.dump(events)
+        self.socket.sendall(self._unsent.getvalue(), _NO_SIGPIPE)
+        self._unsent.seek(0)
+        self._unsent.truncate()
+        self.sent += len(events)
+        self.has_sent_the_end |= any(isinstance(event, KickoffEnded) for event in events)
+        if must_be_saved(events) and self.socket.recv(len(SAVED)) != SAVED:
+            raise ConnectionError("crewviz record has stopped listening")
+
+
+class _PlainPickler(pickle.Pickler):
+    def reducer_override(self, value: object) -> Any:
+        """The receiver cannot import the app's classes, so an enum that stands for a text goes as that text."""
+        return (str, (str.__str__(value),)) if isinstance(value, str) else NotImplemented

@@ -1,0 +1,74 @@
+"""Runs the receiver in a process of its own, which outlives a kill of the app's process group and closes its runs."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import crewviz
+from crewviz.model.errors import CrewvizError
+
+_SECONDS_TO_FINISH = 5
+
+
+@dataclass
+class Session:
+    startup_folder: str
+    """For the app's PYTHONPATH."""
+    kickoffs: int | None = None
+    """With `saved`, known when the session has ended, unless the receiver was killed."""
+    saved: int = 0
+
+
+@contextmanager
+def receiving(folder: Path) -> Iterator[Session]:
+    code = f"import sys; sys.path[:] = {sys.path!a}; from {__name__} import serve; serve({str(folder)!a})"
+    process = subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+    )
+    assert process.stdin is not None and process.stdout is not None
+    with process.stdout as answers:
+        with process.stdin:
+            if not (answer := answers.readline()):
+                raise CrewvizError("The recorder did not start, for the reason above. Nothing was run.")
+            session = Session(json.loads(answer))
+            yield session
+        if answer := answers.readline():
+            session.kickoffs, session.saved = json.loads(answer)
+
+
+def serve(folder: str) -> None:
+    """Take kickoffs until standard input closes. One that a process still runs by then is followed to its end."""
+    from crewviz.analysis.tokens import count_tokens
+    from crewviz.cli.recorder.receiver import Receiver
+
+    with Receiver(Path(folder)) as receiver, tempfile.TemporaryDirectory(prefix="crewviz-record-") as startup:
+        # Only this user can read the folder, and so the token.
+        arguments = (str(Path(crewviz.__file__).parent), receiver.server_address[1], receiver.token)
+        source = Path(__file__).with_name("startup.py").read_text(encoding="utf-8")
+        Path(startup, "sitecustomize.py").write_text(f"{source}\n\ninstall{arguments!a}\n", encoding="utf-8")
+        threading.Thread(target=receiver.serve_forever, args=(0.05,), daemon=True).start()
+        _answer(startup)
+        # Load the vocabulary while the app starts, rather than while it waits for its first save.
+        threading.Thread(target=count_tokens, args=("warm",), daemon=True).start()
+        sys.stdin.read()
+        receiver.shutdown()
+    deadline = time.monotonic() + _SECONDS_TO_FINISH
+    for connected in list(receiver.kickoffs.values()):
+        if connected.acquire(timeout=max(0, deadline - time.monotonic())):
+            connected.release()
+    _answer([len(receiver.kickoffs), len(receiver.saved)])
+
+
+def _answer(value: object) -> None:
+    with suppress(OSError):  # the command may have been killed
+        os.write(sys.stdout.fileno(), f"{json.dumps(value)}\n".encode())

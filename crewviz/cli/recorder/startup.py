@@ -1,0 +1,89 @@
+"""The app's `sitecustomize`: a copy of this file, with a call of `install` added, is put on its PYTHONPATH.
+
+Every Python that the app starts runs it, so it imports next to nothing and keeps to the syntax of Python 3.6.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+
+
+def install(package_folder: str, port: int, token: bytes) -> None:
+    sys.meta_path.insert(0, _CrewaiWatcher(package_folder, port, token))
+    _run_next_sitecustomize()
+
+
+def _run_next_sitecustomize() -> None:
+    here = os.path.dirname(__file__)  # noqa: PTH120 - pathlib is slow to import
+    sys.path[:] = [entry for entry in sys.path if entry != here]
+    this_module = sys.modules.pop(__name__)
+    try:
+        import_module(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, this_module)
+
+
+class _CrewaiWatcher:
+    """Starts the recording as soon as `crewai` has been imported."""
+
+    def __init__(self, package_folder: str, port: int, token: bytes) -> None:
+        self._package_folder, self._port, self._token = package_folder, port, token
+        self._asking_others = self._started = False
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        if name != "crewai" or self._asking_others or self._started:
+            return None
+        from importlib.util import find_spec
+
+        self._asking_others = True
+        try:
+            spec = find_spec(name)
+        finally:
+            self._asking_others = False
+        if spec is not None and spec.loader is not None and spec.has_location:
+            execute = spec.loader.exec_module
+
+            def execute_then_start(module: ModuleType) -> None:
+                execute(module)
+                if module.__name__ == name and not self._started:
+                    self._start()
+
+            vars(spec.loader)["exec_module"] = execute_then_start
+        return spec
+
+    def _start(self) -> None:
+        self._started = True
+        try:
+            if sys.version_info < (3, 10):  # noqa: UP036 - this is the app's Python
+                raise RuntimeError(f"crewviz needs Python 3.10 or later, and this is {sys.version.split()[0]}.")
+            sys.meta_path.insert(0, _CrewvizFinder(self._package_folder))
+            import_module("crewviz.cli.recorder.sender").send_kickoffs(self._port, self._token)
+        except Exception as error:
+            reason = " ".join(str(error).replace("Nothing was run.", "").split())
+            print(f"crewviz: this process runs unrecorded. {reason}", file=sys.stderr)
+
+
+class _CrewvizFinder:
+    """Finds crewviz, and nothing that is installed beside it."""
+
+    def __init__(self, package_folder: str) -> None:
+        self._beside = os.path.dirname(package_folder)  # noqa: PTH120
+
+    def find_spec(self, name: str, path: "Sequence[str] | None" = None, target: object = None) -> "ModuleSpec | None":
+        if name.partition(".")[0] != "crewviz":
+            return None
+        spec = PathFinder.find_spec(name, path or [self._beside])
+        if spec is not None and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _ReadOnlyLoader(name, spec.loader.path)
+        return spec
+
+
+class _ReadOnlyLoader(SourceFileLoader):
+    def set_data(self, *args: object, **kwargs: object) -> None:
+        """Writes no bytecode."""

@@ -1,0 +1,245 @@
+"""`crewviz record`, as a real process round a real app."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+import crewviz
+from tests.support.wire import Refusal, prompt_of
+
+RECORD = (sys.executable, "-m", "crewviz", "record")
+CREWS = """
+import os, sys
+from crewai import Agent, Crew, LLM, Task
+
+
+def task(description, **options):
+    llm = LLM(model="openai/gpt-4o-mini", base_url=os.environ["WIRE"], api_key="test-key", max_retries=0)
+    agent = Agent(role="Keeper", goal="Keep bees", backstory="Patient", llm=llm, max_retry_limit=0)
+    return Task(description=description, expected_output="A list", agent=agent, **options)
+
+
+def kick_off(name, *tasks):
+    tasks = list(tasks or [task(name)])
+    return Crew(name=name, agents=[each.agent for each in tasks], tasks=tasks).kickoff()
+
+"""
+
+
+@pytest.fixture
+def start(tmp_path, wire, interruptible, request):
+    """Starts `crewviz record` on some Python code, in a process group of its own."""
+    started = []
+
+    def start(code, *arguments, record=RECORD, **variables):
+        (tmp_path / "app.py").write_text(code)
+        given = {**os.environ, "WIRE": wire.url, "PYTHONPATH": str(request.config.rootpath), **variables}
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = subprocess.Popen(
+            [*record, "--", sys.executable, "app.py", *arguments],
+            cwd=tmp_path,
+            env={name: value for name, value in given.items() if value is not None},
+            text=True,
+            start_new_session=True,
+            **pipes,
+        )
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()
+
+
+def finish(process, typed=""):
+    output, errors = process.communicate(typed, timeout=300)
+    return process.returncode, output, errors
+
+
+def runs_in(folder):
+    return [crewviz.load_run(file) for file in sorted((folder / "runs").iterdir())]
+
+
+def sent(requests):
+    return sorted(json.dumps(request["messages"], sort_keys=True) for request in requests)
+
+
+def recorded(runs):
+    return sent({"messages": call.messages} for run in runs for call in run.calls)
+
+
+def test_the_app_keeps_its_arguments_streams_environment_and_sitecustomize(start, tmp_path, request):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own" / "sitecustomize.py").write_text("MARK = 'theirs'")
+    code = """import json, os, sys, sitecustomize
+print(json.dumps([sys.argv[1:], input(), sitecustomize.MARK, sys.path, dict(os.environ), "crewviz" in sys.modules]))
+print("a remark", file=sys.stderr)
+sys.exit(7)"""
+    variables = {"PYTHONPATH": f"{tmp_path / 'own'}:{request.config.rootpath}", "CREWAI_DISABLE_VERSION_CHECK": None}
+    plain, wrapped = (
+        finish(start(code, "-o", "--", "a b", record=record, **variables), "typed\n") for record in (["env"], RECORD)
+    )
+    expected, seen = json.loads(plain[1]), json.loads(wrapped[1])
+    startup, _, seen[4]["PYTHONPATH"] = seen[4]["PYTHONPATH"].partition(":")
+    assert seen == expected and not Path(startup).exists()
+    assert wrapped[0] == 7
+    assert wrapped[2].startswith("a remark\ncrewviz: no kickoff was recorded") and "PYTHONPATH" in wrapped[2]
+
+
+def test_each_outermost_kickoff_of_any_thread_or_process_gets_a_new_file(start, tmp_path, wire):
+    code = """
+import multiprocessing, subprocess, threading
+
+def run(worker):
+    worker.start()
+    worker.join()
+
+if sys.argv[1:]:
+    kick_off("child")
+else:
+    os.chdir("/")
+    run(multiprocessing.get_context("fork").Process(target=kick_off, args=["forked"]))
+    kick_off("outer", task("outer", callback=lambda output: kick_off("inner")), task("then"))
+    run(threading.Thread(target=kick_off, args=["thread"]))
+    subprocess.run([sys.executable, __file__, "child"], check=True)
+"""
+    (tmp_path / "runs").mkdir()
+    earlier = tmp_path / "runs" / "0.json"
+    shutil.copy(Path(crewviz.__file__).parent / "course" / "recorded_run.json", earlier)
+    status, _, errors = finish(start(CREWS + code))
+    assert status == 0 and errors.endswith("crewviz: saved 4 runs in runs. To look: crewviz lab runs\n"), errors
+    runs = runs_in(tmp_path)[1:]
+    assert [(run.graph.name, run.status, len(run.calls)) for run in runs] == [
+        ("forked", "completed", 1),
+        ("outer", "completed", 3),
+        ("thread", "completed", 1),
+        ("child", "completed", 1),
+    ]
+    assert recorded(runs) == sent(wire.requests)
+
+
+@pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGKILL), (os.kill, signal.SIGTERM)])
+def test_a_kill_loses_only_the_call_in_flight(start, tmp_path, wire, send, number):
+    in_flight, over = threading.Event(), threading.Event()
+
+    def hold_the_second(request):
+        if len(wire.requests) == 2:
+            in_flight.set()
+            over.wait(300)
+        return "Forty hives."
+
+    wire.answer = hold_the_second
+    process = start(CREWS + "kick_off('hive', task('count'), task('sell'))")
+    assert in_flight.wait(300)
+    (so_far,) = (crewviz.load_run(file) for file in (tmp_path / "runs").glob("*.json"))
+    assert (so_far.status, so_far.tasks[0].output) == ("running", "Forty hives.")
+    send(process.pid, number)
+    assert finish(process)[0] == -number
+    over.set()
+    (run,) = runs_in(tmp_path)
+    assert (run.status, [task.status for task in run.tasks]) == ("interrupted", ["completed", "failed"])
+    assert run.calls[0].usage.input_tokens == wire.usages[0]["prompt_tokens"]
+
+
+def test_a_signal_reaches_the_app_once_whether_sent_to_the_command_or_its_group(start):
+    code = """import signal
+awaited = {signal.SIGINT, signal.SIGUSR1, signal.SIGTERM}
+signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+print("ready", flush=True)
+while (number := signal.sigwait(awaited)) != signal.SIGTERM:
+    print(number.name, flush=True)"""
+    process = start(code)
+    assert process.stdout.readline() == "ready\n"
+    for send, number in [(os.killpg, signal.SIGINT), (os.kill, signal.SIGUSR1), (os.kill, signal.SIGINT)]:
+        send(process.pid, number)
+        assert process.stdout.readline() == f"{number.name}\n"
+    process.terminate()
+    assert finish(process)[:2] == (0, "")
+
+
+def test_a_reply_that_comes_after_the_kickoff_failed_joins_its_run(start, tmp_path, wire):
+    both_sent, has_failed = threading.Barrier(2), threading.Event()
+
+    def answer(request):
+        both_sent.wait(300)
+        if "doomed" in prompt_of(request):
+            raise Refusal(401)
+        has_failed.wait(300)
+        return "Late, and paid for."
+
+    wire.answer = answer
+    code = """
+import threading
+late = threading.Event()
+try:
+    slow = task("slow", async_execution=True, callback=lambda output: late.set())
+    kick_off("hive", task("doomed", async_execution=True), slow, task("last"))
+except Exception:
+    print("has failed", flush=True)
+    late.wait(300)
+"""
+    process = start(CREWS + code)
+    assert "has failed\n" in iter(process.stdout.readline, "")
+    has_failed.set()
+    finish(process)
+    (run,) = runs_in(tmp_path)
+    assert run.status == "failed" and run.tasks[1].calls[0].output_tokens > 0
+    assert recorded([run]) == sent(wire.requests)
+
+
+def test_the_app_goes_on_when_runs_cannot_be_saved(start):
+    status, output, errors = finish(start(CREWS + "os.rmdir('runs'); print(kick_off('hive').raw)"))
+    assert (status, output) == (0, "An answer.\n")
+    assert errors.count("could not be saved") == 1 and "saved only 0 of 1 run" in errors
+
+
+def test_the_app_goes_on_when_the_command_is_killed(start, tmp_path):
+    code = """
+import signal, time
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+os.kill(os.getppid(), signal.SIGKILL)
+while os.path.exists(os.environ["PYTHONPATH"].partition(":")[0]):
+    time.sleep(0.05)
+print(kick_off("hive").raw)
+"""
+    _, output, errors = finish(start(CREWS + code))
+    assert output == "An answer.\n" and errors.count("goes on unrecorded") == 1
+
+
+def test_a_refused_crewai_runs_unrecorded_and_no_bytecode_is_written(start, tmp_path):
+    """The only thing asked of this `crewai` is its version."""
+    (tmp_path / "crewai.py").write_text("__version__ = '0.1.0'")
+    code = f"""import sys
+sys.dont_write_bytecode, sys.pycache_prefix = False, {str(tmp_path / "bytecode")!r}
+import crewai
+print("ran")"""
+    status, output, errors = finish(start(code))
+    assert (status, output) == (0, "ran\n")
+    assert "runs unrecorded" in errors.splitlines()[0] and "0.1.0" in errors.splitlines()[0]
+    written = {file.name.partition(".")[0] for file in (tmp_path / "bytecode").rglob("*.pyc")}
+    assert "crewai" in written and not written & {"sender", "compat"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ([], 2, "give the command that starts your app"),
+        (["--"], 2, "give the command that starts your app"),
+        (["-o", "taken", "--", "true"], 2, "It is a file"),
+        (["--", "python main.py"], 127, "cannot run 'python main.py'"),
+        (["--", "./taken"], 126, "Permission denied"),
+    ],
+)
+def test_a_mistake_names_its_remedy(tmp_path, arguments, status, message):
+    (tmp_path / "taken").touch()
+    done = subprocess.run([*RECORD, *arguments], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == status and message in done.stderr
