@@ -18,7 +18,8 @@ from crewviz.model.errors import InputError
 _NOTHING_RECORDED = """crewviz: no kickoff was recorded. The likely reasons:
   - The command ended before it reached Crew.kickoff, or it uses only agents, models or a Flow with no crew.
   - Its Python did not get PYTHONPATH: it runs with -E, -I or -S, under sudo or in a container, or a script resets it.
-  - The kickoff ran in a process that was there before, such as a server or a worker."""
+  - The kickoff ran in a process that was there before, such as a server or a worker.
+  - Its Python or its CrewAI is too old. A line above then says that it ran unrecorded."""
 
 
 def run_command(arguments: Namespace) -> int:

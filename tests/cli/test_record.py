@@ -2,8 +2,10 @@
 
 import json
 import os
+import pickle
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -12,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import crewviz
+from crewviz.cli.recorder.receiver import Receiver
 from tests.support.wire import Refusal, prompt_of
 
 RECORD = (sys.executable, "-m", "crewviz", "record")
@@ -213,6 +216,18 @@ print(kick_off("hive").raw)
 """
     _, output, errors = finish(start(CREWS + code))
     assert output == "An answer.\n" and errors.count("goes on unrecorded") == 1
+
+
+def test_nothing_is_unpickled_without_the_token(tmp_path):
+    class Trespasser:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "unpickled"),)
+
+    with Receiver(tmp_path) as receiver, socket.create_connection(receiver.server_address) as stranger:
+        stranger.sendall(bytes(len(receiver.token)) + pickle.dumps(Trespasser()))
+        receiver.handle_request()
+        assert stranger.recv(1) == b""
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_refused_crewai_runs_unrecorded_and_no_bytecode_is_written(start, tmp_path):
