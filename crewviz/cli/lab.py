@@ -1,4 +1,4 @@
-"""`crewviz lab`: JupyterLab on the lessons, or on a notebook about the user's own crew."""
+"""`crewviz lab`: JupyterLab on the lessons, or on a notebook about the user's own crew or runs."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from crewviz.api.run_folders import is_run_folder
 from crewviz.cli.arguments import rehearsal_options
 from crewviz.cli.lessons import TOUR, notebook_for, prepare_lessons
 from crewviz.cli.source import is_saved_run
@@ -29,7 +30,13 @@ def run_command(arguments: Namespace) -> ExitCode:
 
 def _exploring_code(arguments: Namespace) -> str:
     path = repr(str(arguments.path.resolve()))
-    if is_saved_run(arguments):
+    if is_run_folder(arguments.path):
+        if _explore_options(arguments):
+            raise InputError(
+                f"{arguments.path} holds saved runs, so --crew, --python and the rehearsal options cannot change them. "
+                "Drop them, or give the crew's own path."
+            )
+    elif is_saved_run(arguments):
         return f"import crewviz\n\nrun = crewviz.load_run({path})\ncrewviz.explore(run)"
     options = "".join(f", {name}={value!r}" for name, value in _explore_options(arguments).items())
     return f"import crewviz\n\ncrewviz.explore({path}{options})"

@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 
 _EXPLORER = ("chart.js", "player.js", "panel.js", "explorer.js")
 _SCRIPTS = {"library": (), "widget": ("slow_start.js", *_EXPLORER), "report": _EXPLORER}
-_STYLES = ("explorer.css", "panel.css")
+_STYLES = ("explorer.css", "panel.css", "runs.css")
 
 
 def script(entry: str) -> str:

@@ -1,4 +1,4 @@
-"""What an explorer is looking at: a finished run, or a crew that it can rehearse again."""
+"""What an explorer is looking at: a finished run, a folder of them, or a crew that it can rehearse again."""
 
 from __future__ import annotations
 
@@ -10,10 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from crewviz.api.run import Run
+from crewviz.api.run_files import load_run
+from crewviz.api.run_folders import RunFolder, is_run_folder
 from crewviz.api.verbs import as_run
 from crewviz.model.errors import InputError, LoadError
 from crewviz.model.run_file import is_run_file
 from crewviz.render.theme import showable
+from crewviz.widgets.pickers import CrewPicker, RunPicker
 
 
 class Explored:
@@ -21,20 +24,29 @@ class Explored:
         self._source = source
         self._options = dict(options)
         self.inputs = inputs
-        self.choices: tuple[str, ...] = ()
+        self.picker: CrewPicker | RunPicker | None = None
         self.chosen: str | None = options.get("name")
         self.run: Run | None = None
+        if isinstance(source, str | os.PathLike) and is_run_folder(source):
+            if inputs or options:
+                raise InputError("Saved runs take no inputs or rehearsal options. Drop them, or pass the crew's path.")
+            self.picker, self.has_crew = RunPicker(RunFolder(source)), False
+            return
         try:
             self.run = as_run(source, inputs, **options)
         except LoadError as error:
             # Importing the loader's own error class would import CrewAI, which a saved run must not.
-            self.choices = getattr(error, "choices", ())
-            if not self.choices:
+            if not (choices := getattr(error, "choices", ())):
                 raise
+            self.picker = CrewPicker(choices)
         if isinstance(source, str | os.PathLike):
             # The kernel may change folder before the next rehearsal.
             self._source = Path(source).expanduser().absolute()
         self.has_crew = not (isinstance(source, Run) or (isinstance(self._source, Path) and is_run_file(self._source)))
+
+    @property
+    def choices(self) -> list[str]:
+        return self.picker.names if self.picker else []
 
     def live_crew(self) -> object:
         """What to kick off for real."""
@@ -47,7 +59,10 @@ class Explored:
         return load_crew(str(self._source), self.chosen)
 
     def choose(self, name: str) -> Run:
-        self.run = self._rehearsal(name, self.inputs)
+        if isinstance(self.picker, RunPicker):
+            self.run = load_run(self.picker.folder.path / name)
+        else:
+            self.run = self._rehearsal(name, self.inputs)
         self.chosen = name
         return self.run
 

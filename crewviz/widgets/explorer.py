@@ -61,19 +61,21 @@ class Explorer(anywidget.AnyWidget):
         self._explorer_page: ExplorerPage | None = None
         self._what_if: WhatIf | None = None
         self._scene = "scene/760/full"
-        super().__init__(_library=PlotlyLibrary.shared(), _page={"choice": fill("choice", choices=explored.choices)})
+        super().__init__(
+            _library=PlotlyLibrary.shared(),
+        )
         self.on_msg(self._reply)
         if explored.run is not None:
             self._show(explored.run)
+        else:
+            self._show_choices(1)
 
     @property
     def run(self) -> Run:
         """The run in view."""
         if self._explored.run is None:
-            raise InputError(
-                f"No crew has been picked yet. Click one of {', '.join(self._explored.choices)}, "
-                "or pass one to explore as `name`."
-            )
+            assert self._explored.picker is not None
+            raise InputError(f"Nothing has been picked yet. {self._explored.picker.request()}")
         return self._explored.run
 
     def record(self) -> Run:
@@ -143,6 +145,12 @@ class Explorer(anywidget.AnyWidget):
             self.step = None
         self._publish(explorer_page, WhatIf(explorer_page))
 
+    def _show_choices(self, page: int) -> None:
+        explored = self._explored
+        assert explored.picker is not None
+        # The script goes on reading a run that the list hides. After a `running` one, it opens the next run afresh.
+        self._page = {**self._page, "running": True, "choice": explored.picker.html(page, explored.chosen)}
+
     def _publish(self, explorer_page: ExplorerPage, what_if: WhatIf) -> None:
         """A small crew's panels go with the page, so that it can be read while the kernel is busy."""
         preloaded, tabs = [self._scene], []
@@ -153,6 +161,8 @@ class Explorer(anywidget.AnyWidget):
             preloaded += explorer_page.panel_paths() if explorer_page.is_small else []
             tabs = ["what-if", *["inputs"] * self._explored.has_crew]
         page = explorer_page.page(preloaded, _WIDTHS, tabs)
+        if picker := self._explored.picker:
+            page["head"] = picker.way_back(self._explored.chosen) + page["head"]
         self._explorer_page, self._what_if, self._page = explorer_page, what_if, page
 
     def _reply(self, _: object, request: Mapping[str, Any], buffers: object) -> None:
@@ -167,8 +177,12 @@ class Explorer(anywidget.AnyWidget):
     def _answer(self, request: Mapping[str, Any]) -> object:
         explored = self._explored
         match request:
+            case {"choose": int(index)} if index < 0:
+                self._show_choices(-index)
             case {"choose": int(index)}:
-                self._show(explored.choose(explored.choices[index]))
+                run = explored.choose(explored.choices[index])
+                self.step = None
+                self._show(run)
             case {"rehearse": edited}:
                 self._show(explored.rehearse(explored.inputs_with(edited)))
             case {"path": "inputs"}:
