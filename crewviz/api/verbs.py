@@ -14,6 +14,7 @@ from crewviz.analysis.graph import declared_graph
 from crewviz.api.live_runs import LiveRun, RecordedRuns
 from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
+from crewviz.api.run_folders import refuse_run_folder
 from crewviz.engine import compat
 from crewviz.model.errors import InputError, RunFailed
 from crewviz.model.run_file import is_run_file
@@ -157,6 +158,7 @@ def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehea
     known = list(inspect.signature(rehearse).parameters)[2:]
     if unknown := [name for name in rehearsal_options if name not in known]:
         raise InputError(f"There is no rehearsal option {unknown[0]!r}. The options are {', '.join(known)}.")
+    refuse_run_folder(crew_or_run)
     if isinstance(crew_or_run, str | os.PathLike) and is_run_file(Path(crew_or_run)):
         crew_or_run = load_run(crew_or_run)
     if isinstance(crew_or_run, Run):

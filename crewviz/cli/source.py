@@ -7,6 +7,7 @@ from argparse import Namespace
 from crewviz.analysis.wording import listing
 from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
+from crewviz.api.run_folders import refuse_run_folder
 from crewviz.api.verbs import as_run
 from crewviz.cli.arguments import rehearsal_options
 from crewviz.cli.terminal import progress, say
@@ -19,6 +20,7 @@ def is_saved_run(arguments: Namespace) -> bool:
     """Whether PATH is a saved run. Refuses a path that is missing, and options that could have no effect."""
     if not arguments.path.exists():
         raise InputError(f"{arguments.path} does not exist. Give a crew's folder or file, or a saved run.")
+    refuse_run_folder(arguments.path)
     saved = is_run_file(arguments.path)
     if saved and (arguments.crew or arguments.python or rehearsal_options(arguments)):
         raise InputError(
