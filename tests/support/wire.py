@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from crewai import LLM
@@ -113,8 +114,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(data) + missing))
-        self.end_headers()
-        self.wfile.write(data)
+        with suppress(ConnectionError):  # a test may have killed the client
+            self.end_headers()
+            self.wfile.write(data)
 
     def log_message(self, *args):
         pass
