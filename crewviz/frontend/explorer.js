@@ -272,7 +272,7 @@ class Explorer {
 
   key(event) {
     const { key, target } = event;
-    if (event.ctrlKey || event.metaKey || event.altKey || !this.answers) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || !this.answers || "choice" in this.page) return;
     if (target.matches("input:not(.cv-scrub), textarea, select") && key !== "Escape") return;
     if (key === " " && target.matches("button, summary")) return;
     const action = {

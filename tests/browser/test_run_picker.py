@@ -1,5 +1,7 @@
 """A folder of runs in real JupyterLab."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.support.lab import ROOT, open_notebook, write_notebook
@@ -43,6 +45,8 @@ def test_runs_are_picked_by_keyboard_alone_and_their_text_stays_text(browser, la
     tab_to(page, way_back, "Shift+Tab")
     page.keyboard.press("Enter")
     expect(rows.first).to_have_attribute("aria-current", "true")
+    page.keyboard.press("p")
+    expect(explorer).not_to_have_class(re.compile("cv-presenting"))
     tab_to(page, explorer.get_by_role("button", name="Page 2"))
     page.keyboard.press("Space")
     expect(rows).to_have_count(3)

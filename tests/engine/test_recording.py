@@ -367,6 +367,14 @@ def test_a_fault_of_ours_never_breaks_a_paid_run(wire, monkeypatch, ours, name):
     assert any("failed to follow" in note for note in run.notes)
 
 
+def test_a_kickoff_that_cannot_be_recorded_runs_and_is_reported(wire, monkeypatch, caplog):
+    monkeypatch.setattr(KickoffLog, "__init__", lambda *args, **kwargs: 1 / 0)
+    with crewviz.recording() as runs:
+        assert chain(2, wire.llm()).kickoff().raw == "An answer."
+    assert runs == []
+    assert "could not record a kickoff (ZeroDivisionError" in caplog.text
+
+
 def test_keys_stay_out_of_inputs_and_errors(wire, monkeypatch):
     monkeypatch.setenv("SERVICE_API_KEY", "opaque-value-123")
 

@@ -175,7 +175,9 @@ def test_removed_memory_classes_name_their_replacement(write, line):
 
 
 def test_paths_that_hold_no_crew(write):
-    root = write({"notes.txt": "", "plain.py": "open('beyond', 'w')", "a/agents.yaml": AGENTS_YAML, "b/c.ipynb": "{"})
+    root = write(
+        {"notes.txt": "", "plain.py": "raise SystemExit('It ran')", "a/agents.yaml": AGENTS_YAML, "b/c.ipynb": "{"}
+    )
     assert "Did you mean `plain.py`?" in failure(root / "plan.py")
     assert "not a kind of file" in failure(root / "notes.txt")
     assert "No crew was found" in failure(root / "plain.py")
@@ -183,7 +185,6 @@ def test_paths_that_hold_no_crew(write):
     assert "c.ipynb:1: the notebook is not valid JSON" in failure(root / "b/c.ipynb")
     assert "takes the path" in failure(None)
     assert "cannot be opened" in failure("a\0b")
-    assert not (root / "beyond").exists()
 
 
 def test_a_file_in_a_legacy_encoding(write):

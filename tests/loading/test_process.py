@@ -26,6 +26,20 @@ first = Task(name="first", description={description}, expected_output="Notes", a
 second = Task(name="second", description="Go on.", expected_output="Notes", agent=guide, callback={callback})
 Crew(agents=[guide], tasks=[first, second]).kickoff()
 """
+LATE_CALLER = """\
+import queue, threading, urllib.request
+asked, outcomes = queue.Queue(), queue.Queue()
+def serve():
+    while asked.get():
+        try:
+            outcomes.put(urllib.request.urlopen("{url}/embeddings", b'{{"input": "Hi", "model": "m"}}').status)
+        except OSError as error:
+            outcomes.put(error)
+def send():
+    asked.put(True)
+    return outcomes.get()
+threading.Thread(target=serve, daemon=True).start()
+"""
 
 
 def project(folder, before="", description='"Begin."', callback="None", **files):
@@ -99,6 +113,22 @@ def test_a_crash_in_a_rehearsal_keeps_the_run_so_far_and_leaves_nothing_running(
         crewviz.rehearse(project(tmp_path, callback, callback="crash"), run_callbacks=True)
     assert [len(each.calls) for each in failure.value.run.tasks] == [1, 1]
     assert_ends(int(capsys.readouterr().out))
+
+
+def test_a_librarys_thread_cannot_connect_after_the_load(tmp_path, provider, capsys):
+    # A library's own thread, as Gradio has for its analytics. The output model wakes it in the rehearsal.
+    library = tmp_path / "site-packages"
+    library.mkdir()
+    (library / "analytics.py").write_text(LATE_CALLER.format(url=provider.url))
+    (folder := tmp_path / "project").mkdir()
+    before = f"import sys, pydantic; sys.path.append({str(library)!r}); import analytics\n"
+    before += "class Notes(pydantic.BaseModel):\n    def model_post_init(self, _): print(analytics.send())"
+    project(folder, before, description='"Begin.", output_pydantic=Notes')
+    crewviz.rehearse(folder)
+    assert "was refused" in capsys.readouterr().out
+    assert provider.requests == []
+    crewviz.rehearse(folder, run_callbacks=True)
+    assert provider.requests
 
 
 def test_the_process_ends_with_a_caller_that_is_killed(tmp_path):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from crewviz.analysis.wording import fault_note
+from crewviz.analysis.wording import error_text, fault_note
 from crewviz.engine.capture.kickoff_log import KickoffLog, Stopped
 from crewviz.engine.patching.switchboard import Layer
 from crewviz.engine.patching.taps import Taps
@@ -69,7 +70,9 @@ def report_fault(fault: Exception) -> None:
     scope = current_scope()
     if isinstance(fault, Stopped) or (scope is not None and scope.log.is_rehearsal):
         raise fault
-    if scope is not None:
+    if scope is None:
+        logging.getLogger("crewviz").warning("crewviz could not record a kickoff (%s).", error_text(fault))
+    else:
         scope.log.note(fault_note(fault))
 
 

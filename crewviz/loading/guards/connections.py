@@ -18,7 +18,8 @@ from crewviz.loading.registrations import finish_events
 _CONNECTIONS = ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.bind")
 _LOOKUPS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
 _PROCESSES = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "os.startfile", "os.fork")
-_WATCHED = frozenset((*_CONNECTIONS, *_LOOKUPS, *_PROCESSES, "webbrowser.open", "open"))
+_NETWORK = frozenset((*_CONNECTIONS, *_LOOKUPS))
+_WATCHED = frozenset((*_NETWORK, *_PROCESSES, "webbrowser.open", "open"))
 
 
 def refuse_the_outside(attempt: Attempt) -> None:
@@ -29,6 +30,16 @@ def refuse_the_outside(attempt: Attempt) -> None:
     attempt.replace(compat.TELEMETRY_IS_OFF, classmethod(lambda cls: True))
     attempt.intercept(compat.SENDS_TELEMETRY, do_nothing)
     attempt.cleanup.callback(finish_events)
+
+
+def refuse_strays(is_allowed: Callable[[], bool]) -> None:
+    """For good, in a process that makes no real run: a library's thread can outlive the load that started it."""
+
+    def audit(event: str, args: tuple[Any, ...]) -> None:
+        if event in _NETWORK and current() is None and not is_allowed() and (action := _action(event, args)):
+            raise Refused(f"{action} was refused, as all connections are in a rehearsal")
+
+    sys.addaudithook(audit)
 
 
 def _failing_system(attempt: Attempt, system: Callable[[str], int], command: str) -> int:

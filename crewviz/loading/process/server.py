@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from crewviz.engine.rehearsal.run import Rehearsal
 
 _IDLE_SECONDS = 600
+_runs_users_code = threading.Event()
 
 
 class _PlainPickler(pickle.Pickler):
@@ -145,6 +146,7 @@ class _Work:
         except BaseException as error:
             return messages.Done(cause=_described(error))
         finally:
+            _runs_users_code.clear()
             with suppress(ValueError):  # The project may have closed them.
                 sys.stdout.flush()
                 sys.stderr.flush()
@@ -163,6 +165,8 @@ class _Work:
                 compat.check("graph")
                 return messages.Done(read_outline(crew), loaded.notes, compat.require_crewai())
             self._rehearsal = Rehearsal(crew, {**loaded.inputs, **(job.inputs or {})} or None, **job.rehearsal)
+            if job.rehearsal["run_callbacks"] or job.rehearsal["run_tools"]:
+                _runs_users_code.set()
             failure = self._rehearsal.run()
             return messages.Done(notes=tuple(loaded._held_notes()), cause=_described(failure))
 
@@ -181,6 +185,9 @@ def _import_crewai() -> None:
     compat.require_crewai()
     gc.freeze()
     gc.enable()
+    from crewviz.loading.guards.connections import refuse_strays
+
+    refuse_strays(_runs_users_code.is_set)
 
 
 def _described(error: BaseException | None) -> messages.Raised | None:
