@@ -11,6 +11,7 @@ import sys
 import threading
 from pathlib import Path
 
+import crewai
 import pytest
 
 import crewviz
@@ -231,17 +232,20 @@ def test_nothing_is_unpickled_without_the_token(tmp_path):
 
 
 def test_a_refused_crewai_runs_unrecorded_and_no_bytecode_is_written(start, tmp_path):
-    """The only thing asked of this `crewai` is its version."""
-    (tmp_path / "crewai.py").write_text("__version__ = '0.1.0'")
-    code = f"""import sys
-sys.dont_write_bytecode, sys.pycache_prefix = False, {str(tmp_path / "bytecode")!r}
-import crewai
-print("ran")"""
+    real = Path(crewai.__file__)
+    (tmp_path / "crewai").mkdir()
+    (tmp_path / "crewai/__init__.py").write_text(f"""__path__ = [{str(real.parent)!r}]
+{real.read_text("utf-8")}
+__version__ = "0.1.0"
+import sys
+sys.dont_write_bytecode, sys.pycache_prefix = False, {str(tmp_path / "bytecode")!r}""")
+    (tmp_path / "helper.py").touch()
+    code = "import crewai, helper; print('ran')"
     status, output, errors = finish(start(code))
     assert (status, output) == (0, "ran\n")
     assert "runs unrecorded" in errors.splitlines()[0] and "0.1.0" in errors.splitlines()[0]
     written = {file.name.partition(".")[0] for file in (tmp_path / "bytecode").rglob("*.pyc")}
-    assert "crewai" in written and not written & {"sender", "compat"}
+    assert "helper" in written and not written & {"sender", "compat"}
 
 
 @pytest.mark.parametrize(
