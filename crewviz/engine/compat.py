@@ -219,7 +219,7 @@ IS_EXECUTING = _running(*(f"{executor}._is_executing" for executor in _EXECUTORS
 # Requests
 
 _rewriting = Feature("requests are shown as they were before the provider's client rewrote them")
-FORMAT_MESSAGES = _rewriting("crewai:BaseLLM._format_messages", "crewai:LLM._format_messages_for_provider")
+FORMAT_MESSAGES = _rewriting("crewai:BaseLLM._format_messages")
 FORMAT_TOOLS = _rewriting("crewai:BaseLLM._convert_tools_for_interference")
 LATE_HOOKS = Feature("a hook's edits to a call that no agent makes are not shown")(
     "crewai:BaseLLM._invoke_before_llm_call_hooks"
@@ -432,6 +432,7 @@ WORDING_FUNCTIONS = [
 # Only older versions have these.
 
 _OLD_EXECUTOR = "crewai.agents.crew_agent_executor:CrewAgentExecutor"
+OLD_FORMAT_MESSAGES = Name("crewai:LLM._format_messages_for_provider", until=CURRENT_CREWAI)
 OLD_CONVERSATION = [Name(f"{_OLD_EXECUTOR}.{name}", until="1.14.5") for name in ("invoke", "ainvoke")]
 OLD_EVALUATION = Name(f"{_OLD_EXECUTOR}._create_long_term_memory", until="1.14.5")
 OLD_RECALL = Name("crewai.memory.contextual.contextual_memory:ContextualMemory.build_context_for_task", until="1.14.5")

@@ -58,7 +58,9 @@ class Request:
         """CrewAI's own providers rewrite some messages on the way out: o1 models get no system role, for one."""
         # Formatting a message that has files could upload them.
         messages = [{key: value for key, value in message.items() if key != "files"} for message in self.messages]
-        if is_crewais_own(self.llm) and (rewrite := compat.FORMAT_MESSAGES.of(self.llm)):
+        if is_crewais_own(self.llm) and (
+            rewrite := (compat.FORMAT_MESSAGES or compat.OLD_FORMAT_MESSAGES).of(self.llm)
+        ):
             return list(rewrite(messages))
         return messages
 

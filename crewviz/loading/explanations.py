@@ -46,7 +46,7 @@ def _absent_entry(error: KeyError | TypeError, place: str, attempt: Attempt) -> 
     wanted = f"`{error.args[0]}`" if isinstance(error, KeyError) and error.args else "an entry"
     absent = dict.fromkeys(attempt.project.place(file) for file in attempt.yaml_files if not file.is_file())
     # A @CrewBase class may do without its YAML, so long as it takes nothing from there.
-    if absent and "_config" in (traceback.extract_tb(error.__traceback__)[-1].line or ""):
+    if absent and re.search("(agents|tasks)_config", traceback.extract_tb(error.__traceback__)[-1].line or ""):
         return f"{place}: {wanted} is looked up, but there is no {listing(absent)}. Add that, or correct the path."
     names: list[str] = []
     for file in reversed(dict.fromkeys(attempt.yaml_files)):

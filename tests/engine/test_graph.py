@@ -111,6 +111,6 @@ def test_what_is_not_a_crew_gets_a_clear_error(verb, bad, message):
 
 def test_an_old_crewai_gets_a_clear_error(monkeypatch):
     crew = chain()
-    monkeypatch.setattr(crewai, "__version__", "1.15.2")
-    with pytest.raises(crewviz.EngineError, match=r"1\.15\.3 or later, and 1\.15\.2 is installed.*upgrade"):
+    monkeypatch.setattr(crewai, "__version__", "0.79.4")
+    with pytest.raises(crewviz.EngineError, match=r"0\.80 or later, and 0\.79\.4 is installed.*upgrade"):
         crewviz.rehearse(crew)

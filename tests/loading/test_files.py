@@ -107,7 +107,7 @@ STOPPED = """\
     open(os.path.join(tempfile.mkdtemp(), "draft"), "w").write("Half")
     def wait(output=None):
         print("Half", file=log, flush=True)
-        os.write(1, b"waiting\\n")
+        os.kill(int(os.environ["caller"]), int(os.environ["stop"]))
         time.sleep(3)
     if "rehearsing" not in os.environ:
         wait()"""
@@ -116,16 +116,16 @@ STOPPED = """\
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize("rehearsing", [False, True])
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
-def test_a_stopped_process_leaves_nothing(write, tmp_path, interruptible, stop, rehearsing):
+@pytest.mark.parametrize("opening", ["str", "crewviz.load_crew"])
+def test_a_stopped_process_leaves_nothing(write, tmp_path, interruptible, opening, stop, rehearsing):
     script = one_task(STOPPED, task="callback=wait", crew=f"memory={rehearsing}")
     root = write({"main.py": script, **LAST_RUN})
-    command = [sys.executable, "-c", f"import crewviz; crewviz.rehearse({str(root)!r}, run_callbacks=True)"]
-    environment = {**os.environ, **({"rehearsing": "yes"} if rehearsing else {})}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    program = "import os, crewviz; os.environ['caller'] = str(os.getpid())\n"
+    program += f"crewviz.rehearse({opening}({str(root)!r}), run_callbacks=True)"
+    environment = {**os.environ, "stop": str(int(getattr(signal, stop)))}
+    environment |= {"rehearsing": "yes"} if rehearsing else {}
     before = state(root)
-    with subprocess.Popen(command, env=environment, **pipes) as process:
-        assert process.stdout.readline() == b"waiting\n"
-        process.send_signal(getattr(signal, stop))
+    process = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
     assert process.returncode == -getattr(signal, stop)
     assert (state(root), state(tmp_path / "temp")) == (before, {})
 
@@ -373,7 +373,7 @@ def test_a_whole_process_is_held_from_its_start(write, tmp_path):
         thread.start(), thread.join()
         import crewviz
         for _ in range(2):
-            print("Early False" in str(crewviz.rehearse("project").calls[0].messages))
+            print("Early False" in str(crewviz.rehearse(crewviz.load_crew("project")).calls[0].messages))
         print(os.path.exists("early.txt"), os.path.exists("project/made"))"""
     environment = {**os.environ, "HOME": str(tmp_path), "CREWAI_STORAGE_DIR": str(tmp_path / "stores")}
     environment["PYTHONPATH"] = str(Path(crewviz.__file__).parents[1])

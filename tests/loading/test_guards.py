@@ -264,6 +264,7 @@ def test_memory_opens_its_real_store_after_the_load(write, provider, monkeypatch
 
 
 def test_telemetry_does_not_fire(write, monkeypatch):
+    monkeypatch.delenv("OTEL_SDK_DISABLED")
     spans, tracer = InMemorySpanExporter(), TracerProvider()
     tracer.add_span_processor(SimpleSpanProcessor(spans))
     monkeypatch.setattr(Telemetry(), "provider", tracer, raising=False)
