@@ -147,6 +147,16 @@ def test_an_interrupt_keeps_the_run_so_far(tmp_path, interruptible):
     assert (stopped.value.run.status, len(stopped.value.run.calls)) == ("interrupted", 2)
 
 
+def test_a_warm_process_outlasts_the_folder_that_it_started_in(tmp_path):
+    program = """import crewviz, shutil
+for name in ("first", "second"):
+    print(crewviz.rehearse(shutil.copytree("project", name)).status)
+    shutil.rmtree(name)"""
+    (tmp_path / "project").mkdir()
+    project(tmp_path / "project")
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path).split() == [b"completed"] * 2
+
+
 def test_a_second_look_is_in_the_same_process_and_sees_every_edit(tmp_path, monkeypatch):
     pid = process_of(tmp_path, **{".env": "TOWN=Leith", "words.py": "WORD = 'old'"})
     monkeypatch.setenv("SEASON", "winter")

@@ -121,6 +121,7 @@ class _Work:
             from crewviz.engine.crewai_wording import read_templates
 
             templates = read_templates()
+            os.chdir(job.path.anchor)  # The folder that it started in may be deleted while it is kept warm.
             # Importing CrewAI reads a .env file of its own choice.
             os.environ.clear()
             os.environ.update(job.variables)
