@@ -103,6 +103,7 @@ def kickoff_times(size: int) -> dict[str, float]:
 def what_if_seconds(size: int) -> float:
     """The first what-if of a run, which also measures the run."""
     runs = [crewviz.rehearse(all_prior_crew(size)) for _ in range(REPEATS)]
+    assert all(run.input_tokens for run in runs)  # Attribution has a row of its own.
     change = {"context": {size - 1: [0]}, "output_tokens": {0: 900}, "summary_after": {size // 2: 300}}
     return statistics.median(cpu_seconds(lambda run=run: run.what_if(**change).input_tokens) for run in runs)
 

@@ -23,6 +23,7 @@ ENVIRONMENTS = [
     Environment("0.130", "3.10", ["crewai==0.130.*"]),
     Environment("0.203", "3.13", ["crewai==0.203.*"]),
     Environment("1.6", "3.10", ["crewai==1.6.*"]),
+    Environment("1.12", "3.10", ["crewai==1.12.*"]),
     Environment("1.14", "3.13", ["crewai==1.14.*"]),
     Environment("1.15.3", "3.10", ["crewai[file-processing]==1.15.3"]),
     Environment("tools", "3.13", ["crewai[tools]"]),

@@ -156,6 +156,7 @@ def test_a_crew_resumed_from_a_checkpoint_keeps_the_edges_from_its_finished_task
     monkeypatch.setenv("OPENAI_API_KEY", "test-key")
     worker = agent(llm=wire.llm())
     a = task("a", worker, description="Study {topic}.")
+    monkeypatch.chdir(tmp_path)  # A restored crew writes its checkpoints to the current folder.
     crew = crew_of(a, task("b", worker), task("c", worker), checkpoint=CheckpointConfig(location=str(tmp_path)))
     # Each checkpoint is written by a listener, so give it the time before the next task ends.
     wire.answer = lambda request: (crewai_event_bus.flush(), f"Answer {len(wire.requests)}.")[1]

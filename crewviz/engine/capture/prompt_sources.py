@@ -60,19 +60,26 @@ def _agent_texts(agent: Any, prints_tools: bool) -> AgentTexts:
 
 
 def _assignment(task: Any, scope: Scope) -> Assignment:
-    conversation, add_schema = scope.conversation, compat.ADD_SCHEMA.get()
+    conversation = scope.conversation
     inputs = compat.KICKOFF_INPUTS.of(getattr(task.agent, "crew", None)) or {}
     payload = inputs.get("crewai_trigger_payload")
     return Assignment(
         description=_text(task, "description"),
         expected_output=_text(task, "expected_output"),
         is_crews_own=scope.task is not None and scope.log.tasks[scope.task] is task,
-        schema=scope.log.shared(add_schema(task, "")) if add_schema else "",
+        schema=scope.log.shared(_schema_text(task)),
         statement=conversation.statement if conversation else "",
         trigger_payload="" if payload is None else format(payload),
         advice=conversation.advice if conversation else "",
         recollection=conversation.recollection if conversation else "",
     )
+
+
+def _schema_text(task: Any) -> str:
+    if (add_schema := compat.ADD_SCHEMA.get()) is None:
+        return ""
+    takes_wording = "i18n" in add_schema.__code__.co_varnames  # as it did until about 1.14
+    return str(add_schema(task, "", compat.TRANSLATIONS.get()()) if takes_wording else add_schema(task, ""))
 
 
 def _tool_mentions(holder: Any, prints_tools: bool) -> tuple[str, ...]:
