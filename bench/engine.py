@@ -27,7 +27,7 @@ from crewviz.analysis import tokens
 from crewviz.engine.rehearsal.scripting.filler import filler
 
 REPEATS = 7
-ROUNDS = {5: 41, 20: 25, 100: 9, 200: 3}
+ROUNDS = {5: 121, 20: 25, 100: 9, 200: 3}
 """How many times each size of crew is run in each way."""
 ANSWERS = [filler(500, f"answer {number}", str(number)) for number in range(200)]
 _calls = count()

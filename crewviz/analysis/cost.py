@@ -111,6 +111,8 @@ def window_use(sizes: RunSize) -> Iterator[WindowUse]:
 def _notes(sizes: RunSize, unpriced: Sequence[str]) -> Iterator[str]:
     calls = [call for call in sizes.calls if not call.failed]
     reported = sum(call.usage is not None for call in calls)
+    if sizes.version_caveat:
+        yield sizes.version_caveat
     if sizes.basis == "rehearsal":
         yield "Prompts are counted and answers are scripted: real answers may be longer or shorter."
     elif sizes.basis == "forecast" and reported:

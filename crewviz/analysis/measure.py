@@ -33,6 +33,7 @@ def measure(trace: Trace) -> RunSize:
         divider_tokens=trace.divider_tokens,
         leftovers=leftovers,
         lower_bound=trace.lower_bound,
+        version_caveat=trace.version_caveat,
     )
 
 

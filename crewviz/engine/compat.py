@@ -92,7 +92,7 @@ class Feature:
         return all(self.names)
 
     def is_lacking(self) -> bool:
-        return any(not is_before(name.since) and not name for name in self.names)
+        return any(not name and not is_before(name.since) for name in self.names)
 
     def complaint(self) -> str:
         missing = listing(name.spelling for name in self.names if not name)

@@ -86,6 +86,7 @@ class RunSize:
     leftovers: dict[NodeId, int] = field(default_factory=dict)
     """Outputs that predate the run but reach a task that lists them: an outside task's, or a skipped task's."""
     lower_bound: bool = False
+    version_caveat: str | None = None
 
     @property
     def calls(self) -> tuple[CallSize, ...]:

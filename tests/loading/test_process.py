@@ -260,4 +260,5 @@ def test_a_pin_of_another_crewai_stands_beside_the_figures(tmp_path, file, text,
         assert f"CrewAI {crewai.__version__}" in run._repr_html_()
         caveats = [note for note in run.notes if "asks for" in note]
         assert len(caveats) == bool(says) == ("asks for" in run._repr_html_())
+        assert set(caveats) <= set(run.cost_report().notes)
         assert all(re.search(says, caveat) for caveat in caveats)
