@@ -81,7 +81,7 @@ def _differences(wanted: str, shown: str) -> str:
     differences = []
     if is_older(wanted, _TOOLS_AS_TEXT_UNTIL) != is_older(shown, _TOOLS_AS_TEXT_UNTIL):
         size = "longer" if is_older(wanted, shown) else "shorter"
-        differences.append(f"prompts are {size}, by up to five times")
+        differences.append(f"an agent's own prompt is {size}, by up to five times")
     if UNSET_MEANS[theirs] != UNSET_MEANS[ours]:
         differences.append(f"a task with no `context` gets {UNSET_MEANS[theirs]}")
     if can_isolate(theirs) != can_isolate(ours):

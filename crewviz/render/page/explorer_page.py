@@ -60,7 +60,7 @@ class ExplorerPage:
         )
         return {
             "head": head,
-            "notes": fill("notes", notes=trace.notes),
+            "notes": fill("notes", notes=[note for note in trace.notes if note != trace.version_caveat]),
             "tabs": ["prompt", "calls", *["findings"] * (trace.status != "running"), *tabs],
             "steps": len(trace.tasks),
             "story": {lens: [str(each.__html__()) for each in narrator.story(lens)] for lens in LENSES},
