@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import FrameType
 
 from crewai import Crew
 
 from crewviz.engine import compat
 from crewviz.engine.capture.scope import current_scope
 from crewviz.engine.crews import agents_of, outside_tasks
+from crewviz.engine.stacks import frames_of_all_threads
 from crewviz.model.errors import InputError
 
 _change = threading.Condition()
@@ -69,13 +68,6 @@ def _ran_before_we_looked(crew: Crew, parts: set[int]) -> bool:
     """A kickoff that began before the taps were in place shows only in its executor, or on some thread's stack."""
     if any(compat.IS_EXECUTING.of(agent.agent_executor) for agent in agents_of(crew)):
         return True
-    for top in sys._current_frames().values():
-        frame: FrameType | None = top
-        while frame is not None:
-            if (
-                frame.f_code.co_name in ("kickoff", "akickoff", compat.RUN_TASK.attribute)
-                and id(frame.f_locals.get("self")) in parts
-            ):
-                return True
-            frame = frame.f_back
-    return False
+    kickoffs = ("kickoff", "akickoff", compat.RUN_TASK.attribute)
+    frames = frames_of_all_threads()
+    return any(frame.f_code.co_name in kickoffs and id(frame.f_locals.get("self")) in parts for frame in frames)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import inspect
 import os
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from crewviz.engine.stacks import frames_of_all_threads
 from crewviz.loading.project import in_library
 
 
@@ -21,8 +21,7 @@ def installed_state() -> dict[str, int]:
 
 def has_left_something() -> bool:
     """A thread or a subprocess that is still running, or a function of its own put into CrewAI."""
-    stacks = (traceback.walk_stack(top) for top in sys._current_frames().values())
-    files = {frame.f_code.co_filename for stack in stacks for frame, _ in stack} | set(_files_behind_crewai())
+    files = {frame.f_code.co_filename for frame in frames_of_all_threads()} | set(_files_behind_crewai())
     return any(not name.startswith("<") and not in_library(name) for name in files) or _has_children()
 
 
