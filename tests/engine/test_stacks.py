@@ -10,9 +10,13 @@ from crewviz.engine.stacks import frames_of_all_threads
 def dive(depth):
     return dive(depth - 1) if depth else time.sleep(0.0001)
 
+def overwrite(depth):
+    a = b = c = d = e = f = g = h = i = j = k = l = m = n = o = p = q = r = s = t = u = v = w = x = y = z = {}
+    return overwrite(depth - 1) if depth else time.sleep(0.0001)
+
 def work():
     while True:
-        dive(5), dive(40)
+        dive(40), overwrite(20)
 
 for _ in range(3):
     threading.Thread(target=work, daemon=True).start()
@@ -20,7 +24,7 @@ for _ in range(3):
 reader = threading.get_ident()
 gc.callbacks.append(lambda *_: threading.get_ident() == reader and time.sleep(0.0003))
 gc.set_threshold(5)
-for _ in range(200):
+for _ in range(600):
     assert all(type(frame.f_code) is types.CodeType for frame in frames_of_all_threads())
     time.sleep(0.0002)
 print(gc.isenabled())
