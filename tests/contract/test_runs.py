@@ -198,6 +198,12 @@ def test_hidden_calls_are_scripted_too(wire):
     assert "task-text-edited" not in [finding.code for finding in crewviz.check(run)]
 
 
+def test_planning_needs_no_key(wire, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    crew = chain(1, wire.llm(), planning=True)
+    assert (crewviz.rehearse(crew).calls[0].purpose, crew.planning_llm) == ("planning", None)
+
+
 def test_memory_is_stood_in_for_or_switched_off_with_a_note(wire, wire_is_openai):
     crew = chain(2, wire.llm(), memory=True)
     run = crewviz.rehearse(crew)

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from crewai import Agent, Crew
+from crewai import LLM, Agent, Crew
 
 from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import KickoffLog
@@ -111,6 +111,9 @@ class RehearsalSetup:
                 tasks, "converter_cls", "The converter_cls of {} was not run. Pass run_callbacks=True to run it."
             )
         vars(crew)["tracing"] = False
+        if crew.planning and not crew.planning_llm and compat.is_before("1.14.5"):
+            # The planner's default model, which some of these versions cannot construct without a key.
+            vars(crew)["planning_llm"] = LLM(model="gpt-4o-mini", api_key="unused")
         compat.REPLAY_LOG.set(crew, _NoReplayLog(self._note))
         if compat.CACHE:
             compat.CREW_CACHE.set(crew, compat.CACHE.get()())
