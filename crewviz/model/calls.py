@@ -63,11 +63,13 @@ class Envelope:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """The provider's own count. `cached_tokens` are part of `input_tokens`."""
+    """The provider's own count. Cache reads and writes are part of the input, and reasoning is part of the output."""
 
     input_tokens: int
     output_tokens: int
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -90,6 +92,12 @@ class Call:
     started: datetime | None = None
     seconds: float | None = None
     """With `started`, set only in a recording. It is None until the call ends."""
+    provider: str = ""
+    """Who serves the model, such as `anthropic` or `ollama`. Empty when that is not known."""
+    service_tier: str | None = None
+    """Such as `priority` or `flex`, where the request or its reply named one."""
+    cache_breakpoints: tuple[int, ...] = ()
+    """The messages after which the provider is asked to cache everything so far, tool schemas included."""
 
     @property
     def messages(self) -> list[dict[str, Any]]:

@@ -211,6 +211,7 @@ class CallStarted(NamedTuple):
     crew_tools: tuple[str, ...] = ()
     """With `crew_agents`: those of this call's task, or of every task for a call of the crew as a whole."""
     time: datetime | None = None
+    provider: str = ""
 
 
 class MessagesEdited(NamedTuple):

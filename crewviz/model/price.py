@@ -36,3 +36,4 @@ class ModelFacts:
     """The size at which CrewAI treats a prompt as too long, somewhat below the provider's limit."""
     counts_exactly: bool = False
     """Whether the model uses the vocabulary that crewviz counts with. For other models counts are estimates."""
+    provider: str = ""

@@ -68,6 +68,14 @@ class Recall:
     score: float
 
 
+@dataclass(frozen=True, slots=True)
+class ToolUse:
+    """How a task is assumed to use its tools: so many calls, one after another, each with a result of this size."""
+
+    calls: int = 0
+    result_tokens: int = 200
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class TaskRun:
     name: str
@@ -80,6 +88,8 @@ class TaskRun:
     firings: tuple[Firing, ...] = ()
     recalls: tuple[Recall, ...] = ()
     error: str | None = None
+    tool_use: ToolUse | None = None
+    """What a rehearsal assumed. None for a task with no tools, with tool calls in its script, or in a recording."""
 
     @property
     def first_prompt(self) -> Call | None:

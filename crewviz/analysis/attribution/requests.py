@@ -42,6 +42,7 @@ class Requests:
             agent=role,
             error="No reply had come yet.",
             started=call.time,
+            provider=call.provider,
         )
 
     def edited(self, edit: MessagesEdited) -> None:
