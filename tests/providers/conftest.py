@@ -1,0 +1,19 @@
+"""Most of these tests need the providers' packages, and skip without them: make test-versions ARGS="--only providers"."""
+
+import pytest
+
+from tests.support.provider_wire import ROUTES, ProviderWire
+
+
+@pytest.fixture
+def server():
+    with ProviderWire() as wire:
+        yield wire
+
+
+@pytest.fixture(autouse=True)
+def skip_without_its_package(request):
+    """For any test that is parametrised by `route`."""
+    route = getattr(request.node, "callspec", None) and request.node.callspec.params.get("route")
+    if route and not ROUTES[route].is_installed:
+        pytest.skip(f"needs {ROUTES[route].package}")
