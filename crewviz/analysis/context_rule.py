@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Sequence
+from itertools import groupby
 from typing import get_args
 
 from crewviz.analysis.versions import is_older
@@ -34,7 +35,7 @@ def agents_take_one_task(rule: ContextRule) -> bool:
 def unset_means(tasks: Sequence[TaskOutline], position: int) -> str:
     """What this synchronous task gets with no `context`, in words."""
     rule = tasks[position].context_rule
-    follows_async = any(task.is_async for task in tasks[:position])
+    follows_async = any(task.is_async for task in tasks[tasks[position].crew_start : position])
     return UNSET_MEANS[rule if follows_async or rule == "0.80" else "1.14.5"]
 
 
@@ -45,13 +46,16 @@ def context_sources(tasks: Sequence[TaskOutline], position: int, skipped: Contai
         return task.context
     if task.context_mode == "none" or task.is_async:
         return ()
-    return range(position) if task.context_rule == "1.14.5" else _kept_by_older_crewai(tasks, position, skipped)
+    if task.context_rule == "1.14.5":
+        return range(task.crew_start, position)
+    return _kept_by_older_crewai(tasks, position, skipped)
 
 
 def _kept_by_older_crewai(tasks: Sequence[TaskOutline], position: int, skipped: Container[int]) -> list[int]:
     kept: list[int] = []
     batch: list[int] = []
-    for at, task in enumerate(tasks[: position + 1]):
+    start = tasks[position].crew_start
+    for at, task in enumerate(tasks[start : position + 1], start):
         if task.is_async:
             batch.append(at)
             continue
@@ -66,7 +70,7 @@ def _kept_by_older_crewai(tasks: Sequence[TaskOutline], position: int, skipped: 
 
 def condition_source(task: TaskOutline, position: int) -> int | None:
     """The task whose output a conditional task tests: always the one before it, whatever `context` says."""
-    return position - 1 if task.conditional and position > 0 else None
+    return position - 1 if task.conditional and position > task.crew_start else None
 
 
 def agent_plans(outline: CrewOutline, position: int) -> bool:
@@ -77,9 +81,7 @@ def agent_plans(outline: CrewOutline, position: int) -> bool:
 
 def parallel_batches(tasks: Sequence[TaskOutline]) -> Iterator[range]:
     """The stretches of adjacent async tasks. The tasks of one stretch run at the same time."""
-    start = 0
-    for position, is_async in enumerate([*(task.is_async for task in tasks), False]):
-        if not is_async:
-            if position > start:
-                yield range(start, position)
-            start = position + 1
+    for (is_async, _), group in groupby(range(len(tasks)), lambda at: (tasks[at].is_async, tasks[at].crew_start)):
+        if is_async:
+            positions = list(group)
+            yield range(positions[0], positions[-1] + 1)

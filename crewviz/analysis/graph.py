@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     TaskGraph = nx.MultiDiGraph[NodeId]
 
-EdgeKind = Literal["explicit", "implicit", "condition", "memory", "callback"]
+EdgeKind = Literal["explicit", "implicit", "condition", "memory", "callback", "state"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +30,10 @@ class GraphEdge:
     """A context edge's place in the prompt."""
     tokens: int | None = None
     """What it carried, counted once however often it was re-sent. None when nothing has run."""
+    via: str | None = None
+    """For `state`, the field or argument that carried it."""
+    inferred: bool | None = None
+    """For `state`, whether it rests on matching a real model's words, which another source may share."""
 
 
 def declared_edges(outline: CrewOutline) -> Iterator[GraphEdge]:
@@ -57,6 +61,21 @@ def edges_into(trace: Trace, position: int) -> Iterator[GraphEdge]:
     if tested is not None and run.status != "not_run":
         yield GraphEdge(tested, position, "condition", tokens=0)
     yield from _side_edges(run, position)
+    if trace.flows:
+        yield from _state_edges(run, position, inferred=trace.origin == "recording")
+
+
+def _state_edges(run: TaskRun, position: int, *, inferred: bool) -> Iterator[GraphEdge]:
+    """One for each writer and carrier, with the most that any one call held."""
+    most: Counter[tuple[NodeId, str | None]] = Counter()
+    for call in run.calls:
+        tokens: Counter[tuple[NodeId, str | None]] = Counter()
+        for segment in call.segments:
+            if segment.kind == "state" and segment.source is not None:
+                tokens[segment.source, segment.via] += segment.tokens
+        most |= tokens
+    for (source, via), count in most.items():
+        yield GraphEdge(source, position, "state", tokens=count, via=via, inferred=inferred)
 
 
 def _side_edges(run: TaskRun, position: int) -> Iterator[GraphEdge]:
@@ -84,6 +103,8 @@ def observed_graph(trace: Trace) -> TaskGraph:
     graph = _graph(trace.outline, observed_edges(trace))
     for position, run in enumerate(trace.tasks):
         graph.nodes[position].update(status=run.status, input_tokens=run.input_tokens, output_tokens=run.output_tokens)
+        if trace.flows:
+            graph.nodes[position]["step"] = run.step
     return graph
 
 
@@ -96,7 +117,7 @@ def _graph(outline: CrewOutline, edges: Iterator[GraphEdge]) -> TaskGraph:
     for outside in outline.outside:
         graph.add_node(outside.id, **_node_attributes(TaskOutline(outside.name, context_mode="none"), ""), outside=True)
     for edge in edges:
-        attributes: dict[str, Any] = {"kind": edge.kind, "order": edge.order, "tokens": edge.tokens}
+        attributes = {name: getattr(edge, name) for name in ("kind", "order", "tokens", "via", "inferred")}
         graph.add_edge(edge.source, edge.target, **{key: val for key, val in attributes.items() if val is not None})
     return graph
 

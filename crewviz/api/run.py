@@ -18,6 +18,7 @@ from crewviz.api.costs import CostReport, report_on
 from crewviz.api.forecast import Forecast, forecast_change
 from crewviz.engine import compat
 from crewviz.model.calls import Call
+from crewviz.model.flow import Step
 from crewviz.model.run_file import write_trace
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import RunStatus, TaskRun, Trace
@@ -69,6 +70,11 @@ class Run:
         return self._trace.tasks
 
     @property
+    def steps(self) -> tuple[Step, ...]:
+        """Each visit to a step of a Flow, in starting order, with its `name`, `visit`, `tasks` and `route`."""
+        return self._trace.steps
+
+    @property
     def calls(self) -> tuple[Call, ...]:
         """Every request to a model: the crew's own first, then each task's in the order that they were made."""
         return self._trace.calls
@@ -102,7 +108,7 @@ class Run:
 
     @property
     def result(self) -> Any:
-        """The `CrewOutput` of a recorded run. It is not saved, and a rehearsal has none."""
+        """What a recorded kickoff returned. It is not saved, and a rehearsal has none."""
         return self._result
 
     def task(self, task: object) -> TaskRun:

@@ -17,6 +17,7 @@ SegmentKind = Literal[
     "memory",
     "knowledge",
     "callback",
+    "state",
     "tools",
     "tool_result",
     "history",
@@ -39,7 +40,7 @@ class Segment:
 
     kind: SegmentKind
     source: NodeId | None
-    """The graph node that wrote the text: set on `context`, and on `memory` and `callback` from this run's tasks."""
+    """The graph node that wrote the text: set on `context`; on `memory`, `callback` and `state` if a task did."""
     label: str
     """For readers only: code goes by `kind` and `part`."""
     text: str
@@ -50,6 +51,8 @@ class Segment:
     """True when the previous call of the same conversation already sent it."""
     part: SegmentPart | None = None
     """What it is within its kind, where that makes a difference to an analysis."""
+    via: str | None = None
+    """For `state`, what carried it: a field, as `state.draft`; `argument draft`; or `a variable`."""
 
 
 @dataclass(frozen=True, slots=True)

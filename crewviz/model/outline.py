@@ -89,6 +89,8 @@ class TaskOutline:
     """Its condition, guardrails and callbacks (the crew's `task_callback` too), in firing order."""
     placeholders: tuple[str, ...] = ()
     context_rule: ContextRule = "1.14.5"
+    crew_start: int = 0
+    """In a Flow's run, the position of its crew's first task. No context comes from before that."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from crewviz.model.calls import Call
+from crewviz.model.flow import CutLoop, FlowOutline, Kickoff, LeftOver, StateWrite, Step
 from crewviz.model.outline import CrewOutline, Function
 from crewviz.model.price import ModelFacts
 
@@ -90,6 +91,9 @@ class TaskRun:
     error: str | None = None
     tool_use: ToolUse | None = None
     """What a rehearsal assumed. None for a task with no tools, with tool calls in its script, or in a recording."""
+    step: int | None = None
+    """In a Flow, its step's index in `Trace.steps`. `kickoff` is that of its crew in `Trace.kickoffs`."""
+    kickoff: int | None = None
 
     @property
     def first_prompt(self) -> Call | None:
@@ -139,7 +143,7 @@ class Trace:
     notes: tuple[str, ...] = ()
     """What was switched off, stood in for or assumed, one sentence each."""
     lower_bound: bool = False
-    """True when stand-in tools hide part of each request."""
+    """True when stand-in tools hide part of each request, or a loop was cut."""
     context_header_tokens: int = 0
     """The size of the sentence that introduces the context; `divider_tokens` is that of the line between outputs."""
     divider_tokens: int = 0
@@ -149,6 +153,15 @@ class Trace:
     id: str | None = None
     started: datetime | None = None
     """With `id`, set only in a recording: a rehearsal is the same every time."""
+    flows: tuple[FlowOutline, ...] = ()
+    """The Flow that was run, then any nested in it. Empty for a crew, as are the four fields after it."""
+    steps: tuple[Step, ...] = ()
+    """In starting order."""
+    kickoffs: tuple[Kickoff, ...] = ()
+    state_writes: tuple[StateWrite, ...] = ()
+    cut_loops: tuple[CutLoop, ...] = ()
+    left_over: tuple[LeftOver, ...] = ()
+    """Also set for a crew that a Flow kicked off."""
 
     @property
     def calls(self) -> tuple[Call, ...]:

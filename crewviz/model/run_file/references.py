@@ -17,7 +17,10 @@ def check_references(trace: Trace) -> None:
     outline = trace.outline
     positions = range(len(outline.tasks))
     nodes: set[NodeId] = {*positions, *(task.id for task in outline.outside)}
-    _check_outline(outline, nodes)
+    if not outline.tasks and not trace.flows:  # A Flow may call no model.
+        raise Fault("is empty", "run.outline.tasks")
+    _check_outline(outline, nodes, "run.outline")
+    _check_flow(trace, positions)
     if len(trace.tasks) != len(positions):
         raise Fault(f"has {len(trace.tasks)} entries, but the outline has {len(positions)} tasks", "run", "tasks")
     for number, call in enumerate(trace.crew_calls):
@@ -37,19 +40,44 @@ def check_references(trace: Trace) -> None:
             raise Fault("should be null when it is unknown, never 0", f"run.models[{number}].context_window")
 
 
-def _check_outline(outline: CrewOutline, nodes: set[NodeId]) -> None:
-    if not outline.tasks:
-        raise Fault("is empty", "run.outline.tasks")
+def _check_outline(outline: CrewOutline, nodes: set[NodeId], place: str) -> None:
     require_at_most(len(outline.tasks), limits.MAX_TASKS, "tasks")
     require_at_most(len(outline.outside), limits.MAX_TASKS, "tasks from outside the crew")
     if len(nodes) != len(outline.tasks) + len(outline.outside):
-        raise Fault("uses one id twice", "run.outline.outside")
+        raise Fault("uses one id twice", f"{place}.outside")
     for position, task in enumerate(outline.tasks):
-        _refers(task.agent, range(len(outline.agents)), "agent", f"run.outline.tasks[{position}].agent")
+        _refers(task.agent, range(len(outline.agents)), "agent", f"{place}.tasks[{position}].agent")
+        _refers(task.crew_start, range(position + 1), "task", f"{place}.tasks[{position}].crew_start")
         for source in task.context:
-            _refers(source, nodes, "task", f"run.outline.tasks[{position}].context")
+            _refers(source, nodes, "task", f"{place}.tasks[{position}].context")
     for misspelt in outline.misspelt_context:
-        _refers(misspelt.task, range(len(outline.tasks)), "task", "run.outline.misspelt_context")
+        _refers(misspelt.task, range(len(outline.tasks)), "task", f"{place}.misspelt_context")
+
+
+def _check_flow(trace: Trace, positions: range) -> None:
+    steps = range(len(trace.steps))
+    for number, step in enumerate(trace.steps):
+        place = f"run.steps[{number}]"
+        _refers(step.flow, range(len(trace.flows)), "Flow", f"{place}.flow")
+        _refers(step.parent, range(number), "earlier step", f"{place}.parent")
+        _refers(step.trigger, range(number), "earlier step", f"{place}.trigger")
+        for position in step.tasks:
+            _refers(position, positions, "task", f"{place}.tasks")
+    for position, task in enumerate(trace.tasks):
+        _refers(task.step, steps, "step", f"run.tasks[{position}].step")
+        _refers(task.kickoff, range(len(trace.kickoffs)), "kickoff", f"run.tasks[{position}].kickoff")
+    for number, kickoff in enumerate(trace.kickoffs):
+        place, own = f"run.kickoffs[{number}]", kickoff.outline
+        if not own.tasks:
+            raise Fault("is empty", f"{place}.outline.tasks")
+        _refers(kickoff.step, steps, "step", f"{place}.step")
+        _refers(kickoff.tasks[-1], positions, "task", f"{place}.first_task")
+        _check_outline(own, {*range(len(own.tasks)), *(task.id for task in own.outside)}, f"{place}.outline")
+    for number, write in enumerate(trace.state_writes):
+        _refers(write.task, positions, "task", f"run.state_writes[{number}].task")
+        _refers(write.step, steps, "step", f"run.state_writes[{number}].step")
+    for number, loop in enumerate(trace.cut_loops):
+        _refers(loop.after, steps, "step", f"run.cut_loops[{number}].after")
 
 
 def _check_call(call: Call, owner: int | None, nodes: set[NodeId], place: str) -> None:

@@ -1,0 +1,134 @@
+"""What a Flow declares, and what a run of one adds to its tasks: steps, kickoffs and the text that state holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from crewviz.model.outline import CrewOutline
+
+StepStatus = Literal["running", "completed", "failed", "cancelled"]
+KickoffKind = Literal["crew", "agent", "call"]
+
+
+@dataclass(frozen=True, slots=True)
+class StepOutline:
+    """A method of a Flow, as its decorators and its code show it."""
+
+    name: str
+    is_start: bool = False
+    triggers: tuple[str, ...] = ()
+    """The steps and labels that it listens for."""
+    needs_all: bool = False
+    """Whether its condition has an `and_`. Otherwise any one trigger starts it."""
+    is_router: bool = False
+    labels: tuple[str, ...] = ()
+    """Those that a router declares, or visibly returns."""
+    has_other_labels: bool = False
+    """Whether it also returns something that cannot be read from its code."""
+    asks_a_person: bool = False
+    argument: str | None = None
+    """The name of the parameter that takes its trigger's result."""
+    uses_argument: bool = False
+    """Whether it does more with that than compare or print it."""
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    """With `reads`, the fields of the state that its code names."""
+    reads_any: bool = False
+    """Whether it hands the whole state on, or its code could not be read."""
+
+
+@dataclass(frozen=True, slots=True)
+class FlowOutline:
+    name: str
+    steps: tuple[StepOutline, ...]
+
+    def step(self, name: str) -> StepOutline:
+        return next((step for step in self.steps if step.name == name), StepOutline(name, reads_any=True))
+
+    def listeners(self, trigger: str) -> tuple[StepOutline, ...]:
+        return tuple(step for step in self.steps if trigger in step.triggers)
+
+    def choices(self, router: str) -> tuple[str, ...]:
+        """The labels that this router could be made to take."""
+        step, given = self.step(router), {label for each in self.steps for label in (each.name, *each.labels)}
+        unexplained = (trigger for each in self.steps for trigger in each.triggers if trigger not in given)
+        return tuple(dict.fromkeys([*step.labels, *(unexplained if step.has_other_labels else ())]))
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Step:
+    """One visit to a step of a Flow."""
+
+    name: str
+    visit: int = 1
+    """From 1, counted within one kickoff of its Flow."""
+    tasks: tuple[int, ...] = ()
+    """The positions of the tasks that it ran itself. Those of a nested Flow are under that Flow's steps."""
+    route: str | None = None
+    """The label that a router returned."""
+    is_steered: bool = False
+    """Whether a rehearsal's `routes` chose that label."""
+    status: StepStatus = "completed"
+    error: str | None = None
+    """With its file and line."""
+    flow: int = 0
+    """Its Flow's index in `Trace.flows`."""
+    parent: int | None = None
+    """In a nested Flow, the step that kicked that Flow off."""
+    trigger: int | None = None
+    """The step whose result or label started it. For an `and_`, the last to finish."""
+    only_returns: bool = False
+    """Whether it returned text that the state does not hold."""
+
+    def __repr__(self) -> str:
+        route = "" if self.route is None else f", route {self.route!r}"
+        return f"<Step {self.name!r} visit {self.visit}: {len(self.tasks)} tasks{route}>"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Kickoff:
+    """A crew's kickoff, an `Agent.kickoff` or a bare `LLM.call`, made by a step. The last two are one task each."""
+
+    kind: KickoffKind
+    outline: CrewOutline
+    """As it would be on its own, with positions from 0."""
+    first_task: int
+    step: int | None = None
+    inputs: dict[str, Any] = field(default_factory=dict)
+    missing_inputs: tuple[str, ...] = ()
+
+    @property
+    def tasks(self) -> range:
+        return range(self.first_task, self.first_task + len(self.outline.tasks))
+
+
+@dataclass(frozen=True, slots=True)
+class StateWrite:
+    """Text from one task's answer, saved in a field of the state."""
+
+    task: int
+    via: str
+    """The field, as `state.draft`."""
+    step: int | None
+    """The step that saved it."""
+    tokens: int
+    reached_a_prompt: bool
+
+
+@dataclass(frozen=True, slots=True)
+class LeftOver:
+    """Text that an earlier kickoff of the same Flow object left in its state."""
+
+    via: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class CutLoop:
+    """A step that a rehearsal did not start again, because it had had `max_visits`."""
+
+    name: str
+    visits: int
+    after: int | None = None
+    """The step that would have started it."""
