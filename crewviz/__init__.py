@@ -22,6 +22,7 @@ _HOMES = {
     "LoadError": "crewviz.model.errors",
     "LoadedCrew": "crewviz.loading.loaded",
     "Price": "crewviz.model.price",
+    "PriceTier": "crewviz.model.price",
     "Run": "crewviz.api.run",
     "RunFailed": "crewviz.model.errors",
     "RunFileError": "crewviz.model.errors",

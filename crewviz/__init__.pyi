@@ -28,6 +28,7 @@ from crewviz.model.errors import LoadError as LoadError
 from crewviz.model.errors import RunFailed as RunFailed
 from crewviz.model.errors import RunFileError as RunFileError
 from crewviz.model.price import Price as Price
+from crewviz.model.price import PriceTier as PriceTier
 from crewviz.widgets.chain import explore_chain as explore_chain
 from crewviz.widgets.opening import explore as explore
 from crewviz.widgets.quiz import quiz as quiz

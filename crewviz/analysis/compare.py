@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher, unified_diff
 
-from crewviz.analysis.cost import Pricing, charge, price_list
+from crewviz.analysis.billing import Bill, Pricing, bill, dollars
 from crewviz.analysis.graph import observed_edges
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
 from crewviz.model.difference import Edge, PromptChange, Side, TaskPair
 from crewviz.model.outline import CrewOutline, NodeId, TaskOutline
-from crewviz.model.sizes import RunSize
+from crewviz.model.sizes import CallSize, RunSize
 from crewviz.model.trace import Trace
 
 Matches = Sequence[tuple[int | None, int | None]]
@@ -44,25 +45,41 @@ def match_tasks(before: CrewOutline, after: CrewOutline) -> Matches:
     return matches
 
 
-def sides(trace: Trace, sizes: RunSize, other: RunSize, price: Pricing) -> tuple[list[Side], float | None]:
-    """Each task's figures, and the cost of the whole run."""
-    prices = price_list(sizes, price, [call.model for call in other.calls])
-    tasks = [
-        Side(position, run.status, size.input_tokens, size.output_tokens, charge(run.name, size.calls, prices).cost)
-        for position, (run, size) in enumerate(zip(trace.tasks, sizes.tasks, strict=True))
+def on_one_footing(before: RunSize, after: RunSize, price: Pricing) -> tuple[Bill, Bill]:
+    """A provider's counts hold caching, reasoning and a vocabulary of its own, so both sides have them or neither."""
+    if is_reported(before) != is_reported(after):
+        before, after = _as_counted(before), _as_counted(after)
+    return bill(before, price, after.models), bill(after, price, before.models)
+
+
+def is_reported(sizes: RunSize) -> bool:
+    return any(call.usage for call in sizes.calls)
+
+
+def _as_counted(sizes: RunSize) -> RunSize:
+    def counted(calls: Sequence[CallSize]) -> tuple[CallSize, ...]:
+        return tuple(replace(call, usage=None) for call in calls)
+
+    tasks = tuple(replace(task, calls=counted(task.calls)) for task in sizes.tasks)
+    return replace(sizes, tasks=tasks, crew_calls=counted(sizes.crew_calls))
+
+
+def sides(trace: Trace, billed: Bill) -> list[Side]:
+    return [
+        Side(position, run.status, run.input_tokens, run.output_tokens, dollars(calls))
+        for position, (run, calls) in enumerate(zip(trace.tasks, billed.tasks, strict=True))
     ]
-    return tasks, charge("total", sizes.calls, prices).cost
 
 
-def crews_own_calls(before: RunSize, after: RunSize, price: Pricing) -> TaskPair | None:
+def crews_own_calls(before: Bill, after: Bill) -> TaskPair | None:
     """The calls that belong to no task, such as crew planning, as one more row. It has no position."""
 
-    def side(sizes: RunSize, other: RunSize) -> Side | None:
-        calls, prices = sizes.crew_calls, price_list(sizes, price, [call.model for call in other.calls])
+    def side(billed: Bill) -> Side | None:
+        calls = [each.call for each in billed.crew]
         tokens = sum(call.input_tokens for call in calls), sum(call.output_tokens for call in calls)
-        return Side(-1, "completed", *tokens, charge("crew", calls, prices).cost) if calls else None
+        return Side(-1, "completed", *tokens, dollars(billed.crew)) if calls else None
 
-    pair = TaskPair("the crew's own calls", side(before, after), side(after, before))
+    pair = TaskPair("the crew's own calls", side(before), side(after))
     return pair if pair.before or pair.after else None
 
 

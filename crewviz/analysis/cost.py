@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Real
 
+from crewviz.analysis.billing import Billed, Pricing, bill, dollars
+from crewviz.analysis.caching import caching_notes
 from crewviz.analysis.forecast.what_if import without_context
+from crewviz.analysis.tool_floor import floor_note
 from crewviz.analysis.wording import listing, quote
-from crewviz.model.calls import Usage
 from crewviz.model.costs import NEAR_WINDOW, Charge, CostReport, WindowUse
 from crewviz.model.errors import InputError
-from crewviz.model.price import Price
-from crewviz.model.sizes import CallSize, RunSize
-
-Pricing = Price | Mapping[str, Price] | None
-"""One price for every model, prices for some models by name, or None for the prices stored in the run."""
-
-
-def total_cost(sizes: RunSize, price: Pricing = None) -> float | None:
-    return charge("total", sizes.calls, price_list(sizes, price)).cost
+from crewviz.model.sizes import RunSize
 
 
 def cost_report(sizes: RunSize, price: Pricing = None, runs_per_day: float | None = None) -> CostReport:
@@ -27,72 +21,34 @@ def cost_report(sizes: RunSize, price: Pricing = None, runs_per_day: float | Non
         isinstance(runs_per_day, bool) or not isinstance(runs_per_day, Real) or not 0 <= runs_per_day < math.inf
     ):
         raise InputError(f"runs_per_day must be a number, 0 or more, such as 50; got {runs_per_day!r:.60}.")
-    prices = price_list(sizes, price)
-    unpriced = tuple(model for model, known in prices.items() if known is None)
+    billed = bill(sizes, price)
+    calls = billed.calls
+    unpriced = tuple(dict.fromkeys(each.call.model for each in calls if each.price is None))
     return CostReport(
-        tasks=tuple(charge(task.name, task.calls, prices) for task in sizes.tasks),
-        crew=charge("the crew's own calls", sizes.crew_calls, prices) if sizes.crew_calls else None,
-        total=charge("total", sizes.calls, prices),
-        naive=charge("naive estimate", without_context(sizes).calls, prices),
+        tasks=tuple(charge(task.name, own) for task, own in zip(sizes.tasks, billed.tasks, strict=True)),
+        crew=charge("the crew's own calls", billed.crew) if billed.crew else None,
+        total=charge("total", calls),
+        naive=charge("naive estimate", bill(without_context(sizes), price).calls),
         runs_per_day=runs_per_day,
         near_window=tuple(use for use in window_use(sizes) if use.share >= NEAR_WINDOW),
         unpriced=unpriced,
         basis=sizes.basis,
-        notes=tuple(_notes(sizes, unpriced)),
+        notes=(*filter(None, [floor_note(sizes, price)]), *_notes(sizes, unpriced), *caching_notes(calls)),
+        is_floor=sizes.is_floor or sizes.lower_bound,
     )
 
 
-def price_list(sizes: RunSize, price: Pricing, other_models: Sequence[str] = ()) -> dict[str, Price | None]:
-    """The price of each model that the run called. `other_models` may be named in `price` though it did not."""
-    models = list(dict.fromkeys(call.model for call in sizes.calls))
-    if isinstance(price, Price):
-        return dict.fromkeys(models, price)
-    given = {} if price is None else price
-    if not isinstance(given, Mapping) or not all(
-        isinstance(name, str) and isinstance(value, Price) for name, value in given.items()
-    ):
-        raise InputError(
-            f"price must be a Price, such as Price(input=3, output=15), or a dict of them by model; got {price!r:.60}."
-        )
-    overrides = {_bare(name): value for name, value in given.items()}
-    known = [*models, *other_models, *(facts.name for facts in sizes.models)]
-    if overrides and models and not overrides.keys() & set(map(_bare, known)):
-        raise InputError(
-            f"price names {listing(map(quote, given))}, but this run calls "
-            f"{listing(quote(model) if model else 'no named model' for model in models)}. "
-            "Use those names, or give one Price for all models."
-        )
-    stored = {facts.name: facts.price for facts in sizes.models}
-    return {model: given.get(model) or overrides.get(_bare(model)) or stored.get(model) for model in models}
-
-
-def _bare(model: str) -> str:
-    """CrewAI drops the provider from some model names, so `openai/gpt-4o` must match `gpt-4o`."""
-    return model.rpartition("/")[2]
-
-
-def charge(name: str, calls: Sequence[CallSize], prices: Mapping[str, Price | None]) -> Charge:
-    billed = [(_billed(call), prices[call.model]) for call in calls]
-    amounts = [_dollars(usage, price) for usage, price in billed if price is not None]
+def charge(name: str, calls: Sequence[Billed]) -> Charge:
     return Charge(
         name=name,
-        input_tokens=sum(usage.input_tokens for usage, _ in billed),
-        output_tokens=sum(usage.output_tokens for usage, _ in billed),
-        cached_tokens=sum(usage.cached_tokens for usage, _ in billed),
-        cost=math.fsum(amounts) / 1e6 if len(amounts) == len(billed) else None,
-        models=tuple(dict.fromkeys(call.model for call in calls)),
+        input_tokens=sum(each.usage.input_tokens for each in calls),
+        output_tokens=sum(each.usage.output_tokens for each in calls),
+        cached_tokens=sum(each.usage.cached_tokens for each in calls),
+        cost=dollars(calls),
+        models=tuple(dict.fromkeys(each.call.model for each in calls)),
+        cache_write_tokens=sum(each.usage.cache_write_tokens for each in calls),
+        reasoning_tokens=sum(each.usage.reasoning_tokens for each in calls),
     )
-
-
-def _billed(call: CallSize) -> Usage:
-    return call.usage or (Usage(0, 0) if call.failed else Usage(call.input_tokens, call.output_tokens))
-
-
-def _dollars(usage: Usage, price: Price) -> float:
-    """For a million such calls."""
-    cached = min(usage.cached_tokens, usage.input_tokens)
-    cached_price = price.input if price.cached is None else price.cached
-    return (usage.input_tokens - cached) * price.input + cached * cached_price + usage.output_tokens * price.output
 
 
 def window_use(sizes: RunSize) -> Iterator[WindowUse]:
@@ -113,7 +69,9 @@ def _notes(sizes: RunSize, unpriced: Sequence[str]) -> Iterator[str]:
     reported = sum(call.usage is not None for call in calls)
     if sizes.version_caveat:
         yield sizes.version_caveat
-    if sizes.basis == "rehearsal":
+    if sizes.basis == "rehearsal" and reported:
+        yield "The provider's counts come from the recording that was replayed, scaled where a prompt has changed."
+    elif sizes.basis == "rehearsal":
         yield "Prompts are counted and answers are scripted: real answers may be longer or shorter."
     elif sizes.basis == "forecast" and reported:
         yield "The provider's counts are scaled with the change."
@@ -125,6 +83,12 @@ def _notes(sizes: RunSize, unpriced: Sequence[str]) -> Iterator[str]:
     counted_models = {call.model for call in calls if call.usage is None}
     if inexact := [quote(m.name) for m in sizes.models if m.name in counted_models and not m.counts_exactly]:
         yield f"Counts for {listing(inexact)} are estimates, made with OpenAI's vocabulary."
+    if any(counted_models):
+        hidden = any(call.prefixes for task in sizes.tasks if task.tools for call in task.calls)
+        yield (
+            "Counts leave out the few tokens that a provider adds round each message and tool"
+            f"{', and the 350 to 590 that Anthropic adds to each call with tools' if hidden else ''}."
+        )
     if len(calls) < len(sizes.calls):
         yield "Calls that failed are not charged."
     if sizes.lower_bound:

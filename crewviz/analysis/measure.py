@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from crewviz.analysis.context_rule import agent_plans
+from crewviz.analysis.measure_rounds import first_attempt, tool_rounds
 from crewviz.analysis.tokens import count_tokens
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
 from crewviz.model.outline import NodeId
-from crewviz.model.sizes import CallSize, RunSize, Slice, TaskSize
+from crewviz.model.sizes import CallSize, Prefix, RunSize, Slice, TaskSize
 from crewviz.model.trace import Trace
 
 _CONVERSATION = ("task", "tool_round", "retry")
@@ -58,6 +61,7 @@ def _task(trace: Trace, position: int, context: tuple[Slice, ...], received: dic
     answering = [call for call in run.calls if call.purpose in _CONVERSATION and call.error is None]
     final = (answering or [call for call in run.calls if answer and answer in call.reply])[-1:]
     answered = final[0].output_tokens if final and final[0].reply == answer else count_tokens(answer)
+    attempt = set(map(id, first_attempt(run)))
     calls = tuple(
         _call(
             call,
@@ -65,6 +69,7 @@ def _task(trace: Trace, position: int, context: tuple[Slice, ...], received: dic
             answers=any(call is last or (call.reply == last.reply and call.purpose in _CONVERSATION) for last in final),
             answer=answer,
             position=position,
+            in_rounds=id(call) in attempt,
         )
         for call in run.calls
     )
@@ -85,11 +90,12 @@ def _task(trace: Trace, position: int, context: tuple[Slice, ...], received: dic
         passed_tokens=passed,
         skipped=run.status == "skipped",
         rewritten=output is not None and answer not in output,
+        tools=tool_rounds(trace, position, [pair for pair in zip(run.calls, calls, strict=True) if pair[1].in_rounds]),
     )
 
 
 def _call(
-    call: Call, could_carry: bool = False, answers: bool = False, answer: str = "", position: int | None = None
+    call: Call, could_carry: bool = False, answers: bool = False, answer: str = "", position: int | None = None, in_rounds: bool = False
 ) -> CallSize:
     segments = call.segments if call.purpose in _GIVEN_CONTEXT else ()
     context = [segment.tokens for segment in segments if segment.kind == "context" and segment.source != position]
@@ -101,13 +107,28 @@ def _call(
         model=call.model,
         input_tokens=sum([segment.tokens for segment in call.segments]),
         output_tokens=call.output_tokens,
-        usage=call.usage,
+        usage=call.usage or call.replayed_usage,
         failed=call.error is not None,
         carries_context=could_carry or bool(context),
         context_tokens=sum(context),
         answers=answers,
         answer_copies=sum(_quotes(segment, answer, position) for segment in call.segments) if quotes else 0,
+        provider=call.provider,
+        service_tier=call.service_tier,
+        prefixes=tuple(_prefixes(call)),
+        resent_tokens=0 if call.purpose == "task" else sum([each.tokens for each in call.segments if each.resent]),
+        in_rounds=in_rounds,
+        by_coworker=call.purpose == "delegation",
     )
+
+
+def _prefixes(call: Call) -> Iterator[Prefix]:
+    for last in call.cache_breakpoints:
+        held = [
+            each for each in call.segments if (each.kind == "tools" if each.message is None else each.message <= last)
+        ]
+        key = hash((call.provider, call.model, *(each.text for each in held)))
+        yield Prefix(key, sum(each.tokens for each in held), any(each.kind == "task" for each in held))
 
 
 def _quotes(segment: Segment, answer: str, position: int | None) -> bool:

@@ -6,11 +6,11 @@ import re
 from functools import lru_cache
 
 
-@lru_cache(maxsize=256)
 def _numbers(version: str) -> list[int]:
     numbers = [int(number) for number in re.findall(r"\d+", version)[:3]]
     return numbers + [0] * (3 - len(numbers))
 
 
+@lru_cache(maxsize=256)
 def is_older(version: str, than: str) -> bool:
     return _numbers(version) < _numbers(than)

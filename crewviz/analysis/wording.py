@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import math
 from collections import Counter
 from collections.abc import Iterable
 
@@ -30,6 +31,12 @@ def listed(choices: Iterable[str]) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def money(dollars: float) -> str:
+    """To the cent, or to two figures where that is finer."""
+    places = max(2, 1 - math.floor(math.log10(dollars))) if dollars > 0 else 2
+    return f"${dollars:,.{places}f}"
 
 
 def tallied(nouns: Iterable[str]) -> str:

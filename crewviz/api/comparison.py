@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from crewviz.analysis import compare as analysis
-from crewviz.analysis.cost import Pricing
+from crewviz.analysis.billing import Pricing, dollars
 from crewviz.api.run import Run
 from crewviz.model.difference import Edge, TaskPair
 from crewviz.model.errors import InputError
@@ -18,10 +18,11 @@ class Comparison:
         self.before = before
         self.after = after
         self._matches = analysis.match_tasks(before._trace.outline, after._trace.outline)
-        old, self._cost_before = analysis.sides(before._trace, before._sizes, after._sizes, price)
-        new, self._cost_after = analysis.sides(after._trace, after._sizes, before._sizes, price)
-        self._tasks = analysis.pair_tasks(before._trace, after._trace, self._matches, old, new)
-        self._crew = analysis.crews_own_calls(before._sizes, after._sizes, price)
+        old, new = analysis.on_one_footing(before._sizes, after._sizes, price)
+        self._cost_before, self._cost_after = dollars(old.calls), dollars(new.calls)
+        sides = analysis.sides(before._trace, old), analysis.sides(after._trace, new)
+        self._tasks = analysis.pair_tasks(before._trace, after._trace, self._matches, *sides)
+        self._crew = analysis.crews_own_calls(old, new)
 
     @property
     def tasks(self) -> tuple[TaskPair, ...]:
@@ -49,6 +50,23 @@ class Comparison:
         if self._cost_before is None or self._cost_after is None:
             return None
         return self._cost_after - self._cost_before
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How the two were priced, and what either run switched off, stood in for or assumed."""
+        old, new = self.before.notes, self.after.notes
+        notes = [f"{'Both runs' if note in new else 'Before'}: {note}" for note in old]
+        notes += [f"After: {note}" for note in new if note not in old]
+        reported = [analysis.is_reported(run._sizes) for run in (self.before, self.after)]
+        if all(reported):
+            return ("Tokens are counted by crewviz; costs use the provider's figures.", *notes)
+        if any(reported):
+            footing = (
+                "Only one run has the provider's figures, so both are priced from crewviz's counts, with no hidden "
+                "reasoning or reported caching. Replay the recording with `outputs=` to keep those."
+            )
+            return (footing, *notes)
+        return tuple(notes)
 
     def prompt_diff(self, task: object) -> str:
         """A unified diff of a task's first prompt; empty when it is the same. A position is one in the later run."""
@@ -78,6 +96,8 @@ class Comparison:
             (self._cost_before, self._cost_after),
             self.edges_added,
             self.edges_removed,
+            self.notes,
+            [run._sizes.is_floor or run._sizes.lower_bound for run in (self.before, self.after)],
         )
 
 

@@ -13,7 +13,7 @@ from typing import Any, SupportsIndex
 
 from crewviz.analysis.attribution.attribute import attribute
 from crewviz.api.run import Run
-from crewviz.engine.prices import price_of
+from crewviz.engine.prices import with_price
 from crewviz.engine.request import plain
 from crewviz.loading.find.pins import version_caveat
 from crewviz.loading.find.survey import Survey, existing_path
@@ -103,7 +103,7 @@ def _folders_of(path: Path, name: str | None) -> list[Path]:
 def _with_price(event: capture.Event) -> capture.Event:
     """The project's CrewAI may come with no table of prices."""
     if isinstance(event, capture.ModelSeen) and event.facts.price is None:
-        return capture.ModelSeen(replace(event.facts, price=price_of(event.facts.name)))
+        return capture.ModelSeen(with_price(event.facts))
     return event
 
 

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from crewviz.model.calls import Purpose, Usage
 from crewviz.model.outline import CrewOutline, Function, NodeId
 from crewviz.model.price import ModelFacts
-from crewviz.model.trace import Firing, MemoryRecord, RunStatus, TaskField, TaskStatus
+from crewviz.model.trace import Firing, MemoryRecord, RunStatus, TaskField, TaskStatus, ToolUse
 
 Text = tuple[str, ...]
 """A text in stretches to be joined. Prompts that hold the same output share its stretch, which keeps big runs small."""
@@ -175,6 +175,11 @@ class ConversationStarted(NamedTuple):
     """`own` when it is the crew's task itself."""
 
 
+class ToolUseAssumed(NamedTuple):
+    task: int
+    use: ToolUse
+
+
 class Remembered(NamedTuple):
     """A memory record, on first meeting it. Records are numbered in this order."""
 
@@ -262,6 +267,7 @@ Event = (
     | ContextGathered
     | TaskChanged
     | ConversationStarted
+    | ToolUseAssumed
     | Remembered
     | Recalled
     | CallStarted

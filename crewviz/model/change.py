@@ -15,6 +15,8 @@ class Change:
     """None leaves `context` unset, which means all prior outputs."""
     output_tokens: dict[int, int] = field(default_factory=dict)
     summary_after: dict[int, int] = field(default_factory=dict)
+    tool_calls: dict[int, int] = field(default_factory=dict)
+    tool_result_tokens: dict[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,3 +33,9 @@ class PlannedTask:
     rewired: bool = False
     answer_tokens: int | None = None
     """The size asked for, if one was."""
+    tool_calls: int | None = None
+    tool_result_tokens: int | None = None
+
+    @property
+    def changes_tool_use(self) -> bool:
+        return self.tool_calls is not None or self.tool_result_tokens is not None

@@ -19,6 +19,8 @@ class Charge:
     cached_tokens: int
     cost: float | None
     models: tuple[str, ...]
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,8 @@ class CostReport:
     basis: Literal["rehearsal", "recording", "forecast"]
     notes: tuple[str, ...]
     """Where the figures come from, one sentence each."""
+    is_floor: bool = False
+    """Whether the real figures may well be higher, for a reason that `notes` gives."""
 
     @property
     def per_run(self) -> float | None:
@@ -81,4 +85,5 @@ class CostReport:
 
     def __repr__(self) -> str:
         cost = "cost unknown" if self.per_run is None else f"${self.per_run:,.4f} a run"
-        return f"<CostReport {self.total.input_tokens:,} in, {self.total.output_tokens:,} out, {cost}>"
+        floor = "at least " if self.is_floor else ""
+        return f"<CostReport {floor}{self.total.input_tokens:,} in, {self.total.output_tokens:,} out, {cost}>"

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Literal
 
 from crewviz.model.calls import Usage
 from crewviz.model.outline import NodeId
 from crewviz.model.price import ModelFacts
+from crewviz.model.trace import ToolUse
+
+
+@dataclass(frozen=True, slots=True)
+class Prefix:
+    """The start of a request, which the provider is asked to cache."""
+
+    key: Hashable
+    """Equal for two requests that start alike."""
+    tokens: int
+    holds_context: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +38,31 @@ class CallSize:
     """Whether the reply is the task's answer."""
     answer_copies: int = 0
     """How often the prompt quotes the task's own answer, as a judging or remembering call does."""
+    provider: str = ""
+    service_tier: str | None = None
+    prefixes: tuple[Prefix, ...] = ()
+    resent_tokens: int = 0
+    """What the call before it in the same conversation had sent already."""
+    in_rounds: bool = False
+    """Whether it belongs to the task's first attempt: its first prompt, a tool round or a coworker's call."""
+    by_coworker: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ToolRounds:
+    """How a task used its tools, and what one round adds to its conversation beside the result."""
+
+    use: ToolUse
+    is_assumed: bool
+    most: int
+    """The agent's `max_iter`."""
+    request_tokens: int
+    """The model's reply that asks for a tool."""
+    wording_tokens: int = 0
+    reminder_tokens: int = 0
+    """Where tools are offered as text, CrewAI lists them again after every third result."""
+    coworker: CallSize | None = None
+    """For a task that delegates: the call that each delegation makes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +90,13 @@ class TaskSize:
     skipped: bool = False
     rewritten: bool = False
     """Whether a guardrail or callback replaced the answer, rather than adding to it."""
+    tools: ToolRounds | None = None
+    """None when it is offered neither tools nor coworkers."""
+
+    @property
+    def leaves_tools_idle(self) -> bool:
+        """Whether it is only assumed to call none of its tools."""
+        return self.tools is not None and self.tools.is_assumed and not self.tools.use.calls
 
     @property
     def finished(self) -> bool:
@@ -87,6 +131,11 @@ class RunSize:
     """Outputs that predate the run but reach a task that lists them: an outside task's, or a skipped task's."""
     lower_bound: bool = False
     version_caveat: str | None = None
+
+    @property
+    def is_floor(self) -> bool:
+        """Whether a real run would cost more as soon as a model called a tool."""
+        return any(task.leaves_tools_idle for task in self.tasks)
 
     @property
     def calls(self) -> tuple[CallSize, ...]:

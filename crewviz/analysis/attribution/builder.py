@@ -36,7 +36,7 @@ class TraceBuilder:
         self._hook_firings: list[Firing] = []
         self._edits: list[TextEdit] = []
         self._memory: list[MemoryRecord] = []
-        self._models: dict[str, ModelFacts] = {}
+        self._models: dict[tuple[str, str], ModelFacts] = {}
         self._output_label = cache(self._label_output)
 
     def read(self, event: capture.Event) -> None:
@@ -69,7 +69,10 @@ class TraceBuilder:
             case capture.Recalled():
                 self._recall(event)
             case capture.ModelSeen():
-                self._models[event.facts.name] = replace(event.facts, counts_exactly=is_exact_for(event.facts.name))
+                facts = event.facts
+                self._models[facts.name, facts.provider] = replace(facts, counts_exactly=is_exact_for(facts.name))
+            case capture.ToolUseAssumed():
+                tasks[event.task].tool_use = event.use
             case capture.InputsMissing():
                 self._unfilled = event
             case capture.Noted():

@@ -9,7 +9,7 @@ from crewviz.analysis.attribution.pieces import Piece
 from crewviz.model.calls import Call
 from crewviz.model.capture import TaskChanged, Text
 from crewviz.model.outline import CrewOutline
-from crewviz.model.trace import Firing, Recall, TaskField, TaskRun
+from crewviz.model.trace import Firing, Recall, TaskField, TaskRun, ToolUse
 
 AS_WRITTEN: dict[TaskField, Piece] = {
     "description": Piece("", "task", "description", part="description"),
@@ -44,6 +44,7 @@ class TaskProgress:
     recalls: dict[int, Recall] = field(default_factory=dict)
     answers: list[str] = field(default_factory=list)
     """Every form that its answer has taken. Hidden calls quote them."""
+    tool_use: ToolUse | None = None
 
     def frozen(self, name: str) -> TaskRun:
         return TaskRun(
@@ -55,6 +56,7 @@ class TaskProgress:
             firings=tuple(self.firings),
             recalls=tuple(self.recalls.values()),
             error=self.state.error,
+            tool_use=self.tool_use,
         )
 
 

@@ -31,6 +31,8 @@ def change_code(outline: CrewOutline, plan: Sequence[PlannedTask], language: Lan
         for task in plan
         if task.original is not None and task.answer_tokens is not None
     ]
+    if any(task.changes_tool_use for task in plan):
+        lines.append(f"{comment} The model decides on its tool calls. Cap them with the agent's max_iter.")
     return "\n".join(lines or [f"{comment} Nothing is changed."]) + "\n"
 
 

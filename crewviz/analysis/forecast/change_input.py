@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import SupportsIndex, TypeVar
 
+from crewviz.analysis.tool_use import by_tool_user
 from crewviz.model.change import Change
 from crewviz.model.errors import InputError
 from crewviz.model.outline import CrewOutline, NodeId
@@ -15,7 +16,7 @@ _Value = TypeVar("_Value")
 
 
 def read_change(
-    outline: CrewOutline, find: Callable[[object], int], context: object, output_tokens: object, summary_after: object
+    outline: CrewOutline, find: Callable[[object], int], context: object, output_tokens: object, summary_after: object, tool_calls: object = None, tool_result_tokens: object = None
 ) -> Change:
     """`find` turns a task, however it is named, into its position."""
     outside = {task.id for task in outline.outside}
@@ -38,6 +39,8 @@ def read_change(
         summary_after=_by_task(
             "summary_after", summary_after, find, lambda size: token_count("summary_after", size, 1), '{"draft": 200}'
         ),
+        tool_calls=by_tool_user("tool_calls", tool_calls, outline, find),
+        tool_result_tokens=by_tool_user("tool_result_tokens", tool_result_tokens, outline, find),
     )
 
 

@@ -38,9 +38,10 @@ def blank_summary(trace: Trace, summary: PlannedTask) -> BlankSummary:
     main = CallSize(model, tokens, lent.answer_tokens, carries_context=True, answers=True)
     if prompt and agent_plans(trace.outline, summary.lender):
         main = CallSize(model, prompt.input_tokens + _rewording(prompt, task), lent.answer_tokens, answers=True)
+    main = replace(main, provider=prompt.provider if prompt else trace.model_facts(model).provider)
     # Memory, knowledge and an agent's planning make their own calls for every task, a summary included.
     hidden = (
-        replace(size, input_tokens=size.input_tokens + _rewording(call, task), usage=None)
+        replace(size, input_tokens=size.input_tokens + _rewording(call, task), usage=None, prefixes=())
         for call, size in zip(run.calls, lent.calls, strict=True)
         if call.purpose in ("memory", "knowledge", "planning")
     )

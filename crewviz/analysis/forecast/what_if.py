@@ -8,14 +8,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from crewviz.analysis.context_rule import context_sources
+from crewviz.analysis.forecast.resizing import resized, with_context_of
+from crewviz.analysis.forecast.rounds import with_tool_use
 from crewviz.analysis.wording import listing, quote
-from crewviz.model.calls import Usage
 from crewviz.model.change import PlannedTask
 from crewviz.model.costs import NEAR_WINDOW
 from crewviz.model.outline import NodeId
-from crewviz.model.sizes import CallSize, RunSize, Slice, TaskSize
+from crewviz.model.sizes import RunSize, Slice, TaskSize
 
 SIZE_NOT_QUALITY = "This forecasts size, not the quality of the answers."
+# CrewAI's limit is a quarter of the window, by a count that is often higher than ours.
+_SHARE_PREVIEWED = 0.18
+_GUESSED_WINDOW = 7000
 
 
 class BlankSummary(NamedTuple):
@@ -46,7 +50,9 @@ def forecast(
         else:
             task, planning = blank_summary(planned)
             for index, more_input, more_output in planning:
-                crew_calls[index] = _resized(crew_calls[index], more_input, more_output, 0)
+                crew_calls[index] = resized(crew_calls[index], more_input, more_output)
+        if planned.changes_tool_use:
+            task = with_tool_use(task, planned.tool_calls, planned.tool_result_tokens)
         if planned.rewired or upstream_changed:
             sources = context_sources(outlines, position, skipped)
             if planned.outline.context_mode == "explicit":
@@ -81,7 +87,7 @@ def _with_context(task: TaskSize, context: tuple[Slice, ...], sizes: RunSize) ->
     if tokens or len(context) > 1:
         tokens += sizes.header_tokens + sizes.divider_tokens * (len(context) - 1)
     calls = tuple(
-        _resized(call, tokens - call.context_tokens, 0, tokens) if call.carries_context else call for call in task.calls
+        with_context_of(call, tokens) if call.carries_context else call for call in task.calls
     )
     prompt_tokens = task.prompt_tokens and task.prompt_tokens + tokens - carrier.context_tokens
     return replace(task, calls=calls, context=context, prompt_tokens=prompt_tokens)
@@ -92,24 +98,10 @@ def _with_answer(task: TaskSize, tokens: int) -> TaskSize:
         return task
     growth = tokens - task.answer_tokens
     calls = tuple(
-        _resized(call, growth * call.answer_copies, growth * call.answers, call.context_tokens) for call in task.calls
+        resized(call, growth * call.answer_copies, growth * call.answers) for call in task.calls
     )
     passed = tokens if task.rewritten else max(0, task.passed_tokens + growth)
     return replace(task, calls=calls, answer_tokens=tokens, passed_tokens=passed)
-
-
-def _resized(call: CallSize, more_input: int, more_output: int, context_tokens: int) -> CallSize:
-    if not more_input and not more_output:
-        return call
-    inputs, outputs = max(0, call.input_tokens + more_input), max(0, call.output_tokens + more_output)
-    usage = call.usage
-    if usage is not None:
-        # The provider's input count keeps its proportion to ours. Its output count may hold hidden reasoning,
-        # which does not grow with the answer.
-        scale = inputs / call.input_tokens if call.input_tokens else 1
-        cached = min(usage.cached_tokens, round(usage.cached_tokens * scale))
-        usage = Usage(round(usage.input_tokens * scale), max(0, usage.output_tokens + more_output), cached)
-    return replace(call, input_tokens=inputs, output_tokens=outputs, context_tokens=context_tokens, usage=usage)
 
 
 def caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask]) -> Iterator[str]:
@@ -120,10 +112,19 @@ def caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask]) -> Ite
     for position, planned in enumerate(plan):
         if planned.rewired or planned.answer_tokens is not None:
             yield from _task_caveats(before, plan, position)
+    retooled = [task for task, planned in zip(after.tasks, plan, strict=True) if planned.changes_tool_use]
+    if large := [quote(task.name) for task in retooled if _may_get_previews(task, after)]:
+        yield f"CrewAI may swap results this large for a short preview in {listing(large)}. Rehearse to see that."
     if full := [quote(task.name) for task in after.tasks if _nears_its_window(task, after)]:
         yield f"A later call of {listing(full)} nears the window. If CrewAI summarises it, that is not forecast."
     if any(task.outline.memory for task in plan) and any(task.answer_tokens is not None for task in plan):
         yield "Memory is held as it was: new or resized answers may change what is saved and recalled."
+
+
+def _may_get_previews(task: TaskSize, sizes: RunSize) -> bool:
+    window = next((facts.context_window for facts in sizes.models if facts.name == task.calls[0].model), None) if task.calls else None
+    use = task.tools.use if task.tools else None
+    return bool(use and use.calls and use.result_tokens > _SHARE_PREVIEWED * (window or _GUESSED_WINDOW))
 
 
 def _nears_its_window(task: TaskSize, sizes: RunSize) -> bool:

@@ -99,10 +99,12 @@ def _written_down(scope: Scope, call: OpenCall, request: Request) -> CallStarted
     log, conversation = scope.log, scope.conversation
     if any(message.get("files") or attachments_of(message) for message in request.messages):
         log.note("Images and files in messages are neither kept nor counted.")
+    provider, model = log.saw_model(request.llm)
     started = CallStarted(
         number=call.number,
         task=scope.task,
-        model=log.saw_model(request.llm),
+        model=model,
+        provider=provider,
         messages=(),
         activity=scope.activity,
         conversation=conversation.number if conversation else None,

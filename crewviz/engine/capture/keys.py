@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 
 from crewai import Crew
 
@@ -22,6 +24,16 @@ def settings_of(crew: Crew) -> Iterator[object]:
 def keys_of(holders: Iterable[object]) -> tuple[str, ...]:
     distinct = {id(holder): holder for holder in holders}.values()
     return tuple({key: None for holder in distinct for key in keys_among(_named_values(holder))})
+
+
+def keys_in_environment() -> tuple[str, ...]:
+    # Decoding the environment takes longer than all else that a short recording does, and it seldom changes.
+    return _keys_in_environment(tuple(getattr(os.environ, "_data", os.environ).items()))
+
+
+@lru_cache(maxsize=1)
+def _keys_in_environment(undecoded: object) -> tuple[str, ...]:
+    return keys_of([os.environ])
 
 
 def _named_values(holder: object) -> Mapping[str, object]:

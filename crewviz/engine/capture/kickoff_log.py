@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import itertools
-import os
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from datetime import datetime, timezone
 from typing import Any, TypeVar
@@ -16,8 +15,8 @@ from crewai import Crew
 from crewviz.analysis.context_rule import can_isolate
 from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
-from crewviz.engine.capture.keys import keys_of, settings_of
-from crewviz.engine.capture.model_facts import read_model_facts
+from crewviz.engine.capture.keys import keys_in_environment, keys_of, settings_of
+from crewviz.engine.capture.model_facts import provider_of, read_model_facts
 from crewviz.engine.capture.task_texts import TaskTexts
 from crewviz.engine.crew_outline import Nodes, model_name, read_outline
 from crewviz.engine.crewai_wording import read_wording
@@ -51,8 +50,8 @@ class KickoffLog:
         self.stopping = False
         self.on_change: Callable[[KickoffLog], None] = lambda log: None
         self._task_statuses: list[TaskStatus] = ["not_run"] * len(self.tasks)
-        self._writers: dict[int, tuple[int, object]] = {}
-        self._models: dict[int, tuple[str, object]] = {}
+        self._outputs: dict[int, tuple[capture.Upstream, object]] = {}
+        self._models: dict[int, tuple[tuple[str, str], object]] = {}
         self._records: dict[tuple[str, str], int] = {}
         self._records_lock = threading.Lock()
         self._shared: dict[Any, Any] = {}
@@ -77,7 +76,7 @@ class KickoffLog:
             self.note(note)
         if not can_isolate(self.outline.tasks[0].context_rule) and any(task.context == [] for task in self.tasks[1:]):
             self.note("Before CrewAI 0.120, `context=[]` does not isolate a task: it is the same as leaving it unset.")
-        self._saw_keys([os.environ, *settings_of(self.crew)])
+        self._saw_keys(keys_in_environment() + keys_of(settings_of(self.crew)))
 
     def add(self, event: capture.Event) -> None:
         self.events.append(event)
@@ -111,25 +110,28 @@ class KickoffLog:
             self.add(capture.TaskChanged(position, status, error=error))
             return
         # Holding the output keeps its id from being reused.
-        self._writers[id(output)] = position, output
+        self._outputs[id(output)] = capture.Upstream(output.raw, position), output
         typed = output.pydantic if output.pydantic is not None else output.json_dict
         self.add(capture.TaskChanged(position, status, self.shared(output.raw), None if typed is None else repr(typed)))
 
     def has_completed(self, position: int) -> bool:
         return self._task_statuses[position] == "completed"
 
-    def writer_of(self, output: object) -> int | None:
-        return self._writers.get(id(output), (None,))[0]
+    def as_upstream(self, output: Any) -> capture.Upstream:
+        """The output as it now stands, with the task of this kickoff that wrote it, if one did."""
+        upstream = self._outputs[id(output)][0] if id(output) in self._outputs else capture.Upstream(output.raw, None)
+        return upstream if upstream.text is output.raw else self.shared(upstream._replace(text=output.raw))
 
-    def saw_model(self, llm: object) -> str:
+    def saw_model(self, llm: object) -> tuple[str, str]:
+        """Return its provider and its name."""
         if llm is None:
-            return ""
+            return "", ""
         if id(llm) not in self._models:
-            name = model_name(llm)
-            if all(name != known for known, _ in list(self._models.values())):
+            names = provider_of(llm), model_name(llm)
+            if all(names != known for known, _ in list(self._models.values())):
                 self.add(capture.ModelSeen(read_model_facts(llm)))
-            self._saw_keys([llm])
-            self._models[id(llm)] = name, llm
+            self._saw_keys(keys_of([llm]))
+            self._models[id(llm)] = names, llm
         return self._models[id(llm)][0]
 
     def saw_record(self, record: Any, writer: int | None = None, *, earlier_run: bool) -> int:
@@ -142,8 +144,8 @@ class KickoffLog:
                 self.add(capture.Remembered(MemoryRecord(record.content, writer, earlier_run, record.scope)))
             return self._records[key]
 
-    def _saw_keys(self, holders: Iterable[object]) -> None:
-        if keys := keys_of(holders):
+    def _saw_keys(self, keys: tuple[str, ...]) -> None:
+        if keys:
             self.add(capture.KeysSeen(keys))
 
     def raise_if_stopping(self) -> None:
@@ -154,7 +156,7 @@ class KickoffLog:
         if self.status != "running":
             return
         self.texts.look("unseen")
-        self._saw_keys([os.environ])  # The crew's own code may have loaded a .env file.
+        self._saw_keys(keys_in_environment())  # The crew's own code may have loaded a .env file.
         self.result = result
         if error is None:
             self.status = "completed"

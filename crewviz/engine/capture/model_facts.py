@@ -7,14 +7,21 @@ from typing import Any
 
 from crewviz.engine import compat
 from crewviz.engine.crew_outline import model_name
-from crewviz.engine.prices import price_of
+from crewviz.engine.prices import with_price
 from crewviz.model.price import ModelFacts
 
 
 def read_model_facts(llm: Any) -> ModelFacts:
     name = model_name(llm)
     bare = name.partition("/")[2] or name
-    return ModelFacts(name, price_of(name, getattr(llm, "provider", "")), _window(llm, bare))
+    return with_price(ModelFacts(name, context_window=_window(llm, bare), provider=provider_of(llm)))
+
+
+def provider_of(llm: Any) -> str:
+    """A model that goes through LiteLLM keeps its provider in its name, and on older versions only there."""
+    prefix, slash, _ = model_name(llm).partition("/")
+    provider = str(getattr(llm, "provider", None) or "")
+    return prefix if slash and (not provider or getattr(llm, "is_litellm", False)) else provider
 
 
 def _window(llm: Any, bare_name: str) -> int | None:

@@ -62,17 +62,17 @@ def gather_context(scope: Scope, /, *args: Any) -> Steps:
     position = log.next_turn_of(task)
     if position is not None and (task.context or leaves_context_unset(task)):
         if leaves_context_unset(task):
-            outputs = [capture.Upstream(output.raw, log.writer_of(output)) for output in task_outputs]
+            outputs = tuple(map(log.as_upstream, task_outputs))
         else:
-            outputs = [_listed_output(log, other, position) for other in task.context if other.output is not None]
-        log.add(capture.ContextGathered(position, tuple(map(log.shared, outputs))))
+            outputs = tuple(_listed_output(log, other, position) for other in task.context if other.output is not None)
+        log.add(capture.ContextGathered(position, outputs))
     yield
 
 
 def _listed_output(log: KickoffLog, task: Any, reader: int) -> capture.Upstream:
     source = log.nodes.of(task, reader)
-    is_stale = isinstance(source, int) and not log.has_completed(source) and log.writer_of(task.output) is None
-    return capture.Upstream(task.output.raw, source, is_stale)
+    is_stale = isinstance(source, int) and not log.has_completed(source) and log.as_upstream(task.output).source is None
+    return log.shared(capture.Upstream(task.output.raw, source, is_stale))
 
 
 @tap(compat.TASK_THREAD)

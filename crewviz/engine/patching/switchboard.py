@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import reduce
 from typing import Any
 
 from crewviz.engine.compat import Name
@@ -45,20 +46,24 @@ class Slot:
         """Another library has wrapped our wrappers, so they cannot be taken out. They must do nothing from then on."""
         self.own = vars(owner).get(name, ABSENT)
         self._original = ABSENT if definer is None else vars(definer)[name]
-        self._ours = [self.own]
+        self._ours: dict[tuple[Patch, ...], Any] = {(): self.own}
+
+    def is_current(self, definer: Any) -> bool:
+        """Whether what it last wrapped is still there to wrap."""
+        original = ABSENT if definer is None else vars(definer)[self.name]
+        return original is self._original and vars(self.owner).get(self.name, ABSENT) is self.own
 
     def is_covered(self) -> bool:
         """Whatever a project puts over the loader's patches goes out with them."""
         if any(patch.layer is Layer.LOADING for patch in self.patches):
             return False
         standing = vars(self.owner).get(self.name, ABSENT)
-        return not any(standing is value for value in self._ours)
+        return not any(standing is value for value in self._ours.values())
 
     def fill(self, patches: list[Patch]) -> None:
-        value = self._original if patches else self.own
-        for patch in patches:
-            value = patch.replace(value, self)
-        self._ours.append(value)
+        if (stack := tuple(patches)) not in self._ours:
+            self._ours[stack] = reduce(lambda inner, patch: patch.replace(inner, self), stack, self._original)
+        value = self._ours[stack]
         if value is not ABSENT:
             setattr(self.owner, self.name, value)
         elif self.name in vars(self.owner):
@@ -72,6 +77,8 @@ class Switchboard:
         self._held: dict[object, dict[Patch, None]] = {}
         self._placed: dict[Patch, None] | None = {}
         self._slots: dict[tuple[Any, str], Slot] = {}
+        self._emptied: dict[tuple[Any, str], Slot] = {}
+        """Those of the last release. The next kickoff wants the same wrappers, and building them is slow."""
         self._subclass_watches: dict[Any, Patch] = {}
 
     @contextmanager
@@ -105,8 +112,9 @@ class Switchboard:
                 return
             self._placed = None
             wanted = self._by_attribute(held)
+            spare, self._emptied = self._emptied, {}
             for key in {**self._slots, **wanted}:
-                self._fill(key, wanted.get(key, []))
+                self._fill(key, wanted.get(key, []), spare.get(key))
             self._placed = held
 
     def _by_attribute(self, patches: Iterable[Patch]) -> dict[tuple[Any, str], list[Patch]]:
@@ -152,7 +160,7 @@ class Switchboard:
                 return each
         return None
 
-    def _fill(self, key: tuple[Any, str], patches: list[Patch]) -> None:
+    def _fill(self, key: tuple[Any, str], patches: list[Patch], spare: Slot | None) -> None:
         slot = self._slots.get(key)
         if slot is not None and patches and slot.patches == patches:
             return
@@ -161,11 +169,12 @@ class Switchboard:
             del self._slots[key]
             slot = None
         if slot is None and patches:
-            slot = self._slots[key] = Slot(*key, self._definer(*key))
+            definer = self._definer(*key)
+            slot = self._slots[key] = spare if spare and spare.is_current(definer) else Slot(*key, definer)
         if slot is not None:
             slot.fill(patches)
             if not patches:
-                del self._slots[key]
+                self._emptied[key] = self._slots.pop(key)
 
 
 switchboard = Switchboard()

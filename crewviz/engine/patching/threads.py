@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
-from functools import partial
+from functools import partial, wraps
 from typing import Any, Generic, TypeVar
 
-from crewviz.engine.patching.switchboard import Layer
+from crewviz.engine.patching.switchboard import Layer, Patch, Slot
 from crewviz.engine.patching.wrappers import always, around
 
 _Value = TypeVar("_Value")
@@ -86,17 +86,21 @@ def _run_as_heir(heritage: _Heritage, run: Callable[[], None]) -> None:
     run()
 
 
-def _submit(
-    _: object, submit: Callable[..., Any], pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any
-) -> Any:
-    brings_its_context = isinstance(getattr(job.func if type(job) is partial else job, "__self__", None), Context)
-    if not brings_its_context and (heritage := _heritage()):
-        job = partial(_work_as_heir, heritage, job)
-    return submit(pool, job, *args, **kwargs)
+def _handing_down(submit: Callable[..., Any], slot: Slot) -> Callable[..., Any]:
+    """A wrapper of its own, since CrewAI submits some thirty jobs for each task, which bring their context."""
+
+    @wraps(submit)
+    def wrapper(pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        brings_its_context = type(getattr(job.func if type(job) is partial else job, "__self__", None)) is Context
+        if not brings_its_context and not slot.abandoned and (heritage := _heritage()):
+            job = partial(_work_as_heir, heritage, job)
+        return submit(pool, job, *args, **kwargs)
+
+    return wrapper
 
 
 FOLLOW_THREADS = (
     around((threading.Thread, "start"), always, _start, Layer.CAPTURE),
-    around((ThreadPoolExecutor, "submit"), always, _submit, Layer.CAPTURE),
+    Patch((ThreadPoolExecutor, "submit"), _handing_down, Layer.CAPTURE),
 )
 """The patches that hand `Inherited` variables down."""

@@ -22,6 +22,8 @@ def comparison_html(
     costs: tuple[float | None, float | None],
     added: Sequence[Edge],
     removed: Sequence[Edge],
+    notes: Sequence[str],
+    floors: Sequence[bool],
 ) -> str:
     matches = [
         (pair.before.position if pair.before else None, pair.after.position if pair.after else None) for pair in tasks
@@ -51,5 +53,6 @@ def comparison_html(
         prompts=prompts,
         most_changes=_MOST_CHANGES_SHOWN,
         word_diff=word_diff,
-        reported=any(call.usage for trace in (before, after) for call in trace.calls),
+        notes=list(notes),
+        floors=floors,
     )

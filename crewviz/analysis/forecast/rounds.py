@@ -1,0 +1,45 @@
+"""A task with another number of tool rounds, or results of another size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from crewviz.analysis.forecast.resizing import resized
+from crewviz.model.sizes import CallSize, TaskSize, ToolRounds
+from crewviz.model.trace import ToolUse
+
+_ROUNDS_TO_A_REMINDER = 3
+
+
+def with_tool_use(task: TaskSize, calls: int | None, result_tokens: int | None) -> TaskSize:
+    """What is not given stays as it was in the run."""
+    if (tools := task.tools) is None or task.passed_tokens is None:
+        return task
+    use = ToolUse(min(tools.use.calls if calls is None else calls, tools.most), result_tokens or tools.use.result_tokens)
+    if use == tools.use:
+        return task
+    start = next(index for index, call in enumerate(task.calls) if call.in_rounds)
+    own = [call for call in task.calls if call.in_rounds and not call.by_coworker]
+    later = (call for call in task.calls[start:] if not call.in_rounds)
+    tools = replace(tools, use=use, is_assumed=tools.is_assumed or calls is not None)
+    return replace(task, calls=(*task.calls[:start], *_rounds(own, tools), *later), tools=tools)
+
+
+def _rounds(own: Sequence[CallSize], tools: ToolRounds) -> Iterator[CallSize]:
+    """Each round sends the whole conversation again."""
+    sent, before = own[0].input_tokens, 0
+    for number in range(tools.use.calls + 1):
+        model = own[min(number, len(own) - 1)]
+        if number >= len(own) and model.usage and model.usage.cache_write_tokens:
+            read = model.usage.cached_tokens + model.usage.cache_write_tokens
+            model = replace(model, usage=replace(model.usage, cached_tokens=read, cache_write_tokens=0))
+        is_last = number == tools.use.calls
+        reply = own[-1].output_tokens if is_last else tools.request_tokens
+        call = resized(model, sent - model.input_tokens, reply - model.output_tokens)
+        yield replace(call, answers=is_last and own[-1].answers, resent_tokens=before)
+        if not is_last and tools.coworker:
+            yield replace(tools.coworker, output_tokens=tools.use.result_tokens)
+        reminder = 0 if (number + 1) % _ROUNDS_TO_A_REMINDER else tools.reminder_tokens
+        before = sent
+        sent += tools.request_tokens + tools.use.result_tokens + tools.wording_tokens + reminder

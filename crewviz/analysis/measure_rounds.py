@@ -1,0 +1,97 @@
+"""Sizes a task's tool rounds, those that it made and those that it could make."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from crewviz.analysis.tokens import count_tokens
+from crewviz.analysis.tool_use import (
+    STAND_IN_DELEGATION,
+    ToolRequest,
+    delegates,
+    has_native_tools,
+    requests_in,
+    stand_in_delegation,
+    uses_tools,
+)
+from crewviz.analysis.versions import is_older
+from crewviz.model.calls import CONTEXT_FRAMING, Call
+from crewviz.model.sizes import CallSize, ToolRounds
+from crewviz.model.trace import TaskRun, ToolUse, Trace
+
+_USUAL_ARGUMENTS = '{"query": "query 1.1"}'
+# CrewAI's words, in tokens: "Observation:", the nudge after a result, and a coworker's expected output.
+_OBSERVATION, _NUDGE, _COWORKERS_BRIEF = 3, 31, 17
+
+
+def first_attempt(run: TaskRun) -> list[Call]:
+    """Its first prompt, with the tool rounds and the coworkers' calls that follow from it."""
+    calls = takewhile(lambda call: call.purpose != "retry", run.calls)
+    return [call for call in calls if call.purpose in ("task", "tool_round", "delegation")]
+
+
+def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallSize]]) -> ToolRounds | None:
+    outline, run = trace.outline, trace.tasks[position]
+    if not (attempt and uses_tools(outline, position)):
+        return None
+    prompt, task = attempt[0][0], outline.tasks[position]
+    rounds = [call for call, _ in attempt if call.purpose == "tool_round"]
+    is_native = has_native_tools(prompt)
+    listed = sum(segment.tokens for segment in prompt.segments if segment.kind == "tools")
+    coworker = None
+    request = ToolRequest("_".join(task.tools[0].lower().split()) if task.tools else "", _USUAL_ARGUMENTS)
+    if delegates(outline, position):
+        request = stand_in_delegation(outline.agents[_coworker(trace, position)].role, 1)
+        seen = (replace(size, usage=None) for call, size in attempt if call.purpose == "delegation")
+        coworker = next(seen, None) or _coworkers_call(trace, position, prompt)
+    asked = [call.output_tokens for call, _ in attempt if call.purpose != "delegation" and requests_in(call)]
+    reminder = 0 if is_native else listed
+    return ToolRounds(
+        use=run.tool_use or _use_seen(rounds, reminder),
+        is_assumed=run.tool_use is not None,
+        most=outline.agents[task.agent or 0].max_iter,
+        request_tokens=round(sum(asked) / len(asked))
+        if asked
+        else count_tokens(request.as_native() if is_native else request.as_written()),
+        wording_tokens=_wording(trace.crewai_version, is_native),
+        reminder_tokens=reminder,
+        coworker=coworker,
+    )
+
+
+def _use_seen(rounds: Sequence[Call], reminder: int) -> ToolUse:
+    if not rounds:
+        return ToolUse()
+    results = sum(segment.tokens for segment in rounds[-1].segments if segment.kind == "tool_result")
+    return ToolUse(len(rounds), max(1, round((results - reminder * (len(rounds) // 3)) / len(rounds))))
+
+
+def _wording(version: str, is_native: bool) -> int:
+    if is_native:
+        return _NUDGE if is_older(version, "1.14.5") else 0
+    return _OBSERVATION + (0 if is_older(version, "1.14.5") else _NUDGE)
+
+
+def _coworker(trace: Trace, position: int) -> int:
+    task = trace.outline.tasks[position]
+    others = (index for index in range(len(trace.outline.agents)) if index != task.agent)
+    return next(others) if task.assignee in (None, task.agent) else task.assignee or 0
+
+
+def _coworkers_call(trace: Trace, position: int, prompt: Call) -> CallSize:
+    """A coworker's prompt is worded as the task's own is, with another agent, and a short request for the task."""
+    index = _coworker(trace, position)
+    agent = trace.outline.agents[index]
+    # An agent shows its tools in a task of its own, and a manager is lent those of the agent that the task names.
+    own_tasks = (run for task, run in zip(trace.outline.tasks, trace.tasks, strict=True) if task.agent == index)
+    showing = next((run.first_prompt for run in own_tasks if run.first_prompt), prompt)
+    tools = [each.tokens for each in showing.segments if agent.tools and each.kind == "tools" and not each.part]
+    wording = [each.tokens for each in prompt.segments if each.kind == "framing" and each.part not in CONTEXT_FRAMING]
+    texts = [agent.role, agent.text, *STAND_IN_DELEGATION]
+    for name, value in trace.inputs.items():
+        texts = [text.replace(f"{{{name}}}", str(value)) for text in texts]
+    tokens = sum([*tools, *wording, *map(count_tokens, texts), trace.context_header_tokens, _COWORKERS_BRIEF])
+    facts = trace.model_facts(agent.model)
+    return CallSize(agent.model, tokens, 0, provider=facts.provider, in_rounds=True, by_coworker=True)

@@ -1,0 +1,33 @@
+"""Says that a run with no tool calls is a floor, and how far above it a few calls would be."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from crewviz.analysis.billing import Pricing, total_cost
+from crewviz.analysis.forecast.rounds import with_tool_use
+from crewviz.analysis.wording import listing, money, quote
+from crewviz.model.sizes import RunSize
+from crewviz.model.trace import ToolUse
+
+A_FEW_CALLS = ToolUse(calls=3, result_tokens=1000)
+
+
+def with_a_few_calls(sizes: RunSize) -> RunSize:
+    calls, size = A_FEW_CALLS.calls, A_FEW_CALLS.result_tokens
+    tasks = (with_tool_use(task, calls, size) if task.leaves_tools_idle else task for task in sizes.tasks)
+    return replace(sizes, tasks=tuple(tasks), basis="forecast")
+
+
+def floor_note(sizes: RunSize, price: Pricing = None) -> str | None:
+    if not (idle := list(dict.fromkeys(quote(task.name) for task in sizes.tasks if task.leaves_tools_idle))):
+        return None
+    example = with_a_few_calls(sizes)
+    cost = total_cost(example, price)
+    has, each = ("has", "") if len(idle) == 1 else ("have", " each")
+    return (
+        f"These figures are a floor: {listing(idle)} {has} tools or coworkers, and no tool call was assumed. "
+        f"With {A_FEW_CALLS.calls} calls of {A_FEW_CALLS.result_tokens:,} tokens{each}, the run would send "
+        f"{example.input_tokens:,} input tokens{f' and cost {money(cost)}' if cost else ''}. "
+        "Set tool_calls and tool_result_tokens to what you expect."
+    )

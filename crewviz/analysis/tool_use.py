@@ -1,0 +1,98 @@
+"""Which tasks can call tools, what a caller assumes of them, and which calls a run shows."""
+
+from __future__ import annotations
+
+import json
+import operator
+import re
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, SupportsIndex
+
+from crewviz.analysis.wording import quote
+from crewviz.model.calls import Call
+from crewviz.model.errors import InputError
+from crewviz.model.limits import MAX_ANSWER_CHARS
+from crewviz.model.outline import CrewOutline
+
+DELEGATION_TOOL = "delegate_work_to_coworker"
+STAND_IN_DELEGATION = ("Do part {} of this task.", "All that you need is in the request.")
+"""With the coworker's role, what an assumed delegation says."""
+
+# Filler takes under ten characters a token.
+_RANGES = {"tool_calls": (0, 1000), "tool_result_tokens": (1, MAX_ANSWER_CHARS // 10)}
+_NATIVE_REQUEST = re.compile(r"^([\w.-]+)\((\{.*?\}|)\)$(?=\n[\w.-]+\(|\Z)", re.MULTILINE | re.DOTALL)
+_WRITTEN_REQUEST = re.compile(r"Action\s*:\s*(.*?)\s*Action\s*Input\s*:\s*(.*)", re.DOTALL)
+
+
+class ToolRequest(NamedTuple):
+    name: str
+    arguments: str
+    """As the model wrote them."""
+
+    def as_native(self) -> str:
+        return f"{self.name}({self.arguments})"
+
+    def as_written(self) -> str:
+        """For a model that is offered its tools as text."""
+        return f"Thought: I need a tool.\nAction: {self.name}\nAction Input: {self.arguments}"
+
+
+def stand_in_delegation(coworker: str, number: int) -> ToolRequest:
+    task, context = STAND_IN_DELEGATION
+    arguments = {"task": task.format(number), "context": context, "coworker": coworker}
+    return ToolRequest(DELEGATION_TOOL, json.dumps(arguments, ensure_ascii=False))
+
+
+def requests_in(call: Call) -> list[ToolRequest]:
+    """The tools that the call's reply asks for."""
+    if has_native_tools(call):
+        found = _NATIVE_REQUEST.findall(call.reply) if _NATIVE_REQUEST.match(call.reply) else []
+    else:
+        found = _WRITTEN_REQUEST.findall(call.reply) if any(each.kind == "tools" for each in call.segments) else []
+    return [ToolRequest(*request) for request in found]
+
+
+def has_native_tools(call: Call) -> bool:
+    return any(segment.kind == "tools" and segment.message is None for segment in call.segments)
+
+
+def delegates(outline: CrewOutline, position: int) -> bool:
+    """Whether the task's tool calls are delegations: a manager's always are."""
+    task = outline.tasks[position]
+    if task.agent is None or len(outline.agents) < 2:
+        return False
+    return outline.process == "hierarchical" or (outline.agents[task.agent].delegates and not task.tools)
+
+
+def uses_tools(outline: CrewOutline, position: int) -> bool:
+    """The tools that come with memory do not count: it recalls without them."""
+    return bool(outline.tasks[position].tools) or delegates(outline, position)
+
+
+def by_tool_user(argument: str, given: object, outline: CrewOutline, find: Callable[[object], int]) -> dict[int, int]:
+    """Read `tool_calls` or `tool_result_tokens`: a number for every task that uses tools, or a dict by task."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        number = checked_setting(argument, given)
+        return {position: number for position in range(len(outline.tasks)) if uses_tools(outline, position)}
+    numbers: dict[int, int] = {}
+    for task, value in given.items():
+        position, number = find(task), checked_setting(argument, value)
+        name = quote(outline.tasks[position].name)
+        if position in numbers:
+            raise InputError(f"{argument} names {name} twice. Keep one of the two.")
+        if number and not uses_tools(outline, position):
+            raise InputError(f"{argument} names {name}, which has no tools or coworkers. Give it some, or leave it out.")
+        numbers[position] = number
+    return numbers
+
+
+def checked_setting(argument: str, value: object) -> int:
+    least, most = _RANGES[argument]
+    if isinstance(value, bool) or not isinstance(value, SupportsIndex) or not least <= operator.index(value) <= most:
+        raise InputError(
+            f"{argument} is {value!r:.60}. Give a whole number from {least} to {most:,}, "
+            "or a dict of them by task, such as {'research': 4}."
+        )
+    return operator.index(value)
