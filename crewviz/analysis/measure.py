@@ -95,7 +95,12 @@ def _task(trace: Trace, position: int, context: tuple[Slice, ...], received: dic
 
 
 def _call(
-    call: Call, could_carry: bool = False, answers: bool = False, answer: str = "", position: int | None = None, in_rounds: bool = False
+    call: Call,
+    could_carry: bool = False,
+    answers: bool = False,
+    answer: str = "",
+    position: int | None = None,
+    in_rounds: bool = False,
 ) -> CallSize:
     segments = call.segments if call.purpose in _GIVEN_CONTEXT else ()
     context = [segment.tokens for segment in segments if segment.kind == "context" and segment.source != position]
@@ -107,7 +112,7 @@ def _call(
         model=call.model,
         input_tokens=sum([segment.tokens for segment in call.segments]),
         output_tokens=call.output_tokens,
-        usage=call.usage or call.replayed_usage,
+        usage=call.usage,
         failed=call.error is not None,
         carries_context=could_carry or bool(context),
         context_tokens=sum(context),

@@ -12,6 +12,7 @@ from crewviz.analysis.tool_use import (
     ToolRequest,
     delegates,
     has_native_tools,
+    plain_tool_name,
     requests_in,
     stand_in_delegation,
     uses_tools,
@@ -41,7 +42,7 @@ def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallS
     is_native = has_native_tools(prompt)
     listed = sum(segment.tokens for segment in prompt.segments if segment.kind == "tools")
     coworker = None
-    request = ToolRequest("_".join(task.tools[0].lower().split()) if task.tools else "", _USUAL_ARGUMENTS)
+    request = ToolRequest(plain_tool_name(task.tools[0]) if task.tools else "", _USUAL_ARGUMENTS)
     if delegates(outline, position):
         request = stand_in_delegation(outline.agents[_coworker(trace, position)].role, 1)
         seen = (replace(size, usage=None) for call, size in attempt if call.purpose == "delegation")
@@ -75,9 +76,11 @@ def _wording(version: str, is_native: bool) -> int:
 
 
 def _coworker(trace: Trace, position: int) -> int:
-    task = trace.outline.tasks[position]
-    others = (index for index in range(len(trace.outline.agents)) if index != task.agent)
-    return next(others) if task.assignee in (None, task.agent) else task.assignee or 0
+    """The one that a rehearsal delegates to: the agent that the task names, or else the first of its crew."""
+    task, agents = trace.outline.tasks[position], trace.outline.agents
+    crew = [each.agent or 0 for each in trace.outline.tasks if each.crew_start == task.crew_start]
+    others = [index for index in range(len(agents)) if index != task.agent]
+    return min(others, key=lambda index: (agents[index].role != task.assignee, task.crew_start and index < min(crew)))
 
 
 def _coworkers_call(trace: Trace, position: int, prompt: Call) -> CallSize:

@@ -22,6 +22,12 @@ STAND_IN_DELEGATION = ("Do part {} of this task.", "All that you need is in the 
 _RANGES = {"tool_calls": (0, 1000), "tool_result_tokens": (1, MAX_ANSWER_CHARS // 10)}
 _NATIVE_REQUEST = re.compile(r"^([\w.-]+)\((\{.*?\}|)\)$(?=\n[\w.-]+\(|\Z)", re.MULTILINE | re.DOTALL)
 _WRITTEN_REQUEST = re.compile(r"Action\s*:\s*(.*?)\s*Action\s*Input\s*:\s*(.*)", re.DOTALL)
+PREVIEW = re.compile(
+    r"was stored as temporary artifact .*? is estimated at (?P<tokens>\d{1,8}) tokens .*?:\n---\n(?P<text>.*?)"
+    r"(\n\[Preview truncated[^\n]*)?\n---\n\nUse `",
+    re.DOTALL,
+)
+"""What CrewAI sends in place of a result that is over a quarter of the window."""
 
 
 class ToolRequest(NamedTuple):
@@ -35,6 +41,11 @@ class ToolRequest(NamedTuple):
     def as_written(self) -> str:
         """For a model that is offered its tools as text."""
         return f"Thought: I need a tool.\nAction: {self.name}\nAction Input: {self.arguments}"
+
+
+def plain_tool_name(name: str) -> str:
+    """With no difference of case or punctuation."""
+    return "_".join(re.findall(r"[^\W_]+", name.casefold()))
 
 
 def stand_in_delegation(coworker: str, number: int) -> ToolRequest:
@@ -83,7 +94,9 @@ def by_tool_user(argument: str, given: object, outline: CrewOutline, find: Calla
         if position in numbers:
             raise InputError(f"{argument} names {name} twice. Keep one of the two.")
         if number and not uses_tools(outline, position):
-            raise InputError(f"{argument} names {name}, which has no tools or coworkers. Give it some, or leave it out.")
+            raise InputError(
+                f"{argument} names {name}, which has no tools or coworkers. Give it some, or leave it out."
+            )
         numbers[position] = number
     return numbers
 

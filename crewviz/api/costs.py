@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import fields
 
-from crewviz.analysis.cost import Pricing, cost_report
+from crewviz.analysis.billing import Pricing
+from crewviz.analysis.cost import cost_report
 from crewviz.model import costs
 from crewviz.model.sizes import RunSize
 

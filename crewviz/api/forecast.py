@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any, Literal
 
-from crewviz.analysis.cost import Pricing, total_cost
+from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.forecast.chain import chain_sizes
 from crewviz.analysis.forecast.change_code import Language, change_code
 from crewviz.analysis.forecast.rewiring import plan_change
 from crewviz.analysis.forecast.summary_prompt import blank_summary
 from crewviz.analysis.forecast.what_if import SIZE_NOT_QUALITY, caveats, forecast
+from crewviz.analysis.tool_floor import floor_note
 from crewviz.api.costs import CostReport, report_on
 from crewviz.model.change import Change, PlannedTask
 from crewviz.model.outline import CrewOutline
@@ -46,7 +47,9 @@ class Forecast:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What the forecast assumes, and what it cannot tell."""
-        return (SIZE_NOT_QUALITY,) if self._before is None else tuple(caveats(self._before, self._sizes, self._plan))
+        if self._before is None:
+            return (SIZE_NOT_QUALITY,)
+        return (*caveats(self._before, self._sizes, self._plan), *filter(None, [floor_note(self._sizes)]))
 
     def cost(self, price: Pricing = None) -> float | None:
         """Dollars for one run, or None when a model's price is unknown."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, SupportsIndex
 
 from crewviz.analysis.attribution.attribute import attribute
+from crewviz.analysis.tool_use import checked_setting
 from crewviz.api.run import Run
 from crewviz.engine.prices import with_price
 from crewviz.engine.request import plain
@@ -53,6 +54,11 @@ class ProjectPath:
                 **options,
                 "outputs": {_portable_task(k): _portable_turns(k, v) for k, v in options["outputs"].items()},
             }
+        for name in ("tool_calls", "tool_result_tokens"):
+            if isinstance(given := options[name], Mapping):
+                options = {**options, name: {_portable_task(k): checked_setting(name, v) for k, v in given.items()}}
+            elif given is not None:
+                options = {**options, name: checked_setting(name, given)}
         try:
             done = self._do(replace(self._job, inputs=plain(inputs), rehearsal=options))
             failure = rebuilt(done.cause)

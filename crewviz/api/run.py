@@ -9,11 +9,12 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from crewviz.analysis.cost import Pricing, total_cost
+from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.forecast.change_input import read_change
 from crewviz.analysis.graph import observed_graph
 from crewviz.analysis.measure import measure
 from crewviz.analysis.task_lookup import find_task
+from crewviz.analysis.tool_floor import floor_note
 from crewviz.api.costs import CostReport, report_on
 from crewviz.api.forecast import Forecast, forecast_change
 from crewviz.engine import compat
@@ -96,7 +97,10 @@ class Run:
     @property
     def notes(self) -> tuple[str, ...]:
         """What was switched off, stood in for or assumed."""
-        return self._trace.notes
+        trace = self._trace
+        if any(task.tool_use for task in trace.tasks) and (floor := floor_note(self._sizes)):
+            return (floor, *trace.notes)
+        return trace.notes
 
     @property
     def input_tokens(self) -> int:
@@ -135,17 +139,22 @@ class Run:
         context: Mapping[Any, Any] | None = None,
         output_tokens: Mapping[Any, int] | None = None,
         summary_after: Mapping[Any, int] | None = None,
+        tool_calls: int | Mapping[Any, int] | None = None,
+        tool_result_tokens: int | Mapping[Any, int] | None = None,
     ) -> Forecast:
         """Forecast this run's size after a change, with no new kickoff.
 
         `context` gives a task a list of tasks, or `"all_prior"`. `output_tokens` resizes a task's answer.
         `summary_after` inserts a summary task of that size, which later tasks read in place of what came before it.
+        `tool_calls` and `tool_result_tokens` are as for `rehearse`; what is left out stays as it was in this run.
 
         >>> forecast = run.what_if(context={"edit": ["draft"]}, output_tokens={"draft": 300})
         >>> forecast.input_tokens < run.input_tokens
         True
         """
-        change = read_change(self._trace.outline, self._position, context, output_tokens, summary_after)
+        change = read_change(
+            self._trace.outline, self._position, context, output_tokens, summary_after, tool_calls, tool_result_tokens
+        )
         return forecast_change(self._trace, self._sizes, change)
 
     @cached_property

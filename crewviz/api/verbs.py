@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crewviz.analysis.graph import declared_graph
+from crewviz.analysis.replayed_usage import with_usage_of
 from crewviz.api.live_runs import LiveRun, RecordedRuns
 from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
@@ -56,13 +57,18 @@ def rehearse(
     memory_from: Run | None = None,
     name: str | None = None,
     python: StrPath | None = None,
+    tool_calls: int | Mapping[Any, int] = 0,
+    tool_result_tokens: int | Mapping[Any, int] = 200,
 ) -> Run:
     """Run the real engine with a scripted model. It needs no key, costs nothing and leaves the crew as it was.
 
     `outputs` maps a task to its answer (text, a pydantic instance or a size in tokens) or to a list of turns, which may
-    include `ToolCall` and `Delegate`. Given a `Run`, it replays that run's answers. Other tasks get filler of
+    include `ToolCall` and `Delegate`. Given a `Run`, it replays that run whole. Other tasks get filler of
     `output_tokens`. `run_callbacks` runs your callbacks, guardrails, conditions and hooks; `run_tools` lets a scripted
     call reach the real tool. `memory_from` starts memory with an earlier run's records.
+
+    Each task with tools makes `tool_calls` calls, one after another, with results of `tool_result_tokens`; a manager
+    delegates that often. Either may be a dict by task. With no calls, such a task's figures are a floor.
 
     A path is rehearsed in a process of its own. `name` says which of its crews, and `python` which interpreter: by
     default that of the project's `.venv` or `venv`, or else this one.
@@ -81,9 +87,20 @@ def rehearse(
         "run_callbacks": run_callbacks,
         "run_tools": run_tools,
         "memory": memory_from._trace.memory if memory_from else (),
+        "tool_calls": tool_calls,
+        "tool_result_tokens": tool_result_tokens,
     }
+    run, failure = _rehearsed(crew, inputs, name, python, options)
+    if run is not None and isinstance(outputs, Run):
+        run = Run(with_usage_of(outputs._trace, run._trace), live_tasks=run._live_tasks)
+    return _outcome(run, failure)
+
+
+def _rehearsed(
+    crew: object, inputs: object, name: str | None, python: object, options: dict[str, Any]
+) -> tuple[Run | None, BaseException | None]:
     if project := _project_at(crew, name, python):
-        return _outcome(*project.rehearse(_as_dict(inputs), options))
+        return project.rehearse(_as_dict(inputs), options)
     with _open(crew, inputs) as (opened, given):
         from crewviz.api.crew_source import note_how_it_was_loaded
         from crewviz.engine.rehearsal.run import Rehearsal
@@ -92,7 +109,7 @@ def rehearse(
         failure = rehearsal.run()
         if rehearsal.log:
             note_how_it_was_loaded(rehearsal.log)
-    return _outcome(LiveRun(rehearsal.log).so_far() if rehearsal.log else None, failure)
+    return LiveRun(rehearsal.log).so_far() if rehearsal.log else None, failure
 
 
 def record(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from crewviz import __version__
+from crewviz.model.errors import InputError
 
 _PATH_HELP = "a crew's project folder or file, or a saved run"
 
@@ -47,8 +48,17 @@ def rehearsal_options(arguments: Namespace) -> dict[str, Any]:
         "output_tokens": arguments.output_tokens,
         "run_callbacks": arguments.run_callbacks,
         "run_tools": arguments.run_tools,
+        "tool_calls": _for_crew_or_tasks("--tool-calls", arguments.tool_calls),
+        "tool_result_tokens": _for_crew_or_tasks("--tool-result-tokens", arguments.tool_result_tokens),
     }
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _for_crew_or_tasks(flag: str, given: list[tuple[int | str | None, int]]) -> int | dict[Any, int] | None:
+    numbers = dict(given)
+    if None in numbers and len(numbers) > 1:
+        raise InputError(f"{flag} has both a number for every task and one for a single task. Give one kind only.")
+    return numbers.get(None, numbers or None)
 
 
 def _report_options(command: ArgumentParser) -> None:
@@ -137,6 +147,11 @@ def _crew_options(command: ArgumentParser) -> None:
     ):
         group.add_argument(flag, metavar=shape, type=read, action="append", default=[], dest=destination, help=summary)
     group.add_argument("--output-tokens", metavar="N", type=_count, help="the size of other answers (default: 500)")
+    for flag, summary in (
+        ("--tool-calls", "how many calls each task with tools makes, or one task; a manager delegates (default: 0)"),
+        ("--tool-result-tokens", "the size of each result (default: 200)"),
+    ):
+        group.add_argument(flag, metavar="[TASK=]N", type=_count_for_tasks, action="append", default=[], help=summary)
     group.add_argument(
         "--run-callbacks",
         action="store_true",
@@ -170,6 +185,10 @@ def _answer(text: str) -> tuple[int | str, str]:
 def _answer_size(text: str) -> tuple[int | str, int]:
     task, size = _answer(text)
     return task, _count(size)
+
+
+def _count_for_tasks(text: str) -> tuple[int | str | None, int]:
+    return _answer_size(text) if "=" in text else (None, _count(text))
 
 
 def _count(text: str) -> int:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from crewviz.analysis.billing import total_cost
 from crewviz.analysis.checks import CODES, run_checks
+from crewviz.analysis.tool_floor import A_FEW_CALLS, with_a_few_calls
 from crewviz.analysis.wording import counted, did_you_mean, listed, tallied
 from crewviz.api.run import Run
 from crewviz.cli.source import open_run
@@ -16,14 +19,18 @@ from crewviz.model.errors import InputError
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.price import Price
 
+_OPTION = re.compile(r"\b(run_callbacks|run_tools|tool_calls|tool_result_tokens)\b(=True)?")
+
 
 def run_command(arguments: Namespace) -> ExitCode:
     _require_known(arguments.ignore)
     run = open_run(arguments)
-    cost = run.cost(Price(*arguments.price) if arguments.price else None)
+    price = Price(*arguments.price) if arguments.price else None
+    cost = run.cost(price)
     found, not_checked = run_checks(run._trace, run._sizes)
     findings = [*_broken_budgets(run, cost, arguments), *(one for one in found if one.code not in arguments.ignore)]
     gaps = [gap for gap in not_checked if gap.code not in arguments.ignore]
+    gaps += _budgets_met_by_a_floor(run, price, findings, arguments)
     if any(finding.severity != "note" for finding in findings):
         code = ExitCode.PROBLEM_FOUND
     else:
@@ -59,6 +66,26 @@ def _broken_budgets(run: Run, cost: float | None, arguments: Namespace) -> Itera
         yield Finding("max-cost", "error", None, message, fix)
 
 
+def _budgets_met_by_a_floor(
+    run: Run, price: Price | None, findings: list[Finding], arguments: Namespace
+) -> Iterator[NotChecked]:
+    if not run._sizes.is_floor:
+        return
+    example, broken = with_a_few_calls(run._sizes), {finding.code for finding in findings}
+    calls = f"{A_FEW_CALLS.calls} tool calls of {A_FEW_CALLS.result_tokens:,} tokens a task"
+    for code, budget, figure, shown in (
+        ("max-input-tokens", arguments.max_input_tokens, example.input_tokens, "{:,} input tokens".format),
+        ("max-cost", arguments.max_cost, total_cost(example, price), _dollars),
+    ):
+        if budget is not None and figure is not None and code not in broken:
+            yield NotChecked(
+                code,
+                f"The budget was held only against a floor, with no tool call. With {calls} the run comes to "
+                f"{shown(figure)}, {'over' if figure > budget else 'still within'} the budget. "
+                "Test it with --tool-calls and --tool-result-tokens.",
+            )
+
+
 def _as_data(run: Run, cost: float | None, findings: list[Finding], gaps: list[NotChecked]) -> dict[str, object]:
     return {
         "status": run.status,
@@ -66,7 +93,7 @@ def _as_data(run: Run, cost: float | None, findings: list[Finding], gaps: list[N
         "input_tokens": run.input_tokens,
         "output_tokens": run.output_tokens,
         "cost": cost,
-        "lower_bound": run._trace.lower_bound,
+        "lower_bound": _is_lower_bound(run),
         "findings": [
             {**asdict(finding), "task_name": None if finding.task is None else run.tasks[finding.task].name}
             for finding in findings
@@ -86,15 +113,19 @@ def _as_lines(run: Run, cost: float | None, findings: list[Finding], gaps: list[
     if run.status != "completed":
         verdict += ", but the run did not complete"
     yield (
-        f"{verdict}. {'At least ' if run._trace.lower_bound else ''}{counted(run.input_tokens, 'input token')} and "
+        f"{verdict}. {'At least ' if _is_lower_bound(run) else ''}{counted(run.input_tokens, 'input token')} and "
         f"{counted(run.output_tokens, 'output token')}, {'price unknown' if cost is None else _dollars(cost)}"
         f"{', with scripted answers' if run._trace.origin == 'rehearsal' else ''}."
     )
 
 
+def _is_lower_bound(run: Run) -> bool:
+    return run._trace.lower_bound or run._sizes.is_floor
+
+
 def _with_flags(advice: str) -> str:
     """Advice names the Python options, which are of no use at a prompt."""
-    return advice.replace("run_callbacks=True", "--run-callbacks").replace("run_tools=True", "--run-tools")
+    return _OPTION.sub(lambda option: f"--{option[1].replace('_', '-')}", advice)
 
 
 def _dollars(amount: float) -> str:

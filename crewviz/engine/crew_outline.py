@@ -167,6 +167,7 @@ def _agent(agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutlin
         placeholders=placeholders_of(agent),
         text=f"{_written(agent, 'goal')}\n{_written(agent, 'backstory')}",
         tools=tuple(tool.name for tool in agent.tools or ()),
+        max_iter=max(0, agent.max_iter or 0),
     )
 
 
@@ -200,6 +201,7 @@ def _task(
         functions=tuple(_task_functions(crew, task)),
         placeholders=placeholders_of(task),
         context_rule=rule_of(compat.require_crewai()),
+        assignee=None if task.agent is None or task.agent is worker else _written(task.agent, "role").strip(),
     )
 
 

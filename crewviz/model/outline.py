@@ -61,6 +61,8 @@ class AgentOutline:
     text: str = ""
     """Its goal and backstory as written, before inputs are filled in."""
     tools: tuple[str, ...] = ()
+    max_iter: int = 25
+    """After so many tool rounds CrewAI makes it answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +93,8 @@ class TaskOutline:
     context_rule: ContextRule = "1.14.5"
     crew_start: int = 0
     """In a Flow's run, the position of its crew's first task. No context comes from before that."""
+    assignee: str | None = None
+    """In a hierarchical crew, the role of the agent that the task names."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from crewviz.analysis.attribution.progress import AS_WRITTEN, Conversation, Prog
 from crewviz.analysis.attribution.requests import Requests
 from crewviz.analysis.secrets import with_named_secrets_hidden
 from crewviz.analysis.tokens import count_tokens, is_exact_for
+from crewviz.analysis.tool_use import PREVIEW
 from crewviz.model import capture
 from crewviz.model.outline import NodeId
 from crewviz.model.price import ModelFacts
@@ -44,6 +45,7 @@ class TraceBuilder:
         match event:
             case capture.CallStarted():
                 self._requests.started(event)
+                self._note_preview(event)
             case capture.MessagesEdited():
                 self._requests.edited(event)
             case capture.CallEnded():
@@ -108,6 +110,18 @@ class TraceBuilder:
             id=start.id,
             started=start.time,
         )
+
+    def _note_preview(self, call: capture.CallStarted) -> None:
+        calls = self._progress.calls_of(call.task)
+        if call.task is None or calls[call.number].purpose not in ("tool_round", "delegation"):
+            return
+        results = (each for each in calls[call.number].segments if each.kind == "tool_result" and not each.resent)
+        if any(PREVIEW.search(result.text) for result in results):
+            note = (
+                f"A tool result in {self._progress.outline.node_name(call.task)} was over a quarter of the model's "
+                "window, so CrewAI sent a short preview, and a tool with which to read the rest in further calls."
+            )
+            self._progress.notes[note] = None
 
     def _as_context(self, output: capture.Upstream) -> Piece:
         source = output.source

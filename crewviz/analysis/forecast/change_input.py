@@ -16,7 +16,13 @@ _Value = TypeVar("_Value")
 
 
 def read_change(
-    outline: CrewOutline, find: Callable[[object], int], context: object, output_tokens: object, summary_after: object, tool_calls: object = None, tool_result_tokens: object = None
+    outline: CrewOutline,
+    find: Callable[[object], int],
+    context: object,
+    output_tokens: object,
+    summary_after: object,
+    tool_calls: object = None,
+    tool_result_tokens: object = None,
 ) -> Change:
     """`find` turns a task, however it is named, into its position."""
     outside = {task.id for task in outline.outside}

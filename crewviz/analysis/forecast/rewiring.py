@@ -16,7 +16,13 @@ SUMMARY_DESCRIPTION = "Summarise the work so far. Keep every fact, figure and de
 
 def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]:
     plan = [
-        PlannedTask(task, position, answer_tokens=change.output_tokens.get(position), tool_calls=change.tool_calls.get(position), tool_result_tokens=change.tool_result_tokens.get(position))
+        PlannedTask(
+            task,
+            position,
+            answer_tokens=change.output_tokens.get(position),
+            tool_calls=change.tool_calls.get(position),
+            tool_result_tokens=change.tool_result_tokens.get(position),
+        )
         for position, task in enumerate(outline.tasks)
     ]
     for position, sources in change.context.items():

@@ -16,7 +16,9 @@ def with_tool_use(task: TaskSize, calls: int | None, result_tokens: int | None) 
     """What is not given stays as it was in the run."""
     if (tools := task.tools) is None or task.passed_tokens is None:
         return task
-    use = ToolUse(min(tools.use.calls if calls is None else calls, tools.most), result_tokens or tools.use.result_tokens)
+    use = ToolUse(
+        min(tools.use.calls if calls is None else calls, tools.most), result_tokens or tools.use.result_tokens
+    )
     if use == tools.use:
         return task
     start = next(index for index, call in enumerate(task.calls) if call.in_rounds)

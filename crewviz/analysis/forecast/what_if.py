@@ -86,9 +86,7 @@ def _with_context(task: TaskSize, context: tuple[Slice, ...], sizes: RunSize) ->
     tokens = sum([piece.tokens for piece in context])
     if tokens or len(context) > 1:
         tokens += sizes.header_tokens + sizes.divider_tokens * (len(context) - 1)
-    calls = tuple(
-        with_context_of(call, tokens) if call.carries_context else call for call in task.calls
-    )
+    calls = tuple(with_context_of(call, tokens) if call.carries_context else call for call in task.calls)
     prompt_tokens = task.prompt_tokens and task.prompt_tokens + tokens - carrier.context_tokens
     return replace(task, calls=calls, context=context, prompt_tokens=prompt_tokens)
 
@@ -97,9 +95,7 @@ def _with_answer(task: TaskSize, tokens: int) -> TaskSize:
     if task.passed_tokens is None:
         return task
     growth = tokens - task.answer_tokens
-    calls = tuple(
-        resized(call, growth * call.answer_copies, growth * call.answers) for call in task.calls
-    )
+    calls = tuple(resized(call, growth * call.answer_copies, growth * call.answers) for call in task.calls)
     passed = tokens if task.rewritten else max(0, task.passed_tokens + growth)
     return replace(task, calls=calls, answer_tokens=tokens, passed_tokens=passed)
 
@@ -122,7 +118,11 @@ def caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask]) -> Ite
 
 
 def _may_get_previews(task: TaskSize, sizes: RunSize) -> bool:
-    window = next((facts.context_window for facts in sizes.models if facts.name == task.calls[0].model), None) if task.calls else None
+    window = (
+        next((facts.context_window for facts in sizes.models if facts.name == task.calls[0].model), None)
+        if task.calls
+        else None
+    )
     use = task.tools.use if task.tools else None
     return bool(use and use.calls and use.result_tokens > _SHARE_PREVIEWED * (window or _GUESSED_WINDOW))
 

@@ -24,12 +24,14 @@ from crewviz.model.trace import Firing
 tap = capture_taps()
 
 
-def _holds_back(scope: Scope, function: Function) -> bool:
-    """Whether a rehearsal keeps this function from running. If so, it is logged as not run."""
+def _held_back(scope: Scope, function: Function) -> Firing | None:
+    """If a rehearsal keeps this function from running: its firing, which in a replay has the effect that it had."""
     if scope.log.runs_functions or function.judged_by_model:
-        return False
-    scope.log.add(Fired(scope.task, Firing(function, ran=False)))
-    return True
+        return None
+    earlier = scope.log.earlier_firing(scope.task, function) or Firing(function)
+    firing = replace(earlier, function=function, ran=False)
+    scope.log.add(Fired(scope.task, firing))
+    return firing
 
 
 def _fire(scope: Scope, firing: Firing, outcome: Callable[[Any], Firing]) -> Steps:
@@ -60,27 +62,32 @@ def _typed(output: Any) -> str:
 
 @tap(compat.RUN_GUARDRAIL)
 def guardrail(scope: Scope, /, output: Any, guardrail: Any, *args: Any, **kwargs: Any) -> Steps:
-    return (yield from _guard(guardrail, compat.GUARDRAIL_RESULT.get()(success=True, result=output), scope, output))
+    def verdict(passed: bool, value: Any) -> Any:
+        return compat.GUARDRAIL_RESULT.get()(success=passed, **{"result" if passed else "error": value})
+
+    return (yield from _guard(guardrail, verdict, scope, output))
 
 
 def _called_directly(scope: Scope, task: Any, read: Callable[[], Any]) -> Any:
     """The first versions with guardrails have no function that runs one."""
     if not read() or scope.task is None or scope.in_users_code:
         return read()
-    return tap.tapped(read(), lambda scope, output: _guard(read(), (True, output), scope, output))
+    return tap.tapped(read(), lambda scope, output: _guard(read(), lambda *verdict: verdict, scope, output))
 
 
 if compat.is_before("1.0") and not compat.RUN_GUARDRAIL:
     tap.reading(compat.GUARDRAIL)(_called_directly)
 
 
-def _guard(guardrail: Any, passing: Any, scope: Scope, output: Any) -> Steps:
+def _guard(guardrail: Any, as_verdict: Callable[[bool, Any], Any], scope: Scope, output: Any) -> Steps:
     function = describe(guardrail, "guardrail")
     if scope.activity is not None:  # a task of some other crew
         yield
         return None
-    if _holds_back(scope, function):
-        return passing
+    if held := _held_back(scope, function):
+        if held.passed is False:
+            return as_verdict(False, held.feedback or "refused")
+        return as_verdict(True, output if held.after in (None, held.before) else held.after)
     firing, typed = Firing(function, before=output.raw), _typed(output)
     if scope.task is not None:
         scope.log.add(AnswerSeen(scope.task, output.raw))
@@ -119,8 +126,9 @@ def condition(scope: Scope, /, task: Any, context: Any) -> Steps:
         return None
     firing = Firing(condition_of(task), before=context.raw)
     if not log.runs_functions:
-        log.add(Fired(position, replace(firing, ran=False)))
-        return True
+        earlier = log.earlier_firing(position, firing.function) or firing
+        log.add(Fired(position, replace(firing, ran=False, passed=earlier.passed)))
+        return earlier.passed is not False
     yield from _fire(scope._replace(task=position), firing, lambda runs: replace(firing, passed=bool(runs)))
     return None
 
@@ -152,7 +160,9 @@ class _Watched:
     def _steps(self, scope: Scope, argument: Any) -> Steps:
         function = describe(self._function, self._kind)
         is_hook = self._kind in ("before_kickoff", "after_kickoff")
-        if _holds_back(scope, function):
+        if held := _held_back(scope, function):
+            if held.after not in (None, held.before) and not is_hook:
+                argument.raw = held.after
             return argument if is_hook else None
         firing, typed = Firing(function, before=getattr(argument, "raw", None)), _typed(argument)
 

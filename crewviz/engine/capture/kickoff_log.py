@@ -23,7 +23,8 @@ from crewviz.engine.crewai_wording import read_wording
 from crewviz.engine.crews import load_facts
 from crewviz.engine.request import plain
 from crewviz.model import capture
-from crewviz.model.trace import MemoryRecord, RunStatus, TaskStatus
+from crewviz.model.outline import Function
+from crewviz.model.trace import Firing, MemoryRecord, RunStatus, TaskStatus
 
 _Shared = TypeVar("_Shared")
 
@@ -41,6 +42,8 @@ class KickoffLog:
         self.is_rehearsal = is_rehearsal
         self.runs_functions = runs_functions
         """False in a rehearsal that holds the user's functions back."""
+        self.earlier_firing: Callable[[int | None, Function], Firing | None] = lambda task, function: None
+        """For a function that is held back: what it did at this point of the run being replayed."""
         self.events: list[capture.Event] = []
         self.texts = TaskTexts(self.tasks, self.events.append)
         self.numbers = itertools.count()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from crewviz.analysis.context_rule import agents_take_one_task, parallel_batches
 from crewviz.analysis.wording import listing
@@ -13,19 +13,28 @@ from crewviz.model.outline import CrewOutline
 _NAMES_LISTED = 6
 
 
-def notes_for(outline: CrewOutline, turns: Mapping[int, Sequence[Turn]], *, run_callbacks: bool) -> Iterator[str]:
+def notes_for(
+    outline: CrewOutline,
+    turns: Mapping[int, Sequence[Turn]],
+    *,
+    run_callbacks: bool,
+    replayed: Collection[int] = (),
+    delegating: bool = False,
+) -> Iterator[str]:
     tasks = outline.tasks
     if not run_callbacks:
         functions = [*outline.functions, *(function for task in tasks for function in task.functions)]
         if names := [f"{f.name} ({f.kind.replace('_', ' ')})" for f in functions if not f.judged_by_model]:
             yield f"Not run: {listed(names)}. Pass run_callbacks=True to run your functions."
-        if names := [task.name for task in tasks if task.conditional]:
+            if any(tasks[position].functions for position in replayed):
+                yield "Their verdicts, and their changes to answers, are those of the earlier run."
+        if names := [task.name for position, task in enumerate(tasks) if task.conditional and position not in replayed]:
             yield f"Conditional tasks were assumed to run: {listed(names)}."
     if files := [task.output_file for task in tasks if task.output_file]:
         yield f"No output_file was written: {listed(files)}."
-    delegates = any(isinstance(turn, Delegate) for script in turns.values() for turn in script)
+    delegates = delegating or any(isinstance(turn, Delegate) for script in turns.values() for turn in script)
     if outline.process == "hierarchical" and not delegates:
-        yield "The manager answered each task itself. Script a Delegate turn to see what a coworker is told."
+        yield "The manager answered each task itself. Set tool_calls, or script a Delegate turn, to see what a coworker is told."
     for batch in parallel_batches(tasks) if agents_take_one_task(tasks[0].context_rule) else ():
         load = Counter(tasks[position].agent for position in batch)
         if names := [tasks[position].name for position in batch if load[tasks[position].agent] > 1]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from crewai import Crew
 
 from crewviz.analysis.task_lookup import find_task
+from crewviz.analysis.tool_use import by_tool_user, delegates, uses_tools
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.listening import CAPTURE
 from crewviz.engine.capture.scope import Scope, current_scope, entering
@@ -17,14 +19,14 @@ from crewviz.engine.crew_outline import missing_inputs
 from crewviz.engine.patching.switchboard import switchboard
 from crewviz.engine.rehearsal import silence_taps, stand_in_taps
 from crewviz.engine.rehearsal.notes import notes_for
-from crewviz.engine.rehearsal.scripting.script import Script, check_fit
-from crewviz.engine.rehearsal.scripting.seeding import answers_from
+from crewviz.engine.rehearsal.scripting.script import Directions, Script, check_fit
+from crewviz.engine.rehearsal.scripting.seeding import Replay, replay_of
 from crewviz.engine.rehearsal.scripting.turns import Turn, as_turns, check_size
 from crewviz.engine.rehearsal.setup import RehearsalSetup, current_setup
 from crewviz.engine.request import Request
 from crewviz.engine.worker import Worker
 from crewviz.model.errors import InputError
-from crewviz.model.trace import MemoryRecord, Trace
+from crewviz.model.trace import MemoryRecord, ToolUse, Trace
 
 DEFAULT_OUTPUT_TOKENS = 500
 _PATCHES = (*stand_in_taps.tap, *silence_taps.tap, *CAPTURE)
@@ -39,6 +41,8 @@ class Rehearsal:
     run_callbacks: bool
     run_tools: bool
     memory: Sequence[MemoryRecord]
+    tool_calls: object = 0
+    tool_result_tokens: object = ToolUse().result_tokens
     log: KickoffLog | None = None
     _interrupted: bool = False
 
@@ -62,16 +66,26 @@ class Rehearsal:
         crew = self.crew
         with switchboard.holding(_PATCHES), alone_with(crew):
             log = self.log = KickoffLog(crew, self.inputs, is_rehearsal=True, runs_functions=self.run_callbacks)
-            turns = self._turns(log)
-            for note in notes_for(log.outline, turns, run_callbacks=self.run_callbacks):
+            tool_use = self._tool_use(log)
+            replay = self._replay(log, tool_use)
+            turns = self._turns(log, replay.answers if isinstance(self.outputs, Trace) else self.outputs)
+            for note in notes_for(
+                log.outline,
+                turns,
+                run_callbacks=self.run_callbacks,
+                replayed=[position for position in replay.tapes if position is not None],
+                delegating=bool(replay.known_tool_use) or any(use.calls for use in tool_use.values()),
+            ):
                 log.note(note)
-            script = Script(self._turn_source(turns), log.note)
+            script = Script(self._turn_source(turns), log.note, partial(_directions, log, tool_use, replay))
             setup = RehearsalSetup(log, script, run_tools=self.run_tools, memory=self.memory)
             current_setup.set(setup)
             try:
                 with entering(Scope(log)):
                     setup.adopt(crew)
                     failure = self._kick_off(log, setup)
+                if failure is None:
+                    replay.note_unplayed(log)
             finally:
                 switchboard.release(log)
                 setup.undo()
@@ -81,8 +95,9 @@ class Rehearsal:
 
     def _kick_off(self, log: KickoffLog, setup: RehearsalSetup) -> BaseException | None:
         crew, inputs = self.crew, self.inputs
-        if inputs is None and missing_inputs(crew, None):
-            inputs = {}
+        if missing := missing_inputs(crew, inputs):
+            earlier = self.outputs.inputs if isinstance(self.outputs, Trace) else {}
+            inputs = {**{name: earlier[name] for name in missing if name in earlier}, **(inputs or {})}
         try:
             if self._interrupted:
                 raise KeyboardInterrupt
@@ -96,10 +111,23 @@ class Rehearsal:
             return error
         return None
 
-    def _turns(self, log: KickoffLog) -> dict[int, Sequence[Turn]]:
-        outputs = self.outputs
-        if isinstance(outputs, Trace):
-            outputs = answers_from(outputs, log, before_callbacks=self.run_callbacks)
+    def _tool_use(self, log: KickoffLog) -> dict[int, ToolUse]:
+        outline, find = log.outline, partial(find_task, log.outline, live_tasks=log.tasks)
+        calls = by_tool_user("tool_calls", self.tool_calls, outline, find)
+        sizes = by_tool_user("tool_result_tokens", self.tool_result_tokens, outline, find)
+        users = [position for position in range(len(outline.tasks)) if uses_tools(outline, position)]
+        if self.tool_calls and not users:
+            log.note("No task has tools or coworkers, so tool_calls changes nothing.")
+        return {each: ToolUse(calls.get(each, 0), sizes.get(each, ToolUse().result_tokens)) for each in users}
+
+    def _replay(self, log: KickoffLog, tool_use: Mapping[int, ToolUse]) -> Replay:
+        if not isinstance(self.outputs, Trace):
+            return Replay()
+        replay = replay_of(self.outputs, log, [position for position, use in tool_use.items() if use.calls])
+        log.earlier_firing = lambda task, function: (tape := replay.tapes.get(task)) and tape.next_firing(function)
+        return replay
+
+    def _turns(self, log: KickoffLog, outputs: Mapping[Any, Any]) -> dict[int, Sequence[Turn]]:
         turns: dict[int, Sequence[Turn]] = {}
         for task, scripted in outputs.items():
             position = find_task(log.outline, task, log.tasks)
@@ -123,3 +151,13 @@ class Rehearsal:
             return own_turns, own_size if self.output_tokens == DEFAULT_OUTPUT_TOKENS else self.output_tokens
 
         return turns_for
+
+
+def _directions(log: KickoffLog, tool_use: Mapping[int, ToolUse], replay: Replay) -> Directions:
+    scope = current_scope()
+    if scope is None or scope.log is not log:
+        return Directions()
+    position = scope.task
+    if position is None or position in replay.known_tool_use:
+        return Directions(tape=replay.tapes.get(position))
+    return Directions(tool_use.get(position), delegates(log.outline, position), replay.tapes.get(position))

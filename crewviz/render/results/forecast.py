@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from crewviz.analysis.cost import cost_report, total_cost
+from crewviz.analysis.billing import total_cost
+from crewviz.analysis.cost import cost_report
 from crewviz.analysis.forecast.change_code import change_code
 from crewviz.model.change import PlannedTask
 from crewviz.model.outline import CrewOutline

@@ -2,30 +2,54 @@
 
 from __future__ import annotations
 
-import json
 import math
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
 from crewviz.analysis.tokens import count_tokens
+from crewviz.analysis.tool_use import has_native_tools
+from crewviz.analysis.wording import counted
 from crewviz.engine import compat
 from crewviz.engine.capture.scope import current_scope
-from crewviz.engine.crew_outline import output_model_of, task_name
+from crewviz.engine.crew_outline import model_name, output_model_of, task_name
 from crewviz.engine.rehearsal.scripting.filler import filler
 from crewviz.engine.rehearsal.scripting.stock_replies import stock_reply
+from crewviz.engine.rehearsal.scripting.tape import OWN_CONVERSATION, Tape
+from crewviz.engine.rehearsal.scripting.tool_requests import (
+    as_reply,
+    assumed_turn,
+    offered_tools,
+    scripted_request,
+    tool_key,
+)
 from crewviz.engine.rehearsal.scripting.turns import Answer, Delegate, ToolCall, Turn
 from crewviz.engine.rehearsal.scripting.typed_filler import parse_answer, typed_filler, unchecked_instance
-from crewviz.engine.request import Request, compact_json, is_crewais_own, tool_name
+from crewviz.engine.request import Request, compact_json, is_crewais_own
 from crewviz.model.calls import Purpose
+from crewviz.model.capture import ToolUseAssumed
 from crewviz.model.errors import InputError
+from crewviz.model.trace import ToolUse
 
-_DELEGATION_TOOL = "delegate_work_to_coworker"
 _SIDE_CALL_TOKENS = 50
-_THOUGHT = "Thought: I need a tool."
+_ACTION = "Action Input:"
+_OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
+
+
+@dataclass(frozen=True)
+class Directions:
+    """What a rehearsal wants of one task, beside its turns."""
+
+    tool_use: ToolUse | None = None
+    delegates: bool = False
+    tape: Tape | None = None
+
+
+class RecordedFailure(Exception):
+    """A request that failed in the run being replayed fails again, so that CrewAI retries it as it did then."""
 
 
 @dataclass
@@ -38,7 +62,11 @@ class _Progress:
     turns: Sequence[Turn]
     size: int
     opening: str
+    directions: Directions
     played: int = 0
+    assumed: int = 0
+    replayed: int = 0
+    awaits_assumed: bool = False
     waiting: ToolCall | Delegate | None = None
     answer: str = ""
 
@@ -48,10 +76,12 @@ class Script:
         self,
         turns_for: Callable[[Request], tuple[Sequence[Turn], int]],
         note: Callable[[str], None] = lambda sentence: None,
+        directions: Callable[[], Directions] = Directions,
     ) -> None:
         """`turns_for` gives the turns for a request's task (none for filler), and the size of its filler."""
         self._turns_for = turns_for
         self._note = note
+        self._directions = directions
         self._progress: dict[str | None, _Progress] = {}
 
     def reply(self, request: Request, activity: Purpose | None = None) -> Any:
@@ -60,7 +90,7 @@ class Script:
         if isinstance(reply, BaseModel) and compat.is_before("1.9"):
             return reply.model_dump_json()
         marker = compat.ANSWER_MARKER
-        is_bare = isinstance(reply, str) and marker not in reply and not reply.startswith(_THOUGHT)
+        is_bare = isinstance(reply, str) and marker not in reply and _ACTION not in reply
         if is_bare and compat.is_before("1.14.5") and marker in request.text(0):
             return f"Thought: I can answer now.\n{marker} {reply}"  # The form that older versions insist on.
         return reply
@@ -72,28 +102,91 @@ class Script:
         is_own_task = task is not None and str(task.id) == task_id
         if progress is not None and progress.started != _start_of(progress.task):
             progress = None
+        if activity and (replayed := self._replayed(request, [activity], progress)) is not None:
+            return replayed
         if stock := stock_reply(request, progress.answer if progress else "", activity):
             if stock.assumes:
                 self._note(stock.assumes)
             return self._deliver(request, stock.text)
         if progress is None and is_own_task:
-            turns, size = self._turns_for(request)
-            progress = _Progress(task, _start_of(task), _title(task), turns, size, request.text(0))
-            self._progress[task_id] = progress
+            progress = self._progress[task_id] = self._begin(request)
         if progress is None:
             return self._side_reply(request, "reply")
-        if task is not None and not is_own_task:
+        is_coworkers = task is not None and not is_own_task
+        goes_on = not is_coworkers and (is_own_task or request.text(0) == progress.opening)
+        if is_own_task and not activity and (turn := self._assumed_turn(request, progress)):
+            progress.waiting, progress.awaits_assumed = turn, True
+            return as_reply(request, [scripted_request(request, turn, task)], f"assumed_{progress.assumed}")
+        purposes: Sequence[Purpose] = ["delegation"] if is_coworkers else OWN_CONVERSATION if goes_on else ["other"]
+        if not activity and (replayed := self._replayed(request, purposes, progress)) is not None:
+            return replayed
+        if is_coworkers:
             return self._coworker_reply(request, progress)
-        if is_own_task or request.text(0) == progress.opening:
+        if goes_on:
             return self._next_turn(request, progress, may_act=is_own_task)
         return self._side_reply(request, progress.title, output_model_of(progress.task))
 
-    def tool_result(self) -> str:
+    def tool_result(self, tool: str = "", arguments: Mapping[str, Any] | None = None) -> str:
         """What the tool that the script has just called is taken to return."""
+        if (tape := self._directions().tape) and (result := tape.result_of(tool, arguments or {})) is not None:
+            return result
         progress = self._progress.get(_current_task_id())
         call = progress.waiting if progress and isinstance(progress.waiting, ToolCall) else ToolCall("tool")
-        seed = f"{progress.title}/{progress.played}" if progress else ""
+        seed = f"{progress.title}/{progress.played + progress.assumed}" if progress else ""
         return call.result if isinstance(call.result, str) else filler(call.result, call.name, seed)
+
+    def origin_of_tool_call(self) -> Literal["scripted", "assumed", "replayed"]:
+        progress = self._progress.get(_current_task_id())
+        if progress and progress.awaits_assumed:
+            return "assumed"
+        return "replayed" if self._directions().tape else "scripted"
+
+    def _begin(self, request: Request) -> _Progress:
+        task, directions = request.from_task, self._directions()
+        turns, size = self._turns_for(request)
+        if any(isinstance(turn, ToolCall | Delegate) for turn in turns):
+            directions = replace(directions, tool_use=None)
+        if directions.tool_use and (scope := current_scope()) and scope.task is not None:
+            scope.log.add(ToolUseAssumed(scope.task, directions.tool_use))
+        return _Progress(task, _start_of(task), _title(task), turns, size, request.text(0), directions)
+
+    def _assumed_turn(self, request: Request, progress: _Progress) -> ToolCall | Delegate | None:
+        use, progress.awaits_assumed = progress.directions.tool_use, False
+        if use is None or progress.assumed >= use.calls:
+            return None
+        number, seed = progress.assumed + 1, progress.title.partition(" ")[0]
+        turn = assumed_turn(request, progress.task, progress.directions.delegates, number, seed, use.result_tokens)
+        if turn is None or number > request.from_agent.max_iter:
+            reason = "its agent's max_iter allows no more" if turn else "it has no tool left that returns to the model"
+            self._note(f"{task_name(progress.task)} made {counted(number - 1, 'tool call')}, since {reason}.")
+            progress.assumed = use.calls
+            return None
+        progress.assumed = number
+        return turn
+
+    def _replayed(self, request: Request, purposes: Sequence[Purpose], progress: _Progress | None) -> Any:
+        """The earlier run's next reply of this kind, or None. Calls to tools that are gone are passed over."""
+        tape = self._directions().tape
+        while tape and (exchange := tape.next_exchange(purposes, request.text(0) if "memory" in purposes else "")):
+            call, text = exchange.call, exchange.call.reply
+            if call.error is not None:
+                raise RecordedFailure(call.error)
+            if exchange.requests and progress is not None:
+                tools = offered_tools(request)
+                if asked := [each for each in exchange.requests if tool_key(each.name) in tools]:
+                    progress.replayed += 1
+                    is_text = not (request.tools or has_native_tools(call))
+                    return text if is_text else as_reply(request, asked, f"replayed_{progress.replayed}")
+                self._note(f"The earlier run's calls to {exchange.requests[0].name} were left out: it is not offered.")
+                continue
+            if compat.ANSWER_MARKER in call.messages[0]["content"] and compat.ANSWER_MARKER not in request.text(0):
+                text = text.rpartition(compat.ANSWER_MARKER)[2].strip()
+            with suppress(ValueError):  # It does not fit the model that is asked for now.
+                reply = self._deliver(request, text)
+                if progress is not None and call.purpose in OWN_CONVERSATION:
+                    progress.answer = text
+                return reply
+        return None
 
     def _next_turn(self, request: Request, progress: _Progress, *, may_act: bool) -> Any:
         ahead = progress.turns[progress.played :] or progress.turns[-1:]
@@ -103,13 +196,21 @@ class Script:
         if isinstance(turn, ToolCall | Delegate):
             if may_act and not exhausted:
                 progress.waiting = turn
-                return _tool_request(request, turn, progress)
+                return as_reply(request, [scripted_request(request, turn, progress.task)], progress.played)
             turn = next((later for later in ahead if not isinstance(later, ToolCall | Delegate)), progress.size)
         model = output_model_of(progress.task) or request.answer_model
+        turn = self._capped(request, turn)
         progress.answer = answer_text(turn, model, progress.title)
         if model and progress.turns and isinstance(turn, int):
             self._note_size_miss(progress, model, turn)
         return self._deliver(request, progress.answer, is_filler=isinstance(turn, int))
+
+    def _capped(self, request: Request, answer: Answer) -> Answer:
+        limit = next(filter(None, (getattr(request.llm, name, None) for name in _OUTPUT_LIMITS)), None)
+        if not (isinstance(answer, int) and isinstance(limit, int | float) and 1 <= limit < answer):
+            return answer
+        self._note(f"Filler was cut to {int(limit):,} tokens, the max_tokens of {model_name(request.llm)}.")
+        return int(limit)
 
     def _note_size_miss(self, progress: _Progress, model: type[BaseModel], wanted: int) -> None:
         if not math.isclose(size := count_tokens(progress.answer), wanted, rel_tol=0.05, abs_tol=3):
@@ -122,8 +223,8 @@ class Script:
         # A question to a coworker is scripted as a ToolCall.
         turn = progress.waiting
         given = turn.answer if isinstance(turn, Delegate) else turn.result if turn else None
-        title = f"{getattr(request.from_agent, 'role', 'coworker')} {progress.played} for {progress.title}"
-        progress.answer = answer_text(progress.size if given is None else given, None, title)
+        title = f"{getattr(request.from_agent, 'role', 'coworker')} {progress.played + progress.assumed} for {progress.title}"
+        progress.answer = answer_text(self._capped(request, progress.size if given is None else given), None, title)
         return self._deliver(request, progress.answer)
 
     def _side_reply(self, request: Request, title: str, task_model: type[BaseModel] | None = None) -> Any:
@@ -155,10 +256,6 @@ def _current_task_id() -> str | None:
 def _start_of(task: Any) -> object:
     """Tells two executions of one task apart."""
     return task.start_time if compat.CURRENT_TASK else (scope := current_scope()) and scope.task
-
-
-def _plainly(name: str) -> str:
-    return "_".join(re.findall(r"[^\W_]+", tool_name(name).casefold()))
 
 
 def answer_text(answer: Answer, model: type[BaseModel] | None, title: str) -> str:
@@ -195,25 +292,3 @@ def _title(task: Any) -> str:
     """Tasks may share a name, so the number is what makes each one's filler its own."""
     position = position_in_crew(task)
     return f"{'' if position is None else position + 1} {task.name or 'task'}".strip()
-
-
-def _tool_request(request: Request, turn: ToolCall | Delegate, progress: _Progress) -> Any:
-    if isinstance(turn, Delegate):
-        name, arguments = _DELEGATION_TOOL, {"task": turn.task, "context": turn.context, "coworker": turn.coworker}
-    else:
-        name, arguments = _plainly(turn.name), dict(turn.arguments)
-    tools = {_plainly(tool.name): tool for tool in request.from_agent.agent_executor.original_tools}
-    where = f"The script for {task_name(progress.task)!r}"
-    if name not in tools:
-        if isinstance(turn, Delegate):
-            raise InputError(f"{where} delegates, but its agent cannot. Set allow_delegation=True and add a coworker.")
-        raise InputError(f"{where} calls the tool {turn.name!r}. Choose one that it has: {', '.join(tools) or 'none'}.")
-    if isinstance(turn, Delegate):
-        normal = getattr(tools[name], "sanitize_agent_name", _plainly)
-        roles = [agent.role.strip() for agent in tools[name].agents]
-        if normal(turn.coworker) not in map(normal, roles):
-            raise InputError(f"{where} delegates to {turn.coworker!r}. Choose a coworker it has: {', '.join(roles)}.")
-    name, text = tool_name(tools[name].name), json.dumps(arguments, ensure_ascii=False, default=str)
-    if not request.tools:
-        return f"{_THOUGHT}\nAction: {name}\nAction Input: {text}"
-    return [{"id": f"call_{progress.played}", "type": "function", "function": {"name": name, "arguments": text}}]

@@ -1,0 +1,103 @@
+"""`Tape`: what the models, tools and functions of one task did in an earlier run, to be done again in order."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from crewviz.analysis.attribution.fixed_wording import fixed_wording
+from crewviz.analysis.tool_use import PREVIEW, ToolRequest, requests_in
+from crewviz.engine.crewai_wording import read_wording
+from crewviz.engine.rehearsal.scripting.tool_requests import tool_key
+from crewviz.model.calls import Call, Purpose
+from crewviz.model.outline import Function
+from crewviz.model.trace import Firing
+
+OWN_CONVERSATION: tuple[Purpose, ...] = ("task", "tool_round", "retry")
+_OPENING = 60
+_CHARACTERS_A_TOKEN = 4
+
+
+class Exchange(NamedTuple):
+    call: Call
+    requests: Sequence[ToolRequest]
+    results: Sequence[str]
+    """One for each request, unless the conversation ended on it."""
+
+
+class Tape:
+    def __init__(self, calls: Sequence[Call], firings: Sequence[Firing] = (), answer: str = "") -> None:
+        self._exchanges = list(_exchanges(calls))
+        self._firings = [firing for firing in firings if firing.error is None]
+        self._answer = answer
+        self._awaited: list[tuple[ToolRequest, str]] = []
+        self._lock = threading.Lock()
+
+    def next_exchange(self, purposes: Sequence[Purpose], opening: str = "") -> Exchange | None:
+        """`opening` tells apart the hidden calls of one purpose, which a real run makes in no fixed order."""
+        with self._lock:
+            for index, exchange in enumerate(self._exchanges):
+                if exchange.call.purpose in purposes and _holds(exchange.call, opening[:_OPENING]):
+                    # A tool with `result_as_answer` ends the conversation, and its result is the answer.
+                    results = [*exchange.results, *[self._answer] * len(exchange.requests)]
+                    self._awaited += zip(exchange.requests, results, strict=False)
+                    return self._exchanges.pop(index)
+        return None
+
+    def result_of(self, tool: str, arguments: Mapping[str, Any]) -> str | None:
+        """Tools run side by side, and CrewAI answers some from its cache, so order alone would not do."""
+        with self._lock:
+            named = [each for each in self._awaited if tool_key(each[0].name) == tool_key(tool)]
+            if not named:
+                return None
+            found = next((each for each in reversed(named) if _were_given(each[0], arguments)), named[-1])
+            self._awaited.remove(found)
+            return found[1]
+
+    def next_firing(self, function: Function) -> Firing | None:
+        for index, firing in enumerate(self._firings):
+            if (firing.function.kind, firing.function.name) == (function.kind, function.name):
+                return self._firings.pop(index)
+        return None
+
+    @property
+    def unplayed(self) -> list[Call]:
+        return [exchange.call for exchange in self._exchanges]
+
+
+def _exchanges(calls: Sequence[Call]) -> Iterator[Exchange]:
+    for index, call in enumerate(calls):
+        requests = requests_in(call) if call.purpose in (*OWN_CONVERSATION, "delegation") else []
+        kin = OWN_CONVERSATION if call.purpose in OWN_CONVERSATION else (call.purpose,)
+        following = next(
+            (each for each in calls[index + 1 :] if each.purpose in kin and each.agent == call.agent), None
+        )
+        yield Exchange(call, requests, _new_results(following) if requests and following else [])
+
+
+def _new_results(call: Call) -> list[str]:
+    """As the tools returned them, before CrewAI reminded the model of its tools or swapped one for a preview."""
+    reminder = fixed_wording(read_wording()).opening("tools")
+    results = []
+    for segment in call.segments:
+        if segment.kind == "tool_result" and not segment.resent:
+            text = segment.text
+            if call.envelopes[segment.message or 0].role == "assistant":
+                text = text.removeprefix(" ").partition(f"\n\n{reminder}")[0] if reminder else text
+            if preview := PREVIEW.search(text):
+                text = f"{preview['text']}\n".ljust(int(preview["tokens"]) * _CHARACTERS_A_TOKEN, ".")
+            results.append(text)
+    return results
+
+
+def _holds(call: Call, opening: str) -> bool:
+    return not opening or any(opening in message["content"] for message in call.messages[:2])
+
+
+def _were_given(request: ToolRequest, arguments: Mapping[str, Any]) -> bool:
+    with suppress(ValueError, AttributeError):
+        return all(arguments.get(name) == value for name, value in json.loads(request.arguments).items())
+    return False
