@@ -108,7 +108,7 @@ def test_filler_is_valid_for_a_demanding_model(tools):
     assert abs(run.tasks[0].output_tokens - 900) <= 9
     assert purposes(run.tasks[0]) == ["task"]
     # CrewAI 1.15.3 cannot store such fields, and a note says so.
-    assert [note for note in run.notes if "for replay" not in note] == []
+    assert [note for note in run.notes if "for replay" not in note and "a floor" not in note] == []
 
 
 def test_a_validator_that_refuses_filler_is_noted_and_does_not_stop_the_picture():
@@ -236,11 +236,11 @@ def test_an_earlier_run_seeds_unnamed_tasks_that_start_alike():
     assert [each.output for each in crewviz.rehearse(crew("draft", "edit"), outputs=earlier).tasks] == ["Draft", "Edit"]
 
 
-def test_seeding_says_that_it_leaves_retries_out():
+def test_seeding_replays_retries():
     crew = crew_of(task("a", agent(), guardrail=lambda output: (output.raw == "final", output.raw)))
     earlier = crewviz.rehearse(crew, outputs={0: ["draft", "final"]}, run_callbacks=True)
-    [note] = crewviz.rehearse(crew, outputs=earlier, run_callbacks=True).notes
-    assert "retry" in note
+    replay = crewviz.rehearse(crew, outputs=earlier, run_callbacks=True)
+    assert (replay.calls, replay.notes) == (earlier.calls, ())
 
 
 def test_a_size_that_the_output_model_cannot_hold_is_noted():

@@ -28,13 +28,13 @@ def notes_for(
             yield f"Not run: {listed(names)}. Pass run_callbacks=True to run your functions."
             if any(tasks[position].functions for position in replayed):
                 yield "Their verdicts, and their changes to answers, are those of the earlier run."
-        if names := [task.name for position, task in enumerate(tasks) if task.conditional and position not in replayed]:
+        if names := [task.name for place, task in enumerate(tasks) if task.conditional and place not in replayed]:
             yield f"Conditional tasks were assumed to run: {listed(names)}."
     if files := [task.output_file for task in tasks if task.output_file]:
         yield f"No output_file was written: {listed(files)}."
     delegates = delegating or any(isinstance(turn, Delegate) for script in turns.values() for turn in script)
     if outline.process == "hierarchical" and not delegates:
-        yield "The manager answered each task itself. Set tool_calls, or script a Delegate turn, to see what a coworker is told."
+        yield "The manager answered each task itself. Set tool_calls to see what a coworker is told."
     for batch in parallel_batches(tasks) if agents_take_one_task(tasks[0].context_rule) else ():
         load = Counter(tasks[position].agent for position in batch)
         if names := [tasks[position].name for position in batch if load[tasks[position].agent] > 1]:

@@ -124,7 +124,7 @@ class Rehearsal:
         if not isinstance(self.outputs, Trace):
             return Replay()
         replay = replay_of(self.outputs, log, [position for position, use in tool_use.items() if use.calls])
-        log.earlier_firing = lambda task, function: (tape := replay.tapes.get(task)) and tape.next_firing(function)
+        log.earlier_firing = replay.earlier_firing
         return replay
 
     def _turns(self, log: KickoffLog, outputs: Mapping[Any, Any]) -> dict[int, Sequence[Turn]]:

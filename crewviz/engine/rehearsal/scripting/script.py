@@ -223,7 +223,8 @@ class Script:
         # A question to a coworker is scripted as a ToolCall.
         turn = progress.waiting
         given = turn.answer if isinstance(turn, Delegate) else turn.result if turn else None
-        title = f"{getattr(request.from_agent, 'role', 'coworker')} {progress.played + progress.assumed} for {progress.title}"
+        role = getattr(request.from_agent, "role", "coworker")
+        title = f"{role} {progress.played + progress.assumed} for {progress.title}"
         progress.answer = answer_text(self._capped(request, progress.size if given is None else given), None, title)
         return self._deliver(request, progress.answer)
 

@@ -14,8 +14,8 @@ from crewviz.engine.rehearsal.scripting.script import check_fit
 from crewviz.engine.rehearsal.scripting.tape import OWN_CONVERSATION, Tape
 from crewviz.model.calls import Call
 from crewviz.model.errors import InputError
-from crewviz.model.outline import TaskOutline
-from crewviz.model.trace import TaskRun, Trace
+from crewviz.model.outline import Function, TaskOutline
+from crewviz.model.trace import Firing, TaskRun, Trace
 
 
 @dataclass
@@ -26,6 +26,9 @@ class Replay:
     """For a task that asks again when its tape has run out."""
     known_tool_use: set[int] = field(default_factory=set)
     """The tasks whose tool calls, even if there were none, are the earlier run's and no assumption."""
+
+    def earlier_firing(self, task: int | None, function: Function) -> Firing | None:
+        return self.tapes[task].next_firing(function) if task in self.tapes else None
 
     def note_unplayed(self, log: KickoffLog) -> None:
         if left := [call for tape in self.tapes.values() for call in tape.unplayed if call.error is None]:
