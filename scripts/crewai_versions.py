@@ -15,6 +15,7 @@ class Environment(NamedTuple):
     name: str
     python: str
     requirements: list[str]
+    tests: str = "tests/contract"
 
 
 ENVIRONMENTS = [
@@ -28,6 +29,7 @@ ENVIRONMENTS = [
     Environment("1.15.3", "3.10", ["crewai[file-processing]==1.15.3"]),
     Environment("tools", "3.13", ["crewai[tools]"]),
     Environment("newest", "3.13", ["crewai"]),
+    Environment("providers", "3.11", ["crewai[anthropic,bedrock,google-genai,litellm]"], "tests/providers"),
 ]
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -72,7 +74,7 @@ def run_contract(environment: Environment, pytest_options: list[str]) -> tuple[b
         return False, f"could not install {wanted}"
     print(f"{environment.name}: testing {versions}", flush=True)
     options = ["--quiet", "--disable-warnings", "-rfEs", *pytest_options]
-    tests = subprocess.run([python, "-m", "pytest", "tests/contract", *options], cwd=ROOT)
+    tests = subprocess.run([python, "-m", "pytest", environment.tests, *options], cwd=ROOT)
     return tests.returncode == 0, versions
 
 

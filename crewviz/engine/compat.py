@@ -229,8 +229,10 @@ READ_TOOL_CALL = Feature("tool calls are shown as Python prints them")(
 )
 TOOL_NAME = Feature("tools may not be recognised by their names")("crewai.utilities.string_utils:sanitize_tool_name")
 
-_usage = Feature("the provider's own token counts are not recorded", ("record",))
-ADD_USAGE, USAGE_TALLY = _usage("crewai:BaseLLM._track_token_usage_internal"), _usage("crewai:BaseLLM._token_usage")
+ADD_USAGE = Feature("the provider's own token counts are not recorded", ("record",))(
+    "crewai:BaseLLM._track_token_usage_internal"
+)
+ADDS_CACHE_TO_INPUT = Name("crewai.types.usage_metrics:UsageMetrics._resolve_billed_prompt_tokens")
 
 _windows = Feature("a context window that CrewAI only assumes may be taken for a known one", ("load", *_RUNS))
 WINDOW_SHARE, DEFAULT_WINDOW, KNOWN_WINDOWS = (
@@ -428,6 +430,22 @@ WORDING_FUNCTIONS = [
     )
 ] + [Name(*(f"{executor}._synthesize_final_answer_from_todos" for executor in _EXECUTORS))]
 """These build prompts from string constants of their own, not from the translation file."""
+
+# The providers' clients, which are there only if a model uses them. A rehearsal notes a request that it did not see.
+
+_OPENAI = "crewai.llms.providers.openai.completion:OpenAICompletion"
+REWRITING_CLIENTS = [f"crewai.llms.providers.{name}.completion" for name in ("anthropic", "bedrock", "gemini")]
+API_IN_USE, CLIENT, LAST_RESPONSE = (
+    Name(f"{_OPENAI}.{name}") for name in ("_effective_api", "_client", "_last_response_id")
+)
+CACHE_MARK = "cache_breakpoint"
+SEND_HTTP = [Name(f"{package}:{kind}Client.send") for package in ("httpx", "httpx2") for kind in ("", "Async")]
+INTERCEPTED_HTTP = [Name("httpx:HTTPTransport.handle_request"), Name("httpx:AsyncHTTPTransport.handle_async_request")]
+BUILD_GEMINI_REQUEST = Name("google.genai._api_client:BaseApiClient._build_request")
+CALL_AWS = [Name("botocore.client:BaseClient._make_api_call"), Name("aiobotocore.client:AioBaseClient._make_api_call")]
+LITELLM_COMPLETION = Name("litellm:completion")
+LITELLM_LOGGERS = Name("litellm.litellm_core_utils.litellm_logging:Logging.pre_call")
+VERTEX_SIGN_IN = Name("litellm.llms.vertex_ai.vertex_llm_base:VertexBase._ensure_access_token")
 
 # Only older versions have these.
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from crewviz.engine import compat
 
 _SENT_WITH_A_MESSAGE = ("tool_calls", "tool_call_id", "name")
+_OURS = ("crewai.", "crewviz.")
 _DEEPEST = 12
 _CHARACTERS_A_TOKEN = 4
 
@@ -78,6 +79,20 @@ class Request:
             return _response_format(model)
         wanted = getattr(self.llm, "response_format", None)
         return compact_json(wanted) if isinstance(wanted, dict) else None
+
+    def cache_breakpoints(self) -> tuple[int, ...]:
+        """CrewAI marks them for every model, and only its client for Anthropic passes them on."""
+        is_claude = getattr(self.llm, "provider", "") in ("anthropic", "claude")
+        if not is_claude or getattr(self.llm, "is_litellm", False) or not type(self.llm).__module__.startswith(_OURS):
+            return ()
+        return tuple(index for index, message in enumerate(self.messages) if message.get(compat.CACHE_MARK))
+
+    def service_tier(self) -> str | None:
+        settings = getattr(self.llm, "additional_params", None)
+        if not isinstance(settings, dict):
+            return None
+        tier = {**settings, **(settings.get("extra_body") or {})}.get("service_tier")
+        return tier if isinstance(tier, str) else None
 
 
 def is_crewais_own(llm: object) -> bool:

@@ -26,7 +26,7 @@ SegmentKind = Literal[
     "unknown",
 ]
 SegmentPart = Literal[
-    "description", "expected_output", "crew_plan", "context_header", "divider", "memory_tool", "coworker_tool"
+    "description", "expected_output", "crew_plan", "context_header", "divider", "memory_tool", "coworker_tool", "chain"
 ]
 CONTEXT_FRAMING: tuple[SegmentPart, ...] = ("context_header", "divider")
 Purpose = Literal[
@@ -40,7 +40,10 @@ class Segment:
 
     kind: SegmentKind
     source: NodeId | None
-    """The graph node that wrote the text: set on `context`; on `memory`, `callback` and `state` if a task did."""
+    """The graph node that wrote the text: set on `context`; on `memory`, `callback` and `state` if a task did.
+
+    It is also set on `history` that the provider keeps from an earlier call, whose `part` is `chain`.
+    """
     label: str
     """For readers only: code goes by `kind` and `part`."""
     text: str

@@ -217,6 +217,22 @@ class CallStarted(NamedTuple):
     """With `crew_agents`: those of this call's task, or of every task for a call of the crew as a whole."""
     time: datetime | None = None
     provider: str = ""
+    cache_breakpoints: tuple[int, ...] = ()
+
+
+class RequestSent(NamedTuple):
+    """What the provider's client made of a call. When it has to ask again, the last one counts."""
+
+    call: int
+    messages: tuple[Message, ...]
+    tools: tuple[tuple[str, str], ...]
+    schemas: tuple[tuple[str, str], ...]
+    """How each schema for the answer is sent, and its text."""
+    cache_breakpoints: tuple[int, ...] = ()
+    instructions: str = ""
+    """The model's own, which its client puts first."""
+    previous_response: str | None = None
+    """A response whose whole conversation the provider puts before these messages."""
 
 
 class MessagesEdited(NamedTuple):
@@ -234,6 +250,9 @@ class CallEnded(NamedTuple):
     usage: Usage | None = None
     error: str | None = None
     seconds: float | None = None
+    service_tier: str | None = None
+    response_id: str | None = None
+    """Set when a later request may name it as its previous response."""
 
 
 class AnswerSeen(NamedTuple):
@@ -272,6 +291,7 @@ Event = (
     | Recalled
     | CallStarted
     | MessagesEdited
+    | RequestSent
     | CallEnded
     | AnswerSeen
     | Fired

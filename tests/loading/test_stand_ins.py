@@ -160,7 +160,8 @@ def test_yaml_alone_with_names_of_python_code(write):
         ("gemini/gemini-2.0-flash", "gemini-2.0-flash", "gemini", True, "crewai[google-genai]"),
         ("gemini/gemini-pro", "gemini-pro", "gemini", False, "crewai[google-genai]"),
         ("azure/mistral-large", "mistral-large", "azure", False, "crewai[azure-ai-inference]"),
-        ("groq/llama-3.3-70b-versatile", "groq/llama-3.3-70b-versatile", "groq", True, "crewai[litellm]"),
+        ("groq/openai/gpt-oss-20b", "groq/openai/gpt-oss-20b", "groq", True, "crewai[litellm]"),
+        ("groq/unlisted", "groq/unlisted", "groq", False, "crewai[litellm]"),
     ],
 )
 def test_a_model_whose_provider_is_missing(write, name, model, provider, native_tools, need):
@@ -172,7 +173,7 @@ def test_a_model_whose_provider_is_missing(write, name, model, provider, native_
         with pytest.raises(LoadError, match="stand-in"):
             llm.call("Hello")
     assert load_facts(loaded.crew).stand_ins == (f"model {name}",)
-    assert said(loaded, need)
+    assert said(loaded, need, "It assumes native tool calls" if native_tools else "It assumes tools described in")
 
 
 @pytest.mark.parametrize(

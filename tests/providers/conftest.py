@@ -1,4 +1,4 @@
-"""Most of these tests need the providers' packages, and skip without them: make test-versions ARGS="--only providers"."""
+"""Tests that need a provider's package skip without it. To run all: make test-versions ARGS="--only providers"."""
 
 import pytest
 

@@ -1,6 +1,7 @@
 """A reply and its usage in each provider's protocol, whole or streamed."""
 
 import json
+import re
 import struct
 from zlib import crc32
 
@@ -71,6 +72,9 @@ def _tool_for_the_answer(request):
         named = choice.get("function") or choice.get("tool") or choice
         if name := named.get("name") or next(iter(choice.get("allowed_function_names", ())), None):
             return name
+    # Ollama has no way to force one, so go by its name, which is a class's.
+    if named := re.search(r"'name': '([A-Z]\w+)'", f"{request.get('tools')} {request.get('prompt')}"):
+        return named[1]
     return "structured_output" if '"structured_output"' in json.dumps([request.get("tools"), config]) else None
 
 

@@ -87,6 +87,8 @@ class ProviderWire:
         """Requests that are no model call, such as for a count of tokens."""
         self.answer = lambda request: "An answer."
         self.usage = lambda request: Usage(1000 + len(self.requests), 50 + len(self.requests))
+        self.service_tier = None
+        """The tier that OpenAI's replies name, if not the request's."""
         self._lock = threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.wire = self
@@ -135,7 +137,8 @@ class ProviderWire:
             self.usages.append(usage := self.usage(request))
             self.raw_usages.append(raw := provider_replies.usage_in(protocol, usage))
             number = len(self.requests)
-        return provider_replies.reply(protocol, request, self.answer(request), raw, number, streams)
+        served = {**request, "service_tier": self.service_tier} if self.service_tier else request
+        return provider_replies.reply(protocol, served, self.answer(request), raw, number, streams)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,6 +1,6 @@
 """Seeded random crews that mix CrewAI's features, and the comparison of graph and rehearsal with the wire.
 
-`make stress` runs it alone, for a long search.
+`make stress` runs it alone, for a long search, with every provider's client.
 """
 
 import json
@@ -24,7 +24,9 @@ from crewai.tasks.task_output import TaskOutput
 import crewviz
 from crewviz.engine.rehearsal.offline_knowledge import offline_knowledge
 from tests.support.building import DIVIDER, Ranking, agent, lookup_tool, offline_memory, sent
-from tests.support.wire import Wire, prompt_of, tool_call
+from tests.support.provider_wire import ROUTES, ProviderWire
+from tests.support.request_truth import assert_shows, text_of
+from tests.support.wire import tool_call
 
 AWKWARD = [
     "",
@@ -35,6 +37,9 @@ AWKWARD = [
     "  \n",
     ' {"a": 1}',
 ]
+# Through this route, tool calls are written into the text with ids that no two runs share.
+STEADY_ROUTES = [name for name, route in ROUTES.items() if route.is_installed and name != "litellm-ollama"]
+_AGENTS_OWN = ("task", "tool_round")
 INPUTS = {"topic": "tides & <storms>"}
 
 
@@ -47,9 +52,21 @@ class Sample:
     emptied: set = field(default_factory=set)
 
 
+class Providers:
+    """Most of a crew's models share one route, and now and then one has another."""
+
+    def __init__(self, seed, server):
+        self._chance, self._server = random.Random(f"providers {seed}"), server
+        self._route = self._chance.choice(STEADY_ROUTES)
+
+    def llm(self, model="gpt-4o-mini"):
+        route = self._route if self._chance.random() < 0.8 else self._chance.choice(STEADY_ROUTES)
+        return self._server.llm(route, f"openai/{model}" if route == "chat" else None)
+
+
 def random_crew(seed, wire, folder):
     """Each answer opens with a marker, so that the wire alone shows which outputs a prompt holds."""
-    chance, sample = random.Random(seed), Sample()
+    chance, rounds, sample = random.Random(seed), random.Random(f"rounds {seed}"), Sample()
     hierarchical = chance.random() < 0.15
     # What an async task recalls is a race in a real kickoff, so there is no one truth to compare with.
     remembers = chance.random() < 0.1
@@ -80,10 +97,13 @@ def random_crew(seed, wire, folder):
             options[chance.choice(["output_pydantic", "output_json"])] = Ranking
             sample.answers[position] = json.dumps({"best": f"<<{position}>>", "score": 0.5}, indent=1)
         if worker.tools and not hierarchical and chance.random() < 0.5:
-            sample.tool_calls[position] = "lookup", {"query": "tides"}
+            sample.tool_calls[position] = [("lookup", {"query": f"tide {n}"}) for n in range(rounds.randint(1, 4))]
         if hierarchical and chance.random() < 0.5:
-            request = {"task": f"Help with part {position}.", "context": "Quickly.", "coworker": worker.role}
-            sample.tool_calls[position] = "delegate_work_to_coworker", request
+            jobs = (f"Help with part {position}.{n}." for n in range(rounds.randint(1, 2)))
+            sample.tool_calls[position] = [
+                ("delegate_work_to_coworker", {"task": job, "context": "Quickly.", "coworker": worker.role})
+                for job in jobs
+            ]
         options.update(_random_functions(chance, sample, position, tasks, is_async, is_last=position == count - 1))
         cls = ConditionalTask if "condition" in options else Task
         tasks.append(cls(**options))
@@ -143,7 +163,7 @@ def _random_functions(chance, sample, position, tasks, is_async, is_last):
 
 
 def position_of(request):
-    text = prompt_of(request)
+    text = text_of(request)
     return int((re.search(r"Current Task: Job (\d+)", text) or re.search(r"You are Agent (\d+)", text))[1])
 
 
@@ -153,54 +173,61 @@ def _same(ours, theirs):
     return re.sub(volatile, "", json.dumps(ours)) == re.sub(volatile, "", json.dumps(theirs))
 
 
-def compare_with_wire(seed, wire):
-    with tempfile.TemporaryDirectory() as folder:
-        _compare(random_crew(seed, wire, folder), wire)
+def _text_of(call):
+    return "".join(message["content"] for message in call.messages)
+
+
+def compare_with_wire(seed):
+    with tempfile.TemporaryDirectory() as folder, ProviderWire() as server:
+        _compare(random_crew(seed, Providers(seed, server), folder), server)
 
 
 def _compare(sample, wire):
-    first = {}
+    asked = {}
 
     def answer(request):
         # CrewAI's own calls get the rehearsal's replies, but only if they ask the very same thing.
         for call in run.calls:
-            if call.purpose not in ("task", "tool_round") and _same(call.messages, sent(request)):
+            if call.purpose not in _AGENTS_OWN and _same(_text_of(call), text_of(request)):
                 return call.reply
         position = position_of(request)
-        if first.setdefault(position, request) is request and position in sample.tool_calls:
-            name, arguments = sample.tool_calls[position]
-            if "tools" in request:
+        asked.setdefault(position, []).append(request)
+        if to_come := sample.tool_calls.get(position, [])[len(asked[position]) - 1 :]:
+            name, arguments = to_come[0]
+            if "Action Input:" not in text_of(request):
                 return tool_call(name, **arguments)
             return f"Thought: I need a tool.\nAction: {name}\nAction Input: {json.dumps(arguments)}"
         return sample.answers[position]
 
     wire.answer = answer
-    wire.requests.clear()
     script = {
-        position: [crewviz.ToolCall(*sample.tool_calls[position]), text] if position in sample.tool_calls else text
+        position: [*(crewviz.ToolCall(*call) for call in sample.tool_calls.get(position, ())), text]
         for position, text in sample.answers.items()
     }
     graph = crewviz.build_graph(sample.crew)
     run = crewviz.rehearse(sample.crew, INPUTS, outputs=script, run_callbacks=True, run_tools=True)
     assert wire.requests == []
-    sample.crew.kickoff(inputs=INPUTS)
+    recorded = crewviz.record(sample.crew, INPUTS)
 
     assert {position for position, task in enumerate(run.tasks) if task.status == "skipped"} == sample.skipped
-    assert len(run.calls) == len(wire.requests)
-    for position, request in first.items():
-        prompt = run.tasks[position].first_prompt
-        assert prompt.messages == sent(request)
-        beside = [json.loads(segment.text) for segment in prompt.segments if segment.message is None]
-        assert beside == [*request.get("tools", ()), *filter(None, [request.get("response_format")])]
-        assert [segment.text for segment in prompt.segments if segment.kind == "unknown"] == []
+    assert len(run.calls) == len(recorded.calls) == len(wire.requests)
+    assert sorted(map(_text_of, recorded.calls)) == sorted(map(text_of, wire.requests))
+    for position, requests in asked.items():
+        for each in (run, recorded):
+            calls = [call for call in each.tasks[position].calls if call.purpose in _AGENTS_OWN]
+            for call, request in zip(calls, requests, strict=True):
+                assert_shows(call, request)
+        prompt, request = run.tasks[position].first_prompt, requests[0]
+        if wire.protocols[wire.requests.index(request)] == "chat":
+            assert prompt.messages == sent(request)
 
-        without_memories = re.sub(r"# Memories from.*?IMPORTANT: The memories", "", prompt_of(request), flags=re.DOTALL)
+        without_memories = re.sub(r"# Memories from.*?IMPORTANT: The memories", "", text_of(request), flags=re.DOTALL)
         on_the_wire = re.findall(r"<<([\w-]+)>>", without_memories)
         silent = (
             sample.skipped | sample.emptied | {node.id for node in run._trace.outline.outside if not node.has_output}
         )
         # With custom templates, older versions of CrewAI send the task twice.
-        for flows, copies in ((graph, prompt_of(request).count("Current Task:")), (run.graph, 1)):
+        for flows, copies in ((graph, text_of(request).count("Current Task:")), (run.graph, 1)):
             context = sorted(
                 (data["order"], a) for a, _, data in flows.in_edges(position, data=True) if "order" in data
             )
@@ -215,13 +242,14 @@ def _compare(sample, wire):
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    server, total, differing = Wire(), int(sys.argv[1]), []
+    total, differing = int(sys.argv[1]), []
+    print(f"Routes: {', '.join(STEADY_ROUTES)}", flush=True)
     for number in range(total):
         try:
-            compare_with_wire(number, server)
+            compare_with_wire(number)
         except Exception:
             traceback.print_exc(limit=-1, chain=False)
             differing.append(number)
             print(f"seed {number} differs", flush=True)
-    print(f"{total - len(differing)} of {total} random crews agree with the wire in edges and first prompts")
+    print(f"{total - len(differing)} of {total} random crews agree with the wire in edges, prompts and tool rounds")
     sys.exit(bool(differing))

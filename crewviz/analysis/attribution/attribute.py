@@ -70,7 +70,8 @@ def _builder_from(start: capture.Event, hide: _Hide) -> TraceBuilder:
 
 
 def _read_without_keys(builder: TraceBuilder, event: capture.Event, hide: _Hide) -> None:
-    if hide and isinstance(event, capture.CallStarted) and secrets.with_texts(event.messages, hide) != event.messages:
+    prompt = event.messages if isinstance(event, capture.CallStarted | capture.RequestSent) else ()
+    if hide and secrets.with_texts(prompt, hide) != prompt:
         builder.read(capture.Noted(_HIDDEN_NOTE))
     builder.read(secrets.with_texts(event, hide) if hide else event)
 

@@ -48,6 +48,8 @@ class TraceBuilder:
                 self._note_preview(event)
             case capture.MessagesEdited():
                 self._requests.edited(event)
+            case capture.RequestSent():
+                self._requests.sent(event)
             case capture.CallEnded():
                 self._requests.ended(event)
             case capture.TaskChanged():

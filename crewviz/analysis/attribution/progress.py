@@ -30,6 +30,8 @@ class Conversation:
     sent: Sent = field(default_factory=dict)
     """By the latest call. `sent_before` is the same for the call before it."""
     sent_before: Sent = field(default_factory=dict)
+    latest: Call | None = None
+    """Its last call to have ended, as the provider's client sent it."""
 
 
 @dataclass(eq=False)

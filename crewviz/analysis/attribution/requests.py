@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from crewviz.analysis.attribution.chains import Chains
 from crewviz.analysis.attribution.origins import Origins
 from crewviz.analysis.attribution.pieces import UNKNOWN, Piece
 from crewviz.analysis.attribution.progress import Conversation, Progress, Sent
+from crewviz.analysis.attribution.rewriting import Handed, as_sent, handed_in
 from crewviz.analysis.tokens import count_tokens
 from crewviz.analysis.wording import fault_note
 from crewviz.model.calls import Call, Envelope, Purpose, Segment
-from crewviz.model.capture import CallEnded, CallStarted, Message, MessagesEdited, Text
+from crewviz.model.capture import CallEnded, CallStarted, Message, MessagesEdited, RequestSent, Text
 
 _ANSWERS_THE_TASK: tuple[Purpose, ...] = ("task", "tool_round", "retry", "delegation", "conversion")
 
@@ -20,6 +22,8 @@ class Requests:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._started: dict[int, tuple[CallStarted, Purpose]] = {}
+        self._handed: dict[int, list[Handed]] = {}
+        self._chains = Chains(progress)
         self._segments: dict[tuple[Piece, int | None, bool], Segment] = {}
 
     def started(self, call: CallStarted) -> None:
@@ -43,13 +47,42 @@ class Requests:
             error="No reply had come yet.",
             started=call.time,
             provider=call.provider,
+            cache_breakpoints=call.cache_breakpoints,
         )
 
     def edited(self, edit: MessagesEdited) -> None:
         call, purpose = self._started[edit.call]
         calls = self._progress.calls_of(call.task)
         segments = self._segments_of(call._replace(messages=edit.messages), purpose, None)
+        unedited = self._handed.get(edit.call) or handed_in(calls[edit.call])
         calls[edit.call] = replace(calls[edit.call], envelopes=_envelopes(edit.messages), segments=segments)
+        # Some clients keep the system text from the hooks, and one sends the messages as they were.
+        system = [each for each, message in zip(unedited, call.messages, strict=False) if message.role == "system"]
+        self._handed[edit.call] = [*system, *handed_in(calls[edit.call]), *unedited[len(system) :]]
+
+    def sent(self, sent: RequestSent) -> None:
+        call, purpose = self._started[sent.call]
+        calls, conversation = self._progress.calls_of(call.task), self._conversation(call, purpose)
+        if sent.call not in calls:
+            return
+        handed = self._handed[sent.call] = self._handed.get(sent.call) or handed_in(calls[sent.call])
+        origins = Origins(self._progress, call, purpose)
+        before = {each.text for each in conversation.latest.segments} if conversation and conversation.latest else ()
+        segments = [
+            self._segment(piece, index, piece.text in before if resent is None else resent)
+            for index, piece, resent in as_sent(call, handed, sent, origins.of_message)
+        ]
+        beside = (
+            *self._chains.inherited_from(sent.previous_response),
+            *_sent_beside(sent.messages, sent.tools, sent.schemas, origins),
+        )
+        segments += [self._segment(piece, None, piece.text in before) for piece in beside]
+        calls[sent.call] = replace(
+            calls[sent.call],
+            envelopes=_envelopes(sent.messages),
+            segments=tuple(segments),
+            cache_breakpoints=sent.cache_breakpoints,
+        )
 
     def ended(self, end: CallEnded) -> None:
         call, purpose = self._started[end.call]
@@ -62,7 +95,13 @@ class Requests:
                 usage=end.usage,
                 error=end.error,
                 seconds=end.seconds,
+                service_tier=end.service_tier,
             )
+            if end.response_id is not None:
+                self._chains.add(end.response_id, calls[end.call])
+            if conversation := self._conversation(call, purpose):
+                conversation.latest = calls[end.call]
+        self._handed.pop(end.call, None)
         if end.error is None and call.task is not None and self._conversation(call, purpose):
             self._progress.tasks[call.task].answers += dict.fromkeys((end.reply, end.printed))
 
@@ -112,7 +151,8 @@ class Requests:
 
         for index, message in enumerate(call.messages):
             add(index, message.text, earlier.get((index, message.text)) or origins.of_message(index, message))
-        for piece in _sent_beside(call, origins):
+        schemas = [("response_format", call.response_schema)] if call.response_schema else []
+        for piece in _sent_beside(call.messages, call.tools, schemas, origins):
             add(None, (piece.text,), [piece])
         if conversation is not None:
             conversation.sent_before, conversation.sent = earlier, sent
@@ -137,11 +177,13 @@ def _envelopes(messages: tuple[Message, ...]) -> tuple[Envelope, ...]:
     return tuple(Envelope(message.role, message.extra) for message in messages)
 
 
-def _sent_beside(call: CallStarted, origins: Origins) -> Iterator[Piece]:
-    for message in call.messages:
+def _sent_beside(
+    messages: Iterable[Message], tools: Iterable[tuple[str, str]], schemas: Iterable[tuple[str, str]], origins: Origins
+) -> Iterator[Piece]:
+    for message in messages:
         yield from (Piece(text, "history", "tool call") for text in message.tool_calls)
         yield from (Piece("", "unknown", f"{attachment} part, not counted") for attachment in message.attachments)
-    for name, schema in call.tools:
+    for name, schema in tools:
         yield Piece(schema, "tools", f"schema of {name}", part=origins.part_of_tool(name))
-    if call.response_schema:
-        yield Piece(call.response_schema, "schema", "output schema, as response_format")
+    for how, schema in schemas:
+        yield Piece(schema, "schema", f"output schema, as {how}")

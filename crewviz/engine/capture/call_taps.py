@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
 from collections.abc import Iterable
-from types import SimpleNamespace
 from typing import Any
 
 from crewviz.analysis.wording import error_text, fault_note
 from crewviz.engine import compat
 from crewviz.engine.capture.prompt_sources import with_sources
 from crewviz.engine.capture.scope import OpenCall, Scope, capture_taps, entering
+from crewviz.engine.capture.usage import with_usage
 from crewviz.engine.patching.switchboard import Target
 from crewviz.engine.patching.taps import Steps
-from crewviz.engine.request import Request, attachments_of, extras_of, reply_text, text_of, tool_call_text
-from crewviz.model.calls import Purpose, Usage
+from crewviz.engine.request import (
+    Request,
+    attachments_of,
+    extras_of,
+    is_crewais_own,
+    reply_text,
+    text_of,
+    tool_call_text,
+)
+from crewviz.model.calls import Purpose
 from crewviz.model.capture import CallEnded, CallStarted, Message, MessagesEdited
 
 tap = capture_taps()
+
+_ORDINARY_TIERS = ("auto", "default", "standard", "standard_only", "on_demand")
 
 
 def _mark_activity(activity: Purpose, *targets: Target) -> None:
@@ -44,14 +53,18 @@ def model_call(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
 @tap(compat.INSTRUCTOR_CALL)
 def instructor_call(scope: Scope, converter: Any) -> Steps:
     """`output_json` is converted through the instructor library, which goes round `BaseLLM.call`."""
-    yield from _watch_request(scope, Request(converter.llm, converter.content, response_model=converter.model))
+    if (call := scope.call) and call.has_known_client and call.request.response_model is converter.model:
+        yield  # Some versions take this way from inside a call through LiteLLM.
+    else:
+        yield from _watch_request(scope, Request(converter.llm, converter.content, response_model=converter.model))
 
 
-@tap(compat.ADD_USAGE)
-def provider_usage(scope: Scope, llm: Any, usage_data: Any) -> Steps:
+@tap(compat.ADD_USAGE, subclasses=True)
+def provider_usage(scope: Scope, /, llm: Any, *args: Any, **kwargs: Any) -> Steps:
     if scope.call is not None:
-        _add_usage(scope, scope.call, usage_data)
-    yield
+        scope.call.usage = with_usage(scope.call.usage, next(iter((*args, *kwargs.values())), None))
+    with entering(scope._replace(call=None)):  # A subclass may hand the same figures on to its base.
+        yield
 
 
 @tap(compat.LITELLM_CALL)
@@ -68,20 +81,22 @@ def late_hooks(scope: Scope, /, llm: Any, messages: Any, *args: Any, **kwargs: A
     before = [text_of(message) for message in messages]
     yield
     if scope.call is not None and before != [text_of(message) for message in messages]:
-        scope.log.add(MessagesEdited(scope.call.number, _plain_messages(scope, messages)))
+        scope.log.add(MessagesEdited(scope.call.number, plain_messages(scope, messages)))
 
 
 def _watch_request(scope: Scope, request: Request) -> Steps:
     log = scope.log
     log.raise_if_stopping()
-    call = OpenCall(next(log.numbers))
+    has_known_client = is_crewais_own(request.llm) and not compat.is_before(compat.CURRENT_CREWAI)
+    call = OpenCall(next(log.numbers), request, has_known_client, service_tier=request.service_tier())
     log.add(_written_down(scope, call, request))
     log.on_change(log)
     began = time.perf_counter()
 
     def ended(**outcome: Any) -> None:
         seconds = None if log.is_rehearsal else round(time.perf_counter() - began, 6)
-        log.add(CallEnded(call.number, usage=call.usage, seconds=seconds, **outcome))
+        tier = None if call.service_tier in _ORDINARY_TIERS else call.service_tier
+        log.add(CallEnded(call.number, usage=call.usage, seconds=seconds, service_tier=tier, **outcome))
         log.on_change(log)
 
     try:
@@ -91,8 +106,10 @@ def _watch_request(scope: Scope, request: Request) -> Steps:
         ended(error=error_text(error))
         raise
     if call.usage is None and (usage := call.litellm_usage or getattr(compat.RAW_RESPONSE.of(reply), "usage", None)):
-        _add_usage(scope, call, usage.model_dump())
-    ended(reply=log.shared(reply_text(reply)), printed=log.shared(str(reply)))
+        call.usage = with_usage(None, usage)
+    if not log.is_rehearsal and getattr(request.llm, "auto_chain", False):
+        call.response_id = compat.LAST_RESPONSE.of(request.llm)
+    ended(reply=log.shared(reply_text(reply)), printed=log.shared(str(reply)), response_id=call.response_id)
 
 
 def _written_down(scope: Scope, call: OpenCall, request: Request) -> CallStarted:
@@ -115,17 +132,18 @@ def _written_down(scope: Scope, call: OpenCall, request: Request) -> CallStarted
     )
     try:
         started = started._replace(
-            messages=_plain_messages(scope, request.sent_messages()),
+            messages=plain_messages(scope, request.sent_messages()),
             tools=log.shared(tuple(request.tool_schemas())),
             response_schema=request.response_schema() or "",
+            cache_breakpoints=request.cache_breakpoints(),
         )
         return with_sources(started, scope, request)
     except Exception as fault:  # better an unexplained call than a lost one
         log.note(fault_note(fault))
-        return started._replace(messages=started.messages or _plain_messages(scope, request.messages))
+        return started._replace(messages=started.messages or plain_messages(scope, request.messages))
 
 
-def _plain_messages(scope: Scope, messages: Iterable[dict[str, Any]]) -> tuple[Message, ...]:
+def plain_messages(scope: Scope, messages: Iterable[dict[str, Any]]) -> tuple[Message, ...]:
     return tuple(
         Message(
             role=str(message.get("role")),
@@ -137,22 +155,3 @@ def _plain_messages(scope: Scope, messages: Iterable[dict[str, Any]]) -> tuple[M
         )
         for message in messages
     )
-
-
-def _add_usage(scope: Scope, call: OpenCall, usage_data: Any) -> None:
-    """CrewAI knows each provider's spelling of these figures, so let it add them to a blank tally, if it can."""
-    tally: Counter[str] = Counter()
-    if compat.is_before(compat.CURRENT_CREWAI) and "prompt_tokens" in usage_data:
-        tally.update({name: usage_data.get(name) or 0 for name in ("prompt_tokens", "completion_tokens")})
-        details = usage_data.get("prompt_tokens_details") or {}
-        tally["cached_prompt_tokens"] = usage_data.get("cached_prompt_tokens") or details.get("cached_tokens") or 0
-    elif compat.ADD_USAGE:
-        with entering(scope._replace(call=None)):
-            compat.ADD_USAGE.get()(SimpleNamespace(**{compat.USAGE_TALLY.attribute: tally}), usage_data)
-    if tally["prompt_tokens"] or tally["completion_tokens"]:
-        so_far = call.usage or Usage(0, 0)
-        call.usage = Usage(
-            so_far.input_tokens + tally["prompt_tokens"],
-            so_far.output_tokens + tally["completion_tokens"],
-            so_far.cached_tokens + tally["cached_prompt_tokens"],
-        )

@@ -12,7 +12,7 @@ from weakref import WeakSet
 from crewai import Crew, Task
 
 from crewviz.engine import compat
-from crewviz.engine.capture import call_taps, function_taps, task_taps
+from crewviz.engine.capture import call_taps, client_taps, function_taps, task_taps
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
 from crewviz.engine.capture.traffic import running
@@ -124,4 +124,4 @@ def start_async_task(_: object, /, *args: Any, **kwargs: Any) -> Steps:
         scope.log.async_tasks.append(future)
 
 
-CAPTURE = (*call_taps.tap, *task_taps.tap, *function_taps.tap, *tap, *FOLLOW_THREADS)
+CAPTURE = (*call_taps.tap, *client_taps.tap, *task_taps.tap, *function_taps.tap, *tap, *FOLLOW_THREADS)

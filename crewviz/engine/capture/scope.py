@@ -13,6 +13,7 @@ from crewviz.engine.patching.taps import Taps
 from crewviz.engine.patching.threads import Inherited
 from crewviz.engine.request import Request
 from crewviz.model.calls import Purpose, Usage
+from crewviz.model.capture import RequestSent
 
 
 @dataclass(eq=False)
@@ -42,8 +43,15 @@ class OpenConversation:
 @dataclass(eq=False)
 class OpenCall:
     number: int
+    request: Request
+    has_known_client: bool
+    """Whether the model is one of CrewAI's own, whose request can be read as it is sent."""
+    sent: RequestSent | None = None
+    is_answered: bool = False
     usage: Usage | None = None
     litellm_usage: Any = None
+    service_tier: str | None = None
+    response_id: str | None = None
 
 
 class Scope(NamedTuple):

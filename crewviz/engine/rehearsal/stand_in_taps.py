@@ -12,6 +12,7 @@ from typing import Any
 
 from crewai import Crew
 from crewai.tools import BaseTool
+from pydantic import BaseModel
 
 from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import Stopped
@@ -19,6 +20,7 @@ from crewviz.engine.capture.scope import Scope, entering
 from crewviz.engine.crew_outline import missing_inputs
 from crewviz.engine.patching.switchboard import switchboard
 from crewviz.engine.patching.taps import Steps
+from crewviz.engine.rehearsal.dry_run import dry_run_call, dry_run_conversion, is_dry_run
 from crewviz.engine.rehearsal.embedder import embed
 from crewviz.engine.rehearsal.notes import listed
 from crewviz.engine.rehearsal.scripting.stock_replies import MOST_FACTS
@@ -65,7 +67,12 @@ def _scripted_reply(scope: Scope, request: Request) -> Any:
 
 @tap(*compat.CALL_MODEL, subclasses=True)
 def answer(scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
-    return _scripted_reply(scope, Request.of_call(*args, **kwargs))
+    request = Request.of_call(*args, **kwargs)
+    dry_run_call(scope, request)
+    reply = _scripted_reply(scope, request)
+    if scope.activity == "memory" and isinstance(reply, BaseModel) and getattr(request.llm, "is_litellm", False):
+        return reply.model_dump_json()  # LiteLLM's reply is text. Memory cannot read that, and saves answers whole.
+    return reply
 
 
 @tap(compat.COUNT_INPUT, subclasses=True)
@@ -75,12 +82,17 @@ def count_offline(scope: Scope, /, llm: Any, messages: Any, *args: Any, **kwargs
 
 
 @tap(compat.INSTRUCTOR_CLIENT)
-def no_instructor_client(scope: Scope, converter: Any) -> None:
+def no_instructor_client(scope: Scope, converter: Any) -> Steps:
     """Building it would ask for a key."""
+    if is_dry_run():
+        yield
 
 
 @tap(compat.INSTRUCTOR_CALL)
-def convert(scope: Scope, converter: Any) -> Any:
+def convert(scope: Scope, converter: Any) -> Steps:
+    if is_dry_run():
+        return (yield)
+    dry_run_conversion(scope, converter)
     return _scripted_reply(scope, Request(converter.llm, converter.content, response_model=converter.model))
 
 

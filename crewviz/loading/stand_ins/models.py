@@ -56,8 +56,9 @@ class StandInLLM(compat.BASE_LLM.get()):  # type: ignore[misc]
             return model.startswith(("openai-", "claude-", "anthropic."))
         if self.is_litellm:
             # LiteLLM answers from its catalogue, of which CrewAI carries a copy.
-            entry = compat.MODEL_CATALOGUE.get({}).get(self.model)
-            return entry is None or bool(entry.get("supports_function_calling"))
+            catalogue = compat.MODEL_CATALOGUE.get({})
+            entries = (catalogue.get(name) or {} for name in (self.model, self.model.partition("/")[2]))
+            return not catalogue or any(entry.get("supports_function_calling") for entry in entries)
         return True
 
     def supports_stop_words(self) -> bool:
@@ -71,6 +72,14 @@ class StandInLLM(compat.BASE_LLM.get()):  # type: ignore[misc]
         size = size or compat.KNOWN_WINDOWS.get({}).get(self.model)
         size = size or {"anthropic": 200_000, "gemini": 1_048_576}.get(self.provider, 8192)
         return int(size * compat.WINDOW_SHARE.get(1))
+
+    def assumptions(self) -> str:
+        tools = "native tool calls" if self.supports_function_calling() else "tools described in the prompt's text"
+        caching = ", with CrewAI's cache breakpoints" if self.provider == "anthropic" and not self.is_litellm else ""
+        return (
+            f"It assumes {tools}, a usable window of {self.get_context_window_size():,} tokens, schemas in OpenAI's "
+            f"form, and messages sent as CrewAI hands them over{caching}. The real client may rewrite them."
+        )
 
 
 def _default_model() -> str:
@@ -115,11 +124,14 @@ def _stand_in(attempt: Attempt, name: str, kwargs: dict[str, Any], missing_key: 
         need = f"{missing_key}, which is not set"
     else:
         need = f"`crewai[{_EXTRAS.get(provider, 'litellm')}]`, which is not installed"
-    attempt.stand_in(f"model {name}", f"The model {name} needs {need}, so a stand-in took its place.")
-    settings = {key: kwargs[key] for key in (*_SETTINGS, "context_window_size") if kwargs.get(key) is not None}
+    kept = (*_SETTINGS, "context_window_size", "service_tier")
+    settings = {key: kwargs[key] for key in kept if kwargs.get(key) is not None}
     model = rest if native and rest and "provider" not in kwargs else name
     stand_in = StandInLLM(model=model, provider=provider, **settings)
     stand_in.is_litellm = not native
+    attempt.stand_in(
+        f"model {name}", f"The model {name} needs {need}, so a stand-in took its place. {stand_in.assumptions()}"
+    )
     return stand_in
 
 

@@ -1,0 +1,45 @@
+"""With `auto_chain`, OpenAI keeps each conversation and puts it before the next request, whichever task makes that."""
+
+from __future__ import annotations
+
+from crewviz.analysis.attribution.pieces import Piece
+from crewviz.analysis.attribution.progress import Progress
+from crewviz.model.calls import Call
+
+_CHAINED = (
+    "With auto_chain, each call inherits the model's earlier calls from OpenAI, whatever `context` says. They are "
+    "counted as history, without their reasoning, and What if leaves their size as it is."
+)
+_FROM_BEFORE = (
+    "A call continues a conversation that OpenAI has kept from before this run (previous_response_id). That text is "
+    "billed as input, but is neither shown nor counted."
+)
+
+
+class Chains:
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._kept: dict[str, tuple[Piece, ...]] = {}
+
+    def add(self, response_id: str, call: Call) -> None:
+        """Instructions and schemas are not kept."""
+        kept = [
+            Piece(each.text, each.kind, each.label, each.source, each.part)
+            for each in call.segments
+            if each.part == "chain"
+        ]
+        own = (
+            each.text
+            for each in call.segments
+            if each.part != "chain"
+            and (each.kind == "history" if each.message is None else call.envelopes[each.message].role != "system")
+        )
+        whose = "the crew" if call.task is None else self._progress.outline.node_name(call.task)
+        text = f"{''.join(own)}\n{call.reply}"
+        self._kept[response_id] = (*kept, Piece(text, "history", f"a call of {whose}, inherited", call.task, "chain"))
+
+    def inherited_from(self, response_id: str | None) -> tuple[Piece, ...]:
+        if response_id is None:
+            return ()
+        self._progress.notes[_CHAINED if response_id in self._kept else _FROM_BEFORE] = None
+        return self._kept.get(response_id, ())

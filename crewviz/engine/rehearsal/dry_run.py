@@ -1,0 +1,135 @@
+"""Lets a provider's real client build its request, and halts it at the point of sending. Capture reads it there."""
+
+from __future__ import annotations
+
+import inspect
+import socket
+from collections.abc import Callable
+from contextvars import ContextVar
+from copy import copy
+from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
+
+from crewviz.analysis.wording import error_text
+from crewviz.engine import compat
+from crewviz.engine.capture.client_taps import is_model_call
+from crewviz.engine.capture.kickoff_log import KickoffLog
+from crewviz.engine.capture.scope import Scope, entering
+from crewviz.engine.crew_outline import model_name
+from crewviz.engine.patching.switchboard import Layer, Patch, Target, switchboard
+from crewviz.engine.patching.wrappers import Body, around
+from crewviz.engine.request import Request
+
+_NO_KEY = "rehearsal"
+_dry_run: ContextVar[Scope | None] = ContextVar("crewviz_dry_run", default=None)
+_twins = WeakKeyDictionary[KickoffLog, dict[int, tuple[Any, Any]]]()
+_patches: list[Patch] = []
+
+
+class _Halt(BaseException):
+    """Not an `Exception`, so that no client retries it or reports it to the user's callbacks."""
+
+
+def is_dry_run() -> bool:
+    return _dry_run.get() is not None
+
+
+def dry_run_call(scope: Scope, request: Request) -> None:
+    """The client for OpenAI's chat API sends what it is handed. It is passed over, which keeps long crews quick."""
+    llm = request.llm
+    if getattr(llm, "interceptor", None):
+        scope.log.note(f"The interceptor of {model_name(llm)} was not run, so any change it makes is unseen.")
+    rewrites = getattr(llm, "is_litellm", False) or type(llm).__module__ in compat.REWRITING_CLIENTS
+    if rewrites or "responses" in (getattr(llm, "api", ""), compat.API_IN_USE.of(llm, str)()):
+        # Formatting a message that has files could upload them.
+        messages = [{**each, "files": None} if each.get("files") else each for each in request.messages]
+        call, others = (
+            inspect.unwrap(type(llm).call),
+            {"tools": request.tools, "response_model": request.response_model},
+        )
+        _up_to_sending(scope, llm, lambda twin: call(twin, messages, **others))
+
+
+def dry_run_conversion(scope: Scope, converter: Any) -> None:
+    convert, build = inspect.unwrap(compat.INSTRUCTOR_CALL.get()), type(converter)
+    _up_to_sending(scope, converter.llm, lambda twin: convert(build(converter.content, converter.model, llm=twin)))
+
+
+def _up_to_sending(scope: Scope, llm: Any, send: Callable[[Any], object]) -> None:
+    if (call := scope.call) is None or not call.has_known_client:
+        return
+    switchboard.hold(scope.log, _patches)
+    twin, token, why = _twin(scope.log, llm), _dry_run.set(scope), "it sent nothing"
+    try:
+        with entering(scope._replace(in_users_code=False)):
+            send(twin)
+    except _Halt as halt:
+        why = str(halt)
+    except Exception as error:
+        why = error_text(error)
+    finally:
+        _dry_run.reset(token)
+    if call.sent is None:
+        scope.log.note(
+            f"The client of {model_name(llm)} could not finish a request here ({why}), so its prompts are shown as "
+            "CrewAI hands them to it."
+        )
+    elif getattr(twin, "auto_chain", False):
+        call.response_id = f"rehearsed-{call.number}"
+        compat.LAST_RESPONSE.set(twin, call.response_id)
+
+
+def _twin(log: KickoffLog, llm: Any) -> Any:
+    """A copy with a made-up key, so that the user's object gains no client and no place in a chain of responses."""
+    twins = _twins.setdefault(log, {})
+    twin = object.__new__(type(llm))  # `LLM` routes and builds anew whenever it is copied.
+    twin.__setstate__({name: copy(part) for name, part in llm.__getstate__().items()})
+    twin.api_key = _NO_KEY
+    if id(llm) in twins:
+        for state in (compat.CLIENT, compat.LAST_RESPONSE):
+            state.set(twin, state.of(twins[id(llm)][1]))
+    twins[id(llm)] = llm, twin  # Holding the model keeps its id from being reused.
+    return twin
+
+
+def _instead_of(*targets: Target) -> Callable[[Body], Body]:
+    def declare(body: Body) -> Body:
+        _patches.extend(around(target, _dry_run.get, body, Layer.STAND_IN) for target in targets)
+        return body
+
+    return declare
+
+
+@_instead_of(*compat.SEND_HTTP)
+def _send(scope: Scope, send: Any, client: Any, request: Any, /, *args: Any, **kwargs: Any) -> NoReturn:
+    if request.method == "GET" or request.url.path.endswith("/api/show"):
+        scope.log.note(
+            f"A model's client asks {request.url.host} about the model. A rehearsal does not, so the real prompts may "
+            "be laid out differently."
+        )
+        raise OSError("crewviz: a rehearsal opens no connection")
+    raise _Halt("its body has an unknown form" if is_model_call(request.url.path) else "its API is an unknown one")
+
+
+@_instead_of(compat.BUILD_GEMINI_REQUEST, *compat.CALL_AWS, (socket, "getaddrinfo"), (socket.socket, "connect"))
+def _connect(scope: Scope, connect: Any, /, *args: Any, **kwargs: Any) -> NoReturn:
+    raise _Halt("it needs a connection first")
+
+
+@_instead_of(compat.LATE_HOOKS, compat.LITELLM_LOGGERS)
+def _skip_users_code(scope: Scope, run: Any, /, *args: Any, **kwargs: Any) -> bool:
+    return True
+
+
+@_instead_of(compat.VERTEX_SIGN_IN)
+def _skip_sign_in(scope: Scope, sign_in: Any, /, *args: Any, **kwargs: Any) -> tuple[str, str]:
+    return _NO_KEY, _NO_KEY
+
+
+@_instead_of(compat.LITELLM_COMPLETION)
+def _without_keys(scope: Scope, complete: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """With an output model, CrewAI does not pass the model's key on."""
+    keys = ["api_key"]
+    if str(kwargs.get("model")).startswith(("bedrock", "sagemaker")):
+        keys += ["aws_access_key_id", "aws_secret_access_key"]
+    return complete(*args, **{**kwargs, **dict.fromkeys(keys, _NO_KEY), "caching": False})
