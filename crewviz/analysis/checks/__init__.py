@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from crewviz.analysis.checks import functions, prompts, wiring
+from crewviz.analysis.checks import functions, levers, prompts, wiring
 from crewviz.analysis.checks.checked_run import SEVERITIES, CheckedRun
 from crewviz.analysis.measure import measure
 from crewviz.model.finding import Finding, NotChecked
@@ -25,6 +25,7 @@ _CHECKS: tuple[Callable[[CheckedRun], Iterable[Finding | NotChecked]], ...] = (
     wiring.unused_output,
     wiring.usage_overcounted,
     prompts.implicit_context_growth,
+    levers.biggest_lever,
     prompts.missing_input,
     prompts.planning_drops_context,
     prompts.memory_crosses_isolation,

@@ -14,6 +14,7 @@ from crewviz.model.trace import Trace
 
 SEVERITIES: dict[str, Severity] = {
     "implicit-context-growth": "warning",
+    "biggest-lever": "note",
     "async-gets-no-context": "warning",
     "async-shares-agent": "error",
     "condition-tests-previous-task": "warning",

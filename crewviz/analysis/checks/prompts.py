@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from crewviz.analysis.billing import total_cost
 from crewviz.analysis.checks.checked_run import CheckedRun, finding
 from crewviz.analysis.context_rule import agent_plans, unset_means
 from crewviz.analysis.cost import window_use
 from crewviz.analysis.forecast.rewiring import plan_change, previous_step
 from crewviz.analysis.forecast.summary_prompt import blank_summary
 from crewviz.analysis.forecast.what_if import forecast
-from crewviz.analysis.wording import listing, quote
+from crewviz.analysis.wording import listing, money, quote
 from crewviz.model.change import Change
 from crewviz.model.finding import Finding, NotChecked
 
@@ -37,12 +38,15 @@ def implicit_context_growth(crew: CheckedRun) -> Iterator[Finding]:
     )
     plan = plan_change(crew.outline, Change(context={position: tuple(step) for position, step in growing.items()}))
     total = crew.sizes.input_tokens
-    at_stake = total - forecast(crew.sizes, plan, partial(blank_summary, crew.trace)).input_tokens
+    cured = forecast(crew.sizes, plan, partial(blank_summary, crew.trace))
+    at_stake, cost = total - cured.input_tokens, total_cost(crew.sizes)
     if at_stake > 0 and crew.trace.status == "completed":
         message += (
             f" Passing only the step before would save {at_stake:,} of the run's {total:,} input tokens "
             f"({at_stake / total:.0%})."
         )
+        if cost:
+            message += f" That is {money(cost - (total_cost(cured) or 0))} of {money(cost)}."
     yield finding(
         "implicit-context-growth",
         last,

@@ -13,7 +13,8 @@ def resized(call: CallSize, more_input: int, more_output: int = 0) -> CallSize:
         return call
     inputs, outputs = max(0, call.input_tokens + more_input), max(0, call.output_tokens + more_output)
     usage = call.usage and scaled(call.usage, call.input_tokens, inputs, more_output)
-    return replace(call, input_tokens=inputs, output_tokens=outputs, usage=usage)
+    prefixes = tuple(replace(each, tokens=min(each.tokens, inputs)) for each in call.prefixes)
+    return replace(call, input_tokens=inputs, output_tokens=outputs, usage=usage, prefixes=prefixes)
 
 
 def with_context_of(call: CallSize, tokens: int) -> CallSize:
