@@ -174,7 +174,7 @@ def test_the_biggest_lever_is_named_in_dollars(wire):
     run = crewviz.rehearse(searching(), tool_calls=4, tool_result_tokens=2000)
     assert lever(run).startswith(f"The biggest lever is tool results: $0.0060 of the run's ${run.cost():.4f} (")
     assert "is context" in lever(
-        crewviz.rehearse(searching(), tool_calls=4, tool_result_tokens=2000, outputs={0: 16_000})
+        crewviz.rehearse(searching(), tool_calls=4, tool_result_tokens=2000, outputs={0: 10_000})
     )
     assert "is memory" in lever(crewviz.rehearse(chain(2, memory=True, name="tides")))
     assert lever(crewviz.rehearse(chain())) is None

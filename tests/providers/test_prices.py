@@ -66,7 +66,6 @@ def test_the_rates_of_the_whole_table_are_read_as_litellm_reads_them(server, mon
         "mistral",
         "openrouter",
         "dashscope",
-        "azure",
     )
     chance, wrong, checked = random.Random(0), [], 0
     for name, row in list(litellm.model_cost.items()):

@@ -146,6 +146,9 @@ class Script:
         turns, size = self._turns_for(request)
         if any(isinstance(turn, ToolCall | Delegate) for turn in turns):
             directions = replace(directions, tool_use=None)
+        if (use := directions.tool_use) and use.calls > (most := max(0, request.from_agent.max_iter)):
+            self._note_fewer_calls(task, most, "its agent's max_iter allows no more")
+            directions = replace(directions, tool_use=replace(use, calls=most))
         if directions.tool_use and (scope := current_scope()) and scope.task is not None:
             scope.log.add(ToolUseAssumed(scope.task, directions.tool_use))
         return _Progress(task, _start_of(task), _title(task), turns, size, request.text(0), directions)
@@ -156,13 +159,15 @@ class Script:
             return None
         number, seed = progress.assumed + 1, progress.title.partition(" ")[0]
         turn = assumed_turn(request, progress.task, progress.directions.delegates, number, seed, use.result_tokens)
-        if turn is None or number > request.from_agent.max_iter:
-            reason = "its agent's max_iter allows no more" if turn else "it has no tool left that returns to the model"
-            self._note(f"{task_name(progress.task)} made {counted(number - 1, 'tool call')}, since {reason}.")
+        if turn is None:
+            self._note_fewer_calls(progress.task, number - 1, "it has no tool left that returns to the model")
             progress.assumed = use.calls
             return None
         progress.assumed = number
         return turn
+
+    def _note_fewer_calls(self, task: Any, made: int, reason: str) -> None:
+        self._note(f"{task_name(task)} made {counted(made, 'tool call')}, since {reason}.")
 
     def _replayed(self, request: Request, purposes: Sequence[Purpose], progress: _Progress | None) -> Any:
         """The earlier run's next reply of this kind, or None. Calls to tools that are gone are passed over."""
