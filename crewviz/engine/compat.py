@@ -403,6 +403,7 @@ JSON_ERROR, READ_JSONC, RESOLVE_TOOLS, JSONC_AS_JSON = (
 # Only some versions have these. On the others there is nothing to follow or to stop.
 
 SAVE_ARTIFACT = Name("crewai:Task._save_artifact")
+PREVIEW_ID = Name("crewai.utilities.tool_result_artifacts:token_urlsafe")
 COUNT_INPUT = Name("crewai:BaseLLM.get_input_tokens_count")
 DATE_BLOCK = Name("crewai.utilities.prompts:Prompts._build_date_block")
 CONVERT_FINAL_ANSWER = Name(f"{_EXECUTORS[0]}._structured_final_answer")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import base64
 import contextvars
+import random
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
@@ -101,21 +103,31 @@ def convert(scope: Scope, converter: Any) -> Steps:
 def use_tool(scope: Scope, tool: Any, /, *args: Any, **kwargs: Any) -> Steps:
     setup = current_setup.get()
     scope.log.raise_if_stopping()
+    origin = setup.script.origin_of_tool_call()
     if _is_harmless(_original(tool)):
         yield
-    elif setup.run_tools or scope.in_users_code:
+    elif (setup.run_tools and origin != "assumed") or scope.in_users_code:  # An assumed call's arguments are made up.
         with entering(scope._replace(in_users_code=True)):
             yield
     else:
-        scope.log.note(
-            f"The tool {tool.name} was not run, and its result is a stand-in. Pass run_tools=True to run it."
-        )
+        if origin == "scripted":
+            scope.log.note(
+                f"The tool {tool.name} was not run, and its result is a stand-in. Pass run_tools=True to run it."
+            )
         # As the real run would, so that max_usage_count takes effect.
         for counted in {id(each): each for each in (tool, _original(tool))}.values():
             if hasattr(counted, "current_usage_count") and compat.WRAPPED_TOOL:
                 counted.current_usage_count += 1
-        return setup.script.tool_result()
+        given = kwargs.get("input", args[0] if args else kwargs)
+        return setup.script.tool_result(tool.name, given if isinstance(given, dict) else kwargs)
     return None
+
+
+@tap(compat.PREVIEW_ID)
+def repeatable_preview_id(scope: Scope, size: int) -> str:
+    """A result that is swapped for a preview is filed under a random name, which the prompt holds."""
+    chance = random.Random(current_setup.get().script.fresh_seed())
+    return base64.urlsafe_b64encode(chance.randbytes(size)).decode().rstrip("=")
 
 
 def _original(tool: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -82,6 +83,7 @@ class Script:
         self._turns_for = turns_for
         self._note = note
         self._directions = directions
+        self._seeds = Counter[str]()
         self._progress: dict[str | None, _Progress] = {}
 
     def reply(self, request: Request, activity: Purpose | None = None) -> Any:
@@ -126,14 +128,21 @@ class Script:
             return self._next_turn(request, progress, may_act=is_own_task)
         return self._side_reply(request, progress.title, output_model_of(progress.task))
 
-    def tool_result(self, tool: str = "", arguments: Mapping[str, Any] | None = None) -> str:
+    def tool_result(self, tool: str, arguments: Mapping[str, Any]) -> str:
         """What the tool that the script has just called is taken to return."""
-        if (tape := self._directions().tape) and (result := tape.result_of(tool, arguments or {})) is not None:
+        if (tape := self._directions().tape) and (result := tape.result_of(tool, arguments)) is not None:
             return result
         progress = self._progress.get(_current_task_id())
         call = progress.waiting if progress and isinstance(progress.waiting, ToolCall) else ToolCall("tool")
         seed = f"{progress.title}/{progress.played + progress.assumed}" if progress else ""
         return call.result if isinstance(call.result, str) else filler(call.result, call.name, seed)
+
+    def fresh_seed(self) -> str:
+        """Different at each use, and the same in every rehearsal, even when tasks run side by side."""
+        progress = self._progress.get(_current_task_id())
+        title = progress.title if progress else ""
+        self._seeds[title] += 1
+        return f"{title}/{self._seeds[title]}"
 
     def origin_of_tool_call(self) -> Literal["scripted", "assumed", "replayed"]:
         progress = self._progress.get(_current_task_id())
@@ -149,6 +158,8 @@ class Script:
         if (use := directions.tool_use) and use.calls > (most := max(0, request.from_agent.max_iter)):
             self._note_fewer_calls(task, most, "its agent's max_iter allows no more")
             directions = replace(directions, tool_use=replace(use, calls=most))
+        if use and use.calls:
+            self._note("The tool calls are assumed, with filler results. A real model decides how many to make.")
         if directions.tool_use and (scope := current_scope()) and scope.task is not None:
             scope.log.add(ToolUseAssumed(scope.task, directions.tool_use))
         return _Progress(task, _start_of(task), _title(task), turns, size, request.text(0), directions)
