@@ -5,6 +5,7 @@ PYTHON ?= python3
 UV ?= $(if $(shell command -v uv),uv,.tools/bin/uv)
 TOOLS := $(filter .tools/%,$(UV))
 RUN := $(UV) run --frozen
+SCRIPT_TOOLS := node_modules/.package-lock.json
 
 .DEFAULT_GOAL := help
 .PHONY: help lab test test-versions lint format screenshots bench stress real-model notebooks
@@ -21,17 +22,20 @@ test: $(TOOLS) ## Run the tests
 test-versions: $(TOOLS) ## Run the contract tests on other versions of CrewAI and Python
 	$(RUN) python scripts/crewai_versions.py $(ARGS)
 
-lint: $(TOOLS) ## Check the lock file, style, types and that imports run one way
+lint: $(TOOLS) $(SCRIPT_TOOLS) ## Check the lock file, style, types and that imports run one way (needs npm)
 	$(UV) lock --check
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports --no-cache
 	$(RUN) python scripts/import_circles.py crewviz
+	node_modules/.bin/biome check --error-on-warnings
+	node_modules/.bin/tsc
 
-format: $(TOOLS) ## Sort imports and format code, tests and notebooks
+format: $(TOOLS) $(SCRIPT_TOOLS) ## Sort imports and format code, tests and notebooks
 	$(RUN) ruff check --select I --fix .
 	$(RUN) ruff format .
+	node_modules/.bin/biome format --write
 
 notebooks: $(TOOLS) ## Run the lessons and save their outputs (needs Chromium)
 	$(RUN) python scripts/run_notebooks.py $(ARGS)
@@ -49,6 +53,9 @@ real-model: $(TOOLS) ## Record a crew against a small real model (installs PyTor
 	$(UV) venv --quiet --allow-existing .tools/serve
 	$(UV) pip install --quiet --python .tools/serve "transformers[serving]" torch requests
 	$(RUN) python scripts/real_model.py --transformers .tools/serve/bin/transformers $(ARGS)
+
+$(SCRIPT_TOOLS): package.json package-lock.json
+	npm ci --ignore-scripts
 
 # Some Pythons have venv but no pip, and others the reverse.
 .tools/bin/uv:

@@ -24,6 +24,7 @@ CELLS = (
     "remembering = market(memory=True); remembering",
     "crewviz.explore(branching_crew(), run_callbacks=True)",
     "crewviz.explore(chain(50))",
+    "crewviz.explore(tool_crew(), tool_calls=4, tool_result_tokens=450)",
 )
 
 
@@ -75,6 +76,7 @@ def take_all(notebook):
     press(remembering, '[data-lens="memory"]')
     shoot(remembering, "lens-memory")
     shoot(notebook.explorer(3), "large")
+    shoot(notebook.explorer(4), "tool-rounds")
 
     notebook.set_theme("Dark")
     branching = notebook.explorer(2)

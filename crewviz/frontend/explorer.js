@@ -15,6 +15,7 @@ class Explorer {
     this.stage = root.querySelector(".cv-stage");
     this.scrub = root.querySelector(".cv-scrub");
     this.edits = [];
+    this.assumptions = new Assumptions(root, (assume) => this.act({ assume }));
     this.listen();
   }
 
@@ -29,7 +30,8 @@ class Explorer {
     const leftFullScreen = () => document.fullscreenElement || this.update({ presenting: false });
     document.addEventListener("fullscreenchange", leftFullScreen, { signal: this.leaving.signal });
     this.scrub.addEventListener("input", () => this.goTo(Number(this.scrub.value)));
-    this.part("head").addEventListener("change", ({ target }) => this.update({ rate: Number(target.value) }));
+    this.part("head").addEventListener("change", ({ target }) => target.matches(".cv-month *") && this.update({ rate: Number(target.value) }));
+    claimKeys(this.root);
     this.chart.element.addEventListener("pointerdown", (event) => {
       const { step, anchor } = this.chart.hit(event);
       // The crew's own calls have a bar but no step. Every task's Calls panel lists them.
@@ -49,7 +51,8 @@ class Explorer {
     this.part("choice").innerHTML = page.choice ?? "";
     if ("choice" in page) return;
     this.answers = new Answers(page, this.host);
-    this.part("head").innerHTML = page.head;
+    keepingFocus(this.root, () => (this.part("head").innerHTML = page.head));
+    this.assumptions.showWaiting();
     this.part("notes").innerHTML = page.notes;
     this.scrub.max = page.steps;
     this.outlook = null;
@@ -199,7 +202,8 @@ class Explorer {
     if (anchor.startsWith("lens-")) [tab, lens] = ["lens", anchor.slice("lens-".length)];
     else if (anchor === "calls") tab = "calls";
     else if ((anchor && anchor !== "card") || tab === "findings" || tab === "inputs") tab = "prompt";
-    this.update({ step: task, task, call: "first", anchor, tab, lens, flagged: [] });
+    const call = anchor.startsWith("call-") ? anchor.slice("call-".length) : "first";
+    this.update({ step: task, task, call, anchor: call === "first" ? anchor : "tool_result", tab, lens, flagged: [] });
   }
 
   setLens(lens) {

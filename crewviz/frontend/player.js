@@ -16,13 +16,16 @@ class Player {
   run(steps, animate) {
     this.cancel();
     const pace = Math.max(0.2, Math.min(1, MOST_STEPS_AT_FULL_LENGTH / steps));
-    const clock = this.clockElement.animate(null, (STEP_MS + READING_MS) * pace);
+    const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
+    const motion = still ? [] : animate(STEP_MS * pace);
+    // A step with tool rounds runs over.
+    const length = Math.max(STEP_MS * pace, ...motion.map(({ effect }) => effect.getComputedTiming().endTime));
+    const clock = this.clockElement.animate(null, length + READING_MS * pace);
     clock.onfinish = () => {
       this.animations = [];
       if (this.playing) this.onStepEnd();
     };
-    const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
-    this.animations = [clock, ...(still ? [] : animate(STEP_MS * pace))];
+    this.animations = [clock, ...motion];
   }
 
   pause() {

@@ -41,6 +41,7 @@ class Quiz {
   }
 
   listen() {
+    claimKeys(this.root);
     this.root.addEventListener("click", ({ target }) => {
       if (target.closest("summary")) return;
       this.act(target.closest("[data-do]")?.dataset.do);

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from plotly.offline import get_plotlyjs
 
-_EXPLORER = ("chart.js", "player.js", "panel.js", "explorer.js")
+_EXPLORER = ("keyboard.js", "assumptions.js", "chart.js", "player.js", "panel.js", "explorer.js")
 _SCRIPTS = {"library": (), "widget": ("slow_start.js", *_EXPLORER), "report": _EXPLORER}
 _STYLES = ("explorer.css", "panel.css", "runs.css")
 
@@ -20,7 +20,7 @@ def script(entry: str) -> str:
 
 def widget_script(name: str) -> str:
     """Another widget's script, after the parts that it shares with the explorer, such as the page's one plotly.js."""
-    return "\n".join((asset("answers.js"), asset("slow_start.js"), asset(f"{name}.js")))
+    return "\n".join(map(asset, ("answers.js", "slow_start.js", "keyboard.js", f"{name}.js")))
 
 
 def styles() -> str:

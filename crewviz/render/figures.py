@@ -37,10 +37,11 @@ def run_figure(trace: Trace, kind: FigureKind, lens: Lens, width: int, price: Pr
     if isinstance(width, bool) or not isinstance(width, int) or not 480 <= width <= 4000:
         raise InputError(f"width must be a whole number of pixels from 480 to 4000; got {width!r:.60}.")
     lens = checked_lens(lens)
-    costs = cost_report(measure(trace), price)
-    board, head = run_board(trace, costs.near_window), headline(trace, costs)
+    sizes = measure(trace)
+    costs = cost_report(sizes, price)
+    board, head = run_board(trace, costs.near_window), headline(trace, sizes, costs, price)
     story = [] if kind == "patterns" else Narrator(trace).summary(lens).lines(width - 32, 13)
-    story += prose(head.caveat).lines(width - 32, 13) if head.caveat else []
+    story += [line for caveat in head.caveats for line in prose(caveat).lines(width - 32, 13)]
     if head.failure:
         story += [
             f'<span style="color:{DANGER}">{line}</span>' for line in prose(head.failure).lines(width - 32, 13)[:3]

@@ -2,14 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
+from crewviz.analysis.cost import Pricing
+from crewviz.analysis.tool_floor import floor_note
 from crewviz.analysis.wording import counted, listing
 from crewviz.model.costs import CostReport
+from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
 from crewviz.render.narration import earlier_output_tokens
 from crewviz.render.sentence import dollars
 from crewviz.render.theme import shorten
+
+_USUAL_CALLS = (0, 1, 2, 3, 4, 6, 8, 12, 20)
+_USUAL_RESULT_TOKENS = (50, 200, 450, 1_000, 2_000, 5_000, 10_000)
+
+
+@dataclass(frozen=True, slots=True)
+class Assumed:
+    """One of a rehearsal's options, as it stands and as a reader could set it."""
+
+    option: str
+    value: int | None
+    """None when it differs from task to task."""
+    text: str
+    choices: tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,11 +44,15 @@ class Headline:
     facts: str
     stats: tuple[Stat, ...]
     failure: str | None
-    caveat: str | None
+    caveats: tuple[str, ...]
+    floor: str
+    """What goes before a figure: a sign that the truth may be larger, or nothing."""
+    tool_use: tuple[Assumed, Assumed] | None
+    """The calls and the size of their results, in a rehearsal whose tasks have tools."""
 
 
-def headline(trace: Trace, costs: CostReport) -> Headline:
-    total, floor = trace.input_tokens, "≥ " if trace.lower_bound else ""
+def headline(trace: Trace, sizes: RunSize, costs: CostReport, price: Pricing = None) -> Headline:
+    total, floor = trace.input_tokens, "≥ " if sizes.is_floor else ""
     models = listing(shorten(model, 40) for model in dict.fromkeys(call.model for call in trace.calls) if model)
     if not all(facts.counts_exactly for facts in trace.models):
         models += " (token counts are estimates)"
@@ -38,8 +60,9 @@ def headline(trace: Trace, costs: CostReport) -> Headline:
     ratio = costs.input_ratio or 1
     version = trace.crewai_version and f"CrewAI {shorten(trace.crewai_version, 20)}"
     span = "per run" if trace.status == "completed" else "so far"
+    tool_use = _tool_use(trace)
     stats = (
-        Stat(f"{floor}{total:,}", "input tokens" if ratio < 1.05 else f"input tokens, {ratio:.1f}× naive", naive),
+        Stat(f"{floor}{total:,}", "input tokens" + _qualifier(tool_use, ratio), naive),
         Stat(_share(earlier_output_tokens(trace), total), "is earlier output"),
         Stat("unknown", f"cost {span}", " ".join(costs.notes))
         if costs.per_run is None
@@ -51,8 +74,36 @@ def headline(trace: Trace, costs: CostReport) -> Headline:
         facts=" · ".join(filter(None, [counted(len(trace.tasks), "task"), trace.outline.process, models, version])),
         stats=stats,
         failure=_failure(trace),
-        caveat=trace.version_caveat,
+        caveats=tuple(filter(None, [trace.version_caveat, floor_note(sizes, price)])),
+        floor=floor,
+        tool_use=tool_use,
     )
+
+
+def _tool_use(trace: Trace) -> tuple[Assumed, Assumed] | None:
+    uses = [run.tool_use for run in trace.tasks if run.tool_use]
+    if not uses:
+        return None
+    return (
+        _assumed("tool_calls", {use.calls for use in uses}, _USUAL_CALLS),
+        _assumed("tool_result_tokens", {use.result_tokens for use in uses}, _USUAL_RESULT_TOKENS),
+    )
+
+
+def _assumed(option: str, values: Collection[int], usual: tuple[int, ...]) -> Assumed:
+    low, high = min(values), max(values)
+    if low != high:
+        return Assumed(option, None, f"{low:,} to {high:,}", usual)
+    return Assumed(option, low, f"{low:,}", tuple(sorted({*usual, low})))
+
+
+def _qualifier(tool_use: tuple[Assumed, Assumed] | None, ratio: float) -> str:
+    if tool_use is None:
+        return "" if ratio < 1.05 else f", {ratio:.1f}× naive"
+    calls, size = tool_use
+    if calls.value == 0:
+        return ", if no tool is called"
+    return f", if each tool user makes {calls.text} call{'s' * (calls.value != 1)} of {size.text}"
 
 
 def _share(part: int, whole: int) -> str:

@@ -13,6 +13,7 @@ from crewviz.model.trace import Firing, Trace
 from crewviz.render.lenses import SWITCHES, Lens, edited_output, firings_of, is_used, outcome
 from crewviz.render.sentence import Sentence, say
 from crewviz.render.theme import shorten
+from crewviz.render.tool_rounds import rounds_of, told_rounds
 
 _ANSWERING = ("task", "tool_round", "retry", "conversion")
 _OUTCOMES = {
@@ -124,7 +125,9 @@ class Narrator:
             yield say("Its condition let it run." if tested else "Its condition is assumed to hold.")
         if run.recalls:
             yield say("Memory adds {}.", counted(len(run.recalls), "record"))
-        if others := [call for call in run.calls if call is not run.first_prompt]:
+        if rounds := rounds_of(run):
+            yield told_rounds(rounds, len(rounds) > 1)
+        if others := [call for call in run.calls if call is not run.first_prompt and call.purpose != "tool_round"]:
             tokens = sum(call.input_tokens for call in others)
             yield say("Another **{}** tokens go out in {}.", tokens, counted(len(others), "more call"))
 
@@ -242,6 +245,10 @@ class Narrator:
             return say("The run {} {}, after **{}** input tokens.", verb, place, trace.input_tokens)
         prompts = [(index, run.first_prompt.input_tokens) for index, run in enumerate(trace.tasks) if run.first_prompt]
         total = say("In all, {} sent **{}** input tokens.", counted(len(trace.calls), "call"), trace.input_tokens)
+        rounds = [rounds_of(run) for run in trace.tasks]
+        if any(rounds):
+            every = [each for task in rounds for each in task]
+            return total + told_rounds(every, max(map(len, rounds)) > 1)
         if others := len(trace.calls) - len(prompts):
             tokens = trace.input_tokens - sum(size for _, size in prompts)
             total = say("Another **{}** tokens go out in {}.", tokens, counted(others, "more call"))

@@ -71,9 +71,16 @@ class Explored:
         self.inputs = inputs
         return self.run
 
-    def _rehearsal(self, name: str | None, inputs: Mapping[str, Any] | None) -> Run:
+    def assume(self, values: Mapping[str, str]) -> Run:
+        """Rehearse again with the headline's settings. They hold for later rehearsals too."""
+        options = {name: int(values[name]) for name in ("tool_calls", "tool_result_tokens") if name in values}
+        self.run = self._rehearsal(self.chosen, self.inputs, **options)
+        self._options |= options
+        return self.run
+
+    def _rehearsal(self, name: str | None, inputs: Mapping[str, Any] | None, **options: Any) -> Run:
         """A path is opened afresh each time, so that an edited file shows."""
-        return as_run(self._source, inputs, **self._options | ({} if name is None else {"name": name}))
+        return as_run(self._source, inputs, **self._options | options | ({} if name is None else {"name": name}))
 
     def fields(self) -> dict[str, str]:
         """The form's fields: each placeholder and each input, with its value as text."""

@@ -139,7 +139,7 @@ class Explorer(anywidget.AnyWidget):
             self._publish(explorer_page, WhatIf(explorer_page, self._what_if.change))
 
     def _show(self, run: Run, rehearsed: Sequence[int] = ()) -> None:
-        explorer_page = ExplorerPage(run._trace, self.price, self.runs_per_day, rehearsed=rehearsed)
+        explorer_page = ExplorerPage(run._trace, self.price, self.runs_per_day, rehearsed=rehearsed, can_rehearse=self._explored.has_crew)
         self._explored.run = run
         if self.step is not None and self.step >= len(run.tasks):
             self.step = None
@@ -185,6 +185,8 @@ class Explorer(anywidget.AnyWidget):
                 self._show(run)
             case {"rehearse": edited}:
                 self._show(explored.rehearse(explored.inputs_with(edited)))
+            case {"assume": values}:
+                self._show(explored.assume(values))
             case {"path": "inputs"}:
                 return fill("inputs", fields=explored.fields(), choices=explored.choices, chosen=explored.chosen)
             case {"path": str(path)} if self._explorer_page:

@@ -2,6 +2,7 @@
 
 from crewai import Agent, Crew, Task
 from crewai.tasks.conditional_task import ConditionalTask
+from crewai.tools import tool
 from pydantic import BaseModel, Field
 
 import crewviz
@@ -103,3 +104,16 @@ def branching_crew():
 def awkward_crew():
     """Markup, dollar signs, braces, emoji and right-to-left script, in every place that takes the user's text."""
     return crew_of([task(AWKWARD, AWKWARD, AWKWARD), task("$a$ <i>b", "שלום עולם"), task("n" * 500)], AWKWARD)
+
+
+@tool("search")
+def search(query: str) -> str:
+    """Search the web."""
+    return f"Nothing on {query}."
+
+
+def tool_crew():
+    """Two tasks that can search, and two that cannot."""
+    research = task("research", "Researcher", "Research the market for cargo e-bikes.", tools=[search])
+    check = task("fact_check", "Fact Checker", "Check each claim.", tools=[search])
+    return crew_of([research, task("outline", "Planner"), check, task("write")])

@@ -42,6 +42,8 @@ class ExplorerPage:
     """Findings that were made elsewhere, for a trace that no longer holds what the checks read."""
     rehearsed: Sequence[int] = ()
     """Each task's input tokens in a rehearsal, to draw behind a real run."""
+    can_rehearse: bool = False
+    """Whether the host has the crew, so that a control can change what the rehearsal assumes."""
 
     def page(
         self, preloaded: Iterable[str], widths: Sequence[int], tabs: Sequence[str] = (), follow_links: bool = False
@@ -52,7 +54,8 @@ class ExplorerPage:
         rates = sorted({*RUNS_PER_DAY, self.runs_per_day})
         head = fill(
             "head",
-            head=headline(trace, self.costs),
+            head=headline(trace, self.sizes, self.costs, self.price),
+            can_rehearse=self.can_rehearse,
             months=[replace(self.costs, runs_per_day=rate) for rate in rates],
             runs_per_day=self.runs_per_day,
             findings=findings,

@@ -55,6 +55,18 @@ def _stretches(segments: Iterable[Segment]) -> list[list[Segment]]:
     return stretches
 
 
+def _cached(call: Call | None) -> dict[int, int]:
+    """The tokens up to each cache breakpoint, by its message. Tool schemas come before the first message."""
+    if call is None:
+        return {}
+    return {
+        last: tokens_of(
+            each for each in call.segments if (each.kind == "tools" if each.message is None else each.message <= last)
+        )
+        for last in call.cache_breakpoints
+    }
+
+
 class Panels:
     def __init__(self, trace: Trace, has_text: bool = True) -> None:
         self._trace = trace
@@ -78,7 +90,9 @@ class Panels:
         groups: dict[int | None, list[str]] = {}
         for stretch in _stretches(call.segments if call else ()):
             groups.setdefault(stretch[0].message, []).append(self._card_html(stretch, explicit))
-        opening, *closings = fill_around("prompt", **self._about(position), call=call, number=number, messages=groups)
+        opening, *closings = fill_around(
+            "prompt", **self._about(position), call=call, number=number, messages=groups, cached=_cached(call)
+        )
         blocks = [opening]
         for cards, closing in zip(groups.values(), closings, strict=True):
             blocks += [*cards, closing]
@@ -163,7 +177,8 @@ class Panels:
         elif kind == "memory" and source is not None:
             details = [f"written by {self._title(source)}"]
         detail = " · ".join(each for each in [*details, "re-sent" * segment.resent] if each and each != title)
-        return Card(title, detail, colour, anchor_of(kind, source), segment_lens(segment), tuple(stretch))
+        anchor = "resent" if kind == "tool_result" and segment.resent else anchor_of(kind, source)
+        return Card(title, detail, colour, anchor, segment_lens(segment), tuple(stretch))
 
     def _context(self, position: int) -> dict[str, Any]:
         return {

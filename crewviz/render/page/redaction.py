@@ -42,11 +42,12 @@ def without_text(trace: Trace) -> Trace:
             old.model,
             envelopes,
             segments,
-            "",
-            old.output_tokens,
-            old.usage,
-            "",
-            _hide(old.error),
+            output_tokens=old.output_tokens,
+            usage=old.usage,
+            error=_hide(old.error),
+            provider=old.provider,
+            service_tier=old.service_tier,
+            cache_breakpoints=old.cache_breakpoints,
         )
 
     left_out = f" So is the text of {counted(len(trace.notes), 'note')} on what was switched off or stood in for."
@@ -62,6 +63,7 @@ def without_text(trace: Trace) -> Trace:
                 firings=tuple(map(_firing, run.firings)),
                 recalls=run.recalls,
                 error=_hide(run.error),
+                tool_use=run.tool_use,
             )
             for task, run in zip(outline.tasks, trace.tasks, strict=True)
         ),

@@ -16,7 +16,7 @@ def summary_html(trace: Trace, sizes: RunSize) -> str:
     columns = [column for column in run_board(trace).columns if column.step is not None or column.slices]
     return fill(
         "summary",
-        head=headline(trace, cost_report(sizes)),
+        head=headline(trace, sizes, cost_report(sizes)),
         columns=columns[:_MOST_ROWS],
         hidden=len(columns[_MOST_ROWS:]),
         widest=max(column.tokens for column in columns) or 1,

@@ -22,7 +22,7 @@ from crewviz.model.sizes import RunSize, TaskSize
 from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.markup import fill
 from crewviz.render.page.scene import scene
-from crewviz.render.picture.board import MOST_WITHOUT_MATRIX, Board, Column, Link, Slice, node_title
+from crewviz.render.picture.board import MOST_WITHOUT_MATRIX, ROUND_NAMES, Board, Column, Link, Slice, node_title
 from crewviz.render.sentence import Sentence, say
 from crewviz.render.theme import KIND_COLOURS, MUTED, SUMMARY_COLOUR, shorten, task_colour
 
@@ -59,6 +59,7 @@ class WhatIf:
             before=explorer_page.costs,
             after=costs,
             changed=changed,
+            floor="≥ " * sizes.is_floor,
             completed=explorer_page.trace.status == "completed",
             refusal=refusal,
             remark=self._remark(task, sources),
@@ -151,7 +152,7 @@ def _board(explorer_page: ExplorerPage, plan: Sequence[PlannedTask], sizes: RunS
         target = index[position]
         sources = [columns[index[piece.source]] for piece in size.context]
         slices = _slices(columns[target], size, sources, merged=len(columns) > MOST_WITHOUT_MATRIX)
-        columns[target] = replace(columns[target], slices=tuple(piece for piece in slices if piece.tokens > 0))
+        columns[target] = replace(columns[target], slices=tuple(each for each in slices if each.tokens > 0 or each.calls))
         kind = "explicit" if planned.outline.context_mode == "explicit" else "implicit"
         links += [Link(index[each.source], target, kind, each.tokens, frozenset({"context"})) for each in size.context]
     batches = parallel_batches([planned.outline for planned in plan])
@@ -175,7 +176,8 @@ def _crew_column(column: Column, sizes: RunSize) -> Column:
 
 def _slices(column: Column, size: TaskSize, sources: Sequence[Column], merged: bool) -> Iterator[Slice]:
     """The wording round the context comes and goes with it, so the task's own text is drawn as one slice."""
-    kept = [piece for piece in column.slices if piece.kind not in ("agent", "task", "framing", "context", "calls")]
+    redrawn = ("agent", "task", "framing", "context", "calls", *ROUND_NAMES)
+    kept = [piece for piece in column.slices if piece.kind not in redrawn]
     context = sum(piece.tokens for piece in size.context)
     own = size.prompt_tokens - context - sum(piece.tokens for piece in kept)
     yield Slice("task", "agent and task", own, KIND_COLOURS["task"])
@@ -187,4 +189,10 @@ def _slices(column: Column, size: TaskSize, sources: Sequence[Column], merged: b
             label = f"from {source.number} {shorten(source.name, 40)}"
             yield Slice("context", label, piece.tokens, source.colour, frozenset({"context"}), piece.source)
     yield from (piece for piece in kept if piece.kind not in ("tools", "schema"))
-    yield Slice("calls", "other calls", size.input_tokens - size.prompt_tokens, MUTED)
+    later = size.input_tokens - size.prompt_tokens
+    rounds = [piece for piece in column.slices if piece.calls]
+    for again, new in zip(rounds[::2], rounds[1::2], strict=True):
+        sent = sum(size.calls[index].input_tokens for index in new.calls)
+        later -= sent
+        yield from (replace(again, tokens=sent - new.tokens), new)
+    yield Slice("calls", "other calls", later, MUTED)

@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
-from crewviz.render.picture.board import KIND_NAMES, Board, Column, Slice
+from crewviz.render.picture.board import KIND_NAMES, ROUND_NAMES, Board, Column, Slice
 from crewviz.render.picture.layout import Layout
 from crewviz.render.picture.marks import ARRIVAL, FINISHED, LATER_CALLS, PAPER, RECALLED, Cue, Drawing, label
+from crewviz.render.picture.rounds import delays, draw_rounds
 from crewviz.render.sentence import say
 from crewviz.render.theme import DANGER, INK, KIND_COLOURS, MUTED, TRANSPARENT, escape_label, faded, text_width
 
-_HATCHES = {"schema": "/", "unknown": "x", "callback": "\\", "knowledge": "-"}
-_MOMENTS = {"context": ARRIVAL, "callback": ARRIVAL, "memory": RECALLED, "knowledge": RECALLED, "calls": LATER_CALLS}
+_HATCHES = {"schema": "/", "unknown": "x", "callback": "\\", "knowledge": "-", "tools": "|"}
+_MOMENTS = {"context": ARRIVAL, "callback": ARRIVAL, "memory": RECALLED, "knowledge": RECALLED}
+_MOMENTS |= dict.fromkeys(("calls", *ROUND_NAMES), LATER_CALLS)
+_PALE = ("calls", "resent")
 # Translucent, so that a task's own text stays quiet on a dark page as on a light one.
 _GREYS = {"task": 0.62, "framing": 0.34}
 _STATUS_WORDS = {"skipped": "skipped", "not_run": "not run", "failed": "failed", "running": "running"}
@@ -47,9 +50,12 @@ def draw_bars(drawing: Drawing, board: Board, layout: Layout) -> None:
     drawing.add_points(style, slices)
     drawing.add_labels("caps", _cap_labels(board, layout, pixel), yaxis="y")
     drawing.add_labels("totals", _totals(board, layout, pixel), yaxis="y")
+    draw_rounds(drawing, board, layout, pixel)
     for piece in (piece for column in board.columns for piece in column.slices if piece.source is None):
         if piece.kind == "calls":
             drawing.legend["other calls"] = _swatch(faded(MUTED, 0.2), MUTED)
+        elif piece.calls:
+            drawing.legend[ROUND_NAMES[piece.kind]] = _swatch(_fill(piece), piece.colour)
         else:
             name = piece.label if piece.kind in ("task", "context") else KIND_NAMES.get(piece.kind, piece.kind)
             drawing.legend[name] = _swatch(_fill(piece), TRANSPARENT, _HATCHES.get(piece.kind, ""))
@@ -58,9 +64,9 @@ def draw_bars(drawing: Drawing, board: Board, layout: Layout) -> None:
 
 def _stack(x: int, column: Column, pixel: float, layout: Layout) -> Iterator[tuple[Cue, dict[str, Any]]]:
     base = 0
-    for piece in column.slices:
-        is_cap = piece.kind == "calls"
-        at = _MOMENTS.get(piece.kind, 0) + 0.08 * base / max(column.tokens, 1)
+    for piece, delay in zip(column.slices, delays(column), strict=False):
+        is_outlined = piece.kind in _PALE or piece.kind == "round"
+        at = _MOMENTS.get(piece.kind, 0) + (delay or 0.08 * base / max(column.tokens, 1))
         # The gap between slices is their outline, which would swallow a thin slice.
         gap = 1 if piece.tokens > 3 * pixel and layout.slot > 12 else 0
         yield (
@@ -70,7 +76,7 @@ def _stack(x: int, column: Column, pixel: float, layout: Layout) -> Iterator[tup
                 "y": piece.tokens,
                 "base": base,
                 "marker.color": _fill(piece),
-                "marker.line.color": piece.colour if is_cap else PAPER,
+                "marker.line.color": piece.colour if is_outlined else PAPER,
                 "marker.line.width": gap,
                 "marker.pattern.shape": _HATCHES.get(piece.kind, ""),
                 "marker.pattern.bgcolor": faded(piece.colour, 0.2),
@@ -84,7 +90,7 @@ def _stack(x: int, column: Column, pixel: float, layout: Layout) -> Iterator[tup
 def _fill(piece: Slice) -> str:
     if piece.kind in _GREYS:
         return faded(KIND_COLOURS["agent"], _GREYS[piece.kind])
-    return faded(piece.colour, 0.16) if piece.kind == "calls" else piece.colour
+    return faded(piece.colour, 0.16) if piece.kind in _PALE else piece.colour
 
 
 def _cap_labels(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, dict[str, Any]]]:
@@ -96,13 +102,14 @@ def _cap_labels(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cu
             if lines and fits and piece.tokens / pixel > 13 * len(lines) + 2:
                 text = "<br>".join(line.strip() for line in lines)
                 yield (
-                    Cue(column.step, "appear", FINISHED, piece.lenses | {"all"}, True),
+                    Cue(column.step, "appear", FINISHED + delays(column)[-1], piece.lenses | {"all"}, True),
                     label(x + 0.5, top - piece.tokens / 2, text, MUTED, 10),
                 )
 
 
 def _hover(column: Column, piece: Slice) -> str:
-    return f"<b>{escape_label(column.name, 40)}</b><br>{escape_label(piece.label)}: {piece.tokens:,} tokens"
+    what = f"{piece.label}, {ROUND_NAMES[piece.kind]}" if piece.calls else piece.label
+    return f"<b>{escape_label(column.name, 40)}</b><br>{escape_label(what)}: {piece.tokens:,} tokens"
 
 
 def _totals(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, dict[str, Any]]]:
@@ -125,7 +132,8 @@ def _totals(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, d
             for edge in sorted([column.ghost or 0, *(use.window for use in board.windows)]):
                 if 0 < edge - top < (36 if "<br>" in text else 20) * pixel:
                     top = edge
-            yield Cue(column.step, "appear", FINISHED), label(x + 0.5, top + 3 * pixel, text, colour, size, side)
+            cue = Cue(column.step, "appear", FINISHED + delays(column)[-1])
+            yield cue, label(x + 0.5, top + 3 * pixel, text, colour, size, side)
 
 
 def _draw_windows(drawing: Drawing, board: Board) -> None:

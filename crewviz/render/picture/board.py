@@ -15,6 +15,7 @@ from crewviz.model.outline import NodeId
 from crewviz.model.trace import MemoryRecord, Recall, TaskStatus, Trace
 from crewviz.render.lenses import PURPOSE_LENSES, Lens, edited_output, firings_of, is_used, outcome, segment_lens
 from crewviz.render.theme import KIND_COLOURS, MUTED, OUTSIDE_COLOUR, shorten, task_colour
+from crewviz.render.tool_rounds import Round, rounds_of
 
 Lenses = frozenset[Lens]
 
@@ -23,7 +24,9 @@ MOST_WITHOUT_MATRIX = 25
 CHIP_COLOUR = "#454B5C"
 KIND_NAMES = {"framing": "CrewAI text", "tool_result": "tool results", "unknown": "unknown"}
 PURPOSE_NAMES = {"task": "repeated task call", "tool_round": "tool round", "other": "other call"}
+ROUND_NAMES = {"round": "new tool result", "resent": "sent again"}
 
+_MOST_ROUND_BLOCKS = 25
 _STACKING = ("agent", "task", "framing", "tools", "schema", "unknown", "history", "tool_result", "context")
 _TELLING = ("raised", "edited", "rejected", "return ignored", "object only", "not run", "passed", "ran")
 
@@ -31,16 +34,20 @@ _TELLING = ("raised", "edited", "rejected", "return ignored", "object only", "no
 @dataclass(frozen=True, slots=True)
 class Slice:
     kind: str
-    """A segment kind, or `calls` for the cap."""
+    """A segment kind, `calls` for the cap, or `resent` and `round` for the two parts of a tool round."""
     label: str
     tokens: int
     colour: str
     lenses: Lenses = frozenset()
     source: NodeId | None = None
+    calls: tuple[int, ...] = ()
+    """The tool rounds that it is part of, as indices among the task's calls."""
 
     @property
     def anchor(self) -> str:
         """The name of the matching text in the side panel."""
+        if self.calls:
+            return f"call-{self.calls[0]}" if len(self.calls) == 1 else "calls"
         return anchor_of(self.kind, self.source)
 
 
@@ -214,7 +221,11 @@ def _column(trace: Trace, position: int, carried: dict[NodeId, Lenses], merged: 
         role=(prompt.agent if prompt else "") or trace.outline.role_of(position),
         colour=task_colour(0 if merged else position),
         status=run.status,
-        slices=(*slices, *_caps(call for call in run.calls if call is not prompt)),
+        slices=(
+            *slices,
+            *_round_blocks(rounds_of(run), 1 if merged else _MOST_ROUND_BLOCKS),
+            *_caps(call for call in run.calls if call is not prompt and call.purpose != "tool_round"),
+        ),
         chips=tuple(chips),
         captions=captions,
         conditional=task.conditional,
@@ -255,6 +266,16 @@ def _by_kind(segments: Iterable[Segment]) -> Iterator[Slice]:
             )
             colour = task_colour(0) if kind == "context" else KIND_COLOURS[kind]
             yield Slice(kind, label or KIND_NAMES.get(kind, kind), count, colour, frozenset([lens] if lens else []))
+
+
+def _round_blocks(rounds: Sequence[Round], most: int) -> Iterator[Slice]:
+    """Two slices for each round. Past `most` rounds, neighbours share them."""
+    pool = -(-len(rounds) // most) or 1
+    for start in range(0, len(rounds), pool):
+        calls, new, again = zip(*rounds[start : start + pool], strict=True)
+        name = f"round {start + 1}" if len(calls) == 1 else f"rounds {start + 1} to {start + len(calls)}"
+        yield Slice("resent", name, sum(again), KIND_COLOURS["tools"], calls=calls)
+        yield Slice("round", name, sum(new), KIND_COLOURS["tools"], calls=calls)
 
 
 def _caps(calls: Iterable[Call]) -> Iterator[Slice]:
