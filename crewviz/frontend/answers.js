@@ -50,9 +50,10 @@ class Answers {
   }
 
   /** The scene at hand that best fits `width`: of the right size if possible, and rather stretched than squeezed. */
-  nearestScene(width, size) {
+  nearestScene(width, size, opened) {
     const misfit = (path) => {
-      const [, drawn, drawnSize] = path.split("/");
+      const [, drawn, drawnSize, drawnOpen] = path.split("/");
+      if (drawnOpen !== opened?.toString()) return (drawnOpen ? 2e6 : 1e6) + Math.abs(drawn - width);
       return (drawnSize === size ? 0 : 1e5) + (drawn > width ? 1e3 : 0) + Math.abs(drawn - width);
     };
     const paths = [...this.known.keys()].filter((path) => path.startsWith("scene/"));

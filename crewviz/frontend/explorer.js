@@ -15,6 +15,7 @@ class Explorer {
     this.stage = root.querySelector(".cv-stage");
     this.scrub = root.querySelector(".cv-scrub");
     this.edits = [];
+    this.stacks = new Stacks(root.querySelector(".cv-stacks"), () => (this.stop(), this.fit()));
     this.assumptions = new Assumptions(root, (assume) => this.act({ assume }));
     this.listen();
   }
@@ -35,7 +36,7 @@ class Explorer {
     this.chart.element.addEventListener("pointerdown", (event) => {
       const { step, anchor } = this.chart.hit(event);
       // The crew's own calls have a bar but no step. Every task's Calls panel lists them.
-      if (event.button !== 0 || (step === null && anchor !== "calls")) return;
+      if (event.button !== 0 || event.target.closest("button") || (step === null && anchor !== "calls")) return;
       this.select(step ?? 0, anchor);
       this.root.focus({ preventScroll: true });
     });
@@ -59,6 +60,7 @@ class Explorer {
     const changes = {};
     if (previous?.steps !== page.steps || page.running || previous.running) {
       Object.assign(changes, { step: null, task: page.openingTask, call: "first", anchor: "", flagged: [] });
+      if (!page.running) this.stacks.opened = null;
     }
     if (![...page.tabs, "lens"].includes(this.state.tab)) changes.tab = "prompt";
     this.stop();
@@ -99,15 +101,16 @@ class Explorer {
 
   paint() {
     const { step, task, lens, tab, flagged, rate, presenting, text } = this.state;
-    const { steps, story, tabs, unused } = this.page;
+    const { steps, story, stackStory, tabs, lenses, unused } = this.page;
     const all = (selector) => this.root.querySelectorAll(selector);
     this.scrub.value = step ?? steps;
     this.part("where").textContent = step === null ? "whole run" : `task ${step + 1} of ${steps}`;
-    this.part("story").innerHTML = this.outlook?.sentence ?? story[lens][step ?? steps];
+    this.part("story").innerHTML = this.outlook?.sentence ?? (this.stacks.isTop(step) ? stackStory[step]?.[lens] : null) ?? story[lens][step ?? steps];
     this.root.querySelector(".cv-play").textContent = this.player.playing ? "Pause" : "Play";
     this.root.querySelector('[data-do="present"]').textContent = presenting ? "Exit" : "Present";
     for (const button of all("[data-lens]")) {
       button.ariaPressed = button.dataset.lens === lens;
+      button.hidden = !lenses.includes(button.dataset.lens) && button.dataset.lens !== lens;
       button.classList.toggle("cv-unused", unused.includes(button.dataset.lens));
     }
     for (const button of all('[role="tab"]')) {
@@ -119,9 +122,9 @@ class Explorer {
     if (rate !== null) for (const figure of all("[data-rate]")) figure.hidden = Number(figure.dataset.rate) !== rate;
     if (!this.chart.scene) return;
     const panelShowsTask = !["findings", "inputs"].includes(tab) && (text || !presenting);
-    const focus = step ?? (panelShowsTask ? task : null);
-    this.chart.show(step, lens, focus);
-    this.chart.ring(focus, flagged);
+    const focus = this.stacks.shownAs(step ?? (panelShowsTask ? task : null));
+    this.chart.show(this.stacks.shownAs(step), lens, focus);
+    this.chart.ring(focus, flagged.map((node) => this.stacks.shownAs(node)));
   }
 
   /** The width and size that Python should lay the picture out for. */
@@ -140,15 +143,20 @@ class Explorer {
     if (!stage.clientWidth) return;
     const { width, size } = this.wanted();
     const path = `scene/${width}/${size}`;
-    const scene = outlook?.scene ?? answers.peek(path) ?? answers.nearestScene(width, size);
+    const { opened } = this.stacks;
+    const asked = opened === null ? path : `${path}/${opened}`;
+    const scene = outlook?.scene ?? answers.peek(asked) ?? answers.nearestScene(width, size, opened);
     const scale = state.presenting ? Math.min(stage.clientHeight / scene.layout.height, stage.clientWidth / scene.width) : 1;
     this.chart.element.style.transform = scale === 1 ? "" : `scale(${scale})`;
-    if (this.chart.draw(scene, Math.floor(stage.clientWidth / scale))) this.paint();
+    if (this.chart.draw(scene, Math.floor(stage.clientWidth / scale))) {
+      keepingFocus(this.root, () => this.stacks.show(scene));
+      this.paint();
+    }
     if (outlook) {
       if (outlook.path !== path && !this.forecasting) this.forecast(null, false);
-    } else if (!answers.known.has(path) && this.host.live && answers.awaited !== path) {
-      answers.awaited = path;
-      answers.get(path).then(() => this.fit());
+    } else if (!answers.known.has(asked) && this.host.live && answers.awaited !== asked) {
+      answers.awaited = asked;
+      answers.get(asked).then(() => this.fit());
     }
   }
 
@@ -175,13 +183,14 @@ class Explorer {
   }
 
   step(by) {
-    const positions = this.page.steps + 1;
-    this.goTo(((this.state.step ?? this.page.steps) + by + positions) % positions, true);
+    const stops = this.stacks.stops(this.page.steps);
+    this.goTo(stops.at((stops.indexOf(this.stacks.shownAs(this.state.step) ?? this.page.steps) + by) % stops.length), true);
     if (this.state.step !== null) this.play(this.state.step);
   }
 
   play(step, pace = 1) {
-    if (this.chart.scene) this.player.run(this.page.steps, (ms) => this.chart.animate(step, this.state.lens, ms * pace));
+    const animate = (ms) => this.chart.animate(this.stacks.shownAs(step), this.state.lens, ms * pace);
+    if (this.chart.scene) this.player.run(this.stacks.stops(this.page.steps).length - 1, animate);
   }
 
   togglePlay() {
@@ -283,7 +292,7 @@ class Explorer {
       ...{ ArrowRight: "next", PageDown: "next", ArrowLeft: "back", PageUp: "back", Home: "first", End: "rest" },
       ...{ " ": "play", p: "present", t: "text", Escape: "leave" },
     }[key];
-    const lens = /^\d$/.test(key) ? LENSES[key - 1] : undefined;
+    const lens = /^\d$/.test(key) ? this.page.lenses[key - 1] : undefined;
     if (!action && !lens) return;
     event.preventDefault();
     event.stopPropagation();

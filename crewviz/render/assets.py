@@ -8,9 +8,9 @@ from importlib.resources import files
 
 from plotly.offline import get_plotlyjs
 
-_EXPLORER = ("keyboard.js", "assumptions.js", "chart.js", "player.js", "panel.js", "explorer.js")
+_EXPLORER = ("keyboard.js", "assumptions.js", "stacks.js", "chart.js", "player.js", "panel.js", "explorer.js")
 _SCRIPTS = {"library": (), "widget": ("slow_start.js", *_EXPLORER), "report": _EXPLORER}
-_STYLES = ("explorer.css", "panel.css", "runs.css")
+_STYLES = ("explorer.css", "panel.css", "runs.css", "flow.css")
 
 
 def script(entry: str) -> str:

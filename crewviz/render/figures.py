@@ -13,12 +13,13 @@ from crewviz.analysis.measure import measure
 from crewviz.model.errors import InputError
 from crewviz.model.trace import Trace
 from crewviz.render.headline import Headline, headline
-from crewviz.render.lenses import PATTERNS, Lens, checked_lens
+from crewviz.render.lenses import Lens, checked_lens, patterns_of
 from crewviz.render.narration import Narrator
-from crewviz.render.picture.board import Board, run_board
+from crewviz.render.picture.board import Board
 from crewviz.render.picture.compose import draw, frame, legend_height, legend_marks, note, single_layout
 from crewviz.render.picture.layout import LEFT, RIGHT
 from crewviz.render.picture.marks import Cue, Mark
+from crewviz.render.picture.run_board import run_board
 from crewviz.render.sentence import prose
 from crewviz.render.theme import DANGER, INK, MUTED, escape_label, faded, fitted_label, text_width
 
@@ -42,6 +43,7 @@ def run_figure(trace: Trace, kind: FigureKind, lens: Lens, width: int, price: Pr
     board, head = run_board(trace, costs.near_window), headline(trace, sizes, costs, price)
     story = [] if kind == "patterns" else Narrator(trace).summary(lens).lines(width - 32, 13)
     story += [line for caveat in head.caveats for line in prose(caveat).lines(width - 32, 13)]
+    story += head.routes.sentence().lines(width - 32, 13) if head.routes else []
     if head.failure:
         story += [
             f'<span style="color:{DANGER}">{line}</span>' for line in prose(head.failure).lines(width - 32, 13)[:3]
@@ -102,13 +104,14 @@ def _headline(head: Headline, width: int, top: float) -> list[dict[str, Any]]:
 def _patterns(
     trace: Trace, board: Board, width: int, above: float, below: float
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """The same picture four times, two by two, each under one lens."""
+    """The same picture under each lens, two to a row."""
     picture, narrator = draw(board, width / 2, compact=True), Narrator(trace)
     panel = _PANEL_HEADING + picture.plot_height + 8
-    height, inner = 2 * panel, width - LEFT - RIGHT
+    lenses = patterns_of(trace)
+    height, inner = -(-len(lenses) // 2) * panel, width - LEFT - RIGHT
     layout = {**frame(height, above, below + legend_height(picture, width)), "shapes": [], "annotations": []}
     data = list(_through("all", legend_marks(picture)))
-    for index, lens in enumerate(PATTERNS):
+    for index, lens in enumerate(lenses):
         row, left = index // 2, index % 2 * width / 2
         top = height - row * panel - _PANEL_HEADING
         across = (left / inner, min((left + width / 2 - LEFT - RIGHT) / inner, 1))

@@ -12,6 +12,7 @@ from crewviz.model.costs import CostReport
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
 from crewviz.render.narration import earlier_output_tokens
+from crewviz.render.routes import Routes, routes_of
 from crewviz.render.sentence import dollars
 from crewviz.render.theme import shorten
 
@@ -43,6 +44,7 @@ class Headline:
     basis: str
     facts: str
     stats: tuple[Stat, ...]
+    routes: Routes | None
     failure: str | None
     caveats: tuple[str, ...]
     floor: str
@@ -57,21 +59,28 @@ def headline(trace: Trace, sizes: RunSize, costs: CostReport, price: Pricing = N
     if not all(facts.counts_exactly for facts in trace.models):
         models += " (token counts are estimates)"
     naive = f"With no context passed: {costs.naive.input_tokens:,} input tokens, {dollars(costs.naive.cost)} a run."
-    ratio = costs.input_ratio or 1
+    ratio = 1 if trace.flows else costs.input_ratio or 1
     version = trace.crewai_version and f"CrewAI {shorten(trace.crewai_version, 20)}"
     span = "per run" if trace.status == "completed" else "so far"
+    tasks = counted(len(trace.tasks), "task")
+    shape = (
+        ["Flow", f"{counted(len(trace.steps), 'step')} run", tasks] if trace.flows else [tasks, trace.outline.process]
+    )
+    # The naive estimate leaves out only context, which in a Flow is the lesser route.
+    against = "" if trace.flows else f", naive {dollars(costs.naive.cost)}"
     tool_use = _tool_use(trace)
     stats = (
         Stat(f"{floor}{total:,}", "input tokens" + _qualifier(tool_use, ratio), naive),
         Stat(_share(earlier_output_tokens(trace), total), "is earlier output"),
         Stat("unknown", f"cost {span}", " ".join(costs.notes))
         if costs.per_run is None
-        else Stat(floor + dollars(costs.per_run), f"{span}, naive {dollars(costs.naive.cost)}", " ".join(costs.notes)),
+        else Stat(floor + dollars(costs.per_run), span + against, " ".join(costs.notes)),
     )
     return Headline(
         title=shorten(trace.outline.name, 80),
         basis=_basis(trace),
-        facts=" · ".join(filter(None, [counted(len(trace.tasks), "task"), trace.outline.process, models, version])),
+        facts=" · ".join(filter(None, [*shape, models, version])),
+        routes=routes_of(trace),
         stats=stats,
         failure=_failure(trace),
         caveats=tuple(filter(None, [trace.version_caveat, floor_note(sizes, price)])),

@@ -1,4 +1,4 @@
-"""The four ways in which one task's data reaches another, and whether a run used them."""
+"""The five ways in which one task's data reaches another, and whether a run used them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from crewviz.model.calls import Purpose, Segment
 from crewviz.model.errors import InputError
 from crewviz.model.trace import Firing, Trace
 
-Lens = Literal["all", "context", "pydantic", "memory", "callbacks"]
+Lens = Literal["all", "context", "pydantic", "memory", "callbacks", "state"]
 LENSES: tuple[Lens, ...] = get_args(Lens)
 PATTERNS = LENSES[1:]
 
@@ -45,6 +45,12 @@ SWITCHES: dict[Lens, Switch] = {
         'def tag(output):\n    output.raw += "\\n(checked)"\n\ncheck = Task(..., callback=tag)\n'
         "crewviz.explore(crew, run_callbacks=True)",
     ),
+    "state": Switch(
+        "No answer here is seen to travel through a Flow's state.",
+        "In a Flow, save an answer to `self.state` and pass it to a later kickoff.",
+        "@start()\ndef plan(self):\n    self.state.plan = planners.kickoff().raw\n\n"
+        '@listen(plan)\ndef write(self):\n    writers.kickoff({"plan": self.state.plan})',
+    ),
 }
 
 PURPOSE_LENSES: dict[Purpose, Lens] = {
@@ -59,6 +65,7 @@ _KIND_LENSES: dict[str, Lens] = {
     "memory": "memory",
     "callback": "callbacks",
     "feedback": "callbacks",
+    "state": "state",
 }
 
 
@@ -72,19 +79,31 @@ def checked_lens(lens: object) -> Lens:
 def is_used(trace: Trace, lens: Lens) -> bool:
     outline = trace.outline
     if lens == "context":
-        return any(context_sources(outline.tasks, position) for position in range(len(outline.tasks)))
+        told = (each for run in trace.tasks if run.first_prompt for each in run.first_prompt.segments)
+        is_wired = any(context_sources(outline.tasks, position) for position in range(len(outline.tasks)))
+        return is_wired or any(segment_lens(each) == "context" for each in told)
     if lens == "pydantic":
         return any(task.output_model for task in outline.tasks)
     if lens == "memory":
         return bool(outline.memory or trace.memory or any(task.memory for task in outline.tasks))
     if lens == "callbacks":
         return bool(outline.functions or trace.edits or any(task.functions for task in outline.tasks))
+    if lens == "state":
+        carried = (segment.kind == "state" for call in trace.calls for segment in call.segments)
+        return bool(trace.state_writes) or (bool(trace.flows or trace.left_over) and any(carried))
     return True
+
+
+def patterns_of(trace: Trace) -> tuple[Lens, ...]:
+    """The lenses on offer. A crew on its own has no state."""
+    return tuple(lens for lens in PATTERNS if lens != "state" or trace.flows or trace.left_over)
 
 
 def segment_lens(segment: Segment) -> Lens | None:
     if segment.part == "memory_tool":
         return "memory"
+    if segment.kind == "history" and segment.source is not None:
+        return "context"
     return _KIND_LENSES.get(segment.kind)
 
 

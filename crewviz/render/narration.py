@@ -10,8 +10,11 @@ from crewviz.analysis.wording import counted, listing
 from crewviz.model.calls import Call, Segment
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import Firing, Trace
+from crewviz.render.cast import Cast
+from crewviz.render.flow_narration import fan_out, flow_summary, step_closing, step_opening
 from crewviz.render.lenses import SWITCHES, Lens, edited_output, firings_of, is_used, outcome
 from crewviz.render.sentence import Sentence, say
+from crewviz.render.state import StateTraffic
 from crewviz.render.theme import shorten
 from crewviz.render.tool_rounds import rounds_of, told_rounds
 
@@ -34,6 +37,11 @@ def parts(call: Call | None, kind: str) -> list[Segment]:
     return [segment for segment in call.segments if segment.kind == kind] if call else []
 
 
+def inherited(call: Call | None) -> list[Segment]:
+    """Earlier calls that the provider puts before this one, under `auto_chain`."""
+    return [segment for segment in parts(call, "history") if segment.source is not None]
+
+
 def tokens_of(things: Iterable[Segment]) -> int:
     return sum(segment.tokens for segment in things)
 
@@ -44,7 +52,8 @@ def earlier_output_tokens(trace: Trace) -> int:
         segment.tokens
         for call in trace.calls
         for segment in call.segments
-        if segment.kind == "context" and segment.source != call.task
+        if (segment.kind == "context" and segment.source != call.task)
+        or (segment.kind == "state" and segment.source is not None)
     )
 
 
@@ -62,6 +71,7 @@ class Narrator:
         self._trace = trace
         self._outline = trace.outline
         self._batches = {position: batch for batch in parallel_batches(trace.outline.tasks) for position in batch}
+        self._cast, self._traffic = Cast(trace), StateTraffic(trace)
         self._name_counts = Counter(map(self._short_name, range(len(trace.tasks))))
 
     def story(self, lens: Lens) -> list[Sentence]:
@@ -75,6 +85,7 @@ class Narrator:
             "pydantic": self._pydantic,
             "memory": self._memory,
             "callbacks": self._callbacks,
+            "state": self._own_state,
         }[lens]
         steps = [self._absence(position) or sum(tell(position), Sentence()) for position in positions]
         return [*steps, self.summary(lens)]
@@ -88,7 +99,33 @@ class Narrator:
             "pydantic": self._pydantic_summary,
             "memory": self._memory_summary,
             "callbacks": self._callbacks_summary,
+            "state": self._state_summary,
         }[lens]()
+
+    def stack_stories(self) -> dict[int, dict[Lens, Sentence]]:
+        """For each fan-out while it is one stack, by its first task."""
+        stories: dict[int, dict[Lens, Sentence]] = {}
+        for lead, members in self._cast.fan_outs.items():
+            whole = fan_out(self._trace, members, self._short_name(lead))
+            told = self._traffic.told(members, say("It"), self._names)
+            everything = [*step_opening(self._trace, lead), whole, *told, *step_closing(self._trace, members)]
+            stories[lead] = {"all": sum(everything, Sentence())}
+            if is_used(self._trace, "state"):
+                subject = say("Over {} runs, **{}**", len(members), self._short_name(lead))
+                stories[lead]["state"] = sum(self._state(members, subject), Sentence())
+        return stories
+
+    def _own_state(self, position: int) -> Iterator[Sentence]:
+        return self._state([position], say("**{}**", self._name(position)))
+
+    def _state_summary(self) -> Sentence:
+        return self._traffic.summary(self._names)
+
+    def _state(self, positions: Sequence[int], subject: Sentence) -> Iterator[Sentence]:
+        yield from list(self._traffic.told(positions, subject, self._names)) or [
+            subject + say("gets nothing from the state.")
+        ]
+        yield from self._traffic.passed_on(positions, self._names)
 
     def _name(self, node: NodeId) -> str:
         name = self._short_name(node)
@@ -98,8 +135,15 @@ class Narrator:
         return shorten(self._outline.node_name(node), 36)
 
     def _names(self, nodes: Iterable[NodeId | None]) -> str:
-        unique = [node for node in dict.fromkeys(nodes) if node is not None]
-        return listing([*map(self._name, unique[:4]), *[""] * len(unique[4:])])
+        stacks: dict[NodeId, list[NodeId]] = {}
+        for node in dict.fromkeys(nodes):
+            if node is not None:
+                stacks.setdefault(self._cast.lead(node), []).append(node)
+        names = [
+            self._name(first) if not rest else f"{self._short_name(first)} × {len(rest) + 1}"
+            for first, *rest in list(stacks.values())[:4]
+        ]
+        return listing([*names, *[""] * (len(stacks) - 4)])
 
     def _absence(self, position: int) -> Sentence | None:
         run, name = self._trace.tasks[position], self._name(position)
@@ -117,7 +161,14 @@ class Narrator:
 
     def _everything(self, position: int) -> Iterator[Sentence]:
         run, task = self._trace.tasks[position], self._outline.tasks[position]
-        yield self._wiring(position)
+        yield from step_opening(self._trace, position)
+        has_context = bool(self._outputs_in(run.first_prompt))
+        subject = say("It also") if has_context else say("**{}**", self._name(position))
+        told = list(self._traffic.told([position], subject, self._names))
+        if has_context or not told:
+            yield self._wiring(position)
+        yield from told
+        yield from self._inheritance(position)
         if len(batch := self._batches.get(position, ())) > 1:
             yield say("It runs alongside **{}**.", self._names(other for other in batch if other != position))
         elif task.conditional:
@@ -130,6 +181,7 @@ class Narrator:
         if others := [call for call in run.calls if call is not run.first_prompt and call.purpose != "tool_round"]:
             tokens = sum(call.input_tokens for call in others)
             yield say("Another **{}** tokens go out in {}.", tokens, counted(len(others), "more call"))
+        yield from step_closing(self._trace, [position])
 
     def _wiring(self, position: int) -> Sentence:
         task, name = self._outline.tasks[position], self._name(position)
@@ -149,6 +201,8 @@ class Narrator:
             return say(template, name, what, tokens_of(context), total)
         if task.context_mode == "explicit":
             why = "lists only tasks that have no output"
+        elif self._trace.flows and position == task.crew_start:
+            return say("**{}** starts a kickoff, so it has no `context`: its prompt is **{}** tokens.", name, total)
         elif position == 0:
             why = "runs first"
         elif task.context_mode == "none":
@@ -157,7 +211,13 @@ class Narrator:
             why = "is async and sets no `context`"
         else:
             why = "finds nothing to paste in"
-        return say(f"**{{}}** {why}, so it gets no earlier output: its prompt is **{{}}** tokens.", name, total)
+        result = "CrewAI pastes in nothing" if inherited(prompt) else "it gets no earlier output"
+        return say(f"**{{}}** {why}, so {result}: its prompt is **{{}}** tokens.", name, total)
+
+    def _inheritance(self, position: int) -> Iterator[Sentence]:
+        if chained := [each for each in inherited(self._trace.tasks[position].first_prompt) if each.source != position]:
+            template = "Whatever `context` says, `auto_chain` brings in the calls of **{}**: **{}** tokens."
+            yield say(template, self._names(each.source for each in chained), tokens_of(chained))
 
     def _outputs_in(self, prompt: Call | None) -> list[Segment]:
         """Without the empty slots that skipped tasks leave."""
@@ -171,10 +231,12 @@ class Narrator:
 
     def _context(self, position: int) -> Iterator[Sentence]:
         yield self._wiring(position)
+        yield from self._inheritance(position)
         if readers := readers_of(self._trace, position):
             yield say("Its own output goes on to **{}**.", self._names(readers))
         elif position < len(self._trace.tasks) - 1 and self._trace.status == "completed":
-            yield say("No task reads its output.")
+            has_other_ways = self._trace.flows or inherited(self._trace.tasks[position + 1].first_prompt)
+            yield say("No task gets its output as `context`." if has_other_ways else "No task reads its output.")
 
     def _pydantic(self, position: int) -> Iterator[Sentence]:
         run, name = self._trace.tasks[position], self._name(position)
@@ -245,10 +307,13 @@ class Narrator:
             return say("The run {} {}, after **{}** input tokens.", verb, place, trace.input_tokens)
         prompts = [(index, run.first_prompt.input_tokens) for index, run in enumerate(trace.tasks) if run.first_prompt]
         total = say("In all, {} sent **{}** input tokens.", counted(len(trace.calls), "call"), trace.input_tokens)
+        total = flow_summary(trace) if trace.flows else total
         rounds = [rounds_of(run) for run in trace.tasks]
         if any(rounds):
             every = [each for task in rounds for each in task]
             return total + told_rounds(every, max(map(len, rounds)) > 1)
+        if trace.flows:
+            return total
         if others := len(trace.calls) - len(prompts):
             tokens = trace.input_tokens - sum(size for _, size in prompts)
             total = say("Another **{}** tokens go out in {}.", tokens, counted(others, "more call"))
@@ -266,14 +331,17 @@ class Narrator:
         for position, (task, run) in enumerate(zip(self._outline.tasks, self._trace.tasks, strict=True)):
             context = self._outputs_in(run.first_prompt)
             edges["explicit" if task.context_mode == "explicit" else "implicit"] += context
-            if run.first_prompt and not context:
+            if run.first_prompt and not context and not inherited(run.first_prompt):
                 unfed.append(position)
         for kind, segments in edges.items():
             if segments:
                 sentence += say(
                     "**{}** tokens travel on {}.", tokens_of(segments), counted(len(segments), f"{kind} edge")
                 )
-        return sentence + say("Nothing reaches **{}**.", self._names(unfed)) if unfed else sentence
+        if chained := tokens_of(each for run in self._trace.tasks for each in inherited(run.first_prompt)):
+            sentence += say("`auto_chain` carries **{}** tokens from task to task.", chained)
+        nothing = "No context reaches **{}**." if self._trace.flows else "Nothing reaches **{}**."
+        return sentence + say(nothing, self._names(unfed)) if unfed else sentence
 
     def _pydantic_summary(self) -> Sentence:
         typed = [position for position, task in enumerate(self._outline.tasks) if task.output_model]

@@ -21,7 +21,9 @@ class Sentence:
     spans: tuple[tuple[str, Style], ...] = ()
 
     def __add__(self, other: Sentence) -> Sentence:
-        return Sentence((*self.spans, (" ", "plain"), *other.spans) if self.spans else other.spans)
+        return Sentence(
+            (*self.spans, (" ", "plain"), *other.spans) if self.spans and other.spans else self.spans or other.spans
+        )
 
     def __str__(self) -> str:
         return "".join(text for text, _ in self.spans)

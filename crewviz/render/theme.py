@@ -25,6 +25,7 @@ KIND_COLOURS = {
     "memory": "#7C5CD6",
     "knowledge": "#8C7A4B",
     "callback": "#D55E00",
+    "state": "#6F7FA3",
     "tools": "#5F8794",
     "tool_result": "#3E6B7A",
     "history": "#A39A92",
@@ -37,8 +38,10 @@ MUTED = "#737B8C"
 """Readable on a light and on a dark page."""
 GRID = "rgba(128,136,153,0.18)"
 DANGER = "#D1383D"
+WARNING = "#C46A10"
 TRANSPARENT = "rgba(0,0,0,0)"
 FONT = 'system-ui, -apple-system, "Segoe UI", Inter, Helvetica, Arial, sans-serif'
+MONO = 'ui-monospace, "SF Mono", Menlo, Consolas, "DejaVu Sans Mono", monospace'
 
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;", "%": "&#37;"})

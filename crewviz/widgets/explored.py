@@ -18,6 +18,8 @@ from crewviz.model.run_file import is_run_file
 from crewviz.render.theme import showable
 from crewviz.widgets.pickers import CrewPicker, RunPicker
 
+_ASSUMPTIONS = ("tool_calls", "tool_result_tokens", "routes")
+
 
 class Explored:
     def __init__(self, source: object, inputs: Mapping[str, Any] | None, options: Mapping[str, Any]) -> None:
@@ -73,7 +75,9 @@ class Explored:
 
     def assume(self, values: Mapping[str, str]) -> Run:
         """Rehearse again with the headline's settings. They hold for later rehearsals too."""
-        options = {name: int(values[name]) for name in ("tool_calls", "tool_result_tokens") if name in values}
+        options = {name: json.loads(values[name]) for name in _ASSUMPTIONS if name in values}
+        if options.get("routes"):
+            options["routes"] = {**(self._options.get("routes") or {}), **options["routes"]}
         self.run = self._rehearsal(self.chosen, self.inputs, **options)
         self._options |= options
         return self.run

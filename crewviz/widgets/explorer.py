@@ -35,7 +35,7 @@ class Explorer(anywidget.AnyWidget):
     """The widget that `explore` returns. Its attributes can be set at any time, and follow the reader's clicks.
 
     Attributes:
-        lens: `"all"`, `"context"`, `"pydantic"`, `"memory"` or `"callbacks"`.
+        lens: `"all"`, `"context"`, `"pydantic"`, `"memory"`, `"callbacks"` or `"state"`.
         step: The position of the task in view, or None for the whole run.
         presenting: Whether it fills the window, in large type.
         price: A `Price`, or a dict of them by model, in place of the prices stored in the run.
@@ -85,7 +85,9 @@ class Explorer(anywidget.AnyWidget):
         far stays in view.
         """
         crew, trace = self._explored.live_crew(), self.run._trace
-        rehearsed = [task.input_tokens for task in trace.tasks] if trace.origin == "rehearsal" else []
+        # A real Flow may take other routes and fan out wider, so that its tasks no longer line up.
+        is_like_for_like = trace.origin == "rehearsal" and not trace.flows
+        rehearsed = [task.input_tokens for task in trace.tasks] if is_like_for_like else []
         self.step = None
 
         def show(run: Run) -> None:
@@ -139,7 +141,9 @@ class Explorer(anywidget.AnyWidget):
             self._publish(explorer_page, WhatIf(explorer_page, self._what_if.change))
 
     def _show(self, run: Run, rehearsed: Sequence[int] = ()) -> None:
-        explorer_page = ExplorerPage(run._trace, self.price, self.runs_per_day, rehearsed=rehearsed, can_rehearse=self._explored.has_crew)
+        explorer_page = ExplorerPage(
+            run._trace, self.price, self.runs_per_day, rehearsed=rehearsed, can_rehearse=self._explored.has_crew
+        )
         self._explored.run = run
         if self.step is not None and self.step >= len(run.tasks):
             self.step = None
@@ -159,7 +163,7 @@ class Explorer(anywidget.AnyWidget):
                 preloaded += [f"prompt/{explorer_page.opening_task}/first", f"calls/{explorer_page.opening_task}"]
         else:
             preloaded += explorer_page.panel_paths() if explorer_page.is_small else []
-            tabs = ["what-if", *["inputs"] * self._explored.has_crew]
+            tabs = [*["what-if"] * bool(explorer_page.trace.tasks), *["inputs"] * self._explored.has_crew]
         page = explorer_page.page(preloaded, _WIDTHS, tabs)
         if picker := self._explored.picker:
             page["head"] = picker.way_back(self._explored.chosen) + page["head"]
@@ -190,7 +194,7 @@ class Explorer(anywidget.AnyWidget):
             case {"path": "inputs"}:
                 return fill("inputs", fields=explored.fields(), choices=explored.choices, chosen=explored.chosen)
             case {"path": str(path)} if self._explorer_page:
-                self._scene = path if path.startswith("scene/") else self._scene
+                self._scene = "/".join(path.split("/")[:3]) if path.startswith("scene/") else self._scene
                 return self._explorer_page.answer(path)
             case {"what_if": arguments} if self._what_if:
                 return self._what_if.view(**arguments)

@@ -22,7 +22,7 @@ from crewviz.widgets.quiz_questions import cards_of, questions_of
 def quiz(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Quiz:
     """Ask, task by task, whose text reaches the prompt, then reveal it. The arguments are those of `explore`.
 
-    Context, memory and callbacks all count as routes. The answers come from the prompts that CrewAI built.
+    Context, memory, callbacks and a Flow's state all count. The answers come from the prompts that CrewAI built.
 
     >>> crewviz.quiz(crew, {"topic": "tides"}).run.status
     'completed'
@@ -67,7 +67,8 @@ class Quiz(anywidget.AnyWidget):
                 "title": shorten(run._trace.outline.name, 60),
                 "cards": [asdict(card) for card in self._cards],
                 "questions": questions,
-                "routeColours": {route: KIND_COLOURS[route] for route in ("memory", "callback")},
+                "routeColours": {route: KIND_COLOURS[route] for route in ("memory", "callback", "state")}
+                | {"chain": KIND_COLOURS["history"]},
                 "notes": [str(prose(shorten(note, 400)).__html__()) for note in (*notes, *run.notes)],
                 "failed": bool(run.error),
             }

@@ -6,11 +6,13 @@ from collections import Counter
 from dataclasses import dataclass
 
 from crewviz.analysis.context_rule import context_sources, unset_means
-from crewviz.analysis.graph import EdgeKind, edges_into
+from crewviz.analysis.graph import EdgeKind, GraphEdge, edges_into
+from crewviz.analysis.wording import listing
 from crewviz.model.outline import NodeId, TaskOutline
 from crewviz.model.trace import Trace
+from crewviz.render.cast import Cast, lone_call
 from crewviz.render.sentence import Sentence, say
-from crewviz.render.theme import shorten, task_colour
+from crewviz.render.theme import shorten
 
 _LONGEST_NAME = 40
 _MOST_NAMED = 4
@@ -47,38 +49,57 @@ class Question:
 
 def cards_of(trace: Trace) -> list[Card]:
     """Context tasks from outside the crew come first, and then the crew's own."""
-    return [_card(trace, node) for node in _nodes(trace)]
+    cast = Cast(trace)
+    return [_card(trace, cast, node) for node in _nodes(trace, cast)]
 
 
 def questions_of(trace: Trace) -> list[Question]:
-    """One for each task that sent a prompt and has a card before it."""
-    places = {node: place for place, node in enumerate(_nodes(trace))}
+    """One for each task that sent a prompt and has a card before it. A fan-out is one card, and one question."""
+    cast = Cast(trace)
+    places = {node: place for place, node in enumerate(_nodes(trace, cast))}
     questions = []
     for position, task in enumerate(trace.tasks):
-        if task.first_prompt is None or places[position] == 0:
+        if task.first_prompt is None or not places.get(position):
             continue
+        edges = [edge for member in cast.fan_outs.get(position, [position]) for edge in edges_into(trace, member)]
         tokens: Counter[tuple[NodeId, EdgeKind]] = Counter()
-        for flow in edges_into(trace, position):
-            if flow.tokens and flow.source != position:
-                tokens[flow.source, flow.kind] += flow.tokens
+        for edge in edges:
+            if edge.tokens and (source := cast.lead(edge.source)) != position:
+                tokens[source, edge.kind] += edge.tokens
         arrivals = tuple(Arrival(places[source], route, count) for (source, route), count in tokens.items())
-        questions.append(Question(places[position], arrivals, _explanation(trace, position, list(tokens))))
+        explanation = _explanation(trace, position, list(tokens)) + _through_state(trace, cast, edges)
+        questions.append(Question(places[position], arrivals, explanation))
     return questions
 
 
-def _nodes(trace: Trace) -> list[NodeId]:
-    return [*(task.id for task in trace.outline.outside), *range(len(trace.tasks))]
+def _nodes(trace: Trace, cast: Cast) -> list[NodeId]:
+    return [*(task.id for task in trace.outline.outside), *dict.fromkeys(map(cast.lead, range(len(trace.tasks))))]
 
 
-def _card(trace: Trace, node: NodeId) -> Card:
+def _card(trace: Trace, cast: Cast, node: NodeId) -> Card:
     name = shorten(trace.outline.node_name(node), _LONGEST_NAME)
     if isinstance(node, str):
-        return Card("–", name, task_colour(node), "not in the crew", ())
-    task, status = trace.outline.tasks[node], trace.tasks[node].status
-    traits = ["async"] * task.is_async + ["conditional"] * task.conditional + ["memory"] * task.memory
+        return Card("–", name, cast.colour(node), "not in the crew", ())
+    task, run = trace.outline.tasks[node], trace.tasks[node]
+    traits = [f"× {len(cast.fan_outs[node])}"] if node in cast.fan_outs else []
+    if run.step is not None:
+        step = trace.steps[run.step]
+        traits += [f"in {shorten(step.name, _LONGEST_NAME)}", *[f"visit {step.visit}"] * (step.visit > 1)]
+    traits += ["async"] * task.is_async + ["conditional"] * task.conditional + ["memory"] * task.memory
     traits += dict.fromkeys(each.kind for each in task.functions if each.kind in ("callback", "guardrail"))
-    traits += [status.replace("_", " ")] * (status != "completed")
-    return Card(str(node + 1), name, task_colour(node), _setting(trace, task), tuple(traits))
+    traits += [run.status.replace("_", " ")] * (run.status != "completed")
+    setting = lone_call(trace, node) or _setting(trace, task)
+    return Card(str(node + 1), name, cast.colour(node), setting, tuple(traits))
+
+
+def _through_state(trace: Trace, cast: Cast, edges: list[GraphEdge]) -> Sentence:
+    carried = [edge for edge in edges if edge.kind == "state"]
+    if not carried:
+        return Sentence()
+    vias = listing(dict.fromkeys(edge.via or "state" for edge in carried))
+    writers = _names(trace, list(dict.fromkeys(cast.lead(edge.source) for edge in carried)))
+    ending = ", to judge by matching words." if carried[0].inferred else "."
+    return say("Its step passes in text from **{}**, through `{}`" + ending, writers, vias)
 
 
 def _setting(trace: Trace, task: TaskOutline) -> str:
@@ -95,7 +116,11 @@ def _names(trace: Trace, nodes: list[NodeId]) -> str:
 def _explanation(trace: Trace, position: int, arrived: list[tuple[NodeId, EdgeKind]]) -> Sentence:
     task = trace.outline.tasks[position]
     name, expected = shorten(task.name, _LONGEST_NAME), list(task.context)
-    if task.context_mode == "explicit":
+    if call := lone_call(trace, position):
+        sentence = say("**{}** comes from `{}`, which has no `context`.", name, call)
+    elif trace.flows and position == task.crew_start and not expected:
+        sentence = say("**{}** is first in its crew, and `context` never reaches outside a crew.", name)
+    elif task.context_mode == "explicit":
         sentence = say("**{}** lists its `context`, and a list passes on those outputs and no others.", name)
     elif task.context_mode == "none":
         sentence = say("**{}** has `context` set to `[]` or `None`. Both mean that no output is pasted in.", name)
@@ -110,7 +135,11 @@ def _explanation(trace: Trace, position: int, arrived: list[tuple[NodeId, EdgeKi
         plans = task.agent is not None and trace.outline.agents[task.agent].planning
         why = "an agent that plans does not see its context" if plans else "there was no output to pass"
         sentence += say("Nothing came from **{}**: {}.", _names(trace, absent), why)
-    for route, wording in (("memory", "Memory brought in"), ("callback", "A callback added")):
+    for route, wording in (
+        ("memory", "Memory brought in"),
+        ("callback", "A callback added"),
+        ("chain", "`auto_chain` brought in"),
+    ):
         if sources := [source for source, by in arrived if by == route]:
-            sentence += say("{} text from **{}**, whatever `context` says.", wording, _names(trace, sources))
+            sentence += say(wording + " text from **{}**, whatever `context` says.", _names(trace, sources))
     return sentence

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -31,7 +32,7 @@ def test_each_round_is_a_pale_block_under_a_solid_one(run):
 def test_play_brings_the_rounds_one_after_another_and_says_why_they_cost(run):
     moves = ExplorerPage(run._trace).answer("scene/800/full")["moves"]["0"]
     assert [move["text"].partition(":")[0] for move in moves] == [f"round {number}" for number in (1, 2, 3, 4)]
-    assert all(one["end"] <= other["start"] + 0.002 for one, other in zip(moves, moves[1:], strict=False))
+    assert all(one["end"] <= other["start"] + 0.002 for one, other in pairwise(moves))
     again = sum(call.input_tokens for call in run.task("research").calls[:-1])
     assert f"send {again:,} again" in story(run, "all")[0] and "square" in story(run, "all")[0]
     assert "round" not in story(run, "all")[1]

@@ -16,12 +16,13 @@ from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
 from crewviz.render.headline import headline
-from crewviz.render.lenses import LENSES, PATTERNS, checked_lens, is_used
+from crewviz.render.lenses import LENSES, PATTERNS, checked_lens, is_used, patterns_of
 from crewviz.render.narration import Narrator
 from crewviz.render.page.markup import fill
 from crewviz.render.page.panels import Panels
 from crewviz.render.page.scene import scene
-from crewviz.render.picture.board import MOST_WITH_EVERY_ARC, Board, node_title, run_board, with_ghost
+from crewviz.render.picture.board import MOST_WITH_EVERY_ARC, Board, with_ghost
+from crewviz.render.picture.run_board import run_board
 
 Checked = tuple[Sequence[Finding], Sequence[NotChecked]]
 
@@ -67,6 +68,11 @@ class ExplorerPage:
             "tabs": ["prompt", "calls", *["findings"] * (trace.status != "running"), *tabs],
             "steps": len(trace.tasks),
             "story": {lens: [str(each.__html__()) for each in narrator.story(lens)] for lens in LENSES},
+            "stackStory": {
+                str(lead): {lens: str(each.__html__()) for lens, each in story.items()}
+                for lead, story in narrator.stack_stories().items()
+            },
+            "lenses": ["all", *patterns_of(trace)],
             "unused": [lens for lens in PATTERNS if not is_used(trace, lens)],
             "lensTasks": {lens: self.panels.tasks_using(lens) for lens in PATTERNS},
             "openingTask": self.opening_task,
@@ -83,8 +89,16 @@ class ExplorerPage:
     def panel_paths(self) -> Iterator[str]:
         """Every panel that the script asks for unprompted. The rest are behind links in these."""
         yield "findings"
+        lenses = patterns_of(self.trace)
         for task in range(len(self.trace.tasks)):
-            yield from (f"prompt/{task}/first", f"calls/{task}", *(f"lens/{lens}/{task}" for lens in PATTERNS))
+            yield from (f"prompt/{task}/first", f"calls/{task}", *(f"lens/{lens}/{task}" for lens in lenses))
+        if not self.trace.tasks:
+            yield from (f"lens/{lens}/0" for lens in lenses)
+
+    @property
+    def fanned_steps(self) -> list[int]:
+        """The steps whose scene can be asked for with its fan-out open."""
+        return sorted({each.group for each in self.board.columns if each.lead is not None and each.group is not None})
 
     @property
     def is_small(self) -> bool:
@@ -96,7 +110,7 @@ class ExplorerPage:
         runs = list(enumerate(self.trace.tasks))
         if active := [position for position, run in runs if run.status in ("failed", "running")]:
             return active[-1]
-        if not self.is_small:
+        if not runs or not (self.is_small or self.trace.flows):
             return None
         return max(runs, key=lambda pair: pair[1].first_prompt.input_tokens if pair[1].first_prompt else 0)[0]
 
@@ -124,8 +138,8 @@ class ExplorerPage:
 
     def _scene_or_blocks(self, path: str) -> dict[str, Any] | list[str]:
         match path.split("/"):
-            case ["scene", width, size]:
-                return scene(self.board, int(width), size == "compact")
+            case ["scene", width, size, *opened]:
+                return scene(self.board, int(width), size == "compact", *map(int, opened))
             case ["prompt", task, call]:
                 return self.panels.prompt(int(task), None if call == "first" else int(call))
             case ["calls", task]:
@@ -136,7 +150,7 @@ class ExplorerPage:
                 return [self.panels.more_text(int(key), int(start))]
             case ["findings"]:
                 findings, unchecked = self._checked
-                titles = {each.task: node_title(self.trace, each.task) for each in findings if each.task is not None}
+                titles = {each.task: self.panels.cast.title(each.task) for each in findings if each.task is not None}
                 return [fill("findings", findings=findings, unchecked=unchecked, titles=titles)]
         raise LookupError(f"The explorer has no part {path!r:.60}.")
 

@@ -4,11 +4,10 @@ from typing import Any
 
 from crewviz.analysis.wording import counted
 from crewviz.render.templating import Templates
-from crewviz.render.theme import task_colour
 
 _GAP = "<!--gap-->"
 
-fill = Templates(__package__, counted=counted, colour=task_colour)
+fill = Templates(__package__, counted=counted)
 
 
 def fill_around(template: str, **values: Any) -> list[str]:

@@ -8,14 +8,15 @@ from typing import Any
 
 from crewviz.analysis.context_rule import unset_means
 from crewviz.model.calls import Call, Segment
-from crewviz.model.outline import NodeId
 from crewviz.model.trace import Trace
+from crewviz.render.cast import Cast
 from crewviz.render.lenses import SWITCHES, Lens, edited_output, firings_of, is_used, outcome, segment_lens
-from crewviz.render.narration import lost_context, parts, readers_of, tokens_of
+from crewviz.render.narration import inherited, lost_context, parts, readers_of, tokens_of
 from crewviz.render.page.diff import word_diff
 from crewviz.render.page.markup import fill, fill_around
-from crewviz.render.picture.board import KIND_NAMES, anchor_of, node_title
-from crewviz.render.theme import KIND_COLOURS, shorten, task_colour
+from crewviz.render.picture.board import KIND_NAMES, SOURCED, anchor_of
+from crewviz.render.state import NOT_TRACED, StateTraffic
+from crewviz.render.theme import KIND_COLOURS, shorten
 
 FIRST_CHARACTERS = 4_000
 MORE_CHARACTERS = 100_000
@@ -73,7 +74,8 @@ class Panels:
         self._has_text = has_text
         self._long_texts: dict[str, int] = {}
         self._cards: dict[tuple[bool, tuple[Segment, ...]], str] = {}
-        self._titles: dict[NodeId, str] = {}
+        self._traffic = StateTraffic(trace)
+        self.cast = Cast(trace)
 
     def prompt(self, position: int, number: int | None) -> list[str]:
         """Call `number` of a task, counted from 0 and on through the crew's own calls. None means its first prompt.
@@ -107,9 +109,12 @@ class Panels:
     def lens(self, lens: Lens, position: int) -> str:
         if not is_used(self._trace, lens):
             return fill("unused", switch=SWITCHES[lens])
-        facts = {"context": self._context, "pydantic": self._pydantic, "memory": self._memory}.get(
-            lens, self._callbacks
-        )
+        facts = {
+            "context": self._context,
+            "pydantic": self._pydantic,
+            "memory": self._memory,
+            "state": self._state,
+        }.get(lens, self._callbacks)
         others = [other for other in self.tasks_using(lens) if other != position][:8]
         return fill(lens, **self._about(position), others=others, **facts(position))
 
@@ -120,11 +125,13 @@ class Panels:
     def tasks_using(self, lens: Lens) -> list[int]:
         trace = self._trace
         edited = {position for edit in trace.edits for position in (edit.task, edit.source)}
+        told = {edge.target for edge in self._traffic.edges}
         return [
             position
             for position, (task, run) in enumerate(zip(trace.outline.tasks, trace.tasks, strict=True))
             if (lens == "pydantic" and task.output_model)
             or (lens == "memory" and run.recalls)
+            or (lens == "state" and position in told)
             or (lens == "callbacks" and (task.functions or position in edited))
         ]
 
@@ -134,13 +141,10 @@ class Panels:
             "position": position,
             "task": self._trace.outline.tasks[position],
             "run": self._trace.tasks[position],
-            "title": self._title,
+            "title": self.cast.title,
             "excerpt": self._excerpt,
             "has_text": self._has_text,
         }
-
-    def _title(self, node: NodeId) -> str:
-        return self._titles.get(node) or self._titles.setdefault(node, node_title(self._trace, node))
 
     def _calls(self, position: int) -> tuple[Call, ...]:
         return (*self._trace.tasks[position].calls, *self._trace.crew_calls)
@@ -167,7 +171,7 @@ class Panels:
         labels = ", ".join(dict.fromkeys(each.label for each in own if each.label))
         title, details, colour = KIND_NAMES.get(kind, kind), [shorten(labels, 80)], KIND_COLOURS[kind]
         if kind == "context" and source is not None:
-            title, colour = f"from {self._title(source)}", task_colour(source)
+            title, colour = f"from {self.cast.title(source)}", self.cast.colour(source)
             details = ["explicit" if explicit else "implicit"]
             if isinstance(source, int):
                 if model := self._trace.outline.tasks[source].output_model:
@@ -175,7 +179,14 @@ class Panels:
                 editors = (each for each in self._trace.tasks[source].firings if edited_output(each))
                 details += dict.fromkeys(f"edited by {each.function.kind.replace('_', ' ')}" for each in editors)
         elif kind == "memory" and source is not None:
-            details = [f"written by {self._title(source)}"]
+            details = [f"written by {self.cast.title(source)}"]
+        elif kind in SOURCED and source is not None:
+            title, colour = f"from {self.cast.title(source)}", self.cast.colour(source)
+            is_inferred = kind == "state" and self._trace.origin == "recording"
+            details = [shorten(segment.via or "auto_chain", 40), "inferred" * is_inferred]
+            source = self.cast.lead(source)
+        elif kind == "state":
+            title, details = "from an earlier kickoff", [shorten(segment.via or "", 40)]
         detail = " · ".join(each for each in [*details, "re-sent" * segment.resent] if each and each != title)
         anchor = "resent" if kind == "tool_result" and segment.resent else anchor_of(kind, source)
         return Card(title, detail, colour, anchor, segment_lens(segment), tuple(stretch))
@@ -183,8 +194,20 @@ class Panels:
     def _context(self, position: int) -> dict[str, Any]:
         return {
             "incoming": parts(self._trace.tasks[position].first_prompt, "context"),
+            "inherited": inherited(self._trace.tasks[position].first_prompt),
             "unset_means": unset_means(self._trace.outline.tasks, position),
             "readers": readers_of(self._trace, position),
+        }
+
+    def _state(self, position: int) -> dict[str, Any]:
+        trace, run = self._trace, self._trace.tasks[position]
+        return {
+            "step": None if run.step is None else trace.steps[run.step],
+            "incoming": self._traffic.into([position]),
+            "left_over": self._traffic.left_over(position),
+            "outgoing": self._traffic.out_of([position]),
+            "unread": self._traffic.unread([position]),
+            "not_traced": NOT_TRACED,
         }
 
     def _pydantic(self, position: int) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """A run with its sizes and wiring but none of its text.
 
 Each record is built afresh from the fields that are safe, so a field that is added later is left out by default.
-What stays is the names that code gave: of the crew, its named tasks, models, output classes and functions.
+What stays is the names that code gave: of the crew, its named tasks, models, output classes and functions, and
+of a Flow's steps, labels and state fields.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.outline import AgentOutline, CrewOutline, Function, OutputModel, OutsideTask, TaskOutline
 from crewviz.model.trace import Firing, MemoryRecord, TaskRun, TextEdit, Trace
 from crewviz.render.lenses import segment_lens
+from crewviz.render.page.flow_redaction import with_flow_of
 
 _LEFT_OUT = "(text left out)"
 _CHANGED = "(other text, left out)"
@@ -30,7 +32,7 @@ def findings_without_text(trace: Trace) -> tuple[list[Finding], list[NotChecked]
 
 
 def without_text(trace: Trace) -> Trace:
-    outline = _outline(trace.outline)
+    outline = _outline(trace)
     segment = cache(_segment)
 
     def call(old: Call) -> Call:
@@ -51,7 +53,7 @@ def without_text(trace: Trace) -> Trace:
         )
 
     left_out = f" So is the text of {counted(len(trace.notes), 'note')} on what was switched off or stood in for."
-    return Trace(
+    bare = Trace(
         outline=outline,
         tasks=tuple(
             TaskRun(
@@ -64,6 +66,8 @@ def without_text(trace: Trace) -> Trace:
                 recalls=run.recalls,
                 error=_hide(run.error),
                 tool_use=run.tool_use,
+                step=run.step,
+                kickoff=run.kickoff,
             )
             for task, run in zip(outline.tasks, trace.tasks, strict=True)
         ),
@@ -89,6 +93,7 @@ def without_text(trace: Trace) -> Trace:
         crewai_version=trace.crewai_version,
         version_caveat=trace.version_caveat,
     )
+    return with_flow_of(trace, bare, _LEFT_OUT)
 
 
 def _hide(text: str | None) -> str | None:
@@ -97,7 +102,7 @@ def _hide(text: str | None) -> str | None:
 
 def _segment(old: Segment) -> Segment:
     label = old.label if old.part in CONTEXT_FRAMING else "memory" if segment_lens(old) == "memory" else ""
-    return Segment(old.kind, old.source, label, "", old.tokens, old.message, old.resent, old.part)
+    return Segment(old.kind, old.source, label, "", old.tokens, old.message, old.resent, old.part, old.via)
 
 
 def _function(old: Function) -> Function:
@@ -118,14 +123,21 @@ def _firing(old: Firing) -> Firing:
     )
 
 
-def _outline(old: CrewOutline) -> CrewOutline:
+def _outline(trace: Trace) -> CrewOutline:
+    old, roles = trace.outline, dict[str, str]()
+    names = [task.name if task.named else f"task {position + 1}" for position, task in enumerate(old.tasks)]
+    for kickoff in trace.kickoffs:
+        if kickoff.kind == "agent":
+            names[kickoff.first_task] = roles.setdefault(names[kickoff.first_task], f"lone agent {len(roles) + 1}")
     tasks = tuple(
         TaskOutline(
-            name=task.name if task.named else f"task {position + 1}",
+            name=names[position],
+            named=task.named,
             agent=task.agent,
             context_mode=task.context_mode,
             context=task.context,
             context_rule=task.context_rule,
+            crew_start=task.crew_start,
             is_async=task.is_async,
             conditional=task.conditional,
             output_model=task.output_model and OutputModel(task.output_model.name, task.output_model.argument),

@@ -16,10 +16,13 @@ from crewviz.render.assets import packed_plotly, script, styles
 from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.markup import fill_around
 from crewviz.render.page.redaction import findings_without_text, without_text
+from crewviz.render.picture.board import MOST_WITH_EVERY_ARC
+from crewviz.render.picture.stacks import stacked
 from crewviz.render.theme import showable
 
 _WIDTHS = (320, 440, 560, 680, 800, 920, 1040)
 _WIDTHS_OF_A_LARGE_CREW = (440, 840)
+_WIDTHS_OF_AN_OPEN_STACK = (440, 800)
 
 
 def write_report(trace: Trace, path: str | os.PathLike[str], include_text: bool) -> None:
@@ -53,8 +56,11 @@ def _report_file(trace: Trace, include_text: bool) -> bytes:
 
 
 def _page_json(explorer_page: ExplorerPage) -> bytes:
-    widths = _WIDTHS if explorer_page.is_small else _WIDTHS_OF_A_LARGE_CREW
+    widths = _WIDTHS if len(stacked(explorer_page.board).columns) <= MOST_WITH_EVERY_ARC else _WIDTHS_OF_A_LARGE_CREW
     scenes = [*(f"scene/{width}/full" for width in widths), *(f"scene/{width}/compact" for width in widths[-3:])]
+    scenes += [
+        f"scene/{width}/full/{step}" for step in explorer_page.fanned_steps for width in _WIDTHS_OF_AN_OPEN_STACK
+    ]
     page = explorer_page.page([*scenes, *explorer_page.panel_paths()], widths, follow_links=True)
     data = showable(json.dumps(page, ensure_ascii=False, separators=(",", ":"))).encode()
     # No tag can open inside the JSON, so no text can end its <script> element.

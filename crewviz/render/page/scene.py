@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
 from crewviz.render.lenses import LENSES
 from crewviz.render.picture.board import Board
-from crewviz.render.picture.compose import draw, legend_marks, single_layout
+from crewviz.render.picture.brackets import spans
+from crewviz.render.picture.compose import Picture, draw, legend_marks, single_layout
 from crewviz.render.picture.layout import CARD_TOP
 from crewviz.render.picture.marks import Cue, Move, Trail
-from crewviz.render.theme import TRANSPARENT, plot_config
+from crewviz.render.theme import TRANSPARENT, plot_config, shorten
 
 
-def scene(board: Board, width: int, compact: bool) -> dict[str, Any]:
-    picture = draw(board, width, compact=compact)
+def scene(board: Board, width: int, compact: bool, opened: int | None = None) -> dict[str, Any]:
+    picture = draw(board, width, compact=compact, opened=opened)
+    board = picture.board
     marks = [*picture.drawing.marks, *legend_marks(picture)]
     layout = {**single_layout(picture), "paper_bgcolor": TRANSPARENT}
     margin = layout["margin"]
@@ -27,6 +30,8 @@ def scene(board: Board, width: int, compact: bool) -> dict[str, Any]:
         "moves": _by_step(picture.drawing.moves),
         "trails": _by_step(picture.drawing.trails),
         "columns": [{"step": column.step, "node": column.node, "colour": column.colour} for column in board.columns],
+        "leads": {str(task.node): column.step for column in board.columns for task in column.members},
+        "stacks": list(_stack_buttons(picture, opened)),
         "graph": {
             "left": margin["l"],
             "right": margin["r"],
@@ -37,6 +42,19 @@ def scene(board: Board, width: int, compact: bool) -> dict[str, Any]:
             "cardWidth": picture.layout.across(picture.layout.card_width),
         },
     }
+
+
+def _stack_buttons(picture: Picture, opened: int | None) -> Iterator[dict[str, Any]]:
+    """One over each stack's card, and one under the bracket of the fan-out that is open. `left` is in columns."""
+    board, layout = picture.board, picture.layout
+    for x, column in enumerate(board.columns):
+        if column.members:
+            name = f"Open the {len(column.members):,} runs of {shorten(column.name, 40)}"
+            yield {"step": column.group, "name": name, "isOpen": False, "left": x, "top": 0}
+    if opened is not None and any(column.lead is not None and column.group == opened for column in board.columns):
+        span = spans(board)[opened]
+        middle, top = (span.start + span.stop) / 2, layout.signs - layout.bars - 4
+        yield {"step": opened, "name": "Stack again", "isOpen": True, "left": middle, "top": top}
 
 
 def _cue(cue: Cue) -> dict[str, Any]:

@@ -7,18 +7,21 @@ from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
 from crewviz.render.headline import headline
 from crewviz.render.page.markup import fill
-from crewviz.render.picture.board import run_board
+from crewviz.render.picture.run_board import run_board
+from crewviz.render.picture.stacks import stacked
 
 _MOST_ROWS = 30
 
 
 def summary_html(trace: Trace, sizes: RunSize) -> str:
-    columns = [column for column in run_board(trace).columns if column.step is not None or column.slices]
+    board = stacked(run_board(trace))
+    columns = [column for column in board.columns if column.step is not None or column.slices]
     return fill(
         "summary",
         head=headline(trace, sizes, cost_report(sizes)),
         columns=columns[:_MOST_ROWS],
         hidden=len(columns[_MOST_ROWS:]),
-        widest=max(column.tokens for column in columns) or 1,
+        widest=max((column.tokens for column in columns), default=0) or 1,
+        signs=board.signs,
         notes=trace.notes,
     )

@@ -22,7 +22,7 @@ from crewviz.model.sizes import RunSize, TaskSize
 from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.markup import fill
 from crewviz.render.page.scene import scene
-from crewviz.render.picture.board import MOST_WITHOUT_MATRIX, ROUND_NAMES, Board, Column, Link, Slice, node_title
+from crewviz.render.picture.board import ROUND_NAMES, Board, Column, Link, Slice
 from crewviz.render.sentence import Sentence, say
 from crewviz.render.theme import KIND_COLOURS, MUTED, SUMMARY_COLOUR, shorten, task_colour
 
@@ -55,7 +55,7 @@ class WhatIf:
         panel = fill(
             "what_if",
             position=task,
-            title=partial(node_title, explorer_page.trace),
+            title=explorer_page.panels.cast.title,
             before=explorer_page.costs,
             after=costs,
             changed=changed,
@@ -64,7 +64,10 @@ class WhatIf:
             refusal=refusal,
             remark=self._remark(task, sources),
             mode=self._mode(task),
-            candidates=[*(outside.id for outside in self._outline.outside), *range(task)],
+            candidates=[
+                *(outside.id for outside in self._outline.outside),
+                *range(self._outline.tasks[task].crew_start, task),
+            ],
             sources=sources,
             size=self.change.output_tokens.get(task, answer),
             largest=max(4 * answer, 2_000),
@@ -76,7 +79,9 @@ class WhatIf:
         sentence = (
             _sentence(explorer_page.sizes, sizes) if changed else say("Change a task in the panel to see a forecast.")
         )
-        return {"panel": panel, "scene": scene(board, width, compact), "sentence": str(sentence.__html__())}
+        # The task in hand is never hidden in a stack, and a click on another stack picks one of its tasks.
+        picture = {**scene(board, width, compact, explorer_page.trace.tasks[task].step), "stacks": []}
+        return {"panel": panel, "scene": picture, "sentence": str(sentence.__html__())}
 
     def _sources(self, task: int) -> Sequence[NodeId]:
         plan = plan_change(self._outline, Change(context=self.change.context))
@@ -88,7 +93,7 @@ class WhatIf:
             return say("It is async, so with `context` unset it gets nothing. Give it a list.")
         last_summary = max((after for after in self.change.summary_after if after < task), default=-1)
         covered = (node for node in dict.fromkeys(sources) if isinstance(node, int) and node <= last_summary)
-        if names := listing(node_title(self._explorer_page.trace, node) for node in covered):
+        if names := listing(self._explorer_page.panels.cast.title(node) for node in covered):
             return say("It gets a summary in place of {}. A summary's size is the same whatever it covers.", names)
         return None
 
@@ -141,18 +146,27 @@ def _board(explorer_page: ExplorerPage, plan: Sequence[PlannedTask], sizes: RunS
     for planned in plan:
         if planned.original is None:
             role = explorer_page.trace.outline.role_of(planned.follows or 0)
-            columns.append(Column(None, planned.follows, "+", "summary", role, SUMMARY_COLOUR))
+            group = originals[planned.follows or 0].group
+            columns.append(Column(None, planned.follows, "+", "summary", role, SUMMARY_COLOUR, group=group))
         else:
             column = originals[planned.original]
             columns.append(replace(column, ghost=column.tokens, captions={}))
     index: dict[NodeId | None, int] = {column.node: place for place, column in enumerate(extras)}
     index.update({position: len(extras) + position for position in range(len(plan))})
-    links = []
+    before = explorer_page.board
+    moved = {before.places[each.node]: place for place, each in enumerate(columns) if each.node is not None}
+    links = [
+        replace(link, source=moved[link.source], target=moved[link.target])
+        for link in before.links
+        if link.kind in ("state", "chain")
+    ]
     for position, (planned, size) in enumerate(zip(plan, sizes.tasks, strict=True)):
         target = index[position]
         sources = [columns[index[piece.source]] for piece in size.context]
-        slices = _slices(columns[target], size, sources, merged=len(columns) > MOST_WITHOUT_MATRIX)
-        columns[target] = replace(columns[target], slices=tuple(each for each in slices if each.tokens > 0 or each.calls))
+        slices = _slices(columns[target], size, sources, before.merged)
+        columns[target] = replace(
+            columns[target], slices=tuple(each for each in slices if each.tokens > 0 or each.calls)
+        )
         kind = "explicit" if planned.outline.context_mode == "explicit" else "implicit"
         links += [Link(index[each.source], target, kind, each.tokens, frozenset({"context"})) for each in size.context]
     batches = parallel_batches([planned.outline for planned in plan])
@@ -161,6 +175,7 @@ def _board(explorer_page: ExplorerPage, plan: Sequence[PlannedTask], sizes: RunS
         columns=tuple(columns),
         links=tuple(links),
         batches=tuple(range(batch.start + len(extras), batch.stop + len(extras)) for batch in batches),
+        writes=tuple(replace(write, column=moved[write.column]) for write in before.writes),
         ghost_name="as it was",
     )
 

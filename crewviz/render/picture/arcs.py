@@ -31,7 +31,9 @@ from crewviz.render.theme import KIND_COLOURS, MUTED, text_width
 _MOST_COLUMNS_WITH_MANY_ARCS = 100
 
 _DASHES = {"explicit": "solid", "implicit": "7px,4px", "condition": "2px,3px", "callback": "9px,3px,2px,3px"}
+_DASHES["chain"] = "16px,4px"
 _LEGEND = {"explicit": "context=[…]", "implicit": "implicit", "condition": "tested", "callback": "task edit"}
+_LEGEND["chain"] = "auto_chain"
 _MOST_LABELLED = 15
 
 
@@ -79,7 +81,7 @@ def draw_arcs(drawing: Drawing, board: Board, layout: Layout) -> None:
 
 def draw_arc_labels(drawing: Drawing, board: Board, layout: Layout) -> None:
     """The tokens on each edge, for the context lens. With many edges, only those between neighbours."""
-    if board.focus is not None:
+    if board.focus is not None or layout.slot < 30:
         return
     arcs = [arc for arc in _arcs(board, layout) if "context" in arc.link.lenses]
     if len(arcs) > _MOST_LABELLED:
@@ -108,13 +110,13 @@ def _clear_spot(curve: Curve, width: float, taken: list[tuple[float, float, floa
 
 
 def _arcs(board: Board, layout: Layout) -> Iterator[_Arc]:
-    heaviest = max((link.tokens for link in board.links), default=0) or 1
-    longest = max((abs(link.target - link.source) for link in board.links), default=1)
+    heaviest = max((link.tokens for link in board.arcs), default=0) or 1
+    longest = max((abs(link.target - link.source) for link in board.arcs), default=1)
     incoming: dict[int, list[Link]] = {}
-    for link in board.links:
+    for link in board.arcs:
         incoming.setdefault(link.target, []).append(link)
     card, top = layout.across(layout.card_width), layout.card_bottom
-    thickest = 4.5 if len(board.links) <= _MOST_LABELLED else 2.4 if len(board.links) <= 2 * _MOST_LABELLED else 1.4
+    thickest = 4.5 if len(board.arcs) <= _MOST_LABELLED else 2.4 if len(board.arcs) <= 2 * _MOST_LABELLED else 1.4
     for target, links in incoming.items():
         # Nearer sources land further left, so that the arcs into one card nest and never cross.
         ordered = sorted(_thinned(links, _most_in_focus(board)), key=lambda link: -link.source)
@@ -173,7 +175,7 @@ def _moves(arc: _Arc, step: int) -> Iterator[Move]:
 
 def _say_what_is_shown(drawing: Drawing, board: Board, layout: Layout, focus: int) -> None:
     most = _most_in_focus(board)
-    thinned = sum(link.target == focus for link in board.links) > most
+    thinned = sum(link.target == focus for link in board.arcs) > most
     text = f"arcs into one task{f', {most} at most' * thinned}"
     drawing.add_labels("focus", [(Cue(), label(0, layout.lane_top - 12, text, MUTED, 10.5, "middle right"))])
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from crewviz.render.picture.board import Board, Chip, Column
 from crewviz.render.picture.layout import CARD_TOP, NARROWEST_CARD, NARROWEST_NAME, Layout
-from crewviz.render.picture.marks import FINISHED, Cue, Drawing, label, only
+from crewviz.render.picture.marks import FINISHED, PAPER, Cue, Drawing, label, only
 from crewviz.render.theme import DANGER, INK, MUTED, escape_label, faded, fitted_label, text_width
 
 Points = Iterator[tuple[Cue, dict[str, Any]]]
@@ -38,7 +38,9 @@ def draw_batches(drawing: Drawing, board: Board, layout: Layout) -> None:
             "padding": 2,
         }
         if layout.bars:
-            drawing.shapes.append({**band, "yref": "y domain", "y0": 0, "y1": 1, "label": caption})
+            drawing.shapes.append(
+                {**band, "yref": "y domain", "y0": 0, "y1": 1 - layout.signs / layout.bars, "label": caption}
+            )
         if layout.has_graph:
             own = {} if layout.bars else {"label": {**caption, "padding": 0}}
             drawing.shapes.append({**band, "yref": "y2", "y0": 0, "y1": layout.card_bottom + 6, **own})
@@ -47,6 +49,8 @@ def draw_batches(drawing: Drawing, board: Board, layout: Layout) -> None:
 def draw_cards(drawing: Drawing, board: Board, layout: Layout) -> None:
     floating = {"type": "bar", "hoverinfo": "text"}
     radius = 8 if layout.slot >= NARROWEST_NAME else 0 if layout.slot < _NARROWEST_NUMBER else 4
+    backs = {"type": "bar", "name": "stacks", "marker.color": PAPER, "marker.line.width": 1}
+    drawing.add_points({**backs, "marker.cornerradius": radius}, _cards_behind(board, layout))
     drawing.add_points({**floating, "name": "cards", "marker.cornerradius": radius}, _cards(board, layout))
     if layout.slot >= NARROWEST_NAME:
         style = {"type": "scatter", "mode": "markers+text", "name": "numbers", "textfont.size": 11}
@@ -116,6 +120,16 @@ def _cards(board: Board, layout: Layout) -> Points:
         )
 
 
+def _cards_behind(board: Board, layout: Layout) -> Points:
+    """A stack shows the edges of two more cards. The last of these blanks is under the top card, which is clear."""
+    shift = min(4, (layout.slot - layout.card_width) / 3)
+    size = {"y": layout.card_bottom - CARD_TOP, "width": layout.across(layout.card_width)}
+    for x, column in enumerate(board.columns):
+        for depth in (2, 1, 0) if column.members else ():
+            place = {"x": x + 0.5 + layout.across(shift * depth), "base": CARD_TOP - 4 * depth}
+            yield Cue(column.step), {**place, **size, "marker.line.color": faded(_colour(column), 0.6)}
+
+
 def _badges(board: Board, layout: Layout) -> Points:
     is_full = layout.slot >= NARROWEST_CARD
     for x, column in enumerate(board.columns):
@@ -149,11 +163,15 @@ def _names(board: Board, layout: Layout) -> Points:
             size = 11 if layout.slot > 75 else 9.5
             yield cue, label(x + 0.5, CARD_TOP + 34, fitted_label(column.name, width - 2, size), ink, size)
             if not column.number:
-                yield cue, label(x + 0.5, CARD_TOP + 16, "outside" if column.node else "", MUTED, 9.5)
+                yield cue, label(x + 0.5, CARD_TOP + 16, _unnumbered(column), MUTED, 9.5)
         elif layout.slot >= _NARROWEST_NUMBER:
-            yield cue, label(x + 0.5, CARD_TOP + 9, column.number, ink, 10)
+            yield cue, label(x + 0.5, CARD_TOP + 9, _unnumbered(column) if column.members else column.number, ink, 10)
         elif column.step is not None and (column.step + 1) % stride == 0:
             yield Cue(), label(x + 0.5, CARD_TOP - 7, column.number, MUTED, 10)
+
+
+def _unnumbered(column: Column) -> str:
+    return f"×{len(column.members)}" if column.members else "outside" if column.node else ""
 
 
 def _chips(board: Board, layout: Layout) -> Points:

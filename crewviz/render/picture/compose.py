@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from crewviz.render.picture.arcs import draw_arc_labels, draw_arcs
 from crewviz.render.picture.bars import ceiling, draw_bars
 from crewviz.render.picture.board import Board
+from crewviz.render.picture.brackets import draw_brackets
 from crewviz.render.picture.cards import draw_batches, draw_captions, draw_cards
+from crewviz.render.picture.lanes import draw_lanes
 from crewviz.render.picture.layout import LEFT, RIGHT, Layout, Part, lay_out
 from crewviz.render.picture.marks import Drawing, Mark
 from crewviz.render.picture.matrix import draw_matrix
 from crewviz.render.picture.memory import draw_memory
+from crewviz.render.picture.stacks import stacked
 from crewviz.render.theme import GRID, MUTED, TRANSPARENT, base_layout, escape_label, text_width
 
 TITLE_HEIGHT = 30
@@ -31,18 +35,20 @@ class Picture:
 
     @property
     def plot_height(self) -> float:
-        return self.layout.bars + self.layout.graph
+        return (self.layout.bars or self.layout.signs) + self.layout.graph
 
     def axes(self, across: tuple[float, float] = (0, 1), down: tuple[float, float] = (0, 1)) -> dict[str, Any]:
         """The three axes, within a part of the plotting area. `down` runs from the bottom up, as plotly's do."""
         layout, (low, high) = self.layout, down
-        seam = low + (high - low) * layout.graph / self.plot_height
+        seam = low + (high - low) * layout.graph / self.plot_height if layout.bars else high
         still = {"fixedrange": True, "showgrid": False, "zeroline": False, "visible": False}
         x: dict[str, Any] = {**still, "domain": list(across), "range": [0, layout.columns], "anchor": "y"}
         axes = {"xaxis": x}
         if layout.bars:
             ticks = {"tickfont": {"color": MUTED, "size": 11}, "tickformat": "~s", "nticks": 5, "ticklabelstandoff": 6}
             grid = {"visible": True, "showgrid": True, "gridcolor": GRID, "anchor": "x"}
+            if layout.signs:
+                ticks |= {"tickvals": _ticks(ceiling(self.board, layout) * (1 - (layout.signs + 8) / layout.bars))}
             axes["yaxis"] = {
                 **still,
                 **ticks,
@@ -51,7 +57,12 @@ class Picture:
                 "range": [0, ceiling(self.board, layout)],
             }
         if layout.has_graph:
-            axes["yaxis2"] = {**still, "domain": [low, seam], "range": [layout.graph, 0], "anchor": "x"}
+            axes["yaxis2"] = {
+                **still,
+                "domain": [low, seam],
+                "range": [layout.graph, 0 if layout.bars else -layout.signs],
+                "anchor": "x",
+            }
         else:
             stride = math.ceil(40 / layout.slot)
             columns = list(enumerate(self.board.columns))[::stride]
@@ -60,13 +71,23 @@ class Picture:
         return axes
 
 
-def draw(board: Board, width: float, part: Part = "flow", compact: bool = False) -> Picture:
+def _ticks(highest: float) -> list[int]:
+    """Round numbers that stop short of a Flow's brackets, which plotly's own would strike through."""
+    stride = next(digit * 10**power for power in count() for digit in (1, 2, 5) if digit * 10**power * 4 >= highest)
+    return list(range(0, int(highest) + 1, stride))
+
+
+def draw(board: Board, width: float, part: Part = "flow", compact: bool = False, opened: int | None = None) -> Picture:
+    """`opened` is the step of a Flow whose fan-out is spread out."""
+    board = stacked(board, opened)
     layout, drawing = lay_out(board, width, part, compact), Drawing()
     draw_batches(drawing, board, layout)
     if layout.has_graph:
         draw_arcs(drawing, board, layout)
         if layout.has_lane:
             draw_memory(drawing, board, layout)
+        if layout.state_lanes:
+            draw_lanes(drawing, board, layout)
         if layout.matrix:
             draw_matrix(drawing, board, layout)
         draw_cards(drawing, board, layout)
@@ -74,6 +95,8 @@ def draw(board: Board, width: float, part: Part = "flow", compact: bool = False)
         draw_captions(drawing, board, layout)
     if layout.bars:
         draw_bars(drawing, board, layout)
+    if board.signs:
+        draw_brackets(drawing, board, layout, ceiling(board, layout) if layout.bars else 0)
     return Picture(board, layout, drawing, width)
 
 

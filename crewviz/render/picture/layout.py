@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from crewviz.render.picture.board import MOST_WITH_EVERY_ARC, Board
+from crewviz.render.picture.board import Board
 
 Part = Literal["flow", "bars", "graph"]
 
@@ -27,6 +27,9 @@ class Layout:
     matrix: float
     has_graph: bool
     has_lane: bool
+    signs: float = 0
+    """The height that a Flow's steps take, at the top."""
+    state_lanes: int = 0
 
     def across(self, pixels: float) -> float:
         return pixels / self.slot
@@ -48,8 +51,16 @@ class Layout:
         return self.card_bottom + self.arcs + 6
 
     @property
-    def matrix_top(self) -> float:
+    def state_top(self) -> float:
         return self.lane_top + (LANE_HEIGHT + 8) * self.has_lane
+
+    @property
+    def state_pitch(self) -> float:
+        return 26 if self.state_lanes <= 5 else 18
+
+    @property
+    def matrix_top(self) -> float:
+        return self.state_top + self.state_pitch * self.state_lanes + 4 * bool(self.state_lanes)
 
     @property
     def graph(self) -> float:
@@ -59,16 +70,24 @@ class Layout:
 
 def lay_out(board: Board, width: float, part: Part = "flow", compact: bool = False) -> Layout:
     count = len(board.columns)
-    span = max((abs(link.target - link.source) for link in board.links), default=0)
-    arcs = min(40 + 34 * math.sqrt(span), 140) if count <= MOST_WITH_EVERY_ARC else 64 if board.has_matrix else 110
+    span = max((abs(link.target - link.source) for link in board.arcs), default=0)
+    arcs = min(40 + 34 * math.sqrt(span), 140) if board.focus is None else 64 if board.has_matrix else 110
+    if board.lanes:
+        arcs = min(arcs - 24, 90)
     if any(column.recalls for column in board.columns) and not board.has_matrix:
         arcs = max(arcs, 100)
+    covered = {column.group for column in board.columns}
+    has_second_row = any(index not in covered or sign.cut_after for index, sign in enumerate(board.signs))
+    signs = 28 * bool(board.signs) + 18 * has_second_row
+    bars = 300 if part == "bars" else 150 if compact or board.has_matrix else 210 if board.lanes else 250
     return Layout(
         slot=(width - LEFT - RIGHT) / max(count, 1),
         columns=count,
-        bars=0 if part == "graph" else 300 if part == "bars" else 150 if compact or board.has_matrix else 250,
-        arcs=max(arcs * (0.8 if compact else 1), 52),
+        bars=0 if part == "graph" else bars + signs,
+        arcs=max(arcs * (0.8 if compact else 1), 44 if board.lanes else 52),
         matrix=(130 if compact else 210) * board.has_matrix,
         has_graph=part != "bars",
         has_lane=board.memory is not None,
+        signs=signs,
+        state_lanes=len(board.lanes),
     )

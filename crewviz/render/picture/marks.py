@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from crewviz.render.lenses import Lens
+from crewviz.render.lenses import LENSES, Lens
 from crewviz.render.theme import INK
 
 Effect = Literal["grow", "appear", "recede", "pulse", "rest", "stay"]
@@ -17,7 +17,7 @@ Curve = tuple[float, float, float, float, float, float, float, float]
 
 PAPER = "#FFFFFF"
 DIMMED = 0.13
-ALWAYS: frozenset[Lens] = frozenset({"all", "context", "pydantic", "memory", "callbacks"})
+ALWAYS: frozenset[Lens] = frozenset(LENSES)
 
 # Moments within one step, as shares of its length.
 DEPARTURE, ARRIVAL, RECALLED, LATER_CALLS, FINISHED = 0.08, 0.46, 0.56, 0.66, 0.76
@@ -125,7 +125,20 @@ def along(curve: Curve, share: float) -> tuple[float, float]:
 
 
 def line(curve: Curve, name: str, colour: str, width: float, dash: str = "solid") -> dict[str, Any]:
-    xs, ys = zip(*(along(curve, index / 20) for index in range(21)), strict=True)
+    points = [along(curve, index / 20) for index in range(21)]
+    return polyline(points, name, colour, width, dash, shape="spline")
+
+
+def polyline(
+    points: Iterable[tuple[float, float] | None],
+    name: str,
+    colour: str,
+    width: float,
+    dash: str = "solid",
+    shape: str = "linear",
+) -> dict[str, Any]:
+    """None lifts the pen."""
+    xs, ys = zip(*((round(point[0], 4), point[1]) if point else (None, None) for point in points), strict=True)
     return {
         "type": "scatter",
         "mode": "lines",
@@ -133,7 +146,7 @@ def line(curve: Curve, name: str, colour: str, width: float, dash: str = "solid"
         "x": list(xs),
         "y": list(ys),
         "yaxis": "y2",
-        "line": {"color": colour, "width": width, "dash": dash, "shape": "spline", "simplify": False},
+        "line": {"color": colour, "width": width, "dash": dash, "shape": shape, "simplify": False},
         "hoverinfo": "skip",
         "showlegend": False,
     }

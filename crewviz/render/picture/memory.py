@@ -41,11 +41,11 @@ def draw_memory(drawing: Drawing, board: Board, layout: Layout) -> None:
     places = _places(board, layout, records)
     squares = [
         (
-            _cue(record.writer, "appear", _LANDED),
+            _cue(None if record.writer is None else board.columns[board.places[record.writer]].step, "appear", _LANDED),
             {
                 "x": places[index],
                 "y": middle,
-                "marker.color": _colour(record),
+                "marker.color": _colour(board, record),
                 "marker.symbol": "square" if record.writer is not None else "square-open",
                 "hovertext": f"<b>{_origin(record)}</b><br>{escape_label(record.text, 90)}",
             },
@@ -64,9 +64,9 @@ def draw_memory(drawing: Drawing, board: Board, layout: Layout) -> None:
     labels: list[tuple[Cue, dict[str, Any]]] = []
     for x, column in enumerate(board.columns):
         if column.step is not None:
-            _add_moves(drawing, layout, x, column, column.step, records, places)
+            _add_moves(drawing, board, layout, x, column, column.step, records, places)
             if column.recalls and board.focus is None:
-                labels += _draw_recalls(drawing, layout, x, column, column.step, records)
+                labels += _draw_recalls(drawing, board, layout, x, column, column.step, records)
     drawing.add_labels("recalls", labels, **{"textfont.shadow": "auto"})
 
 
@@ -74,8 +74,10 @@ def _cue(step: int | None, effect: Effect, at: float) -> Cue:
     return Cue(step, effect, at, frozenset({"memory"}), anchor="lens-memory")
 
 
-def _colour(record: MemoryRecord) -> str:
-    return MUTED if record.writer is None else task_colour(record.writer)
+def _colour(board: Board, record: MemoryRecord) -> str:
+    if record.writer is None:
+        return MUTED
+    return board.columns[board.places[record.writer]].colour if board.signs else task_colour(record.writer)
 
 
 def _origin(record: MemoryRecord) -> str:
@@ -86,10 +88,9 @@ def _origin(record: MemoryRecord) -> str:
 
 def _places(board: Board, layout: Layout, records: tuple[MemoryRecord, ...]) -> dict[int, float]:
     """Each record's x. Those with no writer share the first column, to the left of its own."""
-    columns = {column.step: x for x, column in enumerate(board.columns) if column.step is not None}
     groups: dict[int, list[int]] = {}
     for index, record in sorted(enumerate(records), key=lambda item: item[1].writer is not None):
-        groups.setdefault(0 if record.writer is None else columns[record.writer], []).append(index)
+        groups.setdefault(0 if record.writer is None else board.places[record.writer], []).append(index)
     places = {}
     for x, group in groups.items():
         gap = min(layout.across(13), 0.86 / len(group))
@@ -103,6 +104,7 @@ def _port(layout: Layout, x: int) -> float:
 
 def _add_moves(
     drawing: Drawing,
+    board: Board,
     layout: Layout,
     x: int,
     column: Column,
@@ -112,19 +114,23 @@ def _add_moves(
 ) -> None:
     lane, card, port = layout.lane_top + LANE_HEIGHT / 2, layout.card_bottom + 6, _port(layout, x)
     for order, recall in enumerate(column.recalls[:_MOST_MOVING]):
-        start, colour = places[recall.record], _colour(records[recall.record])
+        start, colour = places[recall.record], _colour(board, records[recall.record])
         curve = (start, lane, port, lane, port, lane, port, card)
         times = (DEPARTURE + 0.04 * order, RECALLED - 0.16 + 0.04 * order)
         drawing.moves.append(Move(step, curve, *times, colour, ("all",), "square", 10))
         drawing.moves.append(Move(step, curve, *times, colour, ("memory",), "tag", text=f"{recall.score:.2f}"))
-    written = [places[index] for index, record in enumerate(records) if record.writer == step]
+    written = [
+        places[index]
+        for index, record in enumerate(records)
+        if record.writer is not None and board.places[record.writer] == x
+    ]
     for end in written[:_MOST_MOVING]:
         curve = (x + 0.5, card, x + 0.5, (card + lane) / 2, end, (card + lane) / 2, end, lane)
         drawing.moves.append(Move(step, curve, FINISHED, _LANDED, column.colour, ("all", "memory"), "square", 10))
 
 
 def _draw_recalls(
-    drawing: Drawing, layout: Layout, x: int, column: Column, step: int, records: tuple[MemoryRecord, ...]
+    drawing: Drawing, board: Board, layout: Layout, x: int, column: Column, step: int, records: tuple[MemoryRecord, ...]
 ) -> list[tuple[Cue, dict[str, Any]]]:
     """Draw the line from the lane to a card, and return the labels that go beside it."""
     port, top, bottom = _port(layout, x), layout.card_bottom + 6, layout.lane_top
@@ -141,7 +147,7 @@ def _draw_recalls(
     pitch = min(14, (bottom - top - 20) / _MOST_SCORES)
     for row, recall in enumerate(column.recalls[:_MOST_SCORES]):
         record = records[recall.record]
-        square = f'<span style="color:{_colour(record)}">{"□" if record.writer is None else "■"}</span>'
+        square = f'<span style="color:{_colour(board, record)}">{"□" if record.writer is None else "■"}</span>'
         point = label(beside, top + 9 + pitch * row, f"{recall.score:.2f} {square}", size=10.5, side="middle left")
         labels.append((only("memory", step, RECALLED), point))
     return labels

@@ -25,7 +25,7 @@ def draw_rounds(drawing: Drawing, board: Board, layout: Layout, pixel: float) ->
     users = [(x, column) for x, column in enumerate(board.columns) if any(piece.calls for piece in column.slices)]
     for x, column in users:
         drawing.moves += _results(x, column, pixel)
-    if users:
+    if users := [user for user in users if not user[1].members]:
         _name_the_parts(drawing, board, layout, pixel, max(users, key=lambda user: user[1].tokens)[0])
 
 
@@ -45,7 +45,16 @@ def _results(x: int, column: Column, pixel: float) -> Iterator[Move]:
             top, end = round(-middle / pixel), LATER_CALLS + delay + _beat(column) / 3
             curve = (x + 0.5, CARD_TOP, x + 0.5, top, x + 0.5, top, x + 0.5, top)
             text = f"{piece.label}: +{piece.tokens:,}"
-            yield Move(column.step, curve, round(end - _beat(column), 3), round(end, 3), piece.colour, ("all",), "tag", text=text)
+            yield Move(
+                column.step,
+                curve,
+                round(end - _beat(column), 3),
+                round(end, 3),
+                piece.colour,
+                ("all",),
+                "tag",
+                text=text,
+            )
 
 
 def _name_the_parts(drawing: Drawing, board: Board, layout: Layout, pixel: float, x: int) -> None:

@@ -1,0 +1,69 @@
+"""Each task's title and colour, and which of a Flow's tasks are one piece of code run several times."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from crewviz.model.outline import NodeId
+from crewviz.model.trace import Trace
+from crewviz.render.theme import OUTSIDE_COLOUR, shorten, task_colour
+
+
+class Title(str):
+    """A task's number and name. Templates read its colour from it too."""
+
+    colour: str
+
+
+class Cast:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._titles: dict[NodeId, Title] = {}
+        ranks: dict[Hashable, int] = {}
+        self._ranks = [ranks.setdefault(self._identity(at), len(ranks)) for at in range(len(trace.tasks))]
+        repeats: dict[tuple[int, int | None], list[int]] = {}
+        for position, run in enumerate(trace.tasks):
+            repeats.setdefault((self._ranks[position], run.step), []).append(position)
+        self.fan_outs = {group[0]: tuple(group) for group in repeats.values() if self._is_fan_out(group)}
+        """The tasks that one visit to a step ran several times, by the first of them."""
+        self._leads = {member: lead for lead, members in self.fan_outs.items() for member in members}
+
+    def title(self, node: NodeId) -> Title:
+        if node not in self._titles:
+            name = shorten(self._trace.outline.node_name(node), 40)
+            self._titles[node] = Title(f"{node + 1} {name}" if isinstance(node, int) else f"{name} (outside the crew)")
+            self._titles[node].colour = self.colour(node)
+        return self._titles[node]
+
+    def colour(self, node: NodeId) -> str:
+        """A task keeps its colour through a loop and across a fan-out."""
+        return task_colour(self._ranks[node]) if isinstance(node, int) else OUTSIDE_COLOUR
+
+    def lead(self, node: NodeId) -> NodeId:
+        """The first task of its fan-out, or itself."""
+        return self._leads.get(node, node) if isinstance(node, int) else node
+
+    def _identity(self, position: int) -> Hashable:
+        trace = self._trace
+        run, task = trace.tasks[position], trace.outline.tasks[position]
+        if run.kickoff is None or run.step is None:
+            return position
+        kickoff, step = trace.kickoffs[run.kickoff], trace.steps[run.step]
+        # A task with no name goes by its description, which may differ at each kickoff.
+        return step.name, kickoff.kind, kickoff.outline.name, position - kickoff.first_task, task.named and task.name
+
+    def _is_fan_out(self, group: list[int]) -> bool:
+        """Tasks that read one another are a chain, which a stack would hide."""
+        members = set(group)
+        return len(group) > 1 and not any(
+            segment.kind == "state" and segment.source in members
+            for position in group
+            for call in self._trace.tasks[position].calls
+            for segment in call.segments
+        )
+
+
+def lone_call(trace: Trace, position: int) -> str | None:
+    """What a step called, for a task that is in no crew."""
+    kickoff = trace.tasks[position].kickoff
+    return None if kickoff is None else {"agent": "Agent.kickoff", "call": "LLM.call"}.get(trace.kickoffs[kickoff].kind)

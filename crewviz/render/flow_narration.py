@@ -1,0 +1,53 @@
+"""The sentences that only a Flow needs: where a step begins, which way a router went, and a fan-out as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from crewviz.analysis.wording import counted
+from crewviz.model.trace import Trace
+from crewviz.render.routes import quoted, step_name
+from crewviz.render.sentence import Sentence, say
+
+
+def step_opening(trace: Trace, position: int) -> Iterator[Sentence]:
+    """Before a step's first task."""
+    index = trace.tasks[position].step
+    if index is not None and (step := trace.steps[index]).tasks[:1] == (position,):
+        visit = f", visit {step.visit}" * (step.visit > 1)
+        yield say("Step **{}**" + visit + ":", step_name(trace, step.flow, step.name))
+
+
+def step_closing(trace: Trace, positions: Sequence[int]) -> Iterator[Sentence]:
+    """After a step's last task: what it and the steps with no task of their own then decide."""
+    index = trace.tasks[positions[0]].step
+    if index is None or trace.steps[index].tasks[-1] not in positions:
+        return
+    for at, step in enumerate(trace.steps[index:], index):
+        if at > index and step.tasks:
+            return
+        if step.route is not None:
+            template = "Then **{}** is made to take {}." if step.is_steered else "Then **{}** takes {}."
+            yield say(template, step.name, quoted(step.route))
+        for cut in trace.cut_loops:
+            if cut.after == at:
+                yield say("The loop is cut here: **{}** has had its {}.", cut.name, counted(cut.visits, "visit"))
+
+
+def fan_out(trace: Trace, members: Sequence[int], name: str) -> Sentence:
+    tokens = sum(trace.tasks[member].input_tokens for member in members)
+    return say("**{}** runs **{}** times, and sends **{}** tokens in all.", name, len(members), tokens)
+
+
+def flow_summary(trace: Trace) -> Sentence:
+    if not trace.calls:
+        return say("The Flow ran {}, and called no model.", counted(len(trace.steps), "step"))
+    dearest = max(trace.steps, key=lambda step: sum(trace.tasks[task].input_tokens for task in step.tasks))
+    same = [step for step in trace.steps if (step.flow, step.name) == (dearest.flow, dearest.name)]
+    tokens = sum(trace.tasks[task].input_tokens for step in same for task in step.tasks)
+    kickoffs = counted(len(trace.kickoffs), "kickoff")
+    told = say("The Flow made {}, which sent **{}** input tokens.", kickoffs, trace.input_tokens)
+    if tokens == trace.input_tokens:
+        return told
+    visits = f" over {len(same)} visits" * (len(same) > 1)
+    return told + say("Step **{}** sends the most: **{}**" + visits + ".", dearest.name, tokens)

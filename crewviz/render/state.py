@@ -1,0 +1,69 @@
+"""What a task was told through a Flow's state, and what became of its own answer there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from crewviz.analysis.graph import GraphEdge, observed_edges
+from crewviz.analysis.wording import counted, listing
+from crewviz.model.calls import Segment
+from crewviz.model.flow import StateWrite
+from crewviz.model.outline import NodeId
+from crewviz.model.trace import Trace
+from crewviz.render.sentence import Sentence, say
+
+NOT_TRACED = "Numbers, booleans and reworded text are not traced."
+
+Names = Callable[[Iterable[NodeId | None]], str]
+
+
+class StateTraffic:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+
+    @cached_property
+    def edges(self) -> list[GraphEdge]:
+        return [edge for edge in observed_edges(self._trace) if edge.kind == "state"] if self._trace.flows else []
+
+    def into(self, positions: Sequence[int]) -> list[GraphEdge]:
+        return [edge for edge in self.edges if edge.target in positions]
+
+    def out_of(self, positions: Sequence[int]) -> list[GraphEdge]:
+        return [edge for edge in self.edges if edge.source in positions]
+
+    def unread(self, positions: Sequence[int]) -> list[StateWrite]:
+        """While a run goes on, any field may yet be read."""
+        writes = () if self._trace.status == "running" else self._trace.state_writes
+        return [write for write in writes if write.task in positions and not write.reached_a_prompt]
+
+    def left_over(self, position: int) -> list[Segment]:
+        prompt = self._trace.tasks[position].first_prompt
+        return [each for each in (prompt.segments if prompt else ()) if each.kind == "state" and each.source is None]
+
+    def told(self, positions: Sequence[int], subject: Sentence, names: Names) -> Iterator[Sentence]:
+        if edges := self.into(positions):
+            tokens, writers = sum(edge.tokens or 0 for edge in edges), names(edge.source for edge in edges)
+            ending = " (inferred from matching words)." if edges[0].inferred else "."
+            yield subject + say("gets **{}** tokens from **{}** through `{}`" + ending, tokens, writers, _vias(edges))
+        if old := [segment for position in positions for segment in self.left_over(position)]:
+            template = "gets **{}** tokens that an earlier kickoff left in `{}`."
+            yield (say("It also") if edges else subject) + say(template, sum(each.tokens for each in old), _vias(old))
+
+    def passed_on(self, positions: Sequence[int], names: Names) -> Iterator[Sentence]:
+        if edges := self.out_of(positions):
+            yield say("Its answer goes through `{}` to **{}**.", _vias(edges), names(edge.target for edge in edges))
+        if unread := self.unread(positions):
+            yield say("What it leaves in `{}` reaches no prompt.", _vias(unread))
+
+    def summary(self, names: Names) -> Sentence:
+        noun = "inferred edge" if self._trace.origin == "recording" else "edge"
+        tokens = sum(edge.tokens or 0 for edge in self.edges)
+        told = say("**{}** tokens travel between kickoffs, on {}.", tokens, counted(len(self.edges), noun))
+        if unread := self.unread(range(len(self._trace.tasks))):
+            told += say("What **{}** left in `{}` is never read.", names(each.task for each in unread), _vias(unread))
+        return told + say(NOT_TRACED)
+
+
+def _vias(carried: Iterable[GraphEdge | StateWrite | Segment]) -> str:
+    return listing(dict.fromkeys(each.via or "state" for each in carried), most=3)
