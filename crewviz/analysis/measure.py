@@ -120,14 +120,14 @@ def _call(
         answer_copies=sum(_quotes(segment, answer, position) for segment in call.segments) if quotes else 0,
         provider=call.provider,
         service_tier=call.service_tier,
-        prefixes=tuple(_prefixes(call)),
+        prefixes=tuple(cache_prefixes(call)),
         resent_tokens=0 if call.purpose == "task" else sum([each.tokens for each in call.segments if each.resent]),
         in_rounds=in_rounds,
         by_coworker=call.purpose == "delegation",
     )
 
 
-def _prefixes(call: Call) -> Iterator[Prefix]:
+def cache_prefixes(call: Call) -> Iterator[Prefix]:
     for last in call.cache_breakpoints:
         held = [
             each for each in call.segments if (each.kind == "tools" if each.message is None else each.message <= last)

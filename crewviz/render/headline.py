@@ -54,7 +54,7 @@ class Headline:
 
 
 def headline(trace: Trace, sizes: RunSize, costs: CostReport, price: Pricing = None) -> Headline:
-    total, floor = trace.input_tokens, "≥ " if sizes.is_floor else ""
+    total, floor = trace.input_tokens, "≥ " if sizes.is_floor or trace.lower_bound else ""
     models = listing(shorten(model, 40) for model in dict.fromkeys(call.model for call in trace.calls) if model)
     if not all(facts.counts_exactly for facts in trace.models):
         models += " (token counts are estimates)"
@@ -81,7 +81,8 @@ def headline(trace: Trace, sizes: RunSize, costs: CostReport, price: Pricing = N
         basis=_basis(trace),
         facts=" · ".join(filter(None, [*shape, models, version])),
         routes=routes_of(trace),
-        stats=stats,
+        # The setting for tool use needs the room.
+        stats=stats[::2] if tool_use else stats,
         failure=_failure(trace),
         caveats=tuple(filter(None, [trace.version_caveat, floor_note(sizes, price)])),
         floor=floor,

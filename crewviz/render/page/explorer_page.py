@@ -41,6 +41,8 @@ class ExplorerPage:
     has_text: bool = True
     checked: Checked | None = None
     """Findings that were made elsewhere, for a trace that no longer holds what the checks read."""
+    measured: RunSize | None = None
+    """Likewise its sizes: which prompts share a cache, for one, is told from their text."""
     rehearsed: Sequence[int] = ()
     """Each task's input tokens in a rehearsal, to draw behind a real run."""
     can_rehearse: bool = False
@@ -56,7 +58,7 @@ class ExplorerPage:
         head = fill(
             "head",
             head=headline(trace, self.sizes, self.costs, self.price),
-            can_rehearse=self.can_rehearse,
+            can_rehearse=self.can_rehearse and trace.origin == "rehearsal",
             months=[replace(self.costs, runs_per_day=rate) for rate in rates],
             runs_per_day=self.runs_per_day,
             findings=findings,
@@ -116,7 +118,7 @@ class ExplorerPage:
 
     @cached_property
     def sizes(self) -> RunSize:
-        return measure(self.trace)
+        return self.measured or measure(self.trace)
 
     @cached_property
     def costs(self) -> CostReport:

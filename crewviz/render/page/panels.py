@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from crewviz.analysis.context_rule import unset_means
+from crewviz.analysis.measure import cache_prefixes
 from crewviz.model.calls import Call, Segment
 from crewviz.model.trace import Trace
 from crewviz.render.cast import Cast
@@ -57,15 +58,10 @@ def _stretches(segments: Iterable[Segment]) -> list[list[Segment]]:
 
 
 def _cached(call: Call | None) -> dict[int, int]:
-    """The tokens up to each cache breakpoint, by its message. Tool schemas come before the first message."""
+    """The tokens up to each cache breakpoint, by its message."""
     if call is None:
         return {}
-    return {
-        last: tokens_of(
-            each for each in call.segments if (each.kind == "tools" if each.message is None else each.message <= last)
-        )
-        for last in call.cache_breakpoints
-    }
+    return {last: prefix.tokens for last, prefix in zip(call.cache_breakpoints, cache_prefixes(call), strict=True)}
 
 
 class Panels:

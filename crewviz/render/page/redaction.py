@@ -7,13 +7,16 @@ of a Flow's steps, labels and state fields.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 
 from crewviz.analysis.checks import run_checks
+from crewviz.analysis.measure import measure
 from crewviz.analysis.wording import counted
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Envelope, Segment
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.outline import AgentOutline, CrewOutline, Function, OutputModel, OutsideTask, TaskOutline
+from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Firing, MemoryRecord, TaskRun, TextEdit, Trace
 from crewviz.render.lenses import segment_lens
 from crewviz.render.page.flow_redaction import with_flow_of
@@ -29,6 +32,13 @@ def findings_without_text(trace: Trace) -> tuple[list[Finding], list[NotChecked]
         [Finding(each.code, each.severity, each.task, "", "", each.related) for each in findings],
         [NotChecked(each.code, "") for each in unchecked],
     )
+
+
+def sizes_without_text(trace: Trace, bare: Trace) -> RunSize:
+    """The true sizes, under the names that the tasks have in `bare`."""
+    sizes = measure(trace)
+    renamed = (replace(size, name=run.name) for size, run in zip(sizes.tasks, bare.tasks, strict=True))
+    return replace(sizes, tasks=tuple(renamed))
 
 
 def without_text(trace: Trace) -> Trace:

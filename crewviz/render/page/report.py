@@ -15,7 +15,7 @@ from crewviz.model.trace import Trace
 from crewviz.render.assets import packed_plotly, script, styles
 from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.markup import fill_around
-from crewviz.render.page.redaction import findings_without_text, without_text
+from crewviz.render.page.redaction import findings_without_text, sizes_without_text, without_text
 from crewviz.render.picture.board import MOST_WITH_EVERY_ARC
 from crewviz.render.picture.stacks import stacked
 from crewviz.render.theme import showable
@@ -44,7 +44,9 @@ def _report_file(trace: Trace, include_text: bool) -> bytes:
     if include_text:
         explorer_page = ExplorerPage(trace)
     else:
-        explorer_page = ExplorerPage(without_text(trace), has_text=False, checked=findings_without_text(trace))
+        bare = without_text(trace)
+        sizes = sizes_without_text(trace, bare)
+        explorer_page = ExplorerPage(bare, has_text=False, checked=findings_without_text(trace), measured=sizes)
     before, after = fill_around(
         "report",
         title=explorer_page.trace.outline.name,

@@ -59,7 +59,7 @@ class WhatIf:
             before=explorer_page.costs,
             after=costs,
             changed=changed,
-            floor="≥ " * sizes.is_floor,
+            floor="≥ " * (sizes.is_floor or sizes.lower_bound),
             completed=explorer_page.trace.status == "completed",
             refusal=refusal,
             remark=self._remark(task, sources),
