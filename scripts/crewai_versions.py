@@ -1,6 +1,7 @@
-"""Runs the contract tests on other versions of CrewAI and Python, each in an environment of its own.
+"""Runs tests in environments of their own: on other versions of CrewAI and Python, and with the providers' clients.
 
 python scripts/crewai_versions.py [--only NAME] [pytest's options]
+python scripts/crewai_versions.py --stress COUNT
 """
 
 import argparse
@@ -18,6 +19,8 @@ class Environment(NamedTuple):
     tests: str = "tests/contract"
 
 
+# These packages would downgrade others in uv.lock.
+PROVIDERS = Environment("providers", "3.11", ["crewai[anthropic,bedrock,google-genai,litellm]"], "tests/providers")
 ENVIRONMENTS = [
     # CrewAI needed `pkg_resources` at first, without asking for it.
     Environment("0.80", "3.10", ["crewai==0.80.*", "setuptools<80"]),
@@ -29,7 +32,7 @@ ENVIRONMENTS = [
     Environment("1.15.3", "3.10", ["crewai[file-processing]==1.15.3"]),
     Environment("tools", "3.13", ["crewai[tools]"]),
     Environment("newest", "3.13", ["crewai"]),
-    Environment("providers", "3.11", ["crewai[anthropic,bedrock,google-genai,litellm]"], "tests/providers"),
+    PROVIDERS,
 ]
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -82,12 +85,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     names = [environment.name for environment in ENVIRONMENTS]
     parser.add_argument("--only", action="append", choices=names, help="run this environment alone; repeat for more")
+    parser.add_argument("--stress", type=int, metavar="COUNT", help="run this many random crews, on every provider")
     arguments, pytest_options = parser.parse_known_args()
+    if arguments.stress is not None:
+        command = [str(install(PROVIDERS)), "-m", "tests.support.random_crews", str(arguments.stress)]
+        return subprocess.run(command, cwd=ROOT).returncode
     chosen = [environment for environment in ENVIRONMENTS if environment.name in (arguments.only or names)]
     results = {environment.name: run_contract(environment, pytest_options) for environment in chosen}
     print()
     for name, (passed, versions) in results.items():
-        print(f"{'passed' if passed else 'FAILED'}  {name:<8} {versions}")
+        print(f"{'passed' if passed else 'FAILED'}  {name:<9} {versions}")
     return 0 if all(passed for passed, _ in results.values()) else 1
 
 
