@@ -19,7 +19,7 @@ lab: $(TOOLS) ## Open the tour in JupyterLab
 test: $(TOOLS) ## Run the tests
 	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-test-versions: $(TOOLS) ## Run the contract tests on other versions of CrewAI and Python
+test-versions: $(TOOLS) ## Run the contract tests on other versions of CrewAI and Python, and the providers' tests
 	$(RUN) python scripts/crewai_versions.py $(ARGS)
 
 lint: $(TOOLS) $(SCRIPT_TOOLS) ## Check the lock file, style, types and that imports run one way (needs npm)
@@ -46,8 +46,8 @@ screenshots: $(TOOLS) ## Retake the pictures in docs/img (needs Chromium)
 bench: $(TOOLS) ## Measure speed and size against the targets (needs Chromium)
 	$(RUN) --group bench python -m bench
 
-stress: $(TOOLS) ## Hold 1,000 random crews against the requests that CrewAI sends
-	$(RUN) python -m tests.support.random_crews 1000
+stress: $(TOOLS) ## Hold 1,000 random crews against the requests that each provider's client sends
+	$(RUN) python scripts/crewai_versions.py --stress $(or $(ARGS),1000)
 
 real-model: $(TOOLS) ## Record a crew against a small real model (installs PyTorch, downloads the model)
 	$(UV) venv --quiet --allow-existing .tools/serve

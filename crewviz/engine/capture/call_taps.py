@@ -54,7 +54,8 @@ def model_call(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
 def instructor_call(scope: Scope, converter: Any) -> Steps:
     """`output_json` is converted through the instructor library, which goes round `BaseLLM.call`."""
     if (call := scope.call) and call.has_known_client and call.request.response_model is converter.model:
-        yield  # Some versions take this way from inside a call through LiteLLM.
+        # Some versions take this way from inside a call through LiteLLM, and keep no tally of it.
+        call.litellm_usage = getattr(compat.RAW_RESPONSE.of((yield)), "usage", None)
     else:
         yield from _watch_request(scope, Request(converter.llm, converter.content, response_model=converter.model))
 
