@@ -19,6 +19,11 @@ def answer(job):
     return f"This is the answer to job {job}, in full."
 
 
+def traps(crew, **options):
+    """Every finding but the note on cost, which any crew with memory gets."""
+    return [found for found in crewviz.check(crew, **options) if found.code != "biggest-lever"]
+
+
 def only(crew_or_run, code, severity, inputs=None, **options):
     """The one finding that `check` must give."""
     findings = crewviz.check(crew_or_run, inputs, **options)

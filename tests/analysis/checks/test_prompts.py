@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 import crewviz
 from crewviz.analysis.checks.prompts import NO_FINAL_OUTPUT
-from tests.support.bench import answer, only
+from tests.support.bench import answer, only, traps
 from tests.support.scaffold import scaffold
 from tests.support.wire import Refusal, tool_call
 
@@ -115,7 +115,7 @@ def test_memory_crosses_an_empty_context(bench, tmp_path):
     build(False).kickoff()
     assert answer("secret") in bench.prompt("blind")
 
-    assert crewviz.check(build(True)) == []
+    assert traps(build(True)) == []
     build(True).kickoff()
     assert answer("secret") not in bench.prompt("blind")
 
@@ -126,7 +126,7 @@ def test_agents_memories_cross_only_where_they_share_a_store(bench, tmp_path, sh
     second = first if shared else bench.memory(tmp_path / "second")
     secret = bench.task("secret", bench.agent(memory=first), callback=lambda _: first.drain_writes())
     crew = bench.crew(secret, bench.task("blind", bench.agent(memory=second), context=[]))
-    assert [found.code for found in crewviz.check(crew)] == ["memory-crosses-isolation"] * shared
+    assert [found.code for found in traps(crew)] == ["memory-crosses-isolation"] * shared
     crew.kickoff()
     assert (answer("secret") in bench.prompt("blind")) == shared
 
@@ -136,7 +136,7 @@ def test_memory_crosses_unnamed_crews(bench, tmp_path, monkeypatch, named):
     monkeypatch.setenv("CREWAI_STORAGE_DIR", str(tmp_path))
     crews = [bench.crew_with_default_memory(bench.task(job), name=job if named else None) for job in ("one", "other")]
     expected = [] if named else [("memory-crosses-isolation", None)]
-    assert [(found.code, found.task) for found in crewviz.check(crews[0])] == expected
+    assert [(found.code, found.task) for found in traps(crews[0])] == expected
     for crew in crews:
         crew.kickoff()
     assert (answer("one") in bench.prompt("other")) != named
