@@ -10,7 +10,7 @@ from crewviz.analysis.billing import Billed, bill, dollars
 from crewviz.analysis.billing import Pricing as Pricing
 from crewviz.analysis.caching import caching_notes
 from crewviz.analysis.forecast.what_if import without_context
-from crewviz.analysis.tool_floor import floor_note
+from crewviz.analysis.tool_floor import assumption_note, floor_note
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.costs import NEAR_WINDOW, Charge, CostReport, WindowUse
 from crewviz.model.errors import InputError
@@ -34,7 +34,11 @@ def cost_report(sizes: RunSize, price: Pricing = None, runs_per_day: float | Non
         near_window=tuple(use for use in window_use(sizes) if use.share >= NEAR_WINDOW),
         unpriced=unpriced,
         basis=sizes.basis,
-        notes=(*filter(None, [floor_note(sizes, price)]), *_notes(sizes, unpriced), *caching_notes(calls)),
+        notes=(
+            *filter(None, [floor_note(sizes, price), assumption_note(sizes)]),
+            *_notes(sizes, unpriced),
+            *caching_notes(calls),
+        ),
         is_floor=sizes.is_floor or sizes.lower_bound,
     )
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.forecast.rounds import with_tool_use
-from crewviz.analysis.wording import listing, money, quote
+from crewviz.analysis.wording import counted, listing, money, quote
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import ToolUse
 
@@ -19,6 +19,18 @@ def with_a_few_calls(sizes: RunSize) -> RunSize:
     return replace(sizes, tasks=tuple(tasks), basis="forecast")
 
 
+def assumption_note(sizes: RunSize) -> str | None:
+    names: dict[ToolUse, dict[str, None]] = {}
+    for task in sizes.tasks:
+        if task.tools and task.tools.is_assumed and task.tools.use.calls:
+            names.setdefault(task.tools.use, {})[quote(task.name)] = None
+    uses = [
+        f"{counted(use.calls, 'call')} of {use.result_tokens:,} tokens in {listing(tasks)}"
+        for use, tasks in names.items()
+    ]
+    return f"Tool use is assumed: {'; '.join(uses)}." if uses else None
+
+
 def floor_note(sizes: RunSize, price: Pricing = None) -> str | None:
     if not (idle := list(dict.fromkeys(quote(task.name) for task in sizes.tasks if task.leaves_tools_idle))):
         return None
@@ -29,5 +41,5 @@ def floor_note(sizes: RunSize, price: Pricing = None) -> str | None:
         f"These figures are a floor: {listing(idle)} {has} tools or coworkers, and no tool call was assumed. "
         f"With {A_FEW_CALLS.calls} calls of {A_FEW_CALLS.result_tokens:,} tokens{each}, the run would send "
         f"{example.input_tokens:,} input tokens{f' and cost {money(cost)}' if cost else ''}. "
-        "Set tool_calls and tool_result_tokens to what you expect."
+        "Set `tool_calls` and `tool_result_tokens` to what you expect."
     )

@@ -12,7 +12,7 @@ from crewviz.analysis.forecast.change_code import Language, change_code
 from crewviz.analysis.forecast.rewiring import plan_change
 from crewviz.analysis.forecast.summary_prompt import blank_summary
 from crewviz.analysis.forecast.what_if import SIZE_NOT_QUALITY, caveats, forecast
-from crewviz.analysis.tool_floor import floor_note
+from crewviz.analysis.tool_floor import assumption_note, floor_note
 from crewviz.api.costs import CostReport, report_on
 from crewviz.model.change import Change, PlannedTask
 from crewviz.model.outline import CrewOutline
@@ -49,7 +49,8 @@ class Forecast:
         """What the forecast assumes, and what it cannot tell."""
         if self._before is None:
             return (SIZE_NOT_QUALITY,)
-        return (*caveats(self._before, self._sizes, self._plan), *filter(None, [floor_note(self._sizes)]))
+        tool_notes = filter(None, [floor_note(self._sizes), assumption_note(self._sizes)])
+        return (*caveats(self._before, self._sizes, self._plan), *tool_notes)
 
     def cost(self, price: Pricing = None) -> float | None:
         """Dollars for one run, or None when a model's price is unknown."""

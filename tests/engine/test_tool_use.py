@@ -99,6 +99,7 @@ def test_with_no_calls_the_figures_are_a_floor(tmp_path, capsys):
     assert "≥ $" in run.cost_report()._repr_html_()
     assert run.what_if(context={"c": []}).cost_report().is_floor
     assert not example.cost_report().is_floor
+    assert example.cost_report().notes[0] == "Tool use is assumed: 3 calls of 1,000 tokens in “a” and “b”."
 
     run.save(tmp_path / "run.json")
     assert main(["check", str(tmp_path / "run.json"), "--max-input-tokens", "5000", "--format", "json"]) == 0
@@ -124,7 +125,7 @@ def test_the_command_line_takes_the_setting(tmp_path, capsys):
     )
     check = ["check", str(tmp_path), "--max-input-tokens", "5000", "-q"]
     assert main(check) == 0
-    assert "Set --tool-calls and --tool-result-tokens" in capsys.readouterr().out
+    assert "Set `--tool-calls` and `--tool-result-tokens`" in capsys.readouterr().out
     assert main([*check, "--tool-calls", "a=4", "--tool-result-tokens", "2000"]) == 1
     assert main([*check, "--tool-calls", "a=4", "--tool-calls", "2"]) == 2
 

@@ -19,14 +19,14 @@ def answer(job):
     return f"This is the answer to job {job}, in full."
 
 
-def traps(crew, **options):
+def traps(crew_or_run, inputs=None, **options):
     """Every finding but the note on cost, which any crew with memory gets."""
-    return [found for found in crewviz.check(crew, **options) if found.code != "biggest-lever"]
+    return [found for found in crewviz.check(crew_or_run, inputs, **options) if found.code != "biggest-lever"]
 
 
 def only(crew_or_run, code, severity, inputs=None, **options):
     """The one finding that `check` must give."""
-    findings = crewviz.check(crew_or_run, inputs, **options)
+    findings = traps(crew_or_run, inputs, **options)
     assert [(found.code, found.severity) for found in findings] == [(code, severity)], list(findings)
     return findings[0]
 
