@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -25,6 +26,11 @@ from crewviz.model.trace import TaskRun, ToolUse, Trace
 _USUAL_ARGUMENTS = '{"query": "query 1.1"}'
 # CrewAI's words, in tokens: "Observation:", the nudge after a result, and a coworker's expected output.
 _OBSERVATION, _NUDGE, _COWORKERS_BRIEF = 3, 31, 17
+# What older versions tell an agent in place of a list of tools.
+_ANSWER_FORMAT = 60
+_COWORKER_TOOL_AS_TEXT = re.compile(
+    r"Tool Name: \w+[ _]\w+[ _]to[ _]coworker.*?(?=Tool Name: |\n\nIMPORTANT|\n\nUse the)", re.DOTALL
+)
 
 
 def first_attempt(run: TaskRun) -> list[Call]:
@@ -90,7 +96,10 @@ def _coworkers_call(trace: Trace, position: int, prompt: Call) -> CallSize:
     # An agent shows its tools in a task of its own, and a manager is lent those of the agent that the task names.
     own_tasks = (run for task, run in zip(trace.outline.tasks, trace.tasks, strict=True) if task.agent == index)
     showing = next((run.first_prompt for run in own_tasks if run.first_prompt), prompt)
-    tools = [each.tokens for each in showing.segments if agent.tools and each.kind == "tools" and not each.part]
+    listed = (each.text for each in showing.segments if agent.tools and each.kind == "tools" and not each.part)
+    tools = [count_tokens(_COWORKER_TOOL_AS_TEXT.sub("", text)) for text in listed]
+    if not (agent.tools or has_native_tools(prompt)) and is_older(trace.crewai_version, "1.14.5"):
+        tools = [_ANSWER_FORMAT]
     wording = [each.tokens for each in prompt.segments if each.kind == "framing" and each.part not in CONTEXT_FRAMING]
     texts = [agent.role, agent.text, *STAND_IN_DELEGATION]
     for name, value in trace.inputs.items():

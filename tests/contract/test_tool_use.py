@@ -51,3 +51,10 @@ def test_assumed_rounds_their_forecast_and_a_replay_all_match_a_recording(wire, 
     assert replay.input_tokens == pytest.approx(real.input_tokens, rel=0.002)
     assert replay.cost(crewviz.Price(3, 15, 1)) == pytest.approx(real.cost(crewviz.Price(3, 15, 1)), rel=0.002)
     assert len(wire.requests) == sent
+
+
+def test_a_coworkers_tools_are_forecast(wire):
+    searcher = agent("Searcher", wire.llm(), tools=[search_tool(SIZE)])
+    crew = crew_of(task("find", searcher), process="hierarchical", manager_llm=wire.llm())
+    forecast = crewviz.rehearse(crew).what_if(tool_calls=CALLS)
+    assert forecast.input_tokens == pytest.approx(crewviz.rehearse(crew, tool_calls=CALLS).input_tokens, rel=0.03)
