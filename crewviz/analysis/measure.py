@@ -90,8 +90,17 @@ def _task(trace: Trace, position: int, context: tuple[Slice, ...], received: dic
         passed_tokens=passed,
         skipped=run.status == "skipped",
         rewritten=output is not None and answer not in output,
+        continues=_continued_task(trace, position),
         tools=tool_rounds(trace, position, [pair for pair in zip(run.calls, calls, strict=True) if pair[1].in_rounds]),
     )
+
+
+def _continued_task(trace: Trace, position: int) -> int | None:
+    prompt, tasks = trace.tasks[position].first_prompt, trace.outline.tasks
+    if prompt is None or all(envelope.role != "assistant" for envelope in prompt.envelopes):
+        return None
+    earlier = (other for other in reversed(range(position)) if trace.tasks[other].first_prompt)
+    return next((other for other in earlier if tasks[other].agent == tasks[position].agent), None)
 
 
 def _call(

@@ -47,12 +47,15 @@ def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallS
     rounds = [call for call, _ in attempt if call.purpose == "tool_round"]
     is_native = has_native_tools(prompt)
     listed = sum(segment.tokens for segment in prompt.segments if segment.kind == "tools")
-    coworker = None
+    coworker = keeps = None
     request = ToolRequest(plain_tool_name(task.tools[0]) if task.tools else "", _USUAL_ARGUMENTS)
     if delegates(outline, position):
         request = stand_in_delegation(outline.agents[_coworker(trace, position)].role, 1)
         seen = (replace(size, usage=None) for call, size in attempt if call.purpose == "delegation")
-        coworker = next(seen, None) or _coworkers_call(trace, position, prompt)
+        estimate, schemas = _coworkers_call(trace, position, prompt)
+        coworker = next(seen, estimate)
+        if is_older(trace.crewai_version, "1.14.4") and not is_older(trace.crewai_version, "1.8"):
+            keeps = estimate.input_tokens - schemas * is_native
     asked = [call.output_tokens for call, _ in attempt if call.purpose != "delegation" and requests_in(call)]
     reminder = 0 if is_native else listed
     return ToolRounds(
@@ -65,6 +68,7 @@ def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallS
         wording_tokens=_wording(trace.crewai_version, is_native),
         reminder_tokens=reminder,
         coworker=coworker,
+        coworker_keeps=keeps,
     )
 
 
@@ -89,8 +93,8 @@ def _coworker(trace: Trace, position: int) -> int:
     return min(others, key=lambda index: (agents[index].role != task.assignee, task.crew_start and index < min(crew)))
 
 
-def _coworkers_call(trace: Trace, position: int, prompt: Call) -> CallSize:
-    """A coworker's prompt is worded as the task's own is, with another agent, and a short request for the task."""
+def _coworkers_call(trace: Trace, position: int, prompt: Call) -> tuple[CallSize, int]:
+    """With the size of its tools. It is worded as the task's own prompt is, with another agent and a short request."""
     index = _coworker(trace, position)
     agent = trace.outline.agents[index]
     # An agent shows its tools in a task of its own, and a manager is lent those of the agent that the task names.
@@ -106,4 +110,4 @@ def _coworkers_call(trace: Trace, position: int, prompt: Call) -> CallSize:
         texts = [text.replace(f"{{{name}}}", str(value)) for text in texts]
     tokens = sum([*tools, *wording, *map(count_tokens, texts), trace.context_header_tokens, _COWORKERS_BRIEF])
     facts = trace.model_facts(agent.model)
-    return CallSize(agent.model, tokens, 0, provider=facts.provider, in_rounds=True, by_coworker=True)
+    return CallSize(agent.model, tokens, 0, provider=facts.provider, in_rounds=True, by_coworker=True), sum(tools)

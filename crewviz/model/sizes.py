@@ -63,6 +63,8 @@ class ToolRounds:
     """Where tools are offered as text, CrewAI lists them again after every third result."""
     coworker: CallSize | None = None
     """For a task that delegates: the call that each delegation makes."""
+    coworker_keeps: int | None = None
+    """Where a coworker sends its earlier conversations again: the part of that call which it keeps."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +94,8 @@ class TaskSize:
     """Whether a guardrail or callback replaced the answer, rather than adding to it."""
     tools: ToolRounds | None = None
     """None when it is offered neither tools nor coworkers."""
+    continues: int | None = None
+    """The task whose conversation its prompts hold too, as on some older versions of CrewAI."""
 
     @property
     def leaves_tools_idle(self) -> bool:

@@ -41,7 +41,8 @@ def _rounds(own: Sequence[CallSize], tools: ToolRounds) -> Iterator[CallSize]:
         call = resized(model, sent - model.input_tokens, reply - model.output_tokens)
         yield replace(call, answers=is_last and own[-1].answers, resent_tokens=before)
         if not is_last and tools.coworker:
-            yield replace(tools.coworker, output_tokens=tools.use.result_tokens)
+            kept = 0 if tools.coworker_keeps is None else tools.coworker_keeps + tools.use.result_tokens
+            yield replace(resized(tools.coworker, number * kept), output_tokens=tools.use.result_tokens)
         reminder = 0 if (number + 1) % _ROUNDS_TO_A_REMINDER else tools.reminder_tokens
         before = sent
         sent += tools.request_tokens + tools.use.result_tokens + tools.wording_tokens + reminder

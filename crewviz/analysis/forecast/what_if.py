@@ -53,6 +53,10 @@ def forecast(
                 crew_calls[index] = resized(crew_calls[index], more_input, more_output)
         if planned.changes_tool_use:
             task = with_tool_use(task, planned.tool_calls, planned.tool_result_tokens)
+        if task.continues is not None and planned.original is not None:
+            earlier = next(each for each in tasks if each.original == task.continues)
+            growth = _conversation(earlier) - _conversation(before.tasks[task.continues])
+            task = replace(task, calls=tuple(resized(call, growth * call.carries_context) for call in task.calls))
         if planned.rewired or upstream_changed:
             sources = context_sources(outlines, position, skipped)
             if planned.outline.context_mode == "explicit":
@@ -72,6 +76,11 @@ def forecast(
             listed[position] = Slice(position, before.leftovers[planned.original])
         tasks.append(task)
     return replace(before, tasks=tuple(tasks), crew_calls=tuple(crew_calls), basis="forecast")
+
+
+def _conversation(task: TaskSize) -> int:
+    """Its size when the task ends."""
+    return next((call.input_tokens + call.output_tokens for call in reversed(task.calls) if call.answers), 0)
 
 
 def without_context(sizes: RunSize) -> RunSize:
