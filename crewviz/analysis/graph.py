@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from crewviz.analysis.context_rule import condition_source, context_sources
+from crewviz.model.flow import FlowOutline
 from crewviz.model.outline import CrewOutline, NodeId, TaskOutline
 from crewviz.model.trace import TaskRun, Trace
 
@@ -95,8 +96,23 @@ def _context_kind(task: TaskOutline) -> EdgeKind:
     return "explicit" if task.context_mode == "explicit" else "implicit"
 
 
-def declared_graph(outline: CrewOutline) -> TaskGraph:
-    return _graph(outline, declared_edges(outline))
+def declared_graph(outline: CrewOutline | FlowOutline) -> TaskGraph:
+    return _step_graph(outline) if isinstance(outline, FlowOutline) else _graph(outline, declared_edges(outline))
+
+
+def _step_graph(outline: FlowOutline) -> TaskGraph:
+    import networkx as nx
+
+    graph: TaskGraph = nx.MultiDiGraph(name=outline.name, process="flow")
+    for step in outline.steps:
+        condition = None if len(step.triggers) < 2 else "and" if step.needs_all else "or"
+        graph.add_node(step.name, name=step.name, start=step.is_start, router=step.is_router, condition=condition)
+    for step in outline.steps:
+        graph.add_edges_from((step.name, each.name, {"kind": "listen"}) for each in outline.listeners(step.name))
+        for label in outline.choices(step.name) if step.is_router else ():
+            route = {"kind": "route", "label": label, "inferred": label not in step.labels}
+            graph.add_edges_from((step.name, each.name, route) for each in outline.listeners(label))
+    return graph
 
 
 def observed_graph(trace: Trace) -> TaskGraph:
@@ -105,6 +121,9 @@ def observed_graph(trace: Trace) -> TaskGraph:
         graph.nodes[position].update(status=run.status, input_tokens=run.input_tokens, output_tokens=run.output_tokens)
         if trace.flows:
             graph.nodes[position]["step"] = run.step
+    if trace.flows:
+        steps = [{"name": step.name, "visit": step.visit, "route": step.route} for step in trace.steps]
+        graph.graph.update(process="flow", steps=steps)
     return graph
 
 

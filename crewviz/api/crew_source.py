@@ -1,4 +1,4 @@
-"""Turns whatever the user passed as `crew` into a `Crew`."""
+"""Turns whatever the user passed as `crew` into a `Crew` or a Flow."""
 
 from __future__ import annotations
 
@@ -13,40 +13,46 @@ from crewai import Crew
 from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.crews import checked_size, home_of
+from crewviz.engine.flows.outline import as_instance, is_flow, read_flow_outline
 from crewviz.loading.find.pins import version_caveat
 from crewviz.loading.process.interpreter import projects_python
 from crewviz.model.capture import VersionDiffers
 from crewviz.model.errors import CrewvizError, InputError
 
-_ACCEPTED = "Pass a Crew, a @CrewBase class or instance, a function that returns a Crew, or a project's path."
+_ACCEPTED = "Pass a Crew, a Flow, a @CrewBase class or instance, a function that returns one, or a project's path."
 
 
 @contextmanager
 def open_crew(
     source: object, inputs: dict[str, Any] | None = None, *, for_real: bool = False
-) -> Iterator[tuple[Crew, dict[str, Any] | None]]:
+) -> Iterator[tuple[Any, dict[str, Any] | None]]:
     """Yield the crew with its inputs. A crew from disk is inside its project for the length of the block.
 
     There its changes to files are held back, unless it is opened `for_real`.
     """
     if not isinstance(source, Crew):
-        from crewviz.loading.loaded import LoadedCrew
-        from crewviz.loading.loader import load_crew
+        from crewviz.loading.flow_loader import load_crew_or_flow
+        from crewviz.loading.loaded import Loaded
 
         if isinstance(source, str | os.PathLike):
-            source = load_crew(source)
-        if isinstance(source, LoadedCrew):
+            source = load_crew_or_flow(source)
+        if isinstance(source, Loaded):
             inputs = {**source.inputs, **(inputs or {})} or None
-            source = source.crew
-    crew = checked_size(source if isinstance(source, Crew) else _build(source))
+            source = source._subject
+    crew = source if isinstance(source, Crew) or is_flow(source) else _build(source)
+    if isinstance(crew, Crew):
+        checked_size(crew)
+    elif for_real:
+        read_flow_outline(crew)  # Refuses a CrewAI that is too old, before anything is spent.
+        crew = as_instance(crew)
     loaded = home_of(crew)
     with loaded._entered(looking=not for_real) if loaded else nullcontext():
         yield crew, inputs
 
 
-def note_how_it_was_loaded(log: KickoffLog) -> None:
+def note_how_it_was_loaded(opened: object, log: KickoffLog) -> None:
     """From inside the block of `open_crew`: what was held back, and whether the project asks for another CrewAI."""
-    if loaded := home_of(log.crew):
+    if loaded := home_of(opened):
         for note in loaded._held_notes():
             log.note(note)
         folders = [loaded._environment.project.root]
@@ -54,14 +60,14 @@ def note_how_it_was_loaded(log: KickoffLog) -> None:
             log.add(VersionDiffers(caveat))
 
 
-def _build(source: object) -> Crew:
+def _build(source: object) -> Any:
     name = getattr(source, "__name__", type(source).__name__)
     built = source
     if _is_crew_base(built) if isinstance(built, type) else callable(built):
         built = _call(built, name)
     if _is_crew_base(built):
         built = _call(_crew_method(built, name), name)
-    if isinstance(built, Crew):
+    if isinstance(built, Crew) or is_flow(built):
         return built
     if built is source:
         what = f"The class {name}" if isinstance(source, type) else f"A value of type {name}"

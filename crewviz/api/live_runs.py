@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from functools import partial
 from typing import TYPE_CHECKING
 
 from crewviz.analysis.attribution.attribute import Attribution
+from crewviz.analysis.wording import counted
 from crewviz.api.run import Run
 
 if TYPE_CHECKING:
@@ -22,7 +24,8 @@ class LiveRun:
 
     def so_far(self) -> Run:
         log = self._log
-        return Run(partial(self._attribution.trace, len(log.events)), result=log.result, live_tasks=log.tasks)
+        tasks = [task for each in getattr(log, "kickoffs", [log]) for task in each.tasks]
+        return Run(partial(self._attribution.trace, len(log.events)), result=log.result, live_tasks=tasks)
 
 
 class RecordedRuns:
@@ -33,6 +36,7 @@ class RecordedRuns:
         self._live: dict[KickoffLog, LiveRun] = {}
         self._latest: dict[KickoffLog, Run] = {}
         self._lock = threading.Lock()
+        self._stray_calls = 0
 
     def started(self, log: KickoffLog) -> None:
         with self._lock:
@@ -48,6 +52,24 @@ class RecordedRuns:
         for log in list(self._live):
             if log.status == "failed":
                 log.wait_for_async_tasks()
+
+    def count_stray_call(self) -> None:
+        with self._lock:
+            self._stray_calls += 1
+
+    def note_stray_calls(self, *, whole_flows: bool) -> None:
+        if not self._stray_calls:
+            return
+        calls = counted(self._stray_calls, "model call")
+        sentence = (
+            f"The block also made {calls} outside any crew, with `Agent.kickoff` or `LLM.call`, which no run holds."
+        )
+        sentence += "" if whole_flows else " To record a Flow whole, pass whole_flows=True."
+        for log in list(self._live):
+            log.note(sentence)
+            self._publish(log)
+        if not self._live:
+            logging.getLogger("crewviz").warning(sentence)
 
     def list_unfinished(self) -> None:
         for log in list(self._live):

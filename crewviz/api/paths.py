@@ -16,6 +16,8 @@ from crewviz.analysis.tool_use import checked_setting
 from crewviz.api.run import Run
 from crewviz.engine.prices import with_price
 from crewviz.engine.request import plain
+from crewviz.loading.find.flows import declaration_at
+from crewviz.loading.find.layout import find_root
 from crewviz.loading.find.pins import version_caveat
 from crewviz.loading.find.survey import Survey, existing_path
 from crewviz.loading.process.client import Died, UnusableInterpreter, do_job, rebuilt
@@ -23,6 +25,8 @@ from crewviz.loading.process.interpreter import OWN_PYTHON, named_python, projec
 from crewviz.loading.process.messages import Done, Job
 from crewviz.model import capture
 from crewviz.model.errors import LoadError
+from crewviz.model.flow import FlowOutline
+from crewviz.model.flow_capture import FlowStarted, Within
 from crewviz.model.outline import CrewOutline
 
 StrPath = str | os.PathLike[str]
@@ -37,7 +41,7 @@ class ProjectPath:
         self._notes: list[str] = []
         self._uses_own_crewai = False
 
-    def outline(self) -> tuple[CrewOutline, tuple[str, ...]]:
+    def outline(self) -> tuple[CrewOutline | FlowOutline, tuple[str, ...]]:
         """The crew's wiring, and the notes on how it was read."""
         done = self._do(self._job)
         if done.outline is None:
@@ -71,7 +75,7 @@ class ProjectPath:
                 )
             )
         start = self._events[0] if self._events else None
-        if not isinstance(start, capture.KickoffStarted):
+        if not isinstance(start, capture.KickoffStarted | FlowStarted):
             return None, failure
         events = [*map(_with_price, self._events), *map(capture.Noted, self._notes)]
         if self._uses_own_crewai and (caveat := self._caveat(start.crewai_version)):
@@ -101,6 +105,8 @@ class ProjectPath:
 def _folders_of(path: Path, name: str | None) -> list[Path]:
     """The project's root, then the folders from there up to the one that was named."""
     root = base = path if path.is_dir() else path.parent
+    if declaration := declaration_at(path):
+        root = find_root(declaration, path)
     with suppress(LoadError):  # The project's own Python has the last word on its syntax, and on any other error.
         root = Survey(path).plan(name).root
     return [root, *(folder for folder in root.parents if folder.is_relative_to(base))]
@@ -108,6 +114,8 @@ def _folders_of(path: Path, name: str | None) -> list[Path]:
 
 def _with_price(event: capture.Event) -> capture.Event:
     """The project's CrewAI may come with no table of prices."""
+    if isinstance(event, Within):
+        return event._replace(event=_with_price(event.event))
     if isinstance(event, capture.ModelSeen) and event.facts.price is None:
         return capture.ModelSeen(with_price(event.facts))
     return event

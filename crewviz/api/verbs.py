@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from crewviz.analysis.graph import declared_graph
 from crewviz.analysis.replayed_usage import with_usage_of
+from crewviz.api.flow_options import read_max_visits, read_routes
 from crewviz.api.live_runs import LiveRun, RecordedRuns
 from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
@@ -21,8 +22,6 @@ from crewviz.model.errors import InputError, RunFailed
 from crewviz.model.run_file import is_run_file
 
 if TYPE_CHECKING:
-    from crewai import Crew
-
     from crewviz.analysis.graph import TaskGraph
     from crewviz.api.paths import ProjectPath, StrPath
     from crewviz.engine.capture.kickoff_log import KickoffLog
@@ -32,6 +31,7 @@ def build_graph(crew: object, *, name: str | None = None, python: StrPath | None
     """The crew's task graph, by CrewAI's context rule. Nothing is run.
 
     Nodes are positions in `crew.tasks`, and each edge has a `kind`: `explicit`, `implicit` or `condition`.
+    A Flow's nodes are its steps' names, and the kinds are `listen` and `route`.
     `name` and `python` are as for `rehearse`.
 
     >>> list(crewviz.build_graph(crew).edges(data="kind"))
@@ -40,10 +40,9 @@ def build_graph(crew: object, *, name: str | None = None, python: StrPath | None
     if project := _project_at(crew, name, python):
         return declared_graph(project.outline()[0])
     with _open(crew) as (opened, _):
-        from crewviz.engine.crew_outline import read_outline
+        from crewviz.loading.looking import outline_of
 
-        compat.check("graph")
-        return declared_graph(read_outline(opened))
+        return declared_graph(outline_of(opened))
 
 
 def rehearse(
@@ -59,6 +58,8 @@ def rehearse(
     python: StrPath | None = None,
     tool_calls: int | Mapping[Any, int] = 0,
     tool_result_tokens: int | Mapping[Any, int] = 200,
+    routes: Mapping[Any, Any] | None = None,
+    max_visits: int = 3,
 ) -> Run:
     """Run the real engine with a scripted model. It needs no key, costs nothing and leaves the crew as it was.
 
@@ -69,6 +70,9 @@ def rehearse(
 
     Each task with tools makes `tool_calls` calls, one after another, with results of `tool_result_tokens`; a manager
     delegates that often. Either may be a dict by task. With no calls, such a task's figures are a floor.
+
+    A Flow's steps are run, with no model, connection, subprocess or changed file. `routes` gives a router a label, or
+    one for each visit; other routers choose for themselves. A loop ends when a step has had `max_visits`.
 
     A path is rehearsed in a process of its own. `name` says which of its crews, and `python` which interpreter: by
     default that of the project's `.venv` or `venv`, or else this one.
@@ -89,6 +93,8 @@ def rehearse(
         "memory": memory_from._trace.memory if memory_from else (),
         "tool_calls": tool_calls,
         "tool_result_tokens": tool_result_tokens,
+        "routes": read_routes(routes),
+        "max_visits": read_max_visits(max_visits),
     }
     run, failure = _rehearsed(crew, inputs, name, python, options)
     if run is not None and isinstance(outputs, Run):
@@ -103,12 +109,12 @@ def _rehearsed(
         return project.rehearse(_as_dict(inputs), options)
     with _open(crew, inputs) as (opened, given):
         from crewviz.api.crew_source import note_how_it_was_loaded
-        from crewviz.engine.rehearsal.run import Rehearsal
+        from crewviz.loading.looking import rehearsal_of
 
-        rehearsal = Rehearsal(opened, given, **options)
+        rehearsal = rehearsal_of(opened, given, options)
         failure = rehearsal.run()
         if rehearsal.log:
-            note_how_it_was_loaded(rehearsal.log)
+            note_how_it_was_loaded(opened, rehearsal.log)
     return LiveRun(rehearsal.log).so_far() if rehearsal.log else None, failure
 
 
@@ -146,20 +152,26 @@ def record(
 
 
 @contextmanager
-def recording() -> Iterator[list[Run]]:
+def recording(*, whole_flows: bool = False) -> Iterator[list[Run]]:
     """Record every real kickoff that the block starts. The list gets one `Run` for each, in starting order.
+
+    With `whole_flows`, a Flow gives one run with all its calls. Without it, each of its crews gives one.
 
     >>> with crewviz.recording() as runs:
     ...     results = crew.kickoff_for_each([{"topic": "tides"}, {"topic": "storms"}])
     >>> [run.inputs["topic"] for run in runs]
     ['tides', 'storms']
     """
+    if whole_flows:
+        compat.require_crewai(compat.OLDEST_FOR_FLOWS, "whole_flows=True")
     compat.require_crewai()
     from crewviz.engine.capture.listening import listening
 
     recorded = RecordedRuns()
     try:
-        with listening(recorded.started, recorded.changed):
+        with listening(
+            recorded.started, recorded.changed, whole_flows=whole_flows, on_stray_call=recorded.count_stray_call
+        ):
             yield recorded.runs
     except Exception:
         recorded.wait_for_async_tasks()
@@ -168,6 +180,7 @@ def recording() -> Iterator[list[Run]]:
         recorded.wait_for_async_tasks()
     finally:
         recorded.list_unfinished()
+        recorded.note_stray_calls(whole_flows=whole_flows)
 
 
 def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Run:
@@ -207,7 +220,7 @@ def _project_at(crew: object, name: str | None, python: object) -> ProjectPath |
 
 def _open(
     crew: object, inputs: object = None, *, for_real: bool = False
-) -> AbstractContextManager[tuple[Crew, dict[str, Any] | None]]:
+) -> AbstractContextManager[tuple[Any, dict[str, Any] | None]]:
     if isinstance(crew, Run):
         raise InputError("This is a finished Run, not a crew. Pass the crew itself; the run's graph is run.graph.")
     compat.require_crewai()
@@ -225,6 +238,7 @@ def _outcome(run: Run | None, failure: BaseException | None) -> Run:
         failure.run = run  # type: ignore[attr-defined]
         raise failure
     where = next((f" in the task {task.name!r}" for task in run.tasks if task.status == "failed"), "")
+    where = next((f" in the step {step.name!r}" for step in reversed(run.steps) if step.status == "failed"), where)
     raise RunFailed(
         f"The kickoff failed{where}: {run.error}\nThe run up to there is this error's .run.", run
     ) from failure

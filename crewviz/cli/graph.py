@@ -6,10 +6,12 @@ import json
 import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from crewviz.analysis.graph import declared_graph
+from crewviz.analysis.wording import quote
 from crewviz.cli.arguments import rehearsal_options
 from crewviz.cli.source import is_saved_run, open_run, open_wiring
 from crewviz.cli.terminal import ExitCode, printable, say
@@ -35,6 +37,8 @@ def run_command(arguments: Namespace) -> ExitCode:
         return ExitCode.OK
     if arguments.format == "mermaid":
         print(flowchart(graph), end="")
+    elif graph.graph["process"] == "flow" and "steps" not in graph.graph:
+        _print_steps(graph)
     else:
         _print_table(graph)
     sys.stdout.flush()
@@ -54,16 +58,33 @@ def _as_data(graph: TaskGraph) -> dict[str, Any]:
     }
 
 
+def _print_steps(graph: TaskGraph) -> None:
+    width = max((len(str(node)) for node in graph), default=0)
+    for node, step in graph.nodes(data=True):
+        triggers = [
+            f"{source} → {quote(edge['label'])}" if edge["kind"] == "route" else str(source)
+            for source, _, edge in graph.in_edges(node, data=True)
+        ]
+        after = (" and " if step["condition"] == "and" else " or ").join(triggers)
+        when = filter(None, [step["start"] and "start", after and f"after {after}"])
+        print(
+            printable(
+                f"{node:<{width}}  {', and '.join(when) or 'never started'}{' (router)' if step['router'] else ''}"
+            )
+        )
+
+
 def _print_table(graph: TaskGraph) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    measured = "input_tokens" in graph.nodes[0]
+    measured = "steps" in graph.graph or "input_tokens" in graph.nodes[0]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column("#", justify="right")
-    for heading in ("Task", "Agent", "Receives", "Uses"):
+    steps = graph.graph.get("steps")
+    for heading in (*(["Step"] if steps else []), "Task", "Agent", "Receives", "Uses"):
         table.add_column(heading, overflow="fold")
     for heading in ("Tokens in", "Tokens out") if measured else ():
         table.add_column(heading, justify="right", no_wrap=True)
@@ -71,13 +92,17 @@ def _print_table(graph: TaskGraph) -> None:
         if not task["outside"]:
             receives = "\n".join(_receives(graph, node)) or "nothing"
             cells = [str(node), _name(graph, node), " ".join(task["agent"].split()), receives, "\n".join(_uses(task))]
+            if steps:
+                cells.insert(1, "" if task["step"] is None else _step_title(steps[task["step"]]))
             cells += [f"{task['input_tokens']:,}", f"{task['output_tokens']:,}"] if measured else []
             table.add_row(*(Text(printable(cell)) for cell in cells))
     if measured:
         totals = (
             sum(task.get(key, 0) for _, task in graph.nodes(data=True)) for key in ("input_tokens", "output_tokens")
         )
-        table.add_row("", "All tasks", "", "", "", *(f"{total:,}" for total in totals), style="bold")
+        table.add_row(
+            "", *([""] if steps else []), "All tasks", "", "", "", *(f"{total:,}" for total in totals), style="bold"
+        )
     Console(width=shutil.get_terminal_size((_PIPED_WIDTH, 24)).columns).print(table)
 
 
@@ -90,6 +115,17 @@ def _receives(graph: TaskGraph, node: NodeId) -> Iterator[str]:
             yield f"implicit: {len(sources)} earlier outputs"
         elif sources:
             yield f"{kind}: {', '.join(sources)}"
+    for via in dict.fromkeys(edge["via"] for _, _, edge in edges if edge["kind"] == "state"):
+        yield f"{via}: {_tally(_name(graph, source) for source, _, edge in edges if edge.get('via') == via)}"
+
+
+def _tally(names: Iterable[str]) -> str:
+    return ", ".join(name if count == 1 else f"{name} ({count} times)" for name, count in Counter(names).items())
+
+
+def _step_title(step: dict[str, Any]) -> str:
+    visit = f", visit {step['visit']}" if step["visit"] > 1 else ""
+    return f"{step['name']}{visit}" + ("" if step["route"] is None else f" → {quote(step['route'])}")
 
 
 def _name(graph: TaskGraph, node: NodeId) -> str:

@@ -12,6 +12,7 @@ from crewviz.api.verbs import as_run
 from crewviz.cli.arguments import rehearsal_options
 from crewviz.cli.terminal import progress, say
 from crewviz.model.errors import InputError
+from crewviz.model.flow import FlowOutline
 from crewviz.model.outline import CrewOutline
 from crewviz.model.run_file import is_run_file
 
@@ -30,7 +31,7 @@ def is_saved_run(arguments: Namespace) -> bool:
     return saved
 
 
-def open_wiring(arguments: Namespace) -> tuple[CrewOutline, tuple[str, ...]]:
+def open_wiring(arguments: Namespace) -> tuple[CrewOutline | FlowOutline, tuple[str, ...]]:
     """With the notes on how it was read."""
     from crewviz.api.paths import ProjectPath
 
@@ -52,7 +53,7 @@ def _rehearse(arguments: Namespace) -> Run:
     with progress(f"Loading and rehearsing {arguments.path}", arguments.quiet):
         run = as_run(arguments.path, inputs or None, name=arguments.crew, python=arguments.python, **options)
     placeholders = run._trace.outline.placeholders
-    for name in inputs:
+    for name in () if run._trace.flows else inputs:
         if name not in placeholders:
             known = listing(f"{{{placeholder}}}" for placeholder in placeholders) or "none"
             say(f"crewviz: no task or agent has the placeholder {{{name}}}. This crew has {known}.")

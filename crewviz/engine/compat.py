@@ -6,6 +6,7 @@ anything runs. To follow a name that has moved, give it another home.
 
 from __future__ import annotations
 
+import inspect
 import pkgutil
 import sys
 from collections.abc import Callable
@@ -23,7 +24,7 @@ CURRENT_CREWAI = "1.15.3"
 """From this version on, every feature's names are expected. Older ones may never have had the feature."""
 REMEDY = "Upgrade crewviz, or install the CrewAI version that its uv.lock names."
 
-Work = Literal["load", "graph", "rehearse", "record"]
+Work = Literal["load", "graph", "rehearse", "record", "flow"]
 _RUNS: tuple[Work, ...] = ("rehearse", "record")
 _features: list[Feature] = []
 
@@ -352,6 +353,39 @@ RATE_LIMIT = Feature("`max_rpm` may slow a rehearsal", ("rehearse",))("crewai:Ag
 REPLAY_ENCODER = Feature(
     "an output model that CrewAI cannot store goes unnoticed", ("rehearse",), matters=_has_output_models
 )("crewai.utilities.crew_json_encoder:CrewJSONEncoder")
+
+# Flows
+OLDEST_FOR_FLOWS = "0.130"
+_flows = Feature("a Flow cannot be followed", ("flow",), ("flow",))
+KICK_OFF_FLOW = _flows("crewai:Flow.kickoff_async", since=OLDEST_FOR_FLOWS)
+RUN_STEP = _flows("crewai:Flow._execute_method", since=OLDEST_FOR_FLOWS)
+START_STEP = [
+    _flows(f"crewai:Flow._execute_{kind}", since=OLDEST_FOR_FLOWS) for kind in ("start_method", "single_listener")
+]
+NEW_FLOW_STATE = _flows("crewai:Flow._create_initial_state", since=OLDEST_FOR_FLOWS)
+PERSIST_STATE = _flows("crewai.flow.persistence.decorators:PersistenceDecorator.persist_state", since=OLDEST_FOR_FLOWS)
+DEFINE_FLOW, FLOW_DEFINITION = _flows("crewai:Flow.flow_definition"), Name("crewai:Flow._definition")
+DEFINITION_CLASS = _flows("crewai.flow.flow_definition:FlowDefinition")
+FEEDBACK_PROVIDER = _flows("crewai:Flow._resolve_feedback_provider")
+ASK_FOR_FEEDBACK = _flows("crewai:Flow._request_human_feedback")
+SET_CURRENT_TASK, RESET_CURRENT_TASK = (_flows(f"crewai.context:{verb}_current_task_id") for verb in ("set", "reset"))
+RESUME_FLOW = Name("crewai:Flow.resume_async")
+AWAITS_FEEDBACK = Name("crewai.flow.async_feedback.types:HumanFeedbackPending")
+AGENT_AWAITS_IN_A_LOOP = Name("crewai.agent.core:is_inside_event_loop")
+FLOW_TRACE_LISTENER = Name(*(f"crewai.flow.{module}:TraceCollectionListener" for module in ("runtime", "flow")))
+IS_INTERNAL_FLOW = Name("crewai:Flow.is_crewai_internal")
+FLOW_RUN_COUNTS = Name("crewai:Flow._method_execution_counts")
+FLOW_IS_RUNNING = Name("crewai:Flow._usage_aggregation_handler")
+FLOW_STORES = [Name(f"crewai:Flow.{name}") for name in ("persistence", "_persistence")]
+OLD_FLOW_TABLES = [Name(f"crewai:Flow.{name}") for name in ("_start_methods", "_listeners", "_routers")]
+OLD_FEEDBACK = Name("crewai.flow.flow_wrappers:FlowMethod.__human_feedback_config__")
+
+
+@cache
+def steps_return_an_event() -> bool:
+    """Whether `RUN_STEP` gives the id of an event along with the step's result."""
+    return "triggering_event_id" in inspect.signature(START_STEP[1].get()).parameters
+
 
 # Loading a project
 

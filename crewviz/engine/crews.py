@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from crewviz.model.errors import InputError
 from crewviz.model.limits import MAX_TASKS
@@ -28,26 +28,33 @@ class LoadFacts:
     """Those that the project may supply as it runs, and so cannot be called missing."""
 
 
-def remember_load(crew: Crew, facts: LoadFacts) -> None:
-    """On the crew itself, so that `loaded.crew` alone still has its stand-ins known."""
-    if crew.__pydantic_private__ is not None:
-        crew.__pydantic_private__[_LOAD] = facts
+def remember_load(crew: Any, facts: LoadFacts) -> None:
+    """On the crew or Flow itself, so that `loaded.crew` alone still has its stand-ins known."""
+    _private(crew)[_LOAD] = facts
 
 
-def load_facts(crew: Crew) -> LoadFacts:
-    facts: LoadFacts = (crew.__pydantic_private__ or {}).get(_LOAD) or LoadFacts()
+def load_facts(crew: Any) -> LoadFacts:
+    facts: LoadFacts = _private(crew).get(_LOAD) or LoadFacts()
     return facts
 
 
-def remember_home(crew: Crew, loaded: object) -> None:
+def _private(holder: Any) -> dict[str, Any]:
+    """On older versions of CrewAI a Flow is no pydantic model."""
+    return (
+        {}
+        if isinstance(holder, type)
+        else cast("dict[str, Any]", getattr(holder, "__pydantic_private__", None) or vars(holder))
+    )
+
+
+def remember_home(crew: Any, loaded: object) -> None:
     """So that `loaded.crew` alone still runs inside its project."""
-    if crew.__pydantic_private__ is not None:
-        crew.__pydantic_private__[_HOME] = loaded
+    _private(crew)[_HOME] = loaded
 
 
-def home_of(crew: Crew) -> Any:
-    """The `LoadedCrew` that holds this crew, or None."""
-    return (crew.__pydantic_private__ or {}).get(_HOME)
+def home_of(crew: Any) -> Any:
+    """The `LoadedCrew` or `LoadedFlow` that holds it, or None."""
+    return _private(crew).get(_HOME)
 
 
 def checked_size(crew: Crew) -> Crew:

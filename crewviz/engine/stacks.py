@@ -1,11 +1,35 @@
-"""What every thread is running at this moment."""
+"""What every thread is running at this moment, and which of that code is the user's own."""
 
 from __future__ import annotations
 
 import gc
+import os
+import site
 import sys
+import sysconfig
 import traceback
+from pathlib import Path
 from types import FrameType
+
+_LIBRARY_FOLDERS = tuple(
+    os.path.realpath(folder) + os.sep
+    for folder in (
+        *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
+        site.getusersitepackages(),
+        str(Path(__file__).parents[1]),
+    )
+)
+
+
+def in_library(filename: str) -> bool:
+    return filename.startswith((*_LIBRARY_FOLDERS, "<frozen")) or f"{os.sep}site-packages{os.sep}" in filename
+
+
+def place_of(error: BaseException) -> str | None:
+    """The last line of the user's own that the error passed through, as `file:line`."""
+    lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    own = (f"{name.removeprefix(f'{Path.cwd()}{os.sep}')}:{line}" for name, line in lines[::-1] if not in_library(name))
+    return next(own, None)
 
 
 def frames_of_all_threads() -> list[FrameType]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextvars
 import threading
 from collections.abc import Callable
@@ -14,10 +15,10 @@ _POLL_SECONDS = 0.1
 
 
 class Worker(Future[_Result]):
-    def __init__(self, work: Callable[[], _Result]) -> None:
+    def __init__(self, work: Callable[[], _Result], *, daemon: bool = True) -> None:
         super().__init__()
         self._thread = threading.Thread(
-            target=contextvars.copy_context().run, args=(self._run, work), name="crewviz-kickoff", daemon=True
+            target=contextvars.copy_context().run, args=(self._run, work), name="crewviz-kickoff", daemon=daemon
         )
 
     def _run(self, work: Callable[[], _Result]) -> None:
@@ -34,3 +35,11 @@ class Worker(Future[_Result]):
             wait([self], _POLL_SECONDS)
         if self.done():
             self._thread.join()
+
+
+def loop_is_running() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -18,11 +18,12 @@ from crewviz.engine.patching.wrappers import Body, around, caller
 from crewviz.loading.failures import Refused, causes
 from crewviz.loading.find.crew_locations import CrewLocation
 from crewviz.loading.project import Project
+from crewviz.model.outline import MisspeltContext
 
 if TYPE_CHECKING:
     from crewai import Crew, Task
 
-_THREAD_GRACE_SECONDS = 2.0
+THREAD_GRACE_SECONDS = 2.0
 
 
 class Stop(BaseException):
@@ -37,6 +38,7 @@ class Halt:
     where: str
     crew: Crew | None
     inputs: dict[str, Any]
+    flow: Any = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Attempt:
     wanted: CrewLocation | None = None
     passes_other_kickoffs: bool = False
     """Whether a kickoff of any crew but the wanted one gets a stand-in result, so that the code goes on."""
+    during: str = "while loading"
     inner_functions: list[Callable[..., Any]] = field(default_factory=list)
     """Those of the wanted location, as the code defines them."""
     guessed_keys: bool = False
@@ -96,6 +99,14 @@ class Attempt:
 
     def built_at(self, location: CrewLocation) -> list[Crew]:
         return [each.crew for each in self.built if each.filename == location.filename and each.line in location.lines]
+
+    def misspelt_in(self, crew: Crew) -> tuple[MisspeltContext, ...]:
+        return tuple(
+            MisspeltContext(position, key, place)
+            for position, task in enumerate(crew.tasks)
+            for misspelt_task, key, place in self.misspelt
+            if misspelt_task is task
+        )
 
     def intercept(self, target: Target, body: Body, *, subclasses: bool = False) -> None:
         """Until the attempt ends, its threads call `body(attempt, real, ...)` in place of a function."""
@@ -138,18 +149,20 @@ class Attempt:
         for react in self.on_retry:
             react()
 
-    def stop(self, what: str, crew: Crew | None = None, inputs: dict[str, Any] | None = None) -> NoReturn:
+    def stop(
+        self, what: str, crew: Crew | None = None, inputs: dict[str, Any] | None = None, flow: Any = None
+    ) -> NoReturn:
         if self.halt is None:
-            self.halt = Halt(what, self.where(), crew, inputs or {})
+            self.halt = Halt(what, self.where(), crew, inputs or {}, flow)
             for react in self.on_halt:
                 react()
-        raise Stop
+        raise Stop(f"the code {self.halt.what}")
 
     def join_threads(self) -> None:
         """Give the threads that the project started a moment to reach their kickoff."""
-        for thread in self.own_threads:
+        for thread in list(self.own_threads):
             if self.halt is None and not thread.daemon:
-                thread.join(_THREAD_GRACE_SECONDS)
+                thread.join(THREAD_GRACE_SECONDS)
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -27,7 +27,6 @@ from crewviz.loading.run.environment import Environment
 from crewviz.loading.run.guarded import run_guarded
 from crewviz.loading.stand_ins.variables import worth_supplying
 from crewviz.model.errors import LoadError
-from crewviz.model.outline import MisspeltContext
 
 _MOST_ATTEMPTS = 6
 
@@ -53,8 +52,17 @@ def load_crew(path: str | os.PathLike[str], name: str | None = None) -> LoadedCr
     opened = existing_path(path)
     if not isinstance(name, str | None):
         raise LoadError(f"`name` takes the name of a crew's class, function or variable as text, not {name!r:.80}.")
-    survey = Survey(opened)
-    plan = survey.plan(name)
+    return open_crew(opened, Survey(opened), name)
+
+
+def open_crew(opened: Path, survey: Survey, name: str | None, aside: str | None = None) -> LoadedCrew:
+    """`aside` is a sentence on what else the path has."""
+    try:
+        plan = survey.plan(name)
+    except LoadError as error:
+        error.args = (f"{error} {aside}",) if aside else error.args
+        raise
+    plan.notes += [aside] if aside else []
     try:
         return _follow(opened, survey, plan)
     except KickoffInTheWay:
@@ -100,12 +108,15 @@ def _can_be_built_directly(plan: Plan) -> bool:
     return not same_file or can_be_called or definition.is_saved_by_notebook
 
 
-def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout], Found]) -> LoadedCrew:
+def attempt_until_found(
+    plan: Plan, start: Path, get: Callable[[Attempt, Layout], Found]
+) -> tuple[Attempt, Environment, Found | BaseException]:
     """Try with the environment as it is. Only if that fails do the variables and arguments it wanted get stand-ins."""
     layout = Layout.around(plan.root, start, *([plan.definition.file] if plan.definition else []))
     variables: frozenset[str] = frozenset()
-    arguments, chooses_keys = 0, False
-    for attempts_left in reversed(range(_MOST_ATTEMPTS)):
+    arguments, chooses_keys, attempts_left = 0, False, _MOST_ATTEMPTS
+    while True:
+        attempts_left -= 1
         attempt = Attempt(Project(layout, start), variables, arguments, chooses_keys)
         attempt.notes += [*compat.check("load"), *pyproject_notes(plan.root), *plan.notes]
         attempt.wanted = plan.definition.location if plan.definition else None
@@ -113,10 +124,8 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout]
         environment = Environment(attempt.project)
         try:
             # CrewAI's constructors set context variables, which must not outlast the load.
-            crew, inputs = contextvars.copy_context().run(
-                run_guarded, attempt, environment, partial(get, attempt, layout)
-            )
-            break
+            found = contextvars.copy_context().run(run_guarded, attempt, environment, partial(get, attempt, layout))
+            return attempt, environment, found
         except (Exception, SystemExit, Stop) as error:
             more = worth_supplying(attempt, error)
             if attempts_left and attempt.missed_lookup and not chooses_keys:
@@ -126,18 +135,18 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout]
             elif attempts_left and attempt.counted_arguments and isinstance(error, SystemExit | NoCrew):
                 arguments += 1
             else:
-                crew, inputs = _built_before(error, attempt, plan), {}
-                break
-    misspelt = [
-        MisspeltContext(position, key, place)
-        for position, task in enumerate(crew.tasks)
-        for misspelt_task, key, place in attempt.misspelt
-        if misspelt_task is task
-    ]
+                return attempt, environment, error
+
+
+def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout], Found]) -> LoadedCrew:
+    attempt, environment, found = attempt_until_found(plan, start, get)
+    crew, inputs = (_built_before(found, attempt, plan), {}) if isinstance(found, BaseException) else found
     inputs, unseen = settle_inputs(attempt, crew, inputs, plan.written_inputs)
     _offer_the_others(crew, plan, attempt)
     notes = tuple(attempt.notes)
-    remember_load(crew, LoadFacts(notes, tuple(attempt.stand_ins), attempt.lower_bound, tuple(misspelt), unseen))
+    remember_load(
+        crew, LoadFacts(notes, tuple(attempt.stand_ins), attempt.lower_bound, attempt.misspelt_in(crew), unseen)
+    )
     return LoadedCrew(crew, inputs, notes, opened, environment)
 
 

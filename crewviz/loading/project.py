@@ -3,29 +3,16 @@
 from __future__ import annotations
 
 import os
-import site
 import sys
-import sysconfig
 import traceback
 from pathlib import Path
 from types import FrameType, ModuleType
 
+from crewviz.engine.stacks import in_library
 from crewviz.loading.find.layout import Layout
 from crewviz.loading.find.sources import Source
 
 NEVER_SHADOWED = sys.stdlib_module_names | {"__main__", "crewai", "crewviz", "pydantic"}
-_LIBRARY_FOLDERS = tuple(
-    os.path.realpath(folder) + os.sep
-    for folder in (
-        *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
-        site.getusersitepackages(),
-        str(Path(__file__).parents[1]),
-    )
-)
-
-
-def in_library(filename: str) -> bool:
-    return filename.startswith(_LIBRARY_FOLDERS) or f"{os.sep}site-packages{os.sep}" in filename
 
 
 class Project:
@@ -62,3 +49,16 @@ class Project:
         """The last line of the project's own that the error passed through."""
         frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
         return next((self.place(filename, line) for filename, line in reversed(frames) if self.owns(filename)), None)
+
+
+class LiveProject(Project):
+    """For a Flow that the caller has imported itself. All that is no library counts as its own."""
+
+    def __init__(self, home: Path | None) -> None:
+        """`home` is the file of the Flow's class, which may well be installed."""
+        root = Path.cwd()
+        super().__init__(Layout(root, root, (), ()), home or root)
+        self._package = f"{home.parent}{os.sep}" if home and (home.parent / "__init__.py").is_file() else None
+
+    def owns(self, filename: str) -> bool:
+        return not in_library(filename) or (self._package is not None and filename.startswith(self._package))

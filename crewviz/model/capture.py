@@ -11,6 +11,7 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from crewviz.model.calls import Purpose, Usage
+from crewviz.model.flow_capture import FlowEvent
 from crewviz.model.outline import CrewOutline, Function, NodeId
 from crewviz.model.price import ModelFacts
 from crewviz.model.trace import Firing, MemoryRecord, RunStatus, TaskField, TaskStatus, ToolUse
@@ -296,4 +297,5 @@ Event = (
     | AnswerSeen
     | Fired
     | GuardrailApplied
+    | FlowEvent
 )

@@ -9,6 +9,8 @@ from crewviz.model.outline import CrewOutline
 
 StepStatus = Literal["running", "completed", "failed", "cancelled"]
 KickoffKind = Literal["crew", "agent", "call"]
+VARIABLE = "a variable"
+"""The `via` of text that neither a field of the state nor an argument carried."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,8 @@ class StepOutline:
     """With `reads`, the fields of the state that its code names."""
     reads_any: bool = False
     """Whether it hands the whole state on, or its code could not be read."""
+    may_fan_out: bool = False
+    """Whether its code has both a loop and a kickoff."""
 
 
 @dataclass(frozen=True, slots=True)

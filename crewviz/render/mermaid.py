@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 
 # Mermaid's default `maxEdges`, which a diagram cannot raise for itself.
 _MOST_EDGES = 500
-_ARROWS = {"explicit": "-->", "implicit": "-.->", "condition": "--o", "memory": "==>", "callback": "==>"}
+_ARROWS = {
+    "explicit": "-->",
+    "implicit": "-.->",
+    "condition": "--o",
+    "memory": "==>",
+    "callback": "==>",
+    "state": "==>",
+    "route": "-.->",
+}
 _UNSHOWABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 # Mermaid 11 acts on formulas, icons, line breaks and its own stand-ins even when they are escaped.
 # An invisible word joiner breaks them up.
@@ -33,6 +41,8 @@ _SPECIAL = re.compile(
 def flowchart(graph: TaskGraph) -> str:
     ids = {node: f"t{node}" if isinstance(node, int) else f"x{place}" for place, node in enumerate(graph)}
     lines = [_node(ids[node], node, attributes) for node, attributes in graph.nodes(data=True)]
+    if steps := graph.graph.get("steps"):
+        lines = list(_under_steps(lines, [graph.nodes[node].get("step") for node in graph], steps))
     too_big = graph.number_of_edges() > _MOST_EDGES
     for target in graph:
         edges = _edges_into(graph, target, merge_implicit=too_big)
@@ -40,12 +50,24 @@ def flowchart(graph: TaskGraph) -> str:
     return "flowchart LR\n" + "".join(f"    {line}\n" for line in lines)
 
 
+def _under_steps(nodes: list[str], owners: list[Any], steps: list[Mapping[str, Any]]) -> Iterator[str]:
+    yield from (node for node, owner in zip(nodes, owners, strict=True) if owner is None)
+    for number, step in enumerate(steps):
+        title = _escape(step["name"]) + (f", visit {step['visit']}" if step["visit"] > 1 else "")
+        title += "" if step["route"] is None else f" → {_escape(step['route'])}"
+        if own := [f"    {node}" for node, owner in zip(nodes, owners, strict=True) if owner == number]:
+            yield from (f'subgraph s{number}["{title}"]', *own, "end")
+        elif step["route"] is not None:
+            yield f's{number}{{{{"{title}"}}}}'
+
+
 def _node(node_id: str, node: NodeId, attributes: Mapping[str, Any]) -> str:
-    traits = {"async_execution": "async", "conditional": "conditional", "outside": "outside the crew"}
-    marks = ", ".join(word for trait, word in traits.items() if attributes.get(trait))
+    traits = {"async_execution": "async", "conditional": "conditional", "outside": "outside the crew", "start": "start"}
+    waits = ["waits for all"] if attributes.get("condition") == "and" else []
+    marks = ", ".join([*(word for trait, word in traits.items() if attributes.get(trait)), *waits])
     rows = (_escape(str(attributes.get("name", ""))) or _escape(str(node)), _escape(str(attributes.get("agent") or "")))
     label = "<br>".join(row for row in (*rows, marks and f"({marks})") if row)
-    if attributes.get("conditional"):
+    if attributes.get("conditional") or attributes.get("router"):
         return f'{node_id}{{{{"{label}"}}}}'
     return f'{node_id}(["{label}"])' if attributes.get("outside") else f'{node_id}["{label}"]'
 
@@ -66,7 +88,11 @@ def _edges_into(graph: TaskGraph, target: NodeId, merge_implicit: bool) -> Itera
 
 def _arrow(edge: Mapping[str, Any]) -> str:
     kind = edge.get("kind", "explicit")
-    words = [] if kind in ("explicit", "implicit") else [_escape(str(kind))]
+    words = (
+        [] if kind in ("explicit", "implicit", "listen") else [_escape(str(edge.get("via", edge.get("label", kind))))]
+    )
+    if edge.get("inferred"):
+        words.append("inferred")
     if "merged" in edge:
         words.append(f"{edge['merged']} earlier outputs")
     if "tokens" in edge and kind != "condition":

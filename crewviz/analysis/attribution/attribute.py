@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from crewviz.analysis import secrets
 from crewviz.analysis.attribution.builder import TraceBuilder
+from crewviz.analysis.attribution.state.flow_builder import FlowBuilder
 from crewviz.analysis.wording import fault_note
 from crewviz.model import capture
+from crewviz.model.flow_capture import FlowStarted, StateChanged, StepEnded, Within
 from crewviz.model.trace import Trace
 
 _Hide = Callable[[str], str] | None
@@ -31,7 +33,7 @@ class Attribution:
         self._texts: set[str] = set()
         self._searched = 0
         self._shows_a_key = False
-        self._builder: TraceBuilder | None = None
+        self._builder: TraceBuilder | FlowBuilder | None = None
         self._read = 0
 
     def trace(self, count: int) -> Trace:
@@ -53,8 +55,11 @@ class Attribution:
 
     def _find_keys(self) -> _Hide:
         events, known = self._events[self._searched :], len(self._keys)
-        texts = secrets.texts_in([event for event in events if not isinstance(event, capture.KeysSeen)]) - self._texts
-        self._keys.update(key for event in events for key in _declared_keys(event))
+        texts = (
+            secrets.texts_in([event for event in events if not isinstance(_bare(event), capture.KeysSeen)])
+            - self._texts
+        )
+        self._keys.update(key for event in events for key in _declared_keys(_bare(event)))
         self._keys.update(key for text in texts for key in secrets.keys_by_shape(text))
         self._texts |= texts
         hide = secrets.hiding(self._keys)
@@ -64,16 +69,29 @@ class Attribution:
         return hide if self._shows_a_key else None
 
 
-def _builder_from(start: capture.Event, hide: _Hide) -> TraceBuilder:
-    assert isinstance(start, capture.KickoffStarted)
-    return TraceBuilder(secrets.with_texts(start, hide)._replace(wording=start.wording) if hide else start)
+def _bare(event: capture.Event) -> capture.Event:
+    return event.event if isinstance(event, Within) else event
 
 
-def _read_without_keys(builder: TraceBuilder, event: capture.Event, hide: _Hide) -> None:
-    prompt = event.messages if isinstance(event, capture.CallStarted | capture.RequestSent) else ()
-    if hide and secrets.with_texts(prompt, hide) != prompt:
+def _builder_from(start: capture.Event, hide: _Hide) -> TraceBuilder | FlowBuilder:
+    start = _without_keys(start, hide) if hide else start
+    assert isinstance(start, capture.KickoffStarted | FlowStarted)
+    return FlowBuilder(start) if isinstance(start, FlowStarted) else TraceBuilder(start)
+
+
+def _without_keys(event: capture.Event, hide: Callable[[str], str]) -> capture.Event:
+    if isinstance(event, Within):
+        return event._replace(event=_without_keys(event.event, hide))
+    if isinstance(event, capture.KickoffStarted):
+        return secrets.with_texts(event, hide)._replace(wording=event.wording)
+    return secrets.with_texts(event, hide)
+
+
+def _read_without_keys(builder: TraceBuilder | FlowBuilder, event: capture.Event, hide: _Hide) -> None:
+    call = _bare(event)
+    if hide and isinstance(call, capture.CallStarted) and secrets.with_texts(call.messages, hide) != call.messages:
         builder.read(capture.Noted(_HIDDEN_NOTE))
-    builder.read(secrets.with_texts(event, hide) if hide else event)
+    builder.read(_without_keys(event, hide) if hide else event)
 
 
 def _declared_keys(event: capture.Event) -> Iterator[str]:
@@ -85,8 +103,12 @@ def _declared_keys(event: capture.Event) -> Iterator[str]:
             yield from secrets.keys_among(event.inputs)
             holders = (event.outline.functions, *(task.functions for task in event.outline.tasks))
             code = [function.source for functions in holders for function in functions]
+        case FlowStarted():
+            yield from secrets.keys_among(event.inputs)
+        case StateChanged(field=name, texts=[(_, text)]):
+            yield from secrets.keys_among({name: text})
         case capture.Fired():
             code = [event.firing.function.source, event.firing.error]
-        case capture.CallEnded() | capture.TaskChanged() | capture.KickoffEnded():
+        case capture.CallEnded() | capture.TaskChanged() | capture.KickoffEnded() | StepEnded():
             code = [event.error]
     yield from (key for text in set(code) if text for key in secrets.keys_in_code(text))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from crewviz.analysis.leaks.phrases import find_phrase
 from crewviz.analysis.leaks.routes import ROUTES
 from crewviz.analysis.leaks.run_text import RunText, Secret
+from crewviz.analysis.phrases import find_phrase
 from crewviz.analysis.wording import quote
 from crewviz.model.calls import SegmentKind
 from crewviz.model.finding import Leak

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from crewviz.analysis.leaks.phrases import PhraseIndex, find_phrase
 from crewviz.analysis.leaks.run_text import RunText
+from crewviz.analysis.phrases import PhraseIndex, find_phrase
 from crewviz.model.calls import Segment
 
 

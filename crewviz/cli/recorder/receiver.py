@@ -18,6 +18,7 @@ from crewviz.cli.recorder.saving import GrowingRun, file_name
 from crewviz.cli.terminal import say
 from crewviz.model.capture import Event, KickoffStarted
 from crewviz.model.errors import CrewvizError
+from crewviz.model.flow_capture import FlowStarted
 
 _SECONDS_FOR_THE_TOKEN = 30
 
@@ -39,7 +40,7 @@ class Receiver(socketserver.ThreadingTCPServer):
         batches = self._batches_from(request)
         if not (events := next(batches, None)):
             return
-        assert isinstance(events[0], KickoffStarted)
+        assert isinstance(events[0], KickoffStarted | FlowStarted)
         file = self._folder / file_name(events[0])
         run = GrowingRun(file)
         with self.kickoffs.setdefault(file, threading.Lock()):

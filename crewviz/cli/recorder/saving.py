@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from crewviz.analysis.attribution.attribute import Attribution
 from crewviz.model import capture
+from crewviz.model.flow_capture import FlowStarted, StepEnded, StepStarted, Within
 from crewviz.model.run_file import write_trace
 
 _DIED = "The app stopped before the kickoff ended."
 
 
-def file_name(start: capture.KickoffStarted) -> str:
+def file_name(start: capture.KickoffStarted | FlowStarted) -> str:
     """Names sort by time, and the run's random id keeps them apart."""
     assert start.time is not None and start.id is not None
     return f"{start.time:%Y%m%dT%H%M%S}.{start.time.microsecond // 1000:03}Z-{start.id[:8]}.json"
@@ -36,6 +38,14 @@ class GrowingRun:
 
 
 def _cut_short(events: Sequence[capture.Event]) -> Iterator[capture.Event]:
+    kickoffs: defaultdict[int, list[capture.Event]] = defaultdict(list)
+    for event in events:
+        if isinstance(event, Within):
+            kickoffs[event.kickoff].append(event.event)
+    yield from (Within(number, event) for number, own in kickoffs.items() for event in _cut_short(own))
+    steps = set(range(sum(isinstance(event, StepStarted) for event in events)))
+    for step in sorted(steps - {event.step for event in events if isinstance(event, StepEnded)}):
+        yield StepEnded(step, "failed", error=_DIED)
     ended = {event.call for event in events if isinstance(event, capture.CallEnded)}
     for event in events:
         if isinstance(event, capture.CallStarted) and event.number not in ended:

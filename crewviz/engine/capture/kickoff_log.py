@@ -34,6 +34,8 @@ class Stopped(compat.NOT_RETRIED.get(Exception)):  # type: ignore[misc]
 
 
 class KickoffLog:
+    is_in_flow = False
+
     def __init__(self, crew: Crew, inputs: object, *, is_rehearsal: bool, runs_functions: bool = True) -> None:
         self.crew = crew
         self.tasks = tuple(crew.tasks)
@@ -45,7 +47,7 @@ class KickoffLog:
         self.earlier_firing: Callable[[int | None, Function], Firing | None] = lambda task, function: None
         """For a function that is held back: what it did at this point of the run being replayed."""
         self.events: list[capture.Event] = []
-        self.texts = TaskTexts(self.tasks, self.events.append)
+        self.texts = TaskTexts(self.tasks, self.add)
         self.numbers = itertools.count()
         self.async_tasks: list[Future[Any]] = []
         self.status: RunStatus = "running"

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextvars
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from crewai import Crew
+from crewai import Crew, Flow
 
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.listening import listening
 from crewviz.engine.crews import load_facts
-from crewviz.engine.worker import Worker
+from crewviz.engine.worker import Worker, loop_is_running
 from crewviz.model.errors import InputError
 
 
 @dataclass
 class Recording:
-    crew: Crew
+    crew: Crew | Flow[Any]
     inputs: dict[str, Any] | None
     on_change: Callable[[KickoffLog], None]
     log: KickoffLog | None = None
@@ -28,12 +27,13 @@ class Recording:
     def run(self) -> BaseException | None:
         """Return what ended the kickoff early, if anything did."""
         if stand_ins := load_facts(self.crew).stand_ins:
+            what = "crew" if isinstance(self.crew, Crew) else "Flow"
             raise InputError(
-                f"This crew was loaded with stand-ins ({'; '.join(stand_ins)}), so it cannot run for real. "
+                f"This {what} was loaded with stand-ins ({'; '.join(stand_ins)}), so it cannot run for real. "
                 "Install or set what is missing and load it again, or rehearse it."
             )
         # The caller's own thread is best where it will do: callbacks may hold objects that are bound to it.
-        if not _loop_is_running():
+        if not loop_is_running():
             return contextvars.copy_context().run(self._perform)
         worker = Worker(self._perform)
         try:
@@ -48,7 +48,7 @@ class Recording:
         return worker.result()
 
     def _perform(self) -> BaseException | None:
-        with listening(self._started, self.on_change, once=True):
+        with listening(self._started, self.on_change, once=True, whole_flows=isinstance(self.crew, Flow)):
             try:
                 result = self.crew.kickoff(inputs=self.inputs)
                 if hasattr(result, "is_completed"):  # a stream, which runs as it is read
@@ -66,11 +66,3 @@ class Recording:
         self.log = log
         if self._interrupt is not None:
             log.finish(error=self._interrupt)
-
-
-def _loop_is_running() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True

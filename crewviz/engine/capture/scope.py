@@ -62,11 +62,13 @@ class Scope(NamedTuple):
     conversation: OpenConversation | None = None
     call: OpenCall | None = None
     in_users_code: bool = False
+    step: int | None = None
+    """Set while a Flow's step runs its own code."""
 
 
 def _reaches_other_threads(scope: Scope) -> bool:
-    """Not in a rehearsal, which could not wait for the user's threads before it puts the crew back."""
-    return scope.log.status == "running" and not scope.log.is_rehearsal
+    """Not in a crew's rehearsal, which does not wait for the user's threads before it puts the crew back."""
+    return scope.log.status == "running" and (not scope.log.is_rehearsal or scope.log.is_in_flow)
 
 
 _scope = Inherited[Scope]("crewviz_scope", _reaches_other_threads)

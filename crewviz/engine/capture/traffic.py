@@ -14,6 +14,7 @@ from crewviz.engine.crews import agents_of, outside_tasks
 from crewviz.engine.stacks import frames_of_all_threads
 from crewviz.model.errors import InputError
 
+_PATIENCE_SECONDS = 60
 _change = threading.Condition()
 _rehearsing: set[int] = set()
 _running: dict[object, set[int]] = {}
@@ -47,6 +48,34 @@ def alone_with(crew: Crew) -> Iterator[None]:
     finally:
         with _change:
             _rehearsing.difference_update(parts)
+            _change.notify_all()
+
+
+class Reservation:
+    """For a rehearsal of a Flow, which learns of its crews only as the steps kick them off."""
+
+    def __init__(self) -> None:
+        self._held: set[int] = set()
+
+    def add(self, crew: Crew | None = None, flow: object = None) -> None:
+        with _change:
+            parts = (_parts(crew) if crew else {id(flow)}) - self._held
+            # Two rehearsals may each hold what the other wants next.
+            is_free = _change.wait_for(lambda: not parts & (_rehearsing - self._held), _PATIENCE_SECONDS)
+            is_running = any(parts & others for others in list(_running.values())) or (
+                parts and compat.FLOW_IS_RUNNING.of(flow)
+            )
+            if is_running or not is_free:
+                raise InputError(
+                    "This Flow, or a crew or agent of it, is running now, and a rehearsal would disturb it. "
+                    "Wait for the kickoff to end, or rehearse the Flow's class."
+                )
+            self._held |= parts
+            _rehearsing.update(parts)
+
+    def release(self) -> None:
+        with _change:
+            _rehearsing.difference_update(self._held)
             _change.notify_all()
 
 

@@ -29,7 +29,7 @@ from crewviz.model.errors import InputError
 from crewviz.model.trace import MemoryRecord, ToolUse, Trace
 
 DEFAULT_OUTPUT_TOKENS = 500
-_PATCHES = (*stand_in_taps.tap, *silence_taps.tap, *CAPTURE)
+PATCHES = (*stand_in_taps.tap, *silence_taps.tap, *CAPTURE)
 
 
 @dataclass
@@ -44,18 +44,19 @@ class Rehearsal:
     tool_calls: object = 0
     tool_result_tokens: object = ToolUse().result_tokens
     log: KickoffLog | None = None
-    _interrupted: bool = False
+    is_interrupted: bool = False
 
-    def run(self) -> BaseException | None:
+    def run(self, perform: Callable[[], BaseException | None] | None = None) -> BaseException | None:
         """Return what ended the kickoff early, if anything did. Mistakes in the arguments are raised."""
         check_size(self.output_tokens, "output_tokens")
         # The worker sets up and restores the crew itself, so no interrupt can land in the middle of either.
-        worker = Worker(self._perform)
+        # A thread that a Flow's step starts would be a daemon if this one were, and so pass for background work.
+        worker = Worker(perform or self._perform, daemon=perform is None)
         try:
             worker.start()
             worker.join()
         except KeyboardInterrupt as interrupt:
-            self._interrupted = True
+            self.is_interrupted = True
             if self.log is not None:
                 self.log.finish(error=interrupt)
             worker.join()
@@ -64,20 +65,9 @@ class Rehearsal:
 
     def _perform(self) -> BaseException | None:
         crew = self.crew
-        with switchboard.holding(_PATCHES), alone_with(crew):
+        with switchboard.holding(PATCHES), alone_with(crew):
             log = self.log = KickoffLog(crew, self.inputs, is_rehearsal=True, runs_functions=self.run_callbacks)
-            tool_use = self._tool_use(log)
-            replay = self._replay(log, tool_use)
-            turns = self._turns(log, replay.answers if isinstance(self.outputs, Trace) else self.outputs)
-            for note in notes_for(
-                log.outline,
-                turns,
-                run_callbacks=self.run_callbacks,
-                replayed=[position for position in replay.tapes if position is not None],
-                delegating=bool(replay.known_tool_use) or any(use.calls for use in tool_use.values()),
-            ):
-                log.note(note)
-            script = Script(self._turn_source(turns), log.note, partial(_directions, log, tool_use, replay))
+            script, replay = self.script_for(log)
             setup = RehearsalSetup(log, script, run_tools=self.run_tools, memory=self.memory)
             current_setup.set(setup)
             try:
@@ -93,13 +83,28 @@ class Rehearsal:
             raise setup.bad_script
         return failure
 
+    def script_for(self, log: KickoffLog) -> tuple[Script, Replay]:
+        tool_use = self._tool_use(log)
+        replay = self._replay(log, tool_use)
+        turns = self._turns(log, replay.answers if isinstance(self.outputs, Trace) else self.outputs)
+        for note in notes_for(
+            log.outline,
+            turns,
+            run_callbacks=self.run_callbacks,
+            replayed=[position for position in replay.tapes if position is not None],
+            delegating=bool(replay.known_tool_use) or any(use.calls for use in tool_use.values()),
+        ):
+            log.note(note)
+        script = Script(self._turn_source(turns), log.note, partial(_directions, log, tool_use, replay))
+        return script, replay
+
     def _kick_off(self, log: KickoffLog, setup: RehearsalSetup) -> BaseException | None:
         crew, inputs = self.crew, self.inputs
         if missing := missing_inputs(crew, inputs):
             earlier = self.outputs.inputs if isinstance(self.outputs, Trace) else {}
             inputs = {**{name: earlier[name] for name in missing if name in earlier}, **(inputs or {})}
         try:
-            if self._interrupted:
+            if self.is_interrupted:
                 raise KeyboardInterrupt
             crew.kickoff(inputs=inputs)
             setup.save_delayed_memories()

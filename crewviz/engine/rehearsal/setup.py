@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -17,8 +17,10 @@ from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
 from crewviz.engine.crew_outline import has_knowledge, has_memory, memory_scope, task_name
 from crewviz.engine.crews import agents_of, outside_tasks
+from crewviz.engine.flows.state import parts_of
 from crewviz.engine.patching.switchboard import Layer
 from crewviz.engine.patching.taps import Steps, Taps
+from crewviz.engine.patching.threads import Inherited
 from crewviz.engine.rehearsal.notes import listed
 from crewviz.engine.rehearsal.offline_memory import MemoryStores
 from crewviz.engine.rehearsal.scripting.script import Script
@@ -29,7 +31,20 @@ from crewviz.model.trace import MemoryRecord
 _KNOWLEDGE_NOTE = "Knowledge was searched offline, by shared words. A real embedder may pick other passages, or none."
 
 
-current_setup: ContextVar[RehearsalSetup] = ContextVar("crewviz_rehearsal")
+class _CurrentSetup:
+    """It reaches the threads that a Flow's steps start, as their scope does."""
+
+    def __init__(self) -> None:
+        self._setup = Inherited["RehearsalSetup"]("crewviz_rehearsal", lambda setup: True)
+        self.set, self.being = self._setup.set, self._setup.being
+
+    def get(self) -> RehearsalSetup:
+        setup = self._setup.get()
+        assert setup is not None
+        return setup
+
+
+current_setup = _CurrentSetup()
 
 
 def _rehearsed_scope() -> Scope | None:
@@ -79,6 +94,24 @@ class RehearsalSetup:
         self._snapshot = Snapshot()
         self._adopted: dict[int, Crew] = {}
 
+    def for_kickoff(self, script: Script) -> RehearsalSetup:
+        """For one kickoff of a Flow. It shares the stores, and what is to be put back."""
+        setup = copy.copy(self)
+        setup.script, setup.delayed_saves = script, []
+        return setup
+
+    def adopt_flow(self, flow: Any) -> None:
+        """Keep its state to be put back, and switch off what would outlast the kickoff."""
+        self._snapshot.keep(flow)
+        self._snapshot.keep_data(parts_of([compat.FLOW_STATE.of(flow), *vars(flow).values()]))
+        self._switch_off([flow], "stream")
+        if vars(flow).get("checkpoint"):
+            self._switch_off([flow], "checkpoint")
+            self._note("No checkpoint was written.")
+        vars(flow)["tracing"] = False
+        for store in compat.FLOW_STORES:
+            store.set(flow, None)
+
     def adopt(self, crew: Crew) -> None:
         """Switch off whatever in this crew would reach the outside world, until `undo`."""
         if id(crew) in self._adopted:
@@ -107,6 +140,9 @@ class RehearsalSetup:
                     vars(holder)["step_callback"] = rehearsal_taps().tapped(holder.step_callback, _as_users_code)
         else:
             self._switch_off([crew, *agents], "step_callback")
+            if not isinstance(crew, Crew):  # Only `Agent.kickoff` runs an agent's own guardrail.
+                unrun = "The guardrail of {} was not run. Pass run_callbacks=True to run it."
+                self._switch_off([each for each in agents if callable(vars(each).get("guardrail"))], "guardrail", unrun)
             self._switch_off(
                 tasks, "converter_cls", "The converter_cls of {} was not run. Pass run_callbacks=True to run it."
             )

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import is_dataclass
 from typing import Any
+
+from pydantic import BaseModel
 
 _PYDANTIC_STATE = ("__dict__", "__pydantic_private__", "__pydantic_extra__", "__pydantic_fields_set__")
 _Container = list[Any] | dict[Any, Any] | set[Any]
@@ -22,6 +26,14 @@ class Snapshot:
                 self._keep_contents(state)
                 for value in list(state.values()) if isinstance(state, dict) else ():
                     self._keep_contents(value)
+
+    def keep_data(self, parts: Iterable[object]) -> None:
+        """Containers, models and dataclasses, each without what it holds."""
+        for part in parts:
+            self._keep_contents(part)
+            if isinstance(part, BaseModel) or is_dataclass(type(part)):
+                for name in _PYDANTIC_STATE:
+                    self._keep_contents(getattr(part, name, None))
 
     def keep_attribute(self, holder: object, name: str) -> None:
         """For an object whose other state is the user's own, and may be in use elsewhere."""

@@ -94,6 +94,11 @@ class Survey:
         plan.on_offer = self._labels()
         return plan
 
+    @property
+    def python_files(self) -> list[PythonFile]:
+        """Those that have been read: the path's own, and what they import."""
+        return list(self._python_files.values())
+
     def _firsts(self) -> list[Definition]:
         return [each for each in self.definitions if not each.is_sequel]
 

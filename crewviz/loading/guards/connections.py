@@ -22,9 +22,9 @@ _NETWORK = frozenset((*_CONNECTIONS, *_LOOKUPS))
 _WATCHED = frozenset((*_NETWORK, *_PROCESSES, "webbrowser.open", "open"))
 
 
-def refuse_the_outside(attempt: Attempt) -> None:
+def refuse_the_outside(attempt: Attempt, *, in_steps: bool = False) -> None:
     _install_audit_hook()
-    cut_waits_short(attempt)
+    cut_waits_short(attempt, in_every_thread=in_steps)
     attempt.intercept((os, "system"), _failing_system)
     # Not by its environment variable, which the project may set for itself. Its handlers run in other threads.
     attempt.replace(compat.TELEMETRY_IS_OFF, classmethod(lambda cls: True))
@@ -65,10 +65,10 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
             attempt.yaml_files += [file] if attempt.project.owns(str(file)) else []
     elif action := _action(event, args):
         where = attempt.where()
-        attempt.note(f"{action}, at {where}, was refused while loading.")
+        attempt.note(f"{action}, at {where}, was refused {attempt.during}.")
         attempt.may_be_retrying()
         attempt.refusals[where] = Refused(
-            f"{action} was refused, as all connections and subprocesses are while loading"
+            f"{action} was refused, as all connections and subprocesses are {attempt.during}"
         )
         raise attempt.refusals[where]
 

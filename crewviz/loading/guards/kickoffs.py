@@ -29,7 +29,9 @@ def stop_at_kickoff(attempt: Attempt) -> None:
 
     for name in CREW_KICKOFFS:
         attempt.intercept((Crew, name), partial(_kick_off, name))
-    stop_at("starts a Flow", _methods([Flow], *_CONVERSATION))
+    stop_at("starts a Flow", _methods([Flow], *_CONVERSATION[3:]))
+    for target in _methods([Flow], *_CONVERSATION[:3]):
+        attempt.intercept(target, _stop_with_flow)
     stop_at(
         "runs an agent", _methods([Agent, compat.LITE_AGENT.get()], *_CONVERSATION, "execute_task", "aexecute_task")
     )
@@ -41,6 +43,12 @@ def stop_at_kickoff(attempt: Attempt) -> None:
         attempt.intercept((client, "post"), _stop_if_chat)
     if langchain := sys.modules.get("langchain_core.language_models.chat_models"):
         stop_at("calls a model", _methods([langchain.BaseChatModel], "invoke", "ainvoke", "stream"))
+
+
+def _stop_with_flow(
+    attempt: Attempt, kickoff: object, flow: Any, inputs: Any = None, *args: Any, **kwargs: Any
+) -> NoReturn:
+    attempt.stop("starts a Flow", inputs=_plain(dict(inputs)) if isinstance(inputs, Mapping) else {}, flow=flow)
 
 
 def _stop_if_chat(attempt: Attempt, post: Callable[..., Any], client: Any, path: str, /, **options: Any) -> Any:

@@ -78,14 +78,15 @@ class DeferredMemoryStore(Deferred):
         setattr(self, compat.STORE_FOLDER.attribute, Path(home, "memory") if spec == "lancedb" else Path(spec))
 
 
-def defer_stores(attempt: Attempt) -> None:
+def defer_stores(attempt: Attempt, *, in_steps: bool = False) -> None:
+    """In a Flow's steps memory is used, since the rehearsal has a store for it."""
     for builder in compat.BUILD_EMBEDDER:
         attempt.intercept(builder, partial(_deferred, "the embedder"))
     attempt.intercept(compat.OPEN_REPLAY_STORE, partial(_deferred, "the replay store"))
     attempt.intercept(
         compat.OPEN_MEMORY_STORE, lambda attempt, real, spec: DeferredMemoryStore("the memory store", spec)
     )
-    for name in _MEMORY_CALLS if compat.MEMORY else ():
+    for name in _MEMORY_CALLS if compat.MEMORY and not in_steps else ():
         attempt.intercept((compat.MEMORY.get(), name), partial(_skipped, name))
     for call in compat.OLD_STORE_CALLS:
         attempt.intercept(call, _left_closed)

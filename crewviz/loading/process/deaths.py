@@ -6,7 +6,7 @@ import re
 import signal
 from pathlib import Path
 
-from crewviz.loading.project import in_library
+from crewviz.engine.stacks import in_library
 
 _FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
 _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U([0-9a-f]{8}))")

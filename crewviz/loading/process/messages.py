@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from crewviz.model.capture import Event
 from crewviz.model.errors import CrewvizError
+from crewviz.model.flow import FlowOutline
 from crewviz.model.outline import CrewOutline
 
 GREETING = b"crewviz is listening\n"
@@ -63,7 +64,7 @@ class Raised(NamedTuple):
 
 
 class Done(NamedTuple):
-    outline: CrewOutline | None = None
+    outline: CrewOutline | FlowOutline | None = None
     notes: tuple[str, ...] = ()
     crewai_version: str = ""
     error: CrewvizError | None = None

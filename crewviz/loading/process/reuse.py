@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from crewviz.engine.stacks import frames_of_all_threads
-from crewviz.loading.project import in_library
+from crewviz.engine.stacks import frames_of_all_threads, in_library
 
 
 def installed_state() -> dict[str, int]:

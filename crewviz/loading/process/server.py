@@ -154,21 +154,21 @@ class _Work:
             sys.stdout, sys.stderr = streams
 
     def _look(self) -> messages.Done:
-        from crewviz.engine.crew_outline import read_outline
-        from crewviz.engine.rehearsal.run import Rehearsal
-        from crewviz.loading.loader import load_crew
+        from crewviz.loading.flow_loader import LoadedFlow, load_crew_or_flow
+        from crewviz.loading.looking import outline_of, rehearsal_of
 
         job = self._job
-        loaded = load_crew(job.path, job.name)
+        loaded = load_crew_or_flow(job.path, job.name)
         with loaded._entered(looking=True):
-            crew = checked_size(loaded.crew)
+            opened = loaded.flow if isinstance(loaded, LoadedFlow) else checked_size(loaded.crew)
             if job.rehearsal is None:
-                compat.check("graph")
-                return messages.Done(read_outline(crew), loaded.notes, compat.require_crewai())
-            self._rehearsal = Rehearsal(crew, {**loaded.inputs, **(job.inputs or {})} or None, **job.rehearsal)
-            if job.rehearsal["run_callbacks"] or job.rehearsal["run_tools"]:
+                return messages.Done(outline_of(opened), loaded.notes, compat.require_crewai())
+            self._rehearsal = rehearsal = rehearsal_of(
+                opened, {**loaded.inputs, **(job.inputs or {})} or None, job.rehearsal
+            )
+            if not isinstance(loaded, LoadedFlow) and (job.rehearsal["run_callbacks"] or job.rehearsal["run_tools"]):
                 _runs_users_code.set()
-            failure = self._rehearsal.run()
+            failure = rehearsal.run()
             return messages.Done(notes=tuple(loaded._held_notes()), cause=_described(failure))
 
     def _send_events(self) -> int:

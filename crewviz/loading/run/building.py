@@ -29,7 +29,8 @@ from crewviz.loading.run.execution import run_file
 from crewviz.loading.stand_ins.placeholders import Placeholder, PlaceholderState, PlaceholderText, blank
 from crewviz.model.errors import LoadError
 
-Found = tuple[Crew, dict[str, Any]]
+Found = tuple[Any, dict[str, Any]]
+"""A crew or a Flow, and its inputs."""
 
 
 class NoCrew(LoadError):
@@ -42,6 +43,17 @@ class KickoffInTheWay(NoCrew):
 
 def run_entry(attempt: Attempt, layout: Layout, entry: Entry, wanted: Definition | None) -> Found:
     """Run a program to its first kickoff. With `wanted`, only a crew from that definition will do."""
+    run_to_kickoff(attempt, layout, entry)
+    crews = attempt.built_at(wanted.location) if wanted and wanted.location else [each.crew for each in attempt.built]
+    halt = attempt.halt
+    if halt and halt.crew is not None and (wanted is None or any(crew is halt.crew for crew in crews)):
+        return halt.crew, halt.inputs
+    if crews and (wanted or len(crews) == 1):
+        return crews[-1], {}
+    raise _no_crew(attempt, entry.file)
+
+
+def run_to_kickoff(attempt: Attempt, layout: Layout, entry: Entry) -> None:
     with suppress(Stop):
         if entry.function:
             _call(attempt, getattr(_import(attempt, layout, entry.file), entry.function))
@@ -52,13 +64,6 @@ def run_entry(attempt: Attempt, layout: Layout, entry: Entry, wanted: Definition
                 if exit_.code or not attempt.built:
                     raise
     attempt.join_threads()
-    crews = attempt.built_at(wanted.location) if wanted and wanted.location else [each.crew for each in attempt.built]
-    halt = attempt.halt
-    if halt and halt.crew is not None and (wanted is None or any(crew is halt.crew for crew in crews)):
-        return halt.crew, halt.inputs
-    if crews and (wanted or len(crews) == 1):
-        return crews[-1], {}
-    raise _no_crew(attempt, entry.file)
 
 
 def build(attempt: Attempt, layout: Layout, definition: Definition) -> Found:
@@ -88,6 +93,15 @@ def build(attempt: Attempt, layout: Layout, definition: Definition) -> Found:
     if crews:
         return crews[-1], {}
     raise _no_crew(attempt, file)
+
+
+def construct(attempt: Attempt, layout: Layout, file: Path, name: str) -> Any:
+    """An object of a class in that file."""
+    module = _import(attempt, layout, file)
+    if name not in vars(module):
+        raise _no_crew(attempt, file)
+    attempt.halt = None  # The import may have ended at some kickoff.
+    return _call(attempt, getattr(module, name))
 
 
 def _no_crew(attempt: Attempt, file: Path) -> LoadError:

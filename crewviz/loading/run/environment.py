@@ -17,8 +17,9 @@ from types import ModuleType
 
 from dotenv import dotenv_values
 
+from crewviz.engine.stacks import in_library
 from crewviz.loading.guards.files.set_up import SetUp
-from crewviz.loading.project import NEVER_SHADOWED, Project, in_library
+from crewviz.loading.project import NEVER_SHADOWED, Project
 from crewviz.loading.registrations import Registrations
 from crewviz.loading.run.execution import run_file
 from crewviz.loading.run.log_files import LogFiles

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from crewai import Crew
+
 from crewviz.loading.attempt import Attempt
 from crewviz.loading.config.crew_classes import check_crew_classes
 from crewviz.loading.config.json_config import adapt_json_loader
@@ -36,7 +38,7 @@ def run_guarded(attempt: Attempt, environment: Environment, get: Callable[[], Fo
                 check_crew_classes(attempt)
                 watch_variables(attempt)
                 crew, inputs = get()
-                note_unset_keys(attempt, keys_wanted(crew))
+                note_unset_keys(attempt, keys_wanted(crew) if isinstance(crew, Crew) else [])
         finally:
             environment.keep_changes()
             attempt.notes += held_notes(set_up.latest, attempt.project, "Loading")

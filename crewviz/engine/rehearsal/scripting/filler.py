@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from functools import cache
 
 from crewviz.analysis.tokens import count_tokens
@@ -20,15 +21,30 @@ _PHRASES = (
 )  # fmt: skip
 _LONGEST_TITLE = 40
 
+# In a Flow, text is traced by its wording. So each filler there has a made-up place in every three words.
+_PLACED_PHRASES = (
+    ("The @ survey", "The @ sample", "A @ source", "The @ report", "Recent @ data", "The @ review", "One @ interview"),
+    ("confirms", "suggests", "shows", "questions", "explains"),
+    ("@ demand", "@ costs", "@ supply", "@ growth", "@ quality", "@ interest", "@ delays", "@ risk", "@ trends"),
+    ("in @ cities", "among @ users", "for @ teams", "near @ ports", "at @ sites", "during @ winters"),
+)
+_SYLLABLES = [consonant + vowel for consonant in "bdfghklmnprstvz" for vowel in "aeiou"]
+_SYLLABLES_IN_A_PLACE = 5
+
+kickoff_in_flow: ContextVar[str | None] = ContextVar("crewviz_filler", default=None)
+"""Tells the running kickoff from every other of its Flow."""
+
 
 def filler(tokens: int, title: str, seed: str) -> str:
     """Prose of exactly `tokens` tokens that opens with `title`, so that a reader can tell whose it is."""
     opening = re.findall(r"\w*[^\W_]", title[:_LONGEST_TITLE])
     if opening:
         opening[-1:] = [f"{opening[-1]}:", "stand-in", "text", "."]
+    kickoff = kickoff_in_flow.get()
+    supply = _words(opening, random.Random(seed)) if kickoff is None else _placed_words(opening, f"{kickoff}/{seed}")
     words: list[str] = []
     left = tokens
-    for word in _words(opening, random.Random(seed)):
+    for word in supply:
         # A word and the space before it are tokenised apart from their neighbours, so the counts add up.
         word = word if word == "." or not words else f" {word}"
         if word == "." and not (words and words[-1][-1].isalnum()):
@@ -43,10 +59,18 @@ def filler(tokens: int, title: str, seed: str) -> str:
     return "".join(words)
 
 
-def _words(opening: list[str], chance: random.Random) -> Iterator[str]:
+def _placed_words(opening: list[str], seed: str) -> Iterator[str]:
+    chance = random.Random(seed)
+    place = "".join(chance.choices(_SYLLABLES, k=_SYLLABLES_IN_A_PLACE)).title()
+    title = [word for word in opening[:-3] if not word.isdigit()][-2:]
+    words = _words(["@", *title, "@", "filler", "."] if opening else ["@", "filler", "."], chance, _PLACED_PHRASES)
+    return (place if word == "@" else word for word in words)
+
+
+def _words(opening: list[str], chance: random.Random, parts: Sequence[Sequence[str]] = _PHRASES) -> Iterator[str]:
     yield from opening
     while True:
-        for phrases in _PHRASES:
+        for phrases in parts:
             yield from chance.choice(phrases).split()
         yield "."
 

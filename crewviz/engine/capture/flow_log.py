@@ -1,0 +1,197 @@
+"""`FlowLog`: the events of a whole Flow, which takes in those of every kickoff that its steps make."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from crewai import Crew
+
+from crewviz.analysis.wording import error_text
+from crewviz.engine import compat
+from crewviz.engine.capture.keys import keys_in_environment
+from crewviz.engine.capture.kickoff_log import KickoffLog
+from crewviz.engine.capture.scope import Scope
+from crewviz.engine.flows.lone import LoneCrew
+from crewviz.engine.flows.outline import read_flow_outline
+from crewviz.engine.flows.state import fields_of, left_over, texts_in
+from crewviz.engine.flows.step_code import constants_of
+from crewviz.engine.request import plain
+from crewviz.engine.stacks import place_of
+from crewviz.model import capture
+from crewviz.model import flow_capture as events
+from crewviz.model.flow import FlowOutline, KickoffKind
+from crewviz.model.trace import TaskStatus
+
+
+@dataclass(eq=False)
+class Opening:
+    """One kickoff of the Flow, or of one nested in it."""
+
+    number: int
+    flow: Any
+    outline: FlowOutline
+    parent: int | None
+    turn: int
+    """How many Flows its parent step had kicked off before it."""
+    visits: Counter[str] = field(default_factory=Counter)
+    routes: dict[str, list[str]] = field(default_factory=dict)
+    state: dict[str, events.Texts] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class OpenStep:
+    opening: Opening
+    name: str
+    visit: int
+    parent: int | None
+    is_steered: bool = False
+    kickoffs: int = 0
+
+
+class FlowLog(KickoffLog):
+    """It is also the log in scope while a step's own code runs, where there is no task."""
+
+    is_in_flow = True
+
+    def __init__(self, flow: Any, inputs: object, *, is_rehearsal: bool, runs_functions: bool = True) -> None:
+        self.declared = read_flow_outline(flow)
+        self.steps: list[OpenStep] = []
+        self.openings: list[Opening] = []
+        self.kickoffs: list[StepKickoffLog] = []
+        self.listeners: tuple[object, ...] = ()
+        self.prepare: Callable[[StepKickoffLog], AbstractContextManager[object]] = nullcontext
+        """What a rehearsal does around each kickoff. It also readies each Flow with `adopt`, and has a `steering`."""
+        self.adopt: Callable[[Any], None] = lambda flow: None
+        self.steering: Any = None
+        self._lock = threading.RLock()
+        self._strings: dict[int, tuple[int, str]] = {}
+        self._string_numbers = itertools.count()
+        self._constants: dict[int, str] = {}
+        crew = cast(Crew, LoneCrew(self.declared.name, []))
+        super().__init__(crew, inputs, is_rehearsal=is_rehearsal, runs_functions=runs_functions)
+
+    def _open(self, inputs: object) -> None:
+        given = plain(inputs) if isinstance(inputs, Mapping) else {}
+        run_id = None if self.is_rehearsal else str(uuid.uuid4())
+        self.add(
+            events.FlowStarted(self.declared, given, compat.require_crewai(), self.is_rehearsal, run_id, self.now())
+        )
+        self._saw_keys(keys_in_environment())
+        compat.check("flow")
+
+    def open(self, flow: Any, inputs: object, parent: int | None) -> None:
+        outline = read_flow_outline(flow)
+        self.adopt(flow)
+        with self._lock:
+            self._constants |= {id(text): text for text in constants_of(type(flow), [s.name for s in outline.steps])}
+            opening = Opening(len(self.openings), flow, outline, parent, sum(o.parent == parent for o in self.openings))
+            opening.state = {name: self._numbered(texts) for name, texts in left_over(flow, outline, inputs).items()}
+            self.openings.append(opening)
+            self.add(events.FlowOpened(outline, parent, tuple(opening.state.items())))
+
+    def opening_of(self, flow: object) -> Opening | None:
+        return next((each for each in reversed(self.openings) if each.flow is flow), None)
+
+    def start_step(self, opening: Opening, name: str, trigger: int | None, arguments: object) -> int:
+        with self._lock:
+            opening.visits[name] += 1
+            self.steps.append(OpenStep(opening, name, opening.visits[name], opening.parent))
+            argument = self._numbered(texts_in(arguments))
+            self.add(events.StepStarted(opening.number, name, opening.visits[name], trigger, argument))
+            self._look_at_state(step := len(self.steps) - 1)
+        self.on_change(self)
+        return step
+
+    def end_step(self, step: int, ended: events.StepEnded, result: object = None) -> None:
+        with self._lock:
+            self._look_at_state(step)
+            self.add(ended._replace(is_steered=self.steps[step].is_steered, result=self._numbered(texts_in(result))))
+        self.on_change(self)
+
+    def start_kickoff(self, crew: Any, inputs: object, kind: KickoffKind, step: int | None) -> StepKickoffLog:
+        with self._lock:
+            if step is not None:
+                self._look_at_state(step)
+                self.steps[step].kickoffs += 1
+            self.add(events.KickoffPlaced(len(self.kickoffs), kind, step))
+            self.kickoffs.append(log := StepKickoffLog(self, crew, inputs, kind, step))
+        return log
+
+    def _look_at_state(self, step: int) -> None:
+        opening = self.steps[step].opening
+        fields = fields_of(compat.FLOW_STATE.of(opening.flow))
+        for name in {**opening.state, **fields}:
+            if (texts := self._numbered(texts_in(fields.get(name)))) != opening.state.get(name, ()):
+                opening.state[name] = texts
+                self.add(events.StateChanged(step, name, texts))
+
+    def _numbered(self, texts: Iterable[str]) -> events.Texts:
+        """Holding each string keeps its id from being reused."""
+        made = [text for text in texts if id(text) not in self._constants]
+        for text in made:
+            if id(text) not in self._strings:
+                self._strings[id(text)] = next(self._string_numbers), text
+        return tuple(self._strings[id(text)] for text in made)
+
+    def saw_answer(self, text: str) -> None:
+        """A scripted answer can be the very same object on each visit, and is a new text all the same."""
+        with self._lock:
+            self._strings.pop(id(text), None)
+
+    def add(self, event: capture.Event) -> None:
+        if isinstance(event, capture.KickoffEnded) and event.error:
+            failed = (each.error for each in self.events if isinstance(each, events.StepEnded) and each.error)
+            event = event._replace(error=next((each for each in failed if event.error in each), event.error))
+        self.events.append(event)
+
+    def wait_for_async_tasks(self) -> None:
+        for log in list(self.kickoffs):
+            log.wait_for_async_tasks()
+
+
+class StepKickoffLog(KickoffLog):
+    """The log of a crew, an agent or a call that a step starts."""
+
+    is_in_flow = True
+
+    def __init__(self, flow: FlowLog, crew: Any, inputs: object, kind: KickoffKind, step: int | None) -> None:
+        self.flow, self.kind, self.step = flow, kind, step
+        self.number = len(flow.kickoffs)
+        self.first_task: int = sum(len(earlier.tasks) for earlier in flow.kickoffs)
+        self.turn = 0 if step is None else flow.steps[step].kickoffs
+        """Its place among its step's kickoffs."""
+        super().__init__(crew, inputs, is_rehearsal=flow.is_rehearsal, runs_functions=flow.runs_functions)
+        self.on_change = lambda log: flow.on_change(flow)
+
+    def add(self, event: capture.Event) -> None:
+        self.events.append(event)
+        self.flow.add(events.Within(self.number, event))
+
+    def task_changed(self, position: int, status: TaskStatus, output: Any = None, error: str | None = None) -> None:
+        super().task_changed(position, status, output, error)
+        if output is not None:
+            self.flow.saw_answer(output.raw)
+
+    def raise_if_stopping(self) -> None:
+        self.flow.raise_if_stopping()
+        super().raise_if_stopping()
+
+
+def place_in_flow(scope: Scope | None) -> tuple[FlowLog | None, int | None]:
+    """The Flow that the running code belongs to, and its step."""
+    if scope is not None and isinstance(scope.log, FlowLog):
+        return scope.log, scope.step
+    if scope is not None and isinstance(scope.log, StepKickoffLog):
+        return scope.log.flow, scope.log.step
+    return None, None
+
+
+def located(error: BaseException) -> str:
+    return f"{place}: {error_text(error)}" if (place := place_of(error)) else error_text(error)

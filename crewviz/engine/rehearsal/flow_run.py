@@ -1,0 +1,198 @@
+"""Runs a Flow's own steps, with a scripted model behind every kickoff that they make."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from crewviz.analysis.renumbering import crew_alone
+from crewviz.analysis.tool_use import uses_tools
+from crewviz.analysis.wording import error_text, listing
+from crewviz.engine import compat
+from crewviz.engine.capture.flow_log import FlowLog, StepKickoffLog
+from crewviz.engine.capture.kickoff_log import Stopped
+from crewviz.engine.capture.listening import FLOW_CAPTURE
+from crewviz.engine.capture.scope import Scope, entering
+from crewviz.engine.capture.traffic import Reservation
+from crewviz.engine.flows.outline import as_instance
+from crewviz.engine.patching.switchboard import switchboard
+from crewviz.engine.rehearsal import steering
+from crewviz.engine.rehearsal.run import PATCHES, Rehearsal
+from crewviz.engine.rehearsal.scripting.filler import kickoff_in_flow
+from crewviz.engine.rehearsal.scripting.script import Script
+from crewviz.engine.rehearsal.scripting.turns import as_turns
+from crewviz.engine.rehearsal.setup import RehearsalSetup, current_setup
+from crewviz.model.errors import InputError
+from crewviz.model.limits import MAX_TASKS
+from crewviz.model.trace import Trace
+
+_PATCHES = (*PATCHES, *steering.tap, *FLOW_CAPTURE)
+_RAN_STEPS = "The steps' own Python was run, with no model, connection, subprocess or changed file, and no sleeping."
+
+
+class _Halt(BaseException):
+    """Not an `Exception`, so that a step which tries again and again cannot catch it."""
+
+
+@dataclass
+class FlowRehearsal:
+    flow: Any
+    """An instance, a class or a definition."""
+    options: Rehearsal
+    """What each kickoff is rehearsed with. Its `inputs` are the Flow's."""
+    steering: steering.Steering
+    guards: Callable[[FlowLog], AbstractContextManager[object]]
+    _setups: list[RehearsalSetup] = field(default_factory=list)
+    _used: set[tuple[str, object]] = field(default_factory=set)
+    _reservation: Reservation = field(default_factory=Reservation)
+
+    @property
+    def log(self) -> Any:
+        return self.options.log
+
+    def run(self) -> BaseException | None:
+        """Return what ended the kickoff early, if anything did. Mistakes in the arguments are raised."""
+        for task, scripted in self.options.outputs.items() if isinstance(self.options.outputs, Mapping) else ():
+            as_turns(scripted, str(getattr(task, "name", task)))
+        return self.options.run(self._perform)
+
+    def _perform(self) -> BaseException | None:
+        options = self.options
+        with switchboard.holding(_PATCHES), ExitStack() as afterwards:
+            log = options.log = FlowLog(
+                self.flow, options.inputs, is_rehearsal=True, runs_functions=options.run_callbacks
+            )
+            self.steering.check([log.declared], knows_all=False)
+            log.note(_RAN_STEPS)
+            setup = RehearsalSetup(
+                log, Script(lambda request: ((), 1)), run_tools=options.run_tools, memory=options.memory
+            )
+            self._setups.append(setup)
+            log.prepare, log.adopt, log.steering = self._prepared, self._adopt, self.steering
+            current_setup.set(setup)
+            afterwards.callback(self._reservation.release)
+            afterwards.callback(setup.undo)
+            afterwards.callback(self._let_go, log)
+            with entering(Scope(log)):
+                failure = self._kick_off(log)
+        if bad_script := next((each.bad_script for each in self._setups if each.bad_script), None):
+            raise bad_script
+        if failure is None:
+            self.steering.check([opening.outline for opening in log.openings], knows_all=True)
+            self._note_unused(log)
+        log.finish(error=failure)
+        return failure
+
+    def _kick_off(self, log: FlowLog) -> BaseException | None:
+        with self.guards(log):
+            self._adopt(flow := as_instance(self.flow))
+            try:
+                if self.options.is_interrupted:
+                    raise KeyboardInterrupt
+                flow.kickoff(inputs=self.options.inputs)
+            except BaseException as error:
+                log.stopping = True
+                log.wait_for_async_tasks()
+                is_ordinary = isinstance(error, Exception | KeyboardInterrupt | SystemExit)
+                return error if is_ordinary else Stopped(str(error))
+        return None
+
+    def _let_go(self, log: FlowLog) -> None:
+        log.stopping = True
+        for each in (log, *log.kickoffs):
+            switchboard.release(each)
+
+    def _adopt(self, flow: Any) -> None:
+        self._reservation.add(flow=flow)
+        self._setups[0].adopt_flow(flow)
+
+    @contextmanager
+    def _prepared(self, log: StepKickoffLog) -> Iterator[None]:
+        shared = self._setups[0]
+        if log.first_task + len(log.tasks) > MAX_TASKS:
+            raise _Halt(
+                f"The Flow went past {MAX_TASKS:,} tasks. If a step loops until an answer suits it, script one."
+            )
+        try:
+            self._reservation.add(log.crew)
+            script, replay = self._options_for(log).script_for(log)
+            self._setups.append(setup := shared.for_kickoff(script))
+            setup.adopt(log.crew)
+        except InputError as error:
+            shared.bad_script = shared.bad_script or error
+            raise _Halt(error_text(error)) from error
+        with ExitStack() as stack:
+            stack.enter_context(current_setup.being(setup))
+            stack.callback(kickoff_in_flow.reset, kickoff_in_flow.set(_identity(log)))
+            if log.kind != "crew" and compat.SET_CURRENT_TASK:
+                stack.callback(compat.RESET_CURRENT_TASK.get(), compat.SET_CURRENT_TASK.get()(str(log.tasks[0].id)))
+            yield
+            setup.save_delayed_memories()
+            replay.note_unplayed(log)
+
+    def _options_for(self, log: StepKickoffLog) -> Rehearsal:
+        """The options that name tasks, cut down to this kickoff's."""
+        own: dict[str, Any] = {name: self._for_tasks_of(log, name, given) for name, given in self._by_task().items()}
+        if isinstance(earlier := self.options.outputs, Trace):
+            own["outputs"] = _same_kickoff(earlier, log) or {}
+        if not any(uses_tools(log.outline, at) for at in range(len(log.tasks))):
+            own["tool_calls"] = own.get("tool_calls", 0)  # Another kickoff may have tools, so this is worth no note.
+        return replace(self.options, crew=log.crew, **own)
+
+    def _for_tasks_of(self, log: StepKickoffLog, option: str, given: Mapping[Any, Any]) -> dict[int, Any]:
+        """A position is one in the flat run. A name means every task of that name, and a step's name its last task."""
+        step = None if log.step is None else log.flow.steps[log.step].name
+        found = {}
+        for at, task in enumerate(log.tasks):
+            names = (log.first_task + at, log.outline.tasks[at].name, step if at == len(log.tasks) - 1 else None)
+            keys = [
+                *(key for key in given if key is task),
+                *(name for name in names if name is not None and name in given),
+            ]
+            self._used.update((option, key) for key in keys)
+            if keys:
+                found[at] = given[keys[0]]
+        return found
+
+    def _note_unused(self, log: FlowLog) -> None:
+        ran = listing({task.name: None for each in log.kickoffs for task in each.outline.tasks}, 8) or "none"
+        for option, given in self._by_task().items():
+            if unused := [repr(getattr(key, "name", key)) for key in given if (option, key) not in self._used]:
+                log.note(f"{option} names {listing(unused)}, but no such task ran. These did: {ran}.")
+
+    def _by_task(self) -> dict[str, Mapping[Any, Any]]:
+        options = vars(self.options).items()
+        return {name: given for name, given in options if isinstance(given, Mapping) and name != "inputs"}
+
+
+def _identity(log: StepKickoffLog) -> str:
+    """The same in every rehearsal, however the steps that run side by side fall out."""
+    flow, step, parts = log.flow, log.step, [str(log.turn)]
+    while step is not None:
+        visit = flow.steps[step]
+        parts += [visit.name, str(visit.visit), str(visit.opening.turn)]
+        step = visit.parent
+    return "/".join(parts)
+
+
+def _same_kickoff(earlier: Trace, log: StepKickoffLog) -> Trace | None:
+    """The earlier run's kickoff with these tasks: from the same visit if there is one, or else the nearest."""
+    names = {task.name for task in log.outline.tasks}
+    if not earlier.flows:
+        return earlier if names & {task.name for task in earlier.tasks} else None
+    if log.step is None:
+        return None
+    visit = log.flow.steps[log.step]
+    in_step = [
+        each for each in earlier.kickoffs if each.step is not None and earlier.steps[each.step].name == visit.name
+    ]
+    answered = [each for each in in_step if any(earlier.tasks[at].output for at in each.tasks)]
+    same_visit = [each for each in answered if earlier.steps[each.step or 0].visit == visit.visit]
+    turn = log.turn - 1 + visit.opening.turn
+    for kickoff in (*same_visit[turn:], *reversed(answered)):
+        if names & {task.name for task in kickoff.outline.tasks}:
+            return crew_alone(earlier, kickoff)
+    log.note(f"The earlier run has no answer for {listing(sorted(names))} in {visit.name}, so that got filler.")
+    return None

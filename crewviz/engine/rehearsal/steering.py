@@ -1,0 +1,130 @@
+"""Takes a rehearsed Flow along the routes that were asked for, ends its loops, and stands in for people and stores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from crewai import Flow
+
+from crewviz.analysis.wording import did_you_mean, listed
+from crewviz.engine import compat
+from crewviz.engine.capture.flow_log import FlowLog, Opening
+from crewviz.engine.capture.flow_taps import flow_log, trigger_of
+from crewviz.engine.capture.scope import Scope, current_scope
+from crewviz.engine.patching.switchboard import Layer
+from crewviz.engine.patching.wrappers import around
+from crewviz.engine.rehearsal.setup import rehearsal_taps
+from crewviz.model.errors import InputError
+from crewviz.model.flow import CutLoop, FlowOutline
+from crewviz.model.flow_capture import LoopCut
+
+tap = rehearsal_taps()
+
+
+class Steering:
+    def __init__(self, routes: Mapping[str, Sequence[str]], max_visits: int) -> None:
+        self._routes, self._max_visits = routes, max_visits
+
+    def check(self, outlines: Sequence[FlowOutline], *, knows_all: bool) -> None:
+        """A nested Flow's routers are known only once it has been kicked off."""
+        routers = {step.name: outline for outline in outlines for step in outline.steps if step.is_router}
+        for name, labels in self._routes.items():
+            if name not in routers:
+                if knows_all:
+                    raise InputError(
+                        f"routes names {name!r}, which is no router of this Flow. {did_you_mean(name, routers)}"
+                        f"Its routers: {listed(routers)}."
+                    )
+                continue
+            outline = routers[name]
+            for label in labels:
+                if label not in outline.step(name).labels and not outline.listeners(label):
+                    raise InputError(
+                        f"routes gives {name!r} the label {label!r}, which it does not return and no step listens "
+                        f"for. {did_you_mean(label, outline.choices(name))}Its labels: {listed(outline.choices(name))}."
+                    )
+
+    def route(self, router: str, visit: int) -> str | None:
+        labels = self._routes.get(router)
+        return labels[min(visit, len(labels)) - 1] if labels else None
+
+    def ends_loop_at(self, opening: Opening, name: str) -> bool:
+        """A step that many others set off is visited often, and is in no loop."""
+        if opening.visits[name] < self._max_visits:
+            return False
+        reached = [name]
+        for step in reached:
+            following = {
+                each.name
+                for event in (step, *opening.routes.get(step, ()))
+                for each in opening.outline.listeners(event)
+            }
+            if name in following:
+                return True
+            reached += following.difference(reached)
+        return False
+
+
+def _steered() -> tuple[Scope, Steering] | None:
+    scope = current_scope()
+    return (scope, scope.log.steering) if scope and isinstance(scope.log, FlowLog) and scope.log.steering else None
+
+
+async def _take_route(
+    steered: tuple[Scope, Steering], run: Callable[..., Any], flow: Any, name: str, /, *args: Any, **kwargs: Any
+) -> Any:
+    """The router's own code still runs, since it may call a model or change the state."""
+    scope, steering = steered
+    returned, log = await run(flow, name, *args, **kwargs), flow_log(scope)
+    step = None if scope.step is None else log.steps[scope.step]
+    if step is None or step.opening.flow is not flow or not step.opening.outline.step(name).is_router:
+        return returned
+    if (label := steering.route(name, step.visit)) is None:
+        return returned
+    step.is_steered = True
+    log.note(f"routes chose for {name}. Its own code ran too, so the state may not agree with the route.")
+    return (label, *returned[1:]) if compat.steps_return_an_event() else label
+
+
+async def _end_loop(
+    steered: tuple[Scope, Steering], run: Callable[..., Any], flow: Any, name: str, /, *args: Any, **kwargs: Any
+) -> Any:
+    scope, steering = steered
+    log = flow_log(scope)
+    if (opening := log.opening_of(flow)) is None or not steering.ends_loop_at(opening, name):
+        return await run(flow, name, *args, **kwargs)
+    log.add(LoopCut(CutLoop(str(name), opening.visits[name], trigger_of(log, opening, name))))
+    return (None, None) if compat.steps_return_an_event() else None
+
+
+tap.append(around(compat.RUN_STEP, _steered, _take_route, Layer.STAND_IN, async_body=_take_route))
+tap += [around(target, _steered, _end_loop, Layer.STAND_IN, async_body=_end_loop) for target in compat.START_STEP]
+
+
+@tap(compat.PERSIST_STATE)
+def skip_saving(scope: Scope, /, *args: Any, **kwargs: Any) -> None:
+    scope.log.note("The state was neither saved to the store of @persist nor read from it.")
+
+
+@tap(compat.FLOW_TRACE_LISTENER)
+def leave_tracing_alone(scope: Scope, /, *args: Any, **kwargs: Any) -> SimpleNamespace:
+    return SimpleNamespace(setup_listeners=lambda bus: None)
+
+
+@tap(compat.FEEDBACK_PROVIDER)
+def no_provider(scope: Scope, /, *args: Any, **kwargs: Any) -> None:
+    """It may post the question to a service, or pause the Flow."""
+
+
+@tap(compat.ASK_FOR_FEEDBACK)
+def give_no_feedback(scope: Scope, /, *args: Any, **kwargs: Any) -> str:
+    scope.log.note("Nobody was asked for feedback, so each such step took its default outcome. Choose with routes.")
+    return ""
+
+
+@tap((Flow, "ask"))
+def answer_question(scope: Scope, flow: Any, message: str, *args: Any, **kwargs: Any) -> str:
+    scope.log.note("Nobody was asked the Flow's questions, so each got a stand-in such as ‹answer›.")
+    return "‹answer›"

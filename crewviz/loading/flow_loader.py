@@ -1,0 +1,159 @@
+"""Opens the Flow that a path means, if it means one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from crewai import Flow
+from pydantic import create_model
+
+from crewviz.analysis.wording import listed
+from crewviz.engine import compat
+from crewviz.engine.crews import LoadFacts, remember_home, remember_load
+from crewviz.engine.flows.outline import is_users_flow
+from crewviz.loading.attempt import Attempt
+from crewviz.loading.explanations import explain
+from crewviz.loading.find.flows import crewai_settings, declaration_at, flow_classes
+from crewviz.loading.find.layout import Layout, find_root
+from crewviz.loading.find.survey import Definition, Entry, Plan, Survey, existing_path
+from crewviz.loading.loaded import Loaded
+from crewviz.loading.loader import attempt_until_found, load_crew, open_crew
+from crewviz.loading.project import Project
+from crewviz.loading.run.building import Found, NoCrew, construct, run_to_kickoff
+from crewviz.loading.run.environment import Environment
+from crewviz.model.errors import LoadError
+
+_PREFIX = "flow:"
+
+
+class _StartsACrew(LoadError):
+    """The program's first kickoff is a crew's."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LoadedFlow(Loaded):
+    flow: Any
+    inputs: dict[str, Any]
+    notes: tuple[str, ...]
+    _environment: Environment
+
+    def __post_init__(self) -> None:
+        remember_home(self.flow, self)
+
+    @property
+    def _subject(self) -> Any:
+        return self.flow
+
+    @property
+    def project(self) -> Project:
+        return self._environment.project
+
+
+def load_crew_or_flow(path: Any, name: str | None = None) -> Any:
+    """A `LoadedFlow` if the path's entry point starts a Flow or `name` is one's, and otherwise a `LoadedCrew`."""
+    opened = existing_path(path)
+    if name is None and (declaration := declaration_at(opened)):
+        compat.require_crewai(compat.CURRENT_CREWAI, "A declarative Flow")
+        return _load(Plan(find_root(declaration, opened), None), declaration, partial(_declared, declaration))
+    if not isinstance(name, str | None):
+        return load_crew(opened, name)
+    survey = Survey(opened)
+    flows = flow_classes(survey)
+    if flows and name is not None:
+        is_a_crews = name in {each.name for each in survey.definitions}
+        if not is_a_crews and (named := [each for each in flows if each.name == name.removeprefix(_PREFIX)]):
+            return _follow(survey, named, is_named=True)
+    elif flows and not compat.is_before(compat.OLDEST_FOR_FLOWS) and (loaded := _follow(survey, flows, is_named=False)):
+        return loaded
+    return open_crew(opened, survey, name, _about(flows) if flows and name is None else None)
+
+
+def _about(flows: list[Definition]) -> str:
+    names = listed(each.name for each in flows)
+    if compat.is_before(compat.OLDEST_FOR_FLOWS):
+        return f"The Flow {names} is not shown: following a Flow needs CrewAI {compat.OLDEST_FOR_FLOWS} or later."
+    return f"The Flow {names} is not shown: no program starts with it. Ask for it as {_PREFIX}{flows[0].name}."
+
+
+def _follow(survey: Survey, flows: list[Definition], *, is_named: bool) -> LoadedFlow | None:
+    plans = [survey.plan_for(each) for each in flows]
+    plan = next((each for each in plans if each.entry), plans[0])
+    assert plan.definition is not None
+    if plan.entry is not None:
+        try:
+            wanted = plan.definition.name if is_named else None
+            return _load(plan, plan.entry.file, partial(_started, plan.entry, wanted))
+        except _StartsACrew:
+            if not is_named:
+                return None
+        except LoadError as error:
+            if len(flows) > 1:
+                raise
+            plan.notes.append(
+                f"{plan.entry.file.name} did not reach its kickoff, so the Flow was built directly. {error}"
+            )
+    elif not is_named:
+        crews_beside = [each for each in survey.definitions if survey.path.is_dir() or each.file == survey.path]
+        defines_it = survey.path.is_dir() or plan.definition.file == survey.path
+        if crewai_settings(survey.path).get("type") != "flow" and (crews_beside or not defines_it):
+            return None
+        if len(flows) > 1:
+            raise LoadError(
+                f"{survey.path} has {len(flows)} Flows, and no program that starts one: "
+                f"{listed(each.name for each in flows)}. Choose with `name=`, or `--crew NAME` on the command line."
+            )
+    return _load(plan, plan.definition.file, partial(_constructed, plan))
+
+
+def _load(plan: Plan, start: Path, get: Callable[[Attempt, Layout], Found]) -> LoadedFlow:
+    def adapted(attempt: Attempt, layout: Layout) -> Found:
+        attempt.intercept(compat.NEW_FLOW_STATE, _with_an_id)
+        return get(attempt, layout)
+
+    attempt, environment, found = attempt_until_found(plan, start, adapted)
+    if isinstance(found, BaseException):
+        explained = explain(found, attempt)
+        raise explained from (explained.__cause__ if explained is found else found)
+    flow, inputs = found
+    remember_load(flow, LoadFacts(tuple(attempt.notes), tuple(attempt.stand_ins), attempt.lower_bound))
+    return LoadedFlow(flow, inputs, tuple(attempt.notes), environment)
+
+
+def _started(entry: Entry, wanted: str | None, attempt: Attempt, layout: Layout) -> Found:
+    run_to_kickoff(attempt, layout, entry)
+    halt = attempt.halt
+    if halt is None:
+        raise attempt.swallowed or NoCrew(
+            f"{attempt.project.place(entry.file)}: the code ran to its end and started no Flow."
+        )
+    if halt.flow is None or not is_users_flow(halt.flow) or wanted not in (None, type(halt.flow).__name__):
+        raise _StartsACrew
+    return halt.flow, halt.inputs
+
+
+def _constructed(plan: Plan, attempt: Attempt, layout: Layout) -> Found:
+    assert plan.definition is not None
+    flow = construct(attempt, layout, plan.definition.file, plan.definition.name)
+    written = sorted((each.values for each in plan.written_inputs), key=len)
+    return flow, dict(written[-1]) if written else {}
+
+
+def _declared(file: Path, attempt: Attempt, layout: Layout) -> Found:
+    return Flow.from_declaration(path=file), {}
+
+
+def _with_an_id(attempt: Attempt, create: Callable[[Any], Any], flow: Any) -> Any:
+    """Projects from the time of CrewAI's own examples name a state class that today's CrewAI refuses."""
+    model = flow.initial_state
+    if isinstance(model, type) and "id" not in getattr(model, "model_fields", ["id"]):
+        attempt.stand_in(
+            f"the state of {type(flow).__name__}",
+            f"CrewAI refuses `initial_state = {model.__name__}`, which has no `id` field, so a real kickoff fails. "
+            f"It was given one here. Drop that line and write `Flow[{model.__name__}]`.",
+        )
+        flow.initial_state = create_model(model.__name__, __base__=model, id=(str, "rehearsal"))
+    return create(flow)

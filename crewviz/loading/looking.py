@@ -1,0 +1,41 @@
+"""Reads or rehearses what has been opened, be it a crew or a Flow, in the caller's process or in a project's."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from crewviz.engine import compat
+from crewviz.engine.crew_outline import read_outline
+from crewviz.engine.flows.outline import is_flow, read_flow_outline
+from crewviz.engine.rehearsal.run import Rehearsal
+from crewviz.model.errors import InputError
+from crewviz.model.flow import FlowOutline
+from crewviz.model.outline import CrewOutline
+from crewviz.model.trace import Trace
+
+
+def outline_of(opened: Any) -> CrewOutline | FlowOutline:
+    if is_flow(opened):
+        return read_flow_outline(opened)
+    compat.check("graph")
+    return read_outline(opened)
+
+
+def rehearsal_of(opened: Any, inputs: dict[str, Any] | None, options: dict[str, Any]) -> Any:
+    """A `Rehearsal` or a `FlowRehearsal`, ready to run."""
+    options = dict(options)
+    routes, max_visits = options.pop("routes"), options.pop("max_visits")
+    if not is_flow(opened):
+        if routes:
+            raise InputError("routes steers a Flow's routers, and this is a crew. Drop it, or pass the Flow.")
+        return Rehearsal(opened, inputs, **options)
+
+    from crewviz.engine.rehearsal.flow_run import FlowRehearsal
+    from crewviz.engine.rehearsal.steering import Steering
+    from crewviz.loading.run.guarded_steps import guarding_steps
+
+    if inputs is None and isinstance(earlier := options["outputs"], Trace) and earlier.flows:
+        inputs = earlier.inputs or None
+    each_kickoff = Rehearsal(opened, inputs, **options)
+    return FlowRehearsal(opened, each_kickoff, Steering(routes, max_visits), partial(guarding_steps, opened))
