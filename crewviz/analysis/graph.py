@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Literal
 
 from crewviz.analysis.context_rule import condition_source, context_sources
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
     TaskGraph = nx.MultiDiGraph[NodeId]
 
-EdgeKind = Literal["explicit", "implicit", "condition", "memory", "callback", "state"]
+EdgeKind = Literal["explicit", "implicit", "condition", "memory", "callback", "state", "chain"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,8 +63,23 @@ def edges_into(trace: Trace, position: int) -> Iterator[GraphEdge]:
     if tested is not None and run.status != "not_run":
         yield GraphEdge(tested, position, "condition", tokens=0)
     yield from _side_edges(run, position)
+    yield from _chain_edges(run, position)
     if trace.flows:
         yield from _state_edges(run, position, inferred=trace.origin == "recording")
+
+
+def _chain_edges(run: TaskRun, position: int) -> Iterator[GraphEdge]:
+    """What the provider kept of other tasks' calls, with the most that any one call inherited."""
+    most: Counter[NodeId] = Counter()
+    for call in run.calls:
+        tokens: Counter[NodeId] = Counter()
+        # It follows the messages, and a long crew's prompts are too many to read whole.
+        for segment in takewhile(lambda segment: segment.message is None, reversed(call.segments)):
+            if segment.part == "chain" and segment.source is not None and segment.source != position:
+                tokens[segment.source] += segment.tokens
+        most |= tokens
+    for source in reversed(most):
+        yield GraphEdge(source, position, "chain", tokens=most[source])
 
 
 def _state_edges(run: TaskRun, position: int, *, inferred: bool) -> Iterator[GraphEdge]:

@@ -109,7 +109,7 @@ def _print_table(graph: TaskGraph) -> None:
 def _receives(graph: TaskGraph, node: NodeId) -> Iterator[str]:
     """One line for each route by which other tasks reach this one."""
     edges = sorted(graph.in_edges(node, data=True), key=lambda edge: edge[2].get("order", 0))
-    for kind in ("explicit", "implicit", "condition", "memory", "callback"):
+    for kind in ("explicit", "implicit", "condition", "memory", "callback", "chain"):
         sources = [_name(graph, source) for source, _, edge in edges if edge["kind"] == kind]
         if kind == "implicit" and len(sources) > _MOST_SOURCES_NAMED:
             yield f"implicit: {len(sources)} earlier outputs"

@@ -20,6 +20,7 @@ _ARROWS = {
     "condition": "--o",
     "memory": "==>",
     "callback": "==>",
+    "chain": "==>",
     "state": "==>",
     "route": "-.->",
 }

@@ -145,3 +145,18 @@ def test_a_recording_shows_an_interceptors_edit_and_a_rehearsal_says_that_it_can
     [call] = crewviz.record(crew).calls
     assert "Knows the hills." in call.messages[0]["content"]
     assert_shows(call, server.requests[0])
+
+
+@pytest.mark.parametrize("route", ["litellm-claude", "bedrock"])
+def test_a_path_is_rehearsed_through_the_same_client(server, route, tmp_path):
+    model, _, _, options = ROUTES[route]
+    (tmp_path / "main.py").write_text(
+        "from crewai import LLM, Agent, Crew, Task\n"
+        f"llm = LLM({model!r}, **{options})\n"
+        "guide = Agent(role='Guide', goal='Be of use', backstory='Knows the coast.', llm=llm)\n"
+        "crew = Crew(agents=[guide], tasks=[Task(description='Do the a job.', expected_output='Notes', agent=guide)])\n"
+    )
+    with server.without_keys():
+        [call] = crewviz.rehearse(tmp_path / "main.py").calls
+    chain(1, server.llm(route)).kickoff()
+    assert_shows(call, *server.requests)
