@@ -1,6 +1,7 @@
 """With `auto_chain`, a task inherits the model's earlier conversations from the provider."""
 
 import pytest
+from crewai.flow.flow import Flow, listen, start
 
 import crewviz
 from crewviz.cli import main
@@ -63,3 +64,21 @@ def test_every_view_shows_a_chain(crew, tmp_path, capsys):
     assert edges(crewviz.load_run(tmp_path / "run.json").graph) == edges(run.graph)
     main(["graph", str(tmp_path / "run.json")])
     assert "chain: a, c" in capsys.readouterr().out
+
+
+def test_a_chain_runs_through_the_steps_of_a_flow(server):
+    llm = server.llm("responses", auto_chain=True)
+
+    class Steps(Flow):
+        @start()
+        def ask(self):
+            llm.call("When is high tide?")
+
+        @listen(ask)
+        def work(self):
+            crew_of(*(task(name, agent(llm=llm), context=[]) for name in "ab")).kickoff()
+
+    for run in (crewviz.rehearse(Steps()), crewviz.record(Steps())):
+        assert edges(run.graph) == [(0, 1, "chain"), (0, 2, "chain"), (1, 2, "chain")]
+        assert inherited(run.calls[2])[0].text.startswith("When is high tide?")
+        assert not any("from before this run" in note for note in run.notes)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from crewviz.analysis.attribution.authorship import after_edit
+from crewviz.analysis.attribution.chains import Chains
 from crewviz.analysis.attribution.fixed_wording import fixed_wording
 from crewviz.analysis.attribution.pieces import Piece, joined, search
 from crewviz.analysis.attribution.progress import AS_WRITTEN, Conversation, Progress, TaskProgress
@@ -23,7 +24,7 @@ from crewviz.model.trace import Firing, MemoryRecord, Recall, TextEdit, Trace
 
 
 class TraceBuilder:
-    def __init__(self, start: capture.KickoffStarted) -> None:
+    def __init__(self, start: capture.KickoffStarted, chains: Chains | None = None) -> None:
         tasks = [
             TaskProgress(
                 capture.TaskChanged(position, "not_run"),
@@ -34,7 +35,7 @@ class TraceBuilder:
         self._start = start
         self._end = capture.KickoffEnded("running")
         self._progress = Progress(start.outline, fixed_wording(start.wording), tasks)
-        self._requests = Requests(self._progress)
+        self._requests = Requests(self._progress, chains or Chains({}))
         self._unfilled = capture.InputsMissing(())
         self._version_caveat: str | None = None
         self._hook_firings: list[Firing] = []

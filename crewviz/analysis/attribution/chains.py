@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 from crewviz.analysis.attribution.pieces import Piece
 from crewviz.analysis.attribution.progress import Progress
 from crewviz.model.calls import Call
 
+_INHERITED = Piece("", "history", "", part="chain")
 _CHAINED = (
     "With auto_chain, each call inherits the model's earlier calls from OpenAI, whatever `context` says. They are "
     "counted as history, without their reasoning, and What if leaves their size as it is."
@@ -16,30 +20,34 @@ _FROM_BEFORE = (
 )
 
 
-class Chains:
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-        self._kept: dict[str, tuple[Piece, ...]] = {}
+class Chains(NamedTuple):
+    """The kickoffs of a Flow share what is kept, so its sources are positions in the whole run."""
 
-    def add(self, response_id: str, call: Call) -> None:
+    kept: dict[str, tuple[Piece, ...]]
+    first_task: int = 0
+
+    def add(self, response_id: str, call: Call, progress: Progress) -> None:
         """Instructions and schemas are not kept."""
-        kept = [
-            Piece(each.text, each.kind, each.label, each.source, each.part)
-            for each in call.segments
-            if each.part == "chain"
-        ]
         own = (
             each.text
             for each in call.segments
             if each.part != "chain"
             and (each.kind == "history" if each.message is None else call.envelopes[each.message].role != "system")
         )
-        whose = "the crew" if call.task is None else self._progress.outline.node_name(call.task)
+        whose = "the crew" if call.task is None else progress.outline.node_name(call.task)
+        pieces = [
+            _INHERITED._replace(text=s.text, label=s.label, source=s.source) for s in call.segments if s.part == "chain"
+        ]
         text = f"{''.join(own)}\n{call.reply}"
-        self._kept[response_id] = (*kept, Piece(text, "history", f"a call of {whose}, inherited", call.task, "chain"))
+        pieces.append(_INHERITED._replace(text=text, label=f"a call of {whose}, inherited", source=call.task))
+        self.kept[response_id] = _moved(pieces, self.first_task)
 
-    def inherited_from(self, response_id: str | None) -> tuple[Piece, ...]:
+    def inherited_from(self, response_id: str | None, progress: Progress) -> tuple[Piece, ...]:
         if response_id is None:
             return ()
-        self._progress.notes[_CHAINED if response_id in self._kept else _FROM_BEFORE] = None
-        return self._kept.get(response_id, ())
+        progress.notes[_CHAINED if response_id in self.kept else _FROM_BEFORE] = None
+        return _moved(self.kept.get(response_id, ()), -self.first_task)
+
+
+def _moved(pieces: Iterable[Piece], by: int) -> tuple[Piece, ...]:
+    return tuple(each._replace(source=each.source + by) if isinstance(each.source, int) else each for each in pieces)

@@ -19,11 +19,11 @@ _ANSWERS_THE_TASK: tuple[Purpose, ...] = ("task", "tool_round", "retry", "delega
 
 
 class Requests:
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: Progress, chains: Chains) -> None:
         self._progress = progress
         self._started: dict[int, tuple[CallStarted, Purpose]] = {}
         self._handed: dict[int, list[Handed]] = {}
-        self._chains = Chains(progress)
+        self._chains = chains
         self._segments: dict[tuple[Piece, int | None, bool], Segment] = {}
 
     def started(self, call: CallStarted) -> None:
@@ -73,7 +73,7 @@ class Requests:
             for index, piece, resent in as_sent(call, handed, sent, origins.of_message)
         ]
         beside = (
-            *self._chains.inherited_from(sent.previous_response),
+            *self._chains.inherited_from(sent.previous_response, self._progress),
             *_sent_beside(sent.messages, sent.tools, sent.schemas, origins),
         )
         segments += [self._segment(piece, None, piece.text in before) for piece in beside]
@@ -98,7 +98,7 @@ class Requests:
                 service_tier=end.service_tier,
             )
             if end.response_id is not None:
-                self._chains.add(end.response_id, calls[end.call])
+                self._chains.add(end.response_id, calls[end.call], self._progress)
             if conversation := self._conversation(call, purpose):
                 conversation.latest = calls[end.call]
         self._handed.pop(end.call, None)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import platform
 import socket
+import uuid
 from collections.abc import Callable
 from contextvars import ContextVar
 from copy import copy
@@ -13,6 +15,7 @@ from weakref import WeakKeyDictionary
 from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
 from crewviz.engine.capture.client_taps import is_model_call
+from crewviz.engine.capture.flow_log import place_in_flow
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import Scope, entering
 from crewviz.engine.crew_outline import model_name
@@ -59,7 +62,7 @@ def _up_to_sending(scope: Scope, llm: Any, send: Callable[[Any], object]) -> Non
     if (call := scope.call) is None or not call.has_known_client:
         return
     switchboard.hold(scope.log, _patches)
-    twin, token, why = _twin(scope.log, llm), _dry_run.set(scope), "it sent nothing"
+    twin, token, why = _twin(place_in_flow(scope)[0] or scope.log, llm), _dry_run.set(scope), "it sent nothing"
     try:
         with entering(scope._replace(in_users_code=False)):
             send(twin)
@@ -75,7 +78,7 @@ def _up_to_sending(scope: Scope, llm: Any, send: Callable[[Any], object]) -> Non
             "CrewAI hands them to it."
         )
     elif getattr(twin, "auto_chain", False):
-        call.response_id = f"rehearsed-{call.number}"
+        call.response_id = str(uuid.uuid4())
         compat.LAST_RESPONSE.set(twin, call.response_id)
 
 
@@ -119,6 +122,12 @@ def _connect(scope: Scope, connect: Any, /, *args: Any, **kwargs: Any) -> NoRetu
 @_instead_of(compat.LATE_HOOKS, compat.LITELLM_LOGGERS)
 def _skip_users_code(scope: Scope, run: Any, /, *args: Any, **kwargs: Any) -> bool:
     return True
+
+
+@_instead_of((platform, "platform"))
+def _skip_subprocess(scope: Scope, describe: Any, /, *args: Any, **kwargs: Any) -> str:
+    """Clients ask for it to fill a header, and Python runs `uname` to answer."""
+    return platform.system()
 
 
 @_instead_of(compat.VERTEX_SIGN_IN)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from crewviz.analysis.attribution.chains import Chains
 from crewviz.analysis.attribution.state.carriers import Carriers, Held
 from crewviz.analysis.attribution.state.kickoffs import PlacedKickoff
 from crewviz.analysis.renumbering import flat_node
@@ -28,6 +29,7 @@ class FlowBuilder:
         self._start = start
         self._end = capture.KickoffEnded("running")
         self._carriers = Carriers(self._calls_of, is_rehearsal=start.is_rehearsal)
+        self._chains = Chains({})
         self._flows = [start.outline]
         self._openings: list[events.FlowOpened] = []
         self._steps: list[Step] = []
@@ -84,7 +86,7 @@ class FlowBuilder:
     def _place(self, placed: events.KickoffPlaced, start: capture.KickoffStarted) -> None:
         cut = partial(self._cut, self._carriers.held_by(placed.step), self._carriers.answers())
         agents = sum(len(each.outline.agents) for each in self._kickoffs.values())
-        kickoff = PlacedKickoff(placed, start, len(self._kickoffs), len(self._owners), agents, cut)
+        kickoff = PlacedKickoff(placed, start, len(self._kickoffs), len(self._owners), agents, cut, self._chains)
         self._kickoffs[placed.kickoff] = kickoff
         self._owners += [kickoff] * len(start.outline.tasks)
         if placed.step is not None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from crewviz.analysis.attribution.builder import TraceBuilder
+from crewviz.analysis.attribution.chains import Chains
 from crewviz.analysis.renumbering import flat_node, moved
 from crewviz.analysis.tokens import count_tokens
 from crewviz.model import capture
@@ -28,13 +29,14 @@ class PlacedKickoff:
         first_task: int,
         first_agent: int,
         cut: Callable[[Segment], tuple[Segment, ...]],
+        chains: Chains,
     ) -> None:
         self.kind, self.step, self.index, self.first_task = placed.kind, placed.step, index, first_task
         self.outline = start.outline
         self.records: list[int] = []
         """The number in the flat run of each of its memory records."""
         self._first_agent = first_agent
-        self._builder = TraceBuilder(start)
+        self._builder = TraceBuilder(start, chains._replace(first_task=first_task))
         self._cut = cut
         self._segments: dict[Segment, tuple[Segment, ...]] = {}
 
