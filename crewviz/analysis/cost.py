@@ -97,7 +97,7 @@ def _notes(sizes: RunSize, unpriced: Sequence[str]) -> Iterator[str]:
     if len(calls) < len(sizes.calls):
         yield "Calls that failed are not charged."
     if sizes.lower_bound:
-        yield "Some tools are stand-ins, so every figure is a lower bound."
+        yield "Some tools are stand-ins, or a Flow's loop was cut, so every figure is a lower bound."
     if unpriced:
         whose = f" for {listing(map(quote, unpriced))}" if all(unpriced) else ""
         yield f"No price is known{whose}. Give one with `Price(input=..., output=...)`."

@@ -40,6 +40,7 @@ def crew_alone(trace: Trace, kickoff: Kickoff) -> Trace:
         return position - kickoff.first_task if position is not None and position in kickoff.tasks else None
 
     runs = [trace.tasks[position] for position in kickoff.tasks]
+    first = sum(each.crew_calls for each in trace.kickoffs if each.first_task < kickoff.first_task)
     hooks = kickoff.outline.functions
     return replace(
         trace,
@@ -50,7 +51,9 @@ def crew_alone(trace: Trace, kickoff: Kickoff) -> Trace:
         ),
         inputs=kickoff.inputs,
         missing_inputs=kickoff.missing_inputs,
-        crew_calls=(),
+        crew_calls=tuple(
+            moved(call, None, segment_for) for call in trace.crew_calls[first : first + kickoff.crew_calls]
+        ),
         hook_firings=tuple(firing for firing in trace.hook_firings if firing.function in hooks),
         edits=tuple(
             replace(edit, task=edit.task - kickoff.first_task, source=own(edit.source))

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.forecast.chain import chain_sizes
 from crewviz.analysis.forecast.change_code import Language, change_code
+from crewviz.analysis.forecast.in_a_flow import flow_caveats, refuse_outside_crews
 from crewviz.analysis.forecast.rewiring import plan_change
 from crewviz.analysis.forecast.summary_prompt import blank_summary
 from crewviz.analysis.forecast.what_if import SIZE_NOT_QUALITY, caveats, forecast
@@ -24,12 +25,18 @@ class Forecast:
     """Sizes worked out by arithmetic. It comes from `Run.what_if` or `forecast_chain`."""
 
     def __init__(
-        self, sizes: RunSize, plan: tuple[PlannedTask, ...], outline: CrewOutline, before: RunSize | None = None
+        self,
+        sizes: RunSize,
+        plan: tuple[PlannedTask, ...],
+        outline: CrewOutline,
+        before: RunSize | None = None,
+        more_notes: Iterable[str] = (),
     ) -> None:
         self._sizes = sizes
         self._plan = plan
         self._outline = outline
         self._before = before
+        self._more_notes = tuple(dict.fromkeys(more_notes))
 
     @property
     def tasks(self) -> tuple[TaskSize, ...]:
@@ -50,7 +57,7 @@ class Forecast:
         if self._before is None:
             return (SIZE_NOT_QUALITY,)
         tool_notes = filter(None, [floor_note(self._sizes), assumption_note(self._sizes)])
-        return (*caveats(self._before, self._sizes, self._plan), *tool_notes)
+        return (*caveats(self._before, self._sizes, self._plan), *self._more_notes, *tool_notes)
 
     def cost(self, price: Pricing = None) -> float | None:
         """Dollars for one run, or None when a model's price is unknown."""
@@ -75,8 +82,11 @@ class Forecast:
 
 
 def forecast_change(trace: Trace, sizes: RunSize, change: Change) -> Forecast:
+    refuse_outside_crews(trace, change)
     plan = plan_change(trace.outline, change)
-    return Forecast(forecast(sizes, plan, partial(blank_summary, trace)), plan, trace.outline, sizes)
+    return Forecast(
+        forecast(sizes, plan, partial(blank_summary, trace)), plan, trace.outline, sizes, flow_caveats(trace, change)
+    )
 
 
 def forecast_chain(

@@ -11,7 +11,7 @@ from typing import Any
 from crewviz import __version__
 from crewviz.model.errors import InputError
 
-_PATH_HELP = "a crew's project folder or file, or a saved run"
+_PATH_HELP = "the folder or file of a crew or a Flow, or a saved run"
 
 
 def parse_arguments(argv: Sequence[str] | None) -> Namespace:
@@ -50,6 +50,8 @@ def rehearsal_options(arguments: Namespace) -> dict[str, Any]:
         "run_tools": arguments.run_tools,
         "tool_calls": _for_crew_or_tasks("--tool-calls", arguments.tool_calls),
         "tool_result_tokens": _for_crew_or_tasks("--tool-result-tokens", arguments.tool_result_tokens),
+        "routes": {router: labels.split(",") for router, labels in arguments.routes} or None,
+        "max_visits": arguments.max_visits,
     }
     return {name: value for name, value in options.items() if value is not None}
 
@@ -80,7 +82,7 @@ def _graph_options(command: ArgumentParser) -> None:
     command.add_argument(
         "--rehearse",
         action="store_true",
-        help="add token counts and memory and callback flows; any rehearsal option implies it",
+        help="add token counts and memory, callback and state edges; any rehearsal option implies it",
     )
 
 
@@ -133,7 +135,7 @@ class _AppCommand(Action):
 
 
 def _crew_options(command: ArgumentParser) -> None:
-    command.add_argument("--crew", metavar="NAME", help="which crew, when the project has several")
+    command.add_argument("--crew", metavar="NAME", help="which crew or Flow, when the project has several")
     command.add_argument(
         "--python",
         metavar="PATH",
@@ -144,9 +146,11 @@ def _crew_options(command: ArgumentParser) -> None:
         ("--input", "KEY=VALUE", _pair, "inputs", "fill a {placeholder}; repeat for each"),
         ("--answer", "TASK=TEXT", _answer, "answers", "script one task's answer"),
         ("--answer-tokens", "TASK=N", _answer_size, "answers", "set the size of one task's answer"),
+        ("--route", "ROUTER=LABEL,...", _pair, "routes", "steer a Flow's router, with a label for each visit"),
     ):
         group.add_argument(flag, metavar=shape, type=read, action="append", default=[], dest=destination, help=summary)
     group.add_argument("--output-tokens", metavar="N", type=_count, help="the size of other answers (default: 500)")
+    group.add_argument("--max-visits", metavar="N", type=_count, help="where a Flow's loop is cut (default: 3)")
     for flag, summary in (
         ("--tool-calls", "how many calls each task with tools makes, or one task; a manager delegates (default: 0)"),
         ("--tool-result-tokens", "the size of each result (default: 200)"),

@@ -101,6 +101,8 @@ class Kickoff:
     step: int | None = None
     inputs: dict[str, Any] = field(default_factory=dict)
     missing_inputs: tuple[str, ...] = ()
+    crew_calls: int = 0
+    """How many of `Trace.crew_calls` are its own. They stand in the order of the kickoffs."""
 
     @property
     def tasks(self) -> range:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
-from crewviz.analysis.checks import functions, levers, prompts, wiring
+from crewviz.analysis.checks import flows, functions, levers, prompts, wiring
 from crewviz.analysis.checks.checked_run import SEVERITIES, CheckedRun
 from crewviz.analysis.measure import measure
+from crewviz.analysis.renumbering import crew_alone, flat_node
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
 
 CODES = tuple(SEVERITIES)
 
-_CHECKS: tuple[Callable[[CheckedRun], Iterable[Finding | NotChecked]], ...] = (
+_Check = Callable[[CheckedRun], Iterable[Finding | NotChecked]]
+_OF_A_CREW: tuple[_Check, ...] = (
     wiring.async_gets_no_context,
     wiring.async_shares_agent,
     wiring.condition_tests_previous_task,
@@ -25,14 +28,23 @@ _CHECKS: tuple[Callable[[CheckedRun], Iterable[Finding | NotChecked]], ...] = (
     wiring.unused_output,
     wiring.usage_overcounted,
     prompts.implicit_context_growth,
-    levers.biggest_lever,
     prompts.missing_input,
     prompts.planning_drops_context,
     prompts.memory_crosses_isolation,
-    prompts.context_window,
     functions.guardrail_retry_drops_context,
     functions.callback_return_ignored,
     functions.task_text_edited,
+)
+_OF_THE_WHOLE_RUN: tuple[_Check, ...] = (
+    levers.biggest_lever,
+    prompts.context_window,
+    flows.stale_state,
+    flows.unheard_label,
+    flows.label_as_data,
+    flows.and_passes_last,
+    flows.or_loser_paid,
+    flows.unread_state,
+    flows.steps_not_run,
 )
 _GRAVEST_FIRST = ("error", "warning", "note")
 
@@ -40,7 +52,25 @@ _GRAVEST_FIRST = ("error", "warning", "note")
 def run_checks(trace: Trace, sizes: RunSize | None = None) -> tuple[tuple[Finding, ...], tuple[NotChecked, ...]]:
     """The findings, gravest first and then in run order, and the checks that could not be made."""
     checked = CheckedRun(trace, sizes or measure(trace))
-    results = list(dict.fromkeys(result for check in _CHECKS for result in check(checked)))
+    of_crews = _of_each_crew(trace) if trace.flows else (result for check in _OF_A_CREW for result in check(checked))
+    results = list(dict.fromkeys([*of_crews, *(result for check in _OF_THE_WHOLE_RUN for result in check(checked))]))
+    if trace.flows:  # A loop or a fan-out meets the same trap again and again.
+        wordings = [replace(each, task=None, related=()) if isinstance(each, Finding) else each for each in results]
+        results = [each for at, each in enumerate(results) if wordings.index(wordings[at]) == at]
     findings = [result for result in results if isinstance(result, Finding)]
     findings.sort(key=lambda found: (_GRAVEST_FIRST.index(found.severity), -1 if found.task is None else found.task))
     return tuple(findings), tuple(result for result in results if isinstance(result, NotChecked))
+
+
+def _of_each_crew(trace: Trace) -> Iterator[Finding | NotChecked]:
+    taken = {*flows.writers_heard(trace), *(write.task for write in trace.state_writes)}
+    for kickoff in (each for each in trace.kickoffs if each.kind == "crew"):
+        alone, first = crew_alone(trace, kickoff), kickoff.first_task
+        checked = CheckedRun(alone, measure(alone))
+        for result in (result for check in _OF_A_CREW for result in check(checked)):
+            if isinstance(result, NotChecked):
+                yield result
+                continue
+            task = None if result.task is None else result.task + first
+            if result.code != "unused-output" or task not in taken:
+                yield replace(result, task=task, related=tuple(flat_node(node, first) for node in result.related))

@@ -32,6 +32,12 @@ SEVERITIES: dict[str, Severity] = {
     "context-window": "error",
     "usage-overcounted": "note",
     "task-text-edited": "warning",
+    "stale-state": "warning",
+    "unheard-label": "warning",
+    "label-as-data": "warning",
+    "and-passes-last": "warning",
+    "or-loser-paid": "warning",
+    "unread-state": "note",
 }
 
 

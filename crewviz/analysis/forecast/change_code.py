@@ -50,12 +50,12 @@ def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
     used = _mentioned(plan)
     for position, task in enumerate(plan):
         if position in used and task.original is not None:
-            yield f"{names[position]} = crew.tasks[{task.original}]"
+            yield f"{names[position]} = crew.tasks[{task.original - outline.tasks[task.original].crew_start}]"
     for outside in outline.outside:
         if outside.id in used:
             holder = next(place for place, task in enumerate(outline.tasks) if outside.id in task.context)
             place = outline.tasks[holder].context.index(outside.id)
-            yield f"{names[outside.id]} = crew.tasks[{holder}].context[{place}]"
+            yield f"{names[outside.id]} = crew.tasks[{holder - outline.tasks[holder].crew_start}].context[{place}]"
     yield ""
     for position, task in changed:
         listed = f"[{', '.join(names[node] for node in task.outline.context)}]"
@@ -68,7 +68,7 @@ def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
         yield f"    agent={names[_lender(plan, task)]}.agent,"
         yield f"    context={listed},"
         yield ")"
-        yield f"crew.tasks.insert({position}, {names[position]})"
+        yield f"crew.tasks.insert({position - task.outline.crew_start}, {names[position]})"
 
 
 def _yaml(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:

@@ -27,7 +27,11 @@ def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]
     ]
     for position, sources in change.context.items():
         _refuse_later_sources(outline, position, sources or ())
-        if sources == () and position and not can_isolate(outline.tasks[position].context_rule):
+        if (
+            sources == ()
+            and position > outline.tasks[position].crew_start
+            and not can_isolate(outline.tasks[position].context_rule)
+        ):
             raise InputError(
                 f"{quote(outline.tasks[position].name)} cannot be given no context: before CrewAI 0.120, `context=[]` "
                 "means the same as leaving it unset. List a task with a short output, or upgrade CrewAI."
@@ -42,8 +46,9 @@ def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]
 
 def previous_step(tasks: Sequence[TaskOutline], position: int) -> range:
     """The task before this one, or the whole parallel batch that ends there."""
-    start = max(position - 1, 0)
-    while start > 0 and tasks[start].is_async and tasks[start - 1].is_async:
+    first = tasks[position].crew_start if position < len(tasks) else 0
+    start = max(position - 1, first)
+    while start > first and tasks[start].is_async and tasks[start - 1].is_async:
         start -= 1
     return range(start, position)
 
@@ -64,7 +69,8 @@ def _agent_lender(outline: CrewOutline, anchor: int) -> int:
         plans, may_skip = agent_plans(outline, position), outline.tasks[position].conditional
         return plans, may_skip, has_own_tools(outline, position), position > anchor, abs(position - anchor)
 
-    return min(range(len(outline.tasks)), key=unfitness)
+    start = outline.tasks[anchor].crew_start
+    return min((at for at, task in enumerate(outline.tasks) if task.crew_start == start), key=unfitness)
 
 
 def _wired(task: PlannedTask, sources: Sequence[NodeId] | None) -> PlannedTask:
@@ -101,6 +107,8 @@ def _with_summary(
             task = _wired(task, moved)
         elif moved:
             task = replace(task, outline=replace(task.outline, context=tuple(moved)))
+        if task.outline.crew_start >= place:
+            task = replace(task, outline=replace(task.outline, crew_start=task.outline.crew_start + 1))
         later.append(task)
     summary = TaskOutline(
         name=_free_name(plan, plan[anchor].outline),
@@ -110,6 +118,7 @@ def _with_summary(
         context_mode="explicit",
         context=tuple(sorted(covered)),
         context_rule=tasks[anchor].context_rule,
+        crew_start=tasks[anchor].crew_start,
     )
     return [*plan[:place], PlannedTask(summary, None, plan[anchor].original, lender, True, tokens), *later]
 
@@ -127,6 +136,11 @@ def _refuse_later_sources(outline: CrewOutline, position: int, sources: Sequence
         if source == position:
             raise InputError(
                 f"{name} cannot be its own context: it has no output until it has run. List earlier tasks."
+            )
+        if isinstance(source, int) and outline.tasks[source].crew_start != outline.tasks[position].crew_start:
+            raise InputError(
+                f"{name} cannot take {quote(outline.tasks[source].name)} as context: they are in different kickoffs of "
+                "the Flow, where text travels through the state. List tasks of its own crew."
             )
         if isinstance(source, int) and source > position:
             raise InputError(

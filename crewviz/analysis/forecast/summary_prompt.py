@@ -46,13 +46,22 @@ def blank_summary(trace: Trace, summary: PlannedTask) -> BlankSummary:
         if call.purpose in ("memory", "knowledge", "planning")
     )
     # A crew's planning call lists every task, and answers with a plan for each.
+    crew_size, own_calls = _planning_of(trace, summary.lender)
     planning = tuple(
-        (index, entry, call.output_tokens // len(trace.tasks))
+        (index, entry, call.output_tokens // crew_size)
         for index, call in enumerate(trace.crew_calls)
-        if (entry := _planning_entry(call, trace, summary))
+        if index in own_calls and (entry := _planning_entry(call, trace, summary))
     )
     blank = TaskSize(task.name, None, (main, *hidden), main.input_tokens, (), lent.answer_tokens, lent.answer_tokens)
     return BlankSummary(blank, planning)
+
+
+def _planning_of(trace: Trace, position: int) -> tuple[int, range]:
+    """The number of tasks in this task's crew, and which of the run's calls outside any task are that crew's."""
+    if (number := trace.tasks[position].kickoff) is None:
+        return len(trace.tasks), range(len(trace.crew_calls))
+    first, own = sum(each.crew_calls for each in trace.kickoffs[:number]), trace.kickoffs[number]
+    return len(own.tasks), range(first, first + own.crew_calls)
 
 
 def _planning_entry(call: Call, trace: Trace, summary: PlannedTask) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from crewviz.analysis.leaks.evidence import leaks_between
+from crewviz.analysis.leaks.left_over import leaks_through_state
 from crewviz.analysis.leaks.run_text import RunText
 from crewviz.analysis.leaks.suspects import suspect_pairs
 from crewviz.model.finding import Leak
@@ -13,4 +14,6 @@ from crewviz.model.trace import Trace
 
 def find_leaks(traces: Sequence[Trace]) -> list[Leak]:
     runs = [RunText(trace) for trace in traces]
-    return [leak for source, target in suspect_pairs(runs) for leak in leaks_between(runs, source, target)]
+    leaks = [leak for source, target in suspect_pairs(runs) for leak in leaks_between(runs, source, target)]
+    by_state = {(leak.source_run, leak.target_run, leak.text): leak for leak in leaks_through_state(runs)}
+    return sorted([*leaks, *by_state.values()], key=lambda leak: (leak.source_run, leak.target_run))

@@ -49,8 +49,8 @@ def leaks_between(runs: Sequence[RunText], source_number: int, target_number: in
                 task=task,
                 origin=secret.origin,
                 place=f"the prompt of {reader}" if task is not None else reader,
-                source_excerpt=_excerpt(text, secret.whole),
-                target_excerpt=_excerpt(text, segment.text),
+                source_excerpt=excerpt(text, secret.whole),
+                target_excerpt=excerpt(text, segment.text),
                 message=f"Text from {secret.origin} in `runs[{source_number}]` reached {reader} in "
                 f"`runs[{target_number}]`, through {route}.",
                 fix=fix,
@@ -76,7 +76,7 @@ def _widest(found: Sequence[str], whole: str, within: str) -> str:
     return max([*found, span if span in within else ""], key=len)
 
 
-def _excerpt(text: str, within: str) -> str:
+def excerpt(text: str, within: str) -> str:
     start = max(find_phrase(text, within), 0)
     begin, end = max(start - _EXCERPT_MARGIN, 0), start + len(text) + _EXCERPT_MARGIN
     return f"{'…' * (begin > 0)}{within[begin:end].strip()}{'…' * (end < len(within))}"

@@ -159,7 +159,15 @@ class FlowBuilder:
             flows=tuple(self._flows),
             steps=tuple(self._steps),
             kickoffs=tuple(
-                Kickoff(each.kind, each.outline, each.first_task, each.step, each.own.inputs, each.own.missing_inputs)
+                Kickoff(
+                    each.kind,
+                    each.outline,
+                    each.first_task,
+                    each.step,
+                    each.own.inputs,
+                    each.own.missing_inputs,
+                    len(each.crew_calls),
+                )
                 for each in kickoffs
             ),
             state_writes=self._carriers.writes(),
