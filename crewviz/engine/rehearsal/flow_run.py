@@ -25,6 +25,7 @@ from crewviz.engine.rehearsal.scripting.script import Script
 from crewviz.engine.rehearsal.scripting.turns import as_turns
 from crewviz.engine.rehearsal.setup import RehearsalSetup, current_setup
 from crewviz.model.errors import InputError
+from crewviz.model.flow import Kickoff
 from crewviz.model.limits import MAX_TASKS
 from crewviz.model.trace import Trace
 
@@ -46,6 +47,8 @@ class FlowRehearsal:
     guards: Callable[[FlowLog], AbstractContextManager[object]]
     _setups: list[RehearsalSetup] = field(default_factory=list)
     _used: set[tuple[str, object]] = field(default_factory=set)
+    _replayed: set[int] = field(default_factory=set)
+    """The first tasks of the earlier run's kickoffs that have had their turn."""
     _reservation: Reservation = field(default_factory=Reservation)
 
     @property
@@ -136,7 +139,7 @@ class FlowRehearsal:
         """The options that name tasks, cut down to this kickoff's."""
         own: dict[str, Any] = {name: self._for_tasks_of(log, name, given) for name, given in self._by_task().items()}
         if isinstance(earlier := self.options.outputs, Trace):
-            own["outputs"] = _same_kickoff(earlier, log) or {}
+            own["outputs"] = _same_kickoff(earlier, log, self._replayed) or {}
         if not any(uses_tools(log.outline, at) for at in range(len(log.tasks))):
             own["tool_calls"] = own.get("tool_calls", 0)  # Another kickoff may have tools, so this is worth no note.
         return replace(self.options, crew=log.crew, **own)
@@ -177,7 +180,7 @@ def _identity(log: StepKickoffLog) -> str:
     return "/".join(parts)
 
 
-def _same_kickoff(earlier: Trace, log: StepKickoffLog) -> Trace | None:
+def _same_kickoff(earlier: Trace, log: StepKickoffLog, replayed: set[int]) -> Trace | None:
     """The earlier run's kickoff with these tasks: from the same visit if there is one, or else the nearest."""
     names = {task.name for task in log.outline.tasks}
     if not earlier.flows:
@@ -189,10 +192,17 @@ def _same_kickoff(earlier: Trace, log: StepKickoffLog) -> Trace | None:
         each for each in earlier.kickoffs if each.step is not None and earlier.steps[each.step].name == visit.name
     ]
     answered = [each for each in in_step if any(earlier.tasks[at].output for at in each.tasks)]
-    same_visit = [each for each in answered if earlier.steps[each.step or 0].visit == visit.visit]
-    turn = log.turn - 1 + visit.opening.turn
-    for kickoff in (*same_visit[turn:], *reversed(answered)):
-        if names & {task.name for task in kickoff.outline.tasks}:
-            return crew_alone(earlier, kickoff)
+    inputs, texts = getattr(log.events[0], "inputs", None), [task.description for task in log.outline.tasks]
+
+    def distance(kickoff: Kickoff) -> tuple[int, bool, bool, int]:
+        """A fan-out's threads start in any order, so what each was given says most."""
+        is_same = kickoff.inputs == inputs and [task.description for task in kickoff.outline.tasks] == texts
+        visits_apart = abs(earlier.steps[kickoff.step or 0].visit - visit.visit)
+        return visits_apart, kickoff.first_task in replayed, not is_same, kickoff.first_task
+
+    alike = [each for each in answered if names & {task.name for task in each.outline.tasks}]
+    if nearest := min(alike, key=distance, default=None):
+        replayed.add(nearest.first_task)
+        return crew_alone(earlier, nearest)
     log.note(f"The earlier run has no answer for {listing(sorted(names))} in {visit.name}, so that got filler.")
     return None

@@ -30,6 +30,12 @@ class Match(NamedTuple):
     source_start: int
 
 
+class _Run(NamedTuple):
+    source: Passage
+    at: int
+    length: int
+
+
 Quoted = Callable[[int, str, bool], bool]
 """Whether a writer's own prompts held a joined phrase. The flag says to count what other tasks wrote there too."""
 
@@ -84,17 +90,21 @@ class Matcher:
             self._index(source)
         while start <= len(words) - _SEED:
             places = () if search.taken[start] else self._places.get(tuple(words[start : start + _SEED]), ())
-            runs = [(search.run_length(start, source, at), source, at) for source, at in places if source in ranks]
-            for length, source, at in sorted(runs, key=lambda run: (-run[0], ranks[run[1]])):
-                if self._is_enough(source, at, length, is_held) and self._is_own(
-                    source, at, length, strictly=not is_held
-                ):
-                    search.take(start, length, source, at)
-                    start += length - 1
-                    break
-            else:
-                # An echo is passed over in one step, short of its end, where a true match may begin.
-                start += max(max((run[0] for run in runs), default=0) - 2 * _DISTINCTIVE, 0)
+            runs = [_Run(source, at, search.run_length(start, source, at)) for source, at in places if source in ranks]
+            runs = [run for run in runs if self._is_enough(*run, is_held)]
+            own = [run for run in runs if self._is_own(*run, strictly=True)]
+            # A part that a held answer only quotes is that answer's, unless the original is in hand as well.
+            quoting = [
+                run
+                for run in (runs if is_held and not own else ())
+                if self._is_own(run.source, run.at, _SEED, strictly=False)
+            ]
+            if found := min(own or quoting, key=lambda run: (-run.length, ranks[run.source]), default=None):
+                search.take(start, found.length, found.source, found.at)
+                start += found.length - 1
+            elif runs and not any(self._is_own(*run, strictly=False) for run in runs):
+                # An echo of a prompt's own wording is passed over in one step, short of its end.
+                start += max(max(run.length for run in runs) - 2 * _DISTINCTIVE, 0)
             start += 1
 
     def _is_enough(self, source: Passage, at: int, length: int, is_held: bool) -> bool:
