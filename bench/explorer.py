@@ -52,6 +52,30 @@ def measure() -> dict:
     return results
 
 
+def measure_flows() -> dict:
+    """Frames a second in Flows of 60 kickoffs, by their shape."""
+    for name in ("CREWAI_DISABLE_TELEMETRY", "CREWAI_DISABLE_VERSION_CHECK"):
+        os.environ.setdefault(name, "true")
+    import crewviz
+    from tests.support.lab import chromium, jupyter_lab, open_notebook, write_notebook
+    from tests.support.showcase_flows import LeadScores, Polishing
+
+    runs = {"two fan-outs": crewviz.rehearse(LeadScores), "one loop": crewviz.rehearse(Polishing, max_visits=30)}
+    rates = {}
+    with tempfile.TemporaryDirectory() as name, chromium() as browser, jupyter_lab(Path(name)) as lab:
+        for index, (shape, run) in enumerate(runs.items()):
+            run.save(Path(name, f"{index}.json"))
+            file = write_notebook(Path(name, f"flow{index}.ipynb"), f"import crewviz; crewviz.explore('{index}.json')")
+            notebook = open_notebook(browser, lab, file)
+            notebook.run_all()
+            explorer = notebook.explorer(0)
+            notebook.page.wait_for_timeout(1500)
+            explorer.locator(".cv-play").click()
+            rates[shape] = round(notebook.page.evaluate(_FRAME_RATE, 6000), 1)
+            notebook.close()
+    return rates
+
+
 def _measure_one(notebook, count):
     page = notebook.page
     start = time.perf_counter()
@@ -91,4 +115,4 @@ def _measure_one(notebook, count):
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(), indent=2))
+    print(json.dumps({**measure(), "flows": measure_flows()}, indent=2))

@@ -14,6 +14,7 @@ warnings.simplefilter("ignore")
 sys.path.insert(0, {str(ROOT)!r})
 import crewviz
 from tests.support.showcase import *
+from tests.support.showcase_flows import FieldGuide
 
 def market(memory):
     crew, options = market_report(memory)
@@ -25,6 +26,7 @@ CELLS = (
     "crewviz.explore(branching_crew(), run_callbacks=True)",
     "crewviz.explore(chain(50))",
     "crewviz.explore(tool_crew(), tool_calls=4, tool_result_tokens=450)",
+    "crewviz.explore(FieldGuide, output_tokens=300)",
 )
 
 
@@ -77,6 +79,7 @@ def take_all(notebook):
     shoot(remembering, "lens-memory")
     shoot(notebook.explorer(3), "large")
     shoot(notebook.explorer(4), "tool-rounds")
+    shoot(notebook.explorer(5), "flow")
 
     notebook.set_theme("Dark")
     branching = notebook.explorer(2)

@@ -1,0 +1,149 @@
+"""A Flow's run through every view."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+from crewai import LLM
+from crewai.flow.flow import Flow, listen, router, start
+
+import crewviz
+from crewviz.render.page.explorer_page import ExplorerPage
+from crewviz.render.page.what_if_panel import WhatIf
+from tests.support.pictures import chain_run, heights, labels, panel, report_page, stacks, story, traces, words
+from tests.support.showcase import AWKWARD, task
+from tests.support.showcase_flows import MODEL, FieldGuide, Polishing
+from tests.widgets.test_explorer import ask
+
+
+@cache
+def guide():
+    return crewviz.rehearse(FieldGuide, output_tokens=120)
+
+
+def ends(figure, name):
+    """The columns that each line of a kind starts and ends under."""
+    return sorted((int(line["x"][0]), int(line["x"][-1])) for line in traces(figure, name))
+
+
+def test_steps_are_brackets_and_a_fan_out_is_one_stack():
+    run, figure = guide(), guide().figure(width=1100)
+    signs = ["@start plan · OutlineCrew", "write_all", "assemble", "judge → “revise”", "assemble", "judge → “publish”"]
+    assert labels(figure, "steps") == [*signs, "send"]
+    assert len(heights(figure)) == 7 and heights(figure)[2] == sum(each.input_tokens for each in run.tasks[2:8])
+    assert sum(heights(figure).values()) == run.input_tokens
+    assert labels(figure, "totals")[2].startswith("6 × ")
+    assert "Flow · 7 steps run · 12 tasks" in words(run._repr_html_())
+    assert "judge took “revise” and “publish”. Never ran: apologise." in words(run._repr_html_())
+
+
+def test_an_opened_stack_gives_each_task_its_column_in_one_colour():
+    scene = ExplorerPage(guide()._trace).answer("scene/900/full/1")
+    assert list(heights(scene).values()) == [each.input_tokens for each in guide().tasks]
+    colours = [column["colour"] for column in scene["columns"]]
+    assert len(set(colours[2:8])) == 1 and colours[8:10] == colours[10:] and len(set(colours)) == 5
+    assert stacks(scene)[8][-1][2] == colours[2]
+
+
+def test_text_drops_into_its_fields_lane_and_rises_into_each_reader():
+    figure = guide().figure()
+    assert labels(figure, "lane names") == ["state.outline", "state.chapters", "state.draft", "state.feedback"]
+    assert ends(figure, "state read") == [(1, 2), (2, 3), (2, 5), (3, 4), (4, 5), (5, 6)]
+    [remark] = traces(figure, "lane remarks")
+    assert (list(remark["text"]), int(remark["x"][0])) == (["never read"], 6)
+
+
+def test_the_state_lens_names_writer_and_field():
+    told = story(guide(), "state")
+    assert "chapter × 6" in told[8] and "through state.chapters" in told[8]
+    assert "state.feedback is never read" in told[-1] and "not traced" in told[-1]
+    assert "state.draft 9 draft" in panel(guide(), "lens/state/9")
+    assert "from 2 outline · state.outline" in panel(guide(), "prompt/2/first")
+    assert "Then judge takes “revise”." in story(guide(), "all")[9]
+
+
+def test_only_a_recording_calls_its_edges_inferred():
+    recorded = crewviz.Run(replace(guide()._trace, origin="recording"))
+    for run, is_inferred in ((guide(), False), (recorded, True)):
+        assert {line["line"]["dash"] != "solid" for line in traces(run.figure(), "state read")} == {is_inferred}
+        shown = (story(run, "state")[9], story(run, "all")[9], panel(run, "lens/state/9"), panel(run, "prompt/9/first"))
+        assert {"inferred" in text for text in shown} == {is_inferred}
+
+
+def test_a_cut_loop_is_marked_and_makes_the_total_a_floor():
+    run = crewviz.rehearse(Polishing, max_visits=2, output_tokens=30)
+    head = words(ExplorerPage(run._trace).page([], [])["head"])
+    assert f"≥ {run.input_tokens:,}" in head and "cut after 2 visits to write" in head
+    assert "loop cut" in labels(run.figure(), "steps")[-1] and "The loop is cut here" in story(run, "all")[3]
+
+
+def test_a_click_takes_another_route_and_another_gives_the_choice_back():
+    explorer = crewviz.explore(FieldGuide, output_tokens=20)
+    assert "&#34;revise&#34;, &#34;abandon&#34;" in explorer._page["head"]
+    ask(explorer, assume={"routes": '{"judge": ["revise", "abandon"]}'})
+    assert [step.name for step in explorer.run.steps][-1] == "apologise"
+    assert "Never ran: send" in words(explorer._page["head"]) and "set by you" in explorer._page["head"]
+    ask(explorer, assume={"routes": "null"})
+    assert explorer.run.steps[-1].name == "send"
+    assert "data-assume" not in crewviz.explore(guide())._page["head"]
+
+
+def test_what_if_stays_inside_one_crew_and_keeps_the_lanes():
+    view = WhatIf(ExplorerPage(guide()._trace)).view(1, {"name": "mode", "value": "none"}, 900, False)
+    assert sum(heights(view["scene"]).values()) == guide().what_if(context={1: []}).input_tokens
+    assert ends(view["scene"], "state read") == ends(guide().figure(), "state read")
+    assert "data-source" not in WhatIf(ExplorerPage(guide()._trace)).view(8, None, 900, False)["panel"]
+
+
+def test_the_quiz_takes_a_fan_out_as_one_card():
+    sheet = crewviz.quiz(guide())._sheet
+    assert [card["name"] for card in sheet["cards"]][:4] == ["research", "outline", "chapter", "draft"]
+    question = next(each for each in sheet["questions"] if each["target"] == 5)
+    assert {(each["source"], each["route"]) for each in question["arrivals"]} == {(2, "state"), (4, "state")}
+    assert "state.chapters" in question["explanation"]
+
+
+def test_a_crew_is_offered_nothing_of_a_flows():
+    page = ExplorerPage(chain_run(3)._trace).page(["scene/800/full"], [])
+    assert "state" not in page["lenses"] and "cv-routes" not in page["head"]
+    assert not traces(page["answers"]["scene/800/full"], "brackets")
+
+
+class Secretive(Flow):
+    @start()
+    def ask(self):
+        return task("any", "Secret role").agent.kickoff("A secret question").raw
+
+    @router(ask)
+    def repeat(self, answer):
+        LLM(MODEL).call(f"Check: {answer}")
+        return answer
+
+
+def test_a_report_without_text_keeps_the_picture_and_drops_what_a_model_said(tmp_path):
+    guide().to_html(tmp_path / "guide.html", include_text=False)
+    bare, full = report_page(tmp_path / "guide.html")["answers"]["scene/920/full"], guide().figure(width=920)
+    assert (heights(bare), ends(bare, "state read")) == (heights(full), ends(full, "state read"))
+    run = crewviz.rehearse(Secretive, outputs={"Secret role": "A secret answer of some length, " + AWKWARD})
+    assert "argument answer" in labels(run.figure(), "lane names")
+    assert "<script>" not in run._repr_html_() + ExplorerPage(run._trace, can_rehearse=True).page([], [])["head"]
+    run.to_html(tmp_path / "secret.html", include_text=False)
+    assert "secret " not in str(report_page(tmp_path / "secret.html")).lower()
+
+
+class Idle(Flow):
+    @start()
+    def begin(self):
+        return 1
+
+    @listen(begin)
+    def fail(self):
+        raise KeyError("no such lead")
+
+
+@pytest.mark.parametrize("kind", ["flow", "bars", "graph", "patterns"])
+def test_a_flow_that_fails_before_any_task_still_draws(kind, tmp_path):
+    explorer = crewviz.explore(Idle)
+    assert "fail failed" in labels(explorer.run.figure(kind), "steps")[0]
+    assert "no such lead" in words(explorer._page["head"]) and "no such lead" in explorer.run._repr_html_()
+    explorer.run.to_html(tmp_path / "report.html")
