@@ -94,6 +94,8 @@ def explorer_rows() -> Iterator[Row]:
         for action in ("click", "slider"):
             worst = f"worst {seen[f'{action}_worst_ms']} ms"
             yield at_most(f"Explorer, {size} tasks: {action}", seen[f"{action}_ms"], 100, "{:.0f} ms", worst)
+    for shape, rate in explorer.measure_flows().items():
+        yield Row(f"Explorer, a Flow of 60 kickoffs in {shape}: frames a second", f"{rate:.0f}", "≥ 50", rate >= 50)
 
 
 print("| Work | Measured | Target |\n|---|---|---|")

@@ -108,7 +108,7 @@ class _Entry:
             input_tokens=trace.input_tokens,
             output_tokens=trace.output_tokens,
             cost=run.cost(),
-            lower_bound=trace.lower_bound,
+            lower_bound=trace.lower_bound or run._sizes.is_floor,
         )
 
 

@@ -1,9 +1,11 @@
-"""Each task's title and colour, and which of a Flow's tasks are one piece of code run several times."""
+"""Each task's name and colour, and which of a Flow's tasks are one piece of code run several times."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Iterable
 
+from crewviz.analysis.wording import listing
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import Trace
 from crewviz.render.theme import OUTSIDE_COLOUR, shorten, task_colour
@@ -19,6 +21,7 @@ class Cast:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._titles: dict[NodeId, Title] = {}
+        self._name_counts = Counter(map(self.short_name, range(len(trace.tasks))))
         ranks: dict[Hashable, int] = {}
         self._ranks = [ranks.setdefault(self._identity(at), len(ranks)) for at in range(len(trace.tasks))]
         repeats: dict[tuple[int, int | None], list[int]] = {}
@@ -34,6 +37,25 @@ class Cast:
             self._titles[node] = Title(f"{node + 1} {name}" if isinstance(node, int) else f"{name} (outside the crew)")
             self._titles[node].colour = self.colour(node)
         return self._titles[node]
+
+    def name(self, node: NodeId) -> str:
+        """As a sentence has it: with its number only where another task has the same name."""
+        name = self.short_name(node)
+        return f"{node + 1} {name}" if isinstance(node, int) and self._name_counts[name] > 1 else name
+
+    def short_name(self, node: NodeId) -> str:
+        return shorten(self._trace.outline.node_name(node), 36)
+
+    def names(self, nodes: Iterable[NodeId | None]) -> str:
+        stacks: dict[NodeId, list[NodeId]] = {}
+        for node in dict.fromkeys(nodes):
+            if node is not None:
+                stacks.setdefault(self.lead(node), []).append(node)
+        names = [
+            self.name(first) if not rest else f"{self.short_name(first)} × {len(rest) + 1}"
+            for first, *rest in list(stacks.values())[:4]
+        ]
+        return listing([*names, *[""] * (len(stacks) - 4)])
 
     def colour(self, node: NodeId) -> str:
         """A task keeps its colour through a loop and across a fan-out."""

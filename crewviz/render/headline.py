@@ -11,7 +11,7 @@ from crewviz.analysis.wording import counted, listing
 from crewviz.model.costs import CostReport
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
-from crewviz.render.narration import earlier_output_tokens
+from crewviz.render.prompt_parts import earlier_output_tokens
 from crewviz.render.routes import Routes, routes_of
 from crewviz.render.sentence import dollars
 from crewviz.render.theme import shorten

@@ -1,4 +1,4 @@
-"""Tool rounds on the bars, the headline's setting for them, and what a provider reports of each call."""
+"""Tool rounds on the bars, the headline's setting for them, and what a provider adds to each call."""
 
 import re
 from dataclasses import replace
@@ -10,7 +10,10 @@ import crewviz
 from crewviz.model.calls import Usage
 from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.what_if_panel import WhatIf
-from tests.support.pictures import chain_run, heights, panel, report_page, stacks, story, words
+from crewviz.render.theme import TASK_COLOURS
+from tests.support import building
+from tests.support.pictures import arcs, chain_run, heights, panel, report_page, stacks, story, words
+from tests.support.provider_wire import ProviderWire
 from tests.support.showcase import chain, tool_crew
 from tests.widgets.test_explorer import ask
 
@@ -80,3 +83,18 @@ def test_cache_breakpoints_writes_and_reasoning_are_shown():
     assert f"cache breakpoint · {system} tokens to here user message" in panel(run, "prompt/0/first")
     assert "3,000 in (1,200 cached, 1,100 written to the cache), 900 out (640 reasoning)" in panel(run, "calls/0")
     assert "cache" not in panel(run, "prompt/1/first") + panel(run, "calls/1")
+
+
+def test_auto_chain_is_a_flow_between_tasks_that_list_no_context():
+    with ProviderWire() as server:
+        worker = building.agent(llm=server.llm("responses", auto_chain=True))
+        run = crewviz.record(building.crew_of(*(building.task(name, worker, context=[]) for name in "abc")))
+    figure = run.figure()
+    assert arcs(figure, "chain") == [(0, 1), (0, 2), (1, 2)]
+    assert [colour for *_, colour in stacks(figure)[2][-2:]] == list(TASK_COLOURS[:2])
+    for lens in ("all", "context"):
+        assert "auto_chain brings in the calls of a and b" in story(run, lens)[2]
+        assert "gets no earlier output" not in story(run, lens)[2]
+    assert "from 1 a · auto_chain" in panel(run, "prompt/2/first")
+    assert "inherits through auto_chain 1 a" in panel(run, "lens/context/2")
+    assert {each["route"] for each in crewviz.quiz(run)._sheet["questions"][1]["arrivals"]} == {"chain"}

@@ -11,11 +11,11 @@ from crewviz.analysis.measure import cache_prefixes
 from crewviz.model.calls import Call, Segment
 from crewviz.model.trace import Trace
 from crewviz.render.cast import Cast
-from crewviz.render.lenses import SWITCHES, Lens, edited_output, firings_of, is_used, outcome, segment_lens
-from crewviz.render.narration import inherited, lost_context, parts, readers_of, tokens_of
+from crewviz.render.lenses import PATTERNS, SWITCHES, Lens, edited_output, firings_of, is_used, outcome, segment_lens
 from crewviz.render.page.diff import word_diff
 from crewviz.render.page.markup import fill, fill_around
 from crewviz.render.picture.board import KIND_NAMES, SOURCED, anchor_of
+from crewviz.render.prompt_parts import inherited, lost_context, parts, readers_of, tokens_of
 from crewviz.render.state import NOT_TRACED, StateTraffic
 from crewviz.render.theme import KIND_COLOURS, shorten
 
@@ -71,6 +71,7 @@ class Panels:
         self._long_texts: dict[str, int] = {}
         self._cards: dict[tuple[bool, tuple[Segment, ...]], str] = {}
         self._traffic = StateTraffic(trace)
+        self._lenses_in_use = {lens for lens in PATTERNS if is_used(trace, lens)}
         self.cast = Cast(trace)
 
     def prompt(self, position: int, number: int | None) -> list[str]:
@@ -103,7 +104,7 @@ class Panels:
         return fill("calls", **self._about(position), rows=list(zip(calls, resent, strict=True)), widest=widest)
 
     def lens(self, lens: Lens, position: int) -> str:
-        if not is_used(self._trace, lens):
+        if lens not in self._lenses_in_use:
             return fill("unused", switch=SWITCHES[lens])
         facts = {
             "context": self._context,

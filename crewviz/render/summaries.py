@@ -1,0 +1,115 @@
+"""The sentence for the whole run, under each lens."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from crewviz.analysis.wording import counted, listing
+from crewviz.model.calls import Segment
+from crewviz.model.trace import Firing, Trace
+from crewviz.render.cast import Cast
+from crewviz.render.flow_narration import flow_summary
+from crewviz.render.lenses import SWITCHES, Lens, edited_output, firings_of, is_used, outcome
+from crewviz.render.prompt_parts import inherited, outputs_in, parts, tokens_of
+from crewviz.render.sentence import Sentence, say
+from crewviz.render.state import StateTraffic
+from crewviz.render.tool_rounds import rounds_of, told_rounds
+
+_ANSWERING = ("task", "tool_round", "retry", "conversion")
+
+
+def summary(trace: Trace, cast: Cast, lens: Lens) -> Sentence:
+    if not is_used(trace, lens):
+        return say(f"{SWITCHES[lens].absent} {SWITCHES[lens].hint}")
+    if lens == "state":
+        return StateTraffic(trace).summary(cast.names)
+    if lens in ("memory", "callbacks"):
+        return _memory(trace) if lens == "memory" else _callbacks(trace)
+    return {"all": _all, "context": _context, "pydantic": _pydantic}[lens](trace, cast)
+
+
+def _all(trace: Trace, cast: Cast) -> Sentence:
+    if trace.status != "completed":
+        active = [index for index, run in enumerate(trace.tasks) if run.status in ("failed", "running")]
+        verb = {"running": "is", "failed": "stopped", "interrupted": "was interrupted"}[trace.status]
+        if active:
+            return say("The run {} at **{}**, after **{}** input tokens.", verb, cast.names(active), trace.input_tokens)
+        place = "between tasks" if trace.calls else "at its start"
+        return say("The run {} {}, after **{}** input tokens.", verb, place, trace.input_tokens)
+    prompts = [(index, run.first_prompt.input_tokens) for index, run in enumerate(trace.tasks) if run.first_prompt]
+    total = say("In all, {} sent **{}** input tokens.", counted(len(trace.calls), "call"), trace.input_tokens)
+    total = flow_summary(trace) if trace.flows else total
+    rounds = [rounds_of(run) for run in trace.tasks]
+    if any(rounds):
+        every = [each for task in rounds for each in task]
+        return total + told_rounds(every, max(map(len, rounds)) > 1)
+    if trace.flows:
+        return total
+    if others := len(trace.calls) - len(prompts):
+        tokens = trace.input_tokens - sum(size for _, size in prompts)
+        total = say("Another **{}** tokens go out in {}.", tokens, counted(others, "more call"))
+    if len(prompts) < 2:
+        return say("The run sent **{}** input tokens in {}.", trace.input_tokens, counted(len(trace.calls), "call"))
+    (first, start), (largest, peak) = prompts[0], max(prompts, key=lambda prompt: prompt[1])
+    if largest == first:
+        return say("No prompt is larger than the first: **{}** tokens, at **{}**.", peak, cast.name(first)) + total
+    template = "Prompts grow from **{}** tokens at **{}** to **{}** at **{}**."
+    return say(template, start, cast.name(first), peak, cast.name(largest)) + total
+
+
+def _context(trace: Trace, cast: Cast) -> Sentence:
+    sentence, unfed = Sentence(), []
+    edges: dict[str, list[Segment]] = {"explicit": [], "implicit": []}
+    for position, (task, run) in enumerate(zip(trace.outline.tasks, trace.tasks, strict=True)):
+        context = outputs_in(trace, run.first_prompt)
+        edges["explicit" if task.context_mode == "explicit" else "implicit"] += context
+        if run.first_prompt and not context and not inherited(run.first_prompt):
+            unfed.append(position)
+    for kind, segments in edges.items():
+        if segments:
+            sentence += say("**{}** tokens travel on {}.", tokens_of(segments), counted(len(segments), f"{kind} edge"))
+    if chained := tokens_of(each for run in trace.tasks for each in inherited(run.first_prompt)):
+        sentence += say("`auto_chain` carries **{}** tokens from task to task.", chained)
+    nothing = "No context reaches **{}**." if trace.flows else "Nothing reaches **{}**."
+    return sentence + say(nothing, cast.names(unfed)) if unfed else sentence
+
+
+def _pydantic(trace: Trace, cast: Cast) -> Sentence:
+    typed = [position for position, task in enumerate(trace.outline.tasks) if task.output_model]
+    # Memory's and a guardrail's calls send schemas too, but their own.
+    calls = (call for position in typed for call in trace.tasks[position].calls if call.purpose in _ANSWERING)
+    schema = sum(tokens_of(parts(call, "schema")) for call in calls)
+    template = (
+        "Typing the output of **{}** costs **{}** tokens of schema. Only text travels; the object stays in Python."
+    )
+    return say(template, cast.names(typed), schema)
+
+
+def _memory(trace: Trace) -> Sentence:
+    hidden = [call for call in trace.calls if call.purpose == "memory"]
+    return say(
+        "Memory holds {} and makes {}, with no edge in your code. Its {} cost **{}** tokens.",
+        counted(len(trace.memory), "record"),
+        counted(sum(len(run.recalls) for run in trace.tasks), "recall"),
+        counted(len(hidden), "hidden call"),
+        sum(call.input_tokens for call in hidden),
+    )
+
+
+def _callbacks(trace: Trace) -> Sentence:
+    firings: Sequence[Firing] = [
+        *trace.hook_firings,
+        *(firing for position in range(len(trace.tasks)) for firing in firings_of(trace, position)),
+    ]
+    if not any(firing.ran for firing in firings) and not trace.edits:
+        advice = " Pass `run_callbacks=True` to see what they do." if trace.origin == "rehearsal" else ""
+        return say("None of your functions ran." + advice)
+    counts = {
+        "skipped task": sum(run.status == "skipped" for run in trace.tasks),
+        "output edit": sum(map(edited_output, firings)),
+        "task edit": len(trace.edits),
+        "rejected answer": sum(outcome(firing) == "rejected" for firing in firings),
+        "ignored return value": sum(firing.ignored_return is not None for firing in firings),
+    }
+    effects = listing(counted(count, noun) for noun, count in counts.items() if count) or "no change to any prompt"
+    return say("Your functions fired {}: **{}**.", counted(sum(firing.ran for firing in firings), "time"), effects)
