@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 from crewviz.analysis.wording import counted, listing
 from crewviz.model.trace import Trace
 from crewviz.render.sentence import Sentence, say
 from crewviz.render.theme import shorten
+
+_MOST_ALIKE = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +23,8 @@ class Turn:
     is_steered: bool
     choices: dict[str, str]
     """For each label, the `routes` that take it at this visit, as JSON."""
+    times: int = 1
+    """More for a long stretch of visits that all took this label."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +41,11 @@ class Routes:
         """For a picture with no controls."""
         told = Sentence()
         for name, turns in self.routers.items():
-            told += say("**{}** took {}.", name, listing((quoted(turn.taken) for turn in turns), most=6))
+            told += say(
+                "**{}** took {}.",
+                name,
+                listing((quoted(turn.taken) + f" × {turn.times}" * (turn.times > 1) for turn in turns), most=6),
+            )
         if self.never_ran:
             told += say("Never ran: **{}**.", listing(self.never_ran, most=6))
         return sum(self.cuts, told)
@@ -51,6 +61,7 @@ def routes_of(trace: Trace) -> Routes | None:
             labels = dict.fromkeys([*trace.flows[step.flow].choices(step.name), step.route])
             choices = {label: json.dumps({step.name: [*before, label]}) for label in labels}
             turns.append(Turn(step.route, step.is_steered, choices))
+    routers = {name: list(_condensed(turns)) for name, turns in routers.items()}
     ran = {step_name(trace, step.flow, step.name) for step in trace.steps}
     declared = (step_name(trace, index, step.name) for index, flow in enumerate(trace.flows) for step in flow.steps)
     never_ran = tuple(name for name in dict.fromkeys(declared) if name not in ran and trace.status != "running")
@@ -59,6 +70,12 @@ def routes_of(trace: Trace) -> Routes | None:
         for cut in {cut.name: cut for cut in trace.cut_loops}.values()
     )
     return Routes(routers, never_ran, cuts) if routers or never_ran or cuts else None
+
+
+def _condensed(turns: list[Turn]) -> Iterator[Turn]:
+    for _, group in groupby(turns, key=lambda turn: turn.taken):
+        alike = list(group)
+        yield from alike if len(alike) <= _MOST_ALIKE else [replace(alike[0], times=len(alike))]
 
 
 def step_name(trace: Trace, flow: int, name: str) -> str:

@@ -32,7 +32,7 @@ def test_steps_are_brackets_and_a_fan_out_is_one_stack():
     assert labels(figure, "steps") == [*signs, "send"]
     assert len(heights(figure)) == 7 and heights(figure)[2] == sum(each.input_tokens for each in run.tasks[2:8])
     assert sum(heights(figure).values()) == run.input_tokens
-    assert labels(figure, "totals")[2].startswith("6 × ")
+    assert labels(figure, "totals")[2].lstrip("≈").startswith("6 × ")
     assert "Flow · 7 steps run · 12 tasks" in words(run._repr_html_())
     assert "judge took “revise” and “publish”. Never ran: apologise." in words(run._repr_html_())
 
@@ -75,6 +75,14 @@ def test_a_cut_loop_is_marked_and_makes_the_total_a_floor():
     head = words(ExplorerPage(run._trace).page([], [])["head"])
     assert f"≥ {run.input_tokens:,}" in head and "cut after 2 visits to write" in head
     assert "loop cut" in labels(run.figure(), "steps")[-1] and "The loop is cut here" in story(run, "all")[3]
+
+
+def test_a_long_loop_names_its_tasks_in_the_legend_and_its_route_once():
+    run = crewviz.rehearse(Polishing, max_visits=12, output_tokens=30)
+    figure = run.figure()
+    assert {"draft", "review"} <= {words(trace.name) for trace in figure.data if trace.showlegend}
+    assert labels(figure, "lane names") == ["draft", "feedback"]
+    assert "judge took “again” × 12." in words(run._repr_html_())
 
 
 def test_a_click_takes_another_route_and_another_gives_the_choice_back():

@@ -21,6 +21,7 @@ from crewviz.render.theme import KIND_COLOURS, shorten
 
 FIRST_CHARACTERS = 4_000
 MORE_CHARACTERS = 100_000
+_LONGEST_JOINT = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,6 +187,9 @@ class Panels:
             title, details = "from an earlier kickoff", [shorten(segment.via or "", 40)]
         detail = " · ".join(each for each in [*details, "re-sent" * segment.resent] if each and each != title)
         anchor = "resent" if kind == "tool_result" and segment.resent else anchor_of(kind, source)
+        if self._trace.flows and kind == "task" and tokens_of(stretch) <= _LONGEST_JOINT:
+            # What a step puts between two texts from the state is no more than a divider.
+            anchor = "framing"
         return Card(title, detail, colour, anchor, segment_lens(segment), tuple(stretch))
 
     def _context(self, position: int) -> dict[str, Any]:

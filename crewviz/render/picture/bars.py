@@ -27,6 +27,7 @@ def ceiling(board: Board, layout: Layout) -> float:
     """The top of the axis, with room for the labels above the tallest bar."""
     heights = [max(column.tokens, column.ghost or 0) for column in board.columns]
     headroom = layout.signs + 24 + 16 * bool(board.batches) + 14 * any(column.ghost for column in board.columns)
+    headroom += 10 * (layout.slot < 70 and any(column.members for column in board.columns))
     return max(10, *heights, *(use.window for use in board.windows)) / (1 - headroom / layout.bars)
 
 
@@ -160,9 +161,9 @@ def _totals(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, d
 
 
 def _product(members: Sequence[Column], room: float, size: float) -> str:
-    """Such as "6 × 690", with the mean where they differ."""
+    """Such as "6 × 690", or about that, with the mean, where they differ."""
     sizes = [member.tokens for member in members]
-    text = f"{len(sizes):,} × {'~' * (len(set(sizes)) > 1)}{round(sum(sizes) / len(sizes)):,}"
+    text = f"{'≈' * (len(set(sizes)) > 1)}{len(sizes):,} × {round(sum(sizes) / len(sizes)):,}"
     return f"<b>{text if text_width(text, size) < room + 8 else text.replace(' × ', ' ×<br>')}</b>"
 
 

@@ -64,6 +64,16 @@ def draw_cards(drawing: Drawing, board: Board, layout: Layout) -> None:
     if any(column.conditional for column in board.columns) and layout.slot >= NARROWEST_NAME:
         diamond = {"symbol": "diamond", "color": MUTED, "size": 9}
         drawing.legend["conditional"] = {"type": "scatter", "mode": "markers", "marker": diamond}
+    if board.signs and layout.slot < NARROWEST_NAME:
+        _name_the_colours(drawing, board)
+
+
+def _name_the_colours(drawing: Drawing, board: Board) -> None:
+    """A long Flow's cards have no room for names, but are mostly a few tasks over and over."""
+    tasks = dict.fromkeys((column.name, column.colour) for column in board.columns if column.step is not None)
+    if len(tasks) == len({name for name, _ in tasks}) == len({colour for _, colour in tasks}):
+        for name, colour in tasks:
+            drawing.legend[f"<b>{escape_label(name, 20)}</b>"] = {"type": "bar", "marker": {"color": colour}}
 
 
 def draw_captions(drawing: Drawing, board: Board, layout: Layout) -> None:

@@ -110,7 +110,9 @@ def legend_marks(picture: Picture) -> list[Mark]:
 
 def legend_height(picture: Picture, width: float) -> float:
     """plotly sets a legend that does not fit on one line in columns of equal width."""
-    entries = [text_width(name, 11) + _LEGEND_SWATCH for name in picture.drawing.legend]
+    entries = [
+        text_width(name.replace("<b>", "").replace("</b>", ""), 11) + _LEGEND_SWATCH for name in picture.drawing.legend
+    ]
     room = width - LEFT - RIGHT
     rows = 1 if sum(entries) <= room else math.ceil(len(entries) / max(1, room // max(entries)))
     return 12 + _LEGEND_ROW * rows

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 
 from crewviz.render.lenses import Lens
 from crewviz.render.picture.board import Board, Link
-from crewviz.render.picture.layout import NARROWEST_NAME, Layout
+from crewviz.render.picture.layout import LEFT, NARROWEST_NAME, Layout
 from crewviz.render.picture.marks import (
     ARRIVAL,
     DEPARTURE,
@@ -26,7 +27,7 @@ from crewviz.render.picture.marks import (
     polyline,
 )
 from crewviz.render.picture.rounds import delays
-from crewviz.render.theme import MONO, MUTED, escape_label, faded, shorten, text_width
+from crewviz.render.theme import MONO, MUTED, escape_label, faded, fitted_label, shorten, text_width
 
 Point = tuple[Cue, dict[str, Any]]
 
@@ -181,7 +182,7 @@ def _draw_names(
     stems = [(_drop_port(layout, x), middles[via]) for x, via in drops] + [
         (each.port, middles[each.via]) for each in rises
     ]
-    names: dict[bool, list[Point]] = {False: [], True: []}
+    inside: list[Point] = []
     remarks = []
     for via, y in middles.items():
         taken = [(x, x) for x, depth in stems if depth >= y]
@@ -211,12 +212,21 @@ def _draw_names(
                     break
         width = layout.across(len(shorten(via, 30)) * _NAME_SIZE * 0.61 + 12)
         starts = [0.0, *sorted(end + 1e-3 for _, end in taken if end + width <= len(board.columns))]
-        start = min(starts, key=lambda start: _overlap(start, width, taken))
-        point = label(start + layout.across(9), y, escape_label(via, 30), MUTED, _NAME_SIZE, "middle right")
-        names[bool(_overlap(start, width, taken))].append((_cue(None), point))
-    drawing.add_labels("lane names", names[False], **{"textfont.family": MONO})
-    drawing.add_labels("lane names", names[True], **{"textfont.family": MONO, "textfont.shadow": "auto"})
+        if free := [start for start in starts if not _overlap(start, width, taken)]:
+            name = label(free[0] + layout.across(9), y, escape_label(via, 30), MUTED, _NAME_SIZE, "middle right")
+            inside.append((_cue(None), name))
+    if len(inside) == len(middles):
+        drawing.add_labels("lane names", inside, **{"textfont.family": MONO})
+    else:
+        drawing.add_labels("lane names", _in_the_margin(middles), hoverinfo="text")
     drawing.add_labels("lane remarks", remarks)
+
+
+def _in_the_margin(middles: dict[str, float]) -> Iterator[Point]:
+    """Where a name would hide a line, all the names go beside their lanes, each by its last word."""
+    for via, y in middles.items():
+        word = fitted_label(re.split(r"[. ]", via)[-1], LEFT - 3, 9.5)
+        yield _cue(None), {**label(0, y, f"{word} ", MUTED, 9.5, "middle left"), "hovertext": escape_label(via)}
 
 
 def _overlap(start: float, width: float, taken: list[tuple[float, float]]) -> int:
