@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from crewviz.analysis.graph import GraphEdge, observed_edges
-from crewviz.analysis.wording import counted, listing
+from crewviz.analysis.wording import counted
 from crewviz.model.calls import Segment
 from crewviz.model.flow import StateWrite
 from crewviz.model.outline import NodeId
@@ -45,25 +45,27 @@ class StateTraffic:
         if edges := self.into(positions):
             tokens, writers = sum(edge.tokens or 0 for edge in edges), names(edge.source for edge in edges)
             ending = " (inferred from matching words)." if edges[0].inferred else "."
-            yield subject + say("gets **{}** tokens from **{}** through `{}`" + ending, tokens, writers, _vias(edges))
+            yield subject + say("gets **{}** tokens from **{}** through `{}`" + ending, tokens, writers, vias_of(edges))
         if old := [segment for position in positions for segment in self.left_over(position)]:
             template = "gets **{}** tokens that an earlier kickoff left in `{}`."
-            yield (say("It also") if edges else subject) + say(template, sum(each.tokens for each in old), _vias(old))
+            yield (say("It also") if edges else subject) + say(template, sum(each.tokens for each in old), vias_of(old))
 
     def passed_on(self, positions: Sequence[int], names: Names) -> Iterator[Sentence]:
         if edges := self.out_of(positions):
-            yield say("Its answer goes through `{}` to **{}**.", _vias(edges), names(edge.target for edge in edges))
+            yield say("Its answer goes through `{}` to **{}**.", vias_of(edges), names(edge.target for edge in edges))
         if unread := self.unread(positions):
-            yield say("What it leaves in `{}` reaches no prompt.", _vias(unread))
+            yield say("What it leaves in `{}` reaches no prompt.", vias_of(unread))
 
     def summary(self, names: Names) -> Sentence:
         noun = "inferred edge" if self._trace.origin == "recording" else "edge"
         tokens = sum(edge.tokens or 0 for edge in self.edges)
         told = say("**{}** tokens travel between kickoffs, on {}.", tokens, counted(len(self.edges), noun))
         if unread := self.unread(range(len(self._trace.tasks))):
-            told += say("What **{}** left in `{}` is never read.", names(each.task for each in unread), _vias(unread))
+            told += say("What **{}** left in `{}` is never read.", names(each.task for each in unread), vias_of(unread))
         return told + say(NOT_TRACED)
 
 
-def _vias(carried: Iterable[GraphEdge | StateWrite | Segment]) -> str:
-    return listing(dict.fromkeys(each.via or "state" for each in carried), most=3)
+def vias_of(carried: Iterable[GraphEdge | StateWrite | Segment]) -> str:
+    """With commas only, since a sentence sets the whole list as code."""
+    names = list(dict.fromkeys(each.via or "state" for each in carried))
+    return ", ".join(names[:3]) + ", …" * (len(names) > 3)

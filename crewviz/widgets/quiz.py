@@ -18,6 +18,9 @@ from crewviz.render.sentence import prose
 from crewviz.render.theme import KIND_COLOURS, shorten
 from crewviz.widgets.quiz_questions import cards_of, questions_of
 
+# None leaves an arc the colour of its writer, as in the explorer.
+_ROUTE_COLOURS = {"memory": KIND_COLOURS["memory"], "callback": KIND_COLOURS["callback"], "state": None, "chain": None}
+
 
 def quiz(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Quiz:
     """Ask, task by task, whose text reaches the prompt, then reveal it. The arguments are those of `explore`.
@@ -67,8 +70,7 @@ class Quiz(anywidget.AnyWidget):
                 "title": shorten(run._trace.outline.name, 60),
                 "cards": [asdict(card) for card in self._cards],
                 "questions": questions,
-                "routeColours": {route: KIND_COLOURS[route] for route in ("memory", "callback", "state")}
-                | {"chain": KIND_COLOURS["history"]},
+                "routeColours": _ROUTE_COLOURS,
                 "notes": [str(prose(shorten(note, 400)).__html__()) for note in (*notes, *run.notes)],
                 "failed": bool(run.error),
             }

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from crewviz.analysis.context_rule import context_sources, unset_means
 from crewviz.analysis.graph import EdgeKind, GraphEdge, edges_into
-from crewviz.analysis.wording import listing
 from crewviz.model.outline import NodeId, TaskOutline
 from crewviz.model.trace import Trace
 from crewviz.render.cast import Cast, lone_call
 from crewviz.render.sentence import Sentence, say
+from crewviz.render.state import vias_of
 from crewviz.render.theme import shorten
 
 _LONGEST_NAME = 40
@@ -96,10 +96,9 @@ def _through_state(trace: Trace, cast: Cast, edges: list[GraphEdge]) -> Sentence
     carried = [edge for edge in edges if edge.kind == "state"]
     if not carried:
         return Sentence()
-    vias = listing(dict.fromkeys(edge.via or "state" for edge in carried))
     writers = _names(trace, list(dict.fromkeys(cast.lead(edge.source) for edge in carried)))
     ending = ", to judge by matching words." if carried[0].inferred else "."
-    return say("Its step passes in text from **{}**, through `{}`" + ending, writers, vias)
+    return say("Its step passes in text from **{}**, through `{}`" + ending, writers, vias_of(carried))
 
 
 def _setting(trace: Trace, task: TaskOutline) -> str:

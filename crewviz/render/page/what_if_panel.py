@@ -19,6 +19,7 @@ from crewviz.model.change import Change, PlannedTask
 from crewviz.model.errors import InputError
 from crewviz.model.outline import NodeId
 from crewviz.model.sizes import RunSize, TaskSize
+from crewviz.render.cast import lone_call
 from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.markup import fill
 from crewviz.render.page.scene import scene
@@ -59,6 +60,7 @@ class WhatIf:
             before=explorer_page.costs,
             after=costs,
             changed=changed,
+            is_in_a_crew=lone_call(explorer_page.trace, task) is None,
             floor="≥ " * (sizes.is_floor or sizes.lower_bound),
             completed=explorer_page.trace.status == "completed",
             refusal=refusal,

@@ -172,16 +172,17 @@ def _names(board: Board, layout: Layout) -> Points:
         elif layout.slot >= NARROWEST_NAME:
             size = 11 if layout.slot > 75 else 9.5
             yield cue, label(x + 0.5, CARD_TOP + 34, fitted_label(column.name, width - 2, size), ink, size)
-            if not column.number:
-                yield cue, label(x + 0.5, CARD_TOP + 16, _unnumbered(column), MUTED, 9.5)
+            if column.members:
+                yield cue, label(x + 0.5, CARD_TOP + 16, f"<b>× {len(column.members):,}</b>", ink, 11)
+            elif not column.number:
+                yield cue, label(x + 0.5, CARD_TOP + 16, "outside" if column.node else "", MUTED, 9.5)
         elif layout.slot >= _NARROWEST_NUMBER:
-            yield cue, label(x + 0.5, CARD_TOP + 9, _unnumbered(column) if column.members else column.number, ink, 10)
+            yield (
+                cue,
+                label(x + 0.5, CARD_TOP + 9, f"×{len(column.members)}" if column.members else column.number, ink, 10),
+            )
         elif column.step is not None and (column.step + 1) % stride == 0:
             yield Cue(), label(x + 0.5, CARD_TOP - 7, column.number, MUTED, 10)
-
-
-def _unnumbered(column: Column) -> str:
-    return f"×{len(column.members)}" if column.members else "outside" if column.node else ""
 
 
 def _chips(board: Board, layout: Layout) -> Points:
