@@ -22,7 +22,7 @@ class Switch(NamedTuple):
     code: str
 
 
-SWITCHES: dict[Lens, Switch] = {
+_SWITCHES: dict[Lens, Switch] = {
     "context": Switch(
         "No task here receives another's output.",
         "Give a task `context=[earlier_task]`, or leave `context` unset.",
@@ -35,12 +35,12 @@ SWITCHES: dict[Lens, Switch] = {
         "class Ranking(BaseModel):\n    best: str\n    score: float\n\nanalyse = Task(..., output_pydantic=Ranking)",
     ),
     "memory": Switch(
-        "This crew has no memory.",
+        "This {} has no memory.",
         "Turn it on with `Crew(memory=True)`.",
         "crew = Crew(\n    agents=agents,\n    tasks=tasks,\n    memory=True,\n)",
     ),
     "callbacks": Switch(
-        "This crew has no callbacks or guardrails.",
+        "This {} has no callbacks or guardrails.",
         "Give a task `callback=your_function`.",
         'def tag(output):\n    output.raw += "\\n(checked)"\n\ncheck = Task(..., callback=tag)\n'
         "crewviz.explore(crew, run_callbacks=True)",
@@ -67,6 +67,11 @@ _KIND_LENSES: dict[str, Lens] = {
     "feedback": "callbacks",
     "state": "state",
 }
+
+
+def switch_of(trace: Trace, lens: Lens) -> Switch:
+    switch = _SWITCHES[lens]
+    return switch._replace(absent=switch.absent.format("Flow" if trace.flows else "crew"))
 
 
 def checked_lens(lens: object) -> Lens:

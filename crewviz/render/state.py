@@ -54,7 +54,7 @@ class StateTraffic:
         if edges := self.out_of(positions):
             yield say("Its answer goes through `{}` to **{}**.", vias_of(edges), names(edge.target for edge in edges))
         if unread := self.unread(positions):
-            yield say("What it leaves in `{}` reaches no prompt.", vias_of(unread))
+            yield say("No prompt is seen to get it from `{}`.", vias_of(unread))
 
     def summary(self, names: Names) -> Sentence:
         noun = "inferred edge" if self._trace.origin == "recording" else "edge"

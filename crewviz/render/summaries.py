@@ -9,7 +9,7 @@ from crewviz.model.calls import Segment
 from crewviz.model.trace import Firing, Trace
 from crewviz.render.cast import Cast
 from crewviz.render.flow_narration import flow_summary
-from crewviz.render.lenses import SWITCHES, Lens, edited_output, firings_of, is_used, outcome
+from crewviz.render.lenses import Lens, edited_output, firings_of, is_used, outcome, switch_of
 from crewviz.render.prompt_parts import inherited, outputs_in, parts, tokens_of
 from crewviz.render.sentence import Sentence, say
 from crewviz.render.state import StateTraffic
@@ -20,7 +20,8 @@ _ANSWERING = ("task", "tool_round", "retry", "conversion")
 
 def summary(trace: Trace, cast: Cast, lens: Lens) -> Sentence:
     if not is_used(trace, lens):
-        return say(f"{SWITCHES[lens].absent} {SWITCHES[lens].hint}")
+        switch = switch_of(trace, lens)
+        return say(f"{switch.absent} {switch.hint}")
     if lens == "state":
         return StateTraffic(trace).summary(cast.names)
     if lens in ("memory", "callbacks"):

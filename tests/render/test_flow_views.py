@@ -12,7 +12,7 @@ from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.what_if_panel import WhatIf
 from tests.support.pictures import chain_run, heights, labels, panel, report_page, stacks, story, traces, words
 from tests.support.showcase import AWKWARD, task
-from tests.support.showcase_flows import MODEL, FieldGuide, Polishing
+from tests.support.showcase_flows import MODEL, FieldGuide, Polishing, Tangle
 from tests.widgets.test_explorer import ask
 
 
@@ -115,6 +115,23 @@ def test_a_crew_is_offered_nothing_of_a_flows():
     page = ExplorerPage(chain_run(3)._trace).page(["scene/800/full"], [])
     assert "state" not in page["lenses"] and "cv-routes" not in page["head"]
     assert not traces(page["answers"]["scene/800/full"], "brackets")
+
+
+def test_a_tangled_flow_adds_up_in_every_view(tmp_path):
+    run = crewviz.explore(Tangle, output_tokens=60, tool_calls=2).run
+    explorer_page = ExplorerPage(run._trace)
+    opened = [f"scene/{width}/full/{step}" for step in explorer_page.fanned_steps for width in (320, 900)]
+    page = explorer_page.page(["scene/900/compact", *opened, *explorer_page.panel_paths()], [], follow_links=True)
+    assert len(opened) == 2 and all(all(story) for story in page["story"].values())
+    run.to_html(tmp_path / "report.html", include_text=False)
+    bare = report_page(tmp_path / "report.html")["answers"]["scene/800/full"]
+    for figure in (run.figure(), bare, *(page["answers"][path] for path in opened)):
+        assert sum(heights(figure).values()) == run.input_tokens
+    assert len(heights(run.figure())) == len(heights(bare)) == 6
+    assert {"Aside.sum_up", "publish failed"} <= {
+        each.removeprefix("@start ") for each in labels(run.figure(), "steps")
+    }
+    assert "<script>" not in str(run.figure().to_dict()) + str(page)
 
 
 class Secretive(Flow):

@@ -1,10 +1,12 @@
 """Flows that exercise every part of a Flow's picture, for the tests, the screenshots and the benchmark."""
 
+import asyncio
+
 from crewai import LLM
-from crewai.flow.flow import Flow, listen, or_, router, start
+from crewai.flow.flow import Flow, and_, listen, or_, router, start
 from pydantic import BaseModel
 
-from tests.support.showcase import crew_of, task
+from tests.support.showcase import AWKWARD, crew_of, search, task
 
 MODEL = "gpt-4o-mini"
 
@@ -93,3 +95,36 @@ class Polishing(Flow[Book]):
     @router(review)
     def judge(self):
         return "again"
+
+
+class Aside(Flow):
+    @start()
+    def sum_up(self):
+        return LLM(MODEL).call(f"Sum up: {self.state['text']}")
+
+
+class Tangle(Flow):
+    """Parallel steps, a fan-out of a crew with two tasks and a tool, memory, a nested Flow and a step that fails."""
+
+    @start()
+    def load(self):
+        self.state[AWKWARD] = "none"
+
+    @listen(load)
+    async def scout(self):
+        crews = [crew_of([task("find", tools=[search]), task("note")], "Scouts") for _ in range(3)]
+        found = await asyncio.gather(*(crew.kickoff_async() for crew in crews))
+        self.state[AWKWARD] = [each.raw for each in found]
+
+    @listen(load)
+    def recall(self):
+        return crew_of([task("recall"), task("retell")], memory=True).kickoff().raw
+
+    @listen(and_(scout, recall))
+    def merge(self):
+        return Aside().kickoff({"text": " ".join(self.state[AWKWARD])})
+
+    @listen(merge)
+    def publish(self, summary):
+        run_crew("post", "Editor", "Post {summary}", summary=summary)
+        raise ConnectionError("the archive is down")

@@ -11,7 +11,7 @@ from crewviz.analysis.measure import cache_prefixes
 from crewviz.model.calls import Call, Segment
 from crewviz.model.trace import Trace
 from crewviz.render.cast import Cast
-from crewviz.render.lenses import PATTERNS, SWITCHES, Lens, edited_output, firings_of, is_used, outcome, segment_lens
+from crewviz.render.lenses import PATTERNS, Lens, edited_output, firings_of, is_used, outcome, segment_lens, switch_of
 from crewviz.render.page.diff import word_diff
 from crewviz.render.page.markup import fill, fill_around
 from crewviz.render.picture.board import KIND_NAMES, SOURCED, anchor_of
@@ -106,7 +106,7 @@ class Panels:
 
     def lens(self, lens: Lens, position: int) -> str:
         if lens not in self._lenses_in_use:
-            return fill("unused", switch=SWITCHES[lens])
+            return fill("unused", switch=switch_of(self._trace, lens))
         facts = {
             "context": self._context,
             "pydantic": self._pydantic,

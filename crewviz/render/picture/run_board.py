@@ -95,7 +95,7 @@ def _sign(trace: Trace, index: int) -> StepSign:
     crews = {each.outline.name for each in trace.kickoffs if each.step == index and each.kind == "crew"}
     crews -= {_UNNAMED_CREW}
     crew = f" · {shorten(crews.pop(), 30)}" if len(crews) == 1 and not ending else ""
-    shortest = route.strip() or shorten(step.name, 40)
+    shortest = shorten(step.name, 40) if step.route is None else quoted(step.route)
     wordings = (start + name + crew + ending, start + name + ending, name + ending, shortest)
     cut_after = any(cut.after == index for cut in trace.cut_loops)
     return StepSign(wordings, step.route is not None, step.status == "failed", cut_after)
