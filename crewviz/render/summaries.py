@@ -35,6 +35,8 @@ def _all(trace: Trace, cast: Cast) -> Sentence:
         verb = {"running": "is", "failed": "stopped", "interrupted": "was interrupted"}[trace.status]
         if active:
             return say("The run {} at **{}**, after **{}** input tokens.", verb, cast.names(active), trace.input_tokens)
+        if steps := [step.name for step in trace.steps if step.status in ("failed", "running")]:
+            return say("The run {} in step **{}**, after **{}** input tokens.", verb, steps[-1], trace.input_tokens)
         place = "between tasks" if trace.calls else "at its start"
         return say("The run {} {}, after **{}** input tokens.", verb, place, trace.input_tokens)
     prompts = [(index, run.first_prompt.input_tokens) for index, run in enumerate(trace.tasks) if run.first_prompt]

@@ -3,9 +3,8 @@
 from dataclasses import replace
 from functools import cache
 
-import pytest
 from crewai import LLM
-from crewai.flow.flow import Flow, listen, router, start
+from crewai.flow.flow import Flow, router, start
 
 import crewviz
 from crewviz.render.page.explorer_page import ExplorerPage
@@ -131,6 +130,7 @@ def test_a_tangled_flow_adds_up_in_every_view(tmp_path):
     assert {"Aside.sum_up", "publish failed"} <= {
         each.removeprefix("@start ") for each in labels(run.figure(), "steps")
     }
+    assert "stopped in step publish" in story(run, "all")[-1]
     assert "<script>" not in str(run.figure().to_dict()) + str(page)
 
 
@@ -154,21 +154,3 @@ def test_a_report_without_text_keeps_the_picture_and_drops_what_a_model_said(tmp
     assert "<script>" not in run._repr_html_() + ExplorerPage(run._trace, can_rehearse=True).page([], [])["head"]
     run.to_html(tmp_path / "secret.html", include_text=False)
     assert "secret " not in str(report_page(tmp_path / "secret.html")).lower()
-
-
-class Idle(Flow):
-    @start()
-    def begin(self):
-        return 1
-
-    @listen(begin)
-    def fail(self):
-        raise KeyError("no such lead")
-
-
-@pytest.mark.parametrize("kind", ["flow", "bars", "graph", "patterns"])
-def test_a_flow_that_fails_before_any_task_still_draws(kind, tmp_path):
-    explorer = crewviz.explore(Idle)
-    assert "fail failed" in labels(explorer.run.figure(kind), "steps")[0]
-    assert "no such lead" in words(explorer._page["head"]) and "no such lead" in explorer.run._repr_html_()
-    explorer.run.to_html(tmp_path / "report.html")

@@ -223,9 +223,9 @@ def _draw_names(
 
 
 def _in_the_margin(middles: dict[str, float]) -> Iterator[Point]:
-    """Where a name would hide a line, all the names go beside their lanes, each by its last word."""
+    """Where a name would hide a line, all the names go beside their lanes, without their first word."""
     for via, y in middles.items():
-        word = fitted_label(re.split(r"[. ]", via)[-1], LEFT - 3, 9.5)
+        word = fitted_label(re.split(r"[. ]", via, maxsplit=1)[-1], LEFT - 3, 9.5)
         yield _cue(None), {**label(0, y, f"{word} ", MUTED, 9.5, "middle left"), "hovertext": escape_label(via)}
 
 
