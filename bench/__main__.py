@@ -39,6 +39,9 @@ def engine_rows() -> Iterator[Row]:
     for size, cpu in times.items():
         share, milliseconds = cpu["attribute"] / cpu["kickoff"], cpu["attribute"] * 1000
         yield Row(f"The first look at that recording, {size} tasks", f"{share:.2f}× ({milliseconds:.0f} ms)")
+    flow = engine.flow_times()
+    detail = f"baseline {flow['kickoff']:.2f} s"
+    yield at_most("`rehearse`, a Flow of 12 crews", flow["rehearse"] / flow["kickoff"], 1, "{:.2f}×", detail)
     what_if = engine.what_if_seconds(100)
     yield at_most("`what_if`, 100 tasks", what_if / times[100]["kickoff"], 0.01, "{:.2%}", f"{what_if * 1000:.0f} ms")
 

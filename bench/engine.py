@@ -1,6 +1,7 @@
 """Times rehearsing, recording and what-if against a plain kickoff of the same crew, and sizes saved runs."""
 
 import gc
+import io
 import logging
 import statistics
 import subprocess
@@ -9,13 +10,14 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from crewai import Agent, Crew, Task
 from crewai.events import crewai_event_bus
+from crewai.flow.flow import Flow, listen, start
 from crewai.llms.base_llm import BaseLLM
 from openinference.instrumentation.crewai import CrewAIInstrumentor
 from opentelemetry.sdk.trace import TracerProvider
@@ -29,6 +31,7 @@ from crewviz.engine.rehearsal.scripting.filler import filler
 REPEATS = 7
 ROUNDS = {5: 121, 20: 25, 100: 9, 200: 3}
 """How many times each size of crew is run in each way."""
+FLOW_ROUNDS = 15
 ANSWERS = [filler(500, f"answer {number}", str(number)) for number in range(200)]
 _calls = count()
 _PROJECT = """
@@ -98,6 +101,38 @@ def kickoff_times(size: int) -> dict[str, float]:
             with openinference() if name == "openinference" else nullcontext():
                 times[name].append(cpu_seconds(lambda way=way, crew=crew: way(crew)))
     return {name: statistics.median(samples) for name, samples in times.items()}
+
+
+def flow_times() -> dict[str, float]:
+    """Medians, for a Flow of 12 crews whose answers travel through its state."""
+
+    class Chapters(Flow):
+        @start()
+        def plan(self) -> None:
+            self.state["outline"] = all_prior_crew(2).kickoff().raw
+
+        @listen(plan)
+        def write(self) -> None:
+            self.state["chapters"] = [_told(self.state["outline"]) for _ in range(10)]
+
+        @listen(write)
+        def join(self) -> str:
+            return _told("\n".join(self.state["chapters"]))
+
+    def kick_off() -> None:
+        with redirect_stdout(io.StringIO()):
+            Chapters().kickoff()
+            crewai_event_bus.flush()
+
+    ways = {"kickoff": kick_off, "rehearse": lambda: crewviz.rehearse(Chapters).input_tokens}
+    rounds = [{name: cpu_seconds(way) for name, way in ways.items()} for _ in range(FLOW_ROUNDS)]
+    return {name: statistics.median(each[name] for each in rounds) for name in ways}
+
+
+def _told(text: str) -> str:
+    crew = all_prior_crew(1)
+    crew.tasks[0].description = "Work from this: {text}"
+    return crew.kickoff({"text": text}).raw
 
 
 def what_if_seconds(size: int) -> float:

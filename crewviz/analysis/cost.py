@@ -6,8 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from numbers import Real
 
-from crewviz.analysis.billing import Billed, bill, dollars
-from crewviz.analysis.billing import Pricing as Pricing
+from crewviz.analysis.billing import Billed, Pricing, bill, dollars
 from crewviz.analysis.caching import caching_notes
 from crewviz.analysis.forecast.what_if import without_context
 from crewviz.analysis.tool_floor import assumption_note, floor_note

@@ -52,6 +52,15 @@ class Request:
         wanted = self.response_model or getattr(self.llm, "response_format", None)
         return wanted if isinstance(wanted, type) and issubclass(wanted, BaseModel) else None
 
+    @property
+    def uses_responses_api(self) -> bool:
+        return "responses" in (getattr(self.llm, "api", ""), compat.API_IN_USE.of(self.llm, str)())
+
+    @property
+    def gets_json_as_text(self) -> bool:
+        """Whether the client hands back text where others hand back an instance of `answer_model`."""
+        return bool(getattr(self.llm, "is_litellm", False)) or (self.uses_responses_api and not self.response_model)
+
     def text(self, index: int) -> str:
         return text_of(self.messages[index]) if self.messages else ""
 

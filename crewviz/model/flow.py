@@ -39,7 +39,7 @@ class StepOutline:
     reads_any: bool = False
     """Whether it hands the whole state on, or its code could not be read."""
     may_fan_out: bool = False
-    """Whether its code has both a loop and a kickoff."""
+    """Whether its code has a kickoff inside a loop or an inner function."""
 
 
 @dataclass(frozen=True, slots=True)

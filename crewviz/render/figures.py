@@ -8,7 +8,8 @@ from typing import Any, Literal, get_args
 
 import plotly.graph_objects as go
 
-from crewviz.analysis.cost import Pricing, cost_report
+from crewviz.analysis.billing import Pricing
+from crewviz.analysis.cost import cost_report
 from crewviz.analysis.measure import measure
 from crewviz.model.errors import InputError
 from crewviz.model.trace import Trace

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from crewviz.analysis.cost import Pricing
+from crewviz.analysis.billing import Pricing
 from crewviz.analysis.tool_floor import floor_note
 from crewviz.analysis.wording import counted, listing
 from crewviz.model.costs import CostReport

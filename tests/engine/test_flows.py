@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 import crewviz
 from tests.support.sample_flows import agent, crew_of, field_guide, sent, state_edges, wordy
+from tests.support.scaffold import scaffold_flow
 
 
 @pytest.fixture(autouse=True)
@@ -213,3 +214,30 @@ def test_a_whole_flow_has_the_size_and_cost_of_its_crews(wire):
         whole = crewviz.record(Two)
     assert whole.input_tokens == sum(run.input_tokens for run in crews) and len(crews) == 2
     assert whole.cost() == pytest.approx(sum(run.cost() for run in crews))
+
+
+def test_a_width_is_called_assumed_only_where_a_kickoff_repeats():
+    class Listing(Flow):
+        @start()
+        def plan(self):
+            return agent("Planner").kickoff("Plan.").raw
+
+        @listen(plan)
+        def once(self, plan):
+            agent("Writer").kickoff("\n".join(f"- {line}" for line in plan.splitlines()))
+
+        @listen(plan)
+        def for_each_heading(self, plan):
+            for heading in (line for line in plan.splitlines() if line.startswith("#")):
+                agent("Writer").kickoff(heading)
+
+    [note] = [note for note in crewviz.rehearse(Listing).notes if "was taken to make" in note]
+    assert note.startswith("for_each_heading was taken to make 0 kickoffs")
+
+
+def test_the_scaffold_opens_untouched(tmp_path):
+    project = scaffold_flow(tmp_path)
+    files = sorted(project.rglob("*"))
+    run = crewviz.rehearse(project)
+    assert run.status == "completed" and [len(step.tasks) for step in run.steps] == [0, 3, 0]
+    assert sorted(project.rglob("*")) == files and crewviz.check(run) == []

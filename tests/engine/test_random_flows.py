@@ -10,7 +10,7 @@ from tests.support.random_flows import answer_for, flows_found, random_flow
 from tests.support.sample_flows import sent
 from tests.support.wire import prompt_of
 
-SEEDS = range(int(os.environ.get("RANDOM_FLOWS", "6")))
+SEEDS = range(int(os.environ.get("RANDOM_FLOWS", "12")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

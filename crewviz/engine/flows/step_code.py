@@ -66,9 +66,13 @@ def read_code(step: StepOutline, kind: type) -> StepOutline:
 
 
 def _may_fan_out(code: _Code) -> bool:
-    called = [node.attr for node in code.parents if isinstance(node, ast.Attribute)]
-    loops = any(isinstance(node, ast.For | ast.comprehension) for node in code.parents)
-    return any("kickoff" in name and (loops or "map" in called or "for_each" in name) for name in called)
+    """An inner function is most often what a loop or a pool runs many times."""
+    repeating = (ast.For, ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.Lambda, _Function)
+    kickoffs = (node for node in code.parents if isinstance(node, ast.Attribute) and "kickoff" in node.attr)
+    return any(
+        "for_each" in node.attr or any(isinstance(each, repeating) for each in list(code.around(node))[:-1])
+        for node in kickoffs
+    )
 
 
 def constants_of(kind: type, names: list[str]) -> Iterator[str]:

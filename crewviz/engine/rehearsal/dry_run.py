@@ -38,12 +38,15 @@ def is_dry_run() -> bool:
 
 
 def dry_run_call(scope: Scope, request: Request) -> None:
-    """The client for OpenAI's chat API sends what it is handed. It is passed over, which keeps long crews quick."""
+    """The client for OpenAI's chat API sends what it is handed, but for its own `response_format`.
+
+    It is passed over where it can be, which keeps long crews quick.
+    """
     llm = request.llm
     if getattr(llm, "interceptor", None):
         scope.log.note(f"The interceptor of {model_name(llm)} was not run, so any change it makes is unseen.")
     rewrites = getattr(llm, "is_litellm", False) or type(llm).__module__ in compat.REWRITING_CLIENTS
-    if rewrites or "responses" in (getattr(llm, "api", ""), compat.API_IN_USE.of(llm, str)()):
+    if rewrites or request.uses_responses_api or request.answer_model is not request.response_model:
         # Formatting a message that has files could upload them.
         messages = [{**each, "files": None} if each.get("files") else each for each in request.messages]
         call, others = (

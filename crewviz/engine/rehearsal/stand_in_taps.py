@@ -72,9 +72,7 @@ def answer(scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
     request = Request.of_call(*args, **kwargs)
     dry_run_call(scope, request)
     reply = _scripted_reply(scope, request)
-    if scope.activity == "memory" and isinstance(reply, BaseModel) and getattr(request.llm, "is_litellm", False):
-        return reply.model_dump_json()  # LiteLLM's reply is text. Memory cannot read that, and saves answers whole.
-    return reply
+    return reply.model_dump_json() if isinstance(reply, BaseModel) and request.gets_json_as_text else reply
 
 
 @tap(compat.COUNT_INPUT, subclasses=True)

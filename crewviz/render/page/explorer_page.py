@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from crewviz.analysis.billing import Pricing
 from crewviz.analysis.checks import run_checks
-from crewviz.analysis.cost import Pricing, cost_report
+from crewviz.analysis.cost import cost_report
 from crewviz.analysis.measure import measure
 from crewviz.model.costs import CostReport
 from crewviz.model.finding import Finding, NotChecked

@@ -65,6 +65,9 @@ class Matcher:
                     search.take(0, len(text.words), source, at)
                     break
         self._find_parts(search, ranks, is_held=True)
+        # A part that a held answer only quotes is that answer's, but only once every original has had its turn.
+        if search.met_quotes:
+            self._find_parts(search, ranks, is_held=True, strictly=False)
         self._find_parts(search, {source: rank for rank, source in enumerate(others)}, is_held=False)
         return sorted(search.matches, key=lambda match: match.start)
 
@@ -82,30 +85,31 @@ class Matcher:
             for writer, start, end in _by_writer(source, at, length)
         )
 
-    def _find_parts(self, search: _Search, ranks: dict[Passage, int], *, is_held: bool) -> None:
+    def _find_parts(self, search: _Search, ranks: dict[Passage, int], *, is_held: bool, strictly: bool = True) -> None:
         words, start = search.text.words, 0
         if not ranks or search.taken.count(False) < _SEED:
             return
         for source in ranks.keys() - self._indexed:
             self._index(source)
+        # The rest of an echo is an echo too, so each is read once. It is known by its source and its shift.
+        echo_ends: dict[tuple[Passage, int], int] = {}
         while start <= len(words) - _SEED:
             places = () if search.taken[start] else self._places.get(tuple(words[start : start + _SEED]), ())
-            runs = [_Run(source, at, search.run_length(start, source, at)) for source, at in places if source in ranks]
-            runs = [run for run in runs if self._is_enough(*run, is_held)]
-            own = [run for run in runs if self._is_own(*run, strictly=True)]
-            # A part that a held answer only quotes is that answer's, unless the original is in hand as well.
-            quoting = [
-                run
-                for run in (runs if is_held and not own else ())
-                if self._is_own(run.source, run.at, _SEED, strictly=False)
-            ]
-            if found := min(own or quoting, key=lambda run: (-run.length, ranks[run.source]), default=None):
+            runs = []
+            for source, at in places:
+                if source not in ranks or start < echo_ends.get((source, at - start), 0):
+                    continue
+                run = _Run(source, at, search.run_length(start, source, at))
+                if not self._is_enough(*run, is_held):
+                    continue
+                if not self._is_own(*run, strictly=strictly):
+                    echo_ends[source, at - start] = start + run.length
+                    search.met_quotes = True
+                elif strictly or self._is_own(source, at, _SEED, strictly=False):
+                    runs.append(run)
+            if found := min(runs, key=lambda run: (-run.length, ranks[run.source]), default=None):
                 search.take(start, found.length, found.source, found.at)
-                start += found.length - 1
-            elif runs and not any(self._is_own(*run, strictly=False) for run in runs):
-                # An echo of a prompt's own wording is passed over in one step, short of its end.
-                start += max(max(run.length for run in runs) - 2 * _DISTINCTIVE, 0)
-            start += 1
+            start += found.length if found else 1
 
     def _is_enough(self, source: Passage, at: int, length: int, is_held: bool) -> bool:
         if not is_held:
@@ -130,6 +134,7 @@ class _Search:
         self.text = text
         self.taken = [False] * len(text.words)
         self.matches: list[Match] = []
+        self.met_quotes = False
 
     def is_free(self, start: int, length: int) -> bool:
         return True not in self.taken[start : start + length]

@@ -22,8 +22,10 @@ def tool_key(name: str) -> str:
 
 
 def offered_tools(request: Request) -> dict[str, Any]:
+    """An agent that is kicked off on its own keeps no executor, and its stand-in task has its tools."""
     executor = getattr(request.from_agent, "agent_executor", None)
-    return {tool_key(tool.name): tool for tool in getattr(executor, "original_tools", None) or ()}
+    tools = (*(getattr(request.from_task, "tools", None) or ()), *(getattr(executor, "original_tools", None) or ()))
+    return {tool_key(tool.name): tool for tool in tools}
 
 
 def as_reply(request: Request, asked: Sequence[ToolRequest], number: object) -> Any:
