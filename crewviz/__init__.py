@@ -29,6 +29,7 @@ _HOMES = {
     "ScriptedLLM": "crewviz.engine.rehearsal.scripting.scripted_llm",
     "Segment": "crewviz.model.calls",
     "ToolCall": "crewviz.engine.rehearsal.scripting.turns",
+    "Trail": "crewviz.api.trail",
     "build_graph": "crewviz.api.verbs",
     "check": "crewviz.api.checks",
     "compare": "crewviz.api.comparison",

@@ -10,6 +10,7 @@ from crewviz.api.forecast import forecast_chain as forecast_chain
 from crewviz.api.mermaid import to_mermaid as to_mermaid
 from crewviz.api.run import Run as Run
 from crewviz.api.run_files import load_run as load_run
+from crewviz.api.trail import Trail as Trail
 from crewviz.api.verbs import build_graph as build_graph
 from crewviz.api.verbs import record as record
 from crewviz.api.verbs import recording as recording

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any
@@ -14,9 +15,12 @@ from crewviz.model import finding
 from crewviz.model.errors import InputError
 from crewviz.model.finding import NotChecked
 
+# pytest cuts the middle out of a longer one.
+_LONGEST_REPR = 236
+
 
 class Finding(finding.Finding):
-    """One trap in a crew: its `code`, `severity` and `task`, a plain `message`, and the `fix`."""
+    """One trap in a crew: its `code`, `severity` and `task`, a plain `message`, the `fix` and its `change`."""
 
     __slots__ = ()
 
@@ -38,10 +42,21 @@ class Findings(list[Finding]):
         """Why the run that was checked failed, if it did."""
 
     def __repr__(self) -> str:
+        """It names the findings, since pytest shows it when `assert not crewviz.check(crew)` fails."""
         parts = [tallied(found.severity for found in self) or "none"]
         if self.not_checked:
             parts.append(f"{len({entry.code for entry in self.not_checked})} not checked")
-        return f"<Findings: {', '.join(parts)}{'; the run failed' if self.run_error else ''}>"
+        line = f"Findings: {', '.join(parts)}{'; the run failed' if self.run_error else ''}"
+        if self:
+            firsts = {found.code: found.task for found in reversed(self)}
+            places = (code if task is None else f"{code} in task {task}" for code, task in reversed(firsts.items()))
+            line += f": {', '.join(places)}"
+        return f"<{textwrap.shorten(line, _LONGEST_REPR, placeholder='…')}>"
+
+    def __str__(self) -> str:
+        """Every finding in full."""
+        lines = (f"{found.severity} [{found.code}] {found.message}\n  Fix: {found.fix}" for found in self)
+        return "\n".join(lines) or repr(self)
 
     def _repr_html_(self) -> str:
         from crewviz.render.results.findings import findings_html

@@ -15,8 +15,10 @@ from crewviz.analysis.graph import observed_graph
 from crewviz.analysis.measure import measure
 from crewviz.analysis.task_lookup import find_task
 from crewviz.analysis.tool_floor import floor_note
+from crewviz.analysis.trail import Corpus
 from crewviz.api.costs import CostReport, report_on
 from crewviz.api.forecast import Forecast, forecast_change
+from crewviz.api.trail import Trail
 from crewviz.engine import compat
 from crewviz.model.calls import Call
 from crewviz.model.flow import Step
@@ -136,7 +138,7 @@ class Run:
     def what_if(
         self,
         *,
-        context: Mapping[Any, Any] | None = None,
+        context: Mapping[Any, Any] | str | None = None,
         output_tokens: Mapping[Any, int] | None = None,
         summary_after: Mapping[Any, int] | None = None,
         tool_calls: int | Mapping[Any, int] | None = None,
@@ -144,7 +146,8 @@ class Run:
     ) -> Forecast:
         """Forecast this run's size after a change, with no new kickoff.
 
-        `context` gives a task a list of tasks, or `"all_prior"`. `output_tokens` resizes a task's answer.
+        `context` gives a task a list of tasks, `"previous"`, `"none"` or `"all_prior"`; one of those words alone
+        rewires every task. `output_tokens` resizes a task's answer.
         `summary_after` inserts a summary task of that size, which later tasks read in place of what came before it.
         `tool_calls` and `tool_result_tokens` are as for `rehearse`; what is left out stays as it was in this run.
 
@@ -156,6 +159,20 @@ class Run:
             self._trace.outline, self._position, context, output_tokens, summary_after, tool_calls, tool_result_tokens
         )
         return forecast_change(self._trace, self._sizes, change)
+
+    def follow(self, text: str) -> Trail:
+        """Find who was told `text` and who said it, whatever its case and white space. Reworded text is not found.
+
+        >>> run = crewviz.rehearse(crew, {"topic": "tides"}, outputs={"research": "The gate code is 4471."})
+        >>> trail = run.follow("code is 4471")
+        >>> trail.origins, trail.told, trail.said
+        ((0,), (1, 2), (0,))
+        """
+        return Trail(self._trace, self._corpus, text)
+
+    @cached_property
+    def _corpus(self) -> Corpus:
+        return Corpus(self._trace)
 
     @cached_property
     def _sizes(self) -> RunSize:
@@ -200,14 +217,14 @@ class Run:
 
         return run_figure(self._trace, kind, lens, width, price)
 
-    def to_html(self, path: str | os.PathLike[str], *, include_text: bool = True) -> None:
+    def to_html(self, path: str | os.PathLike[str], price: Pricing = None, *, include_text: bool = True) -> None:
         """Write the explorer as one file that opens in a browser, with no kernel and no network.
 
         It holds every prompt and answer. With `include_text=False` it keeps only sizes, wiring and names from the code.
         """
         from crewviz.render.page.report import write_report
 
-        write_report(self._trace, path, include_text)
+        write_report(self._trace, path, include_text, price)
 
     def __reduce__(self) -> tuple[type[Run], tuple[Trace]]:
         """A copy, or a run sent to another process, holds what a saved one does."""

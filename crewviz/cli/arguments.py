@@ -26,6 +26,7 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         ("report", "write one offline HTML file with the animation, prompts and findings", _report_options),
         ("graph", "print which task receives what from which", _graph_options),
         ("check", "list findings and test budgets; exits 0 when clean, 1 if not, 2 if it cannot run", _check_options),
+        ("diff", "compare two projects or saved runs: tokens, cost, edges and findings", _diff_options),
         ("lab", "open the lessons, or a notebook on your own crew, in JupyterLab", _lab_options),
         ("record", "run your app for real, with no edit to it, and save each kickoff", _record_options),
     ):
@@ -37,6 +38,8 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         command.add_argument("--traceback", action="store_true", help="show where an error was raised")
         if name != "record":
             _crew_options(command)
+        if name in ("report", "graph", "check"):
+            command.add_argument("--save", metavar="FILE", type=_path, help="also save the run, for diff or explore")
     return parser.parse_args(argv)
 
 
@@ -74,6 +77,7 @@ def _report_options(command: ArgumentParser) -> None:
         help="where to write (default: report.html)",
     )
     command.add_argument("--no-text", action="store_true", help="leave the prompts' text out, for sharing")
+    _price_option(command)
 
 
 def _graph_options(command: ArgumentParser) -> None:
@@ -91,15 +95,23 @@ def _check_options(command: ArgumentParser) -> None:
     command.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
     command.add_argument("--max-input-tokens", metavar="N", type=_count, help="budget for all calls of the run")
     command.add_argument("--max-cost", metavar="DOLLARS", type=_dollars, help="budget for the whole run")
-    command.add_argument(
-        "--price",
-        metavar="IN,OUT",
-        type=_prices,
-        help="dollars per million input and output tokens, in place of CrewAI's price table",
-    )
+    command.add_argument("--all", action="store_true", help="check each of the project's crews")
+    _price_option(command)
     command.add_argument(
         "--ignore", metavar="CODE", type=_codes, action="extend", default=[], help="drop findings with this code"
     )
+
+
+def _diff_options(command: ArgumentParser) -> None:
+    command.add_argument("before", metavar="BEFORE", type=_path, help=_PATH_HELP)
+    command.add_argument("after", metavar="AFTER", type=_path, help="the same, after the edit")
+    command.add_argument("--format", choices=("text", "markdown", "json"), default="text", help="default: text")
+    _price_option(command)
+
+
+def _price_option(command: ArgumentParser) -> None:
+    summary = "dollars per million input and output tokens, in place of CrewAI's price table"
+    command.add_argument("--price", metavar="IN,OUT", type=_prices, help=summary)
 
 
 def _lab_options(command: ArgumentParser) -> None:

@@ -13,9 +13,9 @@ from crewviz.analysis.checks import CODES, run_checks
 from crewviz.analysis.tool_floor import A_FEW_CALLS, with_a_few_calls
 from crewviz.analysis.wording import counted, did_you_mean, listed, tallied
 from crewviz.api.run import Run
-from crewviz.cli.source import open_run
+from crewviz.cli.source import is_saved_run, open_run
 from crewviz.cli.terminal import ExitCode, printable
-from crewviz.model.errors import InputError
+from crewviz.model.errors import CrewvizError, InputError
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.price import Price
 
@@ -24,6 +24,41 @@ _OPTION = re.compile(r"\b(run_callbacks|run_tools|tool_calls|tool_result_tokens)
 
 def run_command(arguments: Namespace) -> ExitCode:
     _require_known(arguments.ignore)
+    if arguments.all:
+        return _check_all(arguments)
+    code, data, lines = _check(arguments)
+    print(json.dumps(data, indent=2) if arguments.format == "json" else printable("\n".join(lines)))
+    return code
+
+
+def _check_all(arguments: Namespace) -> ExitCode:
+    """A crew that cannot be checked does not hide the others."""
+    from crewviz.loading.find.survey import Survey
+
+    if arguments.crew or arguments.save:
+        raise InputError("--all checks every crew, while --crew and --save are for one. Drop one or the other.")
+    names: list[str | None] = [] if is_saved_run(arguments) else list(Survey(arguments.path.resolve()).labels())
+    codes, crews = [], []
+    for name in names or [None]:
+        try:
+            code, data, lines = _check(Namespace(**{**vars(arguments), "crew": name}))
+        except CrewvizError as error:
+            code, data, lines = ExitCode.CANNOT_RUN, {"passed": False, "error": str(error)}, [f"Not checked: {error}"]
+        codes.append(code)
+        crews.append({"crew": name, **data})
+        if arguments.format == "text":
+            print(printable("\n".join([f"== {name or arguments.path} ==", *lines, ""])), flush=True)
+    passed = codes.count(ExitCode.OK)
+    summary = f"{passed:,} of {counted(len(codes), 'crew')} passed."
+    print(
+        json.dumps({"passed": passed == len(codes), "crews": crews}, indent=2)
+        if arguments.format == "json"
+        else summary
+    )
+    return max(codes)
+
+
+def _check(arguments: Namespace) -> tuple[ExitCode, dict[str, object], list[str]]:
     run = open_run(arguments)
     price = Price(*arguments.price) if arguments.price else None
     cost = run.cost(price)
@@ -35,11 +70,8 @@ def run_command(arguments: Namespace) -> ExitCode:
         code = ExitCode.PROBLEM_FOUND
     else:
         code = ExitCode.OK if run.status == "completed" else ExitCode.CANNOT_RUN
-    if arguments.format == "json":
-        print(json.dumps({"passed": code == ExitCode.OK, **_as_data(run, cost, findings, gaps)}, indent=2))
-    else:
-        print(printable("\n".join(_as_lines(run, cost, findings, gaps))))
-    return code
+    data = {"passed": code == ExitCode.OK, **_as_data(run, cost, findings, gaps)}
+    return code, data, list(_as_lines(run, cost, findings, gaps))
 
 
 def _require_known(codes: Sequence[str]) -> None:

@@ -26,7 +26,7 @@ _PIPED_WIDTH = 160
 
 
 def run_command(arguments: Namespace) -> ExitCode:
-    if is_saved_run(arguments) or arguments.rehearse or rehearsal_options(arguments):
+    if is_saved_run(arguments) or arguments.rehearse or arguments.save or rehearsal_options(arguments):
         run = open_run(arguments)
         graph, notes = run.graph, run.notes
     else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from pathlib import Path
 
 from crewviz.analysis.wording import listing
 from crewviz.api.run import Run
@@ -17,13 +18,13 @@ from crewviz.model.outline import CrewOutline
 from crewviz.model.run_file import is_run_file
 
 
-def is_saved_run(arguments: Namespace) -> bool:
+def is_saved_run(arguments: Namespace, *, refuses_options: bool = True) -> bool:
     """Whether PATH is a saved run. Refuses a path that is missing, and options that could have no effect."""
     if not arguments.path.exists():
         raise InputError(f"{arguments.path} does not exist. Give a crew's folder or file, or a saved run.")
     refuse_run_folder(arguments.path)
     saved = is_run_file(arguments.path)
-    if saved and (arguments.crew or arguments.python or rehearsal_options(arguments)):
+    if saved and refuses_options and (arguments.crew or arguments.python or rehearsal_options(arguments)):
         raise InputError(
             f"{arguments.path} is a saved run, so --crew, --python and the rehearsal options cannot change it. "
             "Drop them, or give the crew's own path."
@@ -39,16 +40,35 @@ def open_wiring(arguments: Namespace) -> tuple[CrewOutline | FlowOutline, tuple[
         return ProjectPath(arguments.path, arguments.crew, arguments.python).outline()
 
 
-def open_run(arguments: Namespace) -> Run:
+def check_destination(flag: str, output: Path, source: Path) -> None:
+    """Find a wrong file to write before the slow work."""
+    if output.is_dir():
+        raise InputError(f"{output} is a folder. Give {flag} a file in it.")
+    if not output.parent.is_dir():
+        raise InputError(f"The folder {output.parent} does not exist. Create it, or give {flag} another file.")
+    if output.exists() and source.exists() and output.samefile(source):
+        raise InputError(f"That would replace {source}, which it is made from. Give {flag} another file.")
+
+
+def open_run(arguments: Namespace, *, refuses_options: bool = True, replayed: Run | None = None) -> Run:
     """The saved run, or a rehearsal of the crew. A kickoff that failed gives the run up to the failure."""
-    run = load_run(arguments.path) if is_saved_run(arguments) else _rehearse(arguments)
+    if save := arguments.save:
+        check_destination("--save", save, arguments.path)
+        if save.exists() and not is_run_file(save):
+            raise InputError(f"{save} is there already, and is no saved run. Give --save another file.")
+    is_saved = is_saved_run(arguments, refuses_options=refuses_options)
+    run = load_run(arguments.path) if is_saved else _rehearse(arguments, replayed)
+    if save:
+        run.save(save)
     if run.status != "completed":
         say(f"crewviz: the run did not complete, so only part of it is known. {run.error or ''}".rstrip())
     return run
 
 
-def _rehearse(arguments: Namespace) -> Run:
+def _rehearse(arguments: Namespace, replayed: Run | None) -> Run:
     options = rehearsal_options(arguments)
+    if replayed:
+        options["outputs"] = replayed
     inputs = options.pop("inputs", {})
     with progress(f"Loading and rehearsing {arguments.path}", arguments.quiet):
         run = as_run(arguments.path, inputs or None, name=arguments.crew, python=arguments.python, **options)

@@ -284,6 +284,7 @@ RECALL, EXTRACT_MEMORIES, REMEMBER_MANY = (
     _memory(f"crewai:Memory.{name}") for name in ("recall", "extract_memories", "remember_many")
 )
 SAVE_MEMORIES = _memory("crewai:Memory._encode_batch")
+SCOPED_MEMORY = _memory("crewai.memory.memory_scope:MemoryScope._memory")
 SCOPE_NAME = _memory("crewai.memory.utils:sanitize_scope_name")
 
 # The user's functions

@@ -53,7 +53,7 @@ def read_outline(crew: Crew) -> CrewOutline:
     members = agents_of(crew)
     llm_numbers: dict[int, int] = {}
     listed = {id(agent) for agent in crew.agents}
-    agents = [_agent(agent, id(agent) in listed, llm_numbers) for agent in members]
+    agents = [_agent(crew, agent, id(agent) in listed, llm_numbers) for agent in members]
     number_of = {id(agent): number for number, agent in enumerate(members)}
 
     hierarchical = crew.process == Process.hierarchical
@@ -82,7 +82,25 @@ def read_outline(crew: Crew) -> CrewOutline:
         planning=bool(crew.planning),
         functions=tuple(_crew_functions(crew, members)),
         misspelt_context=load_facts(crew).misspelt_context,
+        left_to_openai=tuple(dict.fromkeys(_left_to_openai(crew, members))),
     )
+
+
+def _left_to_openai(crew: Crew, agents: list[Any]) -> Iterator[str]:
+    if any("embedder at" in each for each in load_facts(crew).stand_ins):
+        return
+    for holder in (crew, *agents):
+        has_embedder = bool(vars(holder).get("embedder") or vars(crew).get("embedder"))
+        memory: Any = vars(holder).get("memory")
+        memory = compat.SCOPED_MEMORY.of(memory) or memory
+        given = getattr(memory, "model_fields_set", None)
+        if given is not None and hasattr(memory, "embedder"):
+            yield from ["memory's embedder"] * (memory.embedder is None)
+            yield from ["memory's model"] * ("llm" not in given)
+        elif holder is crew and memory is True and not has_embedder:
+            yield "memory's embedder"
+        if vars(holder).get("knowledge_sources") and not has_embedder:
+            yield "the embedder for knowledge"
 
 
 def has_memory(crew: Crew) -> bool:
@@ -154,7 +172,7 @@ def _written(holder: Any, field: str) -> str:
     return compat.AS_WRITTEN[field].of(holder) or getattr(holder, field) or ""
 
 
-def _agent(agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutline:
+def _agent(crew: Crew, agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutline:
     return AgentOutline(
         role=_written(agent, "role").strip(),
         model=model_name(agent.llm),
@@ -168,6 +186,8 @@ def _agent(agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutlin
         text=f"{_written(agent, 'goal')}\n{_written(agent, 'backstory')}",
         tools=tuple(tool.name for tool in agent.tools or ()),
         max_iter=max(0, agent.max_iter or 0),
+        has_step_callback=bool(getattr(agent, "step_callback", None) or (listed and crew.step_callback)),
+        has_own_server=bool(getattr(agent.llm, "base_url", None) or getattr(agent.llm, "api_base", None)),
     )
 
 
@@ -202,6 +222,7 @@ def _task(
         placeholders=placeholders_of(task),
         context_rule=rule_of(compat.require_crewai()),
         assignee=None if task.agent is None or task.agent is worker else _written(task.agent, "role").strip(),
+        context_place=next((place for each, place in load_facts(crew).context_places if each is task), None),
     )
 
 

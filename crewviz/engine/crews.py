@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from crewviz.model.errors import InputError
 from crewviz.model.limits import MAX_TASKS
-from crewviz.model.outline import MisspeltContext
+from crewviz.model.outline import ContextPlace, MisspeltContext
 
 if TYPE_CHECKING:
     from crewai import Crew
@@ -26,6 +26,8 @@ class LoadFacts:
     misspelt_context: tuple[MisspeltContext, ...] = ()
     computed_inputs: tuple[str, ...] = ()
     """Those that the project may supply as it runs, and so cannot be called missing."""
+    context_places: tuple[tuple[Any, ContextPlace], ...] = ()
+    """Each with its `Task`, since a loaded crew's list may be edited."""
 
 
 def remember_load(crew: Any, facts: LoadFacts) -> None:

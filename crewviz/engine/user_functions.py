@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import inspect
 import textwrap
+from itertools import pairwise
 from typing import Any
 
 from crewviz.engine import compat
@@ -16,7 +18,26 @@ def describe(function: Any, kind: FunctionKind) -> Function:
         return Function(kind, "written rule", function.description, judged_by_model=True)
     code = _underlying(function)
     name = getattr(code, "__name__", type(code).__name__)
-    return Function(kind, name, _source(code if inspect.isroutine(code) else type(code)), _expects(function))
+    source, is_hook = _source(code if inspect.isroutine(code) else type(code)), kind.endswith("_kickoff")
+    return Function(kind, name, source, _expects(function), returns_nothing=is_hook and _returns_nothing(code))
+
+
+def _returns_nothing(function: Any) -> bool:
+    """Read from the bytecode, since a lambda or a function typed at a prompt has no source of its own."""
+    if not inspect.isfunction(function):
+        return function is print
+    steps = list(dis.get_instructions(function))
+    if (
+        function.__name__ == "<lambda>"
+        and next((step.argval for step in steps if "LOAD" in step.opname), "") == "print"
+    ):
+        return not any("JUMP" in step.opname for step in steps)
+    results = [
+        step if step.opname == "RETURN_CONST" else None if step.is_jump_target else before
+        for before, step in pairwise(steps)
+        if step.opname in ("RETURN_CONST", "RETURN_VALUE")
+    ]
+    return bool(results) and all(each and "CONST" in each.opname and each.argval is None for each in results)
 
 
 def is_users(function: Any) -> bool:

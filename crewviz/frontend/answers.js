@@ -24,9 +24,10 @@ function loadPlotly(fetchPacked) {
 }
 
 /** plotly.js for a widget, from the hidden widget that holds it. */
-function plotlyFor(model) {
+function plotlyFor(model, host) {
   return loadPlotly(async () => {
-    const library = await model.widget_manager.get_model(model.get("_library").replace("IPY_MODEL_", ""));
+    const id = model.get("_library").replace("IPY_MODEL_", "");
+    const library = await (host?.getModel?.(`anywidget:${id}`) ?? model.widget_manager.get_model(id));
     return library.get("packed");
   });
 }

@@ -1,8 +1,9 @@
 // The chain's sliders. The kernel does the sums; this draws what it sends back.
 
-async function render({ model, el }) {
-  const plotly = await plotlyFor(model);
+async function render({ model, el, host }) {
+  const plotly = await plotlyFor(model, host);
   el.innerHTML = model.get("_shell");
+  holdKeyboard(el.querySelector(".cvr"));
   const plot = el.querySelector(".cvr-plot");
 
   for (const slider of el.querySelectorAll("input[type=range]")) {

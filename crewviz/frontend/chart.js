@@ -3,11 +3,11 @@
 const LENSES = ["all", "context", "pydantic", "memory", "callbacks", "state"];
 const TO_COME = 0.2;
 const RECEDED = 0.4;
+const PASSED_BY = 0.15;
 const GROWTH = 0.13;
 
 class Chart {
-  constructor(root, plotly) {
-    this.plotly = plotly;
+  constructor(root) {
     this.element = root.querySelector(".cv-chart");
     this.plot = root.querySelector(".cv-plot");
     this.overlay = root.querySelector(".cv-overlay");
@@ -35,6 +35,7 @@ class Chart {
       if (!Array.isArray(cues)) parts.push({ node: group, cue: cues });
       else for (const node of group.querySelectorAll(".point, .textpoint")) parts.push({ node, cue: cues[node.__data__.i] });
     }
+    for (const { node } of parts) node.classList.remove("cv-carrier");
     return parts;
   }
 
@@ -43,10 +44,15 @@ class Chart {
   show(step, lens, focus) {
     const index = LENSES.indexOf(lens);
     for (const part of this.parts) {
-      const opacity = Math.min(part.cue.opacity[index], part.cue.effect === "rest" ? Number(focus === null) : timely(part.cue, step));
+      const { cue } = part;
+      const isLit = Boolean(cue.carries && this.spotlight?.isLit(cue.step, cue.carries));
+      // A followed text's marks take the place of the chips.
+      const unlit = !this.spotlight || isLit ? 1 : cue.carries ? PASSED_BY : Number(cue.effect !== "pulse");
+      const opacity = Math.min(unlit, cue.opacity[index], cue.effect === "rest" ? Number(focus === null) : timely(cue, step));
+      if (isLit !== Boolean(part.isLit)) part.node.classList.toggle("cv-carrier", (part.isLit = isLit));
       if (opacity !== part.opacity) part.node.style.opacity = part.opacity = opacity;
     }
-    const trails = (this.scene.trails[focus] ?? []).filter((trail) => trail.lenses.includes(lens));
+    const trails = (this.scene.trails[focus] ?? []).filter((trail) => trail.lenses.includes(lens) && (this.spotlight?.isLit(focus, trail.carries) ?? true));
     this.overlay.querySelector("svg").replaceChildren(...trails.map(trailPath));
   }
 
@@ -82,8 +88,8 @@ class Chart {
       animations.push(node.animate(frames, timing));
     }
     const slot = (this.width - this.scene.graph.left - this.scene.graph.right) / this.scene.columns.length;
-    const moves = (this.scene.moves[step] ?? []).filter((move) => move.lenses.includes(lens));
-    const movers = moves.map(mover);
+    const moves = (this.scene.moves[step] ?? []).filter((move) => move.lenses.includes(lens) && (this.spotlight?.isLit(step, move.carries) ?? true));
+    const movers = moves.map((move) => mover(this.spotlight ? { ...move, shape: "tag cv-followed", text: this.spotlight.label } : move));
     this.overlay.querySelector(".cv-movers").replaceChildren(...movers);
     moves.forEach((move, index) => {
       const timing = { delay: move.start * duration, duration: (move.end - move.start) * duration, easing: "ease-in-out" };
@@ -94,6 +100,7 @@ class Chart {
 
   /** The task under the pointer, and the slice, chip or record, if it is on one. */
   hit({ clientX, clientY }) {
+    if (!this.scene) return { step: null, anchor: "" };
     const covers = (box) => clientX >= box.left && clientX <= box.right && clientY >= box.top && clientY <= box.bottom;
     const area = this.overlay.getBoundingClientRect();
     const x = Math.floor(((clientX - area.left) / area.width) * this.scene.columns.length);
@@ -104,7 +111,7 @@ class Chart {
   }
 
   destroy() {
-    this.plotly.purge(this.plot);
+    this.plotly?.purge(this.plot);
   }
 }
 

@@ -8,8 +8,10 @@ class Explorer {
   constructor(root, plotly, host) {
     Object.assign(this, { root, host });
     this.state = { step: null, task: null, call: "first", anchor: "", lens: "all", tab: "prompt", flagged: [] };
-    Object.assign(this.state, { presenting: false, text: false, rate: null });
-    this.chart = new Chart(root, plotly);
+    Object.assign(this.state, { presenting: false, text: false, rate: null, follow: "" });
+    this.chart = new Chart(root);
+    this.notices = new Notices(this.part("notices"));
+    this.following = new Following(root, (text, typed) => this.setFollow(text, typed));
     this.panel = new Panel(root, this);
     this.player = new Player(root, () => this.step(1));
     this.stage = root.querySelector(".cv-stage");
@@ -18,6 +20,8 @@ class Explorer {
     this.stacks = new Stacks(root.querySelector(".cv-stacks"), () => (this.stop(), this.fit()));
     this.assumptions = new Assumptions(root, (assume) => this.act({ assume }));
     this.listen();
+    // The figures, the sentence and the prompt do not wait for plotly.js.
+    Promise.resolve(plotly).then((library) => ((this.chart.plotly = library), this.fit()));
   }
 
   part(name) {
@@ -27,12 +31,10 @@ class Explorer {
   listen() {
     this.root.addEventListener("click", ({ target }) => this.press(target.closest("button")?.dataset ?? {}));
     this.root.addEventListener("keydown", (event) => this.key(event));
-    this.leaving = new AbortController();
-    const leftFullScreen = () => document.fullscreenElement || this.update({ presenting: false });
-    document.addEventListener("fullscreenchange", leftFullScreen, { signal: this.leaving.signal });
+    this.presenting = new Presenting(this.root, () => this.update({ presenting: false }));
     this.scrub.addEventListener("input", () => this.goTo(Number(this.scrub.value)));
     this.part("head").addEventListener("change", ({ target }) => target.matches(".cv-month *") && this.update({ rate: Number(target.value) }));
-    claimKeys(this.root);
+    holdKeyboard(this.root);
     this.chart.element.addEventListener("pointerdown", (event) => {
       const { step, anchor } = this.chart.hit(event);
       // The crew's own calls have a bar but no step. Every task's Calls panel lists them.
@@ -52,20 +54,33 @@ class Explorer {
     this.part("choice").innerHTML = page.choice ?? "";
     if ("choice" in page) return;
     this.answers = new Answers(page, this.host);
-    keepingFocus(this.root, () => (this.part("head").innerHTML = page.head));
+    this.part("head").innerHTML = page.head;
+    this.root.querySelector(".cv-follow").hidden = !page.canFollow;
     this.assumptions.showWaiting();
     this.part("notes").innerHTML = page.notes;
     this.scrub.max = page.steps;
     this.outlook = null;
     const changes = {};
-    if (previous?.steps !== page.steps || page.running || previous.running) {
+    const isReadingOne = previous?.running && !("choice" in previous) && this.state.step !== null && this.state.step < page.steps;
+    if (!isReadingOne && (previous?.steps !== page.steps || page.running || previous.running)) {
       Object.assign(changes, { step: null, task: page.openingTask, call: "first", anchor: "", flagged: [] });
       if (!page.running) this.stacks.opened = null;
     }
-    if (![...page.tabs, "lens"].includes(this.state.tab)) changes.tab = "prompt";
+    if (![...page.tabs, "lens", "trail"].includes(this.state.tab)) changes.tab = "prompt";
     this.stop();
     this.update(changes, true);
-    this.follow(page.running ? page.openingTask : null);
+    this.follow(page.running && !isReadingOne ? page.openingTask : null);
+    if (this.state.follow) this.setFollow(this.state.follow, false);
+  }
+
+  /** Words that were `typed` open their trail. Selected ones leave the prompt in view. */
+  async setFollow(follow, typed) {
+    if (typed) this.stop();
+    this.update(typed ? { follow, step: null, flagged: [] } : { follow });
+    if (!(await this.following.search(follow, () => this.answers.get("corpus")))) return;
+    const { tab } = this.state;
+    this.update({ tab: this.following.trail ? (typed ? "trail" : tab) : tab === "trail" ? "prompt" : tab });
+    this.following.highlight();
   }
 
   /** In a real run, play a task's motion when its first call goes out. */
@@ -79,12 +94,13 @@ class Explorer {
     const before = this.state;
     const state = (this.state = { ...before, ...changes });
     if (!this.answers) return;
-    if (state.presenting !== this.root.classList.contains("cv-presenting")) this.present(state.presenting);
+    this.presenting.show(state.presenting);
     this.root.dataset.under = state.lens;
     this.root.classList.toggle("cv-with-text", state.text);
     if (state.tab !== "what-if") {
       this.outlook = null;
-      this.panel.open(this.panelPath(), state.anchor);
+      if (state.tab === "trail") this.panel.showTrail(this.following.html());
+      else this.panel.open(this.panelPath(), state.anchor);
     } else if (reloaded || before.tab !== "what-if" || before.task !== state.task) this.forecast(null, false);
     const resized = before.presenting !== state.presenting || before.text !== state.text;
     if (reloaded || resized || (before.tab === "what-if") !== (state.tab === "what-if")) this.fit();
@@ -105,7 +121,10 @@ class Explorer {
     const all = (selector) => this.root.querySelectorAll(selector);
     this.scrub.value = step ?? steps;
     this.part("where").textContent = step === null ? "whole run" : `task ${step + 1} of ${steps}`;
-    this.part("story").innerHTML = this.outlook?.sentence ?? (this.stacks.isTop(step) ? stackStory[step]?.[lens] : null) ?? story[lens][step ?? steps];
+    const shownAs = (task) => this.stacks.shownAs(task);
+    const trail = this.outlook ? null : this.following.trail;
+    if (trail?.tasks.length === steps) this.part("story").replaceChildren(...this.following.sentence(step));
+    else this.part("story").innerHTML = this.outlook?.sentence ?? (this.stacks.isTop(step) ? stackStory[step]?.[lens] : null) ?? story[lens][step ?? steps];
     this.root.querySelector(".cv-play").textContent = this.player.playing ? "Pause" : "Play";
     this.root.querySelector('[data-do="present"]').textContent = presenting ? "Exit" : "Present";
     for (const button of all("[data-lens]")) {
@@ -116,13 +135,15 @@ class Explorer {
     for (const button of all('[role="tab"]')) {
       const name = button.dataset.tab;
       button.ariaSelected = name === tab;
-      button.hidden = name === "lens" ? lens === "all" : !tabs.includes(name);
+      button.hidden = name === "lens" ? lens === "all" : name === "trail" ? !this.following.trail : !tabs.includes(name);
       if (name === "lens") button.textContent = lens;
     }
     if (rate !== null) for (const figure of all("[data-rate]")) figure.hidden = Number(figure.dataset.rate) !== rate;
     if (!this.chart.scene) return;
-    const panelShowsTask = !["findings", "inputs"].includes(tab) && (text || !presenting);
+    const panelShowsTask = !["findings", "inputs", "trail"].includes(tab) && (text || !presenting);
     const focus = this.stacks.shownAs(step ?? (panelShowsTask ? task : null));
+    this.chart.spotlight = trail && this.following.spotlight(shownAs);
+    this.following.mark(this.chart.scene, trail ? shownAs(step) : -1, shownAs);
     this.chart.show(this.stacks.shownAs(step), lens, focus);
     this.chart.ring(focus, flagged.map((node) => this.stacks.shownAs(node)));
   }
@@ -139,7 +160,7 @@ class Explorer {
   fit() {
     const { answers, stage, state, outlook } = this;
     if (!answers || !this.root.isConnected) return;
-    if (this.root.matches("[popover]:not(:popover-open)")) this.root.showPopover();
+    this.presenting.show(state.presenting);
     if (!stage.clientWidth) return;
     const { width, size } = this.wanted();
     const path = `scene/${width}/${size}`;
@@ -148,8 +169,8 @@ class Explorer {
     const scene = outlook?.scene ?? answers.peek(asked) ?? answers.nearestScene(width, size, opened);
     const scale = state.presenting ? Math.min(stage.clientHeight / scene.layout.height, stage.clientWidth / scene.width) : 1;
     this.chart.element.style.transform = scale === 1 ? "" : `scale(${scale})`;
-    if (this.chart.draw(scene, Math.floor(stage.clientWidth / scale))) {
-      keepingFocus(this.root, () => this.stacks.show(scene));
+    if (this.chart.plotly && this.chart.draw(scene, Math.floor(stage.clientWidth / scale))) {
+      this.stacks.show(scene);
       this.paint();
     }
     if (outlook) {
@@ -160,17 +181,9 @@ class Explorer {
     }
   }
 
-  present(on) {
-    this.root.classList.toggle("cv-presenting", on);
-    // A popover lies above the whole page, even where full screen is refused.
-    this.root.popover = on ? "manual" : null;
-    if (!on && document.fullscreenElement === document.documentElement) document.exitFullscreen();
-    if (this.root.isConnected) this.root.focus({ preventScroll: true });
-  }
-
   togglePresenting() {
     this.update({ presenting: !this.state.presenting });
-    if (this.state.presenting) document.documentElement.requestFullscreen?.().catch(() => {});
+    this.presenting.askForFullScreen();
   }
 
   /** Go to a position on the slider, whose last one is the resting picture. */
@@ -210,7 +223,7 @@ class Explorer {
     if (tab === "what-if") return this.update({ task });
     if (anchor.startsWith("lens-")) [tab, lens] = ["lens", anchor.slice("lens-".length)];
     else if (anchor === "calls") tab = "calls";
-    else if ((anchor && anchor !== "card") || tab === "findings" || tab === "inputs") tab = "prompt";
+    else if ((anchor && anchor !== "card") || ["findings", "inputs", "trail"].includes(tab)) tab = "prompt";
     const call = anchor.startsWith("call-") ? anchor.slice("call-".length) : "first";
     this.update({ step: task, task, call, anchor: call === "first" ? anchor : "tool_result", tab, lens, flagged: [] });
   }
@@ -230,6 +243,13 @@ class Explorer {
     if (tab !== "what-if") return this.update({ tab, flagged: [], anchor: "" });
     this.stop();
     this.update({ tab, step: null, flagged: [], task: this.state.task ?? this.page.steps - 1 });
+  }
+
+  /** Open What if on a finding's cure. */
+  tryCure(finding, task) {
+    this.stop();
+    this.edits.push({ edit: { name: "cure", value: finding }, dragging: false, task });
+    this.update({ tab: "what-if", step: null, flagged: [], task });
   }
 
   flag({ task, related }) {
@@ -259,14 +279,11 @@ class Explorer {
 
   /** Ask the kernel for something slow, such as another rehearsal. Its result arrives as a new page. */
   async act(request) {
+    this.notices.clear();
     this.root.ariaBusy = true;
-    await this.host.ask(request).finally(() => (this.root.ariaBusy = false));
-  }
-
-  complain(message) {
-    this.root.querySelector(".cv-complaint")?.remove();
-    const note = Object.assign(document.createElement("p"), { className: "cv-failure cv-complaint", role: "alert", textContent: message });
-    this.part("choice" in this.page ? "choice" : "head").append(note);
+    const question = await this.host.ask(request).finally(() => (this.root.ariaBusy = false));
+    if (!question) return true;
+    return (await this.notices.ask(question)) && this.act({ ...request, confirmed: true });
   }
 
   press({ do: action, lens, tab, choose }) {
@@ -280,17 +297,22 @@ class Explorer {
     else if (action === "text") this.update({ text: !this.state.text });
     else if (action === "first") this.goTo(0);
     else if (action === "rest") this.goTo(this.page.steps);
-    else if (action === "leave") this.update({ presenting: false });
+    else if (action === "follow") this.root.querySelector(".cv-follow input").select();
   }
 
   key(event) {
     const { key, target } = event;
     if (event.ctrlKey || event.metaKey || event.altKey || !this.answers || "choice" in this.page) return;
-    if (target.matches("input:not(.cv-scrub), textarea, select") && key !== "Escape") return;
+    if (target.matches(".cv-follow *") && (key === "Enter" || (key === "Escape" && target.value))) {
+      event.preventDefault();
+      event.stopPropagation();
+      return key === "Enter" ? this.root.focus({ preventScroll: true }) : this.setFollow("", true);
+    }
+    if (target.matches("input:not(.cv-scrub), textarea, select") || (event.shiftKey && key.length > 1) || event.defaultPrevented || wouldScroll(event)) return;
     if (key === " " && target.matches("button, summary")) return;
     const action = {
       ...{ ArrowRight: "next", PageDown: "next", ArrowLeft: "back", PageUp: "back", Home: "first", End: "rest" },
-      ...{ " ": "play", p: "present", t: "text", Escape: "leave" },
+      ...{ " ": "play", p: "present", t: "text", f: "follow" },
     }[key];
     const lens = /^\d$/.test(key) ? this.page.lenses[key - 1] : undefined;
     if (!action && !lens) return;
@@ -302,7 +324,7 @@ class Explorer {
   destroy() {
     this.stop();
     this.resizes.disconnect();
-    this.leaving.abort();
+    this.presenting.destroy();
     this.chart.destroy();
   }
 }

@@ -4,15 +4,16 @@ class Panel {
   constructor(root, explorer) {
     this.explorer = explorer;
     this.element = root.querySelector('[data-part="panel"]');
-    this.noTask = root.querySelector('[data-part="no-task"]').innerHTML;
+    this.drafts = new Map();
     this.language = "python";
     this.turn = 0;
     this.element.addEventListener("click", (event) => this.click(event));
     this.element.addEventListener("change", ({ target }) => this.change(target));
     this.element.addEventListener("input", ({ target }) => target.type === "range" && this.edit(target, true));
+    this.element.addEventListener("input", ({ target }) => target.matches("textarea") && this.drafts.set(target.dataset.input, target.value));
     this.element.addEventListener("submit", (event) => this.submit(event));
     this.element.addEventListener("keydown", ({ key, target }) => {
-      if (key === "Enter" && target.matches(".cv-card, .cv-finding")) target.click();
+      if (key === "Enter" && target.matches("div.cv-card, .cv-finding")) target.click();
     });
   }
 
@@ -21,16 +22,20 @@ class Panel {
     const turn = ++this.turn;
     const { answers } = this.explorer;
     if (path !== this.path || answers !== this.answers) {
-      let html = path === null ? this.noTask : answers.peek(path);
+      let html = path === null ? answers.page.overview : answers.peek(path);
       if (html === undefined) {
         this.element.ariaBusy = true;
-        html = await answers.get(path);
+        // What is there must not pass for the answer.
+        const slow = setTimeout(() => turn === this.turn && this.fill('<p class="cv-empty">Waiting for the kernel…</p>', "waiting"), 600);
+        html = await answers.get(path).finally(() => clearTimeout(slow));
         if (turn !== this.turn) return;
       }
       const scrolled = path === this.path ? this.element.scrollTop : 0;
       this.fill(html, path);
       this.answers = answers;
       if (scrolled || this.scrolled) this.element.scrollTop = scrolled;
+      this.explorer.following.highlight();
+      if (!scrolled) this.explorer.following.scrollToIt();
     }
     this.element.ariaBusy = false;
     this.reveal(anchor);
@@ -41,6 +46,12 @@ class Panel {
     this.element.innerHTML = html;
     this.element.ariaBusy = false;
     this.element.dataset.path = this.path = path;
+    for (const field of this.element.querySelectorAll("textarea")) field.value = this.drafts.get(field.dataset.input) ?? field.value;
+  }
+
+  showTrail(html) {
+    this.turn++;
+    if (this.path !== "trail" || html !== this.trail) this.fill((this.trail = html), "trail");
   }
 
   reveal(anchor) {
@@ -60,10 +71,9 @@ class Panel {
         old.replaceWith(fresh.querySelector(`[data-live="${old.dataset.live}"]`) ?? old);
       }
     } else {
-      const controls = () => [...this.element.querySelectorAll("[data-edit]")];
-      const focused = controls().indexOf(document.activeElement);
+      const scrolled = this.path === "what-if" ? this.element.querySelector(".cv-sources")?.scrollTop : 0;
       this.fill(html, "what-if");
-      controls()[focused]?.focus({ preventScroll: true });
+      this.element.querySelector(".cv-sources")?.scrollTo(0, scrolled);
     }
     this.showLanguage();
   }
@@ -76,8 +86,9 @@ class Panel {
   async click({ target }) {
     const control = target.closest("button, summary, .cv-card, .cv-finding");
     if (!control) return;
-    const { open, more, task, place, language, edit, copy } = control.dataset;
-    if (open) this.explorer.update({ tab: "prompt", call: open.split("/")[2], anchor: "" });
+    const { open, more, task, place, language, edit, copy, cure } = control.dataset;
+    if (open) this.explorer.update({ tab: "prompt", task: Number(open.split("/")[1]), call: open.split("/")[2], anchor: "" });
+    else if (cure) this.explorer.tryCure(Number(cure), Number(control.value));
     else if (task) this.explorer.select(Number(task));
     else if (edit) this.edit(control, false);
     else if (place) {
@@ -86,6 +97,7 @@ class Panel {
     } else if (more) {
       control.disabled = true;
       control.outerHTML = await this.explorer.answers.get(more);
+      this.explorer.following.highlight();
     } else if (language) {
       this.language = language;
       this.showLanguage();
@@ -94,7 +106,7 @@ class Panel {
       getSelection().selectAllChildren(code);
       await navigator.clipboard?.writeText(code.textContent);
       control.textContent = navigator.clipboard ? "copied" : "selected";
-    } else if (control.matches(".cv-card") && getSelection().isCollapsed) control.classList.toggle("cv-open");
+    } else if (control.matches("div.cv-card") && getSelection().isCollapsed) control.classList.toggle("cv-open");
   }
 
   change(target) {
@@ -108,9 +120,9 @@ class Panel {
     this.explorer.forecast({ name, value, source: source && JSON.parse(source) }, dragging);
   }
 
-  submit(event) {
+  async submit(event) {
     event.preventDefault();
     const edited = [...event.target.querySelectorAll("textarea")].filter((field) => field.value !== field.defaultValue);
-    this.explorer.act({ rehearse: Object.fromEntries(edited.map((field) => [field.name, field.value])) });
+    if (await this.explorer.act({ rehearse: Object.fromEntries(edited.map((field) => [field.name, field.value])) })) this.drafts.clear();
   }
 }

@@ -3,7 +3,7 @@
 const TRAVEL_MS = 1100;
 const STAGGER_MS = 220;
 const MOST_LABELLED_ARCS = 4;
-const KEYS = { ArrowRight: "next", PageDown: "next", Enter: "next", " ": "next", ArrowLeft: "back", PageUp: "back", a: "all", p: "present", Escape: "leave" };
+const KEYS = { ArrowRight: "next", PageDown: "next", Enter: "next", " ": "next", ArrowLeft: "back", PageUp: "back", a: "all", p: "present" };
 
 const element = (tag, text, data = {}) => {
   const made = Object.assign(document.createElement(tag), { textContent: text });
@@ -41,17 +41,14 @@ class Quiz {
   }
 
   listen() {
-    claimKeys(this.root);
-    this.root.addEventListener("click", ({ target }) => {
-      if (target.closest("summary")) return;
-      this.act(target.closest("[data-do]")?.dataset.do);
-      // A button that has just been disabled would take the keyboard with it.
-      if (!this.root.contains(document.activeElement) || document.activeElement.disabled) this.root.focus({ preventScroll: true });
+    this.root.addEventListener("click", ({ target, detail }) => {
+      const action = target.closest("[data-do]")?.dataset.do;
+      // The second half of a double click would skip the answer that the first revealed.
+      if (action !== "next" || detail < 2 || !this.view.revealed) this.act(action);
     });
     this.root.addEventListener("keydown", (event) => this.key(event));
-    this.leaving = new AbortController();
-    const leftFullScreen = () => document.fullscreenElement || this.act("leave");
-    document.addEventListener("fullscreenchange", leftFullScreen, { signal: this.leaving.signal });
+    this.presenting = new Presenting(this.root, () => this.save("presenting", false));
+    holdKeyboard(this.root);
     this.resizes = new ResizeObserver(() => {
       if (this.model.get("presenting") !== this.root.matches(":popover-open")) this.present();
       this.drawArcs();
@@ -98,10 +95,9 @@ class Quiz {
     else if (action === "back" && at > 0) this.advance({ at: at - 1 });
     else if (action === "all" && question) this.mark([...Array(question.target).keys()]);
     else if (action === "restart") this.save("_progress", {});
-    else if (action === "leave") this.save("presenting", false);
     else if (action === "present") {
       this.save("presenting", !this.model.get("presenting"));
-      if (this.model.get("presenting")) document.documentElement.requestFullscreen?.().catch(() => {});
+      this.presenting.askForFullScreen();
     }
   }
 
@@ -114,6 +110,7 @@ class Quiz {
     event.preventDefault();
     event.stopPropagation();
     this.root.focus({ preventScroll: true });
+    if (event.repeat) return;
     if (place < 0) this.act(KEYS[key]);
     else this.toggle(place);
   }
@@ -235,20 +232,13 @@ class Quiz {
   }
 
   present() {
-    const on = this.model.get("presenting");
-    this.root.classList.toggle("cv-presenting", on);
-    // A popover lies above the whole page, even where full screen is refused.
-    this.root.popover = on ? "manual" : null;
-    if (on && this.root.isConnected) {
-      this.root.showPopover();
-      this.root.focus({ preventScroll: true });
-    } else if (document.fullscreenElement === document.documentElement) document.exitFullscreen();
+    this.presenting.show(this.model.get("presenting"));
     this.paint();
   }
 
   destroy() {
     this.resizes.disconnect();
-    this.leaving.abort();
+    this.presenting.destroy();
   }
 }
 

@@ -1,9 +1,8 @@
 // Starts the explorer in a notebook, where the kernel answers what the page did not bring along.
 
-const TRAITS = { lens: "lens", step: "step", presenting: "presenting", rate: "runs_per_day" };
+const TRAITS = { lens: "lens", step: "step", follow: "follow", presenting: "presenting", rate: "runs_per_day" };
 
-async function render({ model, el }) {
-  const plotly = await plotlyFor(model);
+function render({ model, el, host: notebook }) {
   el.innerHTML = model.get("_shell");
   const waiting = new Map();
   let reporting = true;
@@ -12,8 +11,10 @@ async function render({ model, el }) {
     ask(request) {
       // Several views, in several tabs, may share the model and hear each other's answers.
       const id = Math.random().toString(36);
+      const answer = new Promise((resolve, reject) => waiting.set(id, { resolve, reject }));
+      explorer.notices.watch(answer).catch(() => {});
       model.send({ id, ...request });
-      return new Promise((resolve, reject) => waiting.set(id, { resolve, reject }));
+      return answer;
     },
     report(state) {
       if (!reporting) return;
@@ -30,11 +31,12 @@ async function render({ model, el }) {
       reporting = true;
     }
   };
-  const explorer = new Explorer(el.querySelector(".cv"), plotly, host);
+  const explorer = new Explorer(el.querySelector(".cv"), plotlyFor(model, notebook), host);
   const adoptTraits = () =>
     quietly(() => {
       if (!explorer.answers) return;
-      const [step, lens] = [model.get("step"), model.get("lens")];
+      const [step, lens, follow] = [model.get("step"), model.get("lens"), model.get("follow")];
+      if (follow !== explorer.state.follow) explorer.setFollow(follow, true);
       if (step !== explorer.state.step) explorer.goTo(step ?? explorer.page.steps);
       if (lens !== explorer.state.lens) explorer.setLens(lens);
       explorer.update({ presenting: model.get("presenting"), rate: model.get("runs_per_day") });
@@ -47,7 +49,6 @@ async function render({ model, el }) {
     const request = waiting.get(id);
     if (!waiting.delete(id)) return;
     if (error === undefined) return request.resolve(answer);
-    explorer.complain(error);
     request.reject(new Error(error));
   });
   model.on("change:_page", load);

@@ -50,6 +50,18 @@ class Built:
     line: int
 
 
+@dataclass
+class BuiltTask:
+    """A task, and what its constructor was given."""
+
+    task: Task
+    config: dict[str, Any]
+    first_context: object
+    has_context_argument: bool
+    python_line: str | None
+    config_line: str | None = None
+
+
 @dataclass(eq=False)
 class Attempt:
     project: Project
@@ -74,6 +86,8 @@ class Attempt:
     on_halt: list[Callable[[], None]] = field(default_factory=list)
     ended: bool = False
     built: list[Built] = field(default_factory=list)
+    built_tasks: dict[int, BuiltTask] = field(default_factory=dict)
+    """By the id of the task."""
     misspelt: list[tuple[Task, str, str]] = field(default_factory=list)
     unset_variables: list[str] = field(default_factory=list)
     counted_arguments: bool = False

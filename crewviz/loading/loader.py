@@ -15,6 +15,7 @@ from crewviz.analysis.wording import listed
 from crewviz.engine import compat
 from crewviz.engine.crews import LoadFacts, remember_load
 from crewviz.loading.attempt import Attempt, Stop
+from crewviz.loading.config.places import context_places
 from crewviz.loading.explanations import explain
 from crewviz.loading.find.dependencies import pyproject_notes
 from crewviz.loading.find.layout import Layout
@@ -144,9 +145,8 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout]
     inputs, unseen = settle_inputs(attempt, crew, inputs, plan.written_inputs)
     _offer_the_others(crew, plan, attempt)
     notes = tuple(attempt.notes)
-    remember_load(
-        crew, LoadFacts(notes, tuple(attempt.stand_ins), attempt.lower_bound, attempt.misspelt_in(crew), unseen)
-    )
+    misspelt, places = attempt.misspelt_in(crew), context_places(attempt, crew)
+    remember_load(crew, LoadFacts(notes, tuple(attempt.stand_ins), attempt.lower_bound, misspelt, unseen, places))
     return LoadedCrew(crew, inputs, notes, opened, environment)
 
 

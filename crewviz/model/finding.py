@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from crewviz.model.calls import SegmentKind
 from crewviz.model.outline import NodeId
@@ -23,6 +23,8 @@ class Finding:
     fix: str
     related: tuple[NodeId, ...] = ()
     """The other tasks involved: the far ends of the edges in question."""
+    change: dict[str, Any] | None = field(default=None, hash=False)
+    """The cure, as arguments for `Run.what_if`. None where the fix is not one that it can forecast."""
 
     def __repr__(self) -> str:
         return f"<Finding {self.severity} {self.code} task={self.task}>"

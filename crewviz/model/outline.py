@@ -27,6 +27,8 @@ class Function:
     expects: str | None = None
     """The annotation of its argument, as text."""
     judged_by_model: bool = False
+    returns_nothing: bool = False
+    """For a kickoff hook, whether its code can only return None."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,20 @@ class AgentOutline:
     tools: tuple[str, ...] = ()
     max_iter: int = 25
     """After so many tool rounds CrewAI makes it answer."""
+    has_step_callback: bool = False
+    """Its own, or the crew's."""
+    has_own_server: bool = False
+    """Whether its model is given an address."""
+
+
+@dataclass(frozen=True, slots=True)
+class ContextPlace:
+    """Where to edit a task's `context`, in a project on disk."""
+
+    line: str
+    """As `file:line`."""
+    in_python: bool
+    """Whether Python has the last word, so that an edit to a configuration file would be ignored."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +111,7 @@ class TaskOutline:
     """In a Flow's run, the position of its crew's first task. No context comes from before that."""
     assignee: str | None = None
     """In a hierarchical crew, the role of the agent that the task names."""
+    context_place: ContextPlace | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +147,8 @@ class CrewOutline:
     functions: tuple[Function, ...] = ()
     """Kickoff hooks and step callbacks."""
     misspelt_context: tuple[MisspeltContext, ...] = ()
+    left_to_openai: tuple[str, ...] = ()
+    """The parts of memory and knowledge that were given no provider, in words."""
 
     def node_name(self, node: NodeId) -> str:
         if isinstance(node, int):

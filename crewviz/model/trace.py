@@ -35,6 +35,8 @@ class Firing:
     object_edited: bool = False
     """Whether it changed `.pydantic` or `.json_dict`, neither of which travels."""
     error: str | None = None
+    returned_none: bool = False
+    """Set for a kickoff hook, whose result CrewAI goes on with."""
 
 
 @dataclass(frozen=True, slots=True)

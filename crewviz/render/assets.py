@@ -3,24 +3,36 @@
 from __future__ import annotations
 
 import gzip
+import re
 from functools import cache
 from importlib.resources import files
 
 from plotly.offline import get_plotlyjs
 
-_EXPLORER = ("keyboard.js", "assumptions.js", "stacks.js", "chart.js", "player.js", "panel.js", "explorer.js")
-_SCRIPTS = {"library": (), "widget": ("slow_start.js", *_EXPLORER), "report": _EXPLORER}
-_STYLES = ("explorer.css", "panel.css", "runs.css", "flow.css")
+_SHARED = ("answers.js", "elements.js", "keyboard.js", "presenting.js")
+_EXPLORER = (
+    *_SHARED,
+    *("notices.js", "trail.js", "following.js", "assumptions.js", "stacks.js"),
+    *("chart.js", "player.js", "panel.js", "explorer.js"),
+)
+_SCRIPTS = {"library": ("answers.js",), "widget": ("slow_start.js", *_EXPLORER)}
+_STYLES = ("explorer.css", "panel.css", "runs.css", "flow.css", "following.css")
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./\w+\.js";$', re.MULTILINE)
 
 
 def script(entry: str) -> str:
     """One module: the files that `entry` needs, which see each other's names, and then its own."""
-    return "\n".join(map(asset, ("answers.js", *_SCRIPTS[entry], f"{entry}.js")))
+    return _joined(*_SCRIPTS.get(entry, _EXPLORER), f"{entry}.js")
 
 
 def widget_script(name: str) -> str:
     """Another widget's script, after the parts that it shares with the explorer, such as the page's one plotly.js."""
-    return "\n".join(map(asset, ("answers.js", "slow_start.js", "keyboard.js", f"{name}.js")))
+    return _joined(*_SHARED, "slow_start.js", f"{name}.js")
+
+
+def _joined(*names: str) -> str:
+    """A widget's script cannot import a file. The imports are there for the checks and the tests."""
+    return _IMPORT.sub("", "\n".join(map(asset, names)))
 
 
 def styles() -> str:

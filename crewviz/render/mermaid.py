@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from crewviz.model.outline import NodeId
+from crewviz.render.theme import shorten
 
 if TYPE_CHECKING:
     from crewviz.analysis.graph import TaskGraph
 
-# Mermaid's default `maxEdges`, which a diagram cannot raise for itself.
-_MOST_EDGES = 500
+# Mermaid's default `maxEdges` and `maxTextSize`, which a diagram cannot raise for itself.
+_MOST_EDGES, _MOST_CHARACTERS = 500, 50_000
 _ARROWS = {
     "explicit": "-->",
     "implicit": "-.->",
@@ -24,6 +26,7 @@ _ARROWS = {
     "state": "==>",
     "route": "-.->",
 }
+_EVERY_KIND = (*_ARROWS, "listen")
 _UNSHOWABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 # Mermaid 11 acts on formulas, icons, line breaks and its own stand-ins even when they are escaped.
 # An invisible word joiner breaks them up.
@@ -40,15 +43,33 @@ _SPECIAL = re.compile(
 
 
 def flowchart(graph: TaskGraph) -> str:
+    """As full as Mermaid will draw. Edges are merged first, then names are cut, and last the later tasks left out."""
+    for merged, longest_name in (((), None), (("implicit",), None), (_EVERY_KIND, None), (_EVERY_KIND, 24)):
+        if text := _if_it_fits(graph, merged, longest_name):
+            return text
+    kept, nodes = min(len(graph), _MOST_EDGES), list(graph)
+    while not (text := _if_it_fits(graph.subgraph(nodes[:kept]), _EVERY_KIND, 24, len(graph) - kept)):
+        kept = kept * 9 // 10
+    return text
+
+
+def _if_it_fits(graph: TaskGraph, merged: Container[str], longest_name: int | None, left_out: int = 0) -> str | None:
     ids = {node: f"t{node}" if isinstance(node, int) else f"x{place}" for place, node in enumerate(graph)}
-    lines = [_node(ids[node], node, attributes) for node, attributes in graph.nodes(data=True)]
+    edges = list(
+        islice(((*each, target) for target in graph for each in _edges_into(graph, target, merged)), _MOST_EDGES + 1)
+    )
+    if len(edges) > _MOST_EDGES:
+        return None
+    lines = [_node(ids[node], node, attributes, longest_name) for node, attributes in graph.nodes(data=True)]
     if steps := graph.graph.get("steps"):
-        lines = list(_under_steps(lines, [graph.nodes[node].get("step") for node in graph], steps))
-    too_big = graph.number_of_edges() > _MOST_EDGES
-    for target in graph:
-        edges = _edges_into(graph, target, merge_implicit=too_big)
-        lines += [f"{ids[source]} {_arrow(edge)} {ids[target]}" for source, edge in edges]
-    return "flowchart LR\n" + "".join(f"    {line}\n" for line in lines)
+        owners = [graph.nodes[node].get("step") for node in graph]
+        shown = steps[: max(filter(None, owners), default=0) + 1] if left_out or longest_name else steps
+        lines = list(_under_steps(lines, owners, shown))
+    lines += [f"{ids[source]} {_arrow(edge)} {ids[target]}" for source, edge, target in edges]
+    lines += [f'rest["and {left_out:,} more, too many for Mermaid"]'] * bool(left_out)
+    text = "flowchart LR\n" + "".join(f"    {line}\n" for line in lines)
+    # Mermaid counts as JavaScript does.
+    return text if len(text.encode("utf-16-le")) // 2 <= _MOST_CHARACTERS else None
 
 
 def _under_steps(nodes: list[str], owners: list[Any], steps: list[Mapping[str, Any]]) -> Iterator[str]:
@@ -62,29 +83,37 @@ def _under_steps(nodes: list[str], owners: list[Any], steps: list[Mapping[str, A
             yield f's{number}{{{{"{title}"}}}}'
 
 
-def _node(node_id: str, node: NodeId, attributes: Mapping[str, Any]) -> str:
+def _node(node_id: str, node: NodeId, attributes: Mapping[str, Any], longest: int | None) -> str:
     traits = {"async_execution": "async", "conditional": "conditional", "outside": "outside the crew", "start": "start"}
     waits = ["waits for all"] if attributes.get("condition") == "and" else []
     marks = ", ".join([*(word for trait, word in traits.items() if attributes.get(trait)), *waits])
-    rows = (_escape(str(attributes.get("name", ""))) or _escape(str(node)), _escape(str(attributes.get("agent") or "")))
+    name, agent = (str(attributes.get(key) or "") for key in ("name", "agent"))
+    rows = (
+        [_escape(name) or _escape(str(node)), _escape(agent)]
+        if longest is None
+        else [_escape(shorten(name or str(node), longest))]
+    )
     label = "<br>".join(row for row in (*rows, marks and f"({marks})") if row)
     if attributes.get("conditional") or attributes.get("router"):
         return f'{node_id}{{{{"{label}"}}}}'
     return f'{node_id}(["{label}"])' if attributes.get("outside") else f'{node_id}["{label}"]'
 
 
-def _edges_into(graph: TaskGraph, target: NodeId, merge_implicit: bool) -> Iterator[tuple[NodeId, Mapping[str, Any]]]:
-    """A task's edges in prompt order. Merged implicit edges leave from the last of their sources."""
+def _edges_into(graph: TaskGraph, target: NodeId, merged: Container[str]) -> Iterator[tuple[NodeId, Mapping[str, Any]]]:
+    """A task's edges in prompt order. Those of a kind that is merged leave from the last of their sources."""
     edges = [(source, edge) for source, _, edge in graph.in_edges(target, data=True)]
     edges.sort(key=lambda pair: pair[1].get("order", math.inf))
-    implicit = [(source, edge) for source, edge in edges if edge.get("kind") == "implicit"]
-    if merge_implicit and len(implicit) > 1:
-        merged: dict[str, Any] = {"kind": "implicit", "merged": len(implicit)}
-        if all("tokens" in edge for _, edge in implicit):
-            merged["tokens"] = sum(edge["tokens"] for _, edge in implicit)
-        yield implicit[-1][0], merged
-        edges = [(source, edge) for source, edge in edges if edge.get("kind") != "implicit"]
-    yield from edges
+    groups: dict[object, list[tuple[NodeId, Mapping[str, Any]]]] = {}
+    for at, (source, edge) in enumerate(edges):
+        kind = edge.get("kind", "explicit")
+        groups.setdefault(kind if kind in merged else at, []).append((source, edge))
+    for kind, group in groups.items():
+        if len(group) == 1:
+            yield group[0]
+        else:
+            has_tokens = all("tokens" in each for _, each in group)
+            tokens = {"tokens": sum(each["tokens"] for _, each in group)} if has_tokens else {}
+            yield group[-1][0], {"kind": kind, "merged": len(group), **tokens}
 
 
 def _arrow(edge: Mapping[str, Any]) -> str:

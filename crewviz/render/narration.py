@@ -108,8 +108,11 @@ class Narrator:
         elif task.conditional:
             tested = any(firing.ran and firing.function.kind == "condition" for firing in run.firings)
             yield say("Its condition let it run." if tested else "Its condition is assumed to hold.")
-        if run.recalls:
-            yield say("Memory adds {}.", counted(len(run.recalls), "record"))
+        at_first = min(len(parts(run.first_prompt, "memory")), len(run.recalls))
+        if at_first:
+            yield say("Memory adds {}.", counted(at_first, "record"))
+        if later := len(run.recalls) - at_first:
+            yield say("A later call recalls {}.", counted(later, "more record" if at_first else "record"))
         if rounds := rounds_of(run):
             yield told_rounds(rounds, len(rounds) > 1)
         if others := [call for call in run.calls if call is not run.first_prompt and call.purpose != "tool_round"]:

@@ -110,3 +110,14 @@ def fitted_label(text: str, width: float, size: float) -> str:
     while len(line) > 2 and text_width(line, size) > width:
         line = line[:-2].rstrip() + "…"
     return escape_label(line, 80)
+
+
+def wrapped_label(text: str, widths: list[float], size: float) -> list[str]:
+    """As labels, on lines of at most these widths. A name breaks at a space, an underscore, a hyphen or a capital."""
+    parts = re.split(r"(?<=[ _-])|(?<=[a-z])(?=[A-Z])", shorten(text, 80))
+    lines = [parts[0]]
+    for part in filter(None, parts[1:]):
+        if len(lines) < len(widths) and text_width((lines[-1] + part).rstrip(), size) > widths[len(lines) - 1]:
+            lines.append("")
+        lines[-1] += part
+    return [fitted_label(line, width, size) for line, width in zip(lines, widths, strict=False)]

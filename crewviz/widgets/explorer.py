@@ -29,6 +29,11 @@ from crewviz.widgets.throttle import throttled
 _WIDTHS = range(280, 2400, 20)
 _SECONDS_BETWEEN_UPDATES = 0.2
 _STATIC_WIDTH = 960
+_REPLACE_RECORDING = {
+    "question": 'A new rehearsal replaces this real run. To keep it, first run explorer.run.save("run.json").',
+    "yes": "Replace it",
+    "no": "Keep it",
+}
 
 
 class Explorer(anywidget.AnyWidget):
@@ -37,6 +42,7 @@ class Explorer(anywidget.AnyWidget):
     Attributes:
         lens: `"all"`, `"context"`, `"pydantic"`, `"memory"`, `"callbacks"` or `"state"`.
         step: The position of the task in view, or None for the whole run.
+        follow: The words in the Follow box.
         presenting: Whether it fills the window, in large type.
         price: A `Price`, or a dict of them by model, in place of the prices stored in the run.
         runs_per_day: For the monthly cost.
@@ -52,6 +58,7 @@ class Explorer(anywidget.AnyWidget):
     # The validators below check these, so that a bad value gets one of our own errors.
     lens = traitlets.TraitType[Lens, Lens]("all").tag(sync=True)
     step = traitlets.Any(None, allow_none=True).tag(sync=True)
+    follow = traitlets.TraitType[str, str]("").tag(sync=True)
     presenting = traitlets.Bool(False).tag(sync=True)
     runs_per_day = traitlets.TraitType[float, float](50).tag(sync=True)
     price = traitlets.Any(None, allow_none=True)
@@ -61,6 +68,7 @@ class Explorer(anywidget.AnyWidget):
         self._explorer_page: ExplorerPage | None = None
         self._what_if: WhatIf | None = None
         self._scene = "scene/760/full"
+        self._rehearsed: Sequence[int] = ()
         super().__init__(
             _library=PlotlyLibrary.shared(),
         )
@@ -84,15 +92,8 @@ class Explorer(anywidget.AnyWidget):
         Show the explorer in one cell and call this in the next. It raises as `crewviz.record` does, and the run so
         far stays in view.
         """
-        crew, trace = self._explored.live_crew(), self.run._trace
-        # A real Flow may take other routes and fan out wider, so that its tasks no longer line up.
-        is_like_for_like = trace.origin == "rehearsal" and not trace.flows
-        rehearsed = [task.input_tokens for task in trace.tasks] if is_like_for_like else []
+        crew, show = self._explored.live_crew(), self._show
         self.step = None
-
-        def show(run: Run) -> None:
-            self._show(run, rehearsed)
-
         try:
             with throttled(show, _SECONDS_BETWEEN_UPDATES) as follow:
                 run = record(crew, self._explored.inputs, on_update=follow)
@@ -102,6 +103,12 @@ class Explorer(anywidget.AnyWidget):
             raise
         show(run)
         return run
+
+    def to_html(self, path: str | os.PathLike[str], *, include_text: bool = True) -> None:
+        """Write the run in view as a report, with this explorer's `price` and `runs_per_day`."""
+        from crewviz.render.page.report import write_report
+
+        write_report(self.run._trace, path, include_text, self.price, self.runs_per_day)
 
     def __repr__(self) -> str:
         if self._explored.run is None:
@@ -122,6 +129,12 @@ class Explorer(anywidget.AnyWidget):
     def _valid_lens(self, proposal: Mapping[str, Any]) -> Lens:
         return checked_lens(proposal["value"])
 
+    @traitlets.validate("follow")
+    def _valid_follow(self, proposal: Mapping[str, Any]) -> str:
+        if not isinstance(text := proposal["value"], str | None):
+            raise InputError(f'follow takes the words to look for, such as "4471", or "" for none; got {text!r:.60}.')
+        return text or ""
+
     @traitlets.validate("step")
     def _valid_step(self, proposal: Mapping[str, Any]) -> int | None:
         return None if proposal["value"] is None else self.run._position(proposal["value"])
@@ -140,9 +153,14 @@ class Explorer(anywidget.AnyWidget):
             explorer_page = replace(self._explorer_page, price=self.price, runs_per_day=self.runs_per_day)
             self._publish(explorer_page, WhatIf(explorer_page, self._what_if.change))
 
-    def _show(self, run: Run, rehearsed: Sequence[int] = ()) -> None:
+    def _show(self, run: Run) -> None:
+        trace, has_crew = run._trace, self._explored.has_crew
+        # A real Flow may take other routes and fan out wider, so that its tasks no longer line up.
+        if trace.origin == "rehearsal" and has_crew and not trace.flows:
+            self._rehearsed = [task.input_tokens for task in trace.tasks]
+        rehearsed = self._rehearsed if trace.origin == "recording" else ()
         explorer_page = ExplorerPage(
-            run._trace, self.price, self.runs_per_day, rehearsed=rehearsed, can_rehearse=self._explored.has_crew
+            trace, self.price, self.runs_per_day, rehearsed=rehearsed, can_rehearse=has_crew, can_forecast=True
         )
         self._explored.run = run
         if self.step is not None and self.step >= len(run.tasks):
@@ -159,8 +177,8 @@ class Explorer(anywidget.AnyWidget):
         """A small crew's panels go with the page, so that it can be read while the kernel is busy."""
         preloaded, tabs = [self._scene], []
         if explorer_page.trace.status == "running":
-            if explorer_page.is_small:
-                preloaded += [f"prompt/{explorer_page.opening_task}/first", f"calls/{explorer_page.opening_task}"]
+            started = range(len(explorer_page.trace.tasks)) if explorer_page.is_small else ()
+            preloaded += [path for task in started for path in (f"prompt/{task}/first", f"calls/{task}")]
         else:
             preloaded += explorer_page.panel_paths() if explorer_page.is_small else []
             tabs = [*["what-if"] * bool(explorer_page.trace.tasks), *["inputs"] * self._explored.has_crew]
@@ -180,6 +198,9 @@ class Explorer(anywidget.AnyWidget):
 
     def _answer(self, request: Mapping[str, Any]) -> object:
         explored = self._explored
+        is_paid_for = explored.has_crew and explored.run is not None and explored.run._trace.origin == "recording"
+        if is_paid_for and request.keys() & {"choose", "rehearse", "assume"} and not request.get("confirmed"):
+            return _REPLACE_RECORDING
         match request:
             case {"choose": int(index)} if index < 0:
                 self._show_choices(-index)

@@ -5,19 +5,24 @@ As state it reaches the page once, arrives even while the kernel is busy, and co
 
 from __future__ import annotations
 
+import threading
+
 import anywidget
 import traitlets
 
 from crewviz.render.assets import packed_plotly, script
 
+# `marimo run` serves all its visitors from one process, each on a thread of their own.
+_session = threading.local()
+
 
 class PlotlyLibrary(anywidget.AnyWidget):
     _esm = script("library")
     packed = traitlets.Bytes().tag(sync=True)
-    _shared: PlotlyLibrary | None = None
 
     @classmethod
     def shared(cls) -> PlotlyLibrary:
-        if cls._shared is None or cls._shared.comm is None:
-            cls._shared = cls(packed=packed_plotly())
-        return cls._shared
+        library: PlotlyLibrary | None = getattr(_session, "library", None)
+        if library is None or library.comm is None:
+            library = _session.library = cls(packed=packed_plotly())
+        return library

@@ -1,6 +1,7 @@
 import re
 import string
 
+import networkx as nx
 import pytest
 
 import crewviz
@@ -84,3 +85,18 @@ def test_implicit_edges_merge_only_past_the_500_that_mermaid_draws():
 def test_something_else_is_refused():
     with pytest.raises(crewviz.InputError, match="rew"):
         crewviz.to_mermaid(42)
+
+
+@pytest.mark.parametrize(
+    ("tasks", "kind", "name"),
+    [(40, "explicit", "t"), (60, "memory", "t"), (1000, "implicit", "t"), (300, "state", "🦆.!" * 200)],
+    ids=["explicit", "memory", "many tasks", "long names"],
+)
+def test_any_graph_stays_within_mermaids_limits(tasks, kind, name):
+    graph = nx.MultiDiGraph()
+    graph.add_nodes_from(range(tasks), name=name, agent=name)
+    graph.add_edges_from(((a, b) for b in range(tasks) for a in range(max(b - 40, 0), b)), kind=kind, tokens=9)
+    text = crewviz.to_mermaid(graph)
+    assert len(re.findall(r"^    t\d+ \S+>", text, re.MULTILINE)) in range(tasks // 3, 501)
+    assert len(text.encode("utf-16-le")) // 2 <= 50_000
+    assert (f"t{tasks - 1}[" in text) != ("too many for Mermaid" in text)

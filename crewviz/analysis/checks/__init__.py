@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from crewviz.analysis.checks import flows, functions, levers, prompts, wiring
+from crewviz.analysis.checks import flows, functions, growth, levers, prompts, settings, wiring
 from crewviz.analysis.checks.checked_run import SEVERITIES, CheckedRun
+from crewviz.analysis.forecast.rewiring import plan_change
 from crewviz.analysis.measure import measure
 from crewviz.analysis.renumbering import crew_alone, flat_node
+from crewviz.analysis.wording import listing
+from crewviz.model.change import Change
+from crewviz.model.errors import InputError
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
@@ -27,17 +31,22 @@ _OF_A_CREW: tuple[_Check, ...] = (
     wiring.twin_tasks,
     wiring.unused_output,
     wiring.usage_overcounted,
-    prompts.implicit_context_growth,
+    growth.implicit_context_growth,
     prompts.missing_input,
     prompts.planning_drops_context,
     prompts.memory_crosses_isolation,
     functions.guardrail_retry_drops_context,
     functions.callback_return_ignored,
     functions.task_text_edited,
+    settings.unfilled_placeholder,
+    settings.hook_returns_none,
+    settings.memory_calls_openai,
+    settings.step_callback_unused,
 )
 _OF_THE_WHOLE_RUN: tuple[_Check, ...] = (
     levers.biggest_lever,
     prompts.context_window,
+    settings.unused_input,
     flows.stale_state,
     flows.unheard_label,
     flows.label_as_data,
@@ -55,9 +64,9 @@ def run_checks(trace: Trace, sizes: RunSize | None = None) -> tuple[tuple[Findin
     of_crews = _of_each_crew(trace) if trace.flows else (result for check in _OF_A_CREW for result in check(checked))
     results = list(dict.fromkeys([*of_crews, *(result for check in _OF_THE_WHOLE_RUN for result in check(checked))]))
     if trace.flows:  # A loop or a fan-out meets the same trap again and again.
-        wordings = [replace(each, task=None, related=()) if isinstance(each, Finding) else each for each in results]
+        wordings = [(each.code, each.message) if isinstance(each, Finding) else each for each in results]
         results = [each for at, each in enumerate(results) if wordings.index(wordings[at]) == at]
-    findings = [result for result in results if isinstance(result, Finding)]
+    findings = [_with_its_place(trace, result) for result in results if isinstance(result, Finding)]
     findings.sort(key=lambda found: (_GRAVEST_FIRST.index(found.severity), -1 if found.task is None else found.task))
     return tuple(findings), tuple(result for result in results if isinstance(result, NotChecked))
 
@@ -73,4 +82,23 @@ def _of_each_crew(trace: Trace) -> Iterator[Finding | NotChecked]:
                 continue
             task = None if result.task is None else result.task + first
             if result.code != "unused-output" or task not in taken:
-                yield replace(result, task=task, related=tuple(flat_node(node, first) for node in result.related))
+                related = tuple(flat_node(node, first) for node in result.related)
+                context = {
+                    reader + first: [flat_node(node, first) for node in sources]
+                    for reader, sources in (result.change or {}).get("context", {}).items()
+                }
+                yield replace(result, task=task, related=related, change={"context": context} if context else None)
+
+
+def _with_its_place(trace: Trace, found: Finding) -> Finding:
+    """A cure that CrewAI would refuse is dropped. One for a project on disk says which lines to edit."""
+    if found.change is None:
+        return found
+    context = found.change["context"]
+    try:
+        plan_change(trace.outline, Change({reader: tuple(sources) for reader, sources in context.items()}))
+    except InputError:
+        return replace(found, change=None)
+    places = (trace.outline.tasks[reader].context_place for reader in context)
+    lines = listing(dict.fromkeys(f"`{place.line}`" for place in places if place))
+    return replace(found, fix=f"{found.fix} Edit {lines}.") if lines else found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from crewviz.analysis.context_rule import context_sources
 from crewviz.analysis.wording import listing, quote
@@ -32,6 +33,11 @@ SEVERITIES: dict[str, Severity] = {
     "context-window": "error",
     "usage-overcounted": "note",
     "task-text-edited": "warning",
+    "unused-input": "note",
+    "unfilled-placeholder": "warning",
+    "hook-returns-none": "warning",
+    "memory-calls-openai": "warning",
+    "step-callback-unused": "note",
     "stale-state": "warning",
     "unheard-label": "warning",
     "label-as-data": "warning",
@@ -41,8 +47,15 @@ SEVERITIES: dict[str, Severity] = {
 }
 
 
-def finding(code: str, task: int | None, message: str, fix: str, related: Iterable[NodeId] = ()) -> Finding:
-    return Finding(code, SEVERITIES[code], task, message, fix, tuple(dict.fromkeys(related)))
+def finding(
+    code: str,
+    task: int | None,
+    message: str,
+    fix: str,
+    related: Iterable[NodeId] = (),
+    change: dict[str, Any] | None = None,
+) -> Finding:
+    return Finding(code, SEVERITIES[code], task, message, fix, tuple(dict.fromkeys(related)), change)
 
 
 class CheckedRun:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from crewviz.analysis.billing import total_cost
 from crewviz.analysis.checks.checked_run import CheckedRun, finding
+from crewviz.analysis.checks.growth import leaner_wiring
 from crewviz.analysis.forecast.resizing import resized
 from crewviz.analysis.forecast.what_if import without_context
 from crewviz.analysis.tool_use import plain_tool_name, requests_in
@@ -53,7 +54,9 @@ def biggest_lever(crew: CheckedRun) -> Iterator[Finding]:
     message = f"The biggest lever is {biggest.name}: {worded(most)} of the run's {worded(total)} ({most / total:.0%})."
     if smaller := [f"{lever.name} ({worded(part)})" for part, lever in rest if part > _WORTH_A_MENTION * total]:
         message += f" After it {'comes' if len(smaller) == 1 else 'come'} {listing(smaller)}."
-    yield finding("biggest-lever", None, message, biggest.fix)
+    wiring = leaner_wiring(crew) if biggest is context and not crew.trace.flows else {}
+    change = {"context": {position: list(kept) for position, kept in wiring.items()}} if wiring else None
+    yield finding("biggest-lever", None, message, biggest.fix, change=change)
 
 
 def _other_levers(crew: CheckedRun) -> Iterator[_Lever]:

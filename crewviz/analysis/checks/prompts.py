@@ -4,61 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
-from crewviz.analysis.billing import total_cost
 from crewviz.analysis.checks.checked_run import CheckedRun, finding
-from crewviz.analysis.context_rule import agent_plans, unset_means
+from crewviz.analysis.checks.needs import Needs
+from crewviz.analysis.context_rule import agent_plans
 from crewviz.analysis.cost import window_use
-from crewviz.analysis.forecast.rewiring import plan_change, previous_step
-from crewviz.analysis.forecast.summary_prompt import blank_summary
-from crewviz.analysis.forecast.what_if import forecast
-from crewviz.analysis.wording import listing, money, quote
-from crewviz.model.change import Change
+from crewviz.analysis.wording import listing, quote
 from crewviz.model.finding import Finding, NotChecked
 
 NO_FINAL_OUTPUT = "Agent completed execution but produced no final output."
 _UNNAMED_SCOPE = "/crew/crew"
-_OLD_OUTPUTS_IN_A_LONG_CHAIN = 2
-
-
-def implicit_context_growth(crew: CheckedRun) -> Iterator[Finding]:
-    steps = {
-        position: previous_step(crew.tasks, position)
-        for position, task in enumerate(crew.tasks)
-        if task.context_mode == "all_prior" and crew.sources[position]
-    }
-    growing = {position: step for position, step in steps.items() if crew.sources[position][0] != step.start}
-    if all(_sent_again(crew, position, step) < _OLD_OUTPUTS_IN_A_LONG_CHAIN for position, step in growing.items()):
-        return
-    last = max(growing)
-    message = (
-        f"{crew.names(growing)} {'sets' if len(growing) == 1 else 'set'} no `context`, so CrewAI pastes in "
-        f"{unset_means(crew.tasks, last)}: {crew.name(last)} gets all {len(crew.sources[last])}."
-    )
-    plan = plan_change(crew.outline, Change(context={position: tuple(step) for position, step in growing.items()}))
-    total = crew.sizes.input_tokens
-    cured = forecast(crew.sizes, plan, partial(blank_summary, crew.trace))
-    at_stake, cost = total - cured.input_tokens, total_cost(crew.sizes)
-    if at_stake > 0 and crew.trace.status == "completed":
-        message += (
-            f" Passing only the step before would save {at_stake:,} of the run's {total:,} input tokens "
-            f"({at_stake / total:.0%})."
-        )
-        if cost:
-            message += f" That is {money(cost - (total_cost(cured) or 0))} of {money(cost)}."
-    yield finding(
-        "implicit-context-growth",
-        last,
-        message,
-        "List what each task needs in `context=[...]`, or insert a summary task. `run.what_if` sizes both.",
-        crew.sources[last],
-    )
-
-
-def _sent_again(crew: CheckedRun, position: int, step: range) -> int:
-    """How many outputs from before `step` another task has had already. Gathering independent ones is no growth."""
-    return len((set(crew.sources[position]) - set(step)) & set().union(*crew.sources[:position]))
 
 
 def missing_input(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
@@ -159,6 +114,12 @@ def _has_a_store_to_itself(crew: CheckedRun, position: int, writers: list[int]) 
     return not (crew.outline.memory or same_agent) and crew.trace.tasks[position].status == "completed"
 
 
+def _fewer_sources(crew: CheckedRun, position: int) -> list[int]:
+    sources = crew.sources[position]
+    kept = [] if crew.trace.flows else [source for source in Needs(crew).of(position) if source in sources]
+    return kept if len(kept) < len(sources) else []
+
+
 def context_window(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
     over = {use.task: use for use in window_use(crew.sizes) if use.tokens > use.window}
     for position, run in enumerate(crew.trace.tasks):
@@ -185,6 +146,7 @@ def context_window(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
                 " ".join(sentences),
                 "List fewer tasks in `context`, summarise their outputs, or use a model with a larger window.",
                 crew.sources[position],
+                {"context": {position: kept}} if (kept := _fewer_sources(crew, position)) else None,
             )
     called = dict.fromkeys(call.model for call in crew.sizes.calls)
     if unknown := [quote(model) for model in called if not crew.trace.model_facts(model).context_window]:

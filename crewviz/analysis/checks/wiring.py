@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from crewviz.analysis.checks.checked_run import CheckedRun, finding
+from crewviz.analysis.checks.needs import Needs
 from crewviz.analysis.context_rule import (
     agents_take_one_task,
     can_isolate,
@@ -30,6 +31,7 @@ def async_gets_no_context(crew: CheckedRun) -> Iterator[Finding]:
                     "List the tasks that it needs in `context=[...]`"
                     + (", or set `context=[]` if it needs none." if can_isolate(crew.tasks[0].context_rule) else "."),
                     range(batch.start),
+                    {"context": {position: list(Needs(crew).of(position))}},
                 )
 
 
@@ -84,6 +86,7 @@ def stale_context(crew: CheckedRun) -> Iterator[Finding]:
                     f"{crew.name(position)} lists itself. It gets nothing on the first kickoff, and its own last "
                     "answer on every later one.",
                     "Take it out of its own `context`.",
+                    change={"context": {position: [each for each in task.context if each != position]}},
                 )
             elif isinstance(source, int) and crew.tasks[source].conditional:
                 yield finding(
@@ -126,6 +129,7 @@ def duplicate_context(crew: CheckedRun) -> Iterator[Finding]:
                     "and CrewAI pastes the output in each time.",
                     "List it once in `context`.",
                     [source],
+                    {"context": {position: list(dict.fromkeys(task.context))}},
                 )
 
 
@@ -148,9 +152,10 @@ def twin_tasks(crew: CheckedRun) -> Iterator[Finding]:
     for position, task in enumerate(crew.tasks):
         by_text[task.description, task.expected_output].append(position)
     for *earlier, last in by_text.values():
-        if earlier:
-            readers = [position for position, task in enumerate(crew.tasks) if set(earlier) & set(task.context)]
-            who = crew.names(readers) if readers else "a task that lists an earlier twin"
+        listing_one = (
+            position for position, task in enumerate(crew.tasks) if not set(earlier).isdisjoint(task.context)
+        )
+        if earlier and (who := crew.names(listing_one)):
             yield finding(
                 "twin-tasks",
                 last,
@@ -170,7 +175,8 @@ def unused_output(crew: CheckedRun) -> Iterator[Finding]:
     first_result = max((position for position, task in enumerate(crew.tasks) if not task.conditional), default=0)
     for position, task in enumerate(crew.tasks[:first_result]):
         has_callback = any(function.kind in ("callback", "task_callback") for function in task.functions)
-        if position not in taken and not task.output_file and not has_callback:
+        # A task with tools may do its work through them.
+        if position not in taken and not task.output_file and not has_callback and not task.tools:
             yield finding(
                 "unused-output",
                 position,

@@ -36,7 +36,7 @@ def chain_sizes(
         TaskSize(task.name, position, (call,), call.input_tokens, passed_tokens=0)
         for position, (task, call) in enumerate(zip(outline.tasks, blanks, strict=True))
     )
-    change = read_change(outline, partial(find_task, outline), _wiring(context, len(outputs)), None, summary_after)
+    change = read_change(outline, partial(find_task, outline), context, None, summary_after)
     plan = plan_change(outline, replace(change, output_tokens=dict(enumerate(outputs))))
     sizes = forecast(
         RunSize(silent, "forecast"),
@@ -53,15 +53,3 @@ def _sizes(argument: str, given: object) -> list[int]:
     if not 1 <= len(sizes) <= MAX_TASKS:
         raise InputError(f"{argument} must list between 1 and {MAX_TASKS:,} tasks, such as [500] * 5.")
     return sizes
-
-
-def _wiring(context: object, length: int) -> object:
-    if not isinstance(context, str):
-        return context
-    if context == "all_prior":
-        return None
-    if context in ("previous", "none"):
-        return {position: [position - 1] if context == "previous" else [] for position in range(1, length)}
-    raise InputError(
-        f'context must be "all_prior", "previous", "none" or a dict such as {{2: [0]}}; got {context!r:.60}.'
-    )

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from crewviz.analysis.context_rule import can_isolate
+from crewviz.analysis.size_marks import with_size
 from crewviz.model.change import PlannedTask
 from crewviz.model.errors import InputError
 from crewviz.model.outline import CrewOutline, NodeId
 
 Language = Literal["python", "yaml", "jsonc"]
 
-_NAMES_IN_USE = ("crew", "Task", "NOT_SPECIFIED")
+_NAMES_IN_USE = ("crew", "Task", "NOT_SPECIFIED", "crewviz")
 _YAML_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 
 
@@ -24,7 +25,7 @@ def change_code(outline: CrewOutline, plan: Sequence[PlannedTask], language: Lan
     if not isinstance(language, str) or language not in writers:
         raise InputError(f'language must be "python", "yaml" or "jsonc"; got {language!r:.60}.')
     comment = "//" if language == "jsonc" else "#"
-    lines = list(writers[language](outline, plan)) if any(task.rewired for task in plan) else []
+    lines = list(writers[language](outline, plan)) if any(task.rewired or _is_resized(task) for task in plan) else []
     lines += [
         f"{comment} Ask {_text(task.outline.name)} for about {round(task.answer_tokens * 0.75):,} words "
         f"({task.answer_tokens:,} tokens) in its expected_output."
@@ -34,6 +35,28 @@ def change_code(outline: CrewOutline, plan: Sequence[PlannedTask], language: Lan
     if any(task.changes_tool_use for task in plan):
         lines.append(f"{comment} The model decides on its tool calls. Cap them with the agent's max_iter.")
     return "\n".join(lines or [f"{comment} Nothing is changed."]) + "\n"
+
+
+def _is_resized(task: PlannedTask) -> bool:
+    return task.original is not None and bool(task.answer_tokens)
+
+
+def _resized_text(task: PlannedTask) -> str:
+    return _text(with_size(task.outline.expected_output, task.answer_tokens or 0))
+
+
+def _where(task: PlannedTask, comment: str) -> Iterator[str]:
+    """For a project on disk, the line to edit."""
+    if task.rewired and (place := task.outline.context_place):
+        yield f"{comment} {_text(task.outline.name)}: edit {_text(place.line)[1:-1]}"
+
+
+def _set_in_python(task: PlannedTask, listed: Sequence[str], comment: str) -> Iterator[str]:
+    """A configuration file cannot rewire this task."""
+    if task.rewired and (place := task.outline.context_place) and place.in_python:
+        wanted = f"Write context={_text(list(listed)).replace(chr(34), '')}"
+        cure = "Delete its context=" if task.outline.context_mode == "all_prior" else wanted
+        yield f"{comment} Python sets this task's context, so an edit to this file is ignored. {cure} there."
 
 
 def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
@@ -47,6 +70,9 @@ def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
         imports += "from crewai.utilities.constants import NOT_SPECIFIED\n"
     if imports:
         yield imports
+    if summaries := [task.outline.name for _, task in changed if task.original is None]:
+        yield "# This line makes the code safe to run twice."
+        yield f"crew.tasks = [task for task in crew.tasks if task.name not in {_text(summaries)}]"
     used = _mentioned(plan)
     for position, task in enumerate(plan):
         if position in used and task.original is not None:
@@ -57,7 +83,11 @@ def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
             place = outline.tasks[holder].context.index(outside.id)
             yield f"{names[outside.id]} = crew.tasks[{holder - outline.tasks[holder].crew_start}].context[{place}]"
     yield ""
+    for position, task in enumerate(plan):
+        if _is_resized(task):
+            yield f"{names[position]}.expected_output = {_resized_text(task)}"
     for position, task in changed:
+        yield from _where(task, "#")
         listed = f"[{', '.join(names[node] for node in task.outline.context)}]"
         if task.original is not None:
             yield f"{names[position]}.context = {unset if task.outline.context_mode == 'all_prior' else listed}"
@@ -75,10 +105,13 @@ def _yaml(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
     yield "# In tasks.yaml. Keep each task's other keys. A context= in the task's Python wins over this file."
     keys = {node: _yaml_scalar(key) for node, key in _keys(outline, plan).items()}
     for position, task in enumerate(plan):
-        if not task.rewired:
-            continue
-        if task.outline.context_mode == "all_prior":
+        listed = [keys[node] for node in task.outline.context]
+        elsewhere = list(_set_in_python(task, listed, "#"))
+        yield from (*_where(task, "#"), *elsewhere)
+        is_listed = task.rewired and not elsewhere and task.outline.context_mode != "all_prior"
+        if task.rewired and not elsewhere and not is_listed:
             yield f"# Delete the context key of {keys[position]}."
+        if not (is_listed or _is_resized(task)):
             continue
         if task.original is None:
             # CrewAI resolves names in the file's order and runs tasks in their methods' order, so both matter.
@@ -91,7 +124,10 @@ def _yaml(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
         if task.original is None:
             yield f"  description: {_text(task.outline.description)}"
             yield f"  expected_output: {_text(task.outline.expected_output)}"
-        yield f"  context: [{', '.join(keys[node] for node in task.outline.context)}]"
+        if _is_resized(task):
+            yield f"  expected_output: {_resized_text(task)}"
+        if is_listed:
+            yield f"  context: [{', '.join(listed)}]"
 
 
 def _jsonc(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
@@ -102,9 +138,13 @@ def _jsonc(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
         if position in mentioned and not task.outline.named:
             yield f'// Add "name": {_text(keys[position])} to the task {_text(task.outline.name)}.'
     for position, task in enumerate(plan):
-        if not task.rewired:
-            continue
+        if _is_resized(task):
+            yield f'{{ "name": {_text(keys[position])}, "expected_output": {_resized_text(task)} }},'
         listed = [keys[node] for node in task.outline.context]
+        elsewhere = list(_set_in_python(task, listed, "//"))
+        yield from (*_where(task, "//"), *elsewhere)
+        if not task.rewired or elsewhere:
+            continue
         if task.outline.context_mode == "all_prior":
             yield f'// Delete the "context" key of {_text(keys[position])}.'
         elif task.original is None:
@@ -119,7 +159,8 @@ def _jsonc(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
 def _mentioned(plan: Sequence[PlannedTask]) -> set[NodeId]:
     changed = [(position, task) for position, task in enumerate(plan) if task.rewired]
     lenders = {_lender(plan, task) for _, task in changed if task.original is None}
-    return {node for position, task in changed for node in (position, *task.outline.context)} | lenders
+    resized = {position for position, task in enumerate(plan) if _is_resized(task)}
+    return {node for position, task in changed for node in (position, *task.outline.context)} | lenders | resized
 
 
 def _lender(plan: Sequence[PlannedTask], summary: PlannedTask) -> int:

@@ -6,12 +6,15 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import SupportsIndex, TypeVar
 
+from crewviz.analysis.forecast.rewiring import step_before
 from crewviz.analysis.tool_use import by_tool_user
 from crewviz.model.change import Change
 from crewviz.model.errors import InputError
 from crewviz.model.outline import CrewOutline, NodeId
 
 _MOST_TOKENS = 10**12
+_WIRINGS = ("all_prior", "previous", "none")
+_IN_WORDS = '"all_prior", "previous" or "none"'
 _Value = TypeVar("_Value")
 
 
@@ -27,18 +30,23 @@ def read_change(
     """`find` turns a task, however it is named, into its position."""
     outside = {task.id for task in outline.outside}
 
-    def sources(value: object) -> tuple[NodeId, ...] | None:
-        if isinstance(value, str) and value == "all_prior":
-            return None
+    def sources(position: int, value: object) -> tuple[NodeId, ...] | None:
+        if isinstance(value, str) and value in _WIRINGS:
+            return {"all_prior": None, "previous": tuple(step_before(outline.tasks, position)), "none": ()}[value]
         if value is None:
             return ()
         # A Task is iterable too, over its fields.
         if isinstance(value, str | Mapping | Set) or not isinstance(value, Iterable) or hasattr(value, "description"):
-            raise InputError(f'A context must be a list of tasks, [] for none, or "all_prior"; got {value!r:.60}.')
+            raise InputError(f"A context must be a list of tasks, [] for none, {_IN_WORDS}; got {value!r:.60}.")
         return tuple(task if isinstance(task, str) and task in outside else find(task) for task in value)
 
+    if isinstance(context, str):
+        if context not in _WIRINGS:
+            raise InputError(f"context must be a dict such as {{2: [0]}}, {_IN_WORDS}; got {context!r:.60}.")
+        context = {position: context for position in range(len(outline.tasks)) if step_before(outline.tasks, position)}
+    wanted = _by_task("context", context, find, lambda value: value, '{"draft": ["research"]}')
     return Change(
-        context=_by_task("context", context, find, sources, '{"draft": ["research"]}'),
+        context={position: sources(position, value) for position, value in wanted.items()},
         output_tokens=_by_task(
             "output_tokens", output_tokens, find, lambda size: token_count("output_tokens", size), '{"research": 200}'
         ),

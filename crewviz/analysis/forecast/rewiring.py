@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crewviz.analysis.context_rule import agent_plans, can_isolate, context_sources, parallel_batches
+from crewviz.analysis.size_marks import size_mark
 from crewviz.analysis.wording import quote
 from crewviz.model.change import Change, PlannedTask
 from crewviz.model.errors import InputError
@@ -51,6 +52,13 @@ def previous_step(tasks: Sequence[TaskOutline], position: int) -> range:
     while start > first and tasks[start].is_async and tasks[start - 1].is_async:
         start -= 1
     return range(start, position)
+
+
+def step_before(tasks: Sequence[TaskOutline], position: int) -> range:
+    """The last step that has ended when this task starts: an async task does not wait for its own batch."""
+    while position > tasks[position].crew_start and tasks[position].is_async and tasks[position - 1].is_async:
+        position -= 1
+    return previous_step(tasks, position)
 
 
 def has_own_tools(outline: CrewOutline, position: int) -> bool:
@@ -113,7 +121,7 @@ def _with_summary(
     summary = TaskOutline(
         name=_free_name(plan, plan[anchor].outline),
         description=SUMMARY_DESCRIPTION,
-        expected_output=f"A summary of at most {max(1, round(tokens * 0.75))} words.",
+        expected_output=f"A summary of at most {max(1, round(tokens * 0.75))} words {size_mark(tokens)}.",
         agent=agent,
         context_mode="explicit",
         context=tuple(sorted(covered)),

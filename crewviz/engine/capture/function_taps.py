@@ -168,7 +168,7 @@ class _Watched:
 
         def outcome(returned: Any) -> Firing:
             if is_hook:
-                return replace(firing, after=getattr(returned, "raw", None))
+                return replace(firing, after=getattr(returned, "raw", None), returned_none=returned is None)
             ignored = None if returned is None or inspect.isawaitable(returned) else _text(returned)
             return replace(firing, after=argument.raw, ignored_return=ignored, object_edited=_typed(argument) != typed)
 

@@ -70,6 +70,10 @@ def build_from_json(attempt: Attempt, file: Path) -> tuple[Crew, dict[str, Any]]
     if not isinstance(inputs or {}, dict):
         place = attempt.project.place(file, _line(read_text(file), ["inputs"], None))
         raise LoadError(f'{place}: `inputs` must be an object. Write it as {{"topic": "..."}}.')
+    text = read_text(file)
+    for position, task in enumerate(crew.tasks):
+        if built := attempt.built_tasks.get(id(task)):
+            built.config_line = attempt.project.place(file, _line(text, ["context"], position))
     return crew, dict(inputs or {})
 
 

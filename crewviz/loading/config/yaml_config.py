@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, NoReturn
@@ -34,7 +35,10 @@ class Config:
 
     @classmethod
     def read(cls, attempt: Attempt, file: Path) -> Config:
-        name, text = attempt.project.place(file), read_text(file)
+        return cls.parse(attempt.project.place(file), read_text(file))
+
+    @classmethod
+    def parse(cls, name: str, text: str) -> Config:
         try:
             entries, tree = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
         except yaml.YAMLError as error:
@@ -96,6 +100,9 @@ class Config:
                     )
 
 
+_parsed_to_read = lru_cache(maxsize=16)(Config.parse)
+
+
 def _pairs(node: Any) -> list[tuple[Any, Any]]:
     pairs = node.value if isinstance(node, yaml.MappingNode) else []
     return [(key, value) for key, value in pairs if isinstance(key, yaml.ScalarNode)]
@@ -116,7 +123,7 @@ def locate_key(attempt: Attempt, body: dict[str, Any], key: str) -> str | None:
     texts = {text: body.get(text) for text in ("description", "expected_output", "role", "goal")}
     for file in reversed(dict.fromkeys(attempt.yaml_files)) if any(texts.values()) else ():
         try:
-            config = Config.read(attempt, file)
+            config = _parsed_to_read(attempt.project.place(file), read_text(file))
         except LoadError:
             continue
         entries = {entry: written for entry, written in config.entries.items() if isinstance(written, dict)}

@@ -91,7 +91,7 @@ class Survey:
             plan.entry, plan.entry_decides = script, True
         else:
             plan = self.plan_for(self.choose(None))
-        plan.on_offer = self._labels()
+        plan.on_offer = self.labels()
         return plan
 
     @property
@@ -103,7 +103,7 @@ class Survey:
         return [each for each in self.definitions if not each.is_sequel]
 
     def choose(self, name: str | None) -> Definition:
-        labels = self._labels()
+        labels = self.labels()
         if not labels:
             raise LoadError(f"No crew was found in {self.path}. {_FORMS}. Pass the folder or file that has one.")
         if name is None and len(firsts := self._firsts()) == 1:
@@ -126,7 +126,7 @@ class Survey:
     def _relative(self, file: Path) -> str:
         return Path(os.path.relpath(file, self.base)).as_posix()
 
-    def _labels(self) -> dict[str, Definition]:
+    def labels(self) -> dict[str, Definition]:
         uses = Counter(each.name for each in self.definitions)
         return {
             each.name if uses[each.name] == 1 else f"{self._relative(each.file)}:{each.name}": each

@@ -16,7 +16,7 @@ from crewai.tools import BaseTool
 from pydantic import BaseModel, ValidationError
 
 from crewviz.engine import compat
-from crewviz.loading.attempt import Attempt, Built
+from crewviz.loading.attempt import Attempt, Built, BuiltTask
 from crewviz.loading.config.yaml_config import (
     locate_key,
     refuse_future_context,
@@ -72,6 +72,10 @@ def _construct(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *ar
         raise
     if misspelt:
         attempt.misspelt.append((made, *misspelt))
+    if Task in kinds:
+        config, line = kwargs.get("config"), attempt.where() if attempt.user_frame() else None
+        config = config if isinstance(config, dict) else {}
+        attempt.built_tasks[id(made)] = BuiltTask(made, config, made.context, "context" in kwargs, line)
     if Crew in kinds:
         frame = attempt.user_frame()
         attempt.built.append(Built(made, frame.f_code.co_filename if frame else "", frame.f_lineno if frame else 0))

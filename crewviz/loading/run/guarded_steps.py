@@ -20,6 +20,7 @@ from crewviz.engine.crews import LoadFacts, home_of, load_facts, remember_load
 from crewviz.loading.attempt import THREAD_GRACE_SECONDS, Attempt
 from crewviz.loading.config.crew_classes import check_crew_classes
 from crewviz.loading.config.json_config import adapt_json_loader
+from crewviz.loading.config.places import context_places
 from crewviz.loading.guards.connections import refuse_the_outside
 from crewviz.loading.guards.console import unattended
 from crewviz.loading.guards.files.holding import current, holding_back
@@ -53,7 +54,7 @@ def guarding_steps(flow: Any, log: FlowLog) -> Iterator[None]:
             check_crew_classes(attempt)
             watch_variables(attempt)
             for name in ("kickoff", "akickoff"):
-                attempt.intercept((Crew, name), _with_misspelt_context)
+                attempt.intercept((Crew, name), _with_its_places)
         jobs: list[Future[Any]] = []
         attempt.intercept((ThreadPoolExecutor, "submit"), partial(_submit, jobs))
         try:
@@ -108,9 +109,7 @@ def _submit(
     return jobs[-1]
 
 
-def _with_misspelt_context(
-    attempt: Attempt, kickoff: Callable[..., Any], crew: Crew, /, *args: Any, **kwargs: Any
-) -> Any:
-    if misspelt := attempt.misspelt_in(crew):
-        remember_load(crew, LoadFacts(misspelt_context=misspelt))
+def _with_its_places(attempt: Attempt, kickoff: Callable[..., Any], crew: Crew, /, *args: Any, **kwargs: Any) -> Any:
+    if places := context_places(attempt, crew):
+        remember_load(crew, LoadFacts(misspelt_context=attempt.misspelt_in(crew), context_places=places))
     return kickoff(crew, *args, **kwargs)

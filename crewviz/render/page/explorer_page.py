@@ -22,11 +22,13 @@ from crewviz.render.narration import Narrator
 from crewviz.render.page.markup import fill
 from crewviz.render.page.panels import Panels
 from crewviz.render.page.scene import scene
+from crewviz.render.page.trail_corpus import corpus_data
 from crewviz.render.picture.board import MOST_WITH_EVERY_ARC, Board, with_ghost
 from crewviz.render.picture.run_board import run_board
 
 Checked = tuple[Sequence[Finding], Sequence[NotChecked]]
 
+_MOST_IN_OVERVIEW = 10
 RUNS_PER_DAY = (1, 10, 50, 100, 1_000, 10_000)
 # The lenses' templates put this round each block that many pages repeat, so that a bundle holds the block once.
 _BLOCK_EDGE = "<!---->"
@@ -48,13 +50,13 @@ class ExplorerPage:
     """Each task's input tokens in a rehearsal, to draw behind a real run."""
     can_rehearse: bool = False
     """Whether the host has the crew, so that a control can change what the rehearsal assumes."""
+    can_forecast: bool = False
 
     def page(
         self, preloaded: Iterable[str], widths: Sequence[int], tabs: Sequence[str] = (), follow_links: bool = False
     ) -> dict[str, Any]:
         """What the script starts from. `tabs` are the further panels that the host can answer."""
         trace, narrator = self.trace, Narrator(self.trace)
-        findings = self._checked[0]
         rates = sorted({*RUNS_PER_DAY, self.runs_per_day})
         head = fill(
             "head",
@@ -62,7 +64,7 @@ class ExplorerPage:
             can_rehearse=self.can_rehearse and trace.origin == "rehearsal",
             months=[replace(self.costs, runs_per_day=rate) for rate in rates],
             runs_per_day=self.runs_per_day,
-            findings=findings,
+            findings=self.findings,
             running=trace.status == "running",
         )
         return {
@@ -78,11 +80,18 @@ class ExplorerPage:
             "lenses": ["all", *patterns_of(trace)],
             "unused": [lens for lens in PATTERNS if not is_used(trace, lens)],
             "lensTasks": {lens: self.panels.tasks_using(lens) for lens in PATTERNS},
+            "canFollow": self.has_text and bool(trace.tasks),
+            "overview": self._overview(),
             "openingTask": self.opening_task,
             "running": trace.status == "running",
             "widths": list(widths),
             **self._bundle(preloaded, follow_links),
         }
+
+    def _overview(self) -> str:
+        """What the side panel shows while no task is chosen."""
+        largest = sorted(enumerate(self.trace.tasks), key=lambda pair: -pair[1].input_tokens)[:_MOST_IN_OVERVIEW]
+        return fill("overview", largest=largest, title=self.panels.cast.title) if largest else ""
 
     def answer(self, path: str) -> str | dict[str, Any]:
         """A scene, or the HTML of a panel."""
@@ -133,6 +142,10 @@ class ExplorerPage:
     def panels(self) -> Panels:
         return Panels(self.trace, self.has_text)
 
+    @property
+    def findings(self) -> Sequence[Finding]:
+        return self._checked[0]
+
     @cached_property
     def _checked(self) -> Checked:
         if self.trace.status == "running":
@@ -151,10 +164,14 @@ class ExplorerPage:
                 return self.panels.lens(checked_lens(lens), int(task)).split(_BLOCK_EDGE)
             case ["text", key, start]:
                 return [self.panels.more_text(int(key), int(start))]
+            case ["corpus"] if self.has_text:
+                return corpus_data(self.trace, self.panels.cast)
             case ["findings"]:
                 findings, unchecked = self._checked
                 titles = {each.task: self.panels.cast.title(each.task) for each in findings if each.task is not None}
-                return [fill("findings", findings=findings, unchecked=unchecked, titles=titles)]
+                return [
+                    fill("findings", findings=findings, unchecked=unchecked, titles=titles, can_try=self.can_forecast)
+                ]
         raise LookupError(f"The explorer has no part {path!r:.60}.")
 
     def _bundle(self, paths: Iterable[str], follow_links: bool) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from crewviz.analysis.billing import Pricing
 from crewviz.model.atomic_write import write_atomically
 from crewviz.model.errors import InputError
 from crewviz.model.trace import Trace
@@ -25,12 +26,14 @@ _WIDTHS_OF_A_LARGE_CREW = (440, 840)
 _WIDTHS_OF_AN_OPEN_STACK = (440, 800)
 
 
-def write_report(trace: Trace, path: str | os.PathLike[str], include_text: bool) -> None:
+def write_report(
+    trace: Trace, path: str | os.PathLike[str], include_text: bool, price: Pricing = None, runs_per_day: float = 50
+) -> None:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be a file's path, such as 'report.html', not {type(path).__name__}.")
     if not isinstance(include_text, bool):
         raise InputError(f"include_text must be True or False; got {include_text!r:.60}.")
-    content = _report_file(trace, include_text)
+    content = _report_file(trace, include_text, price, runs_per_day)
     try:
         write_atomically(Path(path).expanduser(), content)
     except (OSError, ValueError) as error:
@@ -40,13 +43,15 @@ def write_report(trace: Trace, path: str | os.PathLike[str], include_text: bool)
         ) from error
 
 
-def _report_file(trace: Trace, include_text: bool) -> bytes:
+def _report_file(trace: Trace, include_text: bool, price: Pricing, runs_per_day: float) -> bytes:
     if include_text:
-        explorer_page = ExplorerPage(trace)
+        explorer_page = ExplorerPage(trace, price, runs_per_day)
     else:
         bare = without_text(trace)
         sizes = sizes_without_text(trace, bare)
-        explorer_page = ExplorerPage(bare, has_text=False, checked=findings_without_text(trace), measured=sizes)
+        explorer_page = ExplorerPage(
+            bare, price, runs_per_day, has_text=False, checked=findings_without_text(trace), measured=sizes
+        )
     before, after = fill_around(
         "report",
         title=explorer_page.trace.outline.name,
@@ -63,7 +68,8 @@ def _page_json(explorer_page: ExplorerPage) -> bytes:
     scenes += [
         f"scene/{width}/full/{step}" for step in explorer_page.fanned_steps for width in _WIDTHS_OF_AN_OPEN_STACK
     ]
-    page = explorer_page.page([*scenes, *explorer_page.panel_paths()], widths, follow_links=True)
+    paths = [*scenes, *explorer_page.panel_paths(), *["corpus"] * explorer_page.has_text]
+    page = explorer_page.page(paths, widths, follow_links=True)
     data = showable(json.dumps(page, ensure_ascii=False, separators=(",", ":"))).encode()
     # No tag can open inside the JSON, so no text can end its <script> element.
     return data.replace(b"<", b"\\u003c")

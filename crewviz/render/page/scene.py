@@ -59,7 +59,8 @@ def _stack_buttons(picture: Picture, opened: int | None) -> Iterator[dict[str, A
 
 def _cue(cue: Cue) -> dict[str, Any]:
     opacity = [cue.opacity(lens) for lens in LENSES]
-    return {"step": cue.step, "effect": cue.effect, "at": round(cue.at, 3), "opacity": opacity, "anchor": cue.anchor}
+    when = {"step": cue.step, "effect": cue.effect, "at": round(cue.at, 3)}
+    return {**when, "opacity": opacity, "anchor": cue.anchor, **({"carries": cue.carries} if cue.carries else {})}
 
 
 def _by_step(things: list[Move] | list[Trail]) -> dict[str, list[dict[str, Any]]]:

@@ -11,7 +11,7 @@ from crewviz.analysis.context_rule import context_sources, parallel_batches
 from crewviz.analysis.cost import cost_report
 from crewviz.analysis.forecast.change_code import Language, change_code
 from crewviz.analysis.forecast.change_input import token_count
-from crewviz.analysis.forecast.rewiring import plan_change, previous_step
+from crewviz.analysis.forecast.rewiring import plan_change, step_before
 from crewviz.analysis.forecast.summary_prompt import blank_summary
 from crewviz.analysis.forecast.what_if import SIZE_NOT_QUALITY, caveats, forecast
 from crewviz.analysis.wording import listing
@@ -109,7 +109,7 @@ class WhatIf:
         change, value = self.change, edit.get("value")
         match edit["name"]:
             case "mode":
-                previous = tuple(previous_step(self._outline.tasks, task))
+                previous = tuple(step_before(self._outline.tasks, task))
                 modes = {"all_prior": None, "none": (), "explicit": tuple(self._sources(task)) or previous}
                 return replace(change, context={**change.context, task: modes[str(value)]})
             case "edge":
@@ -118,6 +118,9 @@ class WhatIf:
                     later = (at for at, each in enumerate(kept) if _order(each) > _order(edit["source"]))
                     kept.insert(next(later, len(kept)), edit["source"])
                 return replace(change, context={**change.context, task: tuple(kept)})
+            case "cure":
+                cure = self._explorer_page.findings[int(str(value))].change or {}
+                return Change({reader: tuple(sources) for reader, sources in cure["context"].items()})
             case "size":
                 return replace(change, output_tokens={**change.output_tokens, task: token_count("An output", value)})
             case "summary" | "summary_size":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crewviz.render.lenses import Lens
 from crewviz.render.picture.board import Board, Link
@@ -46,13 +46,16 @@ class _Arc:
     weight: float
     """Its tokens, from 0 to 1."""
     width: float
+    carries: tuple[str, ...]
 
 
 def draw_arcs(drawing: Drawing, board: Board, layout: Layout) -> None:
     focus = board.focus
     arcs = list(_arcs(board, layout))
     shown = [arc for arc in arcs if focus in (None, arc.link.target)]
-    cues = [Cue(arc.step, "recede" if focus is None else "rest", 0, arc.link.lenses) for arc in shown]
+    cues = [
+        Cue(arc.step, "recede" if focus is None else "rest", 0, arc.link.lenses, carries=arc.carries) for arc in shown
+    ]
     for arc, cue in zip(shown, cues, strict=True):
         trace = line(arc.curve, arc.link.kind, arc.colour, arc.width, _DASHES[arc.link.kind])
         drawing.marks.append(Mark(trace, cue))
@@ -64,10 +67,11 @@ def draw_arcs(drawing: Drawing, board: Board, layout: Layout) -> None:
     drawing.add_points({**style, "marker.line.width": 0}, zip(cues, heads, strict=True))
     for arc in arcs:
         if arc.step is not None:
-            drawing.moves += _moves(arc, arc.step)
+            drawing.moves += (replace(move, carries=arc.carries) for move in _moves(arc, arc.step))
             if focus is not None:
                 lenses: tuple[Lens, ...] = ("all", *sorted(arc.link.lenses))
-                drawing.trails.append(Trail(arc.step, arc.curve, arc.colour, arc.width, _DASHES[arc.link.kind], lenses))
+                dash = _DASHES[arc.link.kind]
+                drawing.trails.append(Trail(arc.step, arc.curve, arc.colour, arc.width, dash, lenses, arc.carries))
     for kind in _LEGEND:
         if any(arc.link.kind == kind for arc in arcs):
             colour = KIND_COLOURS["callback"] if kind == "callback" else MUTED
@@ -145,6 +149,7 @@ def _arcs(board: Board, layout: Layout) -> Iterator[_Arc]:
                 colours.get(link.kind, board.columns[link.source].colour),
                 weight,
                 round(1.2 + (thickest - 1.2) * weight, 1),
+                board.carried(link),
             )
 
 

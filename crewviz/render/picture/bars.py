@@ -20,7 +20,7 @@ _MOMENTS |= dict.fromkeys(("calls", *ROUND_NAMES), LATER_CALLS)
 _PALE = ("calls", "resent")
 # Translucent, so that a task's own text stays quiet on a dark page as on a light one.
 _GREYS = {"task": 0.62, "framing": 0.34}
-_STATUS_WORDS = {"skipped": "skipped", "not_run": "not run", "failed": "failed", "running": "running"}
+_STATUS_WORDS = {"not_run": "not run", **{word: word for word in ("skipped", "failed", "running", "stopped")}}
 
 
 def ceiling(board: Board, layout: Layout) -> float:

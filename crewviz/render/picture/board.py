@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 from crewviz.model.costs import WindowUse
 from crewviz.model.outline import NodeId
@@ -13,6 +14,7 @@ from crewviz.model.trace import MemoryRecord, Recall, TaskStatus
 from crewviz.render.lenses import Lens
 
 Lenses = frozenset[Lens]
+ColumnStatus = TaskStatus | Literal["stopped"]
 
 MOST_WITH_EVERY_ARC = 12
 MOST_WITHOUT_MATRIX = 25
@@ -61,7 +63,7 @@ class Column:
     name: str
     role: str
     colour: str
-    status: TaskStatus = "completed"
+    status: ColumnStatus = "completed"
     slices: tuple[Slice, ...] = ()
     chips: tuple[Chip, ...] = ()
     captions: dict[Lens, tuple[str, ...]] = field(default_factory=dict)
@@ -144,6 +146,11 @@ class Board:
         uses = [(write.column, write.via) for write in self.writes]
         uses += [(link.source, link.via) for link in self.links if link.via]
         return list(dict.fromkeys(via for _, via in sorted(uses, key=lambda use: use[0])))
+
+    def carried(self, *links: Link) -> tuple[str, ...]:
+        """The kind of segment that each link makes, with its source."""
+        kinds = {"explicit": "context", "implicit": "context", "chain": "history"}
+        return tuple(f"{kinds.get(link.kind, link.kind)}-{self.columns[link.source].node}" for link in links)
 
     @property
     def is_sparse(self) -> bool:

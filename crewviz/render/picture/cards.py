@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from crewviz.render.picture.board import Board, Chip, Column
-from crewviz.render.picture.layout import CARD_TOP, NARROWEST_CARD, NARROWEST_NAME, Layout
+from crewviz.render.picture.layout import CARD_TOP, NAME_LINE, NARROWEST_CARD, NARROWEST_NAME, Layout
 from crewviz.render.picture.marks import FINISHED, PAPER, Cue, Drawing, label, only
 from crewviz.render.theme import DANGER, INK, MUTED, escape_label, faded, fitted_label, text_width
 
@@ -164,14 +164,16 @@ def _names(board: Board, layout: Layout) -> Points:
         cue, ink = Cue(column.step), MUTED if column.status in ("skipped", "not_run") else INK
         if layout.slot >= NARROWEST_CARD:
             left, indent = x + 0.5 - layout.across(width / 2), 29 if column.number else 8
-            size = 13 if text_width(column.name[:40], 13.6) < width - indent - 4 else 11.5
-            name = f"<b>{fitted_label(column.name, width - indent - 4, size * 1.04)}</b>"
-            yield cue, label(left + layout.across(indent), CARD_TOP + 18, name, ink, size, "middle right")
+            lines, size = layout.name_of(column)
+            for row, line in enumerate(lines):
+                start, y = left + layout.across(8 if row else indent), CARD_TOP + 18 + NAME_LINE * row + 2 * bool(row)
+                yield cue, label(start, y, f"<b>{line}</b>", ink, size, "middle right")
             role = fitted_label(column.role, width - 14, 11)
-            yield cue, label(left + layout.across(8), CARD_TOP + 37, role, MUTED, 11, "middle right")
+            yield cue, label(left + layout.across(8), layout.card_bottom - 11, role, MUTED, 11, "middle right")
         elif layout.slot >= NARROWEST_NAME:
-            size = 11 if layout.slot > 75 else 9.5
-            yield cue, label(x + 0.5, CARD_TOP + 34, fitted_label(column.name, width - 2, size), ink, size)
+            lines, size = layout.name_of(column)
+            for row, line in enumerate(lines):
+                yield cue, label(x + 0.5, CARD_TOP + 34 + NAME_LINE * row, line, ink, size)
             if column.members:
                 yield cue, label(x + 0.5, CARD_TOP + 16, f"<b>× {len(column.members):,}</b>", ink, 11)
             elif not column.number:

@@ -74,8 +74,8 @@ def draw_lanes(drawing: Drawing, board: Board, layout: Layout) -> None:
         drawing.legend[name] = {"type": "scatter", "mode": "lines+markers", "line": swatch, "marker": {"color": MUTED}}
 
 
-def _cue(step: int | None, effect: Effect = "stay", at: float = 0) -> Cue:
-    return Cue(step, effect, at, frozenset({"state"}), anchor="lens-state")
+def _cue(step: int | None, effect: Effect = "stay", at: float = 0, carries: tuple[str, ...] = ()) -> Cue:
+    return Cue(step, effect, at, frozenset({"state"}), anchor="lens-state", carries=carries)
 
 
 def _drop_port(layout: Layout, x: int) -> float:
@@ -105,11 +105,12 @@ def _draw_drops(
         deepest[x] = max(y, deepest.get(x, 0))
         if column.step is not None:
             late, curve = delays(column)[-1], (port, top, port, top, port, y, port, y)
-            drawing.moves.append(Move(column.step, curve, FINISHED + late, _LANDED + late, column.colour, _LIT))
+            times = FINISHED + late, _LANDED + late
+            drawing.moves.append(Move(column.step, curve, *times, column.colour, _LIT, carries=("answer",)))
     for x, y in deepest.items():
         column, port = board.columns[x], _drop_port(layout, x)
         stem = polyline([(port, top), (port, y)], "state write", column.colour, _thinnest(layout))
-        drawing.marks.append(Mark(stem, _cue(column.step, "appear", FINISHED + delays(column)[-1])))
+        drawing.marks.append(Mark(stem, _cue(column.step, "appear", FINISHED + delays(column)[-1], ("answer",))))
 
 
 def _thinnest(layout: Layout) -> float:
@@ -127,16 +128,18 @@ def _draw_rises(
         width = round(_thinnest(layout) + min(2.4, layout.slot / 30) * weight, 1)
         starts = [_drop_port(layout, link.source) for link in rise.links]
         path = [(min(starts), y), (max(*starts, rise.port), y), (rise.port, y), (rise.port, top)]
-        cue = _cue(step, "recede")
+        cue = _cue(step, "recede", carries=board.carried(*rise.links))
         drawing.marks.append(Mark(polyline(path, "state read", rise.colour, width, dash), cue))
         size = min(6 + width, max(layout.slot / 3, 4))
         heads.append((cue, {"x": rise.port, "y": top - 2, "marker.color": rise.colour, "marker.size": size}))
         figures[rise.target] += rise.tokens
         if step is not None:
             size = round(9 + 9 * math.sqrt(weight / len(starts)))
-            for start in starts[:: -(-len(starts) // _MOST_MOVING)]:
+            for start, link in list(zip(starts, rise.links, strict=True))[:: -(-len(starts) // _MOST_MOVING)]:
                 curve = (start, y, rise.port, y, rise.port, y, rise.port, top)
-                drawing.moves.append(Move(step, curve, DEPARTURE, ARRIVAL, rise.colour, _LIT, size=size))
+                drawing.moves.append(
+                    Move(step, curve, DEPARTURE, ARRIVAL, rise.colour, _LIT, size=size, carries=board.carried(link))
+                )
     style = {"type": "scatter", "mode": "markers", "name": "state arrows", "marker.symbol": "triangle-up"}
     drawing.add_points({**style, "marker.line.width": 0}, heads)
     if layout.slot >= 70:

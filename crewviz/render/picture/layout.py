@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from crewviz.render.picture.board import Board
+from crewviz.render.picture.board import Board, Column
+from crewviz.render.theme import text_width, wrapped_label
 
 Part = Literal["flow", "bars", "graph"]
 
 LEFT, RIGHT = 54, 12
 CARD_TOP = 16
 LANE_HEIGHT = 28
+NAME_LINE = 14
 NARROWEST_CARD, NARROWEST_NAME = 104, 46
 
 
@@ -30,6 +32,8 @@ class Layout:
     signs: float = 0
     """The height that a Flow's steps take, at the top."""
     state_lanes: int = 0
+    name_lines: int = 1
+    """The most lines that a card's name takes."""
 
     def across(self, pixels: float) -> float:
         return pixels / self.slot
@@ -44,7 +48,17 @@ class Layout:
 
     @property
     def card_bottom(self) -> float:
-        return CARD_TOP + (48 if self.slot >= NARROWEST_CARD else 44 if self.slot >= NARROWEST_NAME else 18)
+        height = 48 if self.slot >= NARROWEST_CARD else 44 if self.slot >= NARROWEST_NAME else 18
+        return CARD_TOP + height + NAME_LINE * (self.name_lines - 1)
+
+    def name_of(self, column: Column) -> tuple[list[str], float]:
+        """Its lines, and their size. On a full card the first line stands beside the number."""
+        if self.slot < NARROWEST_CARD:
+            size = 11 if self.slot > 75 else 9.5
+            return wrapped_label(column.name, [self.card_width - 2] * (2 if self.slot > 75 else 1), size), size
+        room = self.card_width - (33 if column.number else 12)
+        size = 13 if text_width(column.name[:40], 13.6) < room else 11.5
+        return wrapped_label(column.name, [room, *[self.card_width - 10] * 2], size * 1.04), size
 
     @property
     def lane_top(self) -> float:
@@ -80,7 +94,7 @@ def lay_out(board: Board, width: float, part: Part = "flow", compact: bool = Fal
     has_second_row = any(index not in covered or sign.cut_after for index, sign in enumerate(board.signs))
     signs = 28 * bool(board.signs) + 18 * has_second_row
     bars = 300 if part == "bars" else 150 if compact or board.has_matrix else 210 if board.lanes else 250
-    return Layout(
+    layout = Layout(
         slot=(width - LEFT - RIGHT) / max(count, 1),
         columns=count,
         bars=0 if part == "graph" else bars + signs,
@@ -91,3 +105,5 @@ def lay_out(board: Board, width: float, part: Part = "flow", compact: bool = Fal
         signs=signs,
         state_lanes=len(board.lanes),
     )
+    named = board.columns if layout.slot >= NARROWEST_NAME else ()
+    return replace(layout, name_lines=max((len(layout.name_of(column)[0]) for column in named), default=1))

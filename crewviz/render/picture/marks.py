@@ -33,6 +33,8 @@ class Cue:
     """Outside its lenses it is hidden, not dimmed."""
     anchor: str = ""
     """What a click on it opens."""
+    carries: tuple[str, ...] = ()
+    """What it brings into its task, such as `context-2` or `memory`, or `answer` for what it takes out."""
 
     def opacity(self, lens: Lens) -> float:
         if lens in self.lenses:
@@ -64,6 +66,7 @@ class Move:
     shape: Literal["dot", "square", "diamond", "tag"] = "dot"
     size: float = 12
     text: str = ""
+    carries: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +79,7 @@ class Trail:
     width: float
     dash: str
     lenses: tuple[Lens, ...]
+    carries: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -117,7 +118,9 @@ def _add_moves(
         start, colour = places[recall.record], _colour(board, records[recall.record])
         curve = (start, lane, port, lane, port, lane, port, card)
         times = (DEPARTURE + 0.04 * order, RECALLED - 0.16 + 0.04 * order)
-        drawing.moves.append(Move(step, curve, *times, colour, ("all",), "square", 10))
+        writer = records[recall.record].writer
+        carries = ("memory" if writer is None else f"memory-{board.columns[board.places[writer]].node}",)
+        drawing.moves.append(Move(step, curve, *times, colour, ("all",), "square", 10, carries=carries))
         drawing.moves.append(Move(step, curve, *times, colour, ("memory",), "tag", text=f"{recall.score:.2f}"))
     written = [
         places[index]
@@ -137,7 +140,7 @@ def _draw_recalls(
     stem = line((port, bottom, port, bottom, port, top, port, top), "recall", _VIOLET, 1.6, "2px,3px")
     stem.update(x=[port, port], y=[bottom, top], mode="lines+markers")
     stem["marker"] = {"symbol": "triangle-up", "size": [0, 9], "color": _VIOLET, "opacity": 1, "line": {"width": 0}}
-    drawing.marks.append(Mark(stem, _cue(step, "recede", 0)))
+    drawing.marks.append(Mark(stem, replace(_cue(step, "recede", 0), carries=("memory",))))
     if layout.slot < NARROWEST_NAME:
         return []
     beside = port - layout.across(5)

@@ -155,7 +155,7 @@ def _column(trace: Trace, cast: Cast, position: int, carried: dict[NodeId, Lense
         colour=task_colour(0) if merged else cast.colour(position),
         group=run.step,
         lead=lead if isinstance(lead := cast.lead(position), int) and lead in cast.fan_outs else None,
-        status=run.status,
+        status="stopped" if run.status == "running" != trace.status else run.status,
         slices=(
             *slices,
             *_round_blocks(rounds_of(run), 1 if merged else _MOST_ROUND_BLOCKS),

@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from crewviz.model.trace import TaskStatus
-from crewviz.render.picture.board import Board, Column, Link, Write
+from crewviz.render.picture.board import Board, Column, ColumnStatus, Link, Write
 
-_MOST_TELLING: tuple[TaskStatus, ...] = ("failed", "running", "completed", "skipped", "not_run")
+_MOST_TELLING: tuple[ColumnStatus, ...] = ("failed", "running", "stopped", "completed", "skipped", "not_run")
 
 
 def stacked(board: Board, opened: int | None = None) -> Board:

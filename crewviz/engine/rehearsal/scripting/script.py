@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from crewviz.analysis.size_marks import marked_size
 from crewviz.analysis.tokens import count_tokens
 from crewviz.analysis.tool_use import has_native_tools
 from crewviz.analysis.wording import counted
@@ -153,6 +154,7 @@ class Script:
     def _begin(self, request: Request) -> _Progress:
         task, directions = request.from_task, self._directions()
         turns, size = self._turns_for(request)
+        size = marked_size(task.expected_output or "") or size
         if any(isinstance(turn, ToolCall | Delegate) for turn in turns):
             directions = replace(directions, tool_use=None)
         if (use := directions.tool_use) and use.calls > (most := max(0, request.from_agent.max_iter)):

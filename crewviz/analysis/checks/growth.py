@@ -1,0 +1,79 @@
+"""The check on context that grows with each task, and the wiring that cures it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from crewviz.analysis.billing import total_cost
+from crewviz.analysis.checks.checked_run import CheckedRun, finding
+from crewviz.analysis.checks.needs import Needs
+from crewviz.analysis.context_rule import unset_means
+from crewviz.analysis.forecast.rewiring import plan_change, previous_step
+from crewviz.analysis.forecast.summary_prompt import blank_summary
+from crewviz.analysis.forecast.what_if import forecast
+from crewviz.analysis.wording import counted, listing, money
+from crewviz.model.change import Change
+from crewviz.model.finding import Finding
+
+_OLD_OUTPUTS_IN_A_LONG_CHAIN = 2
+_MOST_EXPLAINED = 4
+
+
+def leaner_wiring(crew: CheckedRun) -> dict[int, dict[int, str]]:
+    """For each task that is given more than it shows a need for: what to keep, and why."""
+    needs, wiring = Needs(crew), {}
+    for position, task in enumerate(crew.tasks):
+        if task.context_mode == "all_prior" and (sources := set(crew.sources[position])):
+            kept = {source: why for source, why in needs.of(position).items() if source in sources}
+            if 0 < len(kept) < len(sources):
+                wiring[position] = kept
+    return wiring
+
+
+def implicit_context_growth(crew: CheckedRun) -> Iterator[Finding]:
+    unset = (position for position, task in enumerate(crew.tasks) if task.context_mode == "all_prior")
+    if all(_sent_again(crew, position) < _OLD_OUTPUTS_IN_A_LONG_CHAIN for position in unset):
+        return
+    if not (wiring := leaner_wiring(crew)):
+        return
+    last = max(wiring)
+    message = (
+        f"{crew.names(wiring)} {'sets' if len(wiring) == 1 else 'set'} no `context`, so CrewAI pastes in "
+        f"{unset_means(crew.tasks, last)}: {crew.name(last)} gets all {len(crew.sources[last])}."
+    )
+    plan = plan_change(crew.outline, Change(context={position: tuple(kept) for position, kept in wiring.items()}))
+    total = crew.sizes.input_tokens
+    cured = forecast(crew.sizes, plan, partial(blank_summary, crew.trace))
+    at_stake, cost = total - cured.input_tokens, total_cost(crew.sizes)
+    if at_stake > 0 and crew.trace.status == "completed":
+        message += (
+            f" Passing only what each needs would save {at_stake:,} of the run's {total:,} input tokens "
+            f"({at_stake / total:.0%})."
+        )
+        if cost:
+            message += f" That is {money(cost - (total_cost(cured) or 0))} of {money(cost)}."
+    fix = f"List what each task needs in `context=[...]`, or insert a summary task. {_reasons(crew, wiring)}"
+    context = {position: list(kept) for position, kept in wiring.items()}
+    yield finding("implicit-context-growth", last, message, fix, crew.sources[last], {"context": context})
+
+
+def _sent_again(crew: CheckedRun, position: int) -> int:
+    """Outputs from before the last step that another task has had already. Gathering independent ones is no growth."""
+    older = set(crew.sources[position]) - set(previous_step(crew.tasks, position))
+    return len(older & set().union(*crew.sources[:position]))
+
+
+def _reasons(crew: CheckedRun, wiring: dict[int, dict[int, str]]) -> str:
+    sentences = []
+    # Those that keep more than the step before are the ones that need explaining.
+    for position in sorted(sorted(wiring, key=lambda each: -len(set(wiring[each].values())))[:_MOST_EXPLAINED]):
+        kept = wiring[position]
+        groups = {why: [source for source in kept if kept[source] == why] for why in kept.values()}
+        keeps = listing(f"{crew.names(sources)} ({why})" for why, sources in groups.items())
+        cut = crew.names(source for source in crew.sources[position] if source not in kept)
+        sentences.append(f"{crew.name(position)} keeps {keeps}, and loses {cut}.")
+    if others := len(wiring) - len(sentences):
+        sentences.append(f"The same goes for {counted(others, 'more task')}.")
+    unused = "neither names it nor reuses its words" if crew.trace.origin == "recording" else "does not name it"
+    return " ".join([*sentences, f"An output is cut where the task {unused}."])

@@ -1,0 +1,154 @@
+// Finds a text in a run, as `analysis/trail.py` does, and tells its story. A report has no Python to ask.
+
+/**
+ * @typedef {number | string | null} Source
+ * @typedef {[text: string, kind: string, source: Source, place: string]} Piece
+ * @typedef {object} Corpus
+ * @property {Piece[][]} passages
+ * @property {number[]} outside The passages that are inputs and memory records.
+ * @property {{ name: string, title: string, colour: string, turns: [call: string, passages: number[]][] }[]} tasks
+ * @typedef {{ kind: string, source: Source, place: string, excerpt: [string, string, string] }} Hit
+ * @typedef {Hit & { task: number | null, call: string, isTold: boolean }} Mention
+ * @typedef {(string | { bold: string })[]} Words
+ */
+
+const AROUND = 60;
+const MOST_NAMED = 3;
+const LONGEST_QUOTE = 40;
+
+/**
+ * Any white space may stand between its words, even as JSON writes it.
+ * @param {string} text
+ */
+export function patternOf(text) {
+  const words = text.trim().split(/\s+/);
+  return new RegExp(words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("(?:\\s|\\\\[nrt])*"), "giu");
+}
+
+/**
+ * The first match in each piece. One that spans several counts for the piece that another task wrote.
+ * @param {RegExp} pattern
+ * @param {Piece[]} pieces
+ * @returns {Hit[]}
+ */
+function hitsIn(pattern, pieces) {
+  const text = pieces.map(([each]) => each).join("");
+  const rank = (/** @type {Piece} */ [, kind, source]) => 2 * Number(source === null) + Number(kind === "framing");
+  /** @type {Map<Piece, Hit>} */
+  const hits = new Map();
+  for (const { 0: found, index } of text.matchAll(pattern)) {
+    const after = index + found.length;
+    let end = 0;
+    const touched = pieces.filter(([each]) => {
+      end += each.length;
+      return end - each.length < after && end > index;
+    });
+    const [piece] = touched.sort((a, b) => rank(a) - rank(b));
+    const head = (index > AROUND ? "…" : "") + text.slice(Math.max(index - AROUND, 0), index);
+    const tail = text.slice(after, after + AROUND) + (after + AROUND < text.length ? "…" : "");
+    const [, kind, source, place] = piece;
+    if (!hits.has(piece)) hits.set(piece, { kind, source, place, excerpt: [head, found, tail] });
+    if (hits.size === pieces.length) break;
+  }
+  return [...hits.values()];
+}
+
+export class Trail {
+  /**
+   * @param {Corpus} corpus
+   * @param {string} text
+   */
+  constructor(corpus, text) {
+    this.tasks = corpus.tasks;
+    const line = [...text.trim().replace(/\s+/g, " ")];
+    this.label = line.length > LONGEST_QUOTE ? `${line.slice(0, LONGEST_QUOTE - 1).join("")}…` : line.join("");
+    this.pattern = patternOf(text);
+    const hits = corpus.passages.map((pieces) => hitsIn(this.pattern, pieces));
+    /** @type {(task: number | null, call: string, passages: number[]) => Mention[]} */
+    const mentions = (task, call, passages) =>
+      passages.flatMap((at) =>
+        hits[at].map((hit) => ({ ...hit, task, call, isTold: task !== null && !/^(reply|answer)$/.test(hit.kind) })),
+      );
+    this.outside = mentions(null, "", corpus.outside);
+    this.byTask = corpus.tasks.map(({ turns }, task) => {
+      const found = turns.flatMap(([call, passages]) => mentions(task, call, passages));
+      // Once its model has said it, a task's later prompts only echo that.
+      const spoke = found.findIndex(({ isTold }) => !isTold);
+      if (spoke < 0) return found;
+      return [...found.slice(0, spoke), found.find(({ kind }) => kind === "answer") ?? found[spoke]];
+    });
+    const where = (/** @type {(mention: Mention) => boolean} */ test) =>
+      this.byTask.flatMap((found, task) => (found.some(test) ? [task] : []));
+    this.told = where(({ isTold }) => isTold);
+    this.said = where(({ kind }) => kind === "answer");
+    this.origins = this.said.filter((task) => !this.told.includes(task));
+  }
+
+  /**
+   * Where it began and where it was dropped or, for one task, what that did with it.
+   * @param {number | null} task
+   * @returns {Words}
+   */
+  sentence(task) {
+    return task === null ? this.#wholeStory() : this.#oneStep(task);
+  }
+
+  /** @returns {Words} */
+  #wholeStory() {
+    const quoted = `“${this.label}”`;
+    const start = this.byTask.findIndex((found) => found.length > 0);
+    const input = this.outside.find(({ kind }) => kind === "input");
+    if (start < 0) {
+      const [only] = this.outside;
+      const where = only ? `is in ${only.place}, and reaches no prompt` : "is in no input, prompt or answer";
+      return [`${quoted} ${where}. Reworded text is not found.`];
+    }
+    const [first] = this.byTask[start];
+    const [name, repeats] = [this.#names([start]), this.said.includes(start)];
+    const isInput = input && first.isTold && ["task", "agent"].includes(first.kind);
+    const words = [];
+    if (isInput) words.push(`${quoted} comes in with ${input.place}.`);
+    else if (first.isTold) {
+      words.push(`${quoted} first reaches `, name, ` in ${first.place}, and it ${repeats ? "repeats" : "drops"} it.`);
+    } else if (repeats) words.push(`${quoted} begins with `, name, ", which says it without being told.");
+    else words.push(`${quoted} begins with `, name, `, in ${first.place}.`);
+    const later = (/** @type {number[]} */ tasks) => tasks.filter((task) => isInput || task !== start);
+    const carriers = later(this.told).filter((task) => this.said.includes(task));
+    const droppers = later(this.told).filter((task) => !this.said.includes(task));
+    /** @type {[number[], string, string][]} */
+    const groups = [
+      [carriers, "repeats it", "repeat it"],
+      [droppers, "is told it, and passes it no further", "are told it, and pass it no further"],
+      [later(this.origins), "says it without being told", "say it without being told"],
+    ];
+    for (const [tasks, one, many] of groups) {
+      if (tasks.length) words.push(" ", this.#names(tasks), ` ${tasks.length === 1 ? one : many}.`);
+    }
+    if (repeats && !later(this.told).length && start < this.tasks.length - 1) words.push(" No other task is told it.");
+    return words;
+  }
+
+  /**
+   * @param {number} task
+   * @returns {Words}
+   */
+  #oneStep(task) {
+    const [name, quoted, says] = [this.#names([task]), `“${this.label}”`, this.said.includes(task)];
+    const places = [...new Set(this.byTask[task].filter(({ isTold }) => isTold).map(({ place }) => place))];
+    if (places.length) {
+      return [name, ` is told ${quoted} in ${listing(places)}, and ${says ? "repeats it" : "passes it no further"}.`];
+    }
+    return [name, says ? ` says ${quoted} without being told it.` : ` is not told ${quoted}.`];
+  }
+
+  /** @param {number[]} tasks */
+  #names(tasks) {
+    return { bold: listing(tasks.map((task) => this.tasks[task].name)) };
+  }
+}
+
+/** @param {string[]} items */
+function listing(items) {
+  const shown = items.length > MOST_NAMED ? [...items.slice(0, 2), `${items.length - 2} more`] : items;
+  return [shown.slice(0, -1).join(", "), shown.at(-1)].filter(Boolean).join(" and ");
+}
