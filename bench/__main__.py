@@ -42,6 +42,9 @@ def engine_rows() -> Iterator[Row]:
     flow = engine.flow_times()
     detail = f"baseline {flow['kickoff']:.2f} s"
     yield at_most("`rehearse`, a Flow of 12 crews", flow["rehearse"] / flow["kickoff"], 1, "{:.2f}×", detail)
+    follow = engine.follow_seconds(100)
+    detail = f"{follow * 1000:.0f} ms"
+    yield at_most("`follow`, 100 tasks, against rehearsing", follow / times[100]["rehearse"], 0.01, "{:.2%}", detail)
     what_if = engine.what_if_seconds(100)
     yield at_most("`what_if`, 100 tasks", what_if / times[100]["kickoff"], 0.01, "{:.2%}", f"{what_if * 1000:.0f} ms")
 
@@ -92,6 +95,9 @@ def explorer_rows() -> Iterator[Row]:
         if size in explorer.LARGE:
             yield at_most(f"Explorer, {size} tasks: first picture", seen["first_picture_s"], 3, "{:.1f} s")
             continue
+        if size == min(explorer.SMALL):
+            detail = f"the chart after {seen['first_picture_s']:.1f} s"
+            yield at_most(f"Explorer, {size} tasks: figures and prompt", seen["first_text_s"], 1.4, "{:.1f} s", detail)
         rate = seen["frames_per_second"]
         yield Row(f"Explorer, {size} tasks: frames a second", f"{rate:.0f}", "≥ 50", rate >= 50)
         for action in ("click", "slider"):

@@ -143,6 +143,13 @@ def what_if_seconds(size: int) -> float:
     return statistics.median(cpu_seconds(lambda run=run: run.what_if(**change).input_tokens) for run in runs)
 
 
+def follow_seconds(size: int) -> float:
+    """A run's first search, for words that every later prompt holds."""
+    runs = [crewviz.rehearse(all_prior_crew(size), outputs={0: f"{ANSWERS[0]} Code 4471."}) for _ in range(REPEATS)]
+    assert all(run.input_tokens for run in runs)
+    return statistics.median(cpu_seconds(lambda run=run: run.follow("code 4471").told) for run in runs)
+
+
 def start_up_seconds(*arguments: str) -> float:
     def once() -> float:
         start = time.perf_counter()

@@ -4,7 +4,6 @@ import json
 import os
 import statistics
 import tempfile
-import time
 from pathlib import Path
 
 SMALL, LARGE = (5, 12), (50, 200)
@@ -18,6 +17,21 @@ _FRAME_RATE = """milliseconds => new Promise(resolve => {
         requestAnimationFrame(count);
     });
 })"""
+# From now to the first frame that has each part.
+_TIME_FIRST_FRAMES = """() => {
+    const start = performance.now(), seconds = {};
+    const parts = { first_text_s: ".cv-panel[data-path]", first_picture_s: ".cv-plot .barlayer .point" };
+    window.shown = new Promise(resolve => requestAnimationFrame(function check() {
+        const due = Object.keys(parts).filter(name => !(name in seconds) && document.querySelector(parts[name]));
+        const painted = new MessageChannel();
+        painted.port1.onmessage = () => {
+            for (const name of due) seconds[name] = (performance.now() - start) / 1000;
+            if (seconds.first_picture_s) resolve(seconds);
+            else requestAnimationFrame(check);
+        };
+        painted.port2.postMessage(null);
+    }));
+}"""
 # From the input event to just after the frame that shows the panel that was asked for.
 _WATCH = """(root, [type, path]) => {
     window.answered = new Promise(resolve => root.addEventListener(type, ({ timeStamp }) => {
@@ -42,7 +56,7 @@ def measure() -> dict:
         for count in (*SMALL, *LARGE):
             crewviz.rehearse(chain(count)).save(Path(name, f"{count}.json"))
             visits = []
-            for visit in range(3 if count in LARGE else 1):
+            for visit in range(1 if count == max(SMALL) else 3):
                 file = write_notebook(Path(name, f"chain{count}visit{visit}.ipynb"), "crewviz.explore(run)")
                 notebook = open_notebook(browser, lab, file)
                 notebook.execute(f"import crewviz; run = crewviz.load_run('{count}.json')")
@@ -78,11 +92,10 @@ def measure_flows() -> dict:
 
 def _measure_one(notebook, count):
     page = notebook.page
-    start = time.perf_counter()
+    page.evaluate(_TIME_FIRST_FRAMES)
     notebook.command("notebook:run-all-cells")
-    page.wait_for_function("document.querySelector('.cv-plot .barlayer .point')")
-    page.evaluate("new Promise(resolve => requestAnimationFrame(() => setTimeout(resolve)))")
-    figures = {"first_picture_s": round(time.perf_counter() - start, 2)}
+    shown = page.evaluate("window.shown")
+    figures = {name: round(seconds, 2) for name, seconds in shown.items()}
     explorer = notebook.explorer(0)
     page.wait_for_timeout(1500)
 

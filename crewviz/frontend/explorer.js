@@ -290,6 +290,7 @@ class Explorer {
     if (lens) this.setLens(lens);
     else if (tab) this.setTab(tab);
     else if (choose) this.act({ choose: Number(choose) });
+    else if (this.state.tab === "what-if" && (action === "back" || action === "next")) this.select((this.state.task + (action === "next" ? 1 : this.page.steps - 1)) % this.page.steps);
     else if (action === "back") this.step(-1);
     else if (action === "next") this.step(1);
     else if (action === "play") this.togglePlay();

@@ -27,7 +27,8 @@ class Panel {
         this.element.ariaBusy = true;
         // What is there must not pass for the answer.
         const slow = setTimeout(() => turn === this.turn && this.fill('<p class="cv-empty">Waiting for the kernel…</p>', "waiting"), 600);
-        html = await answers.get(path).finally(() => clearTimeout(slow));
+        html = await answers.get(path).catch(() => '<p class="cv-empty">This could not be fetched from the kernel.</p>');
+        clearTimeout(slow);
         if (turn !== this.turn) return;
       }
       const scrolled = path === this.path ? this.element.scrollTop : 0;
@@ -123,6 +124,6 @@ class Panel {
   async submit(event) {
     event.preventDefault();
     const edited = [...event.target.querySelectorAll("textarea")].filter((field) => field.value !== field.defaultValue);
-    if (await this.explorer.act({ rehearse: Object.fromEntries(edited.map((field) => [field.name, field.value])) })) this.drafts.clear();
+    if (await this.explorer.act({ rehearse: Object.fromEntries(edited.map((field) => [field.name, field.value])) }).catch(() => false)) this.drafts.clear();
   }
 }

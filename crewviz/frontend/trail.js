@@ -109,7 +109,10 @@ export class Trail {
     const words = [];
     if (isInput) words.push(`${quoted} comes in with ${input.place}.`);
     else if (first.isTold) {
-      words.push(`${quoted} first reaches `, name, ` in ${first.place}, and it ${repeats ? "repeats" : "drops"} it.`);
+      words.push(
+        name,
+        ` is the first to be told ${quoted}, in ${first.place}, and ${repeats ? "repeats" : "drops"} it.`,
+      );
     } else if (repeats) words.push(`${quoted} begins with `, name, ", which says it without being told.");
     else words.push(`${quoted} begins with `, name, `, in ${first.place}.`);
     const later = (/** @type {number[]} */ tasks) => tasks.filter((task) => isInput || task !== start);
@@ -121,8 +124,8 @@ export class Trail {
       [droppers, "is told it, and passes it no further", "are told it, and pass it no further"],
       [later(this.origins), "says it without being told", "say it without being told"],
     ];
-    for (const [tasks, one, many] of groups) {
-      if (tasks.length) words.push(" ", this.#names(tasks), ` ${tasks.length === 1 ? one : many}.`);
+    for (const [tasks, one, many] of groups.filter(([tasks]) => tasks.length).sort(([[a]], [[b]]) => a - b)) {
+      words.push(" ", this.#names(tasks), ` ${tasks.length === 1 ? one : many}.`);
     }
     if (repeats && !later(this.told).length && start < this.tasks.length - 1) words.push(" No other task is told it.");
     return words;

@@ -11,10 +11,15 @@ function render({ model, el, host: notebook }) {
     ask(request) {
       // Several views, in several tabs, may share the model and hear each other's answers.
       const id = Math.random().toString(36);
-      const answer = new Promise((resolve, reject) => waiting.set(id, { resolve, reject }));
-      explorer.notices.watch(answer).catch(() => {});
-      model.send({ id, ...request });
-      return answer;
+      const answer = new Promise((resolve, reject) => {
+        waiting.set(id, { resolve, reject });
+        try {
+          model.send({ id, ...request });
+        } catch {
+          reject(new Error("The kernel has stopped or was restarted, so only what is already here can be shown. Run the cells again."));
+        }
+      });
+      return explorer.notices.watch(answer);
     },
     report(state) {
       if (!reporting) return;

@@ -99,4 +99,4 @@ def test_a_local_model_whose_memory_goes_to_openai(wire, wire_is_openai, tmp_pat
     [warning] = found("memory-calls-openai", crew_of(pilot(local, memory=Memory(storage=str(tmp_path)).scope("/a"))))
     assert "memory's embedder and memory's model" in warning.message
     crew.kickoff()
-    assert any("embedding" in request.get("model", "") for request in wire.requests)
+    assert "/v1/embeddings" in wire.unserved

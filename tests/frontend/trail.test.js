@@ -33,7 +33,7 @@ test("the story says where it began and where it was dropped", () => {
   ]);
   assert.equal(
     read(trail),
-    "“4471” first reaches research in a tool result, and it repeats it. " +
+    "research is the first to be told “4471”, in a tool result, and repeats it. " +
       "outline is told it, and passes it no further. draft says it without being told.",
   );
   assert.equal(read(trail, 1), "outline is told “4471” in context from research, and passes it no further.");
@@ -63,5 +63,5 @@ test("a long list of names and a long text are cut short", () => {
     text,
     [..."abcde"].map((name) => [name, [text, "context"]]),
   );
-  assert.match(read(trail), /^“(🦆){39}…” .* b, c and 2 more are told it/u);
+  assert.match(read(trail), /“(🦆){39}…”.* b, c and 2 more are told it/u);
 });

@@ -54,7 +54,7 @@ def chromium():
 
 
 @contextmanager
-def jupyter_lab(folder):
+def jupyter_lab(folder, app="jupyterlab"):
     """Serve `folder`. The server's own files go under it too."""
     for name, values in _SETTINGS.items():
         file = folder / "jupyter/lab/user-settings/@jupyterlab" / f"{name}.jupyterlab-settings"
@@ -62,7 +62,7 @@ def jupyter_lab(folder):
         file.write_text(json.dumps(values))
     options = ["--allow-root", "--ip=127.0.0.1", "--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
     options += ["--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-    with running_lab([sys.executable, "-m", "jupyterlab", *options], folder) as lab:
+    with running_lab([sys.executable, "-m", app, *options], folder) as lab:
         yield lab
 
 

@@ -47,6 +47,7 @@ class Wire:
     def __init__(self):
         self.requests = []
         self.usages = []
+        self.unserved = []
         self.answer = lambda request: "An answer."
         self.reports_usage = True
         self._lock = threading.Lock()
@@ -81,6 +82,7 @@ class _Handler(BaseHTTPRequestHandler):
         wire = self.server.wire
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if not self.path.endswith("/chat/completions"):
+            wire.unserved.append(self.path)
             return self._send(404, json.dumps({"error": {"message": "not served"}}))
         usage = wire.log(request)
         head = {"id": "reply", "created": 0, "model": request["model"]}

@@ -74,7 +74,9 @@ class Layout:
 
     @property
     def matrix_top(self) -> float:
-        return self.state_top + self.state_pitch * self.state_lanes + 4 * bool(self.state_lanes)
+        return (
+            self.state_top + self.state_pitch * self.state_lanes + 4 * bool(self.state_lanes) + 12 * bool(self.matrix)
+        )
 
     @property
     def graph(self) -> float:
