@@ -15,6 +15,7 @@ sys.path.insert(0, {str(ROOT)!r})
 import crewviz
 from tests.support.showcase import *
 from tests.support.showcase_flows import FieldGuide
+from tests.support.facts import gate_run
 
 def market(memory):
     crew, options = market_report(memory)
@@ -27,6 +28,7 @@ CELLS = (
     "crewviz.explore(chain(50))",
     "crewviz.explore(tool_crew(), tool_calls=4, tool_result_tokens=450)",
     "crewviz.explore(FieldGuide, output_tokens=300)",
+    "crewviz.explore(gate_run())",
 )
 
 
@@ -80,6 +82,10 @@ def take_all(notebook):
     shoot(notebook.explorer(3), "large")
     shoot(notebook.explorer(4), "tool-rounds")
     shoot(notebook.explorer(5), "flow")
+    following = notebook.explorer(6)
+    following.get_by_label("Follow").fill("gate code 4471")
+    following.locator(".cv-mark").first.wait_for()
+    shoot(following, "follow")
 
     notebook.set_theme("Dark")
     branching = notebook.explorer(2)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import pkgutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
@@ -102,13 +102,22 @@ class Feature:
 
 def check(work: Work, crew: CrewOutline | None = None) -> list[str]:
     """A note for each feature that this work must do without. Raises `EngineError` if it cannot go on."""
-    lacking = [
-        each for each in _features if work in each.serves and (not crew or each.matters(crew)) and each.is_lacking()
-    ]
-    for feature in lacking:
-        if work in feature.stops:
-            raise EngineError(f"{feature.complaint()} Nothing was run. {REMEDY}")
-    return [feature.complaint() for feature in lacking]
+    require(work, crew)
+    return losses(work, crew)
+
+
+def require(work: Work, crew: CrewOutline | None = None) -> None:
+    for feature in _lacking(work, crew, stopping=True):
+        raise EngineError(f"{feature.complaint()} Nothing was run. {REMEDY}")
+
+
+def losses(work: Work, crew: CrewOutline | None = None) -> list[str]:
+    return [feature.complaint() for feature in _lacking(work, crew, stopping=False)]
+
+
+def _lacking(work: Work, crew: CrewOutline | None, *, stopping: bool) -> Iterator[Feature]:
+    wanted = (each for each in _features if work in each.serves and (work in each.stops) == stopping)
+    return (each for each in wanted if (not crew or each.matters(crew)) and each.is_lacking())
 
 
 def require_crewai(oldest: str = OLDEST_CREWAI, needed_by: str = "crewviz") -> str:

@@ -77,7 +77,9 @@ class KickoffLog:
             self.now(),
         )
         self.add(start)
-        for note in (*loaded.notes, *compat.check("rehearse" if self.is_rehearsal else "record", self.outline)):
+        # Whoever listens for a real kickoff has made sure that it can be followed.
+        losses = compat.check("rehearse", self.outline) if self.is_rehearsal else compat.losses("record", self.outline)
+        for note in (*loaded.notes, *losses):
             self.note(note)
         if not can_isolate(self.outline.tasks[0].context_rule) and any(task.context == [] for task in self.tasks[1:]):
             self.note("Before CrewAI 0.120, `context=[]` does not isolate a task: it is the same as leaving it unset.")

@@ -65,7 +65,7 @@ def listening(
     With `once`, only the first gets a log. A crew that it kicks off in turn is then seen as part of it.
     With `whole_flows`, a Flow gets one log for all that its steps start.
     """
-    compat.check("record")
+    compat.require("record")
     listener = _Listener(on_start, on_change, once, whole_flows, on_stray_call)
     patches = (*CAPTURE, *(_flow_tap if whole_flows or on_stray_call else ()), *(_stray_tap if on_stray_call else ()))
     with switchboard.holding(patches):
@@ -82,7 +82,7 @@ def listening(
 
 def listen_to_process(on_start: Callable[[KickoffLog], None], on_change: Callable[[KickoffLog], None]) -> None:
     """Watch every outermost real kickoff from now on, in any thread. A crew that one kicks off is part of it."""
-    compat.check("record")
+    compat.require("record")
     listener = _Listener(on_start, on_change, once=False, whole_flows=not compat.is_before(compat.OLDEST_FOR_FLOWS))
     switchboard.hold(listener, (*CAPTURE, *_flow_tap))
     _process_listeners.append(listener)

@@ -47,6 +47,7 @@ class Slot:
         self.own = vars(owner).get(name, ABSENT)
         self._original = ABSENT if definer is None else vars(definer)[name]
         self._ours: dict[tuple[Patch, ...], Any] = {(): self.own}
+        self._last = self.own
 
     def is_current(self, definer: Any) -> bool:
         """Whether what it last wrapped is still there to wrap."""
@@ -55,15 +56,15 @@ class Slot:
 
     def is_covered(self) -> bool:
         """Whatever a project puts over the loader's patches goes out with them."""
-        if any(patch.layer is Layer.LOADING for patch in self.patches):
-            return False
         standing = vars(self.owner).get(self.name, ABSENT)
+        if standing is self._last or any(patch.layer is Layer.LOADING for patch in self.patches):
+            return False
         return not any(standing is value for value in self._ours.values())
 
     def fill(self, patches: list[Patch]) -> None:
         if (stack := tuple(patches)) not in self._ours:
             self._ours[stack] = reduce(lambda inner, patch: patch.replace(inner, self), stack, self._original)
-        value = self._ours[stack]
+        value = self._last = self._ours[stack]
         if value is not ABSENT:
             setattr(self.owner, self.name, value)
         elif self.name in vars(self.owner):
