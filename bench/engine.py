@@ -12,6 +12,7 @@ import tracemalloc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from itertools import count
+from operator import truediv
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,7 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def kickoff_times(size: int) -> dict[str, float]:
-    """Medians. The ways take turns, so that a busy spell of the machine hits them alike."""
+    """The ways take turns, and each is set against the kickoff of its own round, which met the same machine."""
     recorded: list[crewviz.Run] = []
     ways: dict[str, Callable[[Crew], object]] = {
         "kickoff": lambda crew: crew.kickoff(),
@@ -100,11 +101,18 @@ def kickoff_times(size: int) -> dict[str, float]:
             crew = all_prior_crew(size)
             with openinference() if name == "openinference" else nullcontext():
                 times[name].append(cpu_seconds(lambda way=way, crew=crew: way(crew)))
-    return {name: statistics.median(samples) for name, samples in times.items()}
+    return _paired(times)
+
+
+def _paired(times: dict[str, list[float]]) -> dict[str, float]:
+    """The median kickoff, and for each other way that times its median ratio."""
+    kickoffs = times["kickoff"]
+    baseline = statistics.median(kickoffs)
+    return {name: baseline * statistics.median(map(truediv, samples, kickoffs)) for name, samples in times.items()}
 
 
 def flow_times() -> dict[str, float]:
-    """Medians, for a Flow of 12 crews whose answers travel through its state."""
+    """For a Flow of 12 crews whose answers travel through its state."""
 
     class Chapters(Flow):
         @start()
@@ -126,7 +134,7 @@ def flow_times() -> dict[str, float]:
 
     ways = {"kickoff": kick_off, "rehearse": lambda: crewviz.rehearse(Chapters).input_tokens}
     rounds = [{name: cpu_seconds(way) for name, way in ways.items()} for _ in range(FLOW_ROUNDS)]
-    return {name: statistics.median(each[name] for each in rounds) for name in ways}
+    return _paired({name: [each[name] for each in rounds] for name in ways})
 
 
 def _told(text: str) -> str:

@@ -29,6 +29,8 @@ export function usableControls(root) {
 export function holdKeyboard(root) {
   /** @type {{ control: HTMLElement, name: string, twins: number, around: HTMLElement | null } | null} */
   let held = null;
+  // Some hosts put a widget in a shadow tree.
+  const focused = () => /** @type {Document | ShadowRoot} */ (root.getRootNode()).activeElement;
   const alike = (/** @type {string} */ name) =>
     /** @type {HTMLElement[]} */ ([...root.querySelectorAll(FOCUSABLE)]).filter((each) => identity(each) === name);
 
@@ -41,14 +43,14 @@ export function holdKeyboard(root) {
   });
   root.addEventListener("focusout", () =>
     queueMicrotask(() => {
-      if (held && isUsable(held.control) && document.activeElement !== held.control) held = null;
+      if (held && isUsable(held.control) && focused() !== held.control) held = null;
     }),
   );
   new MutationObserver(() => {
     if (!held || isUsable(held.control)) return;
     const { name, twins, around, control } = held;
     held = null;
-    if (![document.body, control, null].includes(/** @type {HTMLElement} */ (document.activeElement))) return;
+    if (focused() !== control && ![document.body, null].some((each) => each === document.activeElement)) return;
     const heirs = [alike(name)[twins], around, root];
     heirs.find((each) => each && root.contains(each) && isUsable(each))?.focus({ preventScroll: true });
   }).observe(root, { subtree: true, childList: true, attributeFilter: ["disabled", "hidden", "class"] });
