@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from functools import cached_property
+from itertools import pairwise
 
 from crewviz.analysis.attribution.state.passages import Passage, joined
 from crewviz.analysis.checks.checked_run import CheckedRun
 from crewviz.analysis.forecast.rewiring import step_before
 
 _RUN_OF_WORDS = 5
+_STEM = 6
 _FIGURE = re.compile(r"\d{3}")
 _ASKS_FOR_ALL = re.compile(
     r" (all|every|everything)( of| from)?( the)? (previous|earlier|prior|preceding|above|so far) "
@@ -28,8 +30,8 @@ class Needs:
         crew, task = self._crew, self._crew.tasks[position]
         step = step_before(crew.tasks, position)
         kept = dict.fromkeys(step, "the step before")
-        text = Passage(f"{task.description}\n{task.expected_output}").joined
-        asks_for_all, own = _ASKS_FOR_ALL.search(text), self._mentions[position]
+        written = Passage(f"{task.description}\n{task.expected_output}")
+        text, asks_for_all, own = _stems(written.words), _ASKS_FOR_ALL.search(written.joined), self._mentions[position]
         for source in range(step.start):
             if asks_for_all or any(phrase in text and phrase not in own for phrase in self._mentions[source]):
                 kept[source] = "its text asks for that"
@@ -47,13 +49,14 @@ class Needs:
             # A lone letter or number turns up in any text.
             is_telling = any(not word.isdigit() and (len(word) > 2 or not word.isalpha()) for word in words)
             phrases = [words if is_telling else ["task", *words]]
+            phrases += [list(pair) for pair in pairwise(words) if min(map(len, pair)) > 3]
         else:
             phrases = [[*words[:1], word] for word in _WORDS_FOR_A_TASK] if words else []
         if position == 0:
             phrases += [["first", word] for word in _WORDS_FOR_A_TASK[:4]]
         if sum(other.agent == task.agent for other in self._crew.tasks) == 1:
             phrases.append(Passage(self._crew.outline.role_of(position)).words)
-        return {joined(phrase) for phrase in phrases if phrase}
+        return {_stems(phrase) for phrase in phrases if phrase}
 
     @cached_property
     def _first_readers(self) -> dict[object, int]:
@@ -77,6 +80,11 @@ class Needs:
             for phrase in _phrases(run.output or ""):
                 sayers[phrase].append(position)
         return sayers
+
+
+def _stems(words: list[str]) -> str:
+    """So that "the financial analyst" names `financial_analysis`."""
+    return joined([word[:_STEM] if word.isalpha() else word for word in words])
 
 
 def _phrases(text: str) -> dict[str, None]:

@@ -28,7 +28,8 @@ def report_crew(last="Tighten it."):
         ("Tighten it.", [2]),
         ("Use the insights from the research task.", [0, 2]),
         ("Check it against the Plan.", [1, 2]),
-        ("Tighten the planet piece for researchers.", [2]),
+        ("Tighten the planet piece.", [2]),
+        ("Keep the researcher's figures.", [0, 2]),
         ("Compare it with the first task.", [0, 2]),
     ],
 )
