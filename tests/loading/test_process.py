@@ -9,12 +9,15 @@ import sysconfig
 import threading
 import time
 import venv
+from importlib.metadata import metadata
 from pathlib import Path
 
 import crewai
 import pytest
+from packaging.specifiers import SpecifierSet
 
 import crewviz
+from crewviz.loading.process.client import _LENT_PACKAGES
 from tests.support.building import Ranking, agent, crew_of, task
 
 CREW = """\
@@ -262,3 +265,8 @@ def test_a_pin_of_another_crewai_stands_beside_the_figures(tmp_path, file, text,
         assert len(caveats) == bool(says) == ("asks for" in run._repr_html_())
         assert set(caveats) <= set(run.cost_report().notes)
         assert all(re.search(says, caveat) for caveat in caveats)
+
+
+def test_what_is_lent_to_a_projects_python_runs_on_the_oldest():
+    for package in _LENT_PACKAGES:
+        assert "3.10" in SpecifierSet(metadata(package)["Requires-Python"]), package

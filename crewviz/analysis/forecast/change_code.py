@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from crewviz.analysis.context_rule import can_isolate
-from crewviz.analysis.size_marks import with_size
+from crewviz.analysis.size_marks import SIZE_ATTRIBUTE, size_mark
 from crewviz.model.change import PlannedTask
 from crewviz.model.errors import InputError
 from crewviz.model.outline import CrewOutline, NodeId
@@ -25,10 +25,13 @@ def change_code(outline: CrewOutline, plan: Sequence[PlannedTask], language: Lan
     if not isinstance(language, str) or language not in writers:
         raise InputError(f'language must be "python", "yaml" or "jsonc"; got {language!r:.60}.')
     comment = "//" if language == "jsonc" else "#"
-    lines = list(writers[language](outline, plan)) if any(task.rewired or _is_resized(task) for task in plan) else []
+    has_code = any(task.rewired or (language == "python" and _is_resized(task)) for task in plan)
+    lines = list(writers[language](outline, plan)) if has_code else []
     lines += [
         f"{comment} Ask {_text(task.outline.name)} for about {round(task.answer_tokens * 0.75):,} words "
         f"({task.answer_tokens:,} tokens) in its expected_output."
+        + f" End it with {size_mark(task.answer_tokens)}, which a rehearsal obeys."
+        * (language != "python")
         for task in plan
         if task.original is not None and task.answer_tokens is not None
     ]
@@ -39,10 +42,6 @@ def change_code(outline: CrewOutline, plan: Sequence[PlannedTask], language: Lan
 
 def _is_resized(task: PlannedTask) -> bool:
     return task.original is not None and bool(task.answer_tokens)
-
-
-def _resized_text(task: PlannedTask) -> str:
-    return _text(with_size(task.outline.expected_output, task.answer_tokens or 0))
 
 
 def _where(task: PlannedTask, comment: str) -> Iterator[str]:
@@ -85,7 +84,7 @@ def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
     yield ""
     for position, task in enumerate(plan):
         if _is_resized(task):
-            yield f"{names[position]}.expected_output = {_resized_text(task)}"
+            yield f"{names[position]}.{SIZE_ATTRIBUTE} = {task.answer_tokens}  # Only a rehearsal reads this."
     for position, task in changed:
         yield from _where(task, "#")
         listed = f"[{', '.join(names[node] for node in task.outline.context)}]"
@@ -108,10 +107,10 @@ def _yaml(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
         listed = [keys[node] for node in task.outline.context]
         elsewhere = list(_set_in_python(task, listed, "#"))
         yield from (*_where(task, "#"), *elsewhere)
-        is_listed = task.rewired and not elsewhere and task.outline.context_mode != "all_prior"
-        if task.rewired and not elsewhere and not is_listed:
+        if not task.rewired or elsewhere:
+            continue
+        if task.outline.context_mode == "all_prior":
             yield f"# Delete the context key of {keys[position]}."
-        if not (is_listed or _is_resized(task)):
             continue
         if task.original is None:
             # CrewAI resolves names in the file's order and runs tasks in their methods' order, so both matter.
@@ -124,10 +123,7 @@ def _yaml(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
         if task.original is None:
             yield f"  description: {_text(task.outline.description)}"
             yield f"  expected_output: {_text(task.outline.expected_output)}"
-        if _is_resized(task):
-            yield f"  expected_output: {_resized_text(task)}"
-        if is_listed:
-            yield f"  context: [{', '.join(listed)}]"
+        yield f"  context: [{', '.join(listed)}]"
 
 
 def _jsonc(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
@@ -138,8 +134,6 @@ def _jsonc(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
         if position in mentioned and not task.outline.named:
             yield f'// Add "name": {_text(keys[position])} to the task {_text(task.outline.name)}.'
     for position, task in enumerate(plan):
-        if _is_resized(task):
-            yield f'{{ "name": {_text(keys[position])}, "expected_output": {_resized_text(task)} }},'
         listed = [keys[node] for node in task.outline.context]
         elsewhere = list(_set_in_python(task, listed, "//"))
         yield from (*_where(task, "//"), *elsewhere)

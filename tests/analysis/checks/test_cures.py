@@ -90,7 +90,7 @@ def test_pasted_code_gives_the_forecast_however_often_it_is_run(times):
     forecast = run.what_if(output_tokens={0: 120})
     resized = pasted(forecast, chain(5), times)
     assert resized.tasks[0].output_tokens == 120
-    assert resized.input_tokens == pytest.approx(forecast.input_tokens, abs=8)
+    assert resized.input_tokens == forecast.input_tokens
 
 
 def test_for_a_project_it_names_the_line_and_says_where_python_wins(tmp_path):
@@ -123,3 +123,9 @@ def test_a_failing_assertion_shows_the_findings():
 def test_twins_that_no_one_lists_and_a_task_that_works_through_tools_are_left_alone():
     assert crewviz.check(crew_of([task("a", description="Go."), task("b", description="Go.")])) == []
     assert crewviz.check(crew_of([task("send", tools=[search]), task("b", context=[])])) == []
+
+
+def test_a_crew_with_a_pasted_size_still_runs_for_real(bench):
+    crew = bench.crew(bench.task("a"), bench.task("b"))
+    exec(crewviz.rehearse(crew).what_if(output_tokens={0: 120}).to_code(), {"crew": crew})
+    assert len(crew.kickoff_for_each([{}])) == 1 and crew.kickoff().raw and len(bench.requests) == 4

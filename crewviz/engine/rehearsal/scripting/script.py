@@ -154,7 +154,7 @@ class Script:
     def _begin(self, request: Request) -> _Progress:
         task, directions = request.from_task, self._directions()
         turns, size = self._turns_for(request)
-        size = marked_size(task.expected_output or "") or size
+        size = marked_size(task) or size
         if any(isinstance(turn, ToolCall | Delegate) for turn in turns):
             directions = replace(directions, tool_use=None)
         if (use := directions.tool_use) and use.calls > (most := max(0, request.from_agent.max_iter)):
