@@ -63,7 +63,7 @@ def test_missing_input_that_is_an_upstream_field(bench):
     with pytest.raises(ValueError, match="detail"):
         build(broken).kickoff({"topic": "bikes"})
 
-    assert crewviz.check(build(cured), {"topic": "bikes"}) == []
+    assert crewviz.check(build(cured)) == []
     build(cured).kickoff({"topic": "bikes"})
     assert "cargo bikes" in bench.prompt("write")
 
