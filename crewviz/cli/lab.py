@@ -57,12 +57,13 @@ def _serve(notebook: Path, arguments: Namespace) -> None:
     with progress("Starting JupyterLab", arguments.quiet):
         from jupyterlab.labapp import LabApp
 
+    own_token = os.environ.get("JUPYTER_TOKEN")
     # These outrank the user's Jupyter configuration. They are passed in this process, so no other can read the token.
     settings = {
         "ServerApp.ip": "127.0.0.1",
         "ServerApp.allow_root": True,
         "ServerApp.root_dir": notebook.parent,
-        "IdentityProvider.token": os.environ.get("JUPYTER_TOKEN") or secrets.token_hex(24),
+        "IdentityProvider.token": own_token or secrets.token_hex(24),
         "LabApp.default_url": f"/lab/tree/{quote(notebook.name)}",
         "LabApp.news_url": None,
         "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
@@ -74,8 +75,11 @@ def _serve(notebook: Path, arguments: Namespace) -> None:
     if arguments.no_browser:
         settings["ServerApp.open_browser"] = False
     server = LabApp.initialize_server(argv=[f"--{name}={value}" for name, value in settings.items()])
-    # Jupyter prints the whole address only for a token that it believes it made up.
-    server.identity_provider.token_generated = "JUPYTER_TOKEN" not in os.environ
+    # Jupyter prints the address only for a token that it believes it made up. The user's own stays out of the log.
+    server.identity_provider.token_generated = not own_token
+    if own_token:
+        address = server.connection_url.rstrip("/") + server.default_url
+        say(f"JupyterLab is at {address} and asks for your JUPYTER_TOKEN.")
     server.web_app.settings["page_config_hook"] = _without_announcements
     server.start()
 

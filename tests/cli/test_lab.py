@@ -1,13 +1,18 @@
 import json
+import os
 import re
+import socket
+import subprocess
 import sys
+import time
+from contextlib import suppress
 from urllib.error import HTTPError
 
 import pytest
 
 from crewviz.cli import lab, lessons, main
 from crewviz.cli.lessons import notebook_for, prepare_lessons
-from tests.support.lab_process import running_lab
+from tests.support.lab_process import Lab, running_lab
 
 
 @pytest.fixture
@@ -112,3 +117,29 @@ def test_the_server_is_private_and_quiet_whatever_jupyter_is_configured_to_do(tm
         assert "@jupyterlab/apputils-extension:announcements" in settings["disabledExtensions"]
         assert settings["extensionManager"]["can_install"] is False
         assert json.loads(server.get("/lab/api/update"))["notification"] is None
+
+
+def test_with_the_users_own_token_it_prints_the_address_that_it_moved_to_and_not_the_token(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("JUPYTER")}
+    environment |= {f"JUPYTER_{kind}_DIR": str(tmp_path / "jupyter") for kind in ("CONFIG", "DATA", "RUNTIME")}
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        command = [sys.executable, "-m", "crewviz", "lab", "--no-browser", "--port", port, "--dir", "lessons"]
+        log = tmp_path / "lab.log"
+        with log.open("w") as output:
+            options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            process = subprocess.Popen(command, cwd=tmp_path, env=environment | {"JUPYTER_TOKEN": "sesame"}, **options)
+        try:
+            deadline, listing = time.monotonic() + 60, None
+            while listing is None:
+                assert process.poll() is None and time.monotonic() < deadline, log.read_text()
+                time.sleep(0.1)
+                if address := re.search(r"(http://127\.0\.0\.1:(\d+))(/lab/tree/\S+) ", log.read_text()):
+                    assert address[2] != port
+                    with suppress(OSError):
+                        listing = Lab(address[1], address[3], "sesame").get("/api/contents")
+        finally:
+            process.kill()
+            process.wait()
+    assert address[3] == "/lab/tree/00_tour.ipynb" and "00_tour.ipynb" in listing
+    assert "sesame" not in log.read_text()
