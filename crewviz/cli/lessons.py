@@ -13,6 +13,7 @@ _IN_WHEEL = _PACKAGE / "notebooks"
 _IN_CHECKOUT = _PACKAGE.parent / "notebooks"
 _COPY_NAME = "crewviz-lessons"
 _OWN_NOTEBOOK_PREFIX = "explore_"
+_LESSON_REPORT = "newsletter_report.html"
 
 TOUR = "00_tour.ipynb"
 
@@ -41,7 +42,8 @@ def _default_folder(originals: Path) -> Path:
 
 
 def _is_lesson_material(name: Path) -> bool:
-    return not any(part.startswith((".", "__pycache__", _OWN_NOTEBOOK_PREFIX)) for part in name.parts)
+    is_private = any(part.startswith((".", "__pycache__", _OWN_NOTEBOOK_PREFIX)) for part in name.parts)
+    return not is_private and name.name != _LESSON_REPORT
 
 
 def notebook_for(folder: Path, subject: str, code: str) -> Path:

@@ -2,6 +2,16 @@
 
 from crewviz.course.exercises import exercise
 from crewviz.course.prompts import show_prompt
-from crewviz.course.workspace import new_folder, offline_embedder, recorded_run, start
+from crewviz.course.quizzes import quiz_last_first
+from crewviz.course.workspace import new_folder, offline_embedder, recorded_run, runs_by_version, start
 
-__all__ = ["exercise", "new_folder", "offline_embedder", "recorded_run", "show_prompt", "start"]
+__all__ = [
+    "exercise",
+    "new_folder",
+    "offline_embedder",
+    "quiz_last_first",
+    "recorded_run",
+    "runs_by_version",
+    "show_prompt",
+    "start",
+]

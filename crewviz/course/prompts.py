@@ -51,7 +51,7 @@ def _origin(segment: Segment) -> str:
 
 
 def _colour(segment: Segment) -> str | None:
-    if segment.kind == "context" and segment.source is not None:
+    if segment.kind in ("context", "state") and segment.source is not None:
         return task_colour(segment.source)
     return None if segment.kind in _OWN_WORDS else KIND_COLOURS[segment.kind]
 

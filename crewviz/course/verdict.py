@@ -60,4 +60,5 @@ def not_yet(message: str) -> Verdict:
 
 
 def not_tried(message: str) -> Verdict:
-    return Verdict("not tried", f"{message} Edit the cell above, run it, then run this one again.")
+    """For an answer that cannot be told from the exercise's own cell. The message must hold either way."""
+    return Verdict("not tried", message)

@@ -15,6 +15,7 @@ from pathlib import Path
 from crewviz.analysis.versions import is_older
 from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
+from crewviz.course.kernel import watch_cells
 from crewviz.engine import compat
 from crewviz.model.errors import EngineError
 
@@ -26,8 +27,10 @@ def start() -> None:
     """Set this kernel up for a lesson. Call it before importing CrewAI.
 
     CrewAI's telemetry, tracing and version check are switched off, and its storage (memory, knowledge and the replay
-    database) moves to a temporary folder that goes when the kernel does.
+    database) moves to a temporary folder that goes when the kernel does. In a notebook, an argument that CrewAI
+    refuses gets one sentence in place of a traceback.
     """
+    watch_cells()
     storage = Path(_workspace().name, "storage")
     storage.mkdir(exist_ok=True)
     (storage / ".crewai_user.json").write_text(json.dumps(_TRACING_DECLINED), encoding="utf-8")
@@ -60,7 +63,16 @@ def offline_embedder(texts: Sequence[str]) -> list[list[float]]:
 
 def recorded_run() -> Run:
     """A real kickoff of a three-task crew, answered by a small model, with the provider's own token counts."""
-    with as_file(files("crewviz.course") / "recorded_run.json") as path:
+    return _saved("recorded_run.json")
+
+
+def runs_by_version() -> tuple[Run, Run]:
+    """Saved rehearsals of lesson 1's crew: on CrewAI 0.80, and on a current one. Each has its `crewai_version`."""
+    return _saved("bakery_old.json"), _saved("bakery_new.json")
+
+
+def _saved(name: str) -> Run:
+    with as_file(files("crewviz.course") / name) as path:
         return load_run(path)
 
 

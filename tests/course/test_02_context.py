@@ -1,3 +1,8 @@
+from tests.support.lessons import wrong_answers
+
+BRIEFED = "wall_text.context = audio_guide.context = [brief]; "
+
+
 def test_it_runs_untouched(lesson):
     lesson.assert_ran_cleanly()
 
@@ -18,9 +23,24 @@ def test_the_three_traps(lesson):
     assert "'brief' not found in inputs" in lesson.output("Turn {brief}")
 
 
-def test_the_exercise(lesson):
-    assert "nothing for an async task" in lesson.attempt("review.context = [audio_guide, wall_text]")
-    wired = "wall_text.context = audio_guide.context = [brief]; review.context = [wall_text, audio_guide]"
-    assert "in the order of the `context` list" in lesson.attempt(wired)
-    assert "Keep `async_execution=True`" in lesson.attempt("wall_text.async_execution = False")
+@wrong_answers(
+    ("review.context = [audio_guide, wall_text]", "nothing for an async task"),
+    (BRIEFED + "review.context = [wall_text, audio_guide]", "in the order of the `context` list"),
+    (BRIEFED, "Its `context` is unset, which means all prior"),
+    ("wall_text.async_execution = False", "Keep `async_execution=True`"),
+    ("wall_text.context = brief", "must be a list, even for one task"),
+    ("wall_text.context = (brief,)", "is of type tuple"),
+    ("brief.context = [wall_text, audio_guide]", "“wall_text”, which runs after it"),
+    ("wall_text.context = [brief]; audio_guide.context = [wall_text]", "asynchronous"),
+)
+def test_a_wrong_answer(lesson, edit, words):
+    lesson.assert_explains(edit, words)
+
+
+def test_a_right_answer(lesson):
     assert lesson.solve("fan-out-and-in").startswith("Correct")
+
+
+def test_a_crew_built_backwards_is_refused_in_a_sentence(lesson):
+    shown = lesson.run(lesson.edited("brief.context = [review]\ncrew_of(brief, review)"), may_fail=True)
+    assert "future task" in shown and len(shown) < 250

@@ -1,3 +1,8 @@
+from tests.support.lessons import wrong_answers
+
+MODEL = "class Mine(BaseModel):\n    {}\ncrew = bike_shop(Mine)"
+
+
 def test_it_runs_untouched(lesson):
     lesson.assert_ran_cleanly()
 
@@ -20,10 +25,19 @@ def test_the_schema_pays_once_there_are_enough_readers(lesson):
     assert [line.split()[-1][0] for line in sums.splitlines()[1::3]] == ["+", "-"]
 
 
-def test_the_exercise(lesson):
-    model = "class Mine(BaseModel):\n    {}\ncrew = bike_shop(Mine)"
-    assert "has it as `str`" in lesson.attempt(model.format("price: str; faults: list[str]"))
-    wordy = "price: int = Field(description='the price ' * 60); faults: list[str]"
-    assert "the budget is 350" in lesson.attempt(model.format(wordy))
-    assert "has no `output_pydantic`" in lesson.attempt("crew = bike_shop(None)")
+@wrong_answers(
+    ((" in whole euros, after allowing for repairs", ""), "the budget is 350"),
+    ((", for the shop's stock records", ""), "the model has 6 fields"),
+    (MODEL.format("price: str; faults: list[str]"), "has it as `str`"),
+    (MODEL.format("price: int"), "`faults: list[str]`, and your model does not have it"),
+    (MODEL.format("price: int = Field(description='the price ' * 60); faults: list[str]"), "has 2 fields"),
+    ("crew = bike_shop(None)", "has no `output_pydantic`"),
+    ("crew = bike_shop(Appraisal)", "the lesson's first model"),
+    ("crew = ShortAppraisal", "is not a crew"),
+)
+def test_a_wrong_answer(lesson, edit, words):
+    lesson.assert_explains(edit, words)
+
+
+def test_a_right_answer(lesson):
     assert lesson.solve("slim-the-schema").startswith("Correct")

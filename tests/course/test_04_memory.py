@@ -1,3 +1,10 @@
+from tests.support.lessons import wrong_answers
+
+
+def scoped(scope):
+    return "storage=folder", f"storage=folder, root_scope={scope}"
+
+
 def test_it_runs_untouched(lesson):
     lesson.assert_ran_cleanly()
 
@@ -23,16 +30,25 @@ def test_scope_reset_and_the_old_classes(lesson):
     assert lesson.output("import crewai.memory").split()[1::2] == ["gone", "gone", "gone", "here"]
 
 
-def test_the_exercise(lesson):
-    function = "def memory_for(guest):\n    return Memory(llm={}, embedder=course.offline_embedder, {})"
-    scripted = "crewviz.ScriptedLLM()"
-    assert "Both have the scope “/guest”" in lesson.attempt(
-        function.format(scripted, "storage=folder, root_scope='/guest'")
-    )
-    by_name = "storage=folder, root_scope=f'/guests/{guest}'"
-    assert "matched as a prefix" in lesson.attempt(function.format(scripted, by_name))
-    assert "was forgotten" in lesson.attempt(function.format(scripted, "storage=str(course.new_folder())"))
-    assert "makes real kickoffs" in lesson.attempt(function.format("'gpt-4o-mini'", "storage=folder"))
-    assert lesson.attempt(function.format(scripted, "storage=f'{folder}/{guest}'")).startswith("Correct")
+@wrong_answers(
+    (scoped("'/guest'"), "Both have the scope “/guest”"),
+    (scoped("'/inn/{guest}/stays'"), "Is the `f` missing"),
+    (scoped("f'/inn/{guest}'"), "matched as a prefix"),
+    (scoped("f'/inn/{guest}/'"), "CrewAI drops the last slash"),
+    (scoped("f'inn/{guest}/stays'"), "start the scope with a slash"),
+    (scoped("f'/inn//{guest}/stays'"), "drop the extra slash"),
+    (scoped("7"), "CrewAI refuses the `root_scope`"),
+    (("storage=folder", "storage=str(course.new_folder())"), "got another folder"),
+    (("storage=folder", "storage=course.new_folder() / guest"), "Wrap it in `str(...)`"),
+    (("storage=folder", "storage=folder, read_only=True"), "nothing is saved"),
+    (("crewviz.ScriptedLLM()", "'gpt-4o-mini'"), "makes real kickoffs"),
+    (("return ", ""), "Is a `return` missing?"),
+)
+def test_a_wrong_answer(lesson, edit, words):
+    lesson.assert_explains(edit, words)
+
+
+def test_a_right_answer(lesson):
+    assert lesson.verdict_on(("storage=folder", "storage=f'{folder}/{guest}'")).startswith("Correct")
     assert lesson.solve("a-memory-each").startswith("Correct")
     assert lesson.run("_refused") == "[]"

@@ -1,3 +1,10 @@
+from tests.support.lessons import wrong_answers
+
+BODY = "pass  # Write this."
+HIDDEN = r"re.sub(r'\d{4}( \d{4}){3}', '[card]', output.raw)"
+AS_GUARDRAIL = ("callback=", "guardrail=")
+
+
 def test_it_runs_untouched(lesson):
     lesson.assert_ran_cleanly()
 
@@ -17,14 +24,24 @@ def test_a_callback_aborts_and_a_guardrail_retries_without_the_context(lesson):
     assert "must quote the order number" in retry and "2209" not in retry
 
 
-def test_the_exercise(lesson):
-    callback = "def hide(output):\n    {}\ncrew = help_desk('transcribe', callback=hide)"
-    assert "CrewAI dropped it" in lesson.attempt(callback.format(r"return re.sub(r'\d{4} ', '', output.raw)"))
-    assert "so is “7731”" in lesson.attempt(callback.format(r"output.raw = re.sub(r'\d{4}', '', output.raw)"))
-    assert "Not yet. The kickoff failed" in lesson.attempt(callback.format("output.raw = output.oops"))
-    assert "Not yet. This customer's card" in lesson.attempt(callback.format("output.raw.replace('4111', '')"))
-    guardrail = (
-        r"crew = help_desk('transcribe', guardrail=lambda output: (True, re.sub(r'(\d{4} ){4}', '', output.raw)))"
-    )
-    assert lesson.attempt(guardrail).startswith("Correct")
+@wrong_answers(
+    ((BODY, f"return {HIDDEN}"), "CrewAI dropped it"),
+    ((BODY, f"output = {HIDDEN}"), "left `output.raw` as it was"),
+    ((BODY, r"output.raw = re.sub(r'\d{4}', '', output.raw)"), "so is “7731”"),
+    ((BODY, r"output.raw = re.sub(r'(\d{4} ){3}', '', output.raw)"), "Part of the card number"),
+    ((BODY, "output.raw = output.oops"), "Your callback `hide_card` raised AttributeError"),
+    ((BODY, "output.raw = print(end='')"), "`output.raw` must be text"),
+    ((BODY, f"output.raw = {HIDDEN}", '"transcribe"', '"reply"'), "Your callback is on “reply”"),
+    ((BODY, f"output.raw = {HIDDEN}", ", callback=hide_card", ""), "has no callback or guardrail"),
+    ((BODY, f"return {HIDDEN}", *AS_GUARDRAIL), "must return a pair"),
+    (AS_GUARDRAIL, "must return a pair"),
+    ((BODY, f"return False, {HIDDEN}", *AS_GUARDRAIL), "refused every answer"),
+    ((BODY, "first, second = output.raw.split()", *AS_GUARDRAIL), "`hide_card` raised ValueError"),
+)
+def test_a_wrong_answer(lesson, edit, words):
+    lesson.assert_explains(edit, words)
+
+
+def test_a_right_answer(lesson):
+    assert lesson.verdict_on((BODY, f"return True, {HIDDEN}", *AS_GUARDRAIL)).startswith("Correct")
     assert lesson.solve("hide-the-card").startswith("Correct")

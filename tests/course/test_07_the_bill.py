@@ -1,3 +1,6 @@
+from tests.support.lessons import wrong_answers
+
+
 def test_it_runs_untouched(lesson):
     lesson.assert_ran_cleanly()
 
@@ -19,8 +22,18 @@ def test_tool_rounds_and_delegation_send_the_context_again(lesson):
         assert lesson.run(f"sum(part.kind == 'context' and part.resent for part in {last}.segments)") == "3"
 
 
-def test_the_exercise(lesson):
-    assert "no longer gets “need”" in lesson.attempt("for task in crew.tasks: task.context = []")
-    verdict = lesson.attempt("cover_letter.context = [need, budget, risks]")
-    assert "the budget is 12,000. “risks” gets" in verdict
+@wrong_answers(
+    ("for task in crew.tasks: task.context = []", "no longer gets “need”"),
+    ("cover_letter.context = [need, budget, risks]", "the budget is 12,000. “risks” gets"),
+    ("for task in crew.tasks[1:]: task.context = [need]", "“budget” no longer gets “planting”"),
+    ("for a, b in zip(crew.tasks, crew.tasks[1:]): b.context = [a]", "“planting” no longer gets “need”"),
+    ("for task in crew.tasks[1:]: task.context = need", "must be a list, even for one task"),
+    ("del crew.tasks[1]", "must still run “site”"),
+    (("SECTIONS)", "SECTIONS, verbose=True)"), "against a budget of 12,000"),
+)
+def test_a_wrong_answer(lesson, edit, words):
+    lesson.assert_explains(edit, words)
+
+
+def test_a_right_answer(lesson):
     assert lesson.solve("meet-the-budget").startswith("Correct")

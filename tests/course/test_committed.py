@@ -6,14 +6,16 @@ from pathlib import Path
 import nbformat
 import pytest
 
+from crewviz.course.exercises import _EXERCISES
+from crewviz.course.kernel import Cell
 from tests.support.lessons import NOTEBOOKS
 
 LESSONS = sorted(NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
 
-def test_there_are_eleven_lessons_and_each_has_its_tests():
-    assert [path.name[:2] for path in LESSONS] == [f"{number:02}" for number in range(11)]
+def test_there_are_thirteen_lessons_and_each_has_its_tests():
+    assert [path.name[:2] for path in LESSONS] == [f"{number:02}" for number in range(13)]
     assert all(Path(__file__).with_name(f"test_{path.stem}.py").is_file() for path in LESSONS)
 
 
@@ -41,3 +43,11 @@ def test_it_sets_up_first_then_predicts_and_ends_in_an_exercise(path):
     prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
     assert prose.index("## Predict") < prose.index("## Your turn")
     assert all((NOTEBOOKS / link).is_file() for link in re.findall(r"\]\(([^)]+)\)", prose))
+
+
+@each_lesson
+def test_its_checkers_know_their_untouched_cells(path):
+    cells = nbformat.read(path, as_version=4).cells
+    starters, checks = ([c.source for c in cells if tag in c.metadata.get("tags", ())] for tag in ("exercise", "check"))
+    known = [_EXERCISES[re.search(r'exercise\("(.+?)"', check)[1]].untouched for check in checks]
+    assert known == [Cell(source, None).digest for source in starters], "update crewviz/course/exercises.py"

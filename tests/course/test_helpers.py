@@ -7,13 +7,13 @@ import pytest
 
 import crewviz
 from crewviz import course
-from crewviz.course.exercises import _JUDGES
+from crewviz.course.exercises import _EXERCISES
 from tests.support.building import chain
 
 AWKWARD = "<img src=x onerror=alert(1)> $5 & $6 {x} שלום"
 
 
-@pytest.mark.parametrize("name", _JUDGES)
+@pytest.mark.parametrize("name", _EXERCISES)
 def test_each_exercise_has_a_hint_that_is_not_the_solution_and_survives_nonsense(name):
     exercise = course.exercise(name)
     assert len(exercise.hint().markdown) > 40 and "```" not in exercise.hint().markdown

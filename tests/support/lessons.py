@@ -1,10 +1,12 @@
 """A lesson, run untouched in a kernel that stays open for more cells."""
 
 import os
+import re
 from contextlib import contextmanager
 from pathlib import Path
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
@@ -40,7 +42,20 @@ def running_lesson(name, folder):
 
 
 def text_of(cell):
-    return "\n".join(output.get("text") or output.data.get("text/plain", "") for output in cell.outputs)
+    return "\n".join(map(_text, cell.outputs))
+
+
+def _text(output):
+    if output.output_type == "error":
+        return re.sub(r"\x1b\[[\d;]*m", "", "\n".join(output.traceback))
+    return output.get("text") or output.data.get("text/plain", "")
+
+
+def wrong_answers(*cases):
+    """Each case is an edit and words from its verdict. An edit is code to add to the cell, or `(old, new, ...)`."""
+    return pytest.mark.parametrize(
+        ("edit", "words"), cases, ids=[f"{at}-{case[1][:30]}" for at, case in enumerate(cases)]
+    )
 
 
 class Lesson:
@@ -49,10 +64,10 @@ class Lesson:
         self.cells = list(client.nb.cells)
         self.code = [cell for cell in self.cells if cell.cell_type == "code"]
 
-    def run(self, code):
+    def run(self, code, may_fail=False):
         """Run one more cell, and return its output as text."""
         cells = self.client.nb.cells
-        cells.append(nbformat.v4.new_code_cell(code))
+        cells.append(nbformat.v4.new_code_cell(code, metadata={"tags": ["raises-exception"] * may_fail}))
         return text_of(self.client.execute_cell(cells[-1], len(cells) - 1))
 
     def output(self, snippet):
@@ -69,16 +84,35 @@ class Lesson:
         self.run(code)
         return self.run(self.tagged("check")[number].source)
 
+    def edited(self, edit, number=0):
+        source = self.tagged("exercise")[number].source
+        if isinstance(edit, str):
+            return f"{source}\n{edit}"
+        for old, new in zip(edit[::2], edit[1::2], strict=True):
+            assert old in source
+            source = source.replace(old, new)
+        return source
+
+    def verdict_on(self, edit, number=0):
+        """Edit the exercise's cell as a learner would, run it, and return all that the check shows."""
+        self.run(self.edited(edit, number))
+        return self.run(self.tagged("check")[number].source)
+
+    def assert_explains(self, edit, words, number=0):
+        verdict = self.verdict_on(edit, number).removesuffix("\n")
+        assert verdict.startswith("Not yet. ") and words in verdict, verdict
+        assert len(verdict) < 450 and "Traceback" not in verdict, verdict
+
     def solve(self, name, number=0):
         solution = self.run(f"course.exercise({name!r}).solution()")
         return self.attempt(solution.partition("```python\n")[2].partition("```")[0], number)
 
-    def assert_ran_cleanly(self):
+    def assert_ran_cleanly(self, writes=()):
         outputs = [output for cell in self.code for output in cell.outputs]
         assert [output.text for output in outputs if output.get("name") == "stderr"] == []
         assert "╭" not in str(outputs), "one of CrewAI's panels was printed"
         assert self.run("_refused") == "[]"
-        assert list(self.cwd.iterdir()) == []
+        assert [path.name for path in self.cwd.iterdir()] == list(writes)
         # Importing CrewAI at all makes this one file, wherever its storage is.
         assert [path for path in self.home.rglob("*") if path.is_file() and path.name != "secret.key"] == []
         verdicts = [text_of(cell).partition(".")[0] for cell in self.tagged("check")]

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from crewviz.api.verbs import record
+from crewviz.course.judges.calling import call, is_blank
 from crewviz.course.judges.difference import difference_figure, setting
 from crewviz.course.judges.generated import CREWS, INPUTS, Case, Step, cases, policy, tasks_of
 from crewviz.course.judges.reading import listed
 from crewviz.course.verdict import Verdict, correct, not_tried, not_yet
-from crewviz.model.errors import InputError, RunFailed
+from crewviz.model.errors import RunFailed
 
 _UNKNOWN_PLACEHOLDER = "Plan the trip to {village}."
 
 
 def interpolate(function: Any) -> Verdict:
-    if _call(function, "Plan the trip.", dict(INPUTS)) in (..., None):
-        return not_tried("`interpolate` returns nothing yet.")
+    if (text := call(function, "Plan the trip.", dict(INPUTS))) in (..., None):
+        return _returns_nothing(function, "interpolate", text)
     pairs = [pair for case in cases() for pair in zip(case.steps, case.told, strict=True)]
     for step, told in pairs:
-        text = _call(function, step.description, dict(INPUTS))
+        text = call(function, step.description, dict(INPUTS))
+        if not isinstance(text, str):
+            return not_yet(f"`interpolate` must return text. Given “{step.description}”, it gave “{text!r:.80}”.")
         if text != told.description:
-            texts = {"CrewAI": told.description, "Your function": str(text)}
+            texts = {"CrewAI": told.description, "Your function": text}
             return Verdict("not yet", f"You and CrewAI fill “{step.description}” differently.", texts)
     if _crewai_refuses(_UNKNOWN_PLACEHOLDER):
         try:
@@ -39,9 +42,9 @@ def context_rule(function: Any) -> Verdict:
         tasks = tasks_of(case.steps)
         positions = {id(task): position for position, task in enumerate(tasks)}
         for position, (task, told) in enumerate(zip(tasks, case.told, strict=True)):
-            answer = _call(function, task, tasks[:position], about=_about(case, position))
-            if answer in (..., None) and (case.number, position) == (1, 0):
-                return not_tried("`sources` returns nothing yet.")
+            answer = call(function, task, tasks[:position], about=_about(case, position))
+            if answer is ... and is_blank(function):
+                return _returns_nothing(function, "sources", answer)
             if not isinstance(answer, list | tuple) or any(id(source) not in positions for source in answer):
                 return not_yet(
                     f"`sources` must return a list of tasks. {_about(case, position)} it gave “{answer!r:.80}”."
@@ -59,7 +62,7 @@ def context_rule(function: Any) -> Verdict:
 def kickoff_loop(function: Any) -> Verdict:
     for case in cases():
         asked, result = _kick_off(function, case)
-        if case.number == 1 and not asked and result in (..., None):
+        if result is ... and is_blank(function):
             return not_tried("`kickoff` does not call the policy yet.")
         answers = [policy(told.description, told.context) for told in case.told]
         for position, (told, (description, context)) in enumerate(zip(case.told, asked, strict=False)):
@@ -83,26 +86,23 @@ def kickoff_loop(function: Any) -> Verdict:
     )
 
 
+def _returns_nothing(function: object, name: str, result: object) -> Verdict:
+    if result is ... and is_blank(function):
+        return not_tried(f"`{name}` returns nothing yet.")
+    return not_yet(f"`{name}` returns `{'...' if result is ... else None}`. End it by returning its result.")
+
+
 def _kick_off(function: Any, case: Case) -> tuple[list[tuple[str, str]], object]:
     asked: list[tuple[str, str]] = []
 
     def watched_policy(description: str, context: str) -> str:
         if not isinstance(description, str) or not isinstance(context, str):
-            raise TypeError("the policy takes two strings: the description and the context")
+            given = f"{type(description).__name__} and {type(context).__name__}"
+            raise TypeError(f"the policy takes two strings, the description and the context, and got {given}")
         asked.append((description, context))
         return policy(description, context)
 
-    return asked, _call(function, tasks_of(case.steps), dict(INPUTS), watched_policy, about=f"On crew {case.number},")
-
-
-def _call(function: Callable[..., object], *arguments: object, about: str = "") -> object:
-    if not callable(function):
-        raise InputError(f"Pass the function itself, without calling it. This is a {type(function).__name__}.")
-    try:
-        return function(*arguments)
-    except Exception as error:
-        about = about or f"Given “{arguments[0]}”,"
-        raise InputError(f"{about} your function raised {type(error).__name__}: “{error}”") from error
+    return asked, call(function, tasks_of(case.steps), dict(INPUTS), watched_policy, about=f"On crew {case.number},")
 
 
 def _crewai_refuses(description: str) -> bool:

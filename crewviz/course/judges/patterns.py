@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
+from crewviz.analysis.wording import counted
+from crewviz.api.run import Run
 from crewviz.api.verbs import rehearse
 from crewviz.course.judges.reading import context_of, declared, prompt_text, require_tasks, segments
 from crewviz.course.verdict import Verdict, correct, not_tried, not_yet
+from crewviz.model.outline import ModelField
 
 _SCHEMA_BUDGET = 350
 _NEEDED_FIELDS = {"price": "int", "faults": "list[str]"}
-_STARTING_FIELDS = ["price", "faults", "frame_size", "colour", "history", "reasoning"]
+_GIVEN_DOCSTRING = "verdict on one second-hand bicycle, for the shop's stock records."
+_GIVEN_FIELDS = (
+    ModelField("price", "int", "The asking price in whole euros, after allowing for repairs"),
+    ModelField("faults", "list[str]", "Everything that a buyer would have to repair or replace"),
+    ModelField("frame_size", "int", "The length of the seat tube in centimetres"),
+    ModelField("colour", "str", "The main colour of the frame, in everyday words"),
+    ModelField("history", "str", "What is known of earlier owners and servicing"),
+    ModelField("reasoning", "str", "How the price was arrived at, step by step"),
+)
 
 # Not the lesson's own number, so that an answer has to handle any card.
 _CARD = "5105 1051 0510 5100"
@@ -29,7 +41,9 @@ def slim_the_schema(crew: object) -> Verdict:
         return not_yet("“appraise” has no `output_pydantic`. That is cheap, but the shop's code needs its object.")
     types = {field.name: field.type for field in model.fields}
     tokens = sum(segment.tokens for segment in segments(run, "appraise") if segment.kind == "schema")
-    if list(types) == _STARTING_FIELDS and all(field.description for field in model.fields) and tokens > _SCHEMA_BUDGET:
+    if model.fields == _GIVEN_FIELDS and _GIVEN_DOCSTRING in prompt_text(run, "appraise"):
+        if model.name == "Appraisal":
+            return not_yet("This crew has the lesson's first model, `Appraisal`. Give `bike_shop` your own.")
         return not_tried(f"The model still has all six fields, and its schema costs {tokens:,} tokens.")
     for name, wanted in _NEEDED_FIELDS.items():
         if types.get(name, "").lower().removeprefix("typing.") != wanted:
@@ -38,21 +52,17 @@ def slim_the_schema(crew: object) -> Verdict:
     if tokens > _SCHEMA_BUDGET:
         return not_yet(
             f"The schema costs {tokens:,} tokens, and the budget is {_SCHEMA_BUDGET}. Every field, description "
-            f"and docstring is sent twice, and the model has {len(types)} fields."
+            f"and docstring is sent twice, and the model has {counted(len(types), 'field')}."
         )
     return correct(f"The schema costs {tokens:,} tokens, and the shop's code still gets a typed price and faults.")
 
 
 def hide_the_card(crew: object) -> Verdict:
+    require_tasks(rehearse(crew), ["transcribe", "reply"])
     run = rehearse(crew, outputs={"transcribe": _COMPLAINT}, run_callbacks=True)
-    require_tasks(run, ["transcribe", "reply"])
-    firings, told = run.task("transcribe").firings, prompt_text(run, "reply")
+    told = prompt_text(run, "reply")
     if _CARD in told:
-        if any(firing.ignored_return is not None for firing in firings):
-            return not_yet("Your callback returned its text, and CrewAI dropped it. The card number reached “reply”.")
-        if all(_EMPTY_FUNCTION.search(firing.function.source or "") for firing in firings):
-            return not_tried("The callback does nothing yet, so a card number reaches “reply” whole.")
-        return not_yet(f"This customer's card, {_CARD}, still reached “reply”. Is it gone from `output.raw`?")
+        return _card_got_through(run)
     if left := [group for group in _CARD.split() if group in told]:
         return not_yet(f"Part of the card number, {left[0]}, still reached “reply”. Hide all sixteen digits.")
     if lost := [part for part in ("7731", "cracked lid", "Friday") if part not in told]:
@@ -60,17 +70,31 @@ def hide_the_card(crew: object) -> Verdict:
     return correct(f"“reply” was told: “{run.task('transcribe').output}”")
 
 
-def stop_the_myth(crew: object) -> Verdict:
+def _card_got_through(run: Run) -> Verdict:
+    firings, too_late = run.task("transcribe").firings, run.task("reply").firings
+    if not firings and too_late:
+        kind = too_late[0].function.kind
+        return not_yet(f"Your {kind} is on “reply”, so it runs after “reply” has been told the card number.")
+    if not firings:
+        return not_yet("“transcribe” has no callback or guardrail, so the card number reaches “reply” whole.")
+    if any(firing.ignored_return is not None for firing in firings):
+        return not_yet("Your callback returned a value, and CrewAI dropped it. The card number reached “reply”.")
+    if not too_late and all(_EMPTY_FUNCTION.search(firing.function.source or "") for firing in firings):
+        return not_tried("The callback does nothing yet, so a card number reaches “reply” whole.")
+    changed = any(firing.after != firing.before for firing in firings)
+    why = "Your edit to `output.raw` left it in." if changed else "Your function left `output.raw` as it was."
+    return not_yet(f"This customer's card, {_CARD}, still reached “reply”. {why}")
+
+
+def stop_the_myth(crew: Any) -> Verdict:
     myth = f"The first tram was {_MYTH}."
     outputs = {"research": {"claims": [_TRUTH, myth]}, "fact_check": f"TRUE: {_TRUTH}\nFALSE: {myth}"}
+    require_tasks(rehearse(crew), ["research", "fact_check", "write"])
     run = rehearse(crew, outputs=outputs, run_callbacks=True)
-    require_tasks(run, ["research", "fact_check", "write"])
-    outline = run._trace.outline
-    routes = {segment.kind: segment for segment in segments(run, "write") if _MYTH in segment.text}
-    if outline.memory and list(routes) == ["memory"] and not any(agent.memory for agent in outline.agents):
-        return not_tried("The whole crew still shares one memory, and the writer recalls the elephant from it.")
-    for kind, segment in routes.items():
-        return not_yet(f"The elephant still reaches “write”, through {kind} ({segment.label}).")
+    if carriers := [segment for segment in segments(run, "write") if _MYTH in segment.text]:
+        if run._trace.outline.memory and all(segment.kind == "memory" for segment in carriers):
+            return _recalled_from_the_crew(run, crew)
+        return not_yet(f"The elephant still reaches “write”, through {carriers[0].kind} ({carriers[0].label}).")
     if "research" not in context_of(run, "fact_check"):
         return not_yet("“fact_check” no longer gets the research, so it has nothing to check.")
     if _TRUTH not in prompt_text(run, "write"):
@@ -78,3 +102,14 @@ def stop_the_myth(crew: object) -> Verdict:
     if not declared(run, "research").memory:
         return not_yet("The elephant is gone, but the researcher has lost its memory too. Give it one of its own.")
     return correct("The researcher remembers, and the only way to the writer now leads through the fact check.")
+
+
+def _recalled_from_the_crew(run: Run, crew: Any) -> Verdict:
+    recalled = "The elephant still reaches “write”, through memory."
+    outline = run._trace.outline
+    # The lesson's own researcher is given `memory=False`.
+    if opted_out := [agent.role for agent in getattr(crew, "agents", ())[1:] if agent.memory is False]:
+        return not_yet(f"{recalled} With `memory=False`, “{opted_out[0]}” has none of its own, and uses the crew's.")
+    wiring = [(task.context, len(task.functions)) for task in outline.tasks]
+    is_as_given = wiring == [((), 0), ((0,), 1), ((1,), 0)] and not any(agent.memory for agent in outline.agents)
+    return (not_tried if is_as_given else not_yet)(f"{recalled} The crew has one, which the writer searches.")

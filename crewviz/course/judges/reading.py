@@ -17,16 +17,23 @@ def require_tasks(run: Run, names: Iterable[str]) -> None:
         raise InputError(f"The crew must still run {listed(missing)}. It ran {listed(sent)}.")
 
 
+def is_plain(run: Run) -> bool:
+    """Whether the crew sets no `context`, and has no memory or function to share data by."""
+    outline = run._trace.outline
+    shares = (task.context_mode != "all_prior" or task.memory or task.functions for task in outline.tasks)
+    return not any(shares) and not outline.functions and outline.process == "sequential"
+
+
 def declared(run: Run, task: str) -> TaskOutline:
     return run._trace.outline.tasks[run._position(task)]
 
 
-def segments(run: Run, task: str) -> Sequence[Segment]:
+def segments(run: Run, task: str | int) -> Sequence[Segment]:
     prompt = run.task(task).first_prompt
     return prompt.segments if prompt else ()
 
 
-def prompt_text(run: Run, task: str) -> str:
+def prompt_text(run: Run, task: str | int) -> str:
     return "".join(segment.text for segment in segments(run, task))
 
 
@@ -49,12 +56,16 @@ def wiring_miss(run: Run, task: str, wanted: Sequence[str], *, ordered: bool = F
         why = "Outputs arrive in the order of the `context` list."
     elif len(set(got)) < len(got):
         why = "A task that is listed twice is pasted twice."
+    elif run._position(task) in outline.context:
+        why = "Its `context` lists the task itself, which has no output until it has run."
     elif any(isinstance(node, str) for node in outline.context):
         why = "Its `context` lists a task that is not in this crew: perhaps one from before you ran a cell again."
     elif outline.context_mode == "all_prior":
         why = f"Its `context` is unset, which means {'nothing for an async task' if outline.is_async else 'all prior'}."
     elif outline.context_mode == "none":
         why = "`None` and `[]` both mean nothing at all."
-    else:
+    elif set(got) < set(wanted):
         why = "A list gives exactly the tasks in it, and not the tasks that those received."
+    else:
+        why = "A list gives exactly the tasks in it."
     return f"“{task}” received {listed(got)}, but should get {listed(wanted)}. {why}"

@@ -2,33 +2,48 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from crewviz.api.checks import check
 from crewviz.api.run import Run
 from crewviz.api.verbs import rehearse
-from crewviz.course.judges.reading import context_of, declared, listed, require_tasks, wiring_miss
+from crewviz.course.judges.reading import (
+    context_of,
+    declared,
+    is_plain,
+    listed,
+    prompt_text,
+    require_tasks,
+    wiring_miss,
+)
 from crewviz.course.verdict import Verdict, correct, not_tried, not_yet
 
+_GATE_CODE = "The code for the farm gate is 4471."
 _BUDGET = 12_000
 _SECTION_TOKENS = 1_000
 _SECTIONS = ("need", "site", "planting", "volunteers", "schools", "budget", "risks", "cover_letter")
+_GIVEN_MODES = ["all_prior", "explicit", "all_prior", "all_prior"]
 
 
 def keep_a_secret(crew: object) -> Verdict:
-    run = rehearse(crew)
-    require_tasks(run, ["research", "route", "hazards", "leaflet"])
-    if _all_unset(run):
+    names = ["research", "route", "hazards", "leaflet"]
+    require_tasks(rehearse(crew), names)
+    run = rehearse(crew, outputs={"research": _GATE_CODE})
+    if _is_as_given(run, names):
         return not_tried("The leaflet still gets every earlier output, gate code and all.")
     if miss := wiring_miss(run, "leaflet", ["route", "hazards"]):
         return not_yet(miss)
+    if _GATE_CODE in prompt_text(run, "leaflet"):
+        route = "memory" if run.task("leaflet").recalls else "the prompt's own text"
+        return not_yet(f"The `context` is right, but the gate code still reaches “leaflet” through {route}.")
     return correct("The writer gets the route and the hazards. The research notes, and the gate code, stay behind.")
 
 
 def make_a_chain(crew: object) -> Verdict:
     run, names = rehearse(crew), ["flour", "recipe", "price", "label"]
     require_tasks(run, names)
-    if _all_unset(run):
+    if _is_as_given(run, names):
         return not_tried("No task sets `context`, so each still gets all the earlier outputs.")
     for previous, task in pairwise(names):
         if miss := wiring_miss(run, task, [previous]):
@@ -41,7 +56,7 @@ def fan_out_and_in(crew: object) -> Verdict:
     require_tasks(run, ["brief", *branches, "review"])
     if serial := [name for name in branches if not declared(run, name).is_async]:
         return not_yet(f"Keep `async_execution=True` on {listed(serial)}: the two should run side by side.")
-    if _all_unset(run):
+    if _is_as_given(run, ["brief", *branches, "review"], asynchronous=branches):
         return not_tried("No task sets `context`, so both writers still work without the brief.")
     misses = [wiring_miss(run, name, ["brief"]) for name in branches]
     misses.append(wiring_miss(run, "review", branches[::-1], ordered=True))
@@ -53,15 +68,16 @@ def fan_out_and_in(crew: object) -> Verdict:
 def meet_the_budget(crew: object) -> Verdict:
     run = rehearse(crew, output_tokens=_SECTION_TOKENS)
     require_tasks(run, _SECTIONS)
-    if _all_unset(run):
+    if _is_as_given(run, _SECTIONS):
         return not_tried(f"The crew still takes {run.input_tokens:,} input tokens, against a budget of {_BUDGET:,}.")
     needs = {name: ["need"] for name in _SECTIONS[1:]} | {
         "budget": ["need", "planting"],
         "cover_letter": ["need", "budget", "risks"],
     }
     for task, wanted in needs.items():
-        if missing := [name for name in wanted if name not in context_of(run, task)]:
-            return not_yet(f"“{task}” no longer gets {listed(missing)}. A cheap crew still has to do the job.")
+        got = context_of(run, task)
+        if missing := [name for name in wanted if name not in got]:
+            return not_yet(f"“{task}” no longer gets {listed(missing)}, which it needs. It gets {listed(got)}.")
     if run.input_tokens > _BUDGET:
         spare = {task: len(context_of(run, task)) - len(wanted) for task, wanted in needs.items()}
         worst = max(spare, key=spare.__getitem__)
@@ -75,10 +91,12 @@ def mend_the_project(project: object) -> Verdict:
     run = rehearse(project)
     require_tasks(run, ["gather", "shortlist", "blurbs", "newsletter"])
     findings = [finding for finding in check(run) if finding.severity != "note"]
-    if any(finding.code == "misspelt-context" for finding in findings):
-        if declared(run, "newsletter").context_mode == "all_prior":
-            return not_tried("The task file still has its misspelt key.")
-        return not_yet("“newsletter” has a `context` now, but the task file still has a misspelt key.")
+    if misspelt := run._trace.outline.misspelt_context:
+        task, key = run.tasks[misspelt[-1].task].name, misspelt[-1].key
+        modes = [each.context_mode for each in run._trace.outline.tasks]
+        is_as_given = (task, key, len(misspelt)) == ("blurbs", "contxt", 1) and modes == _GIVEN_MODES
+        message = f"The task file has `{key}` under “{task}”, and CrewAI ignores a key that it does not know."
+        return (not_tried if is_as_given else not_yet)(message)
     if miss := wiring_miss(run, "blurbs", ["shortlist"]) or wiring_miss(run, "newsletter", ["blurbs"]):
         return not_yet(miss)
     if findings:
@@ -86,5 +104,6 @@ def mend_the_project(project: object) -> Verdict:
     return correct("The project on disk now passes what it was meant to, and `check` has no warning.")
 
 
-def _all_unset(run: Run) -> bool:
-    return all(task.context_mode == "all_prior" for task in run._trace.outline.tasks)
+def _is_as_given(run: Run, names: Sequence[str], asynchronous: Sequence[str] = ()) -> bool:
+    tasks = [(task.name, task.is_async) for task in run._trace.outline.tasks]
+    return is_plain(run) and tasks == [(name, name in asynchronous) for name in names]

@@ -1,0 +1,98 @@
+"""Turns whatever a learner's answer raised into a sentence."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+
+from crewviz.analysis.wording import error_text, quote
+from crewviz.api.run import Run
+from crewviz.engine.crews import context_fault
+from crewviz.model.errors import CrewvizError, RunFailed
+
+_LONGEST_ERROR = 240
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, RunFailed) and error.run is not None:
+        return _failed_kickoff(error.run, error.__cause__)
+    if isinstance(error, CrewvizError):
+        return str(error)
+    return f"Trying your answer {raised(error)}"
+
+
+def raised(error: BaseException) -> str:
+    """The end of a sentence whose subject is the code that failed."""
+    if sentence := refusal(error):
+        return f"failed. {sentence}"
+    return f"raised {_kind_and_words(error_text(error))}"
+
+
+def refusal(error: BaseException) -> str | None:
+    """Why CrewAI would not build an object, if that is what the error is."""
+    from pydantic import BaseModel, ValidationError
+
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    building = next((frame.f_locals for frame in frames if frame.f_code is BaseModel.__init__.__code__), None)
+    if building is None or not type(building["self"]).__module__.startswith("crewai."):
+        return None
+    kind, arguments = type(building["self"]).__name__, building["data"]
+    # Given the wrong kind of value for these, CrewAI's validators fail with an error about something else.
+    if fault := context_fault(arguments.get("context")):
+        return f"A task's `context` {fault}"
+    for name in ("agent", "agents", "tasks"):
+        given = arguments.get(name)
+        if text := next(
+            (each for each in (given if isinstance(given, list) else [given]) if isinstance(each, str)), ""
+        ):
+            return f"`{name}` takes objects, and {quote(text)} is text. Write the variable's name, with no quotes."
+    if not isinstance(error, ValidationError):
+        return f"CrewAI could not build this `{kind}`, and raised {_kind_and_words(error_text(error))}"
+    first = error.errors()[0]
+    what = f"the `{first['loc'][0]}` of this `{kind}`" if first["loc"] else f"this `{kind}`"
+    if kind not in sys.modules["crewai"].__all__:  # A kickoff checks the crew again, as it builds objects of its own.
+        what = "this crew"
+    return f"CrewAI refuses {what}: {brief(first['msg'].removeprefix('Value error, '))}"
+
+
+def brief(text: str) -> str:
+    """Someone else's message, quoted on one line."""
+    line = " ".join(text.split()).replace("”", '"')
+    return f"“{line if len(line) <= _LONGEST_ERROR else line[:_LONGEST_ERROR] + '…'}”"
+
+
+def _kind_and_words(error: str) -> str:
+    kind, _, words = error.partition(": ")
+    return f"{kind}: {brief(words)}" if words else f"{kind}."
+
+
+def _failed_kickoff(run: Run, cause: BaseException | None) -> str:
+    for firing in (*run._trace.hook_firings, *(firing for task in run.tasks for firing in task.firings)):
+        function = firing.function
+        if firing.error is None:
+            if function.kind == "callback" and firing.ran and not isinstance(firing.after, str):
+                return f"`output.raw` must be text, and your callback set it to a `{type(firing.after).__name__}`."
+            continue
+        if function.kind == "guardrail" and "unpack" in firing.error and not _came_from(function.name, cause):
+            return (
+                f"Your guardrail `{function.name}` must return a pair: `(True, text)` to accept the answer, "
+                "or `(False, reason)` to ask again."
+            )
+        kind = "hook" if function.kind.endswith("kickoff") else function.kind
+        return f"Your {kind} `{function.name}` raised {_kind_and_words(firing.error)}"
+    for task in run.tasks:
+        if task.status == "failed" and task.firings and task.firings[-1].passed is False:
+            return (
+                f"Your guardrail refused every answer of {quote(task.name)}, so the kickoff failed. "
+                "To change an answer and accept it, return `(True, text)`."
+            )
+    culprit = cause.__cause__ or cause if cause else None
+    ending = raised(culprit) if culprit else f"raised {_kind_and_words(run.error or 'an error')}"
+    if step := next((step for step in reversed(run.steps) if step.status == "failed"), None):
+        return f"The step {quote(step.name)} {ending}"
+    return f"The kickoff {ending}"
+
+
+def _came_from(function: str, error: BaseException | None) -> bool:
+    frames = traceback.walk_tb(error.__traceback__) if error else ()
+    return any(frame.f_code.co_name == function for frame, _ in frames)
