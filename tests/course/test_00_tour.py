@@ -12,6 +12,11 @@ def test_the_writer_is_told_the_gate_code(lesson):
     assert "warning" in lesson.output("crewviz.check")
 
 
+def test_it_follows_the_gate_code(lesson):
+    assert lesson.run("run.follow(explorer.follow)") == "<Trail of “4471”: told to 3 tasks, said by 1>"
+    assert lesson.output("run.follow").endswith("told to 1 task, said by 1>")
+
+
 @wrong_answers(
     ((LINE, "context=[hazards],"), "should get “route” and “hazards”. A list gives exactly"),
     ((LINE, "context=[],"), "“leaflet” received nothing"),
