@@ -5,6 +5,7 @@ python scripts/version_runs.py [--old-python PYTHON]
 
 import argparse
 import ast
+import sys
 import tempfile
 from pathlib import Path
 
@@ -16,6 +17,8 @@ import crewviz
 LESSON = ROOT / "notebooks" / "01_the_default.ipynb"
 COURSE = ROOT / "crewviz" / "course"
 OLD = next(environment for environment in ENVIRONMENTS if environment.name == "0.80")
+# So that CrewAI's version is the only difference between the two runs.
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def bakery_cell() -> str:
@@ -32,7 +35,7 @@ def answers_in(source: str) -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--old-python", type=Path, help="a Python that has CrewAI 0.80; by default one is installed")
-    old_python = parser.parse_args().old_python or install(OLD)
+    old_python = parser.parse_args().old_python or install(OLD._replace(python=PYTHON))
     source = bakery_cell()
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "bakery.py")
