@@ -12,7 +12,7 @@ from crewai import Crew
 
 from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import KickoffLog
-from crewviz.engine.crews import checked_size, home_of
+from crewviz.engine.crews import checked_crew, home_of
 from crewviz.engine.flows.outline import as_instance, is_flow, read_flow_outline
 from crewviz.loading.find.pins import version_caveat
 from crewviz.loading.process.interpreter import projects_python
@@ -41,7 +41,7 @@ def open_crew(
             source = source._subject
     crew = source if isinstance(source, Crew) or is_flow(source) else _build(source)
     if isinstance(crew, Crew):
-        checked_size(crew)
+        checked_crew(crew)
     elif for_real:
         read_flow_outline(crew)  # Refuses a CrewAI that is too old, before anything is spent.
         crew = as_instance(crew)

@@ -61,7 +61,7 @@ def home_of(crew: Any) -> Any:
     return _private(crew).get(_HOME)
 
 
-def checked_size(crew: Crew) -> Crew:
+def checked_crew(crew: Crew) -> Crew:
     """Every verb opens a crew through this, so each gives the same error for one that cannot be shown."""
     if not crew.tasks:
         raise InputError("This crew has no tasks, so there is nothing to show. Give it some: Crew(tasks=[...]).")

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from crewviz.analysis import tokens
 from crewviz.engine import compat
-from crewviz.engine.crews import checked_size
+from crewviz.engine.crews import checked_crew
 from crewviz.loading.guards.files.holding import hold_back_for_process
 from crewviz.loading.process import messages, reuse
 from crewviz.loading.process.watchdog import end_process, report_any_death, watching
@@ -160,7 +160,7 @@ class _Work:
         job = self._job
         loaded = load_crew_or_flow(job.path, job.name)
         with loaded._entered(looking=True):
-            opened = loaded.flow if isinstance(loaded, LoadedFlow) else checked_size(loaded.crew)
+            opened = loaded.flow if isinstance(loaded, LoadedFlow) else checked_crew(loaded.crew)
             if job.rehearsal is None:
                 return messages.Done(outline_of(opened), loaded.notes, compat.require_crewai())
             self._rehearsal = rehearsal = rehearsal_of(
