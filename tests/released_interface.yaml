@@ -1,4 +1,4 @@
-# The interface of crewviz 0.1.0, which test_released_interface.py holds. Add to it at a release; take nothing out.
+# The released interface, which test_released_interface.py holds. Add to it at a release; take nothing out.
 
 # `name` can be read, `name(...)` can be called so, and `name = value` can be set and starts with that value.
 members:
@@ -17,12 +17,14 @@ members:
     - LoadedCrew(crew, inputs, notes, path)
     - Price(input, output, cached=None)
     - Run(trace, *, result=None, live_tasks=())
+    - PriceTier
+    - Trail
     - RunFailed(message, run=None)
     - RunFileError
     - ScriptedLLM(outputs=None, *, output_tokens=500, model='scripted', function_calling=True, context_window=128000)
     - Segment(kind, source, label, text, tokens, message, resent=False)
     - ToolCall(name, arguments={}, result=200)
-    - build_graph(crew)
+    - build_graph(crew, *, name=None, python=None)
     - check(crew_or_run, inputs=None, **rehearsal_options)
     - compare(before, after, *, price=None)
     - explore(crew_or_run, inputs=None, **rehearsal_options)
@@ -34,16 +36,18 @@ members:
     - load_run(path)
     - quiz(crew_or_run, inputs=None, **rehearsal_options)
     - record(crew, inputs=None, *, on_update=None)
-    - recording()
+    - recording(*, whole_flows=False)
     - rehearse(crew, inputs=None, *, outputs=None, output_tokens=500, run_callbacks=False, run_tools=False,
-      memory_from=None)
+      memory_from=None, name=None, python=None, tool_calls=0, tool_result_tokens=200, routes=None, max_visits=3)
     - to_mermaid(crew_or_run_or_graph)
     - __version__
   crewviz.course:
     - exercise(name)
     - new_folder()
     - offline_embedder(texts)
+    - quiz_last_first
     - recorded_run()
+    - runs_by_version()
     - show_prompt(call)
     - start()
   Run:
@@ -57,16 +61,23 @@ members:
     - input_tokens
     - output_tokens
     - result
+    - id
+    - started
+    - crewai_version
+    - steps
+    - follow(text)
     - task(task)
     - cost(price=None)
     - cost_report(price=None, *, runs_per_day=None)
-    - what_if(*, context=None, output_tokens=None, summary_after=None)
+    - what_if(*, context=None, output_tokens=None, summary_after=None, tool_calls=None, tool_result_tokens=None)
     - to_records()
     - save(path)
     - figure(kind='flow', *, lens='all', width=960, price=None)
-    - to_html(path, *, include_text=True)
+    - to_html(path, price=None, *, include_text=True)
   "Run.tasks[0]": [name, status, output, calls, typed_output, firings, recalls, error, first_prompt, input_tokens,
-    output_tokens]
+    output_tokens, step]
+  Trail: [text, told, said, origins, mentions]
+  "Trail.mentions[0]": [task, call, kind, source, excerpt]
   "Run.tasks[0].recalls[0]": [record, score]
   "Run.to_records()[0]": [task, task_name, call, purpose, model, message, kind, source, label, resent, tokens, text]
   Run.graph node: [name, agent, context_mode, async_execution, conditional, output_model, memory, callbacks, guardrails,
@@ -75,9 +86,10 @@ members:
   build_graph() node: [name, agent, context_mode, async_execution, conditional, output_model, memory, callbacks,
     guardrails, outside]
   build_graph() edge: [kind, order]
-  Call: [task, purpose, model, envelopes, segments, reply, output_tokens, usage, agent, error, messages, input_tokens]
-  Call.usage: [input_tokens, output_tokens, cached_tokens]
-  Segment: [kind, source, label, text, tokens, message, resent]
+  Call: [task, purpose, model, envelopes, segments, reply, output_tokens, usage, agent, error, messages, input_tokens,
+    started, seconds, provider, service_tier, cache_breakpoints]
+  Call.usage: [input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens]
+  Segment: [kind, source, label, text, tokens, message, resent, part, via]
   Forecast:
     - tasks
     - input_tokens
@@ -106,7 +118,7 @@ members:
   "CostReport.near_window[0]": [task, model, tokens, window, share]
   check(): [not_checked, run_error]
   "check().not_checked[0]": [code, reason]
-  Finding: [code, severity, task, message, fix, related]
+  Finding: [code, severity, task, message, fix, related, change]
   Leak: [source_run, target_run, text, route, task, origin, place, source_excerpt, target_excerpt, message, fix]
   LoadedCrew: [crew, inputs, notes, path]
   Price: [input, output, cached]
@@ -126,7 +138,9 @@ members:
     - runs_per_day = 50
     - price = None
     - run
+    - follow = ''
     - record()
+    - to_html(path, *, include_text=True)
   explore_chain():
     - tasks = 8
     - base_tokens = 800
@@ -157,7 +171,8 @@ ancestors:
   ScriptedLLM: [BaseLLM]
 
 exercises: [keep-a-secret, make-a-chain, fan-out-and-in, slim-the-schema, a-memory-each, hide-the-card, stop-the-myth,
-  meet-the-budget, separate-the-bills, interpolate, context-rule, kickoff-loop, mend-the-project]
+  meet-the-budget, separate-the-bills, interpolate, context-rule, kickoff-loop, mend-the-project, trim-the-search,
+  brief-the-rewrite]
 
 # A flag with no `values` is a switch.
 every command: &shared
@@ -173,24 +188,32 @@ every command: &shared
   --output-tokens: {values: 1}
   --run-callbacks: {}
   --run-tools: {}
+  --python: {values: 1}
+  --route: {values: 1, repeats: true}
+  --max-visits: {values: 1}
+  --tool-calls: {values: 1, repeats: true}
+  --tool-result-tokens: {values: 1, repeats: true}
 
 commands:
   crewviz:
     --help: {}
     -h: {short_for: --help}
     --version: {}
-    COMMAND: {position: 1, values: A..., required: true, choices: [report, graph, check, lab]}
+    COMMAND: {position: 1, values: A..., required: true, choices: [report, graph, check, diff, lab, record]}
   report:
     <<: *shared
     PATH: {position: 1, values: 1, required: true}
     --output: {values: 1, default: report.html}
     -o: {short_for: --output}
     --no-text: {}
+    --price: {values: 1}
+    --save: {values: 1}
   graph:
     <<: *shared
     PATH: {position: 1, values: 1, required: true}
     --format: {values: 1, choices: [table, json, mermaid], default: table}
     --rehearse: {}
+    --save: {values: 1}
   check:
     <<: *shared
     PATH: {position: 1, values: 1, required: true}
@@ -199,6 +222,18 @@ commands:
     --max-cost: {values: 1}
     --price: {values: 1}
     --ignore: {values: 1, repeats: true}
+    --all: {}
+    --save: {values: 1}
+  diff:
+    <<: *shared
+    BEFORE: {position: 1, values: 1, required: true}
+    AFTER: {position: 2, values: 1, required: true}
+    --format: {values: 1, choices: [text, markdown, json], default: text}
+    --price: {values: 1}
+  record:
+    --output: {values: 1, default: runs}
+    -o: {short_for: --output}
+    --quiet: {}
   lab:
     <<: *shared
     PATH: {position: 1, values: '?'}

@@ -53,6 +53,8 @@ def samples(tmp_path_factory):
         "Run.graph edge": SimpleNamespace(**recorded.graph.edges[0, 1, 0]),
         "build_graph() node": SimpleNamespace(**graph.nodes[0]),
         "build_graph() edge": SimpleNamespace(**graph.edges[0, 1, 0]),
+        "Trail": run.follow("Alice"),
+        "Trail.mentions[0]": run.follow("Alice").mentions[0],
         "Call": run.calls[0],
         "Call.usage": recorded.calls[0].usage,
         "Segment": run.calls[0].segments[0],

@@ -80,6 +80,18 @@ def test_version_2_opens_whole():
     assert [edge for *_, edge in run.graph.edges(data="kind")] == ["implicit", "memory"]
 
 
+def test_a_flow_in_version_2_opens_whole():
+    run = crewviz.load_run(DATA / "flow_v2.json")
+    assert [(step.name, step.visit, step.route) for step in run.steps if step.route] == [
+        ("judge", 1, "revise"),
+        ("judge", 2, "publish"),
+    ]
+    assert {via for *_, via in run.graph.edges(data="via") if via} == {
+        f"state.{field}" for field in ("outline", "chapters", "draft", "feedback")
+    }
+    assert len(run.tasks) == 12 and run.tasks[-1].step == 5
+
+
 @pytest.mark.parametrize("time", ['"yesterday"', '"2026-12-25T20:34:08"', "7"])
 def test_a_time_that_is_not_one_is_damage(tmp_path, time):
     text = (DATA / "run_v2.json").read_text("utf-8").replace('"2026-12-25T20:34:08.755535+00:00"', time)
