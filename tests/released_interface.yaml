@@ -231,6 +231,7 @@ commands:
     --format: {values: 1, choices: [text, markdown, json], default: text}
     --price: {values: 1}
   record:
+    COMMAND: {position: 1, values: '...', required: true}
     --output: {values: 1, default: runs}
     -o: {short_for: --output}
     --quiet: {}
