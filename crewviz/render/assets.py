@@ -15,7 +15,7 @@ _STYLES = ("explorer.css", "panel.css", "runs.css", "flow.css")
 
 def script(entry: str) -> str:
     """One module: the files that `entry` needs, which see each other's names, and then its own."""
-    return "\n".join(map(asset, ("answers.js", *_SCRIPTS[entry], f"{entry}.js")))
+    return "\n".join(map(asset, ("answers.js", *_SCRIPTS.get(entry, _EXPLORER), f"{entry}.js")))
 
 
 def widget_script(name: str) -> str:

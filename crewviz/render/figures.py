@@ -34,6 +34,10 @@ _MOST_NOTES = 5
 
 
 def run_figure(trace: Trace, kind: FigureKind, lens: Lens, width: int, price: Pricing = None) -> go.Figure:
+    return go.Figure(plain_figure(trace, kind, lens, width, price))
+
+
+def plain_figure(trace: Trace, kind: FigureKind, lens: Lens, width: int, price: Pricing = None) -> dict[str, Any]:
     if kind not in get_args(FigureKind):
         raise InputError(f"There is no figure {kind!r:.60}. Choose one of: {', '.join(get_args(FigureKind))}.")
     if isinstance(width, bool) or not isinstance(width, int) or not 480 <= width <= 4000:
@@ -65,7 +69,7 @@ def run_figure(trace: Trace, kind: FigureKind, lens: Lens, width: int, price: Pr
         layout["annotations"].append(note("<br>".join(story), _EDGE, top - _HEADLINE_HEIGHT, 13, INK))
     if notes:
         layout["annotations"].append(note("<br>".join(notes), _EDGE, below - layout["margin"]["b"], 11, MUTED, y=0))
-    return go.Figure(data, {**layout, "width": width})
+    return {"data": data, "layout": {**layout, "width": width}}
 
 
 def _through(lens: Lens, marks: Iterable[Mark]) -> Iterator[dict[str, Any]]:

@@ -54,10 +54,10 @@ def _report_file(trace: Trace, include_text: bool) -> bytes:
         script=Markup(script("report")),
         styles=Markup(styles()),
     )
-    return b"".join((before.encode(), _page_json(explorer_page), after.encode()))
+    return b"".join((before.encode(), page_json(explorer_page), after.encode()))
 
 
-def _page_json(explorer_page: ExplorerPage) -> bytes:
+def page_json(explorer_page: ExplorerPage) -> bytes:
     widths = _WIDTHS if len(stacked(explorer_page.board).columns) <= MOST_WITH_EVERY_ARC else _WIDTHS_OF_A_LARGE_CREW
     scenes = [*(f"scene/{width}/full" for width in widths), *(f"scene/{width}/compact" for width in widths[-3:])]
     scenes += [

@@ -48,7 +48,8 @@ class Picture:
             ticks = {"tickfont": {"color": MUTED, "size": 11}, "tickformat": "~s", "nticks": 5, "ticklabelstandoff": 6}
             grid = {"visible": True, "showgrid": True, "gridcolor": GRID, "anchor": "x"}
             if layout.signs:
-                ticks |= {"tickvals": _ticks(ceiling(self.board, layout) * (1 - (layout.signs + 8) / layout.bars))}
+                highest = ceiling(self.board, layout) * (1 - (layout.signs + 8) / layout.bars)
+                ticks |= {"tickvals": round_ticks(highest)}
             axes["yaxis"] = {
                 **still,
                 **ticks,
@@ -71,7 +72,7 @@ class Picture:
         return axes
 
 
-def _ticks(highest: float) -> list[int]:
+def round_ticks(highest: float) -> list[int]:
     """Round numbers that stop short of a Flow's brackets, which plotly's own would strike through."""
     stride = next(digit * 10**power for power in count() for digit in (1, 2, 5) if digit * 10**power * 4 >= highest)
     return list(range(0, int(highest) + 1, stride))
