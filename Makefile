@@ -8,7 +8,7 @@ RUN := $(UV) run --frozen
 SCRIPT_TOOLS := node_modules/.package-lock.json
 
 .DEFAULT_GOAL := help
-.PHONY: help lab test test-versions lint format screenshots bench stress real-model notebooks
+.PHONY: help lab test test-versions lint format screenshots bench stress real-model notebooks site
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' Makefile
@@ -39,6 +39,9 @@ format: $(TOOLS) $(SCRIPT_TOOLS) ## Sort imports and format code, tests and note
 
 notebooks: $(TOOLS) ## Run the lessons and save their outputs (needs Chromium)
 	$(RUN) python scripts/run_notebooks.py $(ARGS)
+
+site: $(TOOLS) ## Write the lessons as a website, in site/
+	$(RUN) --no-dev crewviz site $(ARGS)
 
 screenshots: $(TOOLS) ## Retake the pictures in docs/img (needs Chromium)
 	$(RUN) python -m scripts.screenshots

@@ -28,6 +28,7 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         ("check", "list findings and test budgets; exits 0 when clean, 1 if not, 2 if it cannot run", _check_options),
         ("lab", "open the lessons, or a notebook on your own crew, in JupyterLab", _lab_options),
         ("record", "run your app for real, with no edit to it, and save each kickoff", _record_options),
+        ("site", "write the lessons, or your own notebooks, as a website that needs no Python", _site_options),
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         # An abbreviation that works today would break on the day that a similar option is added.
@@ -35,7 +36,7 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         add_own_options(command)
         command.add_argument("-q", "--quiet", action="store_true", help="show no progress")
         command.add_argument("--traceback", action="store_true", help="show where an error was raised")
-        if name != "record":
+        if name not in ("record", "site"):
             _crew_options(command)
     return parser.parse_args(argv)
 
@@ -122,6 +123,20 @@ def _record_options(command: ArgumentParser) -> None:
     command.add_argument(
         "-o", "--output", metavar="FOLDER", type=_path, default="runs", help="where the runs go (default: runs)"
     )
+
+
+def _site_options(command: ArgumentParser) -> None:
+    command.add_argument(
+        "notebooks",
+        metavar="NOTEBOOK",
+        type=_path,
+        nargs="*",
+        help="a notebook to run and show, or a folder of them (default: the lessons)",
+    )
+    command.add_argument(
+        "-o", "--output", metavar="FOLDER", type=_path, default="site", help="where the pages go (default: site)"
+    )
+    command.add_argument("--title", metavar="TEXT", help="the site's name, and the front page's heading")
 
 
 class _AppCommand(Action):

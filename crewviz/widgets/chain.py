@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
-import anywidget
 import ipywidgets
 import traitlets
 
@@ -15,7 +13,9 @@ from crewviz.model.errors import InputError
 from crewviz.model.limits import MAX_TASKS
 from crewviz.model.price import Price
 from crewviz.render.results.chain import SLIDERS, chain_script, chain_shell, chain_still, chain_view
+from crewviz.render.site.parts import chain_part
 from crewviz.widgets.library import PlotlyLibrary
+from crewviz.widgets.pictured import PicturedWidget
 
 _EXAMPLE_PRICE = Price(input=3, output=15)
 _STATIC_WIDTH = 900
@@ -62,7 +62,7 @@ class _Setting(traitlets.Any):
     allow_none = False
 
 
-class ChainExplorer(anywidget.AnyWidget):
+class ChainExplorer(PicturedWidget):
     """The widget that `explore_chain` returns."""
 
     _esm = chain_script()
@@ -86,16 +86,15 @@ class ChainExplorer(anywidget.AnyWidget):
     def __repr__(self) -> str:
         return f"<ChainExplorer: {self.tasks} tasks, {self.output_tokens:,} tokens an answer>"
 
-    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
-        if not os.environ.get("CREWVIZ_STATIC"):
-            return super()._repr_mimebundle_(**kwargs)
-        import plotly.graph_objects as go
+    def _still(self) -> dict[str, Any]:
+        figure = chain_still(self._curves(), self._settings(), self.price)
+        return {**figure, "layout": {**figure["layout"], "width": _STATIC_WIDTH}}
 
-        from crewviz.render.png import figure_png
+    def _site_part(self) -> dict[str, Any] | None:
+        return chain_part(self._settings(), self.price)
 
-        settings = {slider.name: getattr(self, slider.name) for slider in SLIDERS}
-        figure = go.Figure(chain_still(self._curves(), settings, self.price)).update_layout(width=_STATIC_WIDTH)
-        return {"image/png": figure_png(figure), "text/plain": repr(self)}, {"image/png": {"width": _STATIC_WIDTH}}
+    def _settings(self) -> dict[str, int]:
+        return {slider.name: getattr(self, slider.name) for slider in SLIDERS}
 
     @traitlets.validate("price", *_LIMITS)
     def _valid(self, proposal: Mapping[str, Any]) -> object:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-import anywidget
 import traitlets
 
 from crewviz.api.run import Run
@@ -16,7 +14,9 @@ from crewviz.model.errors import InputError
 from crewviz.render.assets import asset, styles, widget_script
 from crewviz.render.sentence import prose
 from crewviz.render.theme import KIND_COLOURS, shorten
+from crewviz.widgets.pictured import PicturedWidget
 from crewviz.widgets.quiz_questions import cards_of, questions_of
+from crewviz.widgets.quiz_still import quiz_figure
 
 # None leaves an arc the colour of its writer, as in the explorer.
 _ROUTE_COLOURS = {"memory": KIND_COLOURS["memory"], "callback": KIND_COLOURS["callback"], "state": None, "chain": None}
@@ -33,7 +33,7 @@ def quiz(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehears
     return Quiz(as_run(crew_or_run, inputs, **rehearsal_options))
 
 
-class Quiz(anywidget.AnyWidget):
+class Quiz(PicturedWidget):
     """The widget that `quiz` returns.
 
     Attributes:
@@ -79,11 +79,8 @@ class Quiz(anywidget.AnyWidget):
     def __repr__(self) -> str:
         return f"<Quiz on {self.run!r}>"
 
-    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
-        if not os.environ.get("CREWVIZ_STATIC"):
-            return super()._repr_mimebundle_(**kwargs)
-        from crewviz.render.png import figure_png
-        from crewviz.widgets.quiz_still import WIDTH, quiz_figure
+    def _still(self) -> dict[str, Any]:
+        return quiz_figure(self._cards)
 
-        png = figure_png(quiz_figure(self._cards))
-        return {"image/png": png, "text/plain": repr(self)}, {"image/png": {"width": WIDTH}}
+    def _site_part(self) -> dict[str, Any]:
+        return {"kind": "quiz", "state": self.get_state(["_shell", "_sheet"])}

@@ -7,8 +7,6 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-import plotly.graph_objects as go
-
 from crewviz.render.theme import INK, MUTED, base_layout, escape_label, fitted_label
 from crewviz.widgets.quiz_questions import Card
 
@@ -19,7 +17,7 @@ _HEADING = 74
 _GAP = 16
 
 
-def quiz_figure(cards: Sequence[Card]) -> go.Figure:
+def quiz_figure(cards: Sequence[Card]) -> dict[str, Any]:
     columns = min(len(cards), _MOST_IN_A_ROW)
     pitch = min((WIDTH - _GAP) / columns, 280)
     inner = pitch - _GAP - 20
@@ -44,7 +42,7 @@ def quiz_figure(cards: Sequence[Card]) -> go.Figure:
         xaxis={"visible": False, "range": [0, WIDTH]},
         yaxis={"visible": False, "range": [height, 0]},
     )
-    return go.Figure([], {**layout, "shapes": shapes, "annotations": labels})
+    return {"data": [], "layout": {**layout, "shapes": shapes, "annotations": labels}}
 
 
 def _label(text: str, x: float, y: float, size: float, colour: str) -> dict[str, Any]:

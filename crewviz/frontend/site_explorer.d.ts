@@ -1,0 +1,13 @@
+// What site_explorer.js uses from the files that are joined before it.
+
+declare const Explorer: new (
+  root: Element | null,
+  plotly: unknown,
+  host: object,
+) => {
+  load(page: unknown): void;
+  setLens(lens: string): void;
+  goTo(position: number): void;
+  togglePlay(): void;
+};
+declare function loadPlotly(fetchPacked: () => Promise<Uint8Array>): Promise<unknown>;

@@ -1,0 +1,120 @@
+// Brings the site's explorers, quizzes, sliders and figures to life, with the scripts that they have in a notebook.
+
+const SITE_SCRIPT = document.currentScript instanceof HTMLScriptElement ? document.currentScript.src : "";
+
+/** A widget's state, as its script expects to find it in a notebook. */
+class PageModel extends EventTarget {
+  /** @param {Record<string, unknown>} state */
+  constructor(state) {
+    super();
+    this.state = state;
+  }
+
+  /** @param {string} name */
+  get(name) {
+    return this.state[name];
+  }
+
+  /**
+   * @param {string} name
+   * @param {unknown} value
+   */
+  set(name, value) {
+    if (value === this.state[name]) return;
+    this.state[name] = value;
+    this.dispatchEvent(new Event(`change:${name}`));
+  }
+
+  /**
+   * @param {string} event
+   * @param {() => void} listener
+   */
+  on(event, listener) {
+    this.addEventListener(event, listener);
+  }
+
+  save_changes() {
+    this.dispatchEvent(new Event("save"));
+  }
+}
+
+/** @param {string} base64 */
+const bytesOf = (base64) => Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0));
+
+/** @param {string} base64 */
+function unpack(base64) {
+  return new Response(new Blob([bytesOf(base64)]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+/**
+ * @param {string} name
+ * @returns {Promise<string>}
+ */
+function packedFile(name) {
+  return new Promise((resolve, reject) => {
+    const script = Object.assign(document.createElement("script"), { src: new URL(name, SITE_SCRIPT).href });
+    script.onload = () => resolve(script.dataset.packed ?? "");
+    script.onerror = () => reject(new Error(`The site's ${name} is missing. Copy the whole folder.`));
+    for (const event of ["load", "error"]) script.addEventListener(event, () => script.remove());
+    document.head.append(script);
+  });
+}
+
+/** @type {Promise<Record<string, string>> | undefined} */
+let moduleSources;
+
+/** @param {string} name */
+async function siteModule(name) {
+  moduleSources ??= packedFile("modules.js").then(unpack);
+  return import(URL.createObjectURL(new Blob([(await moduleSources)[name]], { type: "text/javascript" })));
+}
+
+/** It is loaded once for the page, so the chain's own script finds it there. */
+async function sitePlotly() {
+  return (await siteModule("explorer")).startPlotly(() => packedFile("plotly.js").then(bytesOf));
+}
+
+/** @type {Record<string, (mount: HTMLElement, state: ReturnType<typeof JSON.parse>) => Promise<void>>} */
+const STARTERS = {
+  async explorer(mount, state) {
+    const isHero = Boolean(mount.closest(".hero"));
+    const opening = isHero ? { ...state, lens: "all", step: null } : state;
+    const explorer = (await siteModule("explorer")).startExplorer(mount, await sitePlotly(), opening);
+    if (isHero && !matchMedia("(prefers-reduced-motion: reduce)").matches) explorer.togglePlay();
+  },
+
+  async quiz(mount, state) {
+    const model = new PageModel({ ...state, _progress: {}, presenting: false });
+    await (await siteModule("quiz")).default.render({ model, el: mount });
+  },
+
+  async chain(mount, { sums, ...state }) {
+    const [chain, { chainView }] = await Promise.all([siteModule("chain"), siteModule("sums"), sitePlotly()]);
+    const model = new PageModel(state);
+    model.on("save", () => model.set("_view", chainView(sums, state)));
+    model.save_changes();
+    await chain.default.render({ model, el: mount });
+  },
+
+  async figure(mount, { data, layout, config, isOurs }) {
+    mount.tabIndex = 0;
+    mount.classList.toggle("cv", isOurs);
+    const plot = mount.appendChild(document.createElement("div"));
+    plot.classList.toggle("cv-plot", isOurs);
+    await (await sitePlotly()).newPlot(plot, data, layout, { ...config, responsive: !layout.width });
+  },
+};
+
+/** @param {HTMLElement} part */
+async function startPart(part) {
+  const mount = /** @type {HTMLElement} */ (part.querySelector(".mount"));
+  try {
+    await STARTERS[part.dataset.kind ?? ""](mount, await unpack(part.dataset.state ?? ""));
+  } catch (error) {
+    mount.textContent = `This picture could not be drawn. ${error instanceof Error ? error.message : error}`;
+    mount.classList.add("aside", "needs-python");
+    reportError(error);
+  }
+}
+
+for (const part of document.querySelectorAll("figure.part")) if (part instanceof HTMLElement) startPart(part);

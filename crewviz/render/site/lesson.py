@@ -1,0 +1,125 @@
+"""A notebook that has been run, as a title and a list of blocks. Each prediction folds away what follows it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from bs4 import BeautifulSoup, NavigableString, PageElement, Tag
+from markupsafe import Markup
+from nbformat import NotebookNode
+
+from crewviz.render.site.exercises import help_kind, is_untried_check
+from crewviz.render.site.links import Links
+from crewviz.render.site.markup import fill
+from crewviz.render.site.outputs import output_html, part_of
+from crewviz.render.site.prose import from_markdown, highlighted
+
+Kind = Literal["title", "heading", "predict", "question", "prose", "code", "quiz", "help"]
+
+_HEADINGS = "h1, h2, h3, h4, h5, h6"
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    kind: Kind
+    html: Markup
+    text: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    name: str
+    number: str
+    title: str
+    summary: str
+    stages: list[list[Block]]
+    """The reader opens each stage after the first, once they have made a prediction."""
+    explorer: NotebookNode | None
+    """Its first."""
+
+
+def lesson_of(notebook: NotebookNode, path: Path, links: Links) -> Lesson:
+    blocks = [block for cell in notebook.cells for block in _blocks(cell, path, links)]
+    title = blocks.pop(0).text if blocks and blocks[0].kind == "title" else path.stem.replace("_", " ")
+    numbered = re.fullmatch(r"(\d+)[. ]\s*(\D.*)", title, re.DOTALL)
+    in_name = re.match(r"(\d{1,3})\D", path.name)
+    parts = (part_of(output) for cell in notebook.cells if not help_kind(cell) for output in cell.get("outputs", ()))
+    stages = _stages(blocks)
+    return Lesson(
+        name=path.stem,
+        number=str(int(number[1])) if (number := numbered or in_name) else "",
+        title=numbered[2] if numbered else title,
+        summary=next((block.text for block in stages[0] if block.kind == "prose" and block.text), ""),
+        stages=stages,
+        explorer=next((part for part in parts if part and part["kind"] == "explorer"), None),
+    )
+
+
+def _stages(blocks: list[Block]) -> list[list[Block]]:
+    """A question is open until the next heading or code. A quiz is a way of asking it, so it stays with it."""
+    stages: list[list[Block]] = [[]]
+    closers: tuple[Kind, ...] = ()
+    for block in blocks:
+        if block.kind in closers:
+            stages.append([])
+            closers = ()
+        if block.kind == "question":
+            closers = ("title", "heading", "code")
+        elif block.kind == "predict":
+            closers = ("title", "heading")
+        stages[-1].append(block)
+    return stages
+
+
+def _blocks(cell: NotebookNode, path: Path, links: Links) -> Iterator[Block]:
+    finish = partial(_finished, path=path, links=links, attachments=cell.get("attachments", {}))
+    tags, kind = cell.metadata.get("tags", ()), help_kind(cell)
+    if "remove-cell" in tags or cell.cell_type == "raw" or not cell.source.strip():
+        return
+    if cell.cell_type == "markdown":
+        soup = from_markdown(cell.source)
+        html = finish(soup)
+        if kind:
+            yield Block("help", fill("help", kind=kind, content=html))
+        else:
+            yield from (_prose_block(node) for node in soup.contents if isinstance(node, Tag) or str(node).strip())
+        return
+    is_untried = is_untried_check(cell)
+    is_hidden = "remove-input" in tags or cell.metadata.get("jupyter", {}).get("source_hidden")
+    html = fill(
+        "cell",
+        code="" if is_hidden else highlighted(cell.source),
+        outputs=[] if is_untried else [output_html(output, finish) for output in cell.outputs],
+        is_exercise="exercise" in tags,
+        is_untried=is_untried,
+    )
+    if kind:
+        yield Block("help", fill("help", kind=kind, content=html))
+    else:
+        is_quiz = any(part and part["kind"] == "quiz" for part in map(part_of, cell.outputs))
+        yield Block("quiz" if is_quiz else "code", html)
+
+
+def _finished(soup: BeautifulSoup, path: Path, links: Links, attachments: Mapping[str, Mapping[str, str]]) -> Markup:
+    links.mend(soup, path, attachments)
+    for heading in soup.select(_HEADINGS):
+        # As Jupyter names them, so that a notebook's own links to its sections hold.
+        heading.attrs.setdefault("id", heading.get_text().strip().replace(" ", "-"))
+    return Markup(soup.decode())
+
+
+def _prose_block(node: PageElement) -> Block:
+    if not isinstance(node, Tag):
+        return Block("prose", Markup(node.output_ready() if isinstance(node, NavigableString) else ""))
+    text = node.get_text().strip()
+    kind: Kind = "prose"
+    if node.css.match(_HEADINGS):
+        kind = "title" if node.name == "h1" else "predict" if text.lower() == "predict" else "heading"
+    elif node.name == "blockquote" and (bold := node.strong) and text.startswith(bold.get_text()) and "?" in bold.text:
+        kind, node["class"] = "question", "question"
+    return Block(kind, Markup(node.decode()), text if kind != "prose" or node.name == "p" else "")

@@ -1,0 +1,64 @@
+"""One output of a cell, in the richest form that a page with no kernel can show."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable
+
+from bs4 import BeautifulSoup
+from markupsafe import Markup
+from nbconvert.filters.ansi import ansi2html
+from nbformat import NotebookNode
+
+from crewviz.render.site import PART
+from crewviz.render.site.markup import fill, packed
+from crewviz.render.site.prose import from_html, from_markdown
+from crewviz.render.theme import INK, plot_config
+
+_PLOTLY = "application/vnd.plotly.v1+json"
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+_IMAGES = ("image/svg+xml", "image/png", "image/jpeg", "image/gif")
+
+
+def part_of(output: NotebookNode) -> NotebookNode | None:
+    """What one of our widgets gave."""
+    part: NotebookNode | None = output.get("data", {}).get(PART)
+    return part
+
+
+def part_html(part: NotebookNode) -> Markup:
+    return fill("part", kind=part["kind"], state=packed(part.get("state")), picture=part["picture"])
+
+
+def output_html(output: NotebookNode, finish: Callable[[BeautifulSoup], Markup]) -> Markup:
+    """`finish` mends the links of an output that may have some."""
+    if output.output_type == "stream":
+        return _printed(output.text)
+    if output.output_type == "error":
+        return _printed(f"{output.ename}: {output.evalue}", is_error=True)
+    data = output.data
+    if part := part_of(output):
+        return part_html(part)
+    if figure := data.get(_PLOTLY):
+        is_ours = figure["layout"].get("font", {}).get("color") == INK
+        state = {"data": figure["data"], "layout": figure["layout"], "config": plot_config(), "isOurs": is_ours}
+        return fill("part", kind="figure", state=packed(state), picture=None)
+    html = data.get("text/html", "")
+    needs_script = "<script" in html.lower() or _WIDGET in data or "application/javascript" in data
+    if html and not needs_script:
+        return fill("output", form="html", content=finish(from_html(html)))
+    if markdown := data.get("text/markdown", data.get("text/latex")):
+        return fill("output", form="prose", content=finish(from_markdown(markdown)))
+    if kind := next((kind for kind in _IMAGES if kind in data), None):
+        content = base64.b64encode(data[kind].encode()).decode() if kind == "image/svg+xml" else data[kind]
+        width = output.metadata.get(kind, {}).get("width")
+        return fill("output", form="image", kind=kind, content=content, width=width, alt=data.get("text/plain", ""))
+    if needs_script:
+        return fill("part", kind="still", picture=None)
+    return _printed(data.get("text/plain", ""))
+
+
+def _printed(text: str, is_error: bool = False) -> Markup:
+    if not text.strip():
+        return Markup()
+    return fill("output", form="error" if is_error else "printed", content=Markup(ansi2html(text.rstrip("\n"))))

@@ -1,0 +1,60 @@
+"""Films the tour's explorer for the README: `python -m scripts.animation`. It needs Chromium."""
+
+import io
+import sys
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+from crewviz.cli import main as crewviz
+from tests.support.driving import button, hold_at
+from tests.support.lab import ROOT, chromium
+
+PICTURE = ROOT / "docs/img/tour.gif"
+FRAME_MS = 50
+READING_MS = 1200
+RESTING_MS = 2500
+_MOTION_MS = """root => Math.max(0, ...root.querySelector(".cv-chart").getAnimations({ subtree: true })
+    .map(({ effect }) => effect.getComputedTiming().endTime))"""
+
+
+def film(explorer):
+    """Each frame and how long it shows. The motion is held at each moment, so a slow machine makes the same film."""
+
+    def frame():
+        return Image.open(io.BytesIO(explorer.screenshot(animations="allow"))).convert("RGB")
+
+    scrub = explorer.locator(".cv-scrub")
+    tasks = int(scrub.get_attribute("max"))
+    scrub.fill(str(tasks))
+    # The whole run comes first, for readers whose browser shows only one frame.
+    yield frame(), RESTING_MS
+    for task in range(tasks):
+        button(explorer, "Next" if task else "Play").dispatch_event("click")
+        hold_at(explorer, 0)
+        for moment in range(0, round(explorer.evaluate(_MOTION_MS)), FRAME_MS):
+            hold_at(explorer, moment)
+            yield frame(), FRAME_MS
+        hold_at(explorer, explorer.evaluate(_MOTION_MS))
+        yield frame(), READING_MS
+
+
+def main():
+    with tempfile.TemporaryDirectory() as site:
+        if code := crewviz(["site", "-o", site, str(ROOT / "notebooks/00_tour.ipynb")]):
+            sys.exit(code)
+        with chromium() as browser:
+            page = browser.new_page(viewport={"width": 1280, "height": 1100}, device_scale_factor=1.5)
+            page.goto(Path(site, "index.html").as_uri())
+            page.locator(".barlayer .point").first.wait_for(state="attached")
+            frames, durations = zip(*film(page.locator(".cv")), strict=True)
+    # With one palette, only what moves is stored.
+    palette = frames[0].quantize(255, Image.Quantize.MAXCOVERAGE)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    first.save(PICTURE, save_all=True, append_images=rest, duration=durations, loop=0)
+    print(f"{PICTURE.name}: {sum(durations) / 1000:.0f} s, {PICTURE.stat().st_size // 1000} kB")
+
+
+if __name__ == "__main__":
+    main()
