@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import anywidget
 import ipywidgets
 import traitlets
 
@@ -17,13 +15,16 @@ from crewviz.api.run import Run
 from crewviz.api.verbs import record
 from crewviz.model.errors import CrewvizError, InputError
 from crewviz.render.assets import script, styles
+from crewviz.render.figures import plain_figure
 from crewviz.render.lenses import Lens, checked_lens
 from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.markup import fill
 from crewviz.render.page.what_if_panel import WhatIf
+from crewviz.render.site.parts import explorer_part
 from crewviz.render.theme import shorten
 from crewviz.widgets.explored import Explored
 from crewviz.widgets.library import PlotlyLibrary
+from crewviz.widgets.pictured import PicturedWidget
 from crewviz.widgets.throttle import throttled
 
 _WIDTHS = range(280, 2400, 20)
@@ -31,7 +32,7 @@ _SECONDS_BETWEEN_UPDATES = 0.2
 _STATIC_WIDTH = 960
 
 
-class Explorer(anywidget.AnyWidget):
+class Explorer(PicturedWidget):
     """The widget that `explore` returns. Its attributes can be set at any time, and follow the reader's clicks.
 
     Attributes:
@@ -108,15 +109,12 @@ class Explorer(anywidget.AnyWidget):
             return f"<Explorer: pick one of {shorten(', '.join(self._explored.choices), 200)}>"
         return f"<Explorer of {self.run!r}>"
 
-    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
-        if not os.environ.get("CREWVIZ_STATIC"):
-            return super()._repr_mimebundle_(**kwargs)
-        if self._explored.run is None:
-            return {"text/plain": repr(self)}
-        from crewviz.render.png import figure_png
+    def _still(self) -> dict[str, Any] | None:
+        page = self._explorer_page
+        return plain_figure(page.trace, "flow", self.lens, _STATIC_WIDTH, self.price) if page else None
 
-        png = figure_png(self.run.figure(lens=self.lens, width=_STATIC_WIDTH, price=self.price))
-        return {"image/png": png, "text/plain": repr(self)}, {"image/png": {"width": _STATIC_WIDTH}}
+    def _site_part(self) -> dict[str, Any] | None:
+        return explorer_part(self._explorer_page, self.get_state) if self._explorer_page else None
 
     @traitlets.validate("lens")
     def _valid_lens(self, proposal: Mapping[str, Any]) -> Lens:
