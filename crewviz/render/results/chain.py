@@ -74,7 +74,7 @@ def _figure(curves: Sequence[Curve]) -> dict[str, Any]:
         "zerolinecolor": GRID,
         "fixedrange": True,
     }
-    titles = (("Input tokens of each task", 0), ("Input tokens of the whole run", 0.55))
+    titles = (("Input tokens per task", 0), ("Input tokens per run", 0.55))
     layout = base_layout(
         height=_HEIGHT,
         margin={"l": 52, "r": 16, "t": 36, "b": 76},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -77,7 +77,7 @@ def _stages(blocks: list[Block]) -> list[list[Block]]:
 
 
 def _blocks(cell: NotebookNode, path: Path, links: Links) -> Iterator[Block]:
-    finish = partial(_finished, path=path, links=links, attachments=cell.get("attachments", {}))
+    finish = partial(_finished, path=path, links=links, cell=cell)
     tags, kind = cell.metadata.get("tags", ()), help_kind(cell)
     if "remove-cell" in tags or cell.cell_type == "raw" or not cell.source.strip():
         return
@@ -105,8 +105,11 @@ def _blocks(cell: NotebookNode, path: Path, links: Links) -> Iterator[Block]:
         yield Block("quiz" if is_quiz else "code", html)
 
 
-def _finished(soup: BeautifulSoup, path: Path, links: Links, attachments: Mapping[str, Mapping[str, str]]) -> Markup:
-    links.mend(soup, path, attachments)
+def _finished(soup: BeautifulSoup, path: Path, links: Links, cell: NotebookNode) -> Markup:
+    links.mend(soup, path, cell.get("attachments", {}))
+    # The fold's own label says as much.
+    if (label := soup.strong) and label.get_text().lower().rstrip(".:") == help_kind(cell):
+        label.decompose()
     for heading in soup.select(_HEADINGS):
         # As Jupyter names them, so that a notebook's own links to its sections hold.
         heading.attrs.setdefault("id", heading.get_text().strip().replace(" ", "-"))

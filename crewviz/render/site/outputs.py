@@ -17,6 +17,7 @@ from crewviz.render.theme import INK, plot_config
 
 _PLOTLY = "application/vnd.plotly.v1+json"
 _WIDGET = "application/vnd.jupyter.widget-view+json"
+_WIDEST_TABLE = 120
 _IMAGES = ("image/svg+xml", "image/png", "image/jpeg", "image/gif")
 
 
@@ -35,7 +36,7 @@ def output_html(output: NotebookNode, finish: Callable[[BeautifulSoup], Markup])
     if output.output_type == "stream":
         return _printed(output.text)
     if output.output_type == "error":
-        return _printed(f"{output.ename}: {output.evalue}", is_error=True)
+        return _printed(f"{output.ename}: {output.evalue}", "error")
     data = output.data
     if part := part_of(output):
         return part_html(part)
@@ -58,7 +59,11 @@ def output_html(output: NotebookNode, finish: Callable[[BeautifulSoup], Markup])
     return _printed(data.get("text/plain", ""))
 
 
-def _printed(text: str, is_error: bool = False) -> Markup:
+def _printed(text: str, form: str = "printed") -> Markup:
     if not text.strip():
         return Markup()
-    return fill("output", form="error" if is_error else "printed", content=Markup(ansi2html(text.rstrip("\n"))))
+    # Wrapping would scramble a table that was lined up with spaces.
+    lines = text.splitlines()
+    if form == "printed" and max(map(len, lines)) <= _WIDEST_TABLE and sum("  " in line for line in lines) > 1:
+        form = "columns"
+    return fill("output", form=form, content=Markup(ansi2html(text.rstrip("\n"))))

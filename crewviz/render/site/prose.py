@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,13 +16,19 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
+from crewviz.render.site.markup import fill
 
-def highlighted(code: str, language: str = "python", _: str = "") -> Markup:
+
+def highlighted(code: str, language: str = "python") -> Markup:
+    """Each line is an element that knows its indent, so that it can wrap under itself on a phone."""
     try:
         lexer = get_lexer_by_name(language)
     except ClassNotFound:
-        return escape(code)
-    return Markup(pygments.highlight(code, lexer, HtmlFormatter(nowrap=True)).rstrip("\n"))
+        lexer = get_lexer_by_name("text")
+    lines = pygments.highlight(code, lexer, HtmlFormatter(nowrap=True)).rstrip("\n").split("\n")
+    plain = (re.sub("<[^>]*>", "", line) for line in lines)
+    indents = (len(line) - len(line.lstrip(" ")) for line in plain)
+    return fill("code", lines=zip(map(Markup, lines), indents, strict=True))
 
 
 def _formula(latex: str, options: Mapping[str, Any]) -> str:
@@ -34,7 +41,9 @@ def _formula(latex: str, options: Mapping[str, Any]) -> str:
 
 # With these limits, "$5 or $10" stays money.
 _MARKDOWN = (
-    MarkdownIt("commonmark", {"highlight": highlighted, "typographer": True})
+    MarkdownIt(
+        "commonmark", {"highlight": lambda code, language, _: str(highlighted(code, language)), "typographer": True}
+    )
     .enable(["table", "strikethrough", "smartquotes"])
     .use(dollarmath_plugin, allow_space=False, allow_digits=False, double_inline=True, renderer=_formula)
 )
@@ -50,8 +59,6 @@ def from_html(html: str) -> BeautifulSoup:
     for tag in soup.select("script, meta, base"):
         tag.decompose()
     # What scrolls must be within the keyboard's reach.
-    for tag in soup.select("pre:has(> code)"):
-        tag["tabindex"] = "0"
     for table in soup.select("table:not(.cvr table)"):
         table.wrap(soup.new_tag("div", attrs={"class": "scroll", "tabindex": "0"}))
     return soup
