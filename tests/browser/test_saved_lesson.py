@@ -18,7 +18,7 @@ def assert_pictures_show(page, count):
 
 def test_it_keeps_its_pictures_after_a_restart_and_on_another_machine(browser, lab, lab_folder):
     lesson, path = nbformat.read(NOTEBOOKS / "01_the_default.ipynb", as_version=4), lab_folder / "saved.ipynb"
-    lesson.cells.append(nbformat.v4.new_code_cell("crewviz.explore_chain()"))
+    lesson.cells.append(nbformat.v4.new_code_cell("import crewviz\ncrewviz.explore_chain()"))
     nbformat.write(lesson, path)
     notebook = open_notebook(browser, lab, path.name)
     page = notebook.page
@@ -46,4 +46,8 @@ def test_it_keeps_its_pictures_after_a_restart_and_on_another_machine(browser, l
     notebook = open_notebook(browser, lab, "shared.ipynb")
     assert_pictures_show(notebook.page, widgets)
     assert notebook.page.locator(".cv-resting style").count() == 0
+    notebook.cell(len(shared.cells) - 1).locator(".jp-InputPrompt").click()
+    notebook.command("notebook:run-cell")
+    expect(notebook.page.locator(".cvr-sliders")).to_be_visible()
+    assert_pictures_show(notebook.page, widgets - 1)
     notebook.close()
