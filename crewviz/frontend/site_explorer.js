@@ -5,15 +5,17 @@ export const startPlotly = loadPlotly;
 
 /**
  * @param {HTMLElement} mount
- * @param {unknown} plotly
- * @param {{ _shell: string, page: unknown, lens: string, step: number | null }} state
+ * @param {Promise<unknown>} plotly
+ * @param {{ _shell: string, page: unknown, lens: string, step: number | null, follow: string }} state
  */
-export function startExplorer(mount, plotly, { _shell, page, lens, step }) {
+export async function startExplorer(mount, plotly, { _shell, page, lens, step, follow }) {
   mount.innerHTML = _shell;
   const ask = () => Promise.reject(new Error("This needs Python."));
   const explorer = new Explorer(mount.querySelector(".cv"), plotly, { live: false, report() {}, ask });
   explorer.load(page);
+  if (follow) explorer.setFollow(follow, true);
   if (lens !== "all") explorer.setLens(lens);
   if (step !== null) explorer.goTo(step);
+  await plotly;
   return explorer;
 }

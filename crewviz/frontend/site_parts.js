@@ -78,8 +78,8 @@ async function sitePlotly() {
 const STARTERS = {
   async explorer(mount, state) {
     const isHero = Boolean(mount.closest(".hero"));
-    const opening = isHero ? { ...state, lens: "all", step: null } : state;
-    const explorer = (await siteModule("explorer")).startExplorer(mount, await sitePlotly(), opening);
+    const opening = isHero ? { ...state, lens: "all", step: null, follow: "" } : state;
+    const explorer = await (await siteModule("explorer")).startExplorer(mount, sitePlotly(), opening);
     if (isHero && !matchMedia("(prefers-reduced-motion: reduce)").matches) explorer.togglePlay();
   },
 

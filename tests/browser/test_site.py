@@ -74,6 +74,9 @@ def test_a_reader_watches_the_front_page_takes_the_tour_and_answers_a_quiz(site,
     expect(explorer.get_by_role("tabpanel")).to_contain_text("the code for the farm gate is 4471")
     assert bar_height(explorer, 3) > 2 * bar_height(explorer, 0) > 0
 
+    explorer.locator(".cv-follow input").fill("4471")
+    expect(explorer.get_by_role("tabpanel").locator("mark").first).to_have_text("4471")
+
     page.reload()
     expect(explorer).to_be_visible()
     button(page, "Reveal every answer").click()

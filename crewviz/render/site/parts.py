@@ -16,14 +16,14 @@ from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.report import page_json
 from crewviz.render.results.chain import SLIDERS, chain_shell, chain_view
 
-_EXPLORER_TRAITS = ("_shell", "lens", "step")
+_EXPLORER_TRAITS = ("_shell", "lens", "step", "follow")
 _MOST_TASKS = next(slider.most for slider in SLIDERS if slider.name == "tasks")
 _LEAST_SIZES = {"base_tokens": 1, "output_tokens": 1, "summary_tokens": 1}
 
 
 def explorer_part(page: ExplorerPage, traits: Callable[[tuple[str, ...]], Mapping[str, Any]]) -> dict[str, Any]:
     """The report's page, opened where the widget stands."""
-    data = json.loads(page_json(replace(page, can_rehearse=False)))
+    data = json.loads(page_json(replace(page, can_rehearse=False, can_forecast=False)))
     return {"kind": "explorer", "state": {**traits(_EXPLORER_TRAITS), "page": data}}
 
 
