@@ -48,7 +48,7 @@ export function chainView({ least, daysPerMonth, byLength, bySummary }, settings
 // These write numbers as Python's `times` and `dollars` do. A browser test holds them to that.
 
 const number = (/** @type {number} */ value, most = 0, least = 0) =>
-  value.toLocaleString("en", { minimumFractionDigits: least, maximumFractionDigits: most });
+  value.toLocaleString("en", { minimumFractionDigits: least, maximumFractionDigits: most, roundingMode: "halfEven" });
 
 /** @param {number} ratio */
 const times = (ratio) => `${number(ratio, ratio < 10 ? 2 : 1)}×`;

@@ -117,6 +117,7 @@ def test_the_sliders_show_what_python_would(visit):
     page = visit("own.html")
     names = ("tasks", "base_tokens", "output_tokens", "summary_after", "summary_tokens", "runs_per_day")
     for values in (
+        (8, 800, 500, 4, 200, 50),
         (20, 850, 1950, 7, 350, 70),
         (30, 4000, 4000, 29, 2000, 1000),
         (3, 0, 50, 9, 50, 0),

@@ -50,11 +50,12 @@ def lesson_of(notebook: NotebookNode, path: Path, links: Links) -> Lesson:
     in_name = re.match(r"(\d{1,3})\D", path.name)
     parts = (part_of(output) for cell in notebook.cells if not help_kind(cell) for output in cell.get("outputs", ()))
     stages = _stages(blocks)
+    opening = next((block.text for block in stages[0] if block.kind == "prose" and block.text), "")
     return Lesson(
         name=path.stem,
         number=str(int(number[1])) if (number := numbered or in_name) else "",
         title=numbered[2] if numbered else title,
-        summary=next((block.text for block in stages[0] if block.kind == "prose" and block.text), ""),
+        summary=re.sub(":$", ".", opening),
         stages=stages,
         explorer=next((part for part in parts if part and part["kind"] == "explorer"), None),
     )
