@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from crewviz.cli import main as crewviz
@@ -27,7 +28,9 @@ def film(explorer):
 
     scrub = explorer.locator(".cv-scrub")
     tasks = int(scrub.get_attribute("max"))
+    scrub.fill(str(tasks - 1))
     scrub.fill(str(tasks))
+    scrub.blur()
     # The whole run comes first, for readers whose browser shows only one frame.
     yield frame(), RESTING_MS
     for task in range(tasks):
@@ -40,6 +43,19 @@ def film(explorer):
         yield frame(), READING_MS
 
 
+def in_one_palette(frames):
+    """So that only what moves is stored. Pillow's own matching is coarse, and would tint the paper and pale slices."""
+    sample = Image.fromarray(np.vstack(frames[:: len(frames) // 6]))
+    palette = np.reshape(sample.quantize(255, kmeans=1).getpalette(), (-1, 3))
+    for frame in frames:
+        codes, places = np.unique(np.asarray(frame) @ (1 << 16, 1 << 8, 1), return_inverse=True)
+        colours = codes[:, None] >> (16, 8, 0) & 255
+        nearest = ((colours[:, None] - palette) ** 2).sum(axis=2).argmin(axis=1).astype("uint8")
+        indexed = Image.fromarray(nearest[places].reshape(frame.height, frame.width))
+        indexed.putpalette(palette.astype("uint8").tobytes())
+        yield indexed
+
+
 def main():
     with tempfile.TemporaryDirectory() as site:
         if code := crewviz(["site", "-o", site, str(ROOT / "notebooks/00_tour.ipynb")]):
@@ -49,9 +65,7 @@ def main():
             page.goto(Path(site, "index.html").as_uri())
             page.locator(".barlayer .point").first.wait_for(state="attached")
             frames, durations = zip(*film(page.locator(".cv")), strict=True)
-    # With one palette, only what moves is stored.
-    palette = frames[0].quantize(255, Image.Quantize.MAXCOVERAGE)
-    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    first, *rest = in_one_palette(frames)
     first.save(PICTURE, save_all=True, append_images=rest, duration=durations, loop=0)
     print(f"{PICTURE.name}: {sum(durations) / 1000:.0f} s, {PICTURE.stat().st_size // 1000} kB")
 
