@@ -1,5 +1,8 @@
 """`crewviz site` on a teacher's own notebooks."""
 
+import signal
+import subprocess
+import sys
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -87,6 +90,18 @@ def test_a_failing_cell_is_named_and_the_last_site_stays(capsys):
     write("a.ipynb", prose("# Third"))
     assert main(["site", "a.ipynb"]) == 0
     assert read("a.html").h1.text == "Third"
+
+
+def test_ctrl_c_stops_it_without_a_traceback():
+    write("a.ipynb", code("import os, signal, time\nos.kill(os.getppid(), signal.SIGINT)\ntime.sleep(60)"))
+    done = subprocess.run(
+        [sys.executable, "-m", "crewviz", "site", "a.ipynb"],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert done.returncode == 130 and done.stderr.endswith("crewviz: interrupted\n"), done.stderr
+    assert "Traceback" not in done.stderr and not Path("site").exists()
 
 
 @pytest.mark.parametrize(

@@ -50,25 +50,23 @@ def notebook_file(notebook: NotebookNode) -> bytes:
 
 def run_notebook(notebook: NotebookNode, path: Path) -> None:
     """Fill in the outputs. The kernel starts in the notebook's folder, as Jupyter's does."""
-    started: list[NotebookNode] = []
+    if not any(cell.cell_type == "code" and cell.source.strip() for cell in notebook.cells):
+        return
     # With no folder to search, the kernel is this Python's own, which has the same crewviz as the pages' script.
     manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     if manager.has_trait("transport_encryption") and zmq.has("curve"):
         manager.transport_encryption = "auto"  # or each kernel prints a warning
-    client = NotebookClient(
-        notebook,
-        manager,
-        timeout=_SECONDS_FOR_A_CELL,
-        store_widget_state=False,
-        coalesce_streams=True,
-        on_cell_execute=lambda cell, cell_index: started.append(cell),
-    )
+    client = NotebookClient(notebook, manager, timeout=_SECONDS_FOR_A_CELL, coalesce_streams=True)
+    client.extra_arguments = ["--log-level=CRITICAL"]  # or it logs a traceback when it is stopped
     environment = {**os.environ, BUILDING: "1", "PLOTLY_RENDERER": "plotly_mimetype"}
-    try:
-        client.execute(cwd=path.resolve().parent, env=environment, cleanup_kc=True)
-    except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
-        cell = f"the cell that starts `{shorten(started[-1].source, 60)}`" if started else "the kernel"
-        raise InputError(f"In {path.name}, {cell} {_what_happened(error)} Nothing was written.") from error
+    # Cell by cell, because `execute` takes Ctrl+C for itself and ends in a traceback.
+    with client.setup_kernel(cwd=path.resolve().parent, env=environment, cleanup_kc=True):
+        for index, cell in enumerate(notebook.cells):
+            try:
+                client.execute_cell(cell, index)
+            except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
+                where = f"In {path.name}, the cell that starts `{shorten(cell.source, 60)}`"
+                raise InputError(f"{where} {_what_happened(error)} Nothing was written.") from error
 
 
 def _what_happened(error: Exception) -> str:
