@@ -202,8 +202,8 @@ class Explorer {
   }
 
   play(step, pace = 1) {
-    const animate = (ms) => this.chart.animate(this.stacks.shownAs(step), this.state.lens, ms * pace);
-    if (this.chart.scene) this.player.run(this.stacks.stops(this.page.steps).length - 1, animate);
+    const animate = (ms) => (this.chart.scene ? this.chart.animate(this.stacks.shownAs(step), this.state.lens, ms * pace) : []);
+    this.player.run(this.stacks.stops(this.page.steps).length - 1, animate);
   }
 
   togglePlay() {
