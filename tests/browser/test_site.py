@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 import crewviz
 from crewviz.cli import main
-from tests.support.driving import bar_height, button, click_task
+from tests.support.driving import bar_height, button, click_task, tab
 from tests.support.lab import chromium_path, watched_page
 from tests.support.lessons import NOTEBOOKS
 
@@ -70,7 +70,9 @@ def test_a_reader_watches_the_front_page_takes_the_tour_and_answers_a_quiz(site,
     page.get_by_text("Reveal the answer").first.dblclick()
     button(explorer, "Play").click()
     expect(explorer.locator(".cv-where")).to_have_text("task 2 of 4")
+    expect(explorer.locator(".barlayer").first).to_be_attached()
     click_task(explorer, 3, 4)
+    tab(explorer, "Prompt").click()
     expect(explorer.get_by_role("tabpanel")).to_contain_text("the code for the farm gate is 4471")
     assert bar_height(explorer, 3) > 2 * bar_height(explorer, 0) > 0
 
