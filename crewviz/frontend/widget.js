@@ -47,6 +47,8 @@ function render({ model, el, host: notebook }) {
       explorer.update({ presenting: model.get("presenting"), rate: model.get("runs_per_day") });
     });
   const load = () => {
+    // A widget that started late has missed its first page, and has asked for it again.
+    if (model.get("_page") === "{}") return;
     quietly(() => explorer.load(JSON.parse(model.get("_page"))));
     adoptTraits();
   };
