@@ -81,7 +81,6 @@ class ChainExplorer(PicturedWidget):
     def __init__(self, **settings: Any) -> None:
         super().__init__(_library=PlotlyLibrary.shared(), **{name: _checked(name, settings[name]) for name in settings})
         self.observe(self._redraw, list(settings))
-        self._redraw()
 
     def __repr__(self) -> str:
         return f"<ChainExplorer: {self.tasks} tasks, {self.output_tokens:,} tokens an answer>"
@@ -103,8 +102,13 @@ class ChainExplorer(PicturedWidget):
     def _curves(self) -> tuple[Curve, ...]:
         return chain_curves(self.tasks, self.base_tokens, self.output_tokens, self.summary_after, self.summary_tokens)
 
-    def _redraw(self, _: object = None) -> None:
-        self._view = chain_view(self._curves(), self.price, self.runs_per_day)
+    # As a default it is part of the opening state, which even a widget that starts late is given.
+    @traitlets.default("_view")
+    def _current_view(self) -> dict[str, Any]:
+        return chain_view(self._curves(), self.price, self.runs_per_day)
+
+    def _redraw(self, _: object) -> None:
+        self._view = self._current_view()
 
 
 def _checked(name: str, value: object) -> object:
