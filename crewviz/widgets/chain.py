@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
-import anywidget
 import ipywidgets
 import traitlets
 
@@ -15,7 +13,9 @@ from crewviz.model.errors import InputError
 from crewviz.model.limits import MAX_TASKS
 from crewviz.model.price import Price
 from crewviz.render.results.chain import SLIDERS, chain_script, chain_shell, chain_still, chain_view
+from crewviz.render.site.parts import chain_part
 from crewviz.widgets.library import PlotlyLibrary
+from crewviz.widgets.pictured import PicturedWidget
 
 _EXAMPLE_PRICE = Price(input=3, output=15)
 _STATIC_WIDTH = 900
@@ -62,7 +62,7 @@ class _Setting(traitlets.Any):
     allow_none = False
 
 
-class ChainExplorer(anywidget.AnyWidget):
+class ChainExplorer(PicturedWidget):
     """The widget that `explore_chain` returns."""
 
     _esm = chain_script()
@@ -81,21 +81,19 @@ class ChainExplorer(anywidget.AnyWidget):
     def __init__(self, **settings: Any) -> None:
         super().__init__(_library=PlotlyLibrary.shared(), **{name: _checked(name, settings[name]) for name in settings})
         self.observe(self._redraw, list(settings))
-        self._redraw()
 
     def __repr__(self) -> str:
         return f"<ChainExplorer: {self.tasks} tasks, {self.output_tokens:,} tokens an answer>"
 
-    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
-        if not os.environ.get("CREWVIZ_STATIC"):
-            return super()._repr_mimebundle_(**kwargs)
-        import plotly.graph_objects as go
+    def _still(self) -> dict[str, Any]:
+        figure = chain_still(self._curves(), self._settings(), self.price)
+        return {**figure, "layout": {**figure["layout"], "width": _STATIC_WIDTH}}
 
-        from crewviz.render.png import figure_png
+    def _site_part(self) -> dict[str, Any] | None:
+        return chain_part(self._settings(), self.price)
 
-        settings = {slider.name: getattr(self, slider.name) for slider in SLIDERS}
-        figure = go.Figure(chain_still(self._curves(), settings, self.price)).update_layout(width=_STATIC_WIDTH)
-        return {"image/png": figure_png(figure), "text/plain": repr(self)}, {"image/png": {"width": _STATIC_WIDTH}}
+    def _settings(self) -> dict[str, int]:
+        return {slider.name: getattr(self, slider.name) for slider in SLIDERS}
 
     @traitlets.validate("price", *_LIMITS)
     def _valid(self, proposal: Mapping[str, Any]) -> object:
@@ -104,8 +102,13 @@ class ChainExplorer(anywidget.AnyWidget):
     def _curves(self) -> tuple[Curve, ...]:
         return chain_curves(self.tasks, self.base_tokens, self.output_tokens, self.summary_after, self.summary_tokens)
 
-    def _redraw(self, _: object = None) -> None:
-        self._view = chain_view(self._curves(), self.price, self.runs_per_day)
+    # As a default it is part of the opening state, which even a widget that starts late is given.
+    @traitlets.default("_view")
+    def _current_view(self) -> dict[str, Any]:
+        return chain_view(self._curves(), self.price, self.runs_per_day)
+
+    def _redraw(self, _: object) -> None:
+        self._view = self._current_view()
 
 
 def _checked(name: str, value: object) -> object:
