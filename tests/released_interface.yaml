@@ -199,7 +199,7 @@ commands:
     --help: {}
     -h: {short_for: --help}
     --version: {}
-    COMMAND: {position: 1, values: A..., required: true, choices: [report, graph, check, diff, lab, record]}
+    COMMAND: {position: 1, values: A..., required: true, choices: [report, graph, check, diff, lab, record, site]}
   report:
     <<: *shared
     PATH: {position: 1, values: 1, required: true}
@@ -230,6 +230,11 @@ commands:
     AFTER: {position: 2, values: 1, required: true}
     --format: {values: 1, choices: [text, markdown, json], default: text}
     --price: {values: 1}
+  site:
+    NOTEBOOK: {position: 1, values: '*'}
+    --output: {values: 1, default: site}
+    -o: {short_for: --output}
+    --title: {values: 1}
   record:
     COMMAND: {position: 1, values: '...', required: true}
     --output: {values: 1, default: runs}

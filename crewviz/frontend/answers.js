@@ -1,36 +1,4 @@
-// Where the page gets its parts: plotly.js, then the bundle that came with the page, or else the host.
-
-/** Unpack and run plotly.js, once for the whole page. It leaves the page's own `Plotly` as it was. */
-function loadPlotly(fetchPacked) {
-  const key = Symbol.for("crewviz.plotly");
-  globalThis[key] ??= (async () => {
-    const stream = new Blob([await fetchPacked()]).stream().pipeThrough(new DecompressionStream("gzip"));
-    const parts = [
-      "const module = { exports: {} }, define = undefined, theirs = window.Plotly;\n",
-      await new Response(stream).blob(),
-      "\n;window.Plotly = theirs; export default module.exports;",
-    ];
-    const url = URL.createObjectURL(new Blob(parts, { type: "text/javascript" }));
-    try {
-      return (await import(url)).default;
-    } finally {
-      URL.revokeObjectURL(url);
-    }
-  })().catch((error) => {
-    delete globalThis[key];
-    throw error;
-  });
-  return globalThis[key];
-}
-
-/** plotly.js for a widget, from the hidden widget that holds it. */
-function plotlyFor(model, host) {
-  return loadPlotly(async () => {
-    const id = model.get("_library").replace("IPY_MODEL_", "");
-    const library = await (host?.getModel?.(`anywidget:${id}`) ?? model.widget_manager.get_model(id));
-    return library.get("packed");
-  });
-}
+// Where the page gets its parts: the bundle that came with the page, or else the host.
 
 class Answers {
   constructor(page, host) {

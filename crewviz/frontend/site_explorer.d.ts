@@ -11,4 +11,3 @@ declare const Explorer: new (
   goTo(position: number): void;
   togglePlay(): void;
 };
-declare function loadPlotly(fetchPacked: () => Promise<Uint8Array>): Promise<unknown>;

@@ -1,6 +1,8 @@
 // Starts an explorer on the site, where every answer is already in the page.
 /// <reference path="./site_explorer.d.ts" />
 
+import { loadPlotly } from "./plotly_loading.js";
+
 export const startPlotly = loadPlotly;
 
 /**

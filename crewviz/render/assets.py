@@ -9,13 +9,13 @@ from importlib.resources import files
 
 from plotly.offline import get_plotlyjs
 
-_SHARED = ("answers.js", "elements.js", "keyboard.js", "presenting.js")
+_SHARED = ("plotly_loading.js", "elements.js", "keyboard.js", "presenting.js")
 _EXPLORER = (
     *_SHARED,
     *("notices.js", "trail.js", "following.js", "assumptions.js", "stacks.js"),
-    *("chart.js", "player.js", "panel.js", "explorer.js"),
+    *("answers.js", "chart.js", "player.js", "panel.js", "explorer.js"),
 )
-_SCRIPTS = {"library": ("answers.js",), "widget": ("slow_start.js", *_EXPLORER)}
+_SCRIPTS = {"library": ("plotly_loading.js",), "widget": ("slow_start.js", *_EXPLORER)}
 _STYLES = ("explorer.css", "panel.css", "runs.css", "flow.css", "following.css")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./\w+\.js";$', re.MULTILINE)
 
