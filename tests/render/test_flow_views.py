@@ -61,6 +61,11 @@ def test_the_state_lens_names_writer_and_field():
     assert "Then judge takes “revise”." in story(guide(), "all")[9]
 
 
+def test_line_breaks_between_state_texts_get_no_card():
+    prompt = panel(guide(), "prompt/8/first")
+    assert prompt.count("state.chapters") == 6 and " 0 " not in prompt
+
+
 def test_only_a_recording_calls_its_edges_inferred():
     recorded = crewviz.Run(replace(guide()._trace, origin="recording"))
     for run, is_inferred in ((guide(), False), (recorded, True)):

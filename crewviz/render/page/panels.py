@@ -89,7 +89,10 @@ class Panels:
         explicit = self._trace.outline.tasks[position].context_mode == "explicit"
         groups: dict[int | None, list[str]] = {}
         for stretch in _stretches(call.segments if call else ()):
-            groups.setdefault(stretch[0].message, []).append(self._card_html(stretch, explicit))
+            cards = groups.setdefault(stretch[0].message, [])
+            # A line break between two texts from a Flow's state would be a card with nothing on it but a 0.
+            if any(segment.tokens or segment.text.strip() for segment in stretch):
+                cards.append(self._card_html(stretch, explicit))
         opening, *closings = fill_around(
             "prompt", **self._about(position), call=call, number=number, messages=groups, cached=_cached(call)
         )
