@@ -385,6 +385,7 @@ AGENT_AWAITS_IN_A_LOOP = Name("crewai.agent.core:is_inside_event_loop")
 FLOW_TRACE_LISTENER = Name(*(f"crewai.flow.{module}:TraceCollectionListener" for module in ("runtime", "flow")))
 IS_INTERNAL_FLOW = Name("crewai:Flow.is_crewai_internal")
 FLOW_RUN_COUNTS = Name("crewai:Flow._method_execution_counts")
+OLD_STEP_RESULTS = Name("crewai:Flow._method_outputs")
 FLOW_IS_RUNNING = Name("crewai:Flow._usage_aggregation_handler")
 FLOW_STORES = [Name(f"crewai:Flow.{name}") for name in ("persistence", "_persistence")]
 OLD_FLOW_TABLES = [Name(f"crewai:Flow.{name}") for name in ("_start_methods", "_listeners", "_routers")]

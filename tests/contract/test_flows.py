@@ -22,6 +22,9 @@ from tests.support.sample_flows import agent, crew_of, field_guide, sent, state_
 from tests.support.wire import prompt_of
 
 TOO_OLD = is_before(OLDEST_FOR_FLOWS)
+loops = pytest.mark.skipif(
+    is_before("1.13") and not is_before("1.12"), reason="an `or_` fires once there, so nothing loops"
+)
 follows_flows = pytest.mark.skipif(TOO_OLD, reason="this CrewAI's Flows cannot be followed")
 
 
@@ -34,6 +37,7 @@ def test_an_older_crewai_is_refused_before_anything_is_spent(wire):
 
 
 @follows_flows
+@loops
 def test_a_rehearsal_sends_what_the_recorded_flow_sent(wire, tmp_path):
     numbers = itertools.count()
 
@@ -160,6 +164,7 @@ class Review(Flow):
 
 
 @follows_flows
+@loops
 def test_routes_steer_and_a_loop_is_cut(wire_is_openai):
     looped = crewviz.rehearse(Review, max_visits=2)
     assert [(step.name, step.visit) for step in looped.steps[1:]] == [

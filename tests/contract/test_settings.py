@@ -5,6 +5,7 @@ from crewai import Agent, Crew, Process, Task
 
 import crewviz
 from crewviz.engine.compat import is_before
+from tests.contract.reading import since
 from tests.support.building import lookup_tool
 from tests.support.wire import prompt_of
 
@@ -70,6 +71,7 @@ def test_a_hook_that_returns_nothing(wire, hook):
     assert len(warned) == ("{what}" in prompt_of(wire.requests[-1]))
 
 
+@since("0.130")
 def test_a_hook_whose_code_does_not_show_it_is_found_when_it_runs(wire):
     crew = crew_of(pilot(wire.llm()), after_kickoff_callbacks=[lambda result: [].append(result)])
     assert len(found("hook-returns-none", crew, run_callbacks=True)) == 1
@@ -91,10 +93,11 @@ def test_a_local_model_whose_memory_goes_to_openai(wire, wire_is_openai, tmp_pat
     from crewai import LLM, Memory
 
     local = LLM(model="ollama/llama3.1", base_url=wire.llm().base_url)
+    hosted = LLM(model="gpt-4o-mini")
     [warning] = found("memory-calls-openai", crew := crew_of(pilot(local), memory=True, name="Stores"))
     assert warning.severity == "warning" and "memory's embedder" in warning.message
     own = Memory(llm=local, embedder=lambda texts: [[1.0] for _ in texts], storage=str(tmp_path))
-    for quiet in (crew_of(pilot(local), memory=own), crew_of(pilot(wire.llm()), memory=True), crew_of(pilot(local))):
+    for quiet in (crew_of(pilot(local), memory=own), crew_of(pilot(hosted), memory=True), crew_of(pilot(local))):
         assert found("memory-calls-openai", quiet) == []
     [warning] = found("memory-calls-openai", crew_of(pilot(local, memory=Memory(storage=str(tmp_path)).scope("/a"))))
     assert "memory's embedder and memory's model" in warning.message

@@ -54,7 +54,8 @@ def read_flow_outline(flow: Any) -> FlowOutline:
         steps = (read_code(step, kind) for step in _from_older_tables(kind))
         return FlowOutline(own_name if isinstance(own_name, str) else kind.__name__, tuple(steps))
     else:
-        definition = compat.DEFINE_FLOW.of(kind)() if flow is kind else compat.FLOW_DEFINITION.of(flow)
+        own = None if flow is kind else compat.FLOW_DEFINITION.of(flow)
+        definition = own or compat.DEFINE_FLOW.of(kind)()
     declared = {_from_definition(name, method): method for name, method in definition.methods.items()}
     return FlowOutline(
         str(definition.name),

@@ -85,7 +85,7 @@ async def _take_route(
         return returned
     step.is_steered = True
     log.note(f"routes chose for {name}. Its own code ran too, so the state may not agree with the route.")
-    return (label, *returned[1:]) if compat.steps_return_an_event() else label
+    return _as_result(flow, label, returned)
 
 
 async def _end_loop(
@@ -96,7 +96,15 @@ async def _end_loop(
     if (opening := log.opening_of(flow)) is None or not steering.ends_loop_at(opening, name):
         return await run(flow, name, *args, **kwargs)
     log.add(LoopCut(CutLoop(str(name), opening.visits[name], trigger_of(log, opening, name))))
-    return (None, None) if compat.steps_return_an_event() else None
+    return _as_result(flow, None, (None, None))
+
+
+def _as_result(flow: Any, route: str | None, returned: Any) -> Any:
+    if compat.steps_return_an_event():
+        return route, *returned[1:]
+    # Older versions take a router's label from the end of this list, whatever was returned.
+    compat.OLD_STEP_RESULTS.of(flow, []).append(route)
+    return route
 
 
 tap.append(around(compat.RUN_STEP, _steered, _take_route, Layer.STAND_IN, async_body=_take_route))
@@ -110,7 +118,8 @@ def skip_saving(scope: Scope, /, *args: Any, **kwargs: Any) -> None:
 
 @tap(compat.FLOW_TRACE_LISTENER)
 def leave_tracing_alone(scope: Scope, /, *args: Any, **kwargs: Any) -> SimpleNamespace:
-    return SimpleNamespace(setup_listeners=lambda bus: None)
+    # Older versions also ask who owns the batch of traces, and send it if a Flow does.
+    return SimpleNamespace(setup_listeners=lambda bus: None, batch_manager=SimpleNamespace(batch_owner_type=None))
 
 
 @tap(compat.FEEDBACK_PROVIDER)
