@@ -143,6 +143,7 @@ def _site_options(command: ArgumentParser) -> None:
         metavar="NOTEBOOK",
         type=_path,
         nargs="*",
+        default=[],
         help="a notebook to run and show, or a folder of them (default: the lessons)",
     )
     command.add_argument(

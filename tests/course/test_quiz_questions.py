@@ -2,6 +2,7 @@
 
 import pytest
 from crewai.tasks.conditional_task import ConditionalTask
+from plotly.graph_objects import Figure
 
 import crewviz
 from crewviz.widgets.quiz_still import quiz_figure
@@ -71,7 +72,7 @@ def test_a_saved_run_gives_the_same_quiz(tmp_path):
 
 
 def test_the_still_picture_has_every_card_and_no_answer():
-    figure = quiz_figure(crewviz.quiz(chain(8))._cards)
+    figure = Figure(quiz_figure(crewviz.quiz(chain(8))._cards))
     assert len(figure.layout.shapes) == 8 and not figure.data
     assert all(shape.x1 <= figure.layout.width and shape.y1 <= figure.layout.height for shape in figure.layout.shapes)
 

@@ -88,7 +88,7 @@ def test_the_bare_crew_of_a_load_still_knows_its_stand_ins(write, provider):
     [
         ("{'town': pick()}", []),
         ("dict(town=pick())", []),
-        ("{'days': 2, **state()}", []),
+        ("{'days': 2, **state()}", ["unused-input"]),
         ("state().model_dump()", []),
         ("{'twon': pick()}", ["missing-input"]),
         ("None", ["missing-input"]),
