@@ -3,6 +3,7 @@
 import gc
 import io
 import logging
+import random
 import statistics
 import subprocess
 import sys
@@ -30,7 +31,7 @@ from crewviz.analysis import tokens
 from crewviz.engine.rehearsal.scripting.filler import filler
 
 REPEATS = 7
-ROUNDS = {5: 121, 20: 25, 100: 9, 200: 3}
+ROUNDS = {5: 301, 20: 75, 100: 15, 200: 3}
 """How many times each size of crew is run in each way."""
 FLOW_ROUNDS = 15
 ANSWERS = [filler(500, f"answer {number}", str(number)) for number in range(200)]
@@ -86,21 +87,29 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def kickoff_times(size: int) -> dict[str, float]:
-    """The ways take turns, and each is set against the kickoff of its own round, which met the same machine."""
+    """Each way is set against the kickoff of its own round, which met the same machine.
+
+    The order is shuffled, since a way pays for the caches that the one before it left cold.
+    """
+    gc.collect()
+    gc.freeze()  # The collection before each timing is then short, so a round's ways stay close in time.
+    order = random.Random(size)
     recorded: list[crewviz.Run] = []
     ways: dict[str, Callable[[Crew], object]] = {
         "kickoff": lambda crew: crew.kickoff(),
         "rehearse": lambda crew: crewviz.rehearse(crew).input_tokens,
         "record": lambda crew: recorded.append(crewviz.record(crew)),
-        "attribute": lambda crew: recorded.pop().input_tokens,
         "openinference": lambda crew: crew.kickoff(),
     }
-    times: dict[str, list[float]] = {name: [] for name in ways}
+    times: dict[str, list[float]] = {name: [] for name in (*ways, "attribute")}
     for _ in range(ROUNDS[size]):
-        for name, way in ways.items():
+        for name, way in order.sample(list(ways.items()), len(ways)):
             crew = all_prior_crew(size)
             with openinference() if name == "openinference" else nullcontext():
                 times[name].append(cpu_seconds(lambda way=way, crew=crew: way(crew)))
+            if recorded:
+                times["attribute"].append(cpu_seconds(lambda: recorded.pop().input_tokens))
+    gc.unfreeze()
     return _paired(times)
 
 
