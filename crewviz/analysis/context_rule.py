@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Sequence
+from functools import cache
 from itertools import groupby
 from typing import get_args
 
@@ -17,6 +18,7 @@ UNSET_MEANS: dict[ContextRule, str] = {
 }
 
 
+@cache
 def rule_of(version: str) -> ContextRule:
     rules: tuple[ContextRule, ...] = get_args(ContextRule)
     return next((rule for rule in reversed(rules) if not is_older(version, rule)), rules[0])

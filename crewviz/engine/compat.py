@@ -41,17 +41,23 @@ class Name:
         attributes = [home.replace(":", ".").rpartition(".")[2] for home in homes]
         self._homes = [(home[: -len(name) - 1], name) for home, name in zip(homes, attributes, strict=True)]
         self._only_attribute = attributes[0] if len(set(attributes)) == 1 else None
+        self._last_found: tuple[Any, str] | None = None
 
     @property
     def attribute(self) -> str:
         return self._only_attribute or (self.locate() or self._homes[0])[1]
 
     def locate(self) -> tuple[Any, str] | None:
-        for path, name in () if self._until and not is_before(self._until) else self._homes:
+        if self._until and not is_before(self._until):
+            return None
+        if self._last_found and hasattr(*self._last_found):
+            return self._last_found
+        for path, name in self._homes:
             # Another library matters only if CrewAI or the user has imported it.
             in_use = path.startswith("crewai") or path.partition(":")[0] in sys.modules
             if in_use and (owner := _resolve(path)) is not None and _has(owner, name):
-                return owner, name
+                self._last_found = owner, name
+                return self._last_found
         return None
 
     def __bool__(self) -> bool:

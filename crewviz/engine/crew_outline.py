@@ -12,7 +12,7 @@ from crewai.tasks.conditional_task import ConditionalTask
 from crewviz.analysis.context_rule import can_isolate, rule_of
 from crewviz.engine import compat
 from crewviz.engine.crewai_wording import read_templates
-from crewviz.engine.crews import agents_of, load_facts, outside_tasks
+from crewviz.engine.crews import agents_of, load_facts, outside_tasks, private_values
 from crewviz.engine.user_functions import describe, is_users
 from crewviz.model.outline import (
     AgentOutline,
@@ -39,7 +39,8 @@ class Nodes:
         self.positions: dict[int, list[int]] = {}
         for position, task in enumerate(crew.tasks):
             self.positions.setdefault(id(task), []).append(position)
-        self.outside = {id(task): f"outside-{number}" for number, task in enumerate(outside_tasks(crew), 1)}
+        self.outside_tasks = outside_tasks(crew)
+        self.outside = {id(task): f"outside-{number}" for number, task in enumerate(self.outside_tasks, 1)}
 
     def of(self, task: object, reader: int) -> NodeId | None:
         """A task that the crew lists twice is, to a reader, its latest turn."""
@@ -73,7 +74,7 @@ def read_outline(crew: Crew) -> CrewOutline:
         agents=tuple(agents),
         outside=tuple(
             OutsideTask(nodes.outside[id(task)], task_name(task), task.output is not None)
-            for task in outside_tasks(crew)
+            for task in nodes.outside_tasks
         ),
         process="hierarchical" if hierarchical else "sequential",
         memory=has_memory(crew),
@@ -147,7 +148,7 @@ def output_model_of(task: Any) -> Any:
 def placeholders_of(holder: Any, *, as_written: bool = True) -> tuple[str, ...]:
     """The `{names}` in a task's or an agent's text: as first written, or as the text stands now."""
     fields = (
-        ("role", "goal", "backstory") if hasattr(holder, "role") else ("description", "expected_output", "output_file")
+        ("role", "goal", "backstory") if "role" in vars(holder) else ("description", "expected_output", "output_file")
     )
     texts = (_written(holder, field) if as_written else getattr(holder, field) or "" for field in fields)
     pattern = compat.PLACEHOLDER_PATTERN.get(_FORMAT_FIELD)
@@ -169,7 +170,8 @@ def missing_inputs(crew: Crew, inputs: dict[str, Any] | None) -> tuple[str, ...]
 
 def _written(holder: Any, field: str) -> str:
     """A kickoff overwrites these texts with the inputs filled in, and keeps the templates aside."""
-    return compat.AS_WRITTEN[field].of(holder) or getattr(holder, field) or ""
+    # Not as an attribute, which pydantic is slow to find.
+    return private_values(holder).get(compat.AS_WRITTEN[field].attribute) or getattr(holder, field) or ""
 
 
 def _agent(crew: Crew, agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutline:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from crewviz.analysis.wording import quote
 from crewviz.model.errors import InputError
@@ -34,31 +33,30 @@ class LoadFacts:
 
 def remember_load(crew: Any, facts: LoadFacts) -> None:
     """On the crew or Flow itself, so that `loaded.crew` alone still has its stand-ins known."""
-    _private(crew)[_LOAD] = facts
+    private_values(crew)[_LOAD] = facts
 
 
 def load_facts(crew: Any) -> LoadFacts:
-    facts: LoadFacts = _private(crew).get(_LOAD) or LoadFacts()
+    facts: LoadFacts = private_values(crew).get(_LOAD) or LoadFacts()
     return facts
 
 
-def _private(holder: Any) -> dict[str, Any]:
+def private_values(holder: Any) -> dict[str, Any]:
     """On older versions of CrewAI a Flow is no pydantic model."""
-    return (
-        {}
-        if isinstance(holder, type)
-        else cast("dict[str, Any]", getattr(holder, "__pydantic_private__", None) or vars(holder))
-    )
+    if isinstance(holder, type):
+        return {}
+    values: dict[str, Any] = getattr(holder, "__pydantic_private__", None) or vars(holder)
+    return values
 
 
 def remember_home(crew: Any, loaded: object) -> None:
     """So that `loaded.crew` alone still runs inside its project."""
-    _private(crew)[_HOME] = loaded
+    private_values(crew)[_HOME] = loaded
 
 
 def home_of(crew: Any) -> Any:
     """The `LoadedCrew` or `LoadedFlow` that holds it, or None."""
-    return _private(crew).get(_HOME)
+    return private_values(crew).get(_HOME)
 
 
 def checked_crew(crew: Crew) -> Crew:
@@ -82,10 +80,10 @@ def checked_crew(crew: Crew) -> Crew:
 
 def context_fault(context: object) -> str | None:
     """What is wrong with a value given as `context`, as the rest of a sentence about it."""
+    if not (hasattr(context, "__iter__") or isinstance(context, int) or callable(context)):
+        return None  # It is None, or CrewAI's marker for unset.
     from crewai import Task
 
-    if not (isinstance(context, Iterable | int) or callable(context)):
-        return None  # It is None, or CrewAI's marker for unset.
     if isinstance(context, Task):
         return f"must be a list, even for one task. Put {_named(context)} in square brackets."
     if not isinstance(context, list | str):

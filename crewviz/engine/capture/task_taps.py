@@ -60,8 +60,8 @@ def gather_context(scope: Scope, /, *args: Any) -> Steps:
     # On older versions of CrewAI the crew comes first.
     log, (task, task_outputs) = scope.log, args[-2:]
     position = log.next_turn_of(task)
-    if position is not None and (task.context or leaves_context_unset(task)):
-        if leaves_context_unset(task):
+    if position is not None and ((is_unset := leaves_context_unset(task)) or task.context):
+        if is_unset:
             outputs = tuple(map(log.as_upstream, task_outputs))
         else:
             outputs = tuple(_listed_output(log, other, position) for other in task.context if other.output is not None)

@@ -85,7 +85,7 @@ def running(crew: Crew) -> Iterator[None]:
     kickoff = object()
     try:
         with _change:
-            _change.wait_for(lambda: not _parts(crew) & _rehearsing)
+            _change.wait_for(lambda: not (_rehearsing and _parts(crew) & _rehearsing))
             _running[kickoff] = _parts(crew)
         yield
     finally:
