@@ -1,5 +1,7 @@
 """Tests that need a provider's package skip without it. To run all: make test-versions ARGS="--only providers"."""
 
+import gc
+
 import pytest
 
 from tests.support.provider_wire import ROUTES, ProviderWire
@@ -7,8 +9,11 @@ from tests.support.provider_wire import ROUTES, ProviderWire
 
 @pytest.fixture
 def server():
+    # LiteLLM leaves Claude's streams open, and httpcore deadlocks if one is collected while it starts a request.
+    gc.disable()
     with ProviderWire() as wire:
         yield wire
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)
