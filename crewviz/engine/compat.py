@@ -69,7 +69,12 @@ class Name:
 
     def of(self, instance: object, default: Any = None) -> Any:
         """One object's attribute or method of this name."""
-        return getattr(instance, self.attribute, default)
+        name = self._only_attribute or self.attribute
+        # Pydantic's own way to a private attribute is slow, and a recording reads several for each task.
+        private = getattr(instance, "__pydantic_private__", None)
+        if type(private) is dict and name in private and name not in vars(instance):
+            return private[name]
+        return getattr(instance, name, default)
 
     def set(self, instance: object, value: object) -> None:
         if hasattr(instance, self.attribute):

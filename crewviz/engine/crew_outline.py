@@ -12,7 +12,7 @@ from crewai.tasks.conditional_task import ConditionalTask
 from crewviz.analysis.context_rule import can_isolate, rule_of
 from crewviz.engine import compat
 from crewviz.engine.crewai_wording import read_templates
-from crewviz.engine.crews import agents_of, load_facts, outside_tasks, private_values
+from crewviz.engine.crews import agents_of, load_facts, outside_tasks
 from crewviz.engine.user_functions import describe, is_users
 from crewviz.model.outline import (
     AgentOutline,
@@ -49,8 +49,8 @@ class Nodes:
         return self.outside.get(id(task))
 
 
-def read_outline(crew: Crew) -> CrewOutline:
-    nodes = Nodes(crew)
+def read_outline(crew: Crew, nodes: Nodes | None = None) -> CrewOutline:
+    nodes = nodes or Nodes(crew)
     members = agents_of(crew)
     llm_numbers: dict[int, int] = {}
     listed = {id(agent) for agent in crew.agents}
@@ -170,8 +170,7 @@ def missing_inputs(crew: Crew, inputs: dict[str, Any] | None) -> tuple[str, ...]
 
 def _written(holder: Any, field: str) -> str:
     """A kickoff overwrites these texts with the inputs filled in, and keeps the templates aside."""
-    # Not as an attribute, which pydantic is slow to find.
-    return private_values(holder).get(compat.AS_WRITTEN[field].attribute) or getattr(holder, field) or ""
+    return compat.AS_WRITTEN[field].of(holder) or getattr(holder, field) or ""
 
 
 def _agent(crew: Crew, agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutline:

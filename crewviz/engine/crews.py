@@ -33,15 +33,15 @@ class LoadFacts:
 
 def remember_load(crew: Any, facts: LoadFacts) -> None:
     """On the crew or Flow itself, so that `loaded.crew` alone still has its stand-ins known."""
-    private_values(crew)[_LOAD] = facts
+    _private(crew)[_LOAD] = facts
 
 
 def load_facts(crew: Any) -> LoadFacts:
-    facts: LoadFacts = private_values(crew).get(_LOAD) or LoadFacts()
+    facts: LoadFacts = _private(crew).get(_LOAD) or LoadFacts()
     return facts
 
 
-def private_values(holder: Any) -> dict[str, Any]:
+def _private(holder: Any) -> dict[str, Any]:
     """On older versions of CrewAI a Flow is no pydantic model."""
     if isinstance(holder, type):
         return {}
@@ -51,12 +51,12 @@ def private_values(holder: Any) -> dict[str, Any]:
 
 def remember_home(crew: Any, loaded: object) -> None:
     """So that `loaded.crew` alone still runs inside its project."""
-    private_values(crew)[_HOME] = loaded
+    _private(crew)[_HOME] = loaded
 
 
 def home_of(crew: Any) -> Any:
     """The `LoadedCrew` or `LoadedFlow` that holds it, or None."""
-    return private_values(crew).get(_HOME)
+    return _private(crew).get(_HOME)
 
 
 def checked_crew(crew: Crew) -> Crew:

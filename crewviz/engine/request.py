@@ -43,7 +43,7 @@ class Request:
     @classmethod
     def of_call(cls, *args: Any, **kwargs: Any) -> Request:
         """Custom models take further arguments, which are of no interest here."""
-        names = list(cls.__dataclass_fields__)
+        names = cls.__dataclass_fields__
         return cls(*args[: len(names)], **{name: value for name, value in kwargs.items() if name in names})
 
     @property
@@ -84,10 +84,10 @@ class Request:
             yield str(spec.get("function", spec).get("name", "tool")), compact_json(spec)
 
     def response_schema(self) -> str | None:
-        if model := self.answer_model:
-            return _response_format(model)
-        wanted = getattr(self.llm, "response_format", None)
-        return compact_json(wanted) if isinstance(wanted, dict) else None
+        wanted = self.response_model or getattr(self.llm, "response_format", None)
+        if isinstance(wanted, dict):
+            return compact_json(wanted)
+        return _response_format(model) if wanted and (model := self.answer_model) else None
 
     def cache_breakpoints(self) -> tuple[int, ...]:
         """CrewAI marks them for every model, and only its client for Anthropic passes them on."""
@@ -105,7 +105,7 @@ class Request:
 
 
 def is_crewais_own(llm: object) -> bool:
-    return isinstance(llm, compat.BASE_LLM.get()) and type(llm).__module__.startswith("crewai.")
+    return type(llm).__module__.startswith("crewai.") and isinstance(llm, compat.BASE_LLM.get())
 
 
 def text_of(message: dict[str, Any]) -> str:
@@ -118,8 +118,9 @@ def text_of(message: dict[str, Any]) -> str:
 def attachments_of(message: dict[str, Any]) -> list[str]:
     """The types of a multimodal message's parts that are not text."""
     content = message.get("content")
-    parts = content if isinstance(content, list) else ()
-    return [str(part.get("type", "file")) for part in parts if isinstance(part, dict) and "text" not in part]
+    if not isinstance(content, list):
+        return []
+    return [str(part.get("type", "file")) for part in content if isinstance(part, dict) and "text" not in part]
 
 
 def extras_of(message: dict[str, Any]) -> str:

@@ -39,8 +39,8 @@ class KickoffLog:
     def __init__(self, crew: Crew, inputs: object, *, is_rehearsal: bool, runs_functions: bool = True) -> None:
         self.crew = crew
         self.tasks = tuple(crew.tasks)
-        self.outline = read_outline(crew)
         self.nodes = Nodes(crew)
+        self.outline = read_outline(crew, self.nodes)
         self.is_rehearsal = is_rehearsal
         self.runs_functions = runs_functions
         """False in a rehearsal that holds the user's functions back."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from crewviz.engine import compat
 from crewviz.engine.capture.scope import Scope
+from crewviz.engine.crew_outline import output_model_of
 from crewviz.engine.request import Request, tool_name
 from crewviz.model.capture import AgentTexts, Assignment, CallStarted, Worker
 
@@ -34,15 +35,12 @@ def _worker(agent: Any, executor: Any, prints_tools: bool) -> Worker:
     tools = getattr(executor, "original_tools", None) or ()
     names = _text(executor, "tools_names")
 
-    def names_from(*modules: str) -> tuple[str, ...]:
-        return tuple(tool_name(tool.name) for tool in tools if type(tool).__module__ in modules)
-
     return Worker(
         texts=_agent_texts(agent, prints_tools),
         tool_names=names,
         tool_list=_text(executor, "tools_description") if names else "",
-        memory_tools=names_from(compat.MEMORY_TOOLS),
-        coworker_tools=names_from(*compat.COWORKER_TOOLS),
+        memory_tools=_names_from(tools, compat.MEMORY_TOOLS),
+        coworker_tools=_names_from(tools, *compat.COWORKER_TOOLS),
         own_knowledge=_text(agent, "agent_knowledge_context"),
         crew_knowledge=_text(agent, "crew_knowledge_context"),
         plans=_plans(agent),
@@ -50,12 +48,16 @@ def _worker(agent: Any, executor: Any, prints_tools: bool) -> Worker:
     )
 
 
+def _names_from(tools: Any, *modules: str) -> tuple[str, ...]:
+    return tuple(tool_name(tool.name) for tool in tools if type(tool).__module__ in modules) if tools else ()
+
+
 def _agent_texts(agent: Any, prints_tools: bool) -> AgentTexts:
     skills = date = ""
     if (getattr(agent, "skills", None) or getattr(agent, "inject_date", False)) and compat.PROMPT_BUILDER:
         prompts = compat.PROMPT_BUILDER.get()(agent=agent)
         skills, date = compat.SKILL_BLOCK.of(prompts, str)(), compat.DATE_BLOCK.of(prompts, str)()
-    texts = {name: _text(agent, name) for name in _AGENT_TEXTS}
+    texts = {name: str(getattr(agent, name, None) or "") for name in _AGENT_TEXTS}
     return AgentTexts(**texts, skills=skills, date=date, tools=_tool_mentions(agent, prints_tools))
 
 
@@ -76,7 +78,7 @@ def _assignment(task: Any, scope: Scope) -> Assignment:
 
 
 def _schema_text(task: Any) -> str:
-    if (add_schema := compat.ADD_SCHEMA.get()) is None:
+    if not output_model_of(task) or (add_schema := compat.ADD_SCHEMA.get()) is None:
         return ""
     takes_wording = "i18n" in add_schema.__code__.co_varnames  # as it did until about 1.14
     return str(add_schema(task, "", compat.TRANSLATIONS.get()()) if takes_wording else add_schema(task, ""))

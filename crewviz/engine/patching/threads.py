@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import Context, ContextVar, copy_context
 from functools import partial, wraps
 from typing import Any, Generic, TypeVar
@@ -37,23 +37,26 @@ class Inherited(Generic[_Value]):
     def set(self, value: _Value | None) -> None:
         self._own.set(value)
 
-    @contextmanager
-    def being(self, value: _Value) -> Iterator[None]:
-        token = self._own.set(value)
-        try:
-            yield
-        finally:
-            self._own.reset(token)
+    def being(self, value: _Value) -> AbstractContextManager[None]:
+        return _Setting(self._own, value)
 
 
-@contextmanager
-def copying_context() -> Iterator[None]:
+class _Setting:
+    """Sets a variable for a block. It is cheaper than a generator, and a recording enters several for each task."""
+
+    def __init__(self, variable: ContextVar[Any], value: object) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *_: object) -> None:
+        self._variable.reset(self._token)
+
+
+def copying_context() -> AbstractContextManager[None]:
     """A thread that this block starts is part of its work, and gets its whole context."""
-    token = _copying.set(True)
-    try:
-        yield
-    finally:
-        _copying.reset(token)
+    return _Setting(_copying, True)
 
 
 def _heritage() -> _Heritage:
