@@ -33,7 +33,7 @@ from crewviz.engine.rehearsal.scripting.filler import filler
 REPEATS = 7
 ROUNDS = {5: 301, 20: 75, 100: 15, 200: 3}
 """How many times each size of crew is run in each way."""
-FLOW_ROUNDS = 15
+FLOW_ROUNDS = 101
 ANSWERS = [filler(500, f"answer {number}", str(number)) for number in range(200)]
 _calls = count()
 _PROJECT = """
