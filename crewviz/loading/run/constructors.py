@@ -38,7 +38,15 @@ _REMOVED_MEMORY_FIELDS = ("long_term_memory", "short_term_memory", "entity_memor
 
 
 def adapt_constructors(attempt: Attempt) -> None:
-    attempt.intercept((type(BaseModel), "__call__"), _construct)
+    names = (compat.BASE_AGENT, compat.MEMORY, compat.KNOWLEDGE_SOURCE, compat.KNOWLEDGE_STORE)
+    adapted = {LLM, BaseTool, Task, Crew, *(name.get() for name in names)}
+
+    def construct_any(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if adapted.isdisjoint(cls.__mro__):  # Nearly all: CrewAI makes a model of each of its events.
+            return construct(cls, *args, **kwargs)
+        return _construct(attempt, construct, cls, *args, **kwargs)
+
+    attempt.intercept((type(BaseModel), "__call__"), construct_any)
     if type(LLM) is ABCMeta:  # On older versions of CrewAI a model is no pydantic model.
         attempt.intercept((ABCMeta, "__call__"), _construct_if_llm)
 
