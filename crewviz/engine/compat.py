@@ -69,7 +69,7 @@ class Name:
 
     def of(self, instance: object, default: Any = None) -> Any:
         """One object's attribute or method of this name."""
-        name = self._only_attribute or self.attribute
+        name = self.attribute
         # Pydantic's own way to a private attribute is slow, and a recording reads several for each task.
         private = getattr(instance, "__pydantic_private__", None)
         if type(private) is dict and name in private and name not in vars(instance):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -80,7 +81,7 @@ def checked_crew(crew: Crew) -> Crew:
 
 def context_fault(context: object) -> str | None:
     """What is wrong with a value given as `context`, as the rest of a sentence about it."""
-    if not (hasattr(context, "__iter__") or isinstance(context, int) or callable(context)):
+    if not (isinstance(context, Iterable | int) or callable(context)):
         return None  # It is None, or CrewAI's marker for unset.
     from crewai import Task
 

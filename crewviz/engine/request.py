@@ -84,10 +84,10 @@ class Request:
             yield str(spec.get("function", spec).get("name", "tool")), compact_json(spec)
 
     def response_schema(self) -> str | None:
-        wanted = self.response_model or getattr(self.llm, "response_format", None)
-        if isinstance(wanted, dict):
-            return compact_json(wanted)
-        return _response_format(model) if wanted and (model := self.answer_model) else None
+        if model := self.answer_model:
+            return _response_format(model)
+        wanted = getattr(self.llm, "response_format", None)
+        return compact_json(wanted) if isinstance(wanted, dict) else None
 
     def cache_breakpoints(self) -> tuple[int, ...]:
         """CrewAI marks them for every model, and only its client for Anthropic passes them on."""

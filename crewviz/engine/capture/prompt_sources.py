@@ -49,7 +49,7 @@ def _worker(agent: Any, executor: Any, prints_tools: bool) -> Worker:
 
 
 def _names_from(tools: Any, *modules: str) -> tuple[str, ...]:
-    return tuple(tool_name(tool.name) for tool in tools if type(tool).__module__ in modules) if tools else ()
+    return tuple(tool_name(tool.name) for tool in tools if type(tool).__module__ in modules)
 
 
 def _agent_texts(agent: Any, prints_tools: bool) -> AgentTexts:
@@ -57,7 +57,7 @@ def _agent_texts(agent: Any, prints_tools: bool) -> AgentTexts:
     if (getattr(agent, "skills", None) or getattr(agent, "inject_date", False)) and compat.PROMPT_BUILDER:
         prompts = compat.PROMPT_BUILDER.get()(agent=agent)
         skills, date = compat.SKILL_BLOCK.of(prompts, str)(), compat.DATE_BLOCK.of(prompts, str)()
-    texts = {name: str(getattr(agent, name, None) or "") for name in _AGENT_TEXTS}
+    texts = {name: _text(agent, name) for name in _AGENT_TEXTS}
     return AgentTexts(**texts, skills=skills, date=date, tools=_tool_mentions(agent, prints_tools))
 
 
