@@ -54,7 +54,7 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'crewviz' has no attribute {name!r}")
     home = _HOMES[name]
     if name in ("LoadedCrew", "load_crew"):
-        import_module("crewviz.engine.compat").require_crewai()
+        import_module("crewviz.engine.crewai_version").require_crewai()
     return getattr(import_module(home), name)
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from crewai import Crew
 
-from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import KickoffLog
+from crewviz.engine.crewai_version import require_crewai
 from crewviz.engine.crews import checked_crew, home_of
 from crewviz.engine.flows.outline import as_instance, is_flow, read_flow_outline
 from crewviz.loading.find.pins import version_caveat
@@ -56,7 +56,7 @@ def note_how_it_was_loaded(opened: object, log: KickoffLog) -> None:
         for note in loaded._held_notes():
             log.note(note)
         folders = [loaded._environment.project.root]
-        if caveat := version_caveat(folders, compat.require_crewai(), projects_python(*folders) is not None):
+        if caveat := version_caveat(folders, require_crewai(), projects_python(*folders) is not None):
             log.add(VersionDiffers(caveat))
 
 

@@ -18,6 +18,7 @@ from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
 from crewviz.api.run_folders import refuse_run_folder
 from crewviz.engine import compat
+from crewviz.engine.crewai_version import require_crewai
 from crewviz.model.errors import InputError, RunFailed
 from crewviz.model.run_file import is_run_file
 
@@ -163,8 +164,8 @@ def recording(*, whole_flows: bool = False) -> Iterator[list[Run]]:
     ['tides', 'storms']
     """
     if whole_flows:
-        compat.require_crewai(compat.OLDEST_FOR_FLOWS, "whole_flows=True")
-    compat.require_crewai()
+        require_crewai(compat.OLDEST_FOR_FLOWS, "whole_flows=True")
+    require_crewai()
     from crewviz.engine.capture.listening import listening
 
     recorded = RecordedRuns()
@@ -223,7 +224,7 @@ def _open(
 ) -> AbstractContextManager[tuple[Any, dict[str, Any] | None]]:
     if isinstance(crew, Run):
         raise InputError("This is a finished Run, not a crew. Pass the crew itself; the run's graph is run.graph.")
-    compat.require_crewai()
+    require_crewai()
     from crewviz.api.crew_source import open_crew
 
     return open_crew(crew, _as_dict(inputs), for_real=for_real)

@@ -16,7 +16,7 @@ from crewviz.analysis.versions import is_older
 from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
 from crewviz.course.kernel import watch_cells
-from crewviz.engine import compat
+from crewviz.engine.crewai_version import CURRENT_CREWAI
 from crewviz.model.errors import EngineError
 
 # With no such record, CrewAI takes a fresh storage folder for a new user: it collects a trace and offers to upload it.
@@ -40,9 +40,9 @@ def start() -> None:
         CREWAI_DISABLE_VERSION_CHECK="true",
         CREWAI_STORAGE_DIR=str(storage),
     )
-    if is_older(installed := version("crewai"), compat.CURRENT_CREWAI):
+    if is_older(installed := version("crewai"), CURRENT_CREWAI):
         raise EngineError(
-            f"The lessons need CrewAI {compat.CURRENT_CREWAI} or later, and {installed} is installed. "
+            f"The lessons need CrewAI {CURRENT_CREWAI} or later, and {installed} is installed. "
             "Open them from an environment of their own, as `make lab` does. Your own crew can be explored here."
         )
     # No lesson saves a checkpoint, and CrewAI gives this warning for any callback that is a lambda or a closure.

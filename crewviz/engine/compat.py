@@ -7,108 +7,15 @@ anything runs. To follow a name that has moved, give it another home.
 from __future__ import annotations
 
 import inspect
-import pkgutil
-import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Literal
 
-from crewviz.analysis.versions import is_older
-from crewviz.analysis.wording import listing
+from crewviz.engine.crewai_version import CURRENT_CREWAI, OLDEST_CREWAI
+from crewviz.engine.features import FEATURES, RUNS, Feature, Name, Work
 from crewviz.model.errors import EngineError
 from crewviz.model.outline import CrewOutline
 
-OLDEST_CREWAI = "0.80"
-CURRENT_CREWAI = "1.15.3"
-"""From this version on, every feature's names are expected. Older ones may never have had the feature."""
 REMEDY = "Upgrade crewviz, or install the CrewAI version that its uv.lock names."
-
-Work = Literal["load", "graph", "rehearse", "record", "flow"]
-_RUNS: tuple[Work, ...] = ("rehearse", "record")
-_features: list[Feature] = []
-
-
-class Name:
-    """Its homes are written `module:Owner.name`, and the first that exists counts. It is false when none does.
-
-    It is expected `since` one version, and is not looked for from the version `until` on.
-    """
-
-    def __init__(self, *homes: str, since: str = CURRENT_CREWAI, until: str | None = None) -> None:
-        self.spelling = homes[0].replace(":", ".")
-        self.since, self._until = since, until
-        attributes = [home.replace(":", ".").rpartition(".")[2] for home in homes]
-        self._homes = [(home[: -len(name) - 1], name) for home, name in zip(homes, attributes, strict=True)]
-        self._only_attribute = attributes[0] if len(set(attributes)) == 1 else None
-        self._last_found: tuple[Any, str] | None = None
-
-    @property
-    def attribute(self) -> str:
-        return self._only_attribute or (self.locate() or self._homes[0])[1]
-
-    def locate(self) -> tuple[Any, str] | None:
-        if self._until and not is_before(self._until):
-            return None
-        if self._last_found and hasattr(*self._last_found):
-            return self._last_found
-        for path, name in self._homes:
-            # Another library matters only if CrewAI or the user has imported it.
-            in_use = path.startswith("crewai") or path.partition(":")[0] in sys.modules
-            if in_use and (owner := _resolve(path)) is not None and _has(owner, name):
-                self._last_found = owner, name
-                return self._last_found
-        return None
-
-    def __bool__(self) -> bool:
-        return self.locate() is not None
-
-    def get(self, default: Any = None) -> Any:
-        """The class, function or constant itself."""
-        return getattr(*found) if (found := self.locate()) else default
-
-    def of(self, instance: object, default: Any = None) -> Any:
-        """One object's attribute or method of this name."""
-        name = self.attribute
-        # Pydantic's own way to a private attribute is slow, and a recording reads several for each task.
-        private = getattr(instance, "__pydantic_private__", None)
-        if type(private) is dict and name in private and name not in vars(instance):
-            return private[name]
-        return getattr(instance, name, default)
-
-    def set(self, instance: object, value: object) -> None:
-        if hasattr(instance, self.attribute):
-            setattr(instance, self.attribute, value)
-
-
-@dataclass(eq=False)
-class Feature:
-    """Names that serve one end. Calling it declares one. It is false when any is missing."""
-
-    loss: str
-    """What happens without it, to follow "so"."""
-    serves: tuple[Work, ...] = _RUNS
-    stops: tuple[Work, ...] = ()
-    """The work that cannot be done without it, or not for free."""
-    matters: Callable[[CrewOutline], object] = lambda crew: True
-    names: list[Name] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        _features.append(self)
-
-    def __call__(self, *homes: str, since: str = CURRENT_CREWAI) -> Name:
-        self.names.append(Name(*homes, since=since))
-        return self.names[-1]
-
-    def __bool__(self) -> bool:
-        return all(self.names)
-
-    def is_lacking(self) -> bool:
-        return any(not name and not is_before(name.since) for name in self.names)
-
-    def complaint(self) -> str:
-        missing = listing(name.spelling for name in self.names if not name)
-        return f"CrewAI {require_crewai()} lacks {missing}, so {self.loss}."
 
 
 def check(work: Work, crew: CrewOutline | None = None) -> list[str]:
@@ -127,42 +34,8 @@ def losses(work: Work, crew: CrewOutline | None = None) -> list[str]:
 
 
 def _lacking(work: Work, crew: CrewOutline | None, *, stopping: bool) -> Iterator[Feature]:
-    wanted = (each for each in _features if work in each.serves and (work in each.stops) == stopping)
+    wanted = (each for each in FEATURES if work in each.serves and (work in each.stops) == stopping)
     return (each for each in wanted if (not crew or each.matters(crew)) and each.is_lacking())
-
-
-def require_crewai(oldest: str = OLDEST_CREWAI, needed_by: str = "crewviz") -> str:
-    """Return CrewAI's version."""
-    try:
-        import crewai
-    except ImportError as error:
-        raise EngineError(f"CrewAI cannot be imported ({error}). Run: pip install crewai") from error
-    version = str(getattr(crewai, "__version__", "0"))
-    if is_older(version, oldest):
-        raise EngineError(
-            f"{needed_by} needs CrewAI {oldest} or later, and {version} is installed. Use an environment that has it, "
-            f'or run: pip install --upgrade "crewai>={oldest}"'
-        )
-    return version
-
-
-def is_before(version: str) -> bool:
-    return is_older(require_crewai(), version)
-
-
-@cache
-def _resolve(owner: str) -> Any:
-    try:
-        return pkgutil.resolve_name(owner)
-    except (ImportError, AttributeError):
-        return None
-
-
-def _has(owner: Any, name: str) -> bool:
-    """A pydantic class hides its fields from `hasattr`, and so does an attribute that is being watched."""
-    if hasattr(owner, name):
-        return True
-    return isinstance(owner, type) and (name in getattr(owner, "model_fields", ()) or name in vars(owner))
 
 
 def _keeps_free(what: str, matters: Callable[[CrewOutline], object] = lambda crew: True) -> Feature:
@@ -195,7 +68,7 @@ _BASE_AGENT = "crewai.agents.agent_builder.base_agent:BaseAgent"
 
 # Reading a crew
 
-_wiring = Feature("a crew's wiring cannot be read", ("graph", *_RUNS), ("graph", *_RUNS))
+_wiring = Feature("a crew's wiring cannot be read", ("graph", *RUNS), ("graph", *RUNS))
 UNSET_CONTEXT = _wiring("crewai.utilities.constants:NOT_SPECIFIED", since="0.120")
 
 _templates = Feature("placeholders and missing inputs may go unnoticed")
@@ -212,7 +85,7 @@ GUARDRAILS = _function_list("crewai:Task._guardrails")
 
 # Following a kickoff
 
-_kickoffs = Feature("a kickoff cannot be followed", stops=_RUNS)
+_kickoffs = Feature("a kickoff cannot be followed", stops=RUNS)
 GATHER_CONTEXT = _kickoffs("crewai:Crew._get_context", since=OLDEST_CREWAI)
 RUN_TASK = _kickoffs("crewai:Task._execute_core", since=OLDEST_CREWAI)
 CONVERSE = [_kickoffs(f"{_BASE_AGENT}.execute_task", since=OLDEST_CREWAI), _kickoffs(f"{_BASE_AGENT}.aexecute_task")]
@@ -255,7 +128,7 @@ ADD_USAGE = Feature("the provider's own token counts are not recorded", ("record
 )
 ADDS_CACHE_TO_INPUT = Name("crewai.types.usage_metrics:UsageMetrics._resolve_billed_prompt_tokens")
 
-_windows = Feature("a context window that CrewAI only assumes may be taken for a known one", ("load", *_RUNS))
+_windows = Feature("a context window that CrewAI only assumes may be taken for a known one", ("load", *RUNS))
 WINDOW_SHARE, DEFAULT_WINDOW, KNOWN_WINDOWS = (
     _windows(f"crewai.llms.context_window:{name}", f"crewai.llm:{name}")
     for name in ("CONTEXT_WINDOW_USAGE_RATIO", "DEFAULT_CONTEXT_WINDOW_SIZE", "LLM_CONTEXT_WINDOW_SIZES")

@@ -11,6 +11,7 @@ from crewai.tasks.conditional_task import ConditionalTask
 
 from crewviz.analysis.context_rule import can_isolate, rule_of
 from crewviz.engine import compat
+from crewviz.engine.crewai_version import is_before, require_crewai
 from crewviz.engine.crewai_wording import read_templates
 from crewviz.engine.crews import agents_of, load_facts, outside_tasks
 from crewviz.engine.user_functions import describe, is_users
@@ -115,7 +116,7 @@ def has_knowledge(holder: Any) -> bool:
 
 
 def leaves_context_unset(task: Any) -> bool:
-    if can_isolate(rule_of(compat.require_crewai())):
+    if can_isolate(rule_of(require_crewai())):
         return task.context is compat.UNSET_CONTEXT.get()
     return not task.context
 
@@ -181,7 +182,7 @@ def _agent(crew: Crew, agent: Any, listed: bool, llm_numbers: dict[int, int]) ->
         listed=listed,
         memory=bool(getattr(agent, "memory", None)),
         knowledge=has_knowledge(agent),
-        planning=bool(getattr(agent, "planning_enabled", False)) and not compat.is_before("1.14.5"),
+        planning=bool(getattr(agent, "planning_enabled", False)) and not is_before("1.14.5"),
         delegates=bool(agent.allow_delegation),
         placeholders=placeholders_of(agent),
         text=f"{_written(agent, 'goal')}\n{_written(agent, 'backstory')}",
@@ -221,7 +222,7 @@ def _task(
         tools=tuple(tool.name for tool in task.tools or getattr(worker, "tools", None) or ()),
         functions=tuple(_task_functions(crew, task)),
         placeholders=placeholders_of(task),
-        context_rule=rule_of(compat.require_crewai()),
+        context_rule=rule_of(require_crewai()),
         assignee=None if task.agent is None or task.agent is worker else _written(task.agent, "role").strip(),
         context_place=next((place for each, place in load_facts(crew).context_places if each is task), None),
     )

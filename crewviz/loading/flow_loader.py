@@ -13,6 +13,7 @@ from pydantic import create_model
 
 from crewviz.analysis.wording import listed
 from crewviz.engine import compat
+from crewviz.engine.crewai_version import CURRENT_CREWAI, is_before, require_crewai
 from crewviz.engine.crews import LoadFacts, remember_home, remember_load
 from crewviz.engine.flows.outline import is_users_flow
 from crewviz.loading.attempt import Attempt
@@ -57,7 +58,7 @@ def load_crew_or_flow(path: Any, name: str | None = None) -> Any:
     """A `LoadedFlow` if the path's entry point starts a Flow or `name` is one's, and otherwise a `LoadedCrew`."""
     opened = existing_path(path)
     if name is None and (declaration := declaration_at(opened)):
-        compat.require_crewai(compat.CURRENT_CREWAI, "A declarative Flow")
+        require_crewai(CURRENT_CREWAI, "A declarative Flow")
         return _load(Plan(find_root(declaration, opened), None), declaration, partial(_declared, declaration))
     if not isinstance(name, str | None):
         return load_crew(opened, name)
@@ -67,14 +68,14 @@ def load_crew_or_flow(path: Any, name: str | None = None) -> Any:
         is_a_crews = name in {each.name for each in survey.definitions}
         if not is_a_crews and (named := [each for each in flows if each.name == name.removeprefix(_PREFIX)]):
             return _follow(survey, named, is_named=True)
-    elif flows and not compat.is_before(compat.OLDEST_FOR_FLOWS) and (loaded := _follow(survey, flows, is_named=False)):
+    elif flows and not is_before(compat.OLDEST_FOR_FLOWS) and (loaded := _follow(survey, flows, is_named=False)):
         return loaded
     return open_crew(opened, survey, name, _about(flows) if flows and name is None else None)
 
 
 def _about(flows: list[Definition]) -> str:
     names = listed(each.name for each in flows)
-    if compat.is_before(compat.OLDEST_FOR_FLOWS):
+    if is_before(compat.OLDEST_FOR_FLOWS):
         return f"The Flow {names} is not shown: following a Flow needs CrewAI {compat.OLDEST_FOR_FLOWS} or later."
     return f"The Flow {names} is not shown: no program starts with it. Ask for it as {_PREFIX}{flows[0].name}."
 

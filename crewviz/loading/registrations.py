@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from crewviz.engine import compat
+from crewviz.engine.features import Name
 
 Entries = list[tuple[Any, Any]]
 
@@ -24,11 +25,11 @@ def _hooks() -> Entries:
 
 
 def _add_hook(point: Any, hook: Any) -> None:
-    point.get().append(hook) if isinstance(point, compat.Name) else compat.ADD_HOOK.get()(point, hook)
+    point.get().append(hook) if isinstance(point, Name) else compat.ADD_HOOK.get()(point, hook)
 
 
 def _remove_hook(point: Any, hook: Any) -> None:
-    if not isinstance(point, compat.Name):
+    if not isinstance(point, Name):
         compat.REMOVE_HOOK.get()(point, hook)
     elif hook in point.get():
         point.get().remove(hook)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from crewviz.engine.compat import is_before
+from crewviz.engine.crewai_version import is_before
 from tests.support.building import segments, sent
 
 LACKS = re.compile(r"CrewAI \S+ lacks.{0,200}")

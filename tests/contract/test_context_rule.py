@@ -7,7 +7,7 @@ import pytest
 from crewai.tasks.conditional_task import ConditionalTask
 
 import crewviz
-from crewviz.engine.compat import is_before
+from crewviz.engine.crewai_version import is_before
 from tests.contract.reading import as_seen, as_sent, gaps
 from tests.support.building import agent, crew_of, task
 from tests.support.wire import prompt_of

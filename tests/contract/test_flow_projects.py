@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import crewviz
-from crewviz.engine.compat import CURRENT_CREWAI, OLDEST_FOR_FLOWS, is_before
+from crewviz.engine.compat import OLDEST_FOR_FLOWS
+from crewviz.engine.crewai_version import CURRENT_CREWAI, is_before
 from tests.support.sample_flows import sent, state_edges, wordy
 from tests.support.wire import prompt_of
 

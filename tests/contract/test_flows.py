@@ -17,7 +17,8 @@ from crewai.flow.flow import Flow, and_, listen, or_, router, start
 from pydantic import BaseModel
 
 import crewviz
-from crewviz.engine.compat import OLDEST_FOR_FLOWS, is_before
+from crewviz.engine.compat import OLDEST_FOR_FLOWS
+from crewviz.engine.crewai_version import is_before
 from tests.support.sample_flows import agent, crew_of, field_guide, sent, state_edges, wordy
 from tests.support.wire import prompt_of
 

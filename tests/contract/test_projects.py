@@ -12,7 +12,7 @@ import crewai
 import pytest
 
 import crewviz
-from crewviz.engine.compat import is_before
+from crewviz.engine.crewai_version import is_before
 from tests.contract.reading import LACKS, as_seen, as_sent, gaps, since
 from tests.support.building import edges
 from tests.support.scaffold import add_crewai_tools, scaffold

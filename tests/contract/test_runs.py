@@ -11,7 +11,7 @@ from crewai import Process
 from pydantic import field_validator
 
 import crewviz
-from crewviz.engine.compat import is_before
+from crewviz.engine.crewai_version import is_before
 from tests.contract.reading import as_seen, as_sent, gaps, since
 from tests.support.building import (
     Ranking,

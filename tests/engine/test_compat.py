@@ -11,6 +11,7 @@ from crewai import BaseLLM, Crew, Memory, Task
 
 import crewviz
 from crewviz.engine import compat
+from crewviz.engine.features import Name
 from tests.support.building import agent, chain, crew_of, edges, offline_memory, segments, sent, task
 
 SOURCE = Path(crewviz.__file__).parent
@@ -119,7 +120,7 @@ def test_nothing_is_paid_for_that_could_not_be_followed(rename, wire):
 def test_only_one_module_knows_crewais_insides():
     classes = (Crew, Task, BaseLLM, Memory, type(agent()))
     private = {name for cls in classes for name in (*dir(cls), *cls.__private_attributes__) if re.match("_[a-z]", name)}
-    private |= {name.attribute for name in vars(compat).values() if isinstance(name, compat.Name)} - {"__call__"}
+    private |= {name.attribute for name in vars(compat).values() if isinstance(name, Name)} - {"__call__"}
     strays = []
     for file in set(SOURCE.rglob("*.py")) - {Path(compat.__file__)}:
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):

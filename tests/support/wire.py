@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from crewai import LLM
 
-from crewviz.engine.compat import is_before
+from crewviz.engine.crewai_version import is_before
 
 
 class Refusal(Exception):

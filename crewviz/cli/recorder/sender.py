@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 from crewviz.analysis.wording import error_text
 from crewviz.cli.recorder.protocol import HOST, PICKLE_PROTOCOL, SAVED, must_be_saved
-from crewviz.engine import compat
+from crewviz.engine.crewai_version import require_crewai
 from crewviz.model.capture import Event, KickoffEnded
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 def send_kickoffs(port: int, token: bytes) -> None:
-    compat.require_crewai()
+    require_crewai()
     from crewviz.engine.capture.listening import listen_to_process
 
     senders: WeakKeyDictionary[KickoffLog, _Sender] = WeakKeyDictionary()

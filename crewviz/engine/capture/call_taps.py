@@ -11,6 +11,7 @@ from crewviz.engine import compat
 from crewviz.engine.capture.prompt_sources import with_sources
 from crewviz.engine.capture.scope import OpenCall, Scope, capture_taps, entering
 from crewviz.engine.capture.usage import with_usage
+from crewviz.engine.crewai_version import CURRENT_CREWAI, is_before
 from crewviz.engine.patching.switchboard import Target
 from crewviz.engine.patching.taps import Steps
 from crewviz.engine.request import (
@@ -88,7 +89,7 @@ def late_hooks(scope: Scope, /, llm: Any, messages: Any, *args: Any, **kwargs: A
 def _watch_request(scope: Scope, request: Request) -> Steps:
     log = scope.log
     log.raise_if_stopping()
-    has_known_client = is_crewais_own(request.llm) and not compat.is_before(compat.CURRENT_CREWAI)
+    has_known_client = is_crewais_own(request.llm) and not is_before(CURRENT_CREWAI)
     call = OpenCall(next(log.numbers), request, has_known_client, service_tier=request.service_tier())
     log.add(_written_down(scope, call, request))
     log.on_change(log)

@@ -18,6 +18,7 @@ from crewviz.engine import compat
 from crewviz.engine.capture.keys import keys_in_environment
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import Scope
+from crewviz.engine.crewai_version import require_crewai
 from crewviz.engine.flows.lone import LoneCrew
 from crewviz.engine.flows.outline import read_flow_outline
 from crewviz.engine.flows.state import fields_of, left_over, texts_in
@@ -80,9 +81,7 @@ class FlowLog(KickoffLog):
     def _open(self, inputs: object) -> None:
         given = plain(inputs) if isinstance(inputs, Mapping) else {}
         run_id = None if self.is_rehearsal else str(uuid.uuid4())
-        self.add(
-            events.FlowStarted(self.declared, given, compat.require_crewai(), self.is_rehearsal, run_id, self.now())
-        )
+        self.add(events.FlowStarted(self.declared, given, require_crewai(), self.is_rehearsal, run_id, self.now()))
         self._saw_keys(keys_in_environment())
         compat.check("flow")
 

@@ -16,6 +16,7 @@ from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
 from crewviz.engine.capture.flow_log import FlowLog, Opening, StepKickoffLog, located
 from crewviz.engine.capture.scope import OpenConversation, Scope, current_scope, entering, report_fault
+from crewviz.engine.crewai_version import is_before
 from crewviz.engine.flows.lone import LoneCrew, lone_task
 from crewviz.engine.patching.switchboard import Layer
 from crewviz.engine.patching.taps import Steps, Taps
@@ -90,7 +91,7 @@ class _LoneConversation(OpenConversation):
     """Its requests name no task, and are all its own."""
 
     def is_making(self, request: Request) -> bool:
-        return self.agent is None or request.from_agent is not None or compat.is_before("1.0")
+        return self.agent is None or request.from_agent is not None or is_before("1.0")
 
 
 def _as_one_task(scope: Scope, kind: KickoffKind, task: Any, output_of: Callable[[Any], Any]) -> Steps:

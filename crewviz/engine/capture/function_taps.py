@@ -15,6 +15,7 @@ from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
 from crewviz.engine.capture.scope import Scope, capture_taps, entering
 from crewviz.engine.crew_outline import condition_of
+from crewviz.engine.crewai_version import is_before
 from crewviz.engine.patching.taps import Steps
 from crewviz.engine.user_functions import describe, is_users
 from crewviz.model.capture import AnswerSeen, Fired, GuardrailApplied
@@ -75,7 +76,7 @@ def _called_directly(scope: Scope, task: Any, read: Callable[[], Any]) -> Any:
     return tap.tapped(read(), lambda scope, output: _guard(read(), lambda *verdict: verdict, scope, output))
 
 
-if compat.is_before("1.0") and not compat.RUN_GUARDRAIL:
+if is_before("1.0") and not compat.RUN_GUARDRAIL:
     tap.reading(compat.GUARDRAIL)(_called_directly)
 
 

@@ -19,6 +19,7 @@ from crewviz.engine.capture.keys import keys_in_environment, keys_of, settings_o
 from crewviz.engine.capture.model_facts import provider_of, read_model_facts
 from crewviz.engine.capture.task_texts import TaskTexts
 from crewviz.engine.crew_outline import Nodes, model_name, read_outline
+from crewviz.engine.crewai_version import require_crewai
 from crewviz.engine.crewai_wording import read_wording
 from crewviz.engine.crews import load_facts
 from crewviz.engine.request import plain
@@ -70,7 +71,7 @@ class KickoffLog:
             self._wording,
             self.texts.as_they_stand(),
             plain(inputs) if isinstance(inputs, Mapping) else {},
-            compat.require_crewai(),
+            require_crewai(),
             self.is_rehearsal,
             loaded.lower_bound,
             None if self.is_rehearsal else str(uuid.uuid4()),

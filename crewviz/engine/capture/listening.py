@@ -18,6 +18,7 @@ from crewviz.engine.capture.flow_log import FlowLog, place_in_flow
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
 from crewviz.engine.capture.traffic import running
+from crewviz.engine.crewai_version import is_before
 from crewviz.engine.flows.outline import is_users_flow, read_flow_outline
 from crewviz.engine.flows.state import left_over
 from crewviz.engine.patching.switchboard import Layer, switchboard
@@ -83,7 +84,7 @@ def listening(
 def listen_to_process(on_start: Callable[[KickoffLog], None], on_change: Callable[[KickoffLog], None]) -> None:
     """Watch every outermost real kickoff from now on, in any thread. A crew that one kicks off is part of it."""
     compat.require("record")
-    listener = _Listener(on_start, on_change, once=False, whole_flows=not compat.is_before(compat.OLDEST_FOR_FLOWS))
+    listener = _Listener(on_start, on_change, once=False, whole_flows=not is_before(compat.OLDEST_FOR_FLOWS))
     switchboard.hold(listener, (*CAPTURE, *_flow_tap))
     _process_listeners.append(listener)
     if hasattr(os, "register_at_fork"):
@@ -144,7 +145,7 @@ def _follow_flow(flow: Any, inputs: Any) -> Steps:
     outer, step = place_in_flow(scope := current_scope())
     is_rehearsal = scope is not None and scope.log.is_rehearsal
     listeners = () if is_rehearsal else tuple(each for each in _listeners_for(scope, outer) if each.whole_flows)
-    if getattr(flow, "stream", False) or (is_rehearsal and outer is None) or compat.is_before(compat.OLDEST_FOR_FLOWS):
+    if getattr(flow, "stream", False) or (is_rehearsal and outer is None) or is_before(compat.OLDEST_FOR_FLOWS):
         yield
     elif listeners:
         if outer is not None:

@@ -11,6 +11,7 @@ from crewai import Flow
 
 from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
+from crewviz.engine.crewai_version import require_crewai
 from crewviz.engine.flows.step_code import read_code
 from crewviz.model.errors import InputError
 from crewviz.model.flow import FlowOutline, StepOutline
@@ -45,7 +46,7 @@ def as_instance(flow: Any) -> Any:
 
 def read_flow_outline(flow: Any) -> FlowOutline:
     """`flow` is an instance, a class or a `FlowDefinition`."""
-    compat.require_crewai(compat.OLDEST_FOR_FLOWS, "Following a whole Flow")
+    require_crewai(compat.OLDEST_FOR_FLOWS, "Following a whole Flow")
     kind = flow if isinstance(flow, type) else type(flow)
     if not issubclass(kind, Flow):
         definition, kind = flow, Flow

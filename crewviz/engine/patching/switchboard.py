@@ -10,7 +10,7 @@ from enum import IntEnum
 from functools import reduce
 from typing import Any
 
-from crewviz.engine.compat import Name
+from crewviz.engine.features import Name
 
 Target = Name | tuple[Any, str]
 """One of CrewAI's names, or any class or module and an attribute. One that this version lacks is passed over."""

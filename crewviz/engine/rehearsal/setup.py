@@ -16,7 +16,9 @@ from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
 from crewviz.engine.crew_outline import has_knowledge, has_memory, memory_scope, task_name
+from crewviz.engine.crewai_version import is_before, require_crewai
 from crewviz.engine.crews import agents_of, outside_tasks
+from crewviz.engine.features import Feature
 from crewviz.engine.flows.state import parts_of
 from crewviz.engine.patching.switchboard import Layer
 from crewviz.engine.patching.taps import Steps, Taps
@@ -147,7 +149,7 @@ class RehearsalSetup:
                 tasks, "converter_cls", "The converter_cls of {} was not run. Pass run_callbacks=True to run it."
             )
         vars(crew)["tracing"] = False
-        if crew.planning and not crew.planning_llm and compat.is_before("1.14.5"):
+        if crew.planning and not crew.planning_llm and is_before("1.14.5"):
             # The planner's default model, which some of these versions cannot construct without a key.
             vars(crew)["planning_llm"] = LLM(model="gpt-4o-mini", api_key="unused")
         compat.REPLAY_LOG.set(crew, _NoReplayLog(self._note))
@@ -161,7 +163,7 @@ class RehearsalSetup:
             self._stand_in_for_memory(crew, agents)
 
     def _stand_in_for_knowledge(self, crew: Crew, agents: list[Any]) -> None:
-        if compat.is_before("1.14.5") or not compat.OFFLINE_KNOWLEDGE:
+        if is_before("1.14.5") or not compat.OFFLINE_KNOWLEDGE:
             self._switch_off([crew, *agents], "knowledge")
             self._switch_off([crew, *agents], "knowledge_sources")
             self._note(_cannot_rehearse(compat.OFFLINE_KNOWLEDGE))
@@ -215,10 +217,10 @@ class RehearsalSetup:
         self.memory_stores.close()
 
 
-def _cannot_rehearse(feature: compat.Feature) -> str:
+def _cannot_rehearse(feature: Feature) -> str:
     if feature.is_lacking():
         return feature.complaint()
-    return f"CrewAI {compat.require_crewai()} has no offline stand-in for its stores, so {feature.loss}."
+    return f"CrewAI {require_crewai()} has no offline stand-in for its stores, so {feature.loss}."
 
 
 def _refuse_adapters(agents: list[Any]) -> None:

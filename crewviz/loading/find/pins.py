@@ -10,7 +10,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from crewviz.analysis.context_rule import UNSET_MEANS, can_isolate, rule_of
 from crewviz.analysis.versions import is_older
-from crewviz.engine.compat import OLDEST_CREWAI
+from crewviz.engine.crewai_version import OLDEST_CREWAI
 from crewviz.loading.texts import read_text
 from crewviz.model.errors import LoadError
 

@@ -15,7 +15,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from crewviz.analysis import tokens
-from crewviz.engine import compat
+from crewviz.engine.crewai_version import require_crewai
 from crewviz.engine.crews import checked_crew
 from crewviz.loading.guards.files.holding import hold_back_for_process
 from crewviz.loading.process import messages, reuse
@@ -162,7 +162,7 @@ class _Work:
         with loaded._entered(looking=True):
             opened = loaded.flow if isinstance(loaded, LoadedFlow) else checked_crew(loaded.crew)
             if job.rehearsal is None:
-                return messages.Done(outline_of(opened), loaded.notes, compat.require_crewai())
+                return messages.Done(outline_of(opened), loaded.notes, require_crewai())
             self._rehearsal = rehearsal = rehearsal_of(
                 opened, {**loaded.inputs, **(job.inputs or {})} or None, job.rehearsal
             )
@@ -183,7 +183,7 @@ class _Work:
 def _import_crewai() -> None:
     """Its hundreds of thousands of objects stay for good, so looking for garbage among them only takes time."""
     gc.disable()
-    compat.require_crewai()
+    require_crewai()
     gc.freeze()
     gc.enable()
     from crewviz.loading.guards.connections import refuse_strays

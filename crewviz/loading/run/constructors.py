@@ -16,6 +16,7 @@ from crewai.tools import BaseTool
 from pydantic import BaseModel, ValidationError
 
 from crewviz.engine import compat
+from crewviz.engine.crewai_version import is_before
 from crewviz.loading.attempt import Attempt, Built, BuiltTask
 from crewviz.loading.config.yaml_config import (
     locate_key,
@@ -60,7 +61,7 @@ def _construct(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *ar
     kinds = cls.__mro__
     if cls is LLM:
         return build_llm(attempt, build, args, kwargs)
-    if cls is compat.KNOWLEDGE_STORE.get() and compat.DEFERRED_EMBEDDING and not compat.is_before("1.14.5"):
+    if cls is compat.KNOWLEDGE_STORE.get() and compat.DEFERRED_EMBEDDING and not is_before("1.14.5"):
         return deferred_knowledge_storage(attempt, build, kwargs)
     if BaseTool in kinds:
         return _build_tool(attempt, cls, args, kwargs)

@@ -10,6 +10,7 @@ from crewai import LLM, Crew
 from pydantic import ValidationError
 
 from crewviz.engine import compat
+from crewviz.engine.crewai_version import is_before
 from crewviz.loading.attempt import Attempt
 from crewviz.loading.stand_ins.placeholders import Blank, Inherited, Placeholder
 from crewviz.model.errors import LoadError
@@ -107,11 +108,7 @@ def unknown_model(attempt: Attempt, origin: object) -> Any:
         f"the model at {attempt.where()}",
         f"The model at {attempt.where()} has no known name (it is {origin}), so CrewAI's default stands in.",
     )
-    return (
-        LLM(model=_default_model())
-        if compat.is_before("1.0")
-        else StandInLLM(model=_default_model(), provider="openai")
-    )
+    return LLM(model=_default_model()) if is_before("1.0") else StandInLLM(model=_default_model(), provider="openai")
 
 
 def _stand_in(attempt: Attempt, name: str, kwargs: dict[str, Any], missing_key: str | None) -> Any:
@@ -172,7 +169,7 @@ def _from_langchain(attempt: Attempt, class_name: str, given: dict[str, Any]) ->
     settings = {key: given[key] for key in _SETTINGS if given.get(key) is not None}
     return (
         LLM(model=model, provider="openai", **settings)
-        if provider == "openai" and not compat.is_before("1.0")
+        if provider == "openai" and not is_before("1.0")
         else LLM(f"{provider}/{model}", **settings)
     )
 

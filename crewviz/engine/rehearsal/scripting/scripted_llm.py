@@ -8,14 +8,14 @@ from typing import Any
 import crewai
 from pydantic import PrivateAttr
 
-from crewviz.engine import compat
 from crewviz.engine.crew_outline import task_name
+from crewviz.engine.crewai_version import CURRENT_CREWAI, require_crewai
 from crewviz.engine.rehearsal.scripting.script import Script, check_fit, position_in_crew
 from crewviz.engine.rehearsal.scripting.turns import Turn, as_turns, check_size
 from crewviz.engine.request import Request, rough_token_count
 from crewviz.model.errors import InputError
 
-compat.require_crewai(compat.CURRENT_CREWAI, "ScriptedLLM")
+require_crewai(CURRENT_CREWAI, "ScriptedLLM")
 
 
 class ScriptedLLM(crewai.BaseLLM):

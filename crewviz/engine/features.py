@@ -1,0 +1,116 @@
+"""How one of CrewAI's names is looked up, and how names are grouped by what needs them. `compat.py` lists them."""
+
+from __future__ import annotations
+
+import pkgutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal
+
+from crewviz.analysis.wording import listing
+from crewviz.engine.crewai_version import CURRENT_CREWAI, is_before, require_crewai
+from crewviz.model.outline import CrewOutline
+
+Work = Literal["load", "graph", "rehearse", "record", "flow"]
+RUNS: tuple[Work, ...] = ("rehearse", "record")
+FEATURES: list[Feature] = []
+"""Every one that has been declared."""
+
+
+class Name:
+    """Its homes are written `module:Owner.name`, and the first that exists counts. It is false when none does.
+
+    It is expected `since` one version, and is not looked for from the version `until` on.
+    """
+
+    def __init__(self, *homes: str, since: str = CURRENT_CREWAI, until: str | None = None) -> None:
+        self.spelling = homes[0].replace(":", ".")
+        self.since, self._until = since, until
+        attributes = [home.replace(":", ".").rpartition(".")[2] for home in homes]
+        self._homes = [(home[: -len(name) - 1], name) for home, name in zip(homes, attributes, strict=True)]
+        self._only_attribute = attributes[0] if len(set(attributes)) == 1 else None
+        self._last_found: tuple[Any, str] | None = None
+
+    @property
+    def attribute(self) -> str:
+        return self._only_attribute or (self.locate() or self._homes[0])[1]
+
+    def locate(self) -> tuple[Any, str] | None:
+        if self._until and not is_before(self._until):
+            return None
+        if self._last_found and hasattr(*self._last_found):
+            return self._last_found
+        for path, name in self._homes:
+            # Another library matters only if CrewAI or the user has imported it.
+            in_use = path.startswith("crewai") or path.partition(":")[0] in sys.modules
+            if in_use and (owner := _resolve(path)) is not None and _has(owner, name):
+                self._last_found = owner, name
+                return self._last_found
+        return None
+
+    def __bool__(self) -> bool:
+        return self.locate() is not None
+
+    def get(self, default: Any = None) -> Any:
+        """The class, function or constant itself."""
+        return getattr(*found) if (found := self.locate()) else default
+
+    def of(self, instance: object, default: Any = None) -> Any:
+        """One object's attribute or method of this name."""
+        name = self.attribute
+        # Pydantic's own way to a private attribute is slow, and a recording reads several for each task.
+        private = getattr(instance, "__pydantic_private__", None)
+        if type(private) is dict and name in private and name not in vars(instance):
+            return private[name]
+        return getattr(instance, name, default)
+
+    def set(self, instance: object, value: object) -> None:
+        if hasattr(instance, self.attribute):
+            setattr(instance, self.attribute, value)
+
+
+@dataclass(eq=False)
+class Feature:
+    """Names that serve one end. Calling it declares one. It is false when any is missing."""
+
+    loss: str
+    """What happens without it, to follow "so"."""
+    serves: tuple[Work, ...] = RUNS
+    stops: tuple[Work, ...] = ()
+    """The work that cannot be done without it, or not for free."""
+    matters: Callable[[CrewOutline], object] = lambda crew: True
+    names: list[Name] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        FEATURES.append(self)
+
+    def __call__(self, *homes: str, since: str = CURRENT_CREWAI) -> Name:
+        self.names.append(Name(*homes, since=since))
+        return self.names[-1]
+
+    def __bool__(self) -> bool:
+        return all(self.names)
+
+    def is_lacking(self) -> bool:
+        return any(not name and not is_before(name.since) for name in self.names)
+
+    def complaint(self) -> str:
+        missing = listing(name.spelling for name in self.names if not name)
+        return f"CrewAI {require_crewai()} lacks {missing}, so {self.loss}."
+
+
+@cache
+def _resolve(owner: str) -> Any:
+    try:
+        return pkgutil.resolve_name(owner)
+    except (ImportError, AttributeError):
+        return None
+
+
+def _has(owner: Any, name: str) -> bool:
+    """A pydantic class hides its fields from `hasattr`, and so does an attribute that is being watched."""
+    if hasattr(owner, name):
+        return True
+    return isinstance(owner, type) and (name in getattr(owner, "model_fields", ()) or name in vars(owner))
