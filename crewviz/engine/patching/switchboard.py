@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from bisect import insort
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import reduce
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from crewviz.engine.features import Name
@@ -16,6 +19,8 @@ Target = Name | tuple[Any, str]
 """One of CrewAI's names, or any class or module and an attribute. One that this version lacks is passed over."""
 
 ABSENT: Any = object()
+_Attribute = tuple[Any, str]
+_layer = attrgetter("layer")
 
 
 class Layer(IntEnum):
@@ -49,10 +54,9 @@ class Slot:
         self._ours: dict[tuple[Patch, ...], Any] = {(): self.own}
         self._last = self.own
 
-    def is_current(self, definer: Any) -> bool:
-        """Whether what it last wrapped is still there to wrap."""
-        original = ABSENT if definer is None else vars(definer)[self.name]
-        return original is self._original and vars(self.owner).get(self.name, ABSENT) is self.own
+    def is_current(self) -> bool:
+        """Whether what it last wrapped is the owner's own, and still there to wrap."""
+        return self.own is not ABSENT and vars(self.owner).get(self.name) is self.own
 
     def is_covered(self) -> bool:
         """Whatever a project puts over the loader's patches goes out with them."""
@@ -76,11 +80,12 @@ class Switchboard:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._held: dict[object, dict[Patch, None]] = {}
-        self._placed: dict[Patch, None] | None = {}
-        self._slots: dict[tuple[Any, str], Slot] = {}
-        self._emptied: dict[tuple[Any, str], Slot] = {}
+        self._placed: dict[Patch, bool] | None = {}
+        """None while the attributes may not match it."""
+        self._slots: dict[_Attribute, Slot] = {}
+        self._emptied: dict[_Attribute, Slot] = {}
         """Those of the last release. The next kickoff wants the same wrappers, and building them is slow."""
-        self._subclass_watches: dict[Any, Patch] = {}
+        self._subclass_watches: dict[type, tuple[_Attribute, Patch]] = {}
 
     @contextmanager
     def holding(self, patches: Iterable[Patch]) -> Iterator[None]:
@@ -97,52 +102,63 @@ class Switchboard:
 
     def hold(self, holder: object, patches: Iterable[Patch]) -> None:
         with self._lock:
-            self._held.setdefault(holder, {}).update(dict.fromkeys(patches))
-            self._settle()
+            added = dict.fromkeys(patches)
+            self._held.setdefault(holder, {}).update(added)
+            self._settle(added)
 
     def release(self, holder: object) -> None:
         with self._lock:
             self._held.pop(holder, None)
             self._settle()
 
-    def _settle(self, anew: bool = False) -> None:
+    def _settle(self, added: Container[Patch] = ()) -> None:
         """Make the attributes match what is held. After an interrupt, calling it again finishes the job."""
-        with self._lock:
-            held = {patch: None for patches in self._held.values() for patch in patches}
-            if held == self._placed and not anew:
-                return
-            self._placed = None
-            wanted = self._by_attribute(held)
-            spare, self._emptied = self._emptied, {}
-            for key in {**self._slots, **wanted}:
-                self._fill(key, wanted.get(key, []), spare.get(key))
-            self._placed = held
+        held = dict.fromkeys(chain.from_iterable(self._held.values()))
+        placed, self._placed = self._placed, None
+        if placed is None or not placed.keys() <= held.keys():
+            placed = self._place(held, {key: [] for key in self._slots})
+        elif len(held) > len(placed):
+            # One that was not found is looked for again, since its library may have been imported by now.
+            placed |= self._place([patch for patch in held if patch in added or not placed.get(patch)], {})
+        self._placed = placed
 
-    def _by_attribute(self, patches: Iterable[Patch]) -> dict[tuple[Any, str], list[Patch]]:
-        wanted: dict[tuple[Any, str], list[Patch]] = {}
-        for patch in sorted(patches, key=lambda patch: patch.layer):
-            found = patch.target if isinstance(patch.target, tuple) else patch.target.locate()
-            if found is None:
-                continue
-            base, name = found
-            if patch.subclasses:
-                hook = "__pydantic_init_subclass__" if hasattr(base, "model_fields") else "__init_subclass__"
-                wanted[base, hook] = [self._subclass_watch(base, hook)]
-            for owner in self._with_own_version(base, name) if patch.subclasses else [base]:
-                wanted.setdefault((owner, name), []).append(patch)
-        return wanted
+    def _place(self, patches: Iterable[Patch], stacks: dict[_Attribute, list[Patch]]) -> dict[Patch, bool]:
+        """Add them to these stacks, or else to what stands there now. Return whether each one's target was found."""
+        places = {patch: self._places_of(patch) for patch in patches}
+        for key, patch in chain.from_iterable(places.values()):
+            if key not in stacks:
+                stacks[key] = [*self._slots[key].patches] if key in self._slots else []
+            if patch not in stacks[key]:
+                insort(stacks[key], patch, key=_layer)
+        spare, self._emptied = self._emptied, {}
+        for key, stack in stacks.items():
+            self._fill(key, stack, spare.get(key))
+        return dict(zip(places, map(bool, places.values()), strict=True))
 
-    def _subclass_watch(self, base: type, hook: str) -> Patch:
+    def _places_of(self, patch: Patch) -> list[tuple[_Attribute, Patch]]:
+        found = patch.target if isinstance(patch.target, tuple) else patch.target.locate()
+        if found is None:
+            return []
+        if not patch.subclasses:
+            return [(found, patch)]
+        base, name = found
+        return [self._subclass_watch(base), *(((owner, name), patch) for owner in self._with_own_version(base, name))]
+
+    def _subclass_watch(self, base: type) -> tuple[_Attribute, Patch]:
         """Providers are imported on demand, so a model class can be born in the middle of a run."""
+        if base not in self._subclass_watches:
+            hook = base, "__pydantic_init_subclass__" if hasattr(base, "model_fields") else "__init_subclass__"
+            self._subclass_watches[base] = hook, Patch(hook, self._hearing_births, Layer.STAND_IN)
+        return self._subclass_watches[base]
 
-        def replace(inner: Any, slot: Slot) -> Any:
-            def on_birth(cls: type, /, **options: Any) -> None:
-                inner.__get__(None, cls)(**options)
-                self._settle(anew=True)
+    def _hearing_births(self, inner: Any, slot: Slot) -> Any:
+        def on_birth(cls: type, /, **options: Any) -> None:
+            inner.__get__(None, cls)(**options)
+            with self._lock:
+                self._placed = None
+                self._settle()
 
-            return classmethod(on_birth)
-
-        return self._subclass_watches.setdefault(base, Patch((base, hook), replace, Layer.STAND_IN))
+        return classmethod(on_birth)
 
     def _with_own_version(self, base: type, name: str) -> list[type]:
         """The base, and each subclass that does not simply inherit the name from one of these."""
@@ -161,7 +177,7 @@ class Switchboard:
                 return each
         return None
 
-    def _fill(self, key: tuple[Any, str], patches: list[Patch], spare: Slot | None) -> None:
+    def _fill(self, key: _Attribute, patches: list[Patch], spare: Slot | None) -> None:
         slot = self._slots.get(key)
         if slot is not None and patches and slot.patches == patches:
             return
@@ -170,8 +186,7 @@ class Switchboard:
             del self._slots[key]
             slot = None
         if slot is None and patches:
-            definer = self._definer(*key)
-            slot = self._slots[key] = spare if spare and spare.is_current(definer) else Slot(*key, definer)
+            slot = self._slots[key] = spare if spare and spare.is_current() else Slot(*key, self._definer(*key))
         if slot is not None:
             slot.fill(patches)
             if not patches:
