@@ -55,10 +55,7 @@ class Attribution:
 
     def _find_keys(self) -> _Hide:
         events, known = self._events[self._searched :], len(self._keys)
-        texts = (
-            secrets.texts_in([event for event in events if not isinstance(_bare(event), capture.KeysSeen)])
-            - self._texts
-        )
+        texts = secrets.texts_in(list(map(_showable, events))) - self._texts
         self._keys.update(key for event in events for key in _declared_keys(_bare(event)))
         self._keys.update(key for text in texts for key in secrets.keys_by_shape(text))
         self._texts |= texts
@@ -71,6 +68,13 @@ class Attribution:
 
 def _bare(event: capture.Event) -> capture.Event:
     return event.event if isinstance(event, Within) else event
+
+
+def _showable(event: capture.Event) -> object:
+    """The part of an event in which a key would have to be hidden."""
+    if isinstance(bare := _bare(event), capture.KickoffStarted):
+        return [part for part in bare if part is not bare.wording]
+    return None if isinstance(bare, capture.KeysSeen) else bare
 
 
 def _builder_from(start: capture.Event, hide: _Hide) -> TraceBuilder | FlowBuilder:

@@ -6,9 +6,10 @@ longer match, in words that its writer was not itself told.
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from itertools import groupby
+from itertools import compress, groupby
+from operator import not_
 from typing import NamedTuple
 
 from crewviz.analysis.attribution.state.passages import Passage, joined
@@ -86,15 +87,16 @@ class Matcher:
         )
 
     def _find_parts(self, search: _Search, ranks: dict[Passage, int], *, is_held: bool, strictly: bool = True) -> None:
-        words, start = search.text.words, 0
+        words, last_end = search.text.words, 0
         if not ranks or search.taken.count(False) < _SEED:
             return
         for source in ranks.keys() - self._indexed:
             self._index(source)
         # The rest of an echo is an echo too, so each is read once. It is known by its source and its shift.
         echo_ends: dict[tuple[Passage, int], int] = {}
-        while start <= len(words) - _SEED:
-            places = () if search.taken[start] else self._places.get(tuple(words[start : start + _SEED]), ())
+        for start in compress(range(len(words) - _SEED + 1), map(not_, search.taken)):
+            if start < last_end or not (places := self._places.get(tuple(words[start : start + _SEED]))):
+                continue
             runs = []
             for source, at in places:
                 if source not in ranks or start < echo_ends.get((source, at - start), 0):
@@ -109,7 +111,7 @@ class Matcher:
                     runs.append(run)
             if found := min(runs, key=lambda run: (-run.length, ranks[run.source]), default=None):
                 search.take(start, found.length, found.source, found.at)
-            start += found.length if found else 1
+                last_end = start + found.length
 
     def _is_enough(self, source: Passage, at: int, length: int, is_held: bool) -> bool:
         if not is_held:
@@ -122,11 +124,10 @@ class Matcher:
 
     def _index(self, source: Passage) -> None:
         self._indexed.add(source)
-        seen: Counter[tuple[str, ...]] = Counter()
         for at, seed in enumerate(zip(*(source.words[shift:] for shift in range(_SEED)), strict=False)):
-            seen[seed] = count = seen.get(seed, 0) + 1
-            if count <= _MOST_PLACES:
-                self._places[seed].append((source, at))
+            places = self._places[seed]
+            if len(places) < _MOST_PLACES or places[-_MOST_PLACES][0] is not source:
+                places.append((source, at))
 
 
 class _Search:
