@@ -9,9 +9,9 @@ from typing import Any, Literal, get_args
 from crewai import Crew, Process
 from crewai.tasks.conditional_task import ConditionalTask
 
-from crewviz.analysis.context_rule import can_isolate, rule_of
+from crewviz.analysis.context_rule import can_isolate
 from crewviz.engine import compat
-from crewviz.engine.crewai_version import is_before, require_crewai
+from crewviz.engine.crewai_version import installed_rule, is_before
 from crewviz.engine.crewai_wording import read_templates
 from crewviz.engine.crews import agents_of, load_facts, outside_tasks
 from crewviz.engine.user_functions import describe, is_users
@@ -28,6 +28,8 @@ from crewviz.model.outline import (
 )
 
 _ModelArgument = Literal["response_model", "output_pydantic", "output_json"]
+_MODEL_ARGUMENTS: tuple[_ModelArgument, ...] = get_args(_ModelArgument)
+_Context = tuple[ContextMode, tuple[NodeId, ...]]
 _LONGEST_MADE_UP_NAME = 28
 # For the versions that fill inputs in with `str.format`, where a doubled brace is a plain one.
 _FORMAT_FIELD = re.compile(r"(?<!\{)\{([A-Za-z_]\w*)\}")
@@ -65,10 +67,11 @@ def read_outline(crew: Crew, nodes: Nodes | None = None) -> CrewOutline:
         llm_object = llm_numbers.setdefault(id(crew.manager_llm), len(llm_numbers))
         agents.append(AgentOutline(role, model_name(crew.manager_llm), llm_object, listed=False, delegates=True))
 
-    tasks = []
+    tasks, remembers = [], has_memory(crew)
     for position, task in enumerate(crew.tasks):
         worker = crew.manager_agent if hierarchical else task.agent
-        tasks.append(_task(crew, task, worker, number_of.get(id(worker)), _context(task, position, nodes)))
+        context = _context(task, position, nodes)
+        tasks.append(_task(crew, task, worker, number_of.get(id(worker)), context, crew_remembers=remembers))
     return CrewOutline(
         name=crew.name or "crew",
         tasks=tuple(tasks),
@@ -78,7 +81,7 @@ def read_outline(crew: Crew, nodes: Nodes | None = None) -> CrewOutline:
             for task in nodes.outside_tasks
         ),
         process="hierarchical" if hierarchical else "sequential",
-        memory=has_memory(crew),
+        memory=remembers,
         memory_scope=memory_scope(crew),
         knowledge=has_knowledge(crew),
         planning=bool(crew.planning),
@@ -116,7 +119,7 @@ def has_knowledge(holder: Any) -> bool:
 
 
 def leaves_context_unset(task: Any) -> bool:
-    if can_isolate(rule_of(require_crewai())):
+    if can_isolate(installed_rule()):
         return task.context is compat.UNSET_CONTEXT.get()
     return not task.context
 
@@ -143,7 +146,7 @@ def task_name(task: Any) -> str:
 
 
 def output_model_of(task: Any) -> Any:
-    return next((model for name in get_args(_ModelArgument) if (model := getattr(task, name, None))), None)
+    return next((model for name in _MODEL_ARGUMENTS if (model := getattr(task, name, None))), None)
 
 
 def placeholders_of(holder: Any, *, as_written: bool = True) -> tuple[str, ...]:
@@ -193,7 +196,7 @@ def _agent(crew: Crew, agent: Any, listed: bool, llm_numbers: dict[int, int]) ->
     )
 
 
-def _context(task: Any, position: int, nodes: Nodes) -> tuple[ContextMode, tuple[NodeId, ...]]:
+def _context(task: Any, position: int, nodes: Nodes) -> _Context:
     if leaves_context_unset(task):
         return "all_prior", ()
     if not task.context or not isinstance(task.context, list):
@@ -202,7 +205,7 @@ def _context(task: Any, position: int, nodes: Nodes) -> tuple[ContextMode, tuple
 
 
 def _task(
-    crew: Crew, task: Any, worker: Any, agent: int | None, context: tuple[ContextMode, tuple[NodeId, ...]]
+    crew: Crew, task: Any, worker: Any, agent: int | None, context: _Context, *, crew_remembers: bool
 ) -> TaskOutline:
     return TaskOutline(
         name=task_name(task),
@@ -218,18 +221,18 @@ def _task(
         output_model=_output_model(task),
         output_file=_written(task, "output_file") or None,
         human_input=bool(task.human_input),
-        memory=has_memory(crew) or bool(getattr(worker, "memory", None)),
+        memory=crew_remembers or bool(getattr(worker, "memory", None)),
         tools=tuple(tool.name for tool in task.tools or getattr(worker, "tools", None) or ()),
         functions=tuple(_task_functions(crew, task)),
         placeholders=placeholders_of(task),
-        context_rule=rule_of(require_crewai()),
+        context_rule=installed_rule(),
         assignee=None if task.agent is None or task.agent is worker else _written(task.agent, "role").strip(),
         context_place=next((place for each, place in load_facts(crew).context_places if each is task), None),
     )
 
 
 def _output_model(task: Any) -> OutputModel | None:
-    for argument in get_args(_ModelArgument):
+    for argument in _MODEL_ARGUMENTS:
         if model := getattr(task, argument, None):
             fields = (
                 ModelField(name, _type_name(field.annotation), field.description or "")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from functools import cache
 
+from crewviz.analysis.context_rule import rule_of
 from crewviz.analysis.versions import is_older
 from crewviz.model.errors import EngineError
+from crewviz.model.outline import ContextRule
 
 OLDEST_CREWAI = "0.80"
 CURRENT_CREWAI = "1.15.3"
@@ -30,3 +32,8 @@ def require_crewai(oldest: str = OLDEST_CREWAI, needed_by: str = "crewviz") -> s
 @cache
 def is_before(version: str) -> bool:
     return is_older(require_crewai(), version)
+
+
+@cache
+def installed_rule() -> ContextRule:
+    return rule_of(require_crewai())

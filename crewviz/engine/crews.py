@@ -32,13 +32,16 @@ class LoadFacts:
     """Each with its `Task`, since a loaded crew's list may be edited."""
 
 
+_NOT_LOADED = LoadFacts()
+
+
 def remember_load(crew: Any, facts: LoadFacts) -> None:
     """On the crew or Flow itself, so that `loaded.crew` alone still has its stand-ins known."""
     _private(crew)[_LOAD] = facts
 
 
 def load_facts(crew: Any) -> LoadFacts:
-    facts: LoadFacts = _private(crew).get(_LOAD) or LoadFacts()
+    facts: LoadFacts = _private(crew).get(_LOAD, _NOT_LOADED)
     return facts
 
 

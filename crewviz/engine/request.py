@@ -47,10 +47,13 @@ class Request:
         return cls(*args[: len(names)], **{name: value for name, value in kwargs.items() if name in names})
 
     @property
+    def _answer_format(self) -> Any:
+        return self.response_model or getattr(self.llm, "response_format", None)
+
+    @property
     def answer_model(self) -> type[BaseModel] | None:
         """The model that the provider must answer in, whether the call or the LLM object set it."""
-        wanted = self.response_model or getattr(self.llm, "response_format", None)
-        return wanted if isinstance(wanted, type) and issubclass(wanted, BaseModel) else None
+        return wanted if _is_model(wanted := self._answer_format) else None
 
     @property
     def uses_responses_api(self) -> bool:
@@ -66,13 +69,11 @@ class Request:
 
     def sent_messages(self) -> list[dict[str, Any]]:
         """CrewAI's own providers rewrite some messages on the way out: o1 models get no system role, for one."""
+        rewrite = is_crewais_own(self.llm) and (compat.FORMAT_MESSAGES or compat.OLD_FORMAT_MESSAGES).of(self.llm)
+        if not rewrite:
+            return list(self.messages)
         # Formatting a message that has files could upload them.
-        messages = [{key: value for key, value in message.items() if key != "files"} for message in self.messages]
-        if is_crewais_own(self.llm) and (
-            rewrite := (compat.FORMAT_MESSAGES or compat.OLD_FORMAT_MESSAGES).of(self.llm)
-        ):
-            return list(rewrite(messages))
-        return messages
+        return list(rewrite([{key: each[key] for key in each if key != "files"} for each in self.messages]))
 
     def tool_schemas(self) -> Iterator[tuple[str, str]]:
         """Each tool's name and its schema's text."""
@@ -84,9 +85,8 @@ class Request:
             yield str(spec.get("function", spec).get("name", "tool")), compact_json(spec)
 
     def response_schema(self) -> str | None:
-        if model := self.answer_model:
-            return _response_format(model)
-        wanted = getattr(self.llm, "response_format", None)
+        if _is_model(wanted := self._answer_format):
+            return _response_format(wanted)
         return compact_json(wanted) if isinstance(wanted, dict) else None
 
     def cache_breakpoints(self) -> tuple[int, ...]:
@@ -102,6 +102,10 @@ class Request:
             return None
         tier = {**settings, **(settings.get("extra_body") or {})}.get("service_tier")
         return tier if isinstance(tier, str) else None
+
+
+def _is_model(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, BaseModel)
 
 
 def is_crewais_own(llm: object) -> bool:

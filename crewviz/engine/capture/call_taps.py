@@ -8,7 +8,7 @@ from typing import Any
 
 from crewviz.analysis.wording import error_text, fault_note
 from crewviz.engine import compat
-from crewviz.engine.capture.prompt_sources import with_sources
+from crewviz.engine.capture.prompt_sources import sources_of
 from crewviz.engine.capture.scope import OpenCall, Scope, capture_taps, entering
 from crewviz.engine.capture.usage import with_usage
 from crewviz.engine.crewai_version import CURRENT_CREWAI, is_before
@@ -119,30 +119,29 @@ def _written_down(scope: Scope, call: OpenCall, request: Request) -> CallStarted
     if any(message.get("files") or attachments_of(message) for message in request.messages):
         log.note("Images and files in messages are neither kept nor counted.")
     provider, model = log.saw_model(request.llm)
-    started = CallStarted(
+    contents: dict[str, Any] = {}
+    try:
+        contents["messages"] = plain_messages(scope, request.sent_messages())
+        contents["tools"] = log.shared(tuple(request.tool_schemas()))
+        contents["response_schema"] = request.response_schema() or ""
+        contents["cache_breakpoints"] = request.cache_breakpoints()
+        contents |= sources_of(scope, request)
+    except Exception as fault:  # better an unexplained call than a lost one
+        log.note(fault_note(fault))
+        contents["messages"] = contents.get("messages") or plain_messages(scope, request.messages)
+    return CallStarted(
         number=call.number,
         task=scope.task,
         model=model,
         provider=provider,
-        messages=(),
         activity=scope.activity,
         conversation=conversation.number if conversation else None,
         names_its_task=conversation is not None and conversation.is_making(request),
         carried_over=conversation.carried_over(request) if conversation else 0,
         outer=scope.call.number if scope.call else None,
         time=log.now(),
+        **contents,
     )
-    try:
-        started = started._replace(
-            messages=plain_messages(scope, request.sent_messages()),
-            tools=log.shared(tuple(request.tool_schemas())),
-            response_schema=request.response_schema() or "",
-            cache_breakpoints=request.cache_breakpoints(),
-        )
-        return with_sources(started, scope, request)
-    except Exception as fault:  # better an unexplained call than a lost one
-        log.note(fault_note(fault))
-        return started._replace(messages=started.messages or plain_messages(scope, request.messages))
 
 
 def plain_messages(scope: Scope, messages: Iterable[dict[str, Any]]) -> tuple[Message, ...]:

@@ -186,8 +186,8 @@ def _callback(scope: Scope, callback: Any, kind: FunctionKind) -> Any:
 
 @tap.reading((Task, "callback"))
 def task_callback(scope: Scope, task: Any, read: Callable[[], Any]) -> Any:
-    from_crew = read() == vars(scope.log.crew)["task_callback"]
-    return _callback(scope, read(), "task_callback" if from_crew else "callback")
+    from_crew = (callback := read()) == vars(scope.log.crew)["task_callback"]
+    return _callback(scope, callback, "task_callback" if from_crew else "callback")
 
 
 @tap.reading((Crew, "task_callback"))

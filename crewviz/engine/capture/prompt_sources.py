@@ -8,12 +8,11 @@ from crewviz.engine import compat
 from crewviz.engine.capture.scope import Scope
 from crewviz.engine.crew_outline import output_model_of
 from crewviz.engine.request import Request, tool_name
-from crewviz.model.capture import AgentTexts, Assignment, CallStarted, Worker
-
-_AGENT_TEXTS = ("role", "goal", "backstory", "system_template", "prompt_template", "response_template")
+from crewviz.model.capture import AgentTexts, Assignment, Worker
 
 
-def with_sources(call: CallStarted, scope: Scope, request: Request) -> CallStarted:
+def sources_of(scope: Scope, request: Request) -> dict[str, Any]:
+    """As fields of a `CallStarted`."""
     log, conversation = scope.log, scope.conversation
     agent = request.from_agent or (conversation and conversation.agent)
     task = conversation.task if conversation else request.from_task
@@ -23,12 +22,12 @@ def with_sources(call: CallStarted, scope: Scope, request: Request) -> CallStart
     log.texts.look("unseen", only=scope.task)
     tasks = log.tasks if scope.task is None else [log.tasks[scope.task]]
     others = {id(each.agent): each.agent for each in tasks if each.agent is not None and each.agent is not agent}
-    return call._replace(
-        worker=None if agent is None else log.shared(_worker(agent, executor, prints_tools)),
-        assignment=None if task is None else _assignment(task, scope),
-        crew_agents=tuple(_agent_texts(other, prints_tools) for other in others.values()),
-        crew_tools=tuple(text for each in tasks for text in _tool_mentions(each, prints_tools)),
-    )
+    return {
+        "worker": None if agent is None else log.shared(_worker(agent, executor, prints_tools)),
+        "assignment": None if task is None else _assignment(task, scope),
+        "crew_agents": tuple(_agent_texts(other, prints_tools) for other in others.values()),
+        "crew_tools": tuple(text for each in tasks for text in _tool_mentions(each, prints_tools)),
+    }
 
 
 def _worker(agent: Any, executor: Any, prints_tools: bool) -> Worker:
@@ -49,7 +48,7 @@ def _worker(agent: Any, executor: Any, prints_tools: bool) -> Worker:
 
 
 def _names_from(tools: Any, *modules: str) -> tuple[str, ...]:
-    return tuple(tool_name(tool.name) for tool in tools if type(tool).__module__ in modules)
+    return tuple(tool_name(tool.name) for tool in tools if type(tool).__module__ in modules) if tools else ()
 
 
 def _agent_texts(agent: Any, prints_tools: bool) -> AgentTexts:
@@ -57,8 +56,17 @@ def _agent_texts(agent: Any, prints_tools: bool) -> AgentTexts:
     if (getattr(agent, "skills", None) or getattr(agent, "inject_date", False)) and compat.PROMPT_BUILDER:
         prompts = compat.PROMPT_BUILDER.get()(agent=agent)
         skills, date = compat.SKILL_BLOCK.of(prompts, str)(), compat.DATE_BLOCK.of(prompts, str)()
-    texts = {name: _text(agent, name) for name in _AGENT_TEXTS}
-    return AgentTexts(**texts, skills=skills, date=date, tools=_tool_mentions(agent, prints_tools))
+    return AgentTexts(
+        _text(agent, "role"),
+        _text(agent, "goal"),
+        _text(agent, "backstory"),
+        _text(agent, "system_template"),
+        _text(agent, "prompt_template"),
+        _text(agent, "response_template"),
+        skills,
+        date,
+        _tool_mentions(agent, prints_tools),
+    )
 
 
 def _assignment(task: Any, scope: Scope) -> Assignment:
@@ -85,7 +93,8 @@ def _schema_text(task: Any) -> str:
 
 
 def _tool_mentions(holder: Any, prints_tools: bool) -> tuple[str, ...]:
-    tools = getattr(holder, "tools", None) or ()
+    if not (tools := getattr(holder, "tools", None)):
+        return ()
     return tuple(text for tool in tools for text in (tool.name, *((str(tool), repr(tool)) if prints_tools else ())))
 
 

@@ -35,6 +35,8 @@ class OpenConversation:
 
     def carried_over(self, request: Request) -> int:
         """How many of the request's messages are from the agent's earlier tasks, which some versions send again."""
+        if not self.earlier_messages:
+            return 0
         pairs = zip(self.earlier_messages, request.messages, strict=False)
         is_continued = len(request.messages) > len(self.earlier_messages) and all(old is new for old, new in pairs)
         return len(self.earlier_messages) if is_continued else 0
