@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property
 from itertools import pairwise
 
@@ -21,9 +21,10 @@ _WORDS_FOR_A_TASK = ("task", "step", "stage", "phase", "results", "findings", "o
 
 
 class Needs:
+    """It reads the whole crew when first asked, so a check makes one for all its findings."""
+
     def __init__(self, crew: CheckedRun) -> None:
         self._crew = crew
-        self._mentions = [self._ways_to_name(position) for position in range(len(crew.tasks))]
 
     def of(self, position: int) -> dict[int, str]:
         """The tasks to keep in its context, in order, each with the reason."""
@@ -42,7 +43,13 @@ class Needs:
                 kept[holders[0]] = "its answer reuses words from there"
         return dict(sorted(kept.items()))
 
-    def _ways_to_name(self, position: int) -> set[str]:
+    @cached_property
+    def _mentions(self) -> list[set[str]]:
+        tasks = self._crew.tasks
+        workloads = Counter(task.agent for task in tasks)
+        return [self._ways_to_name(at, by_role=workloads[task.agent] == 1) for at, task in enumerate(tasks)]
+
+    def _ways_to_name(self, position: int, *, by_role: bool) -> set[str]:
         task = self._crew.tasks[position]
         words = [word for word in Passage(task.name).words if word != "task"]
         if task.named:
@@ -54,7 +61,7 @@ class Needs:
             phrases = [[*words[:1], word] for word in _WORDS_FOR_A_TASK] if words else []
         if position == 0:
             phrases += [["first", word] for word in _WORDS_FOR_A_TASK[:4]]
-        if sum(other.agent == task.agent for other in self._crew.tasks) == 1:
+        if by_role:
             phrases.append(Passage(self._crew.outline.role_of(position)).words)
         return {_stems(phrase) for phrase in phrases if phrase}
 

@@ -114,14 +114,15 @@ def _has_a_store_to_itself(crew: CheckedRun, position: int, writers: list[int]) 
     return not (crew.outline.memory or same_agent) and crew.trace.tasks[position].status == "completed"
 
 
-def _fewer_sources(crew: CheckedRun, position: int) -> list[int]:
+def _fewer_sources(crew: CheckedRun, needs: Needs, position: int) -> list[int]:
     sources = crew.sources[position]
-    kept = [] if crew.trace.flows else [source for source in Needs(crew).of(position) if source in sources]
+    kept = [] if crew.trace.flows else [source for source in needs.of(position) if source in sources]
     return kept if len(kept) < len(sources) else []
 
 
 def context_window(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
     over = {use.task: use for use in window_use(crew.sizes) if use.tokens > use.window}
+    needs = Needs(crew)
     for position, run in enumerate(crew.trace.tasks):
         gave_up = (run.output or "").strip() == NO_FINAL_OUTPUT
         sentences = []
@@ -146,7 +147,7 @@ def context_window(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
                 " ".join(sentences),
                 "List fewer tasks in `context`, summarise their outputs, or use a model with a larger window.",
                 crew.sources[position],
-                {"context": {position: kept}} if (kept := _fewer_sources(crew, position)) else None,
+                {"context": {position: kept}} if (kept := _fewer_sources(crew, needs, position)) else None,
             )
     called = dict.fromkeys(call.model for call in crew.sizes.calls)
     if unknown := [quote(model) for model in called if not crew.trace.model_facts(model).context_window]:

@@ -20,6 +20,7 @@ from crewviz.model.finding import Finding
 
 
 def async_gets_no_context(crew: CheckedRun) -> Iterator[Finding]:
+    needs = Needs(crew)
     for batch in parallel_batches(crew.tasks):
         for position in batch:
             if batch.start > 0 and crew.tasks[position].context_mode == "all_prior":
@@ -31,7 +32,7 @@ def async_gets_no_context(crew: CheckedRun) -> Iterator[Finding]:
                     "List the tasks that it needs in `context=[...]`"
                     + (", or set `context=[]` if it needs none." if can_isolate(crew.tasks[0].context_rule) else "."),
                     range(batch.start),
-                    {"context": {position: list(Needs(crew).of(position))}},
+                    {"context": {position: list(needs.of(position))}},
                 )
 
 
