@@ -32,6 +32,9 @@ from crewviz.loading.stand_ins.placeholders import Inherited, Placeholder, blank
 from crewviz.loading.stand_ins.tools import stand_in_for_class, stand_in_tool
 from crewviz.model.errors import LoadError
 
+_Build = Callable[..., Any]
+_Args = tuple[Any, ...]
+_Adapter = Callable[[Attempt, _Build, Any, _Args, dict[str, Any]], Any]
 _TEXT_FIELDS = ("role", "goal", "backstory", "description", "expected_output", "name")
 _LLM_FIELDS = ("llm", "manager_llm", "planning_llm", "function_calling_llm", "chat_llm")
 _MODEL_FIELDS = ("output_pydantic", "output_json", "response_model")
@@ -39,13 +42,19 @@ _REMOVED_MEMORY_FIELDS = ("long_term_memory", "short_term_memory", "entity_memor
 
 
 def adapt_constructors(attempt: Attempt) -> None:
-    names = (compat.BASE_AGENT, compat.MEMORY, compat.KNOWLEDGE_SOURCE, compat.KNOWLEDGE_STORE)
-    adapted = {LLM, BaseTool, Task, Crew, *(name.get() for name in names)}
+    adapters: dict[Any, _Adapter] = {
+        LLM: _build_llm,
+        compat.KNOWLEDGE_STORE.get(): _build_knowledge_store,
+        BaseTool: _build_tool,
+        compat.KNOWLEDGE_SOURCE.get(): _build_or_stand_in,
+        **dict.fromkeys((compat.BASE_AGENT.get(), Task, Crew, compat.MEMORY.get()), _build_adapted),
+    }
 
     def construct_any(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if adapted.isdisjoint(cls.__mro__):  # Nearly all: CrewAI makes a model of each of its events.
+        if adapters.keys().isdisjoint(cls.__mro__):  # Nearly all: CrewAI makes a model of each of its events.
             return construct(cls, *args, **kwargs)
-        return _construct(attempt, construct, cls, *args, **kwargs)
+        adapter = next(adapter for kind, adapter in adapters.items() if kind in cls.__mro__)
+        return adapter(attempt, partial(construct, cls), cls, args, kwargs)
 
     attempt.intercept((type(BaseModel), "__call__"), construct_any)
     if type(LLM) is ABCMeta:  # On older versions of CrewAI a model is no pydantic model.
@@ -53,22 +62,21 @@ def adapt_constructors(attempt: Attempt) -> None:
 
 
 def _construct_if_llm(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return build_llm(attempt, partial(construct, cls), args, kwargs) if cls is LLM else construct(cls, *args, **kwargs)
+    return _build_llm(attempt, partial(construct, cls), cls, args, kwargs)
 
 
-def _construct(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-    build = partial(construct, cls)
-    kinds = cls.__mro__
-    if cls is LLM:
-        return build_llm(attempt, build, args, kwargs)
+def _build_llm(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: dict[str, Any]) -> Any:
+    return build_llm(attempt, build, args, kwargs) if cls is LLM else build(*args, **kwargs)
+
+
+def _build_knowledge_store(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: dict[str, Any]) -> Any:
     if cls is compat.KNOWLEDGE_STORE.get() and compat.DEFERRED_EMBEDDING and not is_before("1.14.5"):
         return deferred_knowledge_storage(attempt, build, kwargs)
-    if BaseTool in kinds:
-        return _build_tool(attempt, cls, args, kwargs)
-    if compat.KNOWLEDGE_SOURCE.get() in kinds:
-        return _build_or_stand_in(attempt, cls, args, kwargs)
-    if not any(kind in kinds for kind in (compat.BASE_AGENT.get(), Task, Crew, compat.MEMORY.get())):
-        return build(*args, **kwargs)
+    return build(*args, **kwargs)
+
+
+def _build_adapted(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: dict[str, Any]) -> Any:
+    kinds = cls.__mro__
     misspelt = _check_task(attempt, cls, kwargs) if Task in kinds else None
     if Crew in kinds:
         refuse_future_context(attempt, kwargs.get("tasks"))
@@ -91,7 +99,7 @@ def _construct(attempt: Attempt, construct: Callable[..., Any], cls: Any, /, *ar
     return made
 
 
-def _build_without_old_embedder(attempt: Attempt, build: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+def _build_without_old_embedder(attempt: Attempt, build: _Build, kwargs: dict[str, Any]) -> Any:
     """Embedder settings change between versions, and a rehearsal does not use them."""
     try:
         return build(**kwargs)
@@ -106,15 +114,15 @@ def _build_without_old_embedder(attempt: Attempt, build: Callable[..., Any], kwa
     return build(**{**kwargs, "embedder": None})
 
 
-def _build_tool(attempt: Attempt, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _build_tool(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: dict[str, Any]) -> Any:
     update_tool_class(attempt, cls)
     kwargs = {key: current_model(attempt, value) if key == "args_schema" else value for key, value in kwargs.items()}
-    tool = _build_or_stand_in(attempt, cls, args, kwargs)
+    tool = _build_or_stand_in(attempt, build, cls, args, kwargs)
     complete_schema(attempt, tool)
     return tool
 
 
-def _build_or_stand_in(attempt: Attempt, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _build_or_stand_in(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: dict[str, Any]) -> Any:
     try:
         return type.__call__(cls, *args, **kwargs)
     except Exception as error:
