@@ -282,6 +282,18 @@ def test_a_custom_model_is_captured_even_when_born_in_the_block():
     ] * 2
 
 
+def test_a_model_that_gets_its_call_late_in_a_block_is_still_rehearsed_for_free():
+    real_calls = []
+    with crewviz.recording():
+
+        class Local(ScriptedLLM):
+            pass
+
+        Local.call = lambda self, messages, **options: real_calls.append(messages) or "Paid for."
+        run = crewviz.rehearse(chain(2, Local()), outputs={0: "Free.", 1: "Also free."})
+    assert ([call.reply for call in run.calls], real_calls) == (["Free.", "Also free."], [])
+
+
 def test_a_model_that_wraps_another_counts_once_with_what_was_really_sent(wire):
     inner = wire.llm()
 

@@ -204,7 +204,10 @@ def test_when_one_async_task_fails_the_other_ends_before_the_crew_is_restored(wi
 @pytest.mark.parametrize("how", ["signal", "raised"])
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_an_interrupt_stops_the_rehearsal_and_restores_the_crew(how, is_async, interruptible):
+    threads = []
+
     def interrupt(output):
+        threads.append(threading.current_thread())
         if how == "raised":
             raise KeyboardInterrupt
         _thread.interrupt_main()
@@ -214,6 +217,7 @@ def test_an_interrupt_stops_the_rehearsal_and_restores_the_crew(how, is_async, i
     state = state_of(crew)
     with pytest.raises(KeyboardInterrupt) as stopped:
         crewviz.rehearse(crew, run_callbacks=True)
+    threads[0].join(10)  # Its last words would be put down to the next test.
     assert (stopped.value.run.status, len(stopped.value.run.calls)) == ("interrupted", 1)
     assert state_of(crew) == state
 
