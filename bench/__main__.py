@@ -10,6 +10,7 @@ import tests.conftest  # noqa: F401 (switches CrewAI's own traffic off before it
 
 # isort: split
 from bench import engine, explorer, scale
+from bench.side_by_side import Work, comparing
 
 
 class Row(NamedTuple):
@@ -30,12 +31,14 @@ def engine_rows() -> Iterator[Row]:
         yield at_most(
             f"`rehearse`, {size} tasks", cpu["rehearse"] / baseline, 0.9, "{:.2f}×", f"baseline {baseline:.2f} s"
         )
-    per_task = {size: cpu["rehearse"] / size for size, cpu in times.items()}
-    detail = f"{per_task[200] * 1000:.1f} against {per_task[20] * 1000:.1f} ms"
-    yield at_most("`rehearse` per task, 200 against 20", per_task[200] / per_task[20], 1.5, "{:.2f}×", detail)
-    for size, cpu in times.items():
-        detail = f"OpenInference {cpu['openinference'] / cpu['kickoff']:.2f}×"
-        yield at_most(f"`record`, {size} tasks", cpu["record"] / cpu["kickoff"], 1.05, "{:.2f}×", detail)
+    with comparing() as ratio:
+        growth = ratio(Work("rehearse", 200), Work("rehearse", 20, crews=10))
+        yield at_most("`rehearse` per task, 200 against 20", growth, 1.5, "{:.2f}×")
+        for size, cpu in times.items():
+            record, other = (ratio(Work(way, size), Work("kickoff", size)) for way in ("record", "openinference"))
+            detail = f"OpenInference {other:.3f}×; in turns {cpu['record'] / cpu['kickoff']:.2f}×"
+            yield at_most(f"`record`, {size} tasks", record, 1.05, "{:.3f}×", detail)
+        yield Row("A kickoff against itself, 5 tasks", f"{ratio(Work('kickoff', 5), Work('kickoff', 5)):.3f}×")
     for size, cpu in times.items():
         share, milliseconds = cpu["attribute"] / cpu["kickoff"], cpu["attribute"] * 1000
         yield Row(f"The first look at that recording, {size} tasks", f"{share:.2f}× ({milliseconds:.0f} ms)")

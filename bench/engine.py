@@ -11,7 +11,7 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from itertools import count
 from operator import truediv
 from pathlib import Path
@@ -35,6 +35,12 @@ ROUNDS = {5: 301, 20: 75, 100: 15, 200: 3}
 """How many times each size of crew is run in each way."""
 FLOW_ROUNDS = 101
 ANSWERS = [filler(500, f"answer {number}", str(number)) for number in range(200)]
+WAYS: dict[str, Callable[[Crew], object]] = {
+    "kickoff": lambda crew: crew.kickoff(),
+    "rehearse": lambda crew: crewviz.rehearse(crew).input_tokens,
+    "record": crewviz.record,
+    "openinference": lambda crew: crew.kickoff(),
+}
 _calls = count()
 _PROJECT = """
 from crewai import Agent, Crew, Task
@@ -94,21 +100,15 @@ def kickoff_times(size: int) -> dict[str, float]:
     gc.collect()
     gc.freeze()  # The collection before each timing is then short, so a round's ways stay close in time.
     order = random.Random(size)
-    recorded: list[crewviz.Run] = []
-    ways: dict[str, Callable[[Crew], object]] = {
-        "kickoff": lambda crew: crew.kickoff(),
-        "rehearse": lambda crew: crewviz.rehearse(crew).input_tokens,
-        "record": lambda crew: recorded.append(crewviz.record(crew)),
-        "openinference": lambda crew: crew.kickoff(),
-    }
+    ways = ("kickoff", "rehearse", "record")
+    results: dict[str, Any] = {}
     times: dict[str, list[float]] = {name: [] for name in (*ways, "attribute")}
     for _ in range(ROUNDS[size]):
-        for name, way in order.sample(list(ways.items()), len(ways)):
+        for name in order.sample(ways, len(ways)):
             crew = all_prior_crew(size)
-            with openinference() if name == "openinference" else nullcontext():
-                times[name].append(cpu_seconds(lambda way=way, crew=crew: way(crew)))
-            if recorded:
-                times["attribute"].append(cpu_seconds(lambda: recorded.pop().input_tokens))
+            times[name].append(cpu_seconds(lambda name=name, crew=crew: results.update({name: WAYS[name](crew)})))
+            if name == "record":
+                times["attribute"].append(cpu_seconds(lambda: results.pop("record").input_tokens))
     gc.unfreeze()
     return _paired(times)
 
