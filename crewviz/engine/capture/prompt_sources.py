@@ -48,7 +48,7 @@ def _worker(agent: Any, executor: Any, prints_tools: bool) -> Worker:
 
 
 def _names_from(tools: Any, *modules: str) -> tuple[str, ...]:
-    return tuple(tool_name(tool.name) for tool in tools if type(tool).__module__ in modules) if tools else ()
+    return tuple(tool_name(tool.name) for tool in tools if type(tool).__module__ in modules)
 
 
 def _agent_texts(agent: Any, prints_tools: bool) -> AgentTexts:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, get_args
 
 from crewviz.model.capture import TextCause, TextChanged
 from crewviz.model.trace import TaskField
 
-_FIELDS: tuple[TaskField, ...] = ("description", "expected_output")
+_FIELDS: tuple[TaskField, ...] = get_args(TaskField)
 _texts_of = attrgetter(*_FIELDS)
 
 
