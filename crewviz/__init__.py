@@ -37,7 +37,7 @@ _HOMES = {
     "explore_chain": "crewviz.widgets.chain",
     "find_leaks": "crewviz.api.checks",
     "forecast_chain": "crewviz.api.forecast",
-    "load_crew": "crewviz.loading.loader",
+    "load_crew": "crewviz.loading.live_load",
     "load_run": "crewviz.api.run_files",
     "quiz": "crewviz.widgets.quiz",
     "record": "crewviz.api.verbs",

@@ -18,8 +18,8 @@ from crewviz.api.verbs import rehearse as rehearse
 from crewviz.engine.rehearsal.scripting.scripted_llm import ScriptedLLM as ScriptedLLM
 from crewviz.engine.rehearsal.scripting.turns import Delegate as Delegate
 from crewviz.engine.rehearsal.scripting.turns import ToolCall as ToolCall
+from crewviz.loading.live_load import load_crew as load_crew
 from crewviz.loading.loaded import LoadedCrew as LoadedCrew
-from crewviz.loading.loader import load_crew as load_crew
 from crewviz.model.calls import Call as Call
 from crewviz.model.calls import Segment as Segment
 from crewviz.model.errors import CrewvizError as CrewvizError

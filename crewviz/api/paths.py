@@ -5,22 +5,20 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, SupportsIndex
 
 from crewviz.analysis.attribution.attribute import attribute
 from crewviz.analysis.tool_use import checked_setting
 from crewviz.api.run import Run
+from crewviz.api.sandboxed import rehearsed
 from crewviz.engine.prices import with_price
 from crewviz.engine.request import plain
-from crewviz.loading.find.flows import declaration_at
-from crewviz.loading.find.layout import find_root
+from crewviz.loading.find.extent import extent_of
 from crewviz.loading.find.pins import version_caveat
-from crewviz.loading.find.survey import Survey, existing_path
-from crewviz.loading.process.client import Died, UnusableInterpreter, do_job, rebuilt
+from crewviz.loading.find.survey import existing_path
+from crewviz.loading.process.client import UnusableInterpreter, do_job
 from crewviz.loading.process.interpreter import OWN_PYTHON, named_python, projects_python
 from crewviz.loading.process.messages import Done, Job
 from crewviz.model import capture
@@ -35,7 +33,8 @@ StrPath = str | os.PathLike[str]
 class ProjectPath:
     def __init__(self, path: StrPath, name: str | None = None, python: object = None) -> None:
         self._job = Job(existing_path(path), name)
-        self._folders = _folders_of(self._job.path, name)
+        self._extent = extent_of(self._job.path, name)
+        self._folders = self._extent.folders
         self._named_python = None if python is None else named_python(python)
         self._events: list[capture.Event] = []
         self._notes: list[str] = []
@@ -45,7 +44,7 @@ class ProjectPath:
         """The crew's wiring, and the notes on how it was read."""
         done = self._do(self._job)
         if done.outline is None:
-            raise rebuilt(done.cause) or LoadError("The crew could not be read.")
+            raise done.failure() or LoadError("The crew could not be read.")
         caveat = self._caveat(done.crewai_version) if self._uses_own_crewai else None
         return done.outline, (*filter(None, [caveat]), *self._notes, *done.notes)
 
@@ -63,17 +62,8 @@ class ProjectPath:
                 options = {**options, name: {_portable_task(k): checked_setting(name, v) for k, v in given.items()}}
             elif given is not None:
                 options = {**options, name: checked_setting(name, given)}
-        try:
-            done = self._do(replace(self._job, inputs=plain(inputs), rehearsal=options))
-            failure = rebuilt(done.cause)
-            self._notes += done.notes
-        except (Died, KeyboardInterrupt) as error:
-            failure = error
-            self._events.append(
-                capture.KickoffEnded(
-                    "failed" if isinstance(error, Died) else "interrupted", str(error) or "KeyboardInterrupt"
-                )
-            )
+        job = replace(self._job, inputs=plain(inputs), rehearsal=options)
+        failure = rehearsed(partial(self._do, job), self._events)
         start = self._events[0] if self._events else None
         if not isinstance(start, capture.KickoffStarted | FlowStarted):
             return None, failure
@@ -88,28 +78,16 @@ class ProjectPath:
     def _do(self, job: Job) -> Done:
         python = self._named_python or projects_python(*self._folders)
         try:
-            done = do_job(python or OWN_PYTHON, job, self._folders[0], self._events)
+            done = do_job(python or OWN_PYTHON, job, self._extent, self._events)
         except UnusableInterpreter as error:
             if self._named_python or python in (None, OWN_PYTHON):
                 raise
             self._notes.append(
                 f"The project's environment could not be used, so crewviz's own CrewAI is shown. {error}"
             )
-            python, done = None, do_job(OWN_PYTHON, job, self._folders[0], self._events)
+            python, done = None, do_job(OWN_PYTHON, job, self._extent, self._events)
         self._uses_own_crewai = python is None
-        if done.error is not None:
-            raise done.error from rebuilt(done.cause)
         return done
-
-
-def _folders_of(path: Path, name: str | None) -> list[Path]:
-    """The project's root, then the folders from there up to the one that was named."""
-    root = base = path if path.is_dir() else path.parent
-    if declaration := declaration_at(path):
-        root = find_root(declaration, path)
-    with suppress(LoadError):  # The project's own Python has the last word on its syntax, and on any other error.
-        root = Survey(path).plan(name).root
-    return [root, *(folder for folder in root.parents if folder.is_relative_to(base))]
 
 
 def _with_price(event: capture.Event) -> capture.Event:

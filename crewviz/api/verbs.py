@@ -6,9 +6,9 @@ import inspect
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from crewviz.analysis.graph import declared_graph
 from crewviz.analysis.replayed_usage import with_usage_of
@@ -24,6 +24,7 @@ from crewviz.model.run_file import is_run_file
 
 if TYPE_CHECKING:
     from crewviz.analysis.graph import TaskGraph
+    from crewviz.api.in_memory import InMemory
     from crewviz.api.paths import ProjectPath, StrPath
     from crewviz.engine.capture.kickoff_log import KickoffLog
 
@@ -40,10 +41,7 @@ def build_graph(crew: object, *, name: str | None = None, python: StrPath | None
     """
     if project := _project_at(crew, name, python):
         return declared_graph(project.outline()[0])
-    with _open(crew) as (opened, _):
-        from crewviz.loading.looking import outline_of
-
-        return declared_graph(outline_of(opened))
+    return declared_graph(_in_memory(crew).outline())
 
 
 def rehearse(
@@ -72,7 +70,7 @@ def rehearse(
     Each task with tools makes `tool_calls` calls, one after another, with results of `tool_result_tokens`; a manager
     delegates that often. Either may be a dict by task. With no calls, such a task's figures are a floor.
 
-    A Flow's steps are run, with no model, connection, subprocess or changed file. `routes` gives a router a label, or
+    A Flow's steps are run in a sandbox, with no model, connection or changed file. `routes` gives a router a label, or
     one for each visit; other routers choose for themselves. A loop ends when a step has had `max_visits`.
 
     A path is rehearsed in a process of its own. `name` says which of its crews, and `python` which interpreter: by
@@ -108,21 +106,20 @@ def _rehearsed(
 ) -> tuple[Run | None, BaseException | None]:
     if project := _project_at(crew, name, python):
         return project.rehearse(_as_dict(inputs), options)
-    with _open(crew, inputs) as (opened, given):
-        from crewviz.api.crew_source import note_how_it_was_loaded
-        from crewviz.loading.looking import rehearsal_of
-
-        rehearsal = rehearsal_of(opened, given, options)
-        failure = rehearsal.run()
-        if rehearsal.log:
-            note_how_it_was_loaded(opened, rehearsal.log)
-    return LiveRun(rehearsal.log).so_far() if rehearsal.log else None, failure
+    return _in_memory(crew).rehearse(_as_dict(inputs), options)
 
 
 def record(
-    crew: object, inputs: Mapping[str, Any] | None = None, *, on_update: Callable[[Run], object] | None = None
+    crew: object,
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    on_update: Callable[[Run], object] | None = None,
+    name: str | None = None,
 ) -> Run:
     """Make a real kickoff, with real models and real costs, and keep every request. It works in a notebook cell.
+
+    Given a path, it runs the project's whole program in this process, and returns the kickoff that `rehearse` shows,
+    or that of the crew called `name`.
 
     `on_update` gets the run so far as each call starts and ends, perhaps from another thread, and last when the kickoff
     ends. If you interrupt it, the `KeyboardInterrupt` has the calls so far as `.run`.
@@ -145,10 +142,14 @@ def record(
             except Exception as error:
                 log.note(f"on_update raised {type(error).__name__}; the kickoff went on.")
 
-    with _open(crew, inputs, for_real=True) as (opened, given):
-        from crewviz.engine.capture.recording import Recording
+    if _is_path(crew, name):
+        require_crewai()
+        from crewviz.loading.find.survey import existing_path
+        from crewviz.loading.program import Program
 
-        failure = Recording(opened, given, report).run()
+        failure = Program(existing_path(crew), name, _as_dict(inputs), report).run()
+    else:
+        failure = _in_memory(crew).record(_as_dict(inputs), report)
     return _outcome(live.so_far() if live else None, failure)
 
 
@@ -209,25 +210,27 @@ def _as_dict(inputs: object) -> dict[str, Any] | None:
     return None if inputs is None else dict(inputs)
 
 
+def _is_path(crew: object, name: str | None, python: object = None) -> TypeGuard[StrPath]:
+    if not isinstance(crew, str | os.PathLike) and (name is not None or python is not None):
+        raise InputError("name and python say how to open a path. Drop them, or pass the path in place of the crew.")
+    return isinstance(crew, str | os.PathLike)
+
+
 def _project_at(crew: object, name: str | None, python: object) -> ProjectPath | None:
-    if isinstance(crew, str | os.PathLike):
+    if _is_path(crew, name, python):
         from crewviz.api.paths import ProjectPath
 
         return ProjectPath(crew, name, python)
-    if name is not None or python is not None:
-        raise InputError("name and python say how to open a path. Drop them, or pass the path in place of the crew.")
     return None
 
 
-def _open(
-    crew: object, inputs: object = None, *, for_real: bool = False
-) -> AbstractContextManager[tuple[Any, dict[str, Any] | None]]:
+def _in_memory(crew: object) -> InMemory:
     if isinstance(crew, Run):
         raise InputError("This is a finished Run, not a crew. Pass the crew itself; the run's graph is run.graph.")
     require_crewai()
-    from crewviz.api.crew_source import open_crew
+    from crewviz.api.in_memory import InMemory
 
-    return open_crew(crew, _as_dict(inputs), for_real=for_real)
+    return InMemory(crew)
 
 
 def _outcome(run: Run | None, failure: BaseException | None) -> Run:
@@ -238,6 +241,8 @@ def _outcome(run: Run | None, failure: BaseException | None) -> Run:
     if not isinstance(failure, Exception | SystemExit):
         failure.run = run  # type: ignore[attr-defined]
         raise failure
+    if run.status == "completed":
+        raise RunFailed(f"{run.notes[-1]}\nThe whole kickoff is this error's .run.", run) from failure
     where = next((f" in the task {task.name!r}" for task in run.tasks if task.status == "failed"), "")
     where = next((f" in the step {step.name!r}" for step in reversed(run.steps) if step.status == "failed"), where)
     raise RunFailed(

@@ -315,6 +315,10 @@ COMPATIBLE_PROVIDERS = _providers("crewai.llms.providers.openai_compatible.compl
 _listeners = Feature("a project's event listeners stay registered after it is loaded", ("load",))
 EVENT_BUS = _listeners("crewai.events:crewai_event_bus", "crewai.utilities.events.crewai_event_bus:crewai_event_bus")
 HANDLER_TABLES = [_listeners(f"crewai.events:crewai_event_bus._{kind}_handlers") for kind in ("sync", "async")]
+_forking = Feature("a fork may wait half a minute for events that its parent was handling", ())
+PENDING_EVENTS, EVENT_THREADS_STARTED = (
+    _forking(f"crewai.events:crewai_event_bus.{name}") for name in ("_pending_futures", "_executor_initialized")
+)
 HOOK_POINTS, HOOKS_AT = _listeners("crewai.hooks:InterceptionPoint"), _listeners("crewai.hooks:get_hooks")
 ADD_HOOK, REMOVE_HOOK = _listeners("crewai.hooks:register_hook"), _listeners("crewai.hooks:unregister_hook")
 FLOW_STATE = Feature("a Flow's state gets no stand-ins", ("load",))("crewai:Flow._state")

@@ -30,6 +30,8 @@ class LoadFacts:
     """Those that the project may supply as it runs, and so cannot be called missing."""
     context_places: tuple[tuple[Any, ContextPlace], ...] = ()
     """Each with its `Task`, since a loaded crew's list may be edited."""
+    half_done: str = ""
+    """If its load changed files or was refused something: why it cannot run for real, and the remedy."""
 
 
 _NOT_LOADED = LoadFacts()
@@ -49,7 +51,7 @@ def _private(holder: Any) -> dict[str, Any]:
     """On older versions of CrewAI a Flow is no pydantic model."""
     if isinstance(holder, type):
         return {}
-    values: dict[str, Any] = getattr(holder, "__pydantic_private__", None) or vars(holder)
+    values: dict[str, Any] = getattr(holder, "__pydantic_private__", None) or getattr(holder, "__dict__", {})
     return values
 
 

@@ -40,9 +40,9 @@ def _row(provider: str, name: str) -> _Row:
     """A model has the same name at many providers, each with a price of its own."""
     if name.startswith("ft:"):  # The rest names the customer and the job.
         name = ":".join(name.split(":")[:2])
-    if own := _table().get(f"{provider}/{name}"):
+    if own := load_price_table().get(f"{provider}/{name}"):
         return own
-    rows = (_table().get(spelling) or {} for spelling in (name, name.partition("/")[2]))
+    rows = (load_price_table().get(spelling) or {} for spelling in (name, name.partition("/")[2]))
     # CrewAI says `openai` of any server that speaks its protocol, and of a custom model that names no provider.
     seller = "" if provider == "openai" else provider
     return next((row for row in rows if row and row.get("litellm_provider", "").startswith(seller)), {})
@@ -78,7 +78,7 @@ def _rates(row: _Row, suffix: str = "") -> _Row:
 
 
 @cache
-def _table() -> dict[str, _Row]:
+def load_price_table() -> dict[str, _Row]:
     """Some versions of CrewAI come with none; every price is then unknown."""
     for package, file in compat.PRICE_TABLES:
         if (spec := find_spec(package)) and spec.origin and (path := Path(spec.origin).parent / file).is_file():

@@ -28,8 +28,13 @@ def in_library(filename: str) -> bool:
 def place_of(error: BaseException) -> str | None:
     """The last line of the user's own that the error passed through, as `file:line`."""
     lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    own = (f"{name.removeprefix(f'{Path.cwd()}{os.sep}')}:{line}" for name, line in lines[::-1] if not in_library(name))
-    return next(own, None)
+    return next((f"{_from_here(Path(name))}:{line}" for name, line in lines[::-1] if not in_library(name)), None)
+
+
+def _from_here(file: Path) -> Path:
+    """The working folder may be a scratch copy, whose path ends with the real one."""
+    here = next((folder for folder in file.parents if folder.name and str(Path.cwd()).endswith(str(folder))), None)
+    return file.relative_to(here) if here else file
 
 
 def frames_of_all_threads() -> list[FrameType]:

@@ -27,6 +27,11 @@ class Worker(Future[_Result]):
         except BaseException as error:
             self.set_exception(error)
 
+    def run(self) -> _Result:
+        self.start()
+        self.join()
+        return self.result()
+
     def start(self) -> None:
         self._thread.start()
 

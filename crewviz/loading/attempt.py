@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from crewviz.analysis.wording import error_text
 from crewviz.engine.patching.switchboard import Layer, Patch, Target, switchboard
 from crewviz.engine.patching.threads import FOLLOW_THREADS, Inherited
 from crewviz.engine.patching.wrappers import Body, around, caller
-from crewviz.loading.failures import Refused, causes
+from crewviz.loading.failures import NeedsStandIn, causes
 from crewviz.loading.find.crew_locations import CrewLocation
 from crewviz.loading.project import Project
+from crewviz.loading.sandbox.state import Refused, current_sandbox
 from crewviz.model.outline import MisspeltContext
 
 if TYPE_CHECKING:
@@ -107,6 +112,12 @@ class Attempt:
 
     def stand_in(self, what: str, sentence: str) -> None:
         """Record something that was stood in for, which rules out a real run."""
+        if self.project.for_real:
+            reason = f" ({error_text(error)})" if (error := sys.exc_info()[1]) else ""
+            raise NeedsStandIn(
+                f"{self.where()}: a real run takes no stand-ins, and this needs one for: {what}{reason}. "
+                "Install or set what is missing. The notes of a rehearsal say what that is."
+            )
         if what not in self.stand_ins:
             self.stand_ins.append(what)
         self.note(sentence)
@@ -157,6 +168,8 @@ class Attempt:
         for cause in self.causes(error):
             if isinstance(cause, Refused):
                 return cause
+            if _is_confinements(cause):
+                return Refused(f"The sandbox refused what compiled code tried ({error_text(cause).rstrip('.')})")
         return self.refusals.get(self.project.place_of(error) or "") if error else None
 
     def may_be_retrying(self) -> None:
@@ -186,13 +199,22 @@ class Attempt:
                 self.cleanup.callback(switchboard.release, self)
                 switchboard.hold(self, FOLLOW_THREADS)
                 self.intercept((threading.Thread, "start"), _note_own_thread)
-                self.intercept((threading, "excepthook"), do_nothing)
+                if not self.project.for_real:
+                    self.intercept((threading, "excepthook"), do_nothing)
+                self.intercept((os, "_exit"), partial(_exit_the_program, os.getpid()))
                 yield
         finally:
             self.ended = True
             for thread in self.own_threads:
-                if isinstance(thread, threading.Timer):
+                if isinstance(thread, threading.Timer) and not self.project.for_real:
                     thread.cancel()
+
+
+def _is_confinements(error: BaseException) -> bool:
+    """Compiled code has errors of its own, which quote the system's words. Python's own name their file."""
+    sandbox = current_sandbox()
+    is_denied = re.search(r"(?i)permission denied|readonly database", str(error))
+    return bool(sandbox and sandbox.is_confined and is_denied and not getattr(error, "filename", None))
 
 
 def _note_own_thread(attempt: Attempt, start: Callable[..., None], thread: threading.Thread) -> None:
@@ -201,13 +223,20 @@ def _note_own_thread(attempt: Attempt, start: Callable[..., None], thread: threa
     start(thread)
 
 
+def _exit_the_program(process: int, attempt: Attempt, exit_now: Callable[[int], NoReturn], status: int) -> NoReturn:
+    """The project's program ends, and the process that it was run in goes on."""
+    if os.getpid() != process or not attempt.is_called_by_project():
+        exit_now(status)
+    raise SystemExit(status)
+
+
 def do_nothing(*args: Any, **kwargs: Any) -> None:
     """A body for `intercept`."""
 
 
 def _holds_this_thread(attempt: Attempt) -> bool:
     """A thread of the project's own that outlives the load stays guarded, and ends after its next call."""
-    return not attempt.ended or threading.current_thread() in attempt.own_threads
+    return not attempt.ended or (not attempt.project.for_real and threading.current_thread() in attempt.own_threads)
 
 
 _attempt = Inherited[Attempt]("crewviz_load", _holds_this_thread)

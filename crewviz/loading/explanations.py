@@ -10,7 +10,8 @@ import yaml
 
 from crewviz.analysis.wording import did_you_mean, listed, listing
 from crewviz.loading.attempt import Attempt
-from crewviz.loading.failures import Refused, describe, syntax_message, yaml_message
+from crewviz.loading.failures import describe, syntax_message, yaml_message
+from crewviz.loading.sandbox.state import Refused
 from crewviz.loading.stand_ins.blame import stand_ins_behind
 from crewviz.loading.texts import read_text
 from crewviz.model.errors import LoadError
@@ -63,6 +64,8 @@ def _absent_entry(error: KeyError | TypeError, place: str, attempt: Attempt) -> 
 
 
 def _cure(error: BaseException, attempt: Attempt) -> str:
+    if isinstance(error, Refused) and error.filename:
+        return "Give the file's path from the project's folder, or move that change into a tool or a kickoff hook."
     if isinstance(error, Refused):
         return "Move that call into a tool or a kickoff hook, or build the crew yourself and pass the Crew object."
     if culprits := stand_ins_behind(error, attempt):

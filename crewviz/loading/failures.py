@@ -9,7 +9,8 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from crewviz.model.errors import LoadError
+from crewviz.loading.sandbox.state import Refused
+from crewviz.model.errors import InputError, LoadError
 
 _TAG_DEPTH = 3  # The field, the form and its key.
 
@@ -22,8 +23,8 @@ class SeveralCrews(LoadError):
         self.choices = choices
 
 
-class Refused(PermissionError):
-    """A connection or a subprocess, tried while loading. An OSError, so that code which copes offline carries on."""
+class NeedsStandIn(LoadError, InputError):
+    """Something is missing that only a look can do without."""
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -56,7 +57,7 @@ def yaml_message(error: yaml.YAMLError, file: str, text: str = "") -> str:
 
 def describe(error: BaseException) -> str:
     if isinstance(error, Refused):
-        return str(error)
+        return f"A change to {error.filename} was refused: {error.strerror}" if error.filename else str(error)
     if isinstance(error, SystemExit):
         return f"the program exits before it builds a crew (with {error.code!r})"
     if isinstance(error, ValidationError):

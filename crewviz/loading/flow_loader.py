@@ -20,10 +20,9 @@ from crewviz.loading.attempt import Attempt
 from crewviz.loading.explanations import explain
 from crewviz.loading.find.flows import crewai_settings, declaration_at, flow_classes
 from crewviz.loading.find.layout import Layout, find_root
-from crewviz.loading.find.survey import Definition, Entry, Plan, Survey, existing_path
+from crewviz.loading.find.survey import Definition, Entry, Plan, Survey
 from crewviz.loading.loaded import Loaded
-from crewviz.loading.loader import attempt_until_found, load_crew, open_crew
-from crewviz.loading.project import Project
+from crewviz.loading.loader import attempt_until_found, open_crew
 from crewviz.loading.run.building import Found, NoCrew, construct, run_to_kickoff
 from crewviz.loading.run.environment import Environment
 from crewviz.model.errors import LoadError
@@ -49,28 +48,64 @@ class LoadedFlow(Loaded):
     def _subject(self) -> Any:
         return self.flow
 
+
+@dataclass(frozen=True)
+class FlowPlan:
+    """Run the plan's entry if it has one. Failing that, construct the Flow from its class or its `declaration`."""
+
+    plan: Plan
+    declaration: Path | None = None
+    is_alone: bool = True
+    """Whether there is no other Flow that the entry may have been about to start."""
+
     @property
-    def project(self) -> Project:
-        return self._environment.project
+    def start(self) -> Path:
+        return self.declaration or self.plan.start
+
+    def construct(self, attempt: Attempt, layout: Layout) -> Found:
+        if self.declaration is not None:
+            return Flow.from_declaration(path=self.declaration), {}
+        assert self.plan.definition is not None
+        flow = construct(attempt, layout, self.plan.definition.file, self.plan.definition.name)
+        written = sorted((each.values for each in self.plan.written_inputs), key=len)
+        return flow, dict(written[-1]) if written else {}
 
 
-def load_crew_or_flow(path: Any, name: str | None = None) -> Any:
-    """A `LoadedFlow` if the path's entry point starts a Flow or `name` is one's, and otherwise a `LoadedCrew`."""
-    opened = existing_path(path)
+def plan_flow(opened: Path, name: str | None) -> tuple[Survey | None, FlowPlan | None]:
+    """The Flow that the path and the name seem to mean, if any. A declarative one needs no survey."""
     if name is None and (declaration := declaration_at(opened)):
         require_crewai(CURRENT_CREWAI, "A declarative Flow")
-        return _load(Plan(find_root(declaration, opened), None), declaration, partial(_declared, declaration))
-    if not isinstance(name, str | None):
-        return load_crew(opened, name)
+        return None, FlowPlan(Plan(find_root(declaration, opened), None), declaration)
     survey = Survey(opened)
     flows = flow_classes(survey)
-    if flows and name is not None:
-        is_a_crews = name in {each.name for each in survey.definitions}
-        if not is_a_crews and (named := [each for each in flows if each.name == name.removeprefix(_PREFIX)]):
-            return _follow(survey, named, is_named=True)
-    elif flows and not is_before(compat.OLDEST_FOR_FLOWS) and (loaded := _follow(survey, flows, is_named=False)):
+    if name is not None:
+        is_a_crews = name in [each.name for each in survey.definitions]
+        flows = [each for each in flows if name in (each.name, _PREFIX + each.name) and not is_a_crews]
+    if not flows or (name is None and is_before(compat.OLDEST_FOR_FLOWS)):
+        return survey, None
+    plans = [survey.plan_for(each) for each in flows]
+    plan = next((each for each in plans if each.entry), plans[0])
+    if plan.entry is None and name is None:
+        crews_beside = [each for each in survey.definitions if opened.is_dir() or each.file == opened]
+        defines_it = opened.is_dir() or plan.start == opened
+        if crewai_settings(opened).get("type") != "flow" and (crews_beside or not defines_it):
+            return survey, None
+        if len(flows) > 1:
+            raise LoadError(
+                f"{opened} has {len(flows)} Flows, and no program that starts one: "
+                f"{listed(each.name for each in flows)}. Choose with `name=`, or `--crew NAME` on the command line."
+            )
+    return survey, FlowPlan(plan, is_alone=len(flows) == 1)
+
+
+def load_crew_or_flow(opened: Path, name: str | None) -> Any:
+    """A `LoadedFlow` if the path's entry point starts a Flow or `name` is one's, and otherwise a `LoadedCrew`."""
+    survey, flow_plan = plan_flow(opened, name)
+    if flow_plan and (loaded := _follow(flow_plan, is_named=name is not None)):
         return loaded
-    return open_crew(opened, survey, name, _about(flows) if flows and name is None else None)
+    assert survey is not None
+    flows = flow_classes(survey) if name is None else []
+    return open_crew(opened, survey, name, _about(flows) if flows else None)
 
 
 def _about(flows: list[Definition]) -> str:
@@ -80,39 +115,27 @@ def _about(flows: list[Definition]) -> str:
     return f"The Flow {names} is not shown: no program starts with it. Ask for it as {_PREFIX}{flows[0].name}."
 
 
-def _follow(survey: Survey, flows: list[Definition], *, is_named: bool) -> LoadedFlow | None:
-    plans = [survey.plan_for(each) for each in flows]
-    plan = next((each for each in plans if each.entry), plans[0])
-    assert plan.definition is not None
+def _follow(flow_plan: FlowPlan, *, is_named: bool) -> LoadedFlow | None:
+    plan = flow_plan.plan
     if plan.entry is not None:
         try:
-            wanted = plan.definition.name if is_named else None
+            wanted = plan.definition.name if is_named and plan.definition else None
             return _load(plan, plan.entry.file, partial(_started, plan.entry, wanted))
         except _StartsACrew:
             if not is_named:
                 return None
         except LoadError as error:
-            if len(flows) > 1:
+            if not flow_plan.is_alone:
                 raise
             plan.notes.append(
                 f"{plan.entry.file.name} did not reach its kickoff, so the Flow was built directly. {error}"
             )
-    elif not is_named:
-        crews_beside = [each for each in survey.definitions if survey.path.is_dir() or each.file == survey.path]
-        defines_it = survey.path.is_dir() or plan.definition.file == survey.path
-        if crewai_settings(survey.path).get("type") != "flow" and (crews_beside or not defines_it):
-            return None
-        if len(flows) > 1:
-            raise LoadError(
-                f"{survey.path} has {len(flows)} Flows, and no program that starts one: "
-                f"{listed(each.name for each in flows)}. Choose with `name=`, or `--crew NAME` on the command line."
-            )
-    return _load(plan, plan.definition.file, partial(_constructed, plan))
+    return _load(plan, plan.definition.file if plan.definition else flow_plan.start, flow_plan.construct)
 
 
 def _load(plan: Plan, start: Path, get: Callable[[Attempt, Layout], Found]) -> LoadedFlow:
     def adapted(attempt: Attempt, layout: Layout) -> Found:
-        attempt.intercept(compat.NEW_FLOW_STATE, _with_an_id)
+        adapt_old_state(attempt)
         return get(attempt, layout)
 
     attempt, environment, found = attempt_until_found(plan, start, adapted)
@@ -136,15 +159,8 @@ def _started(entry: Entry, wanted: str | None, attempt: Attempt, layout: Layout)
     return halt.flow, halt.inputs
 
 
-def _constructed(plan: Plan, attempt: Attempt, layout: Layout) -> Found:
-    assert plan.definition is not None
-    flow = construct(attempt, layout, plan.definition.file, plan.definition.name)
-    written = sorted((each.values for each in plan.written_inputs), key=len)
-    return flow, dict(written[-1]) if written else {}
-
-
-def _declared(file: Path, attempt: Attempt, layout: Layout) -> Found:
-    return Flow.from_declaration(path=file), {}
+def adapt_old_state(attempt: Attempt) -> None:
+    attempt.intercept(compat.NEW_FLOW_STATE, _with_an_id)
 
 
 def _with_an_id(attempt: Attempt, create: Callable[[Any], Any], flow: Any) -> Any:

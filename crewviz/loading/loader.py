@@ -1,9 +1,8 @@
-"""`load_crew`: survey a path, then run as little of the project as yields the crew."""
+"""Runs as little of a surveyed project as yields its crew."""
 
 from __future__ import annotations
 
 import contextvars
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -19,45 +18,22 @@ from crewviz.loading.config.places import context_places
 from crewviz.loading.explanations import explain
 from crewviz.loading.find.dependencies import pyproject_notes
 from crewviz.loading.find.layout import Layout
-from crewviz.loading.find.survey import Plan, Survey, existing_path
+from crewviz.loading.find.survey import Plan, Survey
 from crewviz.loading.inputs import settle_inputs
 from crewviz.loading.loaded import LoadedCrew
 from crewviz.loading.project import Project
 from crewviz.loading.run.building import Found, KickoffInTheWay, NoCrew, build, run_entry
 from crewviz.loading.run.environment import Environment
 from crewviz.loading.run.guarded import run_guarded
+from crewviz.loading.sandbox.state import current_sandbox
 from crewviz.loading.stand_ins.variables import worth_supplying
 from crewviz.model.errors import LoadError
 
 _MOST_ATTEMPTS = 6
 
 
-def load_crew(path: str | os.PathLike[str], name: str | None = None) -> LoadedCrew:
-    """Open the crew in a project folder or a file, with no key and no edits.
-
-    This runs the project's Python, as an import would, up to its first kickoff. It is no sandbox: open only code
-    that you would run. Whatever is missing is stood in for, and listed in the result's `notes`.
-
-    Args:
-        path: A project folder, or a Python file, notebook, `crew.jsonc` or `tasks.yaml`.
-        name: Which crew, where there are several: its class, function or variable.
-
-    Raises:
-        LoadError: With the file, the line and the cure. For several crews and no `name`, it lists them.
-
-    Example:
-        >>> loaded = crewviz.load_crew("my_project")
-        >>> len(loaded.crew.tasks), loaded.inputs
-        (1, {'topic': 'tides'})
-    """
-    opened = existing_path(path)
-    if not isinstance(name, str | None):
-        raise LoadError(f"`name` takes the name of a crew's class, function or variable as text, not {name!r:.80}.")
-    return open_crew(opened, Survey(opened), name)
-
-
 def open_crew(opened: Path, survey: Survey, name: str | None, aside: str | None = None) -> LoadedCrew:
-    """`aside` is a sentence on what else the path has."""
+    """From inside a sandbox. `aside` is a sentence on what else the path has."""
     try:
         plan = survey.plan(name)
     except LoadError as error:
@@ -70,6 +46,22 @@ def open_crew(opened: Path, survey: Survey, name: str | None, aside: str | None 
         if name is None:
             raise
     return _follow(opened, survey, replace(survey.plan(name), passes_other_kickoffs=True))
+
+
+def open_crew_for_real(opened: Path, survey: Survey, name: str | None) -> LoadedCrew:
+    """In one attempt, so that no set-up is done twice."""
+    plan = replace(survey.plan(name), for_real=True)
+    return _load(opened, plan, plan.start, partial(by_entry_or_directly, survey, plan))
+
+
+def by_entry_or_directly(survey: Survey, plan: Plan, attempt: Attempt, layout: Layout) -> Found:
+    if plan.entry is not None:
+        try:
+            return run_entry(attempt, layout, plan.entry, None if plan.entry_decides else plan.definition)
+        except NoCrew:
+            if not survey.definitions:
+                raise
+    return build(attempt, layout, plan.definition or survey.choose(None))
 
 
 def _follow(opened: Path, survey: Survey, plan: Plan) -> LoadedCrew:
@@ -113,16 +105,18 @@ def attempt_until_found(
     plan: Plan, start: Path, get: Callable[[Attempt, Layout], Found]
 ) -> tuple[Attempt, Environment, Found | BaseException]:
     """Try with the environment as it is. Only if that fails do the variables and arguments it wanted get stand-ins."""
-    layout = Layout.around(plan.root, start, *([plan.definition.file] if plan.definition else []))
+    layout = plan.layout(start)
     variables: frozenset[str] = frozenset()
-    arguments, chooses_keys, attempts_left = 0, False, _MOST_ATTEMPTS
+    arguments, chooses_keys, attempts_left = 0, False, 1 if plan.for_real else _MOST_ATTEMPTS
     while True:
         attempts_left -= 1
-        attempt = Attempt(Project(layout, start), variables, arguments, chooses_keys)
+        attempt = Attempt(Project(layout, start, for_real=plan.for_real), variables, arguments, chooses_keys)
         attempt.notes += [*compat.check("load"), *pyproject_notes(plan.root), *plan.notes]
         attempt.wanted = plan.definition.location if plan.definition else None
         attempt.passes_other_kickoffs = plan.passes_other_kickoffs
         environment = Environment(attempt.project)
+        if (sandbox := current_sandbox()) and not plan.for_real:
+            sandbox.start_afresh()
         try:
             # CrewAI's constructors set context variables, which must not outlast the load.
             found = contextvars.copy_context().run(run_guarded, attempt, environment, partial(get, attempt, layout))
@@ -169,7 +163,7 @@ def _built_before(error: BaseException, attempt: Attempt, plan: Plan) -> Crew:
     explained = explain(error, attempt)
     location = plan.definition and plan.definition.location
     crews = attempt.built_at(location) if location else []
-    if not crews:
+    if not crews or plan.for_real:
         raise explained from (explained.__cause__ if explained is error else error)
     attempt.note(f"The code failed before its kickoff, so the crew is as it stood then. {explained}")
     return crews[-1]

@@ -16,7 +16,9 @@ NEVER_SHADOWED = sys.stdlib_module_names | {"__main__", "crewai", "crewviz", "py
 
 
 class Project:
-    def __init__(self, layout: Layout, start: Path) -> None:
+    def __init__(self, layout: Layout, start: Path, *, for_real: bool = False) -> None:
+        self.for_real = for_real
+        """Whether its code runs as it would by itself, with nothing refused or stood in for."""
         self.layout = layout
         self.root = layout.root
         self.start = start
@@ -52,11 +54,10 @@ class Project:
 
 
 class LiveProject(Project):
-    """For a Flow that the caller has imported itself. All that is no library counts as its own."""
+    """For a Flow or a function that the caller has imported itself. All that is no library counts as its own."""
 
-    def __init__(self, home: Path | None) -> None:
-        """`home` is the file of the Flow's class, which may well be installed."""
-        root = Path.cwd()
+    def __init__(self, root: Path, home: Path | None) -> None:
+        """`home` is the file of the class or function, which may well be installed."""
         super().__init__(Layout(root, root, (), ()), home or root)
         self._package = f"{home.parent}{os.sep}" if home and (home.parent / "__init__.py").is_file() else None
 

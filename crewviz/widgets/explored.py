@@ -54,11 +54,7 @@ class Explored:
         """What to kick off for real."""
         if not self.has_crew:
             raise InputError("This explorer shows a finished run. Call explore with the crew itself to run it again.")
-        if self.chosen is None:
-            return self._source
-        from crewviz.loading.loader import load_crew
-
-        return load_crew(str(self._source), self.chosen)
+        return self._source
 
     def choose(self, name: str) -> Run:
         if isinstance(self.picker, RunPicker):

@@ -98,7 +98,7 @@ class Explorer(PicturedWidget):
         self.step = None
         try:
             with throttled(show, _SECONDS_BETWEEN_UPDATES) as follow:
-                run = record(crew, self._explored.inputs, on_update=follow)
+                run = record(crew, self._explored.inputs, on_update=follow, name=self._explored.chosen)
         except BaseException as failure:
             if isinstance(partial := getattr(failure, "run", None), Run):
                 show(partial)

@@ -14,9 +14,9 @@ from pathlib import Path
 from textwrap import dedent
 
 import pytest
+from tests.loading.file_operations import lay_out, random_script, state
 
 import crewviz
-from tests.loading.file_operations import lay_out, random_script, state
 from tests.loading.projects import CREW, one_task
 
 KEY = {".env": "OPENAI_API_KEY=from-dotenv\n"}

@@ -53,6 +53,7 @@ class KickoffLog:
         self.async_tasks: list[Future[Any]] = []
         self.status: RunStatus = "running"
         self.result: Any = None
+        self.error: BaseException | None = None
         self.stopping = False
         self.on_change: Callable[[KickoffLog], None] = lambda log: None
         self._task_statuses: list[TaskStatus] = ["not_run"] * len(self.tasks)
@@ -165,7 +166,7 @@ class KickoffLog:
             return
         self.texts.look("unseen")
         self._saw_keys(keys_in_environment())  # The crew's own code may have loaded a .env file.
-        self.result = result
+        self.result, self.error = result, error
         if error is None:
             self.status = "completed"
         else:

@@ -32,6 +32,8 @@ class Recording:
                 f"This {what} was loaded with stand-ins ({'; '.join(stand_ins)}), so it cannot run for real. "
                 "Install or set what is missing and load it again, or rehearse it."
             )
+        if half_done := load_facts(self.crew).half_done:
+            raise InputError(half_done)
         # The caller's own thread is best where it will do: callbacks may hold objects that are bound to it.
         if not loop_is_running():
             return contextvars.copy_context().run(self._perform)
@@ -50,10 +52,7 @@ class Recording:
     def _perform(self) -> BaseException | None:
         with listening(self._started, self.on_change, once=True, whole_flows=isinstance(self.crew, Flow)):
             try:
-                result = self.crew.kickoff(inputs=self.inputs)
-                if hasattr(result, "is_completed"):  # a stream, which runs as it is read
-                    for _ in result:
-                        pass
+                kick_off(self.crew, self.inputs)
             except Exception as error:
                 if self.log is not None:
                     self.log.wait_for_async_tasks()
@@ -66,3 +65,10 @@ class Recording:
         self.log = log
         if self._interrupt is not None:
             log.finish(error=self._interrupt)
+
+
+def kick_off(crew: Crew | Flow[Any], inputs: dict[str, Any] | None) -> None:
+    result = crew.kickoff(inputs=inputs)
+    if hasattr(result, "is_completed"):  # a stream, which runs as it is read
+        for _ in result:
+            pass

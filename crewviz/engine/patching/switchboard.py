@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from bisect import insort
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -194,3 +195,7 @@ class Switchboard:
 
 
 switchboard = Switchboard()
+if hasattr(os, "register_at_fork"):
+    # A fork must not catch another thread halfway through patching.
+    _lock = switchboard._lock
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

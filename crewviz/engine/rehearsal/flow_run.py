@@ -30,7 +30,6 @@ from crewviz.model.limits import MAX_TASKS
 from crewviz.model.trace import Trace
 
 _PATCHES = (*PATCHES, *steering.tap, *FLOW_CAPTURE)
-_RAN_STEPS = "The steps' own Python was run, with no model, connection, subprocess or changed file, and no sleeping."
 
 
 class _Halt(BaseException):
@@ -68,7 +67,6 @@ class FlowRehearsal:
                 self.flow, options.inputs, is_rehearsal=True, runs_functions=options.run_callbacks
             )
             self.steering.check([log.declared], knows_all=False)
-            log.note(_RAN_STEPS)
             setup = RehearsalSetup(
                 log, Script(lambda request: ((), 1)), run_tools=options.run_tools, memory=options.memory
             )

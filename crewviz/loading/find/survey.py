@@ -68,8 +68,19 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     entry_decides: bool = False
     passes_other_kickoffs: bool = False
+    for_real: bool = False
     on_offer: dict[str, Definition] = field(default_factory=dict)
     """When no crew was named: all of them, by the names that choose them."""
+
+    @property
+    def start(self) -> Path:
+        """The file that is run first."""
+        first = self.entry or self.definition
+        assert first is not None
+        return first.file
+
+    def layout(self, start: Path) -> Layout:
+        return Layout.around(self.root, start, *([self.definition.file] if self.definition else []))
 
 
 class Survey:
@@ -83,6 +94,8 @@ class Survey:
         self.definitions = self._in_folder(path) if path.is_dir() else self._in_file(path)
 
     def plan(self, name: str | None) -> Plan:
+        if not isinstance(name, str | None):
+            raise LoadError(f"`name` takes the name of a crew's class, function or variable as text, not {name!r:.80}.")
         if name is not None:
             return self.plan_for(self.choose(name))
         if script := self._script():

@@ -5,41 +5,46 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import traceback
 from collections.abc import Callable
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
 from crewviz.engine import compat
+from crewviz.engine.patching.switchboard import Layer, switchboard
+from crewviz.engine.patching.wrappers import always, around
+from crewviz.engine.stacks import in_library
 from crewviz.loading.attempt import Attempt, current, do_nothing
-from crewviz.loading.failures import Refused
 from crewviz.loading.guards.waits import cut_waits_short
 from crewviz.loading.registrations import finish_events
+from crewviz.loading.sandbox.state import Refused, current_sandbox, has_whole_process
 
 _CONNECTIONS = ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.bind")
 _LOOKUPS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
 _PROCESSES = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "os.startfile", "os.fork")
-_NETWORK = frozenset((*_CONNECTIONS, *_LOOKUPS))
-_WATCHED = frozenset((*_NETWORK, *_PROCESSES, "webbrowser.open", "open"))
+_MULTIPROCESSING = "crewviz.multiprocessing"
+_WATCHED = frozenset((*_CONNECTIONS, *_LOOKUPS, *_PROCESSES, "os.forkpty", _MULTIPROCESSING, "webbrowser.open", "open"))
+
+
+def _announce_process(_: object, start: Callable[..., None], process: BaseProcess) -> None:
+    """Python raises no audit event as it spawns one of these."""
+    sys.audit(_MULTIPROCESSING, "multiprocessing")
+    start(process)
+
+
+_ANNOUNCE_PROCESSES = [around((BaseProcess, "start"), always, _announce_process, Layer.LOADING)]
 
 
 def refuse_the_outside(attempt: Attempt, *, in_steps: bool = False) -> None:
-    _install_audit_hook()
+    watch_connections()
+    switchboard.hold(attempt, _ANNOUNCE_PROCESSES)
     cut_waits_short(attempt, in_every_thread=in_steps)
     attempt.intercept((os, "system"), _failing_system)
     # Not by its environment variable, which the project may set for itself. Its handlers run in other threads.
     attempt.replace(compat.TELEMETRY_IS_OFF, classmethod(lambda cls: True))
     attempt.intercept(compat.SENDS_TELEMETRY, do_nothing)
     attempt.cleanup.callback(finish_events)
-
-
-def refuse_strays(is_allowed: Callable[[], bool]) -> None:
-    """For good, in a process that makes no real run: a library's thread can outlive the load that started it."""
-
-    def audit(event: str, args: tuple[Any, ...]) -> None:
-        if event in _NETWORK and current() is None and not is_allowed() and (action := _action(event, args)):
-            raise Refused(f"{action} was refused, as all connections are in a rehearsal")
-
-    sys.addaudithook(audit)
 
 
 def _failing_system(attempt: Attempt, system: Callable[[str], int], command: str) -> int:
@@ -51,26 +56,48 @@ def _failing_system(attempt: Attempt, system: Callable[[str], int], command: str
 
 
 @functools.cache
-def _install_audit_hook() -> None:
-    """Python cannot remove an audit hook, so this one is added once and is idle outside a load."""
+def watch_connections() -> None:
+    """Python cannot remove an audit hook, so this one is added once and is idle outside a load or a sandbox."""
     sys.addaudithook(_audit)
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
-    if event not in _WATCHED or (attempt := current()) is None:
+    if event not in _WATCHED:
         return
+    attempt = current()
     if event == "open":
-        if isinstance(args[0], str | Path) and str(args[0]).endswith((".yaml", ".yml")):
+        if attempt and isinstance(args[0], str | Path) and str(args[0]).endswith((".yaml", ".yml")):
             file = Path(args[0]).absolute()
             attempt.yaml_files += [file] if attempt.project.owns(str(file)) else []
-    elif action := _action(event, args):
-        where = attempt.where()
-        attempt.note(f"{action}, at {where}, was refused {attempt.during}.")
-        attempt.may_be_retrying()
-        attempt.refusals[where] = Refused(
-            f"{action} was refused, as all connections and subprocesses are {attempt.during}"
-        )
-        raise attempt.refusals[where]
+    elif attempt and not attempt.project.for_real and (action := _action(event, args)):
+        raise _refusal(attempt, action)
+    elif _is_kept_offline() and (action := _action(event, args)):
+        raise Refused(f"{action} was refused, as all connections and subprocesses are in a rehearsal")
+
+
+def _is_kept_offline() -> bool:
+    """In a process that only looks, that goes for every thread: a library's can outlive the load that started it."""
+    return has_whole_process() and (sandbox := current_sandbox()) is not None and not sandbox.may_connect
+
+
+def _refusal(attempt: Attempt, action: str) -> Refused:
+    where = attempt.where()
+    attempt.note(f"{action}, at {where}, was refused {attempt.during}.")
+    if (sandbox := current_sandbox()) and not _is_importing_a_library():
+        sandbox.effects[f"was refused {action[0].lower()}{action[1:]}"] = None
+    attempt.may_be_retrying()
+    attempt.refusals[where] = Refused(f"{action} was refused, as all connections and subprocesses are {attempt.during}")
+    return attempt.refusals[where]
+
+
+def _is_importing_a_library() -> bool:
+    """Libraries look for updates and send analytics as they are imported, and the project does not miss either."""
+    for frame, _ in traceback.walk_stack(None):
+        if not in_library(frame.f_code.co_filename):
+            return False
+        if frame.f_code.co_name == "<module>":
+            break
+    return True
 
 
 def _action(event: str, args: tuple[Any, ...]) -> str | None:

@@ -78,7 +78,6 @@ def unattended(attempt: Attempt) -> None:
     _answer_questions(attempt)
     _answer_arguments(attempt)
     attempt.intercept((atexit, "register"), _register_unless_projects)
-    attempt.cleanup.enter_context(_as_a_fresh_program())
 
 
 def _silence(attempt: Attempt) -> None:
@@ -156,7 +155,7 @@ def _register_unless_projects(
 
 
 @contextmanager
-def _as_a_fresh_program() -> Iterator[None]:
+def as_a_fresh_program() -> Iterator[None]:
     """Let `asyncio.run` work inside a notebook, and undo what a program sets up for the whole process."""
     running = asyncio._get_running_loop()
     per_thread = getattr(asyncio.get_event_loop_policy(), "_local", None)

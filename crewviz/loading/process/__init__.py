@@ -1,5 +1,5 @@
-"""Opens a path in a process of its own, run by the project's interpreter.
+"""Does sandboxed work in another process: a `worker` run by the project's Python, or a `fork` of the caller.
 
-`client` and `interpreter` run in the caller's process. `start`, `server` and `watchdog` run in the project's, which has
-only the standard library and what CrewAI installs. They exchange the pickled `messages`.
+`client`, `channel` and `interpreter` run in the caller's process. `bootstrap`, `line`, `work` and `watchdog` run in the
+other, which may have only the standard library and what CrewAI installs. They exchange `messages` by one `codec`.
 """

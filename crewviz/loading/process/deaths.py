@@ -16,10 +16,10 @@ _BUILD_IT_YOURSELF = "or build the crew yourself and pass the Crew object"
 
 def obituary(errors: str, status: int, root: Path, patience: float) -> str:
     place = _place(errors, root) or str(root)
-    if "Timeout (" in errors:
+    if "Timeout (" in errors or -status == getattr(signal, "SIGALRM", None):
         return (
             f"{place}: the code was stuck here for {patience:g} seconds, and was stopped. Connections are refused "
-            "while loading, so a wait for a server never ends. Move this into a tool or a kickoff hook, "
+            "in a look, so a wait for a server never ends. Move this into a tool or a kickoff hook, "
             f"{_BUILD_IT_YOURSELF}. If it is only slow, set CREWVIZ_PATIENCE to more seconds."
         )
     how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"

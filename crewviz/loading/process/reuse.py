@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 import os
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,8 +20,26 @@ def installed_state() -> dict[str, int]:
     return {str(folder): folder.stat().st_mtime_ns for folder in folders if folder.is_dir()}
 
 
-def has_left_something() -> bool:
-    """A thread or a subprocess that is still running, or a function of its own put into CrewAI."""
+def open_databases() -> int:
+    """How many files are open to be both read and written."""
+    count = 0
+    for entry in Path("/dev/fd").glob("*"):
+        with suppress(OSError):
+            import fcntl
+
+            descriptor = int(entry.name)
+            count += stat.S_ISREG(os.fstat(descriptor).st_mode) and bool(
+                fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_RDWR
+            )
+    return count
+
+
+def has_left_something(databases: int) -> bool:
+    """A thread, a subprocess or a database that is still open, or a function of its own put into CrewAI."""
+    if open_databases() > databases:
+        gc.collect()
+        if open_databases() > databases:
+            return True
     files = {frame.f_code.co_filename for frame in frames_of_all_threads()} | set(_files_behind_crewai())
     return any(not name.startswith("<") and not in_library(name) for name in files) or _has_children()
 

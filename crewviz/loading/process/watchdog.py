@@ -20,7 +20,9 @@ _exit = os._exit
 def report_any_death() -> None:
     faulthandler.enable(2)
     if hasattr(faulthandler, "register"):
-        faulthandler.register(signal.SIGTERM, 2, chain=True)
+        for number in (signal.SIGTERM, signal.SIGALRM):
+            signal.signal(number, signal.SIG_DFL)
+            faulthandler.register(number, 2, chain=True)
     switchboard.hold(report_any_death, [Patch((os, "_exit"), lambda real, slot: _exit_with_stacks, Layer.STAND_IN)])
 
 
@@ -46,8 +48,7 @@ def watching(progress: Callable[[], object], patience: float) -> Iterator[None]:
         while True:
             if (now := (len(sys.modules), progress())) != before:
                 before = now
-                # Its timer needs no interpreter lock, so it also ends a loop in compiled code.
-                faulthandler.dump_traceback_later(patience, exit=True, file=2)
+                _die_after(patience)
             if ended.wait(_SECONDS_BETWEEN_LOOKS):
                 return
 
@@ -58,4 +59,15 @@ def watching(progress: Callable[[], object], patience: float) -> Iterator[None]:
     finally:
         ended.set()
         thread.join()
+        _die_after(0)
+
+
+def _die_after(seconds: float) -> None:
+    """Neither timer needs the interpreter lock, so a loop in compiled code is ended too. 0 cancels it."""
+    if hasattr(signal, "setitimer"):
+        # Not faulthandler's own timer, which hangs in a fork if the parent had set one.
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+    elif seconds:
+        faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+    else:
         faulthandler.cancel_dump_traceback_later()

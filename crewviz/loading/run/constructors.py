@@ -24,9 +24,10 @@ from crewviz.loading.config.yaml_config import (
     refuse_invalid_config,
     refuse_unresolved_context,
 )
-from crewviz.loading.failures import Refused, causes, problems_in
+from crewviz.loading.failures import causes, problems_in
 from crewviz.loading.guards.stores import deferred_knowledge_storage
 from crewviz.loading.run.schemas import complete_schema, current_model, update_tool_class
+from crewviz.loading.sandbox.state import Refused
 from crewviz.loading.stand_ins.models import StandInLLM, build_llm, real_llm
 from crewviz.loading.stand_ins.placeholders import Inherited, Placeholder, blank
 from crewviz.loading.stand_ins.tools import stand_in_for_class, stand_in_tool
@@ -70,7 +71,8 @@ def _build_llm(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: d
 
 
 def _build_knowledge_store(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: dict[str, Any]) -> Any:
-    if cls is compat.KNOWLEDGE_STORE.get() and compat.DEFERRED_EMBEDDING and not is_before("1.14.5"):
+    can_defer = cls is compat.KNOWLEDGE_STORE.get() and compat.DEFERRED_EMBEDDING and not is_before("1.14.5")
+    if can_defer and not attempt.project.for_real:
         return deferred_knowledge_storage(attempt, build, kwargs)
     return build(*args, **kwargs)
 

@@ -18,15 +18,14 @@ from types import ModuleType
 from dotenv import dotenv_values
 
 from crewviz.engine.stacks import in_library
-from crewviz.loading.guards.files.set_up import SetUp
 from crewviz.loading.project import NEVER_SHADOWED, Project
 from crewviz.loading.registrations import Registrations
 from crewviz.loading.run.execution import run_file
 from crewviz.loading.run.log_files import LogFiles
 from crewviz.loading.texts import read_text
 
-# The folder and the import path belong to the whole process, so projects take turns.
-_turn = threading.RLock()
+# The folder and the import path belong to the whole process.
+projects_take_turns = threading.RLock()
 _inside: ContextVar[Environment | None] = ContextVar("crewviz_project", default=None)
 
 
@@ -44,8 +43,9 @@ class Environment:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.variables: dict[str, str] = {}
-        self.set_up = SetUp(project.owns)
         self.log_files = LogFiles()
+        self.scratch_folder: object = None
+        """For a project that was loaded from a scratch copy, which lasts as long as this holds it."""
         self._layout = project.layout
         self._added_paths: list[str] = []
         self._callers_path: list[str] = []
@@ -68,7 +68,7 @@ class Environment:
         if self.is_entered:
             yield
             return
-        with _turn, self._folder(), self._environment(), self._imports(), warnings.catch_warnings():
+        with projects_take_turns, self._folder(), self._environment(), self._imports(), warnings.catch_warnings():
             token = _inside.set(self)
             try:
                 self.log_files.attach()

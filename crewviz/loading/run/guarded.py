@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from crewai import Crew
 
@@ -10,36 +11,45 @@ from crewviz.loading.attempt import Attempt
 from crewviz.loading.config.crew_classes import check_crew_classes
 from crewviz.loading.config.json_config import adapt_json_loader
 from crewviz.loading.guards.connections import refuse_the_outside
-from crewviz.loading.guards.console import unattended
+from crewviz.loading.guards.console import as_a_fresh_program, unattended
 from crewviz.loading.guards.kickoffs import stop_at_kickoff
 from crewviz.loading.guards.stores import defer_stores
-from crewviz.loading.held_notes import held_notes
 from crewviz.loading.run.building import Found
 from crewviz.loading.run.constructors import adapt_constructors
 from crewviz.loading.run.environment import Environment
+from crewviz.loading.sandbox.state import current_sandbox
 from crewviz.loading.stand_ins.models import keys_wanted
 from crewviz.loading.stand_ins.packages import standing_in_for_packages
 from crewviz.loading.stand_ins.variables import note_unset_keys, watch_variables
 
 
 def run_guarded(attempt: Attempt, environment: Environment, get: Callable[[], Found]) -> Found:
-    set_up = environment.set_up
+    """For real, the code is only adapted to today's CrewAI, and stopped at its kickoff."""
+    with adapted(attempt, environment):
+        stop_at_kickoff(attempt)
+        if not attempt.project.for_real:
+            unattended(attempt)
+            refuse_the_outside(attempt)
+            defer_stores(attempt)
+            watch_variables(attempt)
+        crew, inputs = get()
+        note_unset_keys(attempt, keys_wanted(crew) if isinstance(crew, Crew) else [])
+    return crew, inputs
+
+
+@contextmanager
+def adapted(attempt: Attempt, environment: Environment) -> Iterator[None]:
+    """Be inside the project, with its old spellings understood and its mistakes explained."""
     with environment.entered():
         try:
-            with set_up.loading(), standing_in_for_packages(attempt.project), attempt.active():
-                attempt.on_halt.append(set_up.reached_kickoff)
-                unattended(attempt)
+            with standing_in_for_packages(attempt.project), attempt.active():
+                attempt.cleanup.enter_context(as_a_fresh_program())
                 attempt.cleanup.callback(environment.log_files.adopt_new)  # Before the root logger is put back.
-                refuse_the_outside(attempt)
-                stop_at_kickoff(attempt)
-                defer_stores(attempt)
                 adapt_constructors(attempt)
                 adapt_json_loader(attempt)
                 check_crew_classes(attempt)
-                watch_variables(attempt)
-                crew, inputs = get()
-                note_unset_keys(attempt, keys_wanted(crew) if isinstance(crew, Crew) else [])
+                yield
         finally:
             environment.keep_changes()
-            attempt.notes += held_notes(set_up.latest, attempt.project, "Loading")
-    return crew, inputs
+            if (sandbox := current_sandbox()) and not attempt.project.for_real:
+                attempt.notes += sandbox.take_notes("Loading")

@@ -1,4 +1,4 @@
-"""The loader's guards and stand-ins, around the steps of a Flow that is being rehearsed."""
+"""The loader's guards and stand-ins, around a Flow's steps or a function that builds a crew."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,37 +17,42 @@ from crewai import Crew
 
 from crewviz.engine.capture.flow_log import FlowLog
 from crewviz.engine.crews import LoadFacts, home_of, load_facts, remember_load
+from crewviz.engine.flows.outline import is_flow
 from crewviz.loading.attempt import THREAD_GRACE_SECONDS, Attempt
 from crewviz.loading.config.crew_classes import check_crew_classes
 from crewviz.loading.config.json_config import adapt_json_loader
 from crewviz.loading.config.places import context_places
 from crewviz.loading.guards.connections import refuse_the_outside
-from crewviz.loading.guards.console import unattended
-from crewviz.loading.guards.files.holding import current, holding_back
-from crewviz.loading.guards.files.overlay import Overlay
+from crewviz.loading.guards.console import as_a_fresh_program, unattended
 from crewviz.loading.guards.stores import defer_stores
-from crewviz.loading.held_notes import held_notes
 from crewviz.loading.project import LiveProject
 from crewviz.loading.run.constructors import adapt_constructors
+from crewviz.loading.sandbox.state import current_sandbox
 from crewviz.loading.stand_ins.packages import standing_in_for_packages
 from crewviz.loading.stand_ins.variables import watch_variables
 from crewviz.model.flow_capture import PartlyHidden
 
+_RAN_STEPS = "The steps' own Python was run in a scratch copy, with no model and no sleeping."
+_CONFINED = "The operating system kept it from changing your files and from connecting."
+_UNCONFINED = (
+    "Python's own connections, subprocesses and changes elsewhere were refused. The operating system did not confine "
+    "it, so compiled code could get round that."
+)
+
 
 @contextmanager
-def guarding_steps(flow: Any, log: FlowLog) -> Iterator[None]:
-    """A Flow from disk is inside its project already, which holds back its changes to files."""
-    loaded, facts = home_of(flow), load_facts(flow)
-    attempt = Attempt(loaded.project if loaded else LiveProject(_file_of(flow)), during="in a rehearsal")
-    overlay = None if loaded else Overlay(current(), attempt.project.owns)
-    with ExitStack() as stack:
-        stack.enter_context(standing_in_for_packages(attempt.project) if overlay is None else holding_back(overlay))
-        stack.enter_context(warnings.catch_warnings())
-        stack.enter_context(attempt.active())
+def guarding(source: Any, during: str) -> Iterator[Attempt]:
+    """For a Flow, a class or a function. One from disk is inside its project already."""
+    loaded, sandbox = home_of(source), current_sandbox()
+    assert sandbox is not None
+    attempt = Attempt(loaded._project if loaded else LiveProject(sandbox.root, _file_of(source)), during=during)
+    packages = standing_in_for_packages(attempt.project) if loaded else nullcontext()
+    with packages, warnings.catch_warnings(), attempt.active():
+        attempt.cleanup.enter_context(as_a_fresh_program())
         attempt.replace((sys, "dont_write_bytecode"), True)
         unattended(attempt)
         refuse_the_outside(attempt, in_steps=True)
-        defer_stores(attempt, in_steps=True)
+        defer_stores(attempt, in_steps=is_flow(source))
         adapt_constructors(attempt)
         if loaded:
             adapt_json_loader(attempt)
@@ -58,25 +63,29 @@ def guarding_steps(flow: Any, log: FlowLog) -> Iterator[None]:
         jobs: list[Future[Any]] = []
         attempt.intercept((ThreadPoolExecutor, "submit"), partial(_submit, jobs))
         try:
-            yield
+            yield attempt
         finally:
             for late in wait(jobs, THREAD_GRACE_SECONDS).not_done:
                 late.cancel()
             attempt.join_threads()
+
+
+@contextmanager
+def guarding_steps(flow: Any, log: FlowLog) -> Iterator[None]:
+    sandbox, facts = current_sandbox(), load_facts(flow)
+    log.note(f"{_RAN_STEPS} {_CONFINED if sandbox and sandbox.is_confined else _UNCONFINED}")
+    with guarding(flow, "in a rehearsal") as attempt:
+        yield
     if any(thread.is_alive() for thread in attempt.own_threads):
         attempt.note("A thread of the Flow's was still running at the end, so its later calls are not in this run.")
-    for note in (
-        *facts.notes,
-        *attempt.notes,
-        *(held_notes(overlay, attempt.project, "The rehearsal") if overlay else ()),
-    ):
+    for note in (*facts.notes, *attempt.notes):
         log.note(note)
     if facts.lower_bound or attempt.lower_bound:
         log.add(PartlyHidden())
 
 
-def _file_of(flow: Any) -> Path | None:
-    kind = flow if isinstance(flow, type) else type(flow)
+def _file_of(source: Any) -> Path | None:
+    kind = source if isinstance(source, type) or inspect.isfunction(source) else type(source)
     with suppress(TypeError, OSError):
         return None if kind.__module__.startswith("crewai.") else Path(inspect.getfile(kind))
     return None

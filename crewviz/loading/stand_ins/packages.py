@@ -84,6 +84,8 @@ def _import(
         moved = _moved(name, wanted)
         if name.partition(".")[0] == "crewai" and not fromlist:
             raise
+        if project.for_real and (not moved or len(moved) < len(fromlist)):
+            raise
         return _stand_in(project, name, fromlist, moved, error)
     missing = [each for each in wanted if not hasattr(module, each)]
     if not missing or _is_users_or_python(name, project) or _copes(project, frame):
@@ -97,7 +99,7 @@ def _import_module(project: Project, real: Callable[..., ModuleType], /, name: s
     except ImportError as error:
         if (frame := caller()) is None or not project.acts_in(frame) or name.partition(".")[0] in ("", "crewai"):
             raise
-        if not _wants_stand_in(name, error, project, frame):
+        if project.for_real or not _wants_stand_in(name, error, project, frame):
             raise
         return _stand_in(project, name, [name], {}, error)
 
@@ -190,7 +192,7 @@ def _completed(project: Project, module: ModuleType, wanted: list[str], missing:
     _refuse_removed(name, missing)
     names = {each: getattr(module, each) for each in wanted if each not in missing} | _moved(name, missing)
     lacking = [each for each in wanted if each not in names]
-    if lacking and name == "crewai":
+    if lacking and (name == "crewai" or project.for_real):
         return module  # A crew is built of these names, so a stand-in would only hide the mistake.
     whole = Placeholder(name, project)
     vars(whole).update(names)

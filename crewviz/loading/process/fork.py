@@ -1,0 +1,219 @@
+"""Runs work on objects that are in memory, in a confined fork of the caller. What it changes ends with the fork."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import io
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, NoReturn
+
+from crewviz.analysis.tokens import count_tokens
+from crewviz.engine import compat
+from crewviz.engine.prices import load_price_table
+from crewviz.engine.stacks import in_library
+from crewviz.loading.guards.connections import watch_connections
+from crewviz.loading.process.channel import Channel, Died, NotAccepted, patience, with_real_paths
+from crewviz.loading.process.line import Line
+from crewviz.loading.process.messages import Accepted, Done, Happened
+from crewviz.loading.process.watchdog import end_process, report_any_death, watching
+from crewviz.loading.process.work import Work, confine_process
+from crewviz.loading.sandbox import confinement
+from crewviz.loading.sandbox.scratch import Scratch, ScratchFolder
+from crewviz.loading.sandbox.state import Sandbox
+from crewviz.model.capture import Event
+
+if TYPE_CHECKING:
+    from crewviz.loading.sandbox.observer import Observer
+
+CAN_FORK = sys.platform == "linux"
+"""A fork with threads is not safe on macOS, and Windows has none."""
+# Each fork would otherwise import these for itself, which takes longer than its work.
+_WARMED = ("openai.resources", "crewviz.engine.rehearsal.flow_run", "crewviz.loading.run.guarded_steps")
+
+
+def in_sandbox(
+    work: Callable[[Work], Done],
+    root: Path,
+    sources: Sequence[Path] = (),
+    events: list[Event] | None = None,
+    *,
+    is_trial: bool = False,
+) -> Done:
+    """Do it in a scratch copy of `root`. A trial also finds out what compiled code was refused.
+
+    `events` grows as a rehearsal goes on, so the caller has them whatever is raised.
+    """
+    folder, events = ScratchFolder(), [] if events is None else events
+    try:
+        scratch = Scratch(folder.path, root, sources)
+        watch_connections()
+        return _in_fork(work, scratch, events, is_trial) if CAN_FORK else _in_this_process(work, scratch, events)
+    finally:
+        folder.remove()
+
+
+def _in_this_process(work: Callable[[Work], Done], scratch: Scratch, events: list[Event]) -> Done:
+    def keep(happened: Happened) -> None:
+        events.extend(with_real_paths(happened, scratch).events)
+
+    sandbox = Sandbox(scratch.root, scratch)
+    doing = Work(sandbox, keep, in_fork=True)
+    with sandbox.entered(), sandbox.in_the_copy():
+        done: Done = with_real_paths(doing.outcome(work), scratch)
+    doing.send_events()
+    return done
+
+
+def _in_fork(work: Callable[[Work], Done], scratch: Scratch, events: list[Event], is_trial: bool) -> Done:
+    from crewviz.loading.sandbox.observer import Observer
+
+    _warm_up()
+    seconds, errors = patience(), tempfile.TemporaryFile("a+b")  # noqa: SIM115 (the channel closes it)
+    observer = Observer(scratch.folder) if is_trial else None
+    (childs_input, outgoing), (incoming, childs_output) = os.pipe(), os.pipe()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python and LanceDB warn of any fork in a process that has threads.
+        if (pid := os.fork()) == 0:
+            _be_child(work, scratch, (childs_input, childs_output, errors.fileno()), observer, seconds)
+    os.close(childs_input)
+    os.close(childs_output)
+    channel = Channel(_Child(pid), os.fdopen(outgoing, "wb"), os.fdopen(incoming, "rb"), errors)
+    try:
+        if observer is not None:
+            observer.start()
+        done = channel.follow(scratch, events)
+    except NotAccepted as refusal:
+        raise Died(f"The sandbox could not be set up, so nothing was run.{refusal.last_words}") from None
+    finally:
+        channel.end()
+    if observer is None:
+        return done
+    refused = tuple(scratch.with_real_paths(f"was refused {each}") for each in observer.refused)
+    is_blind = not observer.is_listening and confinement.can_confine_a_thread()
+    return done._replace(effects=(*done.effects, *refused), needs_confinement=bool(refused) or is_blind)
+
+
+def _warm_up() -> None:
+    count_tokens(" ")
+    load_price_table()
+    for name in _WARMED:
+        importlib.import_module(name)
+
+
+def _be_child(
+    work: Callable[[Work], Done], scratch: Scratch, streams: Sequence[int], observer: Observer | None, seconds: float
+) -> NoReturn:
+    from crewviz.loading.sandbox.handles import Handles
+
+    try:
+        gc.freeze()  # The parent's garbage is the parent's to finalise.
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
+        handles = Handles(scratch, own=[observer.childs_end.fileno()] if observer else [])
+        _leave_parents_work()
+        # A trial has to meet what the same code will meet in the kernel.
+        _move_constants(scratch) if observer is None else _flush_files()
+        handles.forget_writes()
+        scratch.take_changes()
+        is_observed = observer is not None and observer.be_observed()
+        is_confined, connecting_thread = confine_process(scratch.folder, is_observed=is_observed)
+        sandbox = Sandbox(scratch.root, scratch, is_confined=is_confined)
+        sandbox.connecting_thread = connecting_thread
+        line, parents_streams = Line(), (sys.stdout, sys.stderr)
+        line.on_hang_up = scratch.empty
+        report_any_death()
+        line.send(Accepted())
+        doing = Work(sandbox, line.send, in_fork=True)
+        with (
+            watching(doing.send_events, seconds),
+            sandbox.entered(is_whole_process=True),
+            sandbox.in_the_copy(),
+            line.forwarding_prints(),
+        ):
+            for old, new in zip(parents_streams, (sys.stdout, sys.stderr), strict=True):
+                with suppress(TypeError):  # Log handlers hold the parent's streams, which lead to its front end.
+                    vars(old).update(write=new.write, flush=new.flush)
+            done = doing.outcome(work)
+            if observer is not None:
+                _flush_files()
+        doing.send_events()
+        line.send(done._replace(used_open_handle=handles.were_written_to()))
+    except BaseException:
+        os.write(2, traceback.format_exc().encode())
+    finally:
+        end_process()
+
+
+def _leave_parents_work() -> None:
+    sys.dont_write_bytecode = True
+    compat.PENDING_EVENTS.set(compat.EVENT_BUS.get(), set())
+    compat.EVENT_THREADS_STARTED.set(compat.EVENT_BUS.get(), False)
+
+
+def _move_constants(scratch: Scratch) -> None:
+    """Paths that the user's modules worked out on import, as from `__file__`, would lead to the real folder."""
+    for module in list(sys.modules.values()):
+        names = vars(module) if type(module) is type(sys) else {}
+        if names.get("__name__") == "__main__" or not in_library(str(names.get("__file__") or "<frozen>")):
+            for name, value in list(names.items()):
+                if type(value) is str:
+                    names[name] = scratch.moved(value)
+                elif PurePath in type(value).__mro__ and value.is_absolute():
+                    names[name] = scratch.copy_of(value)
+
+
+def _flush_files() -> None:
+    """So that a write to one of the parent's files shows, and is told from what the parent had left unwritten."""
+    gc.unfreeze()
+    files = [
+        each for each in gc.get_objects() if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    ]
+    gc.freeze()
+    for file in files:
+        with suppress(OSError, ValueError):
+            if file.seekable():  # Another thread may have been waiting on a pipe, with its lock held.
+                file.flush()
+
+
+class _Child:
+    """The part of `subprocess.Popen` that a channel uses."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self.returncode: int | None = None
+        self._lock = threading.Lock()
+
+    def poll(self) -> int | None:
+        with self._lock:
+            try:
+                if self.returncode is None and (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
+                    self.returncode = os.waitstatus_to_exitcode(ended[1])
+            except ChildProcessError:  # The caller reaps its children by itself.
+                self.returncode = 0
+        return self.returncode
+
+    def wait(self, timeout: float | None = None) -> int:
+        began = time.monotonic()
+        while (status := self.poll()) is None:
+            if timeout is not None and time.monotonic() - began > timeout:
+                raise subprocess.TimeoutExpired("fork", timeout)
+            time.sleep(0.002)
+        return status
+
+    def kill(self) -> None:
+        if self.poll() is None:
+            os.kill(self.pid, signal.SIGKILL)

@@ -1,0 +1,5 @@
+"""Keeps code that crewviz only looks at from changing a file or reaching a server.
+
+The code runs in a `scratch` copy, under the operating system's `confinement`. `state` says which threads are in a
+sandbox, and `writes` refuses at Python's level what the system would, so that a note can name it.
+"""

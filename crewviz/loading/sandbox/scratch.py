@@ -1,0 +1,215 @@
+"""The scratch copy: a private folder that mirrors the file system, and takes the changes meant for it.
+
+`/home/me/app` is mirrored at `<scratch>/home/me/app`, so taking the prefix off any text shows the real paths again.
+The project's folder is copied. Everything else is a link, which becomes a copy when Python first writes through it.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+_PREFIX = "crewviz-scratch-"
+_MOST_ENTRIES = 2_000
+_MOST_BYTES = 200 * 2**20
+_NOT_COPIED = (".git", "node_modules", "site-packages", "__pycache__")
+_HOMES = (
+    *("HOME", "TMPDIR", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "CREWAI_STORAGE_DIR"),
+    *(f"XDG_{kind}_HOME" for kind in ("CACHE", "CONFIG", "DATA", "STATE")),
+)
+
+
+class ScratchFolder:
+    """An empty private folder, which is removed with this object. Those that killed processes left are swept up."""
+
+    def __init__(self) -> None:
+        draft = Path(tempfile.mkdtemp(prefix="crewviz-new-")).resolve()
+        # It gets its name only once it is locked, so that no other process takes it for stale.
+        lock = _lock(draft)
+        self.path = draft.rename(draft.with_name(draft.name.replace("crewviz-new-", _PREFIX)))
+        self.remove = weakref.finalize(self, _remove, self.path, lock, os.getpid())
+        for other in self.path.parent.glob(f"{_PREFIX}*"):
+            if (stale := _lock(other)) is not None:
+                _remove(other, stale, os.getpid())
+
+
+def _lock(folder: Path) -> int | None:
+    """None if it is in use, or is somebody else's."""
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
+        with suppress(OSError):
+            if os.fstat(descriptor).st_uid == os.getuid():
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return descriptor
+        os.close(descriptor)
+    return None
+
+
+def _remove(folder: Path, lock: int | None, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+        if lock is not None:
+            os.close(lock)
+
+
+class Scratch:
+    def __init__(self, folder: Path, root: Path, sources: Iterable[Path] = ()) -> None:
+        """Fill `folder` with a copy of `root`. The `sources` are copied even if the project is past the limits."""
+        self.folder, self.root, self._sources = folder, root, tuple(sources)
+        self.temp = Path(tempfile.gettempdir()).resolve()
+        self._seen: dict[str, tuple[int, ...]] = {}
+        self.refill()
+
+    def copy_of(self, path: Path) -> Path:
+        return self.folder / path.relative_to(path.anchor)
+
+    def original_of(self, copy: Path) -> Path:
+        return Path(self.root.anchor) / copy.relative_to(self.folder)
+
+    @property
+    def prefixes(self) -> list[str]:
+        """With that of the scratch copy which this one was made from, if any."""
+        return [str(self.folder), *(str(each) for each in self.root.parents if each.name.startswith(_PREFIX))]
+
+    @property
+    def real_root(self) -> Path:
+        return Path(self.with_real_paths(str(self.root)))
+
+    def with_real_paths(self, text: str) -> str:
+        for prefix in self.prefixes:
+            text = text.replace(prefix + os.sep, self.root.anchor)
+        return text
+
+    def moved(self, path: str) -> str:
+        """The copy of a path inside the project. Any other text is returned as it is."""
+        is_inside = f"{path}{os.sep}".startswith(f"{self.root}{os.sep}") and not path.startswith(str(self.folder))
+        return str(self.copy_of(Path(path))) if is_inside else path
+
+    def variables(self, *, with_homes: bool) -> dict[str, str]:
+        """The changes to the environment that lead a program into the copy."""
+        given = {"HOME": str(Path.home()), **os.environ, "TMPDIR": str(self.temp)}
+        homes = [name for name in _HOMES if with_homes and Path(given.get(name, "")).is_absolute()]
+        inside = {name: moved for name, value in os.environ.items() if (moved := self.moved(value)) != value}
+        return inside | {name: str(self.copy_of(Path(given[name]))) for name in homes}
+
+    def empty(self) -> None:
+        for entry in _entries(self.folder):
+            with suppress(OSError):
+                shutil.rmtree(entry, ignore_errors=True) if _is_real_folder(entry) else entry.unlink()
+        self._seen = {}
+
+    def refill(self) -> None:
+        self.empty()
+        self._link_entries(self.folder)
+        for folder in (self.root, self.temp, Path.home(), *self._sources):
+            self.make_writable(self.copy_of(folder))
+        self._copy_project()
+
+    def _copy_project(self) -> None:
+        """Nearest folders first, then smallest files first. What is past the limits stays a link."""
+        folders = [self.copy_of(self.root)]
+        files: list[tuple[int, Path]] = []
+        for folder in folders:
+            for entry in _entries(folder):
+                if len(folders) + len(files) > _MOST_ENTRIES:
+                    break
+                original = self.original_of(entry)
+                with suppress(OSError):
+                    status = original.lstat()
+                    if stat.S_ISREG(status.st_mode):
+                        files.append((status.st_size, entry))
+                    elif stat.S_ISDIR(status.st_mode) and _is_copied(original):
+                        self._unlink_and_copy(entry)
+                        folders.append(entry)
+        total = 0
+        for size, file in sorted(files):
+            if (total := total + size) <= _MOST_BYTES:
+                self._unlink_and_copy(file)
+
+    def make_writable(self, copy: Path, *, keeps_contents: bool = True) -> None:
+        """Turn each link on the way to this path into a copy."""
+        for route in (copy, Path(os.path.realpath(copy))):
+            route = route if route.is_relative_to(self.folder) else self.copy_of(route)
+            for part in (*reversed(route.parents), route):
+                if part.is_relative_to(self.folder):
+                    self._unlink_and_copy(part, keeps_contents)
+
+    def _unlink_and_copy(self, link: Path, keeps_contents: bool = True) -> None:
+        original = self.original_of(link)
+        with suppress(OSError):
+            if link.readlink() != original:
+                return
+            if original.is_dir():
+                link.unlink()
+                link.mkdir()
+                self._link_entries(link)
+            elif original.is_file() and os.access(original, os.R_OK):
+                link.unlink()
+                shutil.copy2(original, link) if keeps_contents else link.touch()
+            self._seen[str(link)] = _signature(link.lstat())
+
+    def _link_entries(self, folder: Path) -> None:
+        for original in _entries(self.original_of(folder), 10 * _MOST_ENTRIES):
+            link = folder / original.name
+            try:
+                # The user's own links lead to the copy of their target.
+                link.symlink_to(self.copy_of(Path(os.path.realpath(original))) if original.is_symlink() else original)
+            except OSError:  # Windows allows links only to some users.
+                self._copy_without_links(original, link)
+            with suppress(OSError):
+                self._seen[str(link)] = _signature(link.lstat())
+
+    def _copy_without_links(self, original: Path, copy: Path) -> None:
+        is_wanted = original.is_relative_to(self.root) and _is_copied(original)
+        is_on_the_way = any(each.is_relative_to(original) for each in (self.root, self.temp, Path.home()))
+        with suppress(OSError):
+            if original.is_dir() and (is_wanted or is_on_the_way):
+                copy.mkdir()
+                self._link_entries(copy)
+            elif is_wanted:
+                shutil.copy2(original, copy)
+
+    def take_changes(self) -> list[Path]:
+        """The real paths whose copies were made, changed or removed since the last call."""
+        before, self._seen = self._seen, dict(_signatures(str(self.folder)))
+        changed = (name for name in sorted({*before, *self._seen}) if before.get(name) != self._seen.get(name))
+        return [self.original_of(Path(name)) for name in changed]
+
+
+def _entries(folder: Path, most: int | None = None) -> list[Path]:
+    with suppress(OSError):
+        return sorted(islice(folder.iterdir(), most))
+    return []
+
+
+def _is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _is_copied(folder: Path) -> bool:
+    is_environment = (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
+    return not (is_environment or folder.name in _NOT_COPIED or folder.name.startswith(_PREFIX))
+
+
+def _signature(status: os.stat_result) -> tuple[int, ...]:
+    return (status.st_mode,) if stat.S_ISDIR(status.st_mode) else (status.st_mode, status.st_size, status.st_mtime_ns)
+
+
+def _signatures(folder: str) -> Iterator[tuple[str, tuple[int, ...]]]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            yield entry.path, _signature(entry.stat(follow_symlinks=False))
+            if entry.is_dir(follow_symlinks=False):
+                yield from _signatures(entry.path)

@@ -1,0 +1,178 @@
+"""`Sandbox`: the threads that are in one, and what their code has changed or been refused."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from pathlib import Path
+from typing import TypeVar
+
+from crewviz.analysis.wording import listing
+from crewviz.engine.patching.switchboard import switchboard
+from crewviz.engine.patching.threads import FOLLOW_THREADS, Inherited
+from crewviz.engine.stacks import in_library
+from crewviz.loading.sandbox.scratch import Scratch
+
+_Result = TypeVar("_Result")
+_CACHES = {".cache", "Caches", "__pycache__"}
+
+
+class Refused(PermissionError):
+    """Something that looking does not allow. An OSError, so that code which copes offline carries on."""
+
+
+class Sandbox:
+    def __init__(self, root: Path, scratch: Scratch | None, *, is_confined: bool = False) -> None:
+        """With no `scratch`, the code runs in the real folder, and its changes are refused."""
+        self.root, self.scratch, self.is_confined = root, scratch, is_confined
+        self.temp = Path(tempfile.gettempdir()).resolve()
+        self.has_ended = self.may_connect = False
+        self.connecting_thread: ThreadPoolExecutor | None = None
+        """One from before the process was kept from connecting."""
+        self.effects: dict[str, None] = {}
+        """All that the code has changed or been refused, each as the end of a sentence about it."""
+        self.changed: list[Path] = []
+        self.written: dict[Path, None] = {}
+        """With `refused`, what the project's Python has done since the last notes."""
+        self.refused: dict[Path, None] = {}
+        self.housekeeping: set[Path] = set()
+        """What CrewAI, a cache or a library's import has written for itself."""
+
+    def with_real_paths(self, text: str) -> str:
+        return self.scratch.with_real_paths(text) if self.scratch else text
+
+    @contextmanager
+    def entered(self, *, is_whole_process: bool = False) -> Iterator[None]:
+        """For the calling thread and the threads that it starts, or else for every thread from now on."""
+        _whole_process[:] = [self] if is_whole_process else _whole_process
+        self.has_ended = False
+        try:
+            with switchboard.holding(FOLLOW_THREADS), _sandbox.being(self):
+                yield
+        finally:
+            self.has_ended = True
+
+    @contextmanager
+    def in_the_copy(self, *, with_homes: bool = True) -> Iterator[None]:
+        """Lead the whole process's folder, home, temporary folder and import path into the scratch copy."""
+        assert self.scratch is not None
+        folder, variables, path, temp = Path.cwd(), dict(os.environ), list(sys.path), tempfile.tempdir
+        moved = self.scratch.variables(with_homes=with_homes)
+        try:
+            os.environ.update(moved)
+            tempfile.tempdir = moved.get("TMPDIR", temp)
+            sys.path[:] = [each if in_library(f"{each}{os.sep}") else self.scratch.moved(str(each)) for each in path]
+            os.chdir(self.scratch.copy_of(self.root))
+            yield
+        finally:
+            os.chdir(folder)
+            sys.path[:], tempfile.tempdir = path, temp
+            for name in moved:
+                os.environ.pop(name, None)
+            os.environ.update({name: variables[name] for name in moved if name in variables})
+
+    def connected(self, work: Callable[[], _Result]) -> _Result:
+        """Run it with connections and subprocesses allowed."""
+        self.may_connect = True
+        try:
+            thread = self.connecting_thread
+            return thread.submit(copy_context().run, work).result() if thread else work()
+        finally:
+            self.may_connect = False
+
+    def start_afresh(self) -> None:
+        """Undo the changes of an attempt that failed."""
+        if self.scratch is not None and self.changed:
+            folder = Path.cwd()
+            gc.collect()  # Its open databases must be closed before their files are made anew.
+            with unwatched():
+                self.scratch.refill()
+            os.chdir(folder)
+
+    def take_notes(self, doer: str) -> list[str]:
+        """Say what was changed or refused since the last call."""
+        paths = self._take_changes()
+        self.changed += [*paths, *self.refused]
+        changed, refused = self._named(paths), self._named(list(self.refused))
+        self.refused, notes = {}, []
+        if changed and self.is_confined:
+            notes.append(f"{doer} held back the project's changes to {changed}, so your files are as they were.")
+        elif changed:
+            notes.append(
+                f"{doer} made the project's changes to {changed} in a scratch copy. The operating system did not "
+                "confine it, so compiled code could still have reached your files."
+            )
+        if refused:
+            notes.append(f"{doer} refused the project's changes to {refused}, which is outside the scratch copy.")
+        for verb, names in (("changed", changed), ("was refused a change to", refused)):
+            if names:
+                self.effects[f"{verb} {names}"] = None
+        return notes
+
+    def _take_changes(self) -> list[Path]:
+        if self.scratch is None:
+            return []
+        written, self.written = self.written, {}
+        seen = [path for path in self.scratch.take_changes() if not self._is_housekeeping(path)]
+        # A file that is open for writing may get its text only later.
+        opened = [path for path in written if self.is_in_project(path) or self.scratch.copy_of(path).exists()]
+        return list(dict.fromkeys([*opened, *seen]))
+
+    def is_in_project(self, path: Path) -> bool:
+        return path.is_relative_to(self.root) and not path.relative_to(self.root).as_posix().startswith(".")
+
+    def _is_housekeeping(self, path: Path) -> bool:
+        is_librarys = not self.housekeeping.isdisjoint((path, *path.parents)) and not self.is_in_project(path)
+        return is_librarys or is_cache(path, self.root) or path.parent == Path(path.anchor)
+
+    def _named(self, paths: list[Path]) -> str:
+        """Without what is inside a folder that is named."""
+        known = set(paths)
+        outermost = (path for path in paths if known.isdisjoint(path.parents))
+        names = (path.relative_to(self.root) if path.is_relative_to(self.root) else path for path in outermost)
+        return self.with_real_paths(listing(map(str, names)))
+
+
+def is_cache(path: Path, root: Path) -> bool:
+    return not _CACHES.isdisjoint((path.relative_to(root) if path.is_relative_to(root) else path).parts)
+
+
+def _lasts(sandbox: Sandbox) -> bool:
+    """A thread or a pool job that outlives its sandbox still may not change files for the project."""
+    roots = (f"{sandbox.root}{os.sep}", *(sandbox.scratch.prefixes if sandbox.scratch else ()))
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+    return not sandbox.has_ended or any(name.startswith(roots) and not in_library(name) for name in files)
+
+
+_sandbox = Inherited[Sandbox]("crewviz_sandbox", _lasts)
+_whole_process: list[Sandbox] = []
+_unwatched = threading.local()
+
+
+def current_sandbox() -> Sandbox | None:
+    """The one that the calling thread is in."""
+    if vars(_unwatched):
+        return None
+    return _whole_process[0] if _whole_process else _sandbox.get()
+
+
+def has_whole_process() -> bool:
+    return bool(_whole_process)
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For crewviz's own work on the scratch copy."""
+    _unwatched.is_set = True
+    try:
+        yield
+    finally:
+        vars(_unwatched).clear()
