@@ -1,73 +1,18 @@
-"""The one rule for what is a key, and the hiding of keys wherever they stand."""
+"""Hides keys wherever they stand. `secret_rules.py` says what one is."""
 
 from __future__ import annotations
 
 import dataclasses
 import json
-import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+from crewviz.analysis.secret_rules import is_secret_name
+
 HIDDEN = "[hidden]"
 _Record = TypeVar("_Record")
-
-_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z\d])(?=[A-Z])")
-_SECRET_NAME = re.compile(
-    r"(api|access|secret|private)_?key|(_key|(^|_)(token|secret|passw(or)?d|credentials?|authorization))(_\d+)?$"
-)
-_KEY_OF_DATA = re.compile(r"(^|_)(sort|primary|foreign|partition|cache|object|project|issue|answer|public)_key$")
-_SHORTEST_KEY = 8
-# Words such as "postgres" and "placeholder" are given as keys too. Hiding them would garble the prompts.
-_WORD = r"[A-Za-z][a-z]{0,13}"
-_NO_KEY = re.compile(rf"{_WORD}|[A-Z]{{1,14}}|(~|\.{{1,2}})?/[\w./-]*|(?!-----BEGIN).*\s.*", re.DOTALL)
-_PLAIN_WORDS = re.compile(rf"{_WORD}([_.-]+{_WORD})*|[A-Z_]+")
-_PROVIDER_PREFIXES = ("sk-", "gsk_", "hf_", "AIza")
-_PROVIDER_KEY = re.compile(rf"\b(?:{'|'.join(_PROVIDER_PREFIXES)})[\w-]{{16,}}", re.ASCII)
-_ASSIGNED = re.compile(r"""\b([\w-]{1,60})["']?\]?\s*[=:]\s*["']([^"'\n{}]+)["']""")
-_SCHEME = re.compile(r"(?i)^(bearer|basic|token) +")
-_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
-_DEEPEST = 12
-
-
-@lru_cache(maxsize=4096)
-def is_secret_name(name: str) -> bool:
-    """For a variable, an input, a header or an attribute, in any spelling: `OPENAI_KEY`, `authToken`, `x-api-key`."""
-    words = "_".join(filter(None, _WORD_BREAK.split(name))).lower()
-    return bool(_SECRET_NAME.search(words)) and not _KEY_OF_DATA.search(words)
-
-
-def keys_among(named: Mapping[Any, Any], depth: int = 0) -> Iterator[str]:
-    """The keys among named values, however nested: settings, inputs or the environment."""
-    for name, value in named.items():
-        for item in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(item, dict) and depth < _DEEPEST:
-                yield from keys_among(item, depth + 1)
-            elif isinstance(item, str):
-                if is_secret_name(str(name)):
-                    yield from _if_key(item)
-                if "@" in item:
-                    yield from (key for password in _URL_PASSWORD.findall(item) for key in _if_key(password))
-
-
-def keys_in_code(text: str) -> Iterator[str]:
-    """The keys that source code, or an error that quotes it, assigns to a secret's name."""
-    for name, value in _ASSIGNED.findall(text):
-        if is_secret_name(name) and not _PLAIN_WORDS.fullmatch(value):
-            yield from _if_key(value)
-
-
-def keys_by_shape(text: str) -> Iterator[str]:
-    """The words that start as some provider's keys do, apart from names such as `hf_hub_download_with_retries`."""
-    if any(prefix in text for prefix in _PROVIDER_PREFIXES):
-        yield from (word for word in _PROVIDER_KEY.findall(text) if not _PLAIN_WORDS.fullmatch(word))
-
-
-def _if_key(value: str) -> Iterator[str]:
-    key = _SCHEME.sub("", value.strip())
-    if len(key) >= _SHORTEST_KEY and not _NO_KEY.fullmatch(key):
-        yield key
 
 
 def hiding(keys: Collection[str]) -> Callable[[str], str]:

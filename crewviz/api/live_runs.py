@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 from functools import partial
 from typing import TYPE_CHECKING
 
 from crewviz.analysis.attribution.attribute import Attribution
-from crewviz.analysis.wording import counted
 from crewviz.api.run import Run
 
 if TYPE_CHECKING:
@@ -36,7 +34,6 @@ class RecordedRuns:
         self._live: dict[KickoffLog, LiveRun] = {}
         self._latest: dict[KickoffLog, Run] = {}
         self._lock = threading.Lock()
-        self._stray_calls = 0
 
     def started(self, log: KickoffLog) -> None:
         with self._lock:
@@ -53,24 +50,6 @@ class RecordedRuns:
             if log.status == "failed":
                 log.wait_for_async_tasks()
 
-    def count_stray_call(self) -> None:
-        with self._lock:
-            self._stray_calls += 1
-
-    def note_stray_calls(self, *, whole_flows: bool) -> None:
-        if not self._stray_calls:
-            return
-        calls = counted(self._stray_calls, "model call")
-        sentence = (
-            f"The block also made {calls} outside any crew, with `Agent.kickoff` or `LLM.call`, which no run holds."
-        )
-        sentence += "" if whole_flows else " To record a Flow whole, pass whole_flows=True."
-        for log in list(self._live):
-            log.note(sentence)
-            self._publish(log)
-        if not self._live:
-            logging.getLogger("crewviz").warning(sentence)
-
     def list_unfinished(self) -> None:
         for log in list(self._live):
             if log not in self._latest:
@@ -78,5 +57,9 @@ class RecordedRuns:
 
     def _publish(self, log: KickoffLog) -> None:
         with self._lock:
+            is_newest = log not in self._latest and log is next(reversed(self._live))
             self._latest[log] = self._live[log].so_far()
-            self.runs[:] = [self._latest[each] for each in self._live if each in self._latest]
+            if is_newest:
+                self.runs.append(self._latest[log])
+            else:
+                self.runs[:] = [self._latest[each] for each in self._live if each in self._latest]

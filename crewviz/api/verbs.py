@@ -17,7 +17,6 @@ from crewviz.api.live_runs import LiveRun, RecordedRuns
 from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
 from crewviz.api.run_folders import refuse_run_folder
-from crewviz.engine import compat
 from crewviz.engine.crewai_version import require_crewai
 from crewviz.model.errors import InputError, RunFailed
 from crewviz.model.run_file import is_run_file
@@ -154,26 +153,22 @@ def record(
 
 
 @contextmanager
-def recording(*, whole_flows: bool = False) -> Iterator[list[Run]]:
-    """Record every real kickoff that the block starts. The list gets one `Run` for each, in starting order.
+def recording() -> Iterator[list[Run]]:
+    """Record every request to a model that the block makes. The list gets the `Run`s in starting order.
 
-    With `whole_flows`, a Flow gives one run with all its calls. Without it, each of its crews gives one.
+    A crew's kickoff gives one run, and so does a whole Flow, or a call that is made outside both.
 
     >>> with crewviz.recording() as runs:
     ...     results = crew.kickoff_for_each([{"topic": "tides"}, {"topic": "storms"}])
     >>> [run.inputs["topic"] for run in runs]
     ['tides', 'storms']
     """
-    if whole_flows:
-        require_crewai(compat.OLDEST_FOR_FLOWS, "whole_flows=True")
     require_crewai()
     from crewviz.engine.capture.listening import listening
 
     recorded = RecordedRuns()
     try:
-        with listening(
-            recorded.started, recorded.changed, whole_flows=whole_flows, on_stray_call=recorded.count_stray_call
-        ):
+        with listening(recorded.started, recorded.changed):
             yield recorded.runs
     except Exception:
         recorded.wait_for_async_tasks()
@@ -182,7 +177,6 @@ def recording(*, whole_flows: bool = False) -> Iterator[list[Run]]:
         recorded.wait_for_async_tasks()
     finally:
         recorded.list_unfinished()
-        recorded.note_stray_calls(whole_flows=whole_flows)
 
 
 def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Run:

@@ -16,7 +16,7 @@ from crewviz.cli.terminal import ExitCode, say
 from crewviz.model.errors import InputError
 
 _NOTHING_RECORDED = """crewviz: no kickoff was recorded. The likely reasons:
-  - The command ended before it reached Crew.kickoff, or it uses only agents, models or a Flow with no crew.
+  - The command ended before it called a model, or never imported CrewAI.
   - Its Python did not get PYTHONPATH: it runs with -E, -I or -S, under sudo or in a container, or a script resets it.
   - The kickoff ran in a process that was there before, such as a server or a worker.
   - Its Python or its CrewAI is too old. A line above then says that it ran unrecorded."""

@@ -7,10 +7,12 @@ from argparse import Namespace
 from crewviz.cli.source import check_destination, open_run
 from crewviz.cli.terminal import ExitCode, printable, progress
 from crewviz.model.price import Price
+from crewviz.model.run_file import refuse_to_replace_a_run
 
 
 def run_command(arguments: Namespace) -> ExitCode:
     check_destination("-o", arguments.output, arguments.path)
+    refuse_to_replace_a_run(arguments.output)
     run = open_run(arguments)
     with progress("Writing the report", arguments.quiet):
         price = Price(*arguments.price) if arguments.price else None

@@ -15,7 +15,7 @@ from crewviz.cli.terminal import progress, say
 from crewviz.model.errors import InputError
 from crewviz.model.flow import FlowOutline
 from crewviz.model.outline import CrewOutline
-from crewviz.model.run_file import is_run_file
+from crewviz.model.run_file import holds_a_run, is_run_file
 
 
 def is_saved_run(arguments: Namespace, *, refuses_options: bool = True) -> bool:
@@ -54,7 +54,7 @@ def open_run(arguments: Namespace, *, refuses_options: bool = True, replayed: Ru
     """The saved run, or a rehearsal of the crew. A kickoff that failed gives the run up to the failure."""
     if save := arguments.save:
         check_destination("--save", save, arguments.path)
-        if save.exists() and not is_run_file(save):
+        if save.exists() and not holds_a_run(save):
             raise InputError(f"{save} is there already, and is no saved run. Give --save another file.")
     is_saved = is_saved_run(arguments, refuses_options=refuses_options)
     run = load_run(arguments.path) if is_saved else _rehearse(arguments, replayed)

@@ -374,6 +374,8 @@ API_IN_USE, CLIENT, LAST_RESPONSE = (
 )
 CACHE_MARK = "cache_breakpoint"
 SEND_HTTP = [Name(f"{package}:{kind}Client.send") for package in ("httpx", "httpx2") for kind in ("", "Async")]
+SEND_WITH_REQUESTS = Name("requests:Session.send")
+HTTP_CLIENTS = ("httpx", "httpx2", "requests", "botocore.client")
 INTERCEPTED_HTTP = [Name("httpx:HTTPTransport.handle_request"), Name("httpx:AsyncHTTPTransport.handle_async_request")]
 BUILD_GEMINI_REQUEST = Name("google.genai._api_client:BaseApiClient._build_request")
 CALL_AWS = [Name("botocore.client:BaseClient._make_api_call"), Name("aiobotocore.client:AioBaseClient._make_api_call")]

@@ -1,7 +1,7 @@
 """What is written down during a kickoff: a list of events, in the order that they happened.
 
 It is plain data, which knows nothing of segments and holds no live object, so it can be attributed in another process.
-It may hold keys, which attribution hides: it is never saved.
+It may hold keys, which are hidden before it is attributed or written to a journal.
 """
 
 from __future__ import annotations

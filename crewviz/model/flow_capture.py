@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from crewviz.model.flow import CutLoop, FlowOutline, KickoffKind, LeftOver, StepStatus
+from crewviz.model.flow import CutLoop, FlowOutline, KickoffKind, StepStatus
 
 Texts = tuple[tuple[int, str], ...]
 """The strings in a value, each with a number. One object keeps its number; an equal string made anew gets another."""
@@ -73,25 +73,10 @@ class LoopCut(NamedTuple):
     loop: CutLoop
 
 
-class StateLeftOver(NamedTuple):
-    """For a crew that is recorded on its own: what the Flow that kicked it off still held from before."""
-
-    texts: tuple[LeftOver, ...]
-
-
 class PartlyHidden(NamedTuple):
     """A stand-in tool hides part of some request."""
 
 
 FlowEvent = (
-    FlowStarted
-    | FlowOpened
-    | StepStarted
-    | StepEnded
-    | StateChanged
-    | KickoffPlaced
-    | Within
-    | LoopCut
-    | StateLeftOver
-    | PartlyHidden
+    FlowStarted | FlowOpened | StepStarted | StepEnded | StateChanged | KickoffPlaced | Within | LoopCut | PartlyHidden
 )

@@ -3,6 +3,9 @@
 MAX_TASKS = 1_000
 """Tasks in one crew."""
 
+MAX_SAVED_TASKS = 100_000
+"""Tasks in a run file. Each call that a Flow makes by itself is one."""
+
 MAX_ANSWER_CHARS = 20_000_000
 """Characters in one scripted answer."""
 

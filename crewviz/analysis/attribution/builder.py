@@ -11,13 +11,9 @@ from crewviz.analysis.attribution.fixed_wording import fixed_wording
 from crewviz.analysis.attribution.pieces import Piece, joined, search
 from crewviz.analysis.attribution.progress import AS_WRITTEN, Conversation, Progress, TaskProgress
 from crewviz.analysis.attribution.requests import Requests
-from crewviz.analysis.phrases import find_phrase
-from crewviz.analysis.secrets import with_named_secrets_hidden
 from crewviz.analysis.tokens import count_tokens, is_exact_for
 from crewviz.analysis.tool_use import PREVIEW
 from crewviz.model import capture
-from crewviz.model.flow import LeftOver
-from crewviz.model.flow_capture import StateLeftOver
 from crewviz.model.outline import NodeId
 from crewviz.model.price import ModelFacts
 from crewviz.model.trace import Firing, MemoryRecord, Recall, TextEdit, Trace
@@ -40,7 +36,6 @@ class TraceBuilder:
         self._version_caveat: str | None = None
         self._hook_firings: list[Firing] = []
         self._edits: list[TextEdit] = []
-        self._left_over: tuple[LeftOver, ...] = ()
         self._memory: list[MemoryRecord] = []
         self._models: dict[tuple[str, str], ModelFacts] = {}
         self._output_label = cache(self._label_output)
@@ -89,8 +84,6 @@ class TraceBuilder:
             case capture.VersionDiffers():
                 self._version_caveat = event.caveat
                 self._progress.notes[event.caveat] = None
-            case StateLeftOver():
-                self._left_over = event.texts
             case capture.KickoffEnded():
                 self._end = event
 
@@ -102,7 +95,7 @@ class TraceBuilder:
             origin="rehearsal" if start.is_rehearsal else "recording",
             status=self._end.status,
             error=self._end.error,
-            inputs=with_named_secrets_hidden(start.inputs),
+            inputs=start.inputs,
             missing_inputs=self._unfilled.names,
             unseen_inputs=self._unfilled.unseen,
             crew_calls=tuple(progress.crew_calls.values()),
@@ -118,13 +111,7 @@ class TraceBuilder:
             version_caveat=self._version_caveat,
             id=start.id,
             started=start.time,
-            left_over=tuple(each for each in self._left_over if self._was_sent(each.text.strip())),
         )
-
-    def _was_sent(self, text: str) -> bool:
-        calls = (call for task in self._progress.tasks for call in task.calls.values())
-        written = (segment.text for call in calls for segment in call.segments if segment.kind in ("task", "agent"))
-        return len(text) > 2 and any(find_phrase(text, each) >= 0 for each in written)
 
     def _note_preview(self, call: capture.CallStarted) -> None:
         calls = self._progress.calls_of(call.task)

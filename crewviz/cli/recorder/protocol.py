@@ -1,7 +1,7 @@
 """What the app and the receiver say to each other, on one loopback connection for each kickoff.
 
-The app sends the token, then pickled lists of the capture's events. One pickler serves the whole connection, so a text
-that recurs is sent once. The receiver answers `SAVED` to each list that `must_be_saved`.
+The app sends the token, then lists of the capture's events, in the codec that the worker uses too.
+The receiver answers `SAVED` to each list that `must_be_saved`.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ from crewviz.model import capture
 from crewviz.model.flow_capture import Within
 
 HOST = "127.0.0.1"
-PICKLE_PROTOCOL = 5
 SAVED = b"."
 
 

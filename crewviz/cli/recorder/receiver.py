@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import pickle
 import secrets
 import socket
 import socketserver
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from crewviz.analysis.wording import error_text
 from crewviz.cli.recorder.protocol import HOST, SAVED, must_be_saved
 from crewviz.cli.recorder.saving import GrowingRun, file_name
 from crewviz.cli.terminal import say
+from crewviz.loading.process.codec import decode
 from crewviz.model.capture import Event, KickoffStarted
 from crewviz.model.errors import CrewvizError
 from crewviz.model.flow_capture import FlowStarted
@@ -32,6 +33,8 @@ class Receiver(socketserver.ThreadingTCPServer):
         self.token = secrets.token_bytes(32)
         self.kickoffs: dict[Path, threading.Lock] = {}
         """Each kickoff's file, with a lock that its connection holds."""
+        self.finishing = threading.Lock()
+        """Held while a run that has ended is attributed."""
         self.saved: set[Path] = set()
         self._folder = folder
         self._complaints: set[str] = set()
@@ -45,35 +48,31 @@ class Receiver(socketserver.ThreadingTCPServer):
         run = GrowingRun(file)
         with self.kickoffs.setdefault(file, threading.Lock()):
             while events:
-                self._save(run, events)
+                self._save(file, partial(run.append, events))
                 if must_be_saved(events):
                     with suppress(OSError):
                         request.sendall(SAVED)
                 events = next(batches, None)
-            if events := run.missing_end():
-                self._save(run, events)
+            with self.finishing:
+                self._save(file, run.finish)
 
     def _batches_from(self, connection: socket.socket) -> Iterator[list[Event]]:
-        """Ends when the app hangs up or dies, perhaps in the middle of a message."""
-        with connection.makefile("rb") as stream, suppress(OSError, EOFError, pickle.UnpicklingError):
+        with connection.makefile("rb") as stream, suppress(OSError):
             connection.settimeout(_SECONDS_FOR_THE_TOKEN)
             # Unpickling can run code, so nothing is read from a stranger.
             if not secrets.compare_digest(stream.read(len(self.token)), self.token):
                 return
             connection.settimeout(None)
-            unpickler = pickle.Unpickler(stream)
-            while True:
-                try:
-                    yield unpickler.load()
-                except (ImportError, AttributeError, TypeError) as error:
-                    self._complain(f"The app sent what crewviz cannot read ({error_text(error)}).")
-                    return
+            try:
+                yield from decode(stream)
+            except (ImportError, AttributeError, TypeError) as error:
+                self._complain(f"The app sent what crewviz cannot read ({error_text(error)}).")
 
-    def _save(self, run: GrowingRun, events: list[Event]) -> None:
+    def _save(self, file: Path, save: Callable[[], None]) -> None:
         """A later save may well succeed, and then has everything."""
         try:
-            run.save_with(events)
-            self.saved.add(run.file)
+            save()
+            self.saved.add(file)
         except Exception as error:
             self._complain(str(error) if isinstance(error, CrewvizError) else error_text(error))
 

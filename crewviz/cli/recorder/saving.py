@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from crewviz.analysis.attribution.attribute import Attribution
+from crewviz.analysis.attribution.attribute import attribute
+from crewviz.analysis.attribution.hiding import KeyHider
 from crewviz.model import capture
 from crewviz.model.flow_capture import FlowStarted, StepEnded, StepStarted, Within
-from crewviz.model.run_file import write_trace
+from crewviz.model.run_file import start_journal, write_trace
+from crewviz.model.run_file.journal import JournalWriter
 
 _DIED = "The app stopped before the kickoff ended."
 
@@ -21,16 +23,33 @@ def file_name(start: capture.KickoffStarted | FlowStarted) -> str:
 
 
 class GrowingRun:
+    """The file is a journal while the kickoff goes on, so that each call costs one line. It is attributed once."""
+
     def __init__(self, file: Path) -> None:
         self.file = file
         self._events: list[capture.Event] = []
-        self._attribution = Attribution(self._events)
+        self._hider = KeyHider(self._events)
+        self._journal: JournalWriter | None = None
 
-    def save_with(self, events: Sequence[capture.Event]) -> None:
+    def append(self, events: Sequence[capture.Event]) -> None:
         self._events += events
-        write_trace(self._attribution.trace(len(self._events)), self.file)
+        # Taken, so that after a write that fails the journal is begun anew.
+        journal, self._journal = self._journal, None
+        if self._hider.catch_up() or journal is None or not self.file.exists():
+            journal = JournalWriter()
+            start_journal(self.file, journal.lines(self._without_keys(self._events)))
+        else:
+            with self.file.open("ab") as file:
+                file.write(journal.lines(self._without_keys(events)))
+        self._journal = journal
 
-    def missing_end(self) -> list[capture.Event]:
+    def _without_keys(self, events: Sequence[capture.Event]) -> Iterator[capture.Event]:
+        return (shown for event in events for shown in self._hider.without_keys(event))
+
+    def finish(self) -> None:
+        write_trace(attribute([*self._events, *self._missing_end()]), self.file)
+
+    def _missing_end(self) -> list[capture.Event]:
         """What an app that died in the middle of the kickoff could not say."""
         if any(isinstance(event, capture.KickoffEnded) for event in self._events):
             return []

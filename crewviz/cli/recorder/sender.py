@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import io
 import os
-import pickle
 import socket
 import sys
 import threading
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from crewviz.analysis.wording import error_text
-from crewviz.cli.recorder.protocol import HOST, PICKLE_PROTOCOL, SAVED, must_be_saved
+from crewviz.cli.recorder.protocol import HOST, SAVED, must_be_saved
 from crewviz.engine.crewai_version import require_crewai
+from crewviz.loading.process.codec import Encoder
 from crewviz.model.capture import Event, KickoffEnded
 
 if TYPE_CHECKING:
@@ -90,24 +89,14 @@ class _Connection:
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.sent = 0
         self.has_sent_the_end = False
-        self._unsent = io.BytesIO()
-        self._unsent.write(token)
-        self._pickler = _PlainPickler(self._unsent, PICKLE_PROTOCOL)
+        self._encoder = Encoder()
+        self.socket.sendall(token, _NO_SIGPIPE)
 
     def send(self, events: list[Event]) -> None:
         if not events:
             return
-        self._pickler.dump(events)
-        self.socket.sendall(self._unsent.getvalue(), _NO_SIGPIPE)
-        self._unsent.seek(0)
-        self._unsent.truncate()
+        self.socket.sendall(self._encoder.encode(events), _NO_SIGPIPE)
         self.sent += len(events)
         self.has_sent_the_end |= any(isinstance(event, KickoffEnded) for event in events)
         if must_be_saved(events) and self.socket.recv(len(SAVED)) != SAVED:
             raise ConnectionError("crewviz record has stopped listening")
-
-
-class _PlainPickler(pickle.Pickler):
-    def reducer_override(self, value: object) -> Any:
-        """The receiver cannot import the app's classes, so an enum that stands for a text goes as that text."""
-        return (str, (str.__str__(value),)) if isinstance(value, str) else NotImplemented

@@ -58,14 +58,14 @@ def serve(folder: str) -> None:
         Path(startup, "sitecustomize.py").write_text(f"{source}\n\ninstall{arguments!a}\n", encoding="utf-8")
         threading.Thread(target=receiver.serve_forever, args=(0.05,), daemon=True).start()
         _answer(startup)
-        # Load the vocabulary while the app starts, rather than while it waits for its first save.
+        # Load the vocabulary while the app starts, rather than when the first run ends.
         threading.Thread(target=count_tokens, args=("warm",), daemon=True).start()
         sys.stdin.read()
         receiver.shutdown()
     deadline = time.monotonic() + _SECONDS_TO_FINISH
     for connected in list(receiver.kickoffs.values()):
-        if connected.acquire(timeout=max(0, deadline - time.monotonic())):
-            connected.release()
+        while connected.locked() and (receiver.finishing.locked() or time.monotonic() < deadline):
+            time.sleep(0.01)
     _answer([len(receiver.kickoffs), len(receiver.saved)])
 
 

@@ -5,9 +5,8 @@ Every Python that the app starts runs it, so it imports next to nothing and keep
 
 import os
 import sys
-from collections.abc import Sequence
 from importlib import import_module
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 
@@ -60,30 +59,9 @@ class _CrewaiWatcher:
     def _start(self) -> None:
         self._started = True
         try:
-            if sys.version_info < (3, 10):  # noqa: UP036 - this is the app's Python
-                raise RuntimeError(f"crewviz needs Python 3.10 or later, and this is {sys.version.split()[0]}.")
-            sys.meta_path.insert(0, _CrewvizFinder(self._package_folder))
+            bootstrap = os.path.join(self._package_folder, "loading", "process", "bootstrap.py")  # noqa: PTH118
+            import_module("runpy").run_path(bootstrap)["lend"]([self._package_folder])
             import_module("crewviz.cli.recorder.sender").send_kickoffs(self._port, self._token)
         except Exception as error:
             reason = " ".join(str(error).replace("Nothing was run.", "").split())
             print(f"crewviz: this process runs unrecorded. {reason}", file=sys.stderr)
-
-
-class _CrewvizFinder:
-    """Finds crewviz, and nothing that is installed beside it."""
-
-    def __init__(self, package_folder: str) -> None:
-        self._beside = os.path.dirname(package_folder)  # noqa: PTH120
-
-    def find_spec(self, name: str, path: "Sequence[str] | None" = None, target: object = None) -> "ModuleSpec | None":
-        if name.partition(".")[0] != "crewviz":
-            return None
-        spec = PathFinder.find_spec(name, path or [self._beside])
-        if spec is not None and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _ReadOnlyLoader(name, spec.loader.path)
-        return spec
-
-
-class _ReadOnlyLoader(SourceFileLoader):
-    def set_data(self, *args: object, **kwargs: object) -> None:
-        """Writes no bytecode."""

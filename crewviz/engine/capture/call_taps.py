@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from crewviz.analysis.wording import error_text, fault_note
@@ -86,9 +86,9 @@ def late_hooks(scope: Scope, /, llm: Any, messages: Any, *args: Any, **kwargs: A
         scope.log.add(MessagesEdited(scope.call.number, plain_messages(scope, messages)))
 
 
-def _watch_request(scope: Scope, request: Request) -> Steps:
+def begin_call(scope: Scope, request: Request) -> tuple[OpenCall, Callable[..., None]]:
+    """Write its start down. The function that comes with it takes the outcome, as fields of `CallEnded`."""
     log = scope.log
-    log.raise_if_stopping()
     has_known_client = is_crewais_own(request.llm) and not is_before(CURRENT_CREWAI)
     call = OpenCall(next(log.numbers), request, has_known_client, service_tier=request.service_tier())
     log.add(_written_down(scope, call, request))
@@ -101,6 +101,13 @@ def _watch_request(scope: Scope, request: Request) -> Steps:
         log.add(CallEnded(call.number, usage=call.usage, seconds=seconds, service_tier=tier, **outcome))
         log.on_change(log)
 
+    return call, ended
+
+
+def _watch_request(scope: Scope, request: Request) -> Steps:
+    log = scope.log
+    log.raise_if_stopping()
+    call, ended = begin_call(scope, request)
     try:
         with entering(scope._replace(call=call)):
             reply = yield

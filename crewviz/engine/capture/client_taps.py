@@ -34,11 +34,11 @@ def http_request(scope: Scope, /, client: Any, request: Any, *args: Any, **kwarg
     if not ((call := _awaiting_reply(scope)) and request.method == "POST" and is_model_call(request.url.path)):
         yield
         return
-    _sent(scope, call, _json_of(request))
+    saw_request(scope, call, json_in(request))
     response = yield
     if response.is_success:
         call.is_answered = True
-        call.service_tier = service_tier_in(_json_of(response)) or call.service_tier
+        call.service_tier = service_tier_in(json_in(response)) or call.service_tier
 
 
 @tap(compat.BUILD_GEMINI_REQUEST)
@@ -47,7 +47,7 @@ def gemini_request(
 ) -> Steps:
     """Gemini's client does not always send through httpx."""
     if (call := _awaiting_reply(scope)) and is_model_call(path):
-        _sent(scope, call, request_dict)
+        saw_request(scope, call, request_dict)
     yield
 
 
@@ -56,7 +56,7 @@ def bedrock_request(scope: Scope, /, client: Any, operation_name: str, api_param
     if not ((call := _awaiting_reply(scope)) and operation_name.startswith("Converse")):
         yield
         return
-    _sent(scope, call, api_params)
+    saw_request(scope, call, api_params)
     response = yield
     call.is_answered = True
     call.service_tier = service_tier_in(response) or call.service_tier
@@ -67,15 +67,16 @@ def _awaiting_reply(scope: Scope) -> OpenCall | None:
     return call if (call := scope.call) and call.has_known_client and not call.is_answered else None
 
 
-def _json_of(message: Any) -> Mapping[str, Any]:
+def json_in(message: Any) -> Mapping[str, Any]:
+    """The body of a request or a response, of httpx or requests."""
     try:
-        body = json.loads(message.content)
-    except (RuntimeError, ValueError):  # a stream, which is not ours to read, or no JSON
+        body = json.loads(message.body if hasattr(message, "body") else message.content)
+    except (RuntimeError, ValueError, TypeError):  # a stream, which is not ours to read, or no JSON
         return {}
     return body if isinstance(body, dict) else {}
 
 
-def _sent(scope: Scope, call: OpenCall, raw: Mapping[str, Any]) -> None:
+def saw_request(scope: Scope, call: OpenCall, raw: Mapping[str, Any]) -> None:
     body, log = read_body(raw), scope.log
     if not body.messages:
         return

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from crewai import Crew
 
-from crewviz.analysis.secrets import keys_among
+from crewviz.analysis.secret_rules import keys_among
 from crewviz.engine.crews import agents_of
 
 _SETTINGS = ("llm", "manager_llm", "planning_llm", "function_calling_llm", "embedder", "memory", "tools", "mcps")

@@ -50,7 +50,7 @@ class Recording:
         return worker.result()
 
     def _perform(self) -> BaseException | None:
-        with listening(self._started, self.on_change, once=True, whole_flows=isinstance(self.crew, Flow)):
+        with listening(self._started, self.on_change, only=self.crew):
             try:
                 kick_off(self.crew, self.inputs)
             except Exception as error:

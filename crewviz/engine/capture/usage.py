@@ -9,8 +9,8 @@ from typing import Any
 from crewviz.engine import compat
 from crewviz.model.calls import Usage
 
-_INPUT = ("prompt_tokens", "prompt_token_count", "input_tokens", "inputTokens")
-_OUTPUT = ("completion_tokens", "candidates_token_count", "output_tokens", "outputTokens")
+_INPUT = ("prompt_tokens", "prompt_token_count", "promptTokenCount", "input_tokens", "inputTokens")
+_OUTPUT = ("completion_tokens", "candidates_token_count", "candidatesTokenCount", "output_tokens", "outputTokens")
 _READ = (
     "cached_prompt_tokens",
     "cached_tokens",

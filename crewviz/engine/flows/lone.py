@@ -1,4 +1,4 @@
-"""Lets an agent, a task or a model that a step uses on its own be followed as a crew of one task."""
+"""Lets an agent, a task or a model that is used on its own be followed as a crew of one task."""
 
 from __future__ import annotations
 

@@ -108,7 +108,13 @@ class _Worker:
         self.kind, self.folder = kind, ScratchFolder()
         errors = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (lives as long as the process)
         lent = [Path(spec.origin).parent for name in _LENT_PACKAGES if (spec := find_spec(name)) and spec.origin]
-        command: list[str | Path] = [kind.python, "-B", Path(__file__).with_name("bootstrap.py"), self.folder.path, *lent]
+        command: list[str | Path] = [
+            kind.python,
+            "-B",
+            Path(__file__).with_name("bootstrap.py"),
+            self.folder.path,
+            *lent,
+        ]
         launcher = confinement.launcher(self.folder.path, may_connect=kind.is_launched_to_connect)
         try:
             # In a session of its own, so that all that it starts can be ended with it.

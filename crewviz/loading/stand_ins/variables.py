@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from crewviz.analysis.secrets import is_secret_name
+from crewviz.analysis.secret_rules import is_secret_name
 from crewviz.engine.patching.wrappers import caller
 from crewviz.loading.attempt import Attempt, current
 from crewviz.loading.stand_ins.placeholders import Blank, Placeholder, blank

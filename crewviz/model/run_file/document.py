@@ -7,16 +7,20 @@ import json
 import os
 import re
 import reprlib
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from crewviz import __version__
 from crewviz.model import limits
 from crewviz.model.atomic_write import write_atomically
+from crewviz.model.capture import Event
 from crewviz.model.errors import InputError, RunFileError
 from crewviz.model.run_file.decoder import decode
 from crewviz.model.run_file.encoder import encode
 from crewviz.model.run_file.faults import Fault, OverLimit, expected, require_at_most
+from crewviz.model.run_file.journal import JOURNAL_HEADER, read_events
 from crewviz.model.run_file.migrations import FORMAT_VERSION, migrate
 from crewviz.model.run_file.references import check_references
 from crewviz.model.trace import Trace
@@ -33,24 +37,38 @@ def write_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
     target = _as_path(path)
     try:
         body = encode(trace)
-        # Never write what could not be opened again.
-        _trace_of(body)
         content = _serialize(body)
-        require_at_most(len(content), limits.MAX_FILE_BYTES, "bytes")
-        write_atomically(target, content)
+        # Never write what could not be opened again, unless it was paid for and would be lost.
+        with suppress(OverLimit) if trace.origin == "recording" else nullcontext():
+            _trace_of(body)
+            require_at_most(len(content), limits.MAX_FILE_BYTES, "bytes")
     except OverLimit as excess:
         raise RunFileError(f"The run is too big to save: {excess}. Use fewer tasks or shorter texts.") from None
     except (Fault, ValueError) as fault:
         raise RunFileError(f"The run cannot be saved: {fault}.") from None
+    _write(target, content)
+
+
+def start_journal(path: Path, lines: bytes) -> None:
+    _write(path, JOURNAL_HEADER.encode() + b"\n" + lines)
+
+
+def _write(target: Path, content: bytes) -> None:
+    try:
+        write_atomically(target, content, is_private=True)
     except OSError as error:
         remedy = "Choose a file in a folder that exists and is writable."
         raise RunFileError(f"Cannot write {target}: {error.strerror}. {remedy}") from error
 
 
-def read_trace(path: str | os.PathLike[str]) -> Trace:
+def read_trace(path: str | os.PathLike[str], attribute: Callable[[list[Event]], Trace] | None = None) -> Trace:
+    """With `attribute`, the journal of a recording that has not ended is read too."""
     source = _as_path(path)
     try:
-        document = _parse(_read_text(source), source)
+        text = _read_text(source)
+        if attribute and text.partition("\n")[0].strip() == JOURNAL_HEADER:
+            return _trace_of_journal(text, attribute)
+        document = _parse(text, source)
         _check_header(document, source)
         migrate(document, document["version"])
         return _trace_of(document)
@@ -62,20 +80,39 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
         raise RunFileError(f"Cannot read {source}: {error.strerror}. Give a file that Run.save wrote.") from error
 
 
-def is_run_file(source: str | os.PathLike[str]) -> bool:
-    """Whether `source` is meant as a run rather than a crew: any .json but `crew.json`, or a file with our header."""
-    path = _as_path(source)
-    if path.suffix.lower() == ".json" and path.name != "crew.json":
-        return not path.is_dir()
+def _trace_of_journal(text: str, attribute: Callable[[list[Event]], Trace]) -> Trace:
+    events = list(read_events(text))
+    try:
+        body = encode(attribute(events))
+    except (AssertionError, ValueError, LookupError, TypeError, AttributeError):
+        raise Fault("its events make no run") from None
+    return _trace_of(body)
+
+
+def refuse_to_replace_a_run(path: str | os.PathLike[str]) -> None:
+    """For every output but a run: the one that is there may have been paid for."""
+    if holds_a_run(Path(path).expanduser()):
+        raise InputError(f"{path} is a saved run, which this would replace. Give another file.")
+
+
+def holds_a_run(path: Path) -> bool:
+    """Whether the file is there, and has our header."""
     try:
         if not path.is_file():
             return False
         with path.open("rb") as file:
             head = file.read(4096)
-    except OSError:
+    except (OSError, ValueError):
         return False
-    text = head.decode(json.detect_encoding(head), "ignore").strip()
-    return bool(_HEADER.match(text))
+    return bool(_HEADER.match(head.decode(json.detect_encoding(head), "ignore").strip()))
+
+
+def is_run_file(source: str | os.PathLike[str]) -> bool:
+    """Whether `source` is meant as a run rather than a crew: any .json but `crew.json`, or a file with our header."""
+    path = _as_path(source)
+    if path.suffix.lower() == ".json" and path.name != "crew.json":
+        return not path.is_dir()
+    return holds_a_run(path)
 
 
 def _as_path(path: object) -> Path:

@@ -41,8 +41,8 @@ def check_references(trace: Trace) -> None:
 
 
 def _check_outline(outline: CrewOutline, nodes: set[NodeId], place: str) -> None:
-    require_at_most(len(outline.tasks), limits.MAX_TASKS, "tasks")
-    require_at_most(len(outline.outside), limits.MAX_TASKS, "tasks from outside the crew")
+    require_at_most(len(outline.tasks), limits.MAX_SAVED_TASKS, "tasks")
+    require_at_most(len(outline.outside), limits.MAX_SAVED_TASKS, "tasks from outside the crew")
     if len(nodes) != len(outline.tasks) + len(outline.outside):
         raise Fault("uses one id twice", f"{place}.outside")
     for position, task in enumerate(outline.tasks):

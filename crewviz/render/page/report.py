@@ -12,6 +12,7 @@ from markupsafe import Markup
 from crewviz.analysis.billing import Pricing
 from crewviz.model.atomic_write import write_atomically
 from crewviz.model.errors import InputError
+from crewviz.model.run_file import refuse_to_replace_a_run
 from crewviz.model.trace import Trace
 from crewviz.render.assets import packed_plotly, script, styles
 from crewviz.render.page.explorer_page import ExplorerPage
@@ -33,6 +34,7 @@ def write_report(
         raise InputError(f"path must be a file's path, such as 'report.html', not {type(path).__name__}.")
     if not isinstance(include_text, bool):
         raise InputError(f"include_text must be True or False; got {include_text!r:.60}.")
+    refuse_to_replace_a_run(path)
     content = _report_file(trace, include_text, price, runs_per_day)
     try:
         write_atomically(Path(path).expanduser(), content)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from crewviz.model.atomic_write import write_atomically
 from crewviz.model.errors import InputError
+from crewviz.model.run_file import refuse_to_replace_a_run
 
 _OUR_MARK = b'<meta name="generator" content="crewviz site">'
 
@@ -28,4 +29,5 @@ def check_folder(folder: Path, pages: Iterable[str]) -> None:
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        refuse_to_replace_a_run(folder / name)
         write_atomically(folder / name, content)

@@ -11,7 +11,6 @@ from crewviz.analysis.attribution.chains import Chains
 from crewviz.analysis.attribution.state.carriers import Carriers, Held
 from crewviz.analysis.attribution.state.kickoffs import PlacedKickoff
 from crewviz.analysis.renumbering import flat_node
-from crewviz.analysis.secrets import with_named_secrets_hidden
 from crewviz.analysis.wording import counted, listing
 from crewviz.model import capture
 from crewviz.model import flow_capture as events
@@ -135,7 +134,7 @@ class FlowBuilder:
             origin="rehearsal" if start.is_rehearsal else "recording",
             status=self._end.status,
             error=self._end.error,
-            inputs=with_named_secrets_hidden(start.inputs),
+            inputs=start.inputs,
             missing_inputs=tuple({name: None for own in owns for name in own.missing_inputs}),
             crew_calls=crew_calls,
             hook_firings=tuple(firing for own in owns for firing in own.hook_firings),

@@ -1,0 +1,74 @@
+"""Who wants to hear of real kickoffs: `record`, a `recording()` block, or the recorder of a whole process."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+from weakref import WeakSet
+
+from crewviz.engine.capture.flow_log import FlowLog
+from crewviz.engine.capture.kickoff_log import KickoffLog
+from crewviz.engine.capture.scope import Scope
+from crewviz.engine.patching.threads import Inherited
+
+_Log = TypeVar("_Log", bound=KickoffLog)
+
+
+@dataclass(eq=False)
+class Listener:
+    on_start: Callable[[KickoffLog], None]
+    on_change: Callable[[KickoffLog], None]
+    once: bool = False
+    is_listening: bool = True
+
+    def join(self) -> None:
+        """For the running code, and the threads that it starts."""
+        _listeners.set((*_current(), self))
+
+    def leave(self) -> None:
+        # Not a reset: a notebook may leave the block in another cell's context.
+        self.is_listening = False
+        _listeners.set(tuple(_current()) or None)
+
+    def join_process(self) -> None:
+        _process_listeners.append(self)
+        if hasattr(os, "register_at_fork"):
+            # A forked child cannot add to its parent's log, so its kickoffs count as outermost.
+            os.register_at_fork(after_in_child=_logs_of_this_process.clear)
+
+
+_listeners = Inherited[tuple[Listener, ...]](
+    "crewviz_listeners", lambda found: any(each.is_listening for each in found)
+)
+_process_listeners: list[Listener] = []
+_logs_of_this_process = WeakSet[KickoffLog]()
+
+
+def _current() -> Iterator[Listener]:
+    return (listener for listener in _listeners.get() or () if listener.is_listening)
+
+
+def listeners_for(scope: Scope | None, flow: FlowLog | None) -> tuple[Listener, ...]:
+    """Those who have the whole of a Flow want no log of its parts."""
+    listeners = tuple(_current())
+    if listeners or not (scope and scope.log.status == "running" and scope.log in _logs_of_this_process):
+        listeners += tuple(_process_listeners)
+    return listeners if flow is None else tuple(each for each in listeners if each not in flow.listeners)
+
+
+def announced(log: _Log, listeners: tuple[Listener, ...]) -> _Log:
+    told = (log.on_change, *(listener.on_change for listener in listeners))
+
+    def tell_listeners(log: KickoffLog) -> None:
+        for tell in told:
+            tell(log)
+
+    log.on_change = tell_listeners
+    _logs_of_this_process.add(log)
+    for listener in listeners:
+        listener.on_start(log)
+        if listener.once:
+            listener.is_listening = False
+    return log

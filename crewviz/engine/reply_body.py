@@ -1,0 +1,62 @@
+"""Reads the body of a reply from any provider, whole or streamed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from crewviz.engine.request import compact_json
+from crewviz.engine.request_body import Json
+
+# The keys that lead to what a model said, in any provider's reply, and those that hold it.
+_ON_THE_WAY = (
+    *("choices", "candidates", "output", "message", "delta", "content", "parts", "content_block"),
+    *("contentBlockDelta", "tool_calls", "function", "functionCall", "toolUse"),
+)
+_SAID = ("content", "text", "delta", "response", "name", "arguments", "partial_json", "input", "args")
+_USAGE = ("usage", "usageMetadata")
+
+
+def chunks_of(body: bytes) -> list[Json]:
+    """One for a plain reply. A stream has one on each line, perhaps after `data:`."""
+    with suppress(ValueError):
+        whole = json.loads(body)
+        return [each for each in (whole if isinstance(whole, list) else [whole]) if isinstance(each, dict)]
+    chunks = []
+    for line in body.splitlines():
+        with suppress(ValueError):
+            chunks.append(json.loads(line.removeprefix(b"data:")))
+    return [each for each in chunks if isinstance(each, dict)]
+
+
+def text_of_reply(chunks: Sequence[Json]) -> str:
+    """With the names and arguments of its tool calls."""
+    # A stream of OpenAI's Responses API ends with the whole reply again.
+    wholes = [chunk["response"] for chunk in chunks if isinstance(chunk.get("response"), Mapping)]
+    return "".join(text for chunk in wholes[-1:] or chunks for text in _said(chunk))
+
+
+def _said(value: Any) -> Iterator[str]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _said(each)
+    elif isinstance(value, Mapping):
+        for key, inner in value.items():
+            if key in _SAID and isinstance(inner, str):
+                yield inner
+            elif key in ("input", "args") and inner:
+                yield compact_json(inner)
+            elif key in _ON_THE_WAY:
+                yield from _said(inner)
+
+
+def usage_of_reply(chunks: Sequence[Json]) -> dict[str, Any]:
+    """In the provider's own words. A stream may report its figures in parts, and the last of each counts."""
+    usage: dict[str, Any] = {}
+    for chunk in chunks:
+        for holder in (chunk, *map(chunk.get, ("message", "response", "metadata"))):
+            for key in _USAGE if isinstance(holder, Mapping) else ():
+                usage |= {name: value for name, value in (holder.get(key) or {}).items() if value is not None}  # type: ignore[union-attr]
+    return usage
