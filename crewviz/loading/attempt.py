@@ -98,10 +98,12 @@ class Attempt:
     counted_arguments: bool = False
     blanks: dict[str, str] = field(default_factory=dict)
     """The stand-in texts that were handed out, by their lower case."""
+    failed_imports: dict[str, str] = field(default_factory=dict)
+    """A sentence on each name that an installed package lacks."""
     missed_lookup: bool = False
     refusals: dict[str, Refused] = field(default_factory=dict)
     """The last one at each place in the project."""
-    on_retry: list[Callable[[], None]] = field(default_factory=list)
+    on_retry: list[Callable[[], object]] = field(default_factory=list)
     yaml_files: list[Path] = field(default_factory=list)
     swallowed: BaseException | None = None
     own_threads: list[threading.Thread] = field(default_factory=list)

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import difflib
 import re
+import sys
 import traceback
 from contextlib import suppress
 
 import yaml
 
 from crewviz.analysis.wording import did_you_mean, listed, listing
+from crewviz.engine.crewai_version import require_crewai
 from crewviz.loading.attempt import Attempt
 from crewviz.loading.failures import describe, syntax_message, yaml_message
 from crewviz.loading.sandbox.state import Refused
 from crewviz.loading.stand_ins.blame import stand_ins_behind
 from crewviz.loading.texts import read_text
 from crewviz.model.errors import LoadError
+
+_CORRECT_THE_IMPORT = "Correct the import, or install the version of the package that has it."
 
 
 def explain(error: BaseException, attempt: Attempt) -> LoadError:
@@ -71,6 +76,8 @@ def _cure(error: BaseException, attempt: Attempt) -> str:
     if culprits := stand_ins_behind(error, attempt):
         if variables := re.findall(r"<(\w+) stand-in>", " ".join(culprits)):
             return f"Set {listing(sorted(variables))} in the environment or in .env: a stand-in will not do here."
+        if failed := [sentence for name, sentence in attempt.failed_imports.items() if name in " ".join(culprits)]:
+            return f"That code got a stand-in. {' '.join(failed)} {_CORRECT_THE_IMPORT}"
         return (
             f"That code got the stand-in {listing(culprits)}. Supply the real thing and load again, or build the "
             "crew yourself and pass the Crew object."
@@ -78,10 +85,27 @@ def _cure(error: BaseException, attempt: Attempt) -> str:
     if isinstance(error, FileNotFoundError):
         return f"Add the file, or correct its path: relative paths start at {attempt.project.root}."
     if isinstance(error, ImportError):
-        return "Correct the import, or install the version of the package that has it."
+        return _removed(error) or _CORRECT_THE_IMPORT
     if isinstance(error, AttributeError) and (hint := _renamed(error)):
         return hint
+    if attempt.failed_imports:
+        return f"An earlier import may be the cause. {' '.join(attempt.failed_imports.values())} {_CORRECT_THE_IMPORT}"
     return "Fix that and load again, or build the crew yourself and pass the Crew object."
+
+
+def _removed(error: ImportError) -> str | None:
+    """For an import from CrewAI that is no slip of the pen."""
+    if not error.name or error.name.partition(".")[0] != "crewai":
+        return None
+    named = re.match(r"cannot import name '(\w+)'", str(error))
+    home, _, wanted = f"{error.name}.{named[1]}".rpartition(".") if named else error.name.rpartition(".")
+    known = [each for each in dir(sys.modules.get(home)) if not each.startswith("_")]
+    if difflib.get_close_matches(wanted, known, cutoff=0.85):
+        return f"{did_you_mean(wanted, known)}{_CORRECT_THE_IMPORT}"
+    return (
+        f"CrewAI {require_crewai()} has no `{wanted}`: if this code once ran, it has been removed since. Open the "
+        "project with the CrewAI that it was written for (`python=`, or `--python`), or bring the code up to date."
+    )
 
 
 def _renamed(error: AttributeError) -> str | None:

@@ -17,6 +17,7 @@ from crewviz.engine.capture.listening import FLOW_CAPTURE
 from crewviz.engine.capture.scope import Scope, entering
 from crewviz.engine.capture.traffic import Reservation
 from crewviz.engine.flows.outline import as_instance
+from crewviz.engine.loops import awaiting_loops, may_never_end, running_loops
 from crewviz.engine.patching.switchboard import switchboard
 from crewviz.engine.rehearsal import steering
 from crewviz.engine.rehearsal.run import PATCHES, Rehearsal
@@ -30,6 +31,7 @@ from crewviz.model.limits import MAX_TASKS
 from crewviz.model.trace import Trace
 
 _PATCHES = (*PATCHES, *steering.tap, *FLOW_CAPTURE)
+_MOST_TURNS_OF_AN_OPEN_LOOP = 100
 
 
 class _Halt(BaseException):
@@ -116,6 +118,11 @@ class FlowRehearsal:
             raise _Halt(
                 f"The Flow went past {MAX_TASKS:,} tasks. If a step loops until an answer suits it, script one."
             )
+        if log.turn >= _MOST_TURNS_OF_AN_OPEN_LOOP and (step := _step_in_open_loop(log)):
+            raise _Halt(
+                f"A loop in {step} has asked {_MOST_TURNS_OF_AN_OPEN_LOOP} times and counts towards no end, so it was "
+                "stopped. If it goes on until an answer suits it, script one with `outputs`."
+            )
         try:
             self._reservation.add(log.crew)
             script, replay = self._options_for(log).script_for(log)
@@ -166,6 +173,12 @@ class FlowRehearsal:
     def _by_task(self) -> dict[str, Mapping[Any, Any]]:
         options = vars(self.options).items()
         return {name: given for name, given in options if isinstance(given, Mapping) and name != "inputs"}
+
+
+def _step_in_open_loop(log: StepKickoffLog) -> str | None:
+    step = log.flow.steps[log.step or 0]
+    loops = running_loops() or awaiting_loops(getattr(type(step.opening.flow), step.name, None))
+    return step.name if any(map(may_never_end, loops)) else None
 
 
 def _identity(log: StepKickoffLog) -> str:

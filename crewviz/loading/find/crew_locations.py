@@ -49,7 +49,7 @@ def crew_locations(python_files: list[PythonFile]) -> dict[PythonFile, list[Crew
     while more:
         kinds |= {alias for name in more for python_file in python_files for alias in python_file.spellings(name)}
         more = {node.name for node in classes if not kinds.isdisjoint(map(last_name, node.bases))} - kinds
-    trees = [tree for python_file in python_files for tree in python_file.trees]
+    trees = [tree for python_file in python_files if kinds & python_file.names for tree in python_file.trees]
     used = {last_name(call.func) for tree in trees for call in calls_to(kinds, tree)}
     used |= {last_name(base) for node in classes for base in node.bases}
     return {python_file: _in_file(python_file, kinds, kinds - used) for python_file in python_files}
@@ -58,6 +58,8 @@ def crew_locations(python_files: list[PythonFile]) -> dict[PythonFile, list[Crew
 def _in_file(python_file: PythonFile, kinds: set[str], uncalled: set[str]) -> list[CrewLocation]:
     locations: dict[tuple[str, int], CrewLocation] = {}
     rounds: dict[str, int] = {}
+    if kinds.isdisjoint(python_file.names):
+        return []
     for filename, tree in zip(python_file.filenames, python_file.trees, strict=True):
         for node in top_level(tree):
             for found in _in_statement(node, filename, python_file.file.stem, kinds, uncalled):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from crewviz.loading.find.crew_locations import CrewLocation
 from crewviz.loading.find.survey import Definition, Survey
-from crewviz.loading.find.syntax import last_name, lines_of
+from crewviz.loading.find.syntax import last_name, lines_of, top_level
 
 _SCHEMA = re.compile(r"""["']?schema["']?\s*:\s*["']?crewai\.flow/""")
 _CREWAI_TABLE = re.compile(r"^\[tool\.crewai\]\s*$(.*?)(?=^\[|\Z)", re.MULTILINE | re.DOTALL)
@@ -30,8 +30,8 @@ def flow_classes(survey: Survey) -> list[Definition]:
         )
         for python_file in survey.python_files
         for filename, tree in zip(python_file.filenames, python_file.trees, strict=True)
-        for node in ast.walk(tree)
-        if node in python_file.classes and isinstance(node, ast.ClassDef)
+        for node in top_level(tree)
+        if isinstance(node, ast.ClassDef)
     ]
     kinds = {alias for python_file in survey.python_files for alias in python_file.spellings("Flow")}
     while more := {node.name for *_, node, bases in classes if bases & kinds} - kinds:

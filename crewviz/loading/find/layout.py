@@ -39,6 +39,8 @@ def _own_root(folder: Path) -> Path:
 def find_root(file: Path, opened: Path) -> Path:
     """The folder that `file` expects to be run from. `opened` is the folder or file that the user named."""
     root = _own_root(file.parent)
+    if root.is_relative_to(package := _outermost_package(file)):  # Its relative imports climb above that.
+        root = package
     if not opened.is_dir() or not root.is_relative_to(opened):
         return root
     while root != opened and not any((root / mark).is_file() for mark in _ROOT_MARKS):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -42,6 +43,10 @@ class PythonFile:
         return [node for tree in self.trees for node in ast.walk(tree)]
 
     @cached_property
+    def names(self) -> set[str]:
+        return set(map(last_name, self.nodes))
+
+    @cached_property
     def top_nodes(self) -> list[ast.AST]:
         return [node for tree in self.trees for node in top_level(tree)]
 
@@ -53,10 +58,23 @@ class PythonFile:
     def classes(self) -> list[ast.ClassDef]:
         return [node for node in self.top_nodes if isinstance(node, ast.ClassDef)]
 
+    @cached_property
+    def bodies(self) -> list[tuple[str, set[str]]]:
+        """Each function and method, by the name that calls it, with the names that it uses."""
+        methods = [
+            (node.name if each.name == "__init__" else each.name, each)
+            for node in self.classes
+            for each in methods_of(node)
+        ]
+        return [(name, names_in(code)) for name, code in (*((each.name, each) for each in self.functions), *methods)]
+
+    @cached_property
+    def _aliases(self) -> list[ast.alias]:
+        return [node for node in self.nodes if isinstance(node, ast.alias) and node.asname]
+
     def spellings(self, name: str) -> set[str]:
         """A name, and whatever this file imports it as."""
-        aliases = [node for node in self.nodes if isinstance(node, ast.alias) and node.name == name]
-        return {name, *(alias.asname for alias in aliases if alias.asname)}
+        return {name, *(alias.asname for alias in self._aliases if alias.asname and alias.name == name)}
 
     def imports(self) -> Iterator[tuple[int, str]]:
         """(level, dotted name) of each module that an import here may mean."""
@@ -67,14 +85,14 @@ class PythonFile:
                 yield node.level, node.module or ""
                 yield from ((node.level, f"{node.module or ''}.{alias.name}".strip(".")) for alias in node.names)
 
-    def top_level_names(self, own_modules: set[str]) -> set[str]:
+    def top_level_names(self, own_modules: set[str] | None) -> set[str]:
         """The names that running the file uses. `uvicorn.run` is left out: it is no `run` of the project's."""
         foreign = {
             (alias.asname or alias.name).partition(".")[0]
             for node in self.nodes
             if isinstance(node, ast.Import)
             for alias in node.names
-            if alias.name.partition(".")[0] not in own_modules
+            if own_modules is not None and alias.name.partition(".")[0] not in own_modules
         }
         names = {
             last_name(node)
@@ -88,14 +106,14 @@ class PythonFile:
 
 def names_that_reach(targets: Iterable[str], python_files: Iterable[PythonFile]) -> set[str]:
     """`targets`, and the names of the functions and classes that use one, however indirectly."""
-    bodies: list[tuple[str, set[str]]] = []
+    users = defaultdict(list)
     for python_file in python_files:
-        bodies += [(function.name, names_in(function)) for function in python_file.functions]
-        for node in python_file.classes:
-            methods = methods_of(node)
-            bodies += [(node.name if each.name == "__init__" else each.name, names_in(each)) for each in methods]
-    reached = set(targets)
-    while more := {name for name, uses in bodies if name not in reached and uses & reached}:
+        for name, uses in python_file.bodies:
+            for used in uses:
+                users[used].append(name)
+    reached = set(waiting := list(targets))
+    for name in waiting:
+        waiting += (more := set(users.get(name, ())) - reached)
         reached |= more
     return reached
 

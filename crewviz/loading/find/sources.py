@@ -74,8 +74,18 @@ def _catches(handler: ast.ExceptHandler, error: type[Exception], block: ast.Try)
     names = {node.id for node in ast.walk(handler.type) if isinstance(node, ast.Name)} if handler.type else set()
     # A `try` round a whole program is there to report a failure, not to offer another way.
     only_prints = all(isinstance(statement, ast.Expr) for statement in handler.body)
-    kinds = {kind.__name__ for kind in error.__mro__} - {"Exception", "BaseException"}
+    kinds = {kind.__name__ for kind in error.__mro__}
+    # A handler for any error is meant for this one only if the `try` does nothing but import.
+    if issubclass(error, ImportError) and all(map(_is_import_or_flag, block.body)):
+        names = names or {"BaseException"}
+    else:
+        kinds -= {"Exception", "BaseException"}
     return bool(names & kinds) and not only_prints and not _mentions_crewai(block)
+
+
+def _is_import_or_flag(statement: ast.stmt) -> bool:
+    is_flag = isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Constant | ast.Name)
+    return is_flag or isinstance(statement, ast.Import | ast.ImportFrom)
 
 
 def _mentions_crewai(block: ast.Try) -> bool:

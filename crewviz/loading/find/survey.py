@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from crewviz.loading.failures import SeveralCrews, syntax_message
 from crewviz.loading.find.crew_locations import CrewLocation, crew_locations
 from crewviz.loading.find.layout import Layout, find_root
 from crewviz.loading.find.python_file import PythonFile, names_that_kick_off, names_that_reach
-from crewviz.loading.find.syntax import names_in
+from crewviz.loading.find.syntax import KICKOFFS, names_in
 from crewviz.loading.find.written_inputs import WrittenInputs, written_inputs
 from crewviz.model.errors import LoadError
 
@@ -91,6 +91,7 @@ class Survey:
         self.base = path if path.is_dir() else path.parent
         self._python_files: dict[Path, PythonFile] = {}
         self._unreadable: dict[Path, LoadError] = {}
+        self._followed: set[Path] = set()
         self.definitions = self._in_folder(path) if path.is_dir() else self._in_file(path)
 
     def plan(self, name: str | None) -> Plan:
@@ -216,18 +217,31 @@ class Survey:
             raise LoadError(f"{file} is half of a crew. Put agents.yaml and tasks.yaml in one folder.")
         return [Definition(_yaml_name(tasks), tasks)]
 
-    def _imported_by(self, file: Path) -> list[Path]:
-        """The project's files that this one imports, directly or not."""
+    def _imported_by(self, file: Path, known: Container[Path] = ()) -> list[Path]:
+        """The project's files that this one imports, directly or not. Those `known` are not followed."""
         folders = Layout.around(find_root(file, self.path), file).import_folders
-        found = [file]
+        found, seen = [file], {file}
         for importer in found:
             python_file = self._read(importer)
-            for level, name in python_file.imports() if python_file else ():
+            for level, name in dict.fromkeys(python_file.imports() if python_file else ()):
                 for folder in importer.parents[level - 1 : level] if level else folders:
                     stem = folder.joinpath(*name.split("."))
                     candidates = (stem.parent / f"{stem.name}.py", stem / "__init__.py")
-                    found += [each for each in candidates if each not in found and each.is_file()]
+                    found += (
+                        new := [
+                            each for each in candidates if each not in seen and each not in known and each.is_file()
+                        ]
+                    )
+                    seen.update(new)
         return found[1:]
+
+    def _likely_entries(self, files: list[Path], name: str) -> list[Path]:
+        """Those that may start the crew of this name, found in one pass. Following each one's imports would take the square."""
+        for file in files:
+            if file not in self._followed:
+                self._followed.update([file, *self._imported_by(file, self._followed)])
+        starters = names_that_kick_off(self.python_files)
+        return [file for file in files if (python_file := self._read(file)) and _may_start(python_file, name, starters)]
 
     def _reach(self, file: Path) -> tuple[list[Path], set[str]]:
         """A file with all that it imports, and the names in them that lead to a kickoff."""
@@ -257,7 +271,7 @@ class Survey:
         if definition.location is None:
             return plan
         name = definition.location.owner or definition.location.name
-        for file in self._possible_entries(definition, plan.root):
+        for file in self._likely_entries(self._possible_entries(definition, plan.root), name):
             python_file = self._read(file)
             files, starters = self._reach(file)
             if python_file is None or definition.file not in files:
@@ -291,6 +305,13 @@ class Survey:
             others = [file for file in self._python_files if file.suffix == ".py" and file.is_relative_to(root)]
             files = [*mains, definition.file, *others]
         return [file for file in dict.fromkeys(files) if file.suffix in _CODE and file.is_file()]
+
+
+def _may_start(python_file: PythonFile, crew_name: str, starters: set[str]) -> bool:
+    """By being run, by an entry function, or by a use of the crew, which may say what its inputs are."""
+    in_entries = (uses for name, uses in python_file.bodies if name in _ENTRY_FUNCTIONS)
+    is_runnable = not starters.isdisjoint(python_file.top_level_names(own_modules=None).union(*in_entries))
+    return is_runnable or bool(python_file.names & (KICKOFFS | python_file.spellings(crew_name)))
 
 
 def existing_path(path: str | os.PathLike[str]) -> Path:

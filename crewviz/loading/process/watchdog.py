@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from crewviz.engine.patching.switchboard import Layer, Patch, switchboard
+from crewviz.engine.stacks import frames_of_all_threads
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 _exit = os._exit
@@ -40,13 +41,13 @@ def end_process() -> NoReturn:
 
 @contextmanager
 def watching(progress: Callable[[], object], patience: float) -> Iterator[None]:
-    """Importing is progress, and so is any change in what `progress` returns."""
+    """Importing is progress, and so are crewviz's own survey and any change in what `progress` returns."""
     ended = threading.Event()
 
     def watch() -> None:
         before = None
         while True:
-            if (now := (len(sys.modules), progress())) != before:
+            if (now := (len(sys.modules), progress())) != before or _is_surveying():
                 before = now
                 _die_after(patience)
             if ended.wait(_SECONDS_BETWEEN_LOOKS):
@@ -60,6 +61,10 @@ def watching(progress: Callable[[], object], patience: float) -> Iterator[None]:
         ended.set()
         thread.join()
         _die_after(0)
+
+
+def _is_surveying() -> bool:
+    return any(frame.f_globals.get("__name__") == "crewviz.loading.find.survey" for frame in frames_of_all_threads())
 
 
 def _die_after(seconds: float) -> None:

@@ -28,7 +28,7 @@ from crewviz.loading.failures import causes, problems_in
 from crewviz.loading.guards.stores import deferred_knowledge_storage
 from crewviz.loading.run.schemas import complete_schema, current_model, update_tool_class
 from crewviz.loading.sandbox.state import Refused
-from crewviz.loading.stand_ins.models import StandInLLM, build_llm, real_llm
+from crewviz.loading.stand_ins.models import StandInLLM, build_llm, old_subclass, real_llm
 from crewviz.loading.stand_ins.placeholders import Inherited, Placeholder, blank
 from crewviz.loading.stand_ins.tools import stand_in_for_class, stand_in_tool
 from crewviz.model.errors import LoadError
@@ -67,7 +67,14 @@ def _construct_if_llm(attempt: Attempt, construct: Callable[..., Any], cls: Any,
 
 
 def _build_llm(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: dict[str, Any]) -> Any:
-    return build_llm(attempt, build, args, kwargs) if cls is LLM else build(*args, **kwargs)
+    if cls is LLM:
+        return build_llm(attempt, build, args, kwargs)
+    try:
+        return build(*args, **kwargs)
+    except (TypeError, ValueError, AttributeError) as error:
+        if not (issubclass(cls, LLM) and "__init__" in vars(cls) and attempt.is_called_by_project()):
+            raise
+        return old_subclass(attempt, cls, error)
 
 
 def _build_knowledge_store(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: dict[str, Any]) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import ssl
 import sys
 import threading
 import warnings
@@ -27,7 +28,7 @@ from crewviz.loading.guards.console import as_a_fresh_program, unattended
 from crewviz.loading.guards.stores import defer_stores
 from crewviz.loading.project import LiveProject
 from crewviz.loading.run.constructors import adapt_constructors
-from crewviz.loading.sandbox.state import current_sandbox
+from crewviz.loading.sandbox.state import current_sandbox, has_whole_process
 from crewviz.loading.stand_ins.packages import standing_in_for_packages
 from crewviz.loading.stand_ins.variables import watch_variables
 from crewviz.model.flow_capture import PartlyHidden
@@ -38,6 +39,7 @@ _UNCONFINED = (
     "Python's own connections, subprocesses and changes elsewhere were refused. The operating system did not confine "
     "it, so compiled code could get round that."
 )
+_tls_contexts: dict[str, ssl.SSLContext] = {}
 
 
 @contextmanager
@@ -60,6 +62,8 @@ def guarding(source: Any, during: str) -> Iterator[Attempt]:
             watch_variables(attempt)
             for name in ("kickoff", "akickoff"):
                 attempt.intercept((Crew, name), _with_its_places)
+        if has_whole_process():
+            attempt.intercept((ssl, "create_default_context"), _shared_tls_context)
         jobs: list[Future[Any]] = []
         attempt.intercept((ThreadPoolExecutor, "submit"), partial(_submit, jobs))
         try:
@@ -89,6 +93,13 @@ def _file_of(source: Any) -> Path | None:
     with suppress(TypeError, OSError):
         return None if kind.__module__.startswith("crewai.") else Path(inspect.getfile(kind))
     return None
+
+
+def _shared_tls_context(attempt: Attempt, create: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Each agent's client makes two, which takes longer and more memory than rehearsing its task."""
+    if (settings := repr((args, kwargs))) not in _tls_contexts:
+        _tls_contexts[settings] = create(*args, **kwargs)
+    return _tls_contexts[settings]
 
 
 def _submit(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import traceback
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -17,16 +18,23 @@ from crewviz.loading.stand_ins.placeholders import Inherited, Placeholder
 
 def stand_ins_behind(error: BaseException, attempt: Attempt) -> list[str]:
     """Those in the error's text, or among the values that were refused or that the failing statement read."""
+    if isinstance(error, TypeError) and re.search(r"\(\) (missing|got an unexpected|takes) ", str(error)):
+        return []  # A call that does not fit its function fails whatever it is given.
     if isinstance(error, ValidationError):
         # A rule about the whole object has no location, and every field as its input.
         values = [each["input"] for each in error.errors() if each["loc"] and each["type"] != "missing"]
     else:
         values = [str(error), *_values_read(error, attempt)]
     text = " ".join(map(_as_text, values)).lower()
-    heirs = [f"for the base of {type(value).__name__}" for value in values if isinstance(value, Inherited)]
+    heirs = [_base_of(type(value)) for value in values if isinstance(value, Inherited)]
     packages = [format(value) for value in values if isinstance(value, Placeholder)]
     texts = [blank for lowered, blank in list(attempt.blanks.items()) if lowered in text]
     return list(dict.fromkeys([*texts, *heirs] or packages))
+
+
+def _base_of(kind: type) -> str:
+    base = next(each for each in kind.__mro__ if Inherited in each.__bases__)
+    return f"for the base of {kind.__name__} ({base.__name__})"
 
 
 def _as_text(value: object) -> str:

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from crewviz.engine import compat
 from crewviz.engine.crewai_version import is_before
 from crewviz.loading.attempt import Attempt
+from crewviz.loading.failures import describe
 from crewviz.loading.stand_ins.placeholders import Blank, Inherited, Placeholder
 from crewviz.model.errors import LoadError
 
@@ -108,6 +109,21 @@ def unknown_model(attempt: Attempt, origin: object) -> Any:
         f"the model at {attempt.where()}",
         f"The model at {attempt.where()} has no known name (it is {origin}), so CrewAI's default stands in.",
     )
+    return _default_stand_in()
+
+
+def old_subclass(attempt: Attempt, kind: type, error: Exception) -> Any:
+    """For a subclass of `LLM` with a constructor of its own, from before `LLM` chose its provider by itself."""
+    attempt.stand_in(
+        f"the model {kind.__name__}",
+        f"This CrewAI cannot build {kind.__name__}, a subclass of LLM with a constructor of its own "
+        f"({describe(error).rstrip('.')}), so its default model stands in. Derive it from `crewai.BaseLLM`, and call "
+        "`super().__init__(model=...)`.",
+    )
+    return _default_stand_in()
+
+
+def _default_stand_in() -> Any:
     return LLM(model=_default_model()) if is_before("1.0") else StandInLLM(model=_default_model(), provider="openai")
 
 

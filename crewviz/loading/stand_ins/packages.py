@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
+from crewviz.analysis.wording import did_you_mean
 from crewviz.engine.patching.switchboard import Layer, Target, switchboard
 from crewviz.engine.patching.wrappers import Body, around, caller
 from crewviz.loading.attempt import current
@@ -31,6 +32,7 @@ _REMOVED = {
     ),
     **dict.fromkeys(("LongTermMemoryItem", "ShortTermMemoryItem", "EntityMemoryItem"), "Use `Memory.remember(...)`"),
     **dict.fromkeys(("ChromaDBStorage", "RAGStorage", "LTMSQLiteStorage", "Mem0Storage"), _MEMORY_STORAGE),
+    **dict.fromkeys(("Pipeline", "PipelineBase", "PipelineOutput", "Router"), "Chain crews with a `Flow`"),
 }
 _REMOVED_MODULES = ("long_term", "short_term", "entity", "external", "user", "contextual")
 
@@ -198,5 +200,8 @@ def _completed(project: Project, module: ModuleType, wanted: list[str], missing:
     vars(whole).update(names)
     if attempt := current():
         for each in lacking:
-            attempt.stand_in(f"{name}.{each}", f"The installed {name} has no `{each}`, so a stand-in took its place.")
+            guess = did_you_mean(each, (known for known in dir(module) if not known.startswith("_")))
+            lack = f"The installed {name} has no `{each}`"
+            attempt.stand_in(f"{name}.{each}", f"{lack}, so a stand-in took its place. {guess}".strip())
+            attempt.failed_imports[each] = f"{lack}, which {attempt.where()} imports. {guess}".strip()
     return whole if lacking else SimpleNamespace(**names)

@@ -77,7 +77,8 @@ class Placeholder:
             return vars(self).setdefault(name, type(name, (Exception,), {}))
         if name == "tool":
             return tool_decorator
-        return Placeholder(f"{self._name}.{name}", self._project, self._args, self._kwargs)
+        # What a result holds may be used as text, as the result itself may. What a package holds may be a type.
+        return type(self)(f"{self._name}.{name}", self._project, self._args, self._kwargs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and not kwargs and (inspect.isfunction(args[0]) or inspect.isclass(args[0])):

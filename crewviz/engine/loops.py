@@ -1,0 +1,70 @@
+"""Tells the user's loops that work through something from those that may never end, by reading their source."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import linecache
+import textwrap
+import traceback
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+
+from crewviz.engine.stacks import in_library
+
+Loop = ast.While | ast.For | ast.AsyncFor
+_ENDLESS_ITERATORS = ("count", "cycle", "repeat")
+_CHANGES_OF_SIZE = ("pop", "popleft", "append", "add", "remove")
+
+
+def running_loops() -> list[Loop]:
+    """Those of the user's that the calling code is inside."""
+    lines = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None))
+    return [
+        loop
+        for filename, line in lines
+        if not in_library(filename)
+        for loop in _loops_in("".join(linecache.getlines(filename)))
+        if loop.lineno <= line <= (loop.end_lineno or line)
+    ]
+
+
+def awaiting_loops(function: object) -> list[Loop]:
+    """Those of a coroutine that wait for something, and so are on no stack while it runs."""
+    with suppress(OSError, TypeError):
+        loops = _loops_in(textwrap.dedent(inspect.getsource(function)))  # type: ignore[arg-type]
+        return [loop for loop in loops if any(isinstance(node, ast.Await) for node in ast.walk(loop))]
+    return []
+
+
+@lru_cache(maxsize=64)
+def _loops_in(source: str) -> list[Loop]:
+    with suppress(SyntaxError, ValueError):
+        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, Loop)]
+    return []
+
+
+@lru_cache(maxsize=256)
+def may_never_end(loop: Loop) -> bool:
+    """Whether no way out of it depends on something that it counts or uses up."""
+    if isinstance(loop, ast.While):
+        tests = [loop.test]
+    elif isinstance(loop.iter, ast.Call) and ast.unparse(loop.iter.func).rpartition(".")[2] in _ENDLESS_ITERATORS:
+        tests = []
+    else:
+        return False
+    exits = (node for node in ast.walk(loop) if isinstance(node, ast.If))
+    tests += [
+        each.test for each in exits if any(isinstance(one, ast.Break | ast.Return | ast.Raise) for one in each.body)
+    ]
+    return set(_counted_in(loop)).isdisjoint(ast.unparse(node) for test in tests for node in ast.walk(test))
+
+
+def _counted_in(loop: Loop) -> Iterator[str]:
+    for node in ast.walk(loop):
+        match node:
+            case ast.AugAssign(value=ast.Constant(value=int())):
+                yield ast.unparse(node.target)
+            case ast.Call(func=ast.Attribute(attr=method, value=holder)) if method in _CHANGES_OF_SIZE:
+                yield ast.unparse(holder)
