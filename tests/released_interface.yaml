@@ -36,7 +36,7 @@ members:
     - load_run(path)
     - quiz(crew_or_run, inputs=None, **rehearsal_options)
     - record(crew, inputs=None, *, on_update=None)
-    - recording(*, whole_flows=False)
+    - recording()
     - rehearse(crew, inputs=None, *, outputs=None, output_tokens=500, run_callbacks=False, run_tools=False,
       memory_from=None, name=None, python=None, tool_calls=0, tool_result_tokens=200, routes=None, max_visits=3)
     - to_mermaid(crew_or_run_or_graph)

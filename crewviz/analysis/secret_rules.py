@@ -111,7 +111,12 @@ def keys_by_shape(text: str) -> Iterator[str]:
         value = found[1].rstrip(".:!?")
         if (named := _NAME_BEFORE.search(text[max(0, found.start() - 60) : found.start()])) and _is_opaque(value):
             is_parameter = named[1] and named[2].lower() in _NAMES_IN_AN_ADDRESS
-            yield from _if_key("secret" if is_parameter else named[2], value)
+            # A sentence puts a colon after any word, as in "First pass: v2-draft".
+            is_prose = found[0] == ": " and named[2].isalpha() and not _PASSWORD_NAME.search(named[2].lower())
+            if not (
+                is_prose and (_is_readable(value) or len(value) < 2 * _SHORTEST_KEY or not is_secret_name(named[2]))
+            ):
+                yield from _if_key("secret" if is_parameter else named[2], value)
 
 
 def _keys_in_addresses(text: str) -> Iterator[str]:
@@ -137,8 +142,9 @@ def _is_readable(text: str) -> bool:
 
 def _is_opaque(value: str) -> bool:
     """Whether nobody would take it for words, a name in code or a number."""
-    is_mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
-    return not _PLAIN_WORDS.fullmatch(value) and bool(is_mixed or not _is_readable(value)) and "://" not in value
+    if _PLAIN_WORDS.fullmatch(value) or "://" in value or not re.search("[A-Za-z]", value):
+        return False
+    return re.search(r"\d", value) is not None or not _is_readable(value)
 
 
 def _if_key(name: str, value: str) -> Iterator[str]:
@@ -149,7 +155,7 @@ def _if_key(name: str, value: str) -> Iterator[str]:
     if re.search(r"\s", key) and not key.startswith("-----BEGIN"):
         is_key = _APP_PASSWORD.fullmatch(key) or (_PASSWORD_NAME.search(words) and not _SENTENCE.fullmatch(key))
     elif _PATH.fullmatch(key):
-        is_key = not _is_readable(key)
+        is_key = not (key.islower() or "." in key or _is_readable(key))
     else:
         is_key = is_secret_name(name) or not _PLAIN_WORDS.fullmatch(key) or words.endswith(("pass", "pwd"))
     if is_key:

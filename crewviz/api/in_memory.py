@@ -95,7 +95,8 @@ class InMemory:
         self, inputs: dict[str, Any] | None, options: dict[str, Any] | None, events: list[capture.Event]
     ) -> Done:
         with loaded._entered() if (loaded := home_of(self._source)) else nullcontext():
-            return in_sandbox(partial(self._look, inputs, options), Path.cwd(), events=events)
+            look = partial(self._look, inputs, options)
+            return in_sandbox(look, Path.cwd(), events=events, for_callbacks=runs_users_functions(options))
 
     def _look(self, inputs: dict[str, Any] | None, options: dict[str, Any] | None, work: Work) -> Done:
         if not needs_building(subject := self._source):

@@ -86,7 +86,8 @@ def _failed_kickoff(run: Run, cause: BaseException | None) -> str:
                 f"Your guardrail refused every answer of {quote(task.name)}, so the kickoff failed. "
                 "To change an answer and accept it, return `(True, text)`."
             )
-    culprit = cause.__cause__ or cause if cause else None
+    # An error from a sandbox has that process's traceback as its cause.
+    culprit = cause.__cause__ if cause and type(cause.__cause__) not in (Exception, type(None)) else cause
     ending = raised(culprit) if culprit else f"raised {_kind_and_words(run.error or 'an error')}"
     if step := next((step for step in reversed(run.steps) if step.status == "failed"), None):
         return f"The step {quote(step.name)} {ending}"

@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from types import FunctionType
 
 from crewviz.engine.stacks import in_library
 
@@ -30,10 +31,10 @@ def running_loops() -> list[Loop]:
     ]
 
 
-def awaiting_loops(function: object) -> list[Loop]:
+def awaiting_loops(function: FunctionType | None) -> list[Loop]:
     """Those of a coroutine that wait for something, and so are on no stack while it runs."""
     with suppress(OSError, TypeError):
-        loops = _loops_in(textwrap.dedent(inspect.getsource(function)))  # type: ignore[arg-type]
+        loops = _loops_in(textwrap.dedent(inspect.getsource(function.__code__))) if function else []
         return [loop for loop in loops if any(isinstance(node, ast.Await) for node in ast.walk(loop))]
     return []
 
@@ -58,7 +59,19 @@ def may_never_end(loop: Loop) -> bool:
     tests += [
         each.test for each in exits if any(isinstance(one, ast.Break | ast.Return | ast.Raise) for one in each.body)
     ]
-    return set(_counted_in(loop)).isdisjoint(ast.unparse(node) for test in tests for node in ast.walk(test))
+    return set(_counted_in(loop)).isdisjoint(name for test in tests for name in _weighed_in(test))
+
+
+def _weighed_in(test: ast.AST) -> Iterator[str]:
+    """What a test compares or measures, and not what it only passes to a function."""
+    match test:
+        case ast.Name() | ast.Attribute() | ast.Subscript():
+            yield ast.unparse(test)
+        case ast.Call(func=ast.Name(id="len"), args=[measured]) | ast.Call(func=ast.Attribute(value=measured), args=[]):
+            yield ast.unparse(measured)
+        case ast.BoolOp() | ast.UnaryOp() | ast.BinOp() | ast.Compare():
+            for part in ast.iter_child_nodes(test):
+                yield from _weighed_in(part)
 
 
 def _counted_in(loop: Loop) -> Iterator[str]:

@@ -19,10 +19,11 @@ from crewviz.analysis.wording import error_text
 from crewviz.engine.patching.switchboard import Layer, Patch, Target, switchboard
 from crewviz.engine.patching.threads import FOLLOW_THREADS, Inherited
 from crewviz.engine.patching.wrappers import Body, around, caller
-from crewviz.loading.failures import NeedsStandIn, causes
+from crewviz.loading.failures import causes
 from crewviz.loading.find.crew_locations import CrewLocation
 from crewviz.loading.project import Project
 from crewviz.loading.sandbox.state import Refused, current_sandbox
+from crewviz.model.errors import LoadError
 from crewviz.model.outline import MisspeltContext
 
 if TYPE_CHECKING:
@@ -116,7 +117,7 @@ class Attempt:
         """Record something that was stood in for, which rules out a real run."""
         if self.project.for_real:
             reason = f" ({error_text(error)})" if (error := sys.exc_info()[1]) else ""
-            raise NeedsStandIn(
+            raise LoadError(
                 f"{self.where()}: a real run takes no stand-ins, and this needs one for: {what}{reason}. "
                 "Install or set what is missing. The notes of a rehearsal say what that is."
             )

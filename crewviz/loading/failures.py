@@ -10,7 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from crewviz.loading.sandbox.state import Refused
-from crewviz.model.errors import InputError, LoadError
+from crewviz.model.errors import LoadError
 
 _TAG_DEPTH = 3  # The field, the form and its key.
 
@@ -21,10 +21,6 @@ class SeveralCrews(LoadError):
     def __init__(self, message: str, choices: tuple[str, ...] = ()) -> None:
         super().__init__(message)
         self.choices = choices
-
-
-class NeedsStandIn(LoadError, InputError):
-    """Something is missing that only a look can do without."""
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

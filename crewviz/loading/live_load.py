@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,7 @@ from crewviz.analysis.secrets import with_texts
 from crewviz.analysis.wording import listing
 from crewviz.engine.crews import load_facts, remember_load
 from crewviz.engine.worker import Worker
-from crewviz.loading.find.extent import Extent, extent_of
+from crewviz.loading.find.extent import extent_of
 from crewviz.loading.find.survey import Survey, existing_path
 from crewviz.loading.loaded import LoadedCrew
 from crewviz.loading.loader import open_crew, open_crew_for_real
@@ -60,14 +60,25 @@ def load_crew(path: str | os.PathLike[str], name: str | None = None, *, for_real
     extent = extent_of(opened, name)
     with projects_take_turns:
         trial = in_sandbox(partial(_try, opened, name), extent.top, extent.sources, is_trial=True)
-        if failure := trial.failure():
-            raise failure
-        if trial.used_open_handle:
-            raise LoadError(
-                f"As it loads, {opened} writes to a file or a connection that this process has open, which cannot be "
-                f"held back here. Pass the path itself to look at it. {_FOR_REAL}."
-            )
-        return _load_here(opened, name, extent, trial)
+    if failure := trial.failure():
+        raise failure
+    if trial.used_open_handle:
+        raise LoadError(
+            f"As it loads, {opened} writes to a file or a connection that this process has open, which cannot be "
+            f"held back here. Pass the path itself to look at it. {_FOR_REAL}."
+        )
+    folder = ScratchFolder()
+    is_copied = trial.changed or (trial.needs_confinement and trial.effects)
+    scratch = Scratch(folder.path, extent.top, extent.sources) if is_copied else None
+    # After a trial that the system confined, it is known whether Python's refusals are enough.
+    sandbox = Sandbox(extent.top, scratch, is_confined=trial.is_confined)
+    load = partial(_load_here, opened, name, sandbox, trial)
+    loaded = Worker(partial(_confined, folder.path, load)).run() if trial.needs_confinement else load()
+    loaded._environment.scratch_folder = folder if scratch else folder.remove()
+    notes, inputs = with_texts((loaded.notes, loaded.inputs), sandbox.with_real_paths)
+    effects = tuple(dict.fromkeys((*sandbox.effects, *trial.effects)))
+    remember_load(loaded.crew, replace(load_facts(loaded.crew), notes=notes, half_done=_half_done(effects)))
+    return replace(loaded, inputs=inputs, notes=notes, path=opened)._with_kickoff_hooks()
 
 
 def _try(opened: Path, name: str | None, work: Work) -> Done:
@@ -77,40 +88,27 @@ def _try(opened: Path, name: str | None, work: Work) -> Done:
     return Done()
 
 
-def _load_here(opened: Path, name: str | None, extent: Extent, trial: Done) -> LoadedCrew:
-    folder = ScratchFolder()
-    is_copied = bool(trial.changed or (trial.needs_confinement and trial.effects))
-    scratch = Scratch(folder.path, extent.top, extent.sources) if is_copied else None
-    sandbox, start = Sandbox(extent.top, scratch), scratch.copy_of(opened) if scratch else opened
+def _confined(folder: Path, load: Callable[[], LoadedCrew]) -> LoadedCrew:
+    """On a thread of its own. Any thread that the load leaves running stays confined too."""
+    confinement.confine_files(folder)
+    confinement.confine_connections()
+    return load()
 
-    def load() -> LoadedCrew:
-        # After a trial that the system confined, it is known that Python's refusals are enough.
-        sandbox.is_confined = trial.is_confined
-        if trial.needs_confinement:
-            confinement.confine_files(folder.path)
-            confinement.confine_connections()
-        return open_crew(start, Survey(start), name)
 
+def _load_here(opened: Path, name: str | None, sandbox: Sandbox, trial: Done) -> LoadedCrew:
     watch_writes()
-    with ExitStack() as stack:
-        stack.enter_context(sandbox.entered())
-        if scratch is not None:
+    with projects_take_turns, sandbox.entered(), ExitStack() as stack:
+        if sandbox.scratch is not None:
+            opened = sandbox.scratch.copy_of(opened)
             # A library remembers the home that it was imported with, so that moves only if it has to.
-            leaves_project = trial.needs_confinement or not all(
-                each.is_relative_to(extent.top) for each in trial.changed
-            )
-            stack.enter_context(sandbox.in_the_copy(with_homes=leaves_project))
+            stays_inside = all(each.is_relative_to(sandbox.root) for each in trial.changed)
+            stack.enter_context(sandbox.in_the_copy(with_homes=trial.needs_confinement or not stays_inside))
             stack.enter_context(_forgetting_chroma_clients())
         try:
-            loaded = Worker(load).run() if trial.needs_confinement else load()
+            return open_crew(opened, Survey(opened), name)
         except LoadError as error:
             error.args = with_texts(error.args, sandbox.with_real_paths)
             raise
-    loaded._environment.scratch_folder = folder if scratch else folder.remove()
-    notes, inputs = with_texts((loaded.notes, loaded.inputs), sandbox.with_real_paths)
-    effects = tuple(dict.fromkeys((*sandbox.effects, *trial.effects)))
-    remember_load(loaded.crew, replace(load_facts(loaded.crew), notes=notes, half_done=_half_done(effects)))
-    return replace(loaded, inputs=inputs, notes=notes, path=opened)._with_kickoff_hooks()
 
 
 def _half_done(effects: tuple[str, ...]) -> str:

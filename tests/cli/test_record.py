@@ -16,6 +16,9 @@ import pytest
 
 import crewviz
 from crewviz.cli.recorder.receiver import Receiver
+from crewviz.cli.recorder.saving import GrowingRun
+from crewviz.engine.capture.listening import listening
+from tests.support.building import chain
 from tests.support.wire import Refusal, prompt_of
 
 RECORD = (sys.executable, "-m", "crewviz", "record")
@@ -152,6 +155,41 @@ def test_a_kill_loses_only_the_call_in_flight(start, tmp_path, wire, send, numbe
     (run,) = runs_in(tmp_path)
     assert (run.status, [task.status for task in run.tasks]) == ("interrupted", ["completed", "failed"])
     assert run.calls[0].usage.input_tokens == wire.usages[0]["prompt_tokens"]
+
+
+def test_calls_outside_a_kickoff_are_saved_and_the_file_never_holds_a_key(start, tmp_path, wire):
+    code = """
+import openai, pathlib
+def peek(output):
+    os.environ["LATE_TOKEN"] = "f3a9c1d27b8e4f60a5d2"
+    [file] = sorted(pathlib.Path("runs").iterdir())[-1:]
+    print(oct(file.stat().st_mode), "c0ffee" in file.read_text(), "count" in file.read_text())
+client = openai.OpenAI(base_url=os.environ["WIRE"], api_key="test-key")
+client.chat.completions.create(model="gpt-4o-mini", messages=[{"role": "user", "content": "Outline it"}])
+task("alone").agent.llm.call("Classify it")
+task("alone").agent.kickoff("Greet")
+kick_off("hive", task("count /now?api_key=c0ffee1234abcd5678", callback=peek))
+"""
+    _, output, errors = finish(start(CREWS + code))
+    assert "0o100600 False True" in output and "saved 4 runs" in errors
+    assert [len(run.calls) for run in runs_in(tmp_path)] == [1] * len(wire.requests)
+
+
+def test_the_file_of_a_recorder_that_was_killed_opens(wire, tmp_path):
+    logs = []
+    with listening(logs.append, lambda log: None):
+        chain(3, wire.llm()).kickoff()
+    growing = GrowingRun(file := tmp_path / "run.json")
+    for event in logs[0].events[:-1]:
+        growing.append([event])
+    journal = file.read_bytes()
+    growing.finish()
+    whole = crewviz.load_run(file)
+    file.write_bytes(journal + b'[["Half a li')
+    assert (crewviz.load_run(file).status, crewviz.load_run(file).calls) == ("running", whole.calls)
+    file.write_bytes(journal + b'[[], {"os.system": {}}]\n')
+    with pytest.raises(crewviz.RunFileError, match=r"is damaged: line \d+"):
+        crewviz.load_run(file)
 
 
 def test_a_signal_reaches_the_app_once_whether_sent_to_the_command_or_its_group(start):

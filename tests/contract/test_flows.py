@@ -122,7 +122,7 @@ def test_every_call_is_under_its_step_once(wire, verb):
     wire.answer = lambda request: wordy(len(wire.requests))
     flow = every_kind_of_call(wire.llm())
     if verb == "recording":
-        with crewviz.recording(whole_flows=True) as runs:
+        with crewviz.recording() as runs:
             flow().kickoff()
         [run] = runs
     else:
@@ -136,14 +136,6 @@ def test_every_call_is_under_its_step_once(wire, verb):
     assert sorted(map(prompt_of, wire.requests)) == ([] if verb == "rehearse" else sorted(map(sent, run.calls)))
     assert run.steps[run.steps[-1].parent].name == "nest"
     assert state_edges(run) == {(0, 5, "state.text of Inner")}
-
-
-@follows_flows
-def test_recording_keeps_one_run_for_each_crew_and_notes_the_other_calls(wire):
-    with crewviz.recording() as runs:
-        every_kind_of_call(wire.llm())().kickoff()
-    assert [(run.tasks[0].name, run.steps) for run in runs] == [("opening", ()), ("pooled", ()), ("pooled", ())]
-    assert all(any("4 model calls outside any crew" in note for note in run.notes) for run in runs)
 
 
 class Review(Flow):
@@ -223,6 +215,7 @@ def test_a_rehearsal_leaves_no_mark(wire, capfd):
         sleep(600)
         print("Noise")
         met["answer"] = input("Go on? ")
+        wire.llm().call(" ".join(met))
 
     class Rude(Flow[Kept]):
         @start()
@@ -237,10 +230,10 @@ def test_a_rehearsal_leaves_no_mark(wire, capfd):
     flow = Rude()
     capfd.readouterr()
     run = crewviz.rehearse(flow)
-    assert set(met) == {"connection", "subprocess", "answer"}
+    assert (sent(run.calls[0]), met) == ("connection subprocess answer", {})
     assert [(file.name, file.read_text()) for file in Path().iterdir()] == [("kept.txt", "as it was")]
     assert flow.state.items == ["first"] and flow.method_outputs == []
-    assert wire.requests == [] and [sent(call) for call in run.calls] == ["Not waited for"]
+    assert wire.requests == [] and [sent(call) for call in run.calls[1:]] == ["Not waited for"]
     assert capfd.readouterr() == ("", "")
     assert any("held back" in note and "kept.txt" in note for note in run.notes)
 

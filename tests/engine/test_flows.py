@@ -70,7 +70,8 @@ def test_stores_and_people_are_left_alone(wire, tmp_path):
     connection.close()
 
 
-def test_a_thread_that_outlives_a_rehearsal_still_reaches_no_model(wire):
+def test_with_no_fork_a_thread_that_outlives_a_rehearsal_still_reaches_no_model(wire, monkeypatch):
+    monkeypatch.setattr("crewviz.loading.process.fork.CAN_FORK", False)
     go, outcome, llm = threading.Event(), [], wire.llm()
 
     def late():
@@ -210,8 +211,10 @@ def test_a_whole_flow_has_the_size_and_cost_of_its_crews(wire):
             text = crew_of("one", "Write.", wire.llm()).kickoff().raw
             crew_of("two", "Edit {text} well.", wire.llm()).kickoff({"text": text})
 
+    whole = crewviz.record(Two)
+    wire.requests.clear()
     with crewviz.recording() as crews:
-        whole = crewviz.record(Two)
+        Two().both()
     assert whole.input_tokens == sum(run.input_tokens for run in crews) and len(crews) == 2
     assert whole.cost() == pytest.approx(sum(run.cost() for run in crews))
 

@@ -1,5 +1,7 @@
 """No key reaches a run, its file or its report, and nothing else is mistaken for one."""
 
+import os
+
 import pytest
 from crewai import LLM
 from crewai.tools import tool
@@ -105,3 +107,80 @@ def test_ordinary_words_are_not_keys(wire, monkeypatch):
     )
     run = crewviz.record(crew_of(task("a", agent(llm=wire.llm()), description=text)), inputs)
     assert (run.inputs, run.notes, run.calls[0].messages) == (inputs, (), sent(wire.requests[0]))
+
+
+def test_keys_in_the_ways_that_code_writes_them(assert_hidden):
+    def notify(output):
+        api_key: str = "Zz11Yy22Xx33Ww44"
+        search = os.getenv("TAVILY_API_KEY", "Ab12Cd34Ef56Gh78")
+        token = os.environ.get("SERVICE", "Qq99Rr88Ss77Tt66")
+        secret = os.getenv("CLIENT_SECRET") or "Mm55Nn44Oo33Pp22"
+        return api_key, search, token, secret, LLM(smtp_password="wxyz abcd efgh ijkl", model="gpt-4o-mini")
+
+    run = crewviz.rehearse(crew_of(task("a", agent(), callback=notify)))
+    for key in ("Zz11Yy22", "Ab12Cd34", "Qq99Rr88", "Mm55Nn44", "wxyz abcd"):
+        assert_hidden(run, key)
+    assert run.calls[0].model == "gpt-4o-mini"
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [
+        ("PGPASSWORD", "Tr0ub4dor-and-3"),
+        ("DB_PASS", "Qw3rTy99Zx81"),
+        ("MYSQL_PWD", "correct-horse-battery"),
+        ("AWS_SECRET_ACCESS_KEY", "/Jalr7XUtnFEMI/K7MDENG/madeUpKey"),
+        ("GMAIL_APP_PASSWORD", "abcd efgh ijkl mnop"),
+        ("SMTP_PASS", "abcd efgh ijkl mnop"),
+        ("ALERTS_WEBHOOK", "https://chat.example.com/in/b1c9"),
+        ("SENTRY_DSN", "https://0f3a9c1d27b8@errors.example.com/1"),
+    ],
+)
+def test_a_variable_that_an_answer_repeats(assert_hidden, monkeypatch, name, key):
+    monkeypatch.setenv(name, key)
+    assert_hidden(crewviz.rehearse(crew_of(task("a", agent())), outputs={0: f"It is {key}, I think."}), key)
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("403 for /now?city=Leith&api_key={}&units=si", "c0ffee1234abcd5678"),
+        ("403 for /maps?key={}", "c0ffee1234abcd5678"),
+        ("Cloning with {}.", "ghp_" + "a1B2c3D4e5F6" * 3),
+        ("Cloning with {}.", "github_pat_11ABCDEFG0_" + "zY9xW8vU7tS6" * 4),
+        ("Posted to https://hooks.slack.com/services/T0001/B0001/{}", "q8Zr2LmX0aVt7NcB4kYd9WsE"),
+        ("Posted to https://discord.com/api/webhooks/1234/{}", "q8Zr2LmX0aVt7-NcB4kYd9WsE"),
+        ("Cannot reach postgres://app:{}@db/orders", "hunter2"),
+        ("Cannot reach mongodb+srv://app:{}@db/orders", "p@ss-w0rd-77"),
+        ("Server=db;Uid=app;Pwd={};Database=orders", "Xk29fj-22a"),
+        ("AccountName=files;AccountKey={};", "bWFkZSB1cCBrZXk+Zm9y/dGVzdHM=="),
+        ("Sent Authorization: Bearer {}", "9f8e7d6c5b4a39281706"),
+        ("It holds {}.", "eyJhbGciOiJub25lIn0.eyJzdWIiOiJtYWRlIHVwIn0.c2lnbmVk"),
+        ("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----", "bWFkZSB1cCBrZXkgZm9yIHRlc3Rz" * 2),
+    ],
+)
+def test_a_key_that_only_its_shape_gives_away(assert_hidden, text, key):
+    assert_hidden(crewviz.rehearse(crew_of(task("a", agent())), outputs={0: text.format(key)}), key)
+
+
+PROSE = """The secret: patience. Password: required, and the key: consistency. Token: approximately four characters.
+First pass: 2024-06-01. Boarding pass: confirmed. Use postgres://user:password@host/db, or postgres://app:${PASS}@db.
+See https://docs.example.com/webhooks/about-webhooks-and-events and https://example.com/?page_token=Cg8xMjM0NTY3OA.
+Order cus_NffrFeUfNV2Hib, file report_d41d8cd98f00b204e9800998ecf8427e.pdf, id 123e4567-e89b-12d3-a456-426614174000.
+Call get_TheCustomersMostRecentOrderHistoryReport with api_key=YOUR_API_KEY or token=settings.token in /home/me/keys."""
+
+
+def test_prose_stays_as_written(monkeypatch):
+    monkeypatch.setenv("SSH_PRIVATE_KEY", "/home/me/keys")
+    inputs = {"first_pass": "A rough draft of the plan", "auth": "required"}
+    run = crewviz.rehearse(crew_of(task("a", agent())), inputs, outputs={0: PROSE})
+    assert (run.tasks[0].output, run.inputs) == (PROSE, inputs)
+
+
+def test_a_run_file_is_its_owners_alone_and_no_report_replaces_it(tmp_path):
+    run, file = crewviz.rehearse(crew_of(task("a", agent()))), tmp_path / "paid.json"
+    file.touch(0o644)
+    run.save(file)
+    with pytest.raises(crewviz.InputError, match="is a saved run"):
+        run.to_html(file)
+    assert (file.stat().st_mode & 0o777, crewviz.load_run(file).calls) == (0o600, run.calls)

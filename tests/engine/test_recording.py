@@ -235,7 +235,8 @@ def test_a_shared_pool_files_each_job_under_whoever_gave_it(wire):
             asking("storms").kickoff()
             pool.submit(chain(1, llm).kickoff).result()
     asked = [[call.messages[0]["content"] for call in run.calls if call.purpose == "other"] for run in (*runs, *later)]
-    assert asked == [["tides"], [], ["storms"], []]
+    assert asked == [["tides"], [], [], ["storms"], []]
+    assert runs[1].calls[0].messages[0]["content"] == "No part of any kickoff."
 
 
 def test_a_thread_that_outlives_its_kickoff_adds_nothing_to_the_run(wire):
@@ -265,7 +266,7 @@ def test_crews_inside_a_flow(wire):
 
     with crewviz.recording() as runs:
         Trip().kickoff()
-    assert [run.inputs["topic"] for run in runs] == ["tides", "An answer."]
+    assert [[step.name for step in run.steps] for run in runs] == [["first", "second"]]
     assert_equals_the_log([call for run in runs for call in run.calls], wire)
 
 

@@ -117,7 +117,8 @@ def test_the_callers_other_threads_are_not_guarded(write, provider, monkeypatch)
         meeting.fetched.set()
 
     threading.Thread(target=fetch).start()
-    load_crew(write(one_task("import meeting\nmeeting.loading.set()\nmeeting.fetched.wait(30)")))
+    waiting = f"import meeting, os\nmeeting.loading.set()\nmeeting.fetched.wait(30 * (os.getpid() == {os.getpid()}))"
+    load_crew(write(one_task(waiting)))
     assert len(provider.requests) == 1
 
 

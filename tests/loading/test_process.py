@@ -94,7 +94,7 @@ def test_a_real_run_in_another_thread_keeps_its_own_folder_and_environment(tmp_p
         ("import threading; threading.Event().wait()", "stuck here for 3 seconds"),
         ("import re; re.match('(a+)+$', 'a' * 99 + 'b')", "stuck here for 3 seconds"),
         ("import ctypes; ctypes.string_at(0)", r"crashed \(Segmentation"),
-        ("os._exit(7)", "exited with status 7"),
+        ("os.kill(os.getpid(), 15)", r"crashed \(Terminated"),
     ],
 )
 def test_a_project_that_blocks_crashes_or_exits_is_named_with_its_line(tmp_path, monkeypatch, code, says):

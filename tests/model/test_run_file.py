@@ -182,7 +182,8 @@ def test_damage_is_named(path, place, value, message):
     assert message in str(raised.value)
 
 
-def test_the_most_tasks_open_and_one_more_does_not(path):
+def test_the_most_tasks_open_and_one_more_does_not(path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_SAVED_TASKS", limits.MAX_TASKS)
     write_trace(all_prior_trace(["a"]), path)
     change(path, "run.tasks", lambda tasks: [{"name": 0}] * limits.MAX_TASKS)
     change(path, "run.outline.tasks", lambda tasks: tasks * limits.MAX_TASKS)
@@ -222,7 +223,7 @@ def test_other_limits_hold_for_reading_and_writing(path, monkeypatch, limit, uni
     with pytest.raises(RunFileError, match=f"too big to open.*{unit}"):
         read_trace(path)
     with pytest.raises(RunFileError, match=f"too big to save.*{unit}"):
-        write_trace(varied_trace(), path)
+        write_trace(dataclasses.replace(varied_trace(), origin="rehearsal"), path)
 
 
 def test_nesting_is_limited(path):
@@ -238,7 +239,8 @@ def test_nesting_is_limited(path):
 
 
 def test_what_could_not_be_opened_is_not_written(path):
-    trace = varied_trace()
+    trace = dataclasses.replace(varied_trace(), origin="rehearsal")
+    write_trace(trace, path)
     endless = []
     endless.append(endless)
     deep = Envelope("system", json.dumps({"a": nested(limits.MAX_NESTING)}))

@@ -17,17 +17,16 @@ def test_a_structured_reply_has_the_clients_own_type(server, route, asked_with):
     if asked_with == "response_format" and route.startswith(("litellm-ollama", "litellm-unlisted")):
         pytest.skip("CrewAI refuses it")
     server.answer = lambda request: RANKED
-    returned = []
 
     class Asking(Flow):
         @start()
         def ask(self):
             if asked_with == "response_format":
-                returned.append(server.llm(route, response_format=Ranking).call("Rank the tides."))
+                returned = server.llm(route, response_format=Ranking).call("Rank the tides.")
             else:
-                returned.append(server.llm(route).call("Rank the tides.", response_model=Ranking))
+                returned = server.llm(route).call("Rank the tides.", response_model=Ranking)
+            server.llm("chat").call(type(returned).__name__)
 
     rehearsed = crewviz.rehearse(Asking, outputs={"ask": RANKED})
-    crewviz.record(Asking)
-    assert type(returned[0]) is type(returned[1])
+    assert crewviz.record(Asking).calls[1].messages == rehearsed.calls[1].messages
     assert_shows(rehearsed.calls[0], server.requests[0])

@@ -17,6 +17,7 @@ from crewviz.engine.capture.listening import FLOW_CAPTURE
 from crewviz.engine.capture.scope import Scope, entering
 from crewviz.engine.capture.traffic import Reservation
 from crewviz.engine.flows.outline import as_instance
+from crewviz.engine.flows.step_code import function_of
 from crewviz.engine.loops import awaiting_loops, may_never_end, running_loops
 from crewviz.engine.patching.switchboard import switchboard
 from crewviz.engine.rehearsal import steering
@@ -177,7 +178,7 @@ class FlowRehearsal:
 
 def _step_in_open_loop(log: StepKickoffLog) -> str | None:
     step = log.flow.steps[log.step or 0]
-    loops = running_loops() or awaiting_loops(getattr(type(step.opening.flow), step.name, None))
+    loops = running_loops() or awaiting_loops(function_of(type(step.opening.flow), step.name))
     return step.name if any(map(may_never_end, loops)) else None
 
 

@@ -236,7 +236,7 @@ class Survey:
         return found[1:]
 
     def _likely_entries(self, files: list[Path], name: str) -> list[Path]:
-        """Those that may start the crew of this name, found in one pass. Following each one's imports would take the square."""
+        """Those that may start this crew, found in one pass. Following each one's imports would take the square."""
         for file in files:
             if file not in self._followed:
                 self._followed.update([file, *self._imported_by(file, self._followed)])
@@ -308,7 +308,7 @@ class Survey:
 
 
 def _may_start(python_file: PythonFile, crew_name: str, starters: set[str]) -> bool:
-    """By being run, by an entry function, or by a use of the crew, which may say what its inputs are."""
+    """By being run, by an entry function, or by using the crew, which may say what its inputs are."""
     in_entries = (uses for name, uses in python_file.bodies if name in _ENTRY_FUNCTIONS)
     is_runnable = not starters.isdisjoint(python_file.top_level_names(own_modules=None).union(*in_entries))
     return is_runnable or bool(python_file.names & (KICKOFFS | python_file.spellings(crew_name)))

@@ -35,7 +35,7 @@ class _ReadOnlyLoader(SourceFileLoader):
 
 if __name__ == "__main__":
     sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(os.path.realpath(__file__))]  # noqa: PTH120
-    lend(sys.argv[2:])
+    lend(sys.argv[3:])
     from crewviz.loading.process.worker import serve
 
-    serve(sys.argv[1])
+    serve(sys.argv[1], sys.argv[2] == "True")

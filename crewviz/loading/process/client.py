@@ -47,7 +47,7 @@ class _Kind(NamedTuple):
 
     python: Path
     is_confined: bool
-    is_launched_to_connect: bool
+    for_callbacks: bool
 
 
 def do_job(python: Path, job: messages.Job, extent: Extent, events: list[Event]) -> messages.Done:
@@ -55,8 +55,7 @@ def do_job(python: Path, job: messages.Job, extent: Extent, events: list[Event])
     variables = {**os.environ, **_NO_TRAFFIC}
     own_path = [str(Path(folder).absolute()) for folder in sys.path] if python == OWN_PYTHON else None
     job = replace(job, variables=variables, import_path=own_path, patience=patience())
-    connects = confinement.has_launcher() and messages.runs_users_functions(job.rehearsal)
-    kind = _Kind(python, confinement.is_wanted(), connects)
+    kind = _Kind(python, confinement.is_wanted(), messages.runs_users_functions(job.rehearsal))
     while True:
         warm = _take_warm(kind)
         worker = warm or _Worker(kind, variables)
@@ -113,9 +112,10 @@ class _Worker:
             "-B",
             Path(__file__).with_name("bootstrap.py"),
             self.folder.path,
+            str(kind.for_callbacks),
             *lent,
         ]
-        launcher = confinement.launcher(self.folder.path, may_connect=kind.is_launched_to_connect)
+        launcher = confinement.launcher(self.folder.path, may_connect=kind.for_callbacks)
         try:
             # In a session of its own, so that all that it starts can be ended with it.
             process = subprocess.Popen(

@@ -16,6 +16,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, NoReturn
 
@@ -50,6 +51,7 @@ def in_sandbox(
     events: list[Event] | None = None,
     *,
     is_trial: bool = False,
+    for_callbacks: bool = False,
 ) -> Done:
     """Do it in a scratch copy of `root`. A trial also finds out what compiled code was refused.
 
@@ -59,7 +61,9 @@ def in_sandbox(
     try:
         scratch = Scratch(folder.path, root, sources)
         watch_connections()
-        return _in_fork(work, scratch, events, is_trial) if CAN_FORK else _in_this_process(work, scratch, events)
+        if not CAN_FORK:
+            return _in_this_process(work, scratch, events)
+        return _in_fork(partial(_be_child, work, scratch, for_callbacks), scratch, events, is_trial)
     finally:
         folder.remove()
 
@@ -76,7 +80,7 @@ def _in_this_process(work: Callable[[Work], Done], scratch: Scratch, events: lis
     return done
 
 
-def _in_fork(work: Callable[[Work], Done], scratch: Scratch, events: list[Event], is_trial: bool) -> Done:
+def _in_fork(be_child: Callable[..., NoReturn], scratch: Scratch, events: list[Event], is_trial: bool) -> Done:
     from crewviz.loading.sandbox.observer import Observer
 
     _warm_up()
@@ -86,7 +90,7 @@ def _in_fork(work: Callable[[Work], Done], scratch: Scratch, events: list[Event]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python and LanceDB warn of any fork in a process that has threads.
         if (pid := os.fork()) == 0:
-            _be_child(work, scratch, (childs_input, childs_output, errors.fileno()), observer, seconds)
+            be_child((childs_input, childs_output, errors.fileno()), observer, seconds)
     os.close(childs_input)
     os.close(childs_output)
     channel = Channel(_Child(pid), os.fdopen(outgoing, "wb"), os.fdopen(incoming, "rb"), errors)
@@ -113,7 +117,12 @@ def _warm_up() -> None:
 
 
 def _be_child(
-    work: Callable[[Work], Done], scratch: Scratch, streams: Sequence[int], observer: Observer | None, seconds: float
+    work: Callable[[Work], Done],
+    scratch: Scratch,
+    for_callbacks: bool,
+    streams: Sequence[int],
+    observer: Observer | None,
+    seconds: float,
 ) -> NoReturn:
     from crewviz.loading.sandbox.handles import Handles
 
@@ -130,9 +139,8 @@ def _be_child(
         handles.forget_writes()
         scratch.take_changes()
         is_observed = observer is not None and observer.be_observed()
-        is_confined, connecting_thread = confine_process(scratch.folder, is_observed=is_observed)
+        is_confined = confine_process(scratch.folder, is_observed=is_observed, for_callbacks=for_callbacks)
         sandbox = Sandbox(scratch.root, scratch, is_confined=is_confined)
-        sandbox.connecting_thread = connecting_thread
         line, parents_streams = Line(), (sys.stdout, sys.stderr)
         line.on_hang_up = scratch.empty
         report_any_death()

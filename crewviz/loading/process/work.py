@@ -2,24 +2,53 @@
 
 from __future__ import annotations
 
+import queue
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from crewviz.engine.patching.switchboard import Layer, switchboard
+from crewviz.engine.patching.wrappers import around
 from crewviz.loading.process.messages import Done, Happened, Raised, runs_users_functions
 from crewviz.loading.sandbox import confinement
-from crewviz.loading.sandbox.state import Sandbox
+from crewviz.loading.sandbox.state import Sandbox, current_sandbox
 from crewviz.loading.sandbox.writes import watch_writes
 from crewviz.model.errors import CrewvizError
 
 
-def confine_process(folder: Path, *, is_observed: bool = False) -> tuple[bool, ThreadPoolExecutor]:
-    """Returns whether the system enforces it, and a thread that can still connect, for callbacks and tools."""
+def confine_process(folder: Path, *, is_observed: bool = False, for_callbacks: bool = False) -> bool:
+    """Returns whether the system enforces it."""
     keeps_files = confinement.confine_files(folder, is_observed=is_observed)
-    connecting_thread = ThreadPoolExecutor(1, "crewviz-connecting")
-    connecting_thread.submit(int).result()
-    return (is_observed or confinement.confine_connections()) and keeps_files, connecting_thread
+    if for_callbacks:
+        _start_threads_unfiltered()
+    return (is_observed or confinement.confine_connections()) and keeps_files
+
+
+def _start_threads_unfiltered() -> None:
+    """Callbacks and tools may connect. A thread shares the filter of its starter, so one from before it does that."""
+    requests: queue.SimpleQueue[tuple[Callable[[], None], Future[None]]] = queue.SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            start, started = requests.get()
+            try:
+                started.set_result(start())
+            except Exception as error:
+                started.set_exception(error)
+
+    def ask(_: object, start: Callable[..., None], thread: threading.Thread) -> None:
+        requests.put((partial(start, thread), started := Future[None]()))
+        started.result()
+
+    def is_allowed() -> bool | None:
+        """A Flow's steps never connect, whatever else is run."""
+        return None if (sandbox := current_sandbox()) is None or sandbox.runs_steps else True
+
+    threading.Thread(target=serve, name="crewviz-starter", daemon=True).start()
+    switchboard.hold(serve, [around((threading.Thread, "start"), is_allowed, ask, Layer.STAND_IN)])
 
 
 class Work:
@@ -52,9 +81,12 @@ class Work:
         if rehearsal is None:
             return Done(outline_of(opened), load_facts(opened).notes, require_crewai())
         self._rehearsal = rehearsal_of(opened, inputs, rehearsal)
-        may_connect = runs_users_functions(rehearsal) and not is_flow(opened)
-        failure = self.sandbox.connected(self._rehearsal.run) if may_connect else self._rehearsal.run()
-        return Done(cause=self._described(failure))
+        self.sandbox.runs_steps = is_flow(opened)
+        self.sandbox.may_connect = runs_users_functions(rehearsal) and not is_flow(opened)
+        try:
+            return Done(cause=self._described(self._rehearsal.run()))
+        finally:
+            self.sandbox.may_connect = False
 
     def send_events(self) -> int:
         """As they come, so that a crash leaves the run so far. Returns how many there have been."""

@@ -24,8 +24,8 @@ from crewviz.model.errors import EngineError
 _IDLE_SECONDS = 600
 
 
-def serve(folder: str) -> NoReturn:
-    is_confined, connecting_thread = confine_process(Path(folder))
+def serve(folder: str, for_callbacks: bool) -> NoReturn:
+    is_confined = confine_process(Path(folder), for_callbacks=for_callbacks)
     line = Line()
     report_any_death()
     tokens.count_with(line.count)
@@ -34,7 +34,6 @@ def serve(folder: str) -> NoReturn:
         while True:
             job = line.inbox.get(timeout=_IDLE_SECONDS)
             sandbox = Sandbox(job.scratch.root, job.scratch, is_confined=is_confined)
-            sandbox.connecting_thread = connecting_thread
             line.on_hang_up = unwatched()(job.scratch.empty)
             if reuse.installed_state() != installed or not _do(line, job, sandbox):
                 break

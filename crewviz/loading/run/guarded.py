@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
 from crewai import Crew
 
@@ -27,7 +31,9 @@ def run_guarded(attempt: Attempt, environment: Environment, get: Callable[[], Fo
     """For real, the code is only adapted to today's CrewAI, and stopped at its kickoff."""
     with adapted(attempt, environment):
         stop_at_kickoff(attempt)
-        if not attempt.project.for_real:
+        if attempt.project.for_real:
+            attempt.intercept((atexit, "register"), _register_in_its_folder)
+        else:
             unattended(attempt)
             refuse_the_outside(attempt)
             defer_stores(attempt)
@@ -35,6 +41,23 @@ def run_guarded(attempt: Attempt, environment: Environment, get: Callable[[], Fo
         crew, inputs = get()
         note_unset_keys(attempt, keys_wanted(crew) if isinstance(crew, Crew) else [])
     return crew, inputs
+
+
+def _register_in_its_folder(
+    attempt: Attempt, register: Callable[..., Any], handler: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    """By then the caller is in another folder, where a relative path means some other file."""
+    if not attempt.is_called_by_project():
+        return register(handler, *args, **kwargs)
+    folder = Path.cwd()
+
+    def at_exit() -> None:
+        with suppress(FileNotFoundError):
+            os.chdir(folder)
+            handler(*args, **kwargs)
+
+    register(at_exit)
+    return handler
 
 
 @contextmanager

@@ -7,11 +7,12 @@ import fcntl
 import mmap
 import os
 import queue
+import re
 import selectors
 import socket
 import stat
 import threading
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -36,7 +37,7 @@ class Handles:
         descriptors = [int(entry.name) for entry in Path("/proc/self/fd").iterdir()]
         for descriptor in [each for each in descriptors if each > 2 and each not in own and _is_open(each)]:
             self._replace(descriptor)
-        _make_maps_private()
+        self._maps = set(_make_maps_private())
         threading.Thread(target=self._hang_up_on_use, name="crewviz-handles", daemon=True).start()
         switchboard.hold(self, [around((ThreadPoolExecutor, "submit"), always, _submit, Layer.STAND_IN)])
 
@@ -49,7 +50,11 @@ class Handles:
         for end in self._far_ends:
             with suppress(OSError):
                 self._has_sent |= bool(end.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
-        return self._has_sent or any(_size_and_time(copy) != then for copy, then in self._files.items())
+        return (
+            self._has_sent
+            or _have_own_pages(self._maps)
+            or any(_size_and_time(copy) != then for copy, then in self._files.items())
+        )
 
     def _replace(self, descriptor: int) -> None:
         mode = os.fstat(descriptor).st_mode
@@ -124,7 +129,7 @@ def _is_pair(descriptor: int) -> bool:
     return False
 
 
-def _make_maps_private() -> None:
+def _make_maps_private() -> Iterator[bytes]:
     """A write to a shared map changes its file with no system call. SQLite keeps its write-ahead index in one."""
     library = ctypes.CDLL(None)
     for line in Path("/proc/self/maps").read_bytes().splitlines():
@@ -134,6 +139,13 @@ def _make_maps_private() -> None:
             with Path(os.fsdecode(path[0])).open("rb") as file:
                 how = (mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _MAP_FIXED, file.fileno())
                 library.mmap(*map(ctypes.c_long, (start, end - start, *how, int(offset, 16))))
+            yield span
+
+
+def _have_own_pages(spans: set[bytes]) -> bool:
+    """Whether one of these private maps has been written to."""
+    maps = re.findall(rb"(?ms)^(\w+-\w+) .*?^Anonymous: +(\d+)", Path("/proc/self/smaps").read_bytes()) if spans else ()
+    return any(span in spans and size != b"0" for span, size in maps)
 
 
 def _submit(_: object, submit: Callable[..., Any], pool: Any, /, *args: Any, **kwargs: Any) -> Any:

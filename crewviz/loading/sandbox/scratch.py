@@ -19,6 +19,7 @@ from pathlib import Path
 
 _PREFIX = "crewviz-scratch-"
 _MOST_ENTRIES = 2_000
+_MOST_LINKS = 20_000
 _MOST_BYTES = 200 * 2**20
 _NOT_COPIED = (".git", "node_modules", "site-packages", "__pycache__")
 _HOMES = (
@@ -70,6 +71,8 @@ class Scratch:
         self.folder, self.root, self._sources = folder, root, tuple(sources)
         self.temp = Path(tempfile.gettempdir()).resolve()
         self._seen: dict[str, tuple[int, ...]] = {}
+        self._crowded: set[Path] = set()
+        """The folders that have too many entries to link them all."""
         self.refill()
 
     def copy_of(self, path: Path) -> Path:
@@ -149,6 +152,8 @@ class Scratch:
     def _unlink_and_copy(self, link: Path, keeps_contents: bool = True) -> None:
         original = self.original_of(link)
         with suppress(OSError):
+            if str(link) not in self._seen and link.parent in self._crowded and original.exists():
+                link.symlink_to(original)
             if link.readlink() != original:
                 return
             if original.is_dir():
@@ -161,7 +166,10 @@ class Scratch:
             self._seen[str(link)] = _signature(link.lstat())
 
     def _link_entries(self, folder: Path) -> None:
-        for original in _entries(self.original_of(folder), 10 * _MOST_ENTRIES):
+        originals = _entries(self.original_of(folder), _MOST_LINKS)
+        if len(originals) == _MOST_LINKS:
+            self._crowded.add(folder)
+        for original in originals:
             link = folder / original.name
             try:
                 # The user's own links lead to the copy of their target.

@@ -8,12 +8,9 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import copy_context
 from pathlib import Path
-from typing import TypeVar
 
 from crewviz.analysis.wording import listing
 from crewviz.engine.patching.switchboard import switchboard
@@ -21,7 +18,6 @@ from crewviz.engine.patching.threads import FOLLOW_THREADS, Inherited
 from crewviz.engine.stacks import in_library
 from crewviz.loading.sandbox.scratch import Scratch
 
-_Result = TypeVar("_Result")
 _CACHES = {".cache", "Caches", "__pycache__"}
 
 
@@ -34,9 +30,7 @@ class Sandbox:
         """With no `scratch`, the code runs in the real folder, and its changes are refused."""
         self.root, self.scratch, self.is_confined = root, scratch, is_confined
         self.temp = Path(tempfile.gettempdir()).resolve()
-        self.has_ended = self.may_connect = False
-        self.connecting_thread: ThreadPoolExecutor | None = None
-        """One from before the process was kept from connecting."""
+        self.has_ended = self.may_connect = self.runs_steps = False
         self.effects: dict[str, None] = {}
         """All that the code has changed or been refused, each as the end of a sentence about it."""
         self.changed: list[Path] = []
@@ -78,15 +72,6 @@ class Sandbox:
             for name in moved:
                 os.environ.pop(name, None)
             os.environ.update({name: variables[name] for name in moved if name in variables})
-
-    def connected(self, work: Callable[[], _Result]) -> _Result:
-        """Run it with connections and subprocesses allowed."""
-        self.may_connect = True
-        try:
-            thread = self.connecting_thread
-            return thread.submit(copy_context().run, work).result() if thread else work()
-        finally:
-            self.may_connect = False
 
     def start_afresh(self) -> None:
         """Undo the changes of an attempt that failed."""

@@ -34,10 +34,9 @@ def reception(llm):
     return Reception
 
 
-@pytest.mark.parametrize("whole_flows", [True, False])
-def test_state_left_from_an_earlier_kickoff(wire, llm, whole_flows):
+def test_state_left_from_an_earlier_kickoff(wire, llm):
     flow = reception(llm)()
-    with crewviz.recording(whole_flows=whole_flows) as runs:
+    with crewviz.recording() as runs:
         flow.kickoff({"guest": "Ann Lee"})
         flow.kickoff({"guest": "Bob"})
     assert "Ann Lee" in prompt_of(wire.requests[1])
@@ -46,7 +45,7 @@ def test_state_left_from_an_earlier_kickoff(wire, llm, whole_flows):
     [leak] = crewviz.find_leaks(runs)
     assert (leak.source_run, leak.target_run, leak.route, leak.task) == (0, 1, "state", 0) and "Ann Lee" in leak.text
 
-    with crewviz.recording(whole_flows=whole_flows) as runs:
+    with crewviz.recording() as runs:
         for guest in ("Ann Lee", "Bob"):
             reception(llm)().kickoff({"guest": guest})
     assert crewviz.find_leaks(runs) == [] and codes(runs[1]) == []
