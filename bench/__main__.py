@@ -9,7 +9,7 @@ from typing import NamedTuple
 import tests.conftest  # noqa: F401 (switches CrewAI's own traffic off before it is imported)
 
 # isort: split
-from bench import engine, explorer, scale
+from bench import engine, explorer, recorder, scale
 from bench.side_by_side import Work, comparing
 
 
@@ -86,6 +86,10 @@ def scale_rows() -> Iterator[Row]:
     for batch, seconds in scale.leak_seconds().items():
         work = f"`find_leaks`, {many} runs against {few}: {batch}"
         yield at_most(work, seconds[many] / seconds[few], 15, "{:.1f}×", f"{seconds[many]:.2f} s")
+    few, many = recorder.FEW_CALLS, recorder.MANY_CALLS
+    for kind, seconds in recorder.saving_seconds().items():
+        work = f"`crewviz record` saving {kind}, {many} calls against {few}"
+        yield at_most(work, seconds[many] / seconds[few], 12, "{:.1f}×", f"{seconds[many]:.2f} s")
     report = scale.report_figures()
     detail = f"{report['seconds']:.0f} s; a file of {report['file_mb']:.0f} MB"
     yield at_most(

@@ -4,6 +4,7 @@ import gc
 import io
 import logging
 import random
+import resource
 import statistics
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout
 from itertools import count
 from operator import truediv
 from pathlib import Path
@@ -83,13 +84,17 @@ def openinference() -> Iterator[None]:
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
-    """CPU time of the whole process, with CrewAI's event handlers finished and no token count remembered."""
+    """CPU time of the process and its forks, with CrewAI's event handlers finished and no token count remembered."""
     tokens._count_chunk.cache_clear()
     gc.collect()
-    start = time.process_time()
+    start = _cpu_so_far()
     work()
     crewai_event_bus.flush()
-    return time.process_time() - start
+    return _cpu_so_far() - start
+
+
+def _cpu_so_far() -> float:
+    return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def kickoff_times(size: int) -> dict[str, float]:
@@ -142,7 +147,8 @@ def flow_times() -> dict[str, float]:
             crewai_event_bus.flush()
 
     ways = {"kickoff": kick_off, "rehearse": lambda: crewviz.rehearse(Chapters).input_tokens}
-    rounds = [{name: cpu_seconds(way) for name, way in ways.items()} for _ in range(FLOW_ROUNDS)]
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):  # A Flow's rehearsal copies the working folder.
+        rounds = [{name: cpu_seconds(way) for name, way in ways.items()} for _ in range(FLOW_ROUNDS)]
     return _paired({name: [each[name] for each in rounds] for name in ways})
 
 

@@ -22,6 +22,7 @@ _MOST_ENTRIES = 2_000
 _MOST_LINKS = 20_000
 _MOST_BYTES = 200 * 2**20
 _NOT_COPIED = (".git", "node_modules", "site-packages", "__pycache__")
+_MARKS_OF_NOT_COPIED = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 _HOMES = (
     *("HOME", "TMPDIR", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "CREWAI_STORAGE_DIR"),
     *(f"XDG_{kind}_HOME" for kind in ("CACHE", "CONFIG", "DATA", "STATE")),
@@ -207,8 +208,8 @@ def _is_real_folder(path: Path) -> bool:
 
 
 def _is_copied(folder: Path) -> bool:
-    is_environment = (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
-    return not (is_environment or folder.name in _NOT_COPIED or folder.name.startswith(_PREFIX))
+    is_marked = any((folder / mark).exists() for mark in _MARKS_OF_NOT_COPIED)
+    return not (is_marked or folder.name in _NOT_COPIED or folder.name.startswith(_PREFIX))
 
 
 def _signature(status: os.stat_result) -> tuple[int, ...]:

@@ -129,7 +129,7 @@ class Carriers:
         ]
         held: Held = {}
         for value, via in in_order:
-            if value.writers.count(None) < len(value.writers):
+            if any(writer is not None for writer in value.writers):
                 held.setdefault(value, via)
         return held
 

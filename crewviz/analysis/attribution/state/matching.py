@@ -53,11 +53,11 @@ class Matcher:
         """Among equal matches, the source that comes first wins. `is_value` when the text is no prompt."""
         search = _Search(text)
         ranks = {source: rank for rank, source in enumerate(held)}
-        for source in sorted(held, key=lambda source: -len(source.words)):
-            if len(source.words) <= len(text.words):
-                for start in text.places_of(source.joined):
-                    if search.is_free(start, len(source.words)) and self._may_be_whole(source, text, is_value):
-                        search.take(start, len(source.words), source, 0)
+        short_enough = [source for source in held if len(source.words) <= len(text.words)]
+        for source in sorted(short_enough, key=lambda source: -len(source.words)):
+            for start in text.places_of(source.joined):
+                if search.is_free(start, len(source.words)) and self._may_be_whole(source, text, is_value):
+                    search.take(start, len(source.words), source, 0)
         if is_value and not search.matches and _is_wording(text.words):
             # A name or a title, taken out of an answer.
             for source in held:
