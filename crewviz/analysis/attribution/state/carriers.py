@@ -129,7 +129,7 @@ class Carriers:
         ]
         held: Held = {}
         for value, via in in_order:
-            if any(writer is not None for writer in value.writers):
+            if value.has_a_writer:
                 held.setdefault(value, via)
         return held
 
@@ -148,7 +148,7 @@ class Carriers:
                 value: VARIABLE
                 for name in self._visits[step].code.writes
                 for value in fields.get(name, ())
-                if any(writer is not None for writer in value.writers)
+                if value.has_a_writer
             }
             for value in new.values():
                 for match in self._matcher.find(value, held, self.answers(), is_value=True):

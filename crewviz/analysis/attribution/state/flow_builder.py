@@ -84,7 +84,8 @@ class FlowBuilder:
 
     def _place(self, placed: events.KickoffPlaced, start: capture.KickoffStarted) -> None:
         cut = partial(self._cut, self._carriers.held_by(placed.step), self._carriers.answers())
-        agents = sum(len(each.outline.agents) for each in self._kickoffs.values())
+        last = next(reversed(self._kickoffs.values()), None)
+        agents = last.first_agent + len(last.outline.agents) if last else 0
         kickoff = PlacedKickoff(placed, start, len(self._kickoffs), len(self._owners), agents, cut, self._chains)
         self._kickoffs[placed.kickoff] = kickoff
         self._owners += [kickoff] * len(start.outline.tasks)

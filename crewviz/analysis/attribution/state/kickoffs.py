@@ -35,7 +35,7 @@ class PlacedKickoff:
         self.outline = start.outline
         self.records: list[int] = []
         """The number in the flat run of each of its memory records."""
-        self._first_agent = first_agent
+        self.first_agent = first_agent
         self._builder = TraceBuilder(start, chains._replace(first_task=first_task))
         self._cut = cut
         self._segments: dict[Segment, tuple[Segment, ...]] = {}
@@ -54,7 +54,7 @@ class PlacedKickoff:
         return tuple(
             replace(
                 task,
-                agent=None if task.agent is None else task.agent + self._first_agent,
+                agent=None if task.agent is None else task.agent + self.first_agent,
                 context=tuple(flat_node(node, self.first_task) for node in task.context),
                 crew_start=self.first_task,
                 placeholders=task.placeholders if self.kind == "crew" else (),

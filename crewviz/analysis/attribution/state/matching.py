@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from itertools import compress, groupby
+from itertools import compress, count, groupby
 from operator import not_
 from typing import NamedTuple
 
@@ -52,9 +52,8 @@ class Matcher:
     ) -> list[Match]:
         """Among equal matches, the source that comes first wins. `is_value` when the text is no prompt."""
         search = _Search(text)
-        ranks = {source: rank for rank, source in enumerate(held)}
-        short_enough = [source for source in held if len(source.words) <= len(text.words)]
-        for source in sorted(short_enough, key=lambda source: -len(source.words)):
+        short_enough = (source for source in held if source.size <= text.size)
+        for source in sorted(short_enough, key=lambda source: -source.size):
             for start in text.places_of(source.joined):
                 if search.is_free(start, len(source.words)) and self._may_be_whole(source, text, is_value):
                     search.take(start, len(source.words), source, 0)
@@ -65,11 +64,11 @@ class Matcher:
                 if at is not None and self._is_own(source, at, len(text.words), strictly=False):
                     search.take(0, len(text.words), source, at)
                     break
-        self._find_parts(search, ranks, is_held=True)
+        self._find_parts(search, held, is_held=True)
         # A part that a held answer only quotes is that answer's, but only once every original has had its turn.
         if search.met_quotes:
-            self._find_parts(search, ranks, is_held=True, strictly=False)
-        self._find_parts(search, {source: rank for rank, source in enumerate(others)}, is_held=False)
+            self._find_parts(search, held, is_held=True, strictly=False)
+        self._find_parts(search, others, is_held=False)
         return sorted(search.matches, key=lambda match: match.start)
 
     def _may_be_whole(self, source: Passage, text: Passage, is_value: bool) -> bool:
@@ -86,10 +85,13 @@ class Matcher:
             for writer, start, end in _by_writer(source, at, length)
         )
 
-    def _find_parts(self, search: _Search, ranks: dict[Passage, int], *, is_held: bool, strictly: bool = True) -> None:
+    def _find_parts(
+        self, search: _Search, sources: Mapping[Passage, object], *, is_held: bool, strictly: bool = True
+    ) -> None:
         words, last_end = search.text.words, 0
-        if not ranks or search.taken.count(False) < _SEED:
+        if not sources or search.taken.count(False) < _SEED:
             return
+        ranks = dict(zip(sources, count()))
         for source in ranks.keys() - self._indexed:
             self._index(source)
         # The rest of an echo is an echo too, so each is read once. It is known by its source and its shift.

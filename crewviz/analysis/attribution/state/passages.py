@@ -28,8 +28,13 @@ class Passage:
             self.words = _ASCII_WORD.findall(plain.lower())
         else:
             self.words = [word.replace("\0", "").casefold() for word in _WORD.findall(plain)]
-        self.writers = [writer] * len(self.words)
+        self.size = len(self.words)
+        self.writers = [writer] * self.size
         """Who said each word first, if anyone is known to have."""
+
+    @property
+    def has_a_writer(self) -> bool:
+        return any(writer is not None for writer in self.writers)
 
     @cached_property
     def spans(self) -> list[tuple[int, int]]:
