@@ -33,6 +33,7 @@ ENVIRONMENTS = [
     Environment("tools", "3.13", ["crewai[tools]"]),
     Environment("newest", "3.13", ["crewai"]),
     PROVIDERS,
+    Environment("bill-1.6", "3.11", [f"{PROVIDERS.requirements[0]}==1.6.1"], "tests/providers/test_bill.py"),
 ]
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -81,6 +82,13 @@ def run_contract(environment: Environment, pytest_options: list[str]) -> tuple[b
     return tests.returncode == 0, versions
 
 
+def newer_than_tested(tested: str) -> str | None:
+    """Return the newest CrewAI that the registry lists, if that is not the one that was tested."""
+    command = [UV, "pip", "compile", "--quiet", "--no-deps", "--no-header", "--no-annotate", "--refresh", "-"]
+    listed = subprocess.run(command, input="crewai", capture_output=True, text=True).stdout.strip().partition("==")[2]
+    return listed if listed and not tested.startswith(f"CrewAI {listed},") else None
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     names = [environment.name for environment in ENVIRONMENTS]
@@ -95,6 +103,8 @@ def main() -> int:
     print()
     for name, (passed, versions) in results.items():
         print(f"{'passed' if passed else 'FAILED'}  {name:<9} {versions}")
+    if "newest" in results and (listed := newer_than_tested(results["newest"][1])):
+        print(f"\nThe registry lists CrewAI {listed}, which could not be installed here and was not tested.")
     return 0 if all(passed for passed, _ in results.values()) else 1
 
 

@@ -6,65 +6,88 @@ import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from crewviz.analysis.model_families import family_of
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.calls import Usage
 from crewviz.model.errors import InputError
-from crewviz.model.price import ModelFacts, Price, Rates
-from crewviz.model.sizes import CallSize, RunSize
+from crewviz.model.price import OTHER_MODELS, Embeddings, ModelFacts, Price, Rates
+from crewviz.model.sizes import CallSize, RunSize, TokenRatio
 
 Pricing = Price | Mapping[str, Price] | None
 """One price for every model, prices for some models by name, or None for the prices stored in the run."""
+
+_Model = ModelFacts | Embeddings
 
 
 class Billed(NamedTuple):
     call: CallSize
     usage: Usage
-    facts: ModelFacts
     price: Price | None
 
     @property
     def rates(self) -> Rates | None:
-        return self.price and self.price.rates_for(self.usage.input_tokens, self.call.service_tier)
+        """Those of its last request."""
+        last = (self.call.replies or (self.usage,))[-1]
+        return self.price and self.price.rates_for(last.input_tokens, self.call.service_tier)
 
     @property
     def dollars(self) -> float | None:
-        if (rates := self.rates) is None:
+        if (price := self.price) is None:
             return None
-        usage = self.usage
-        read = min(usage.cached_tokens, usage.input_tokens)
-        written = min(usage.cache_write_tokens, usage.input_tokens - read)
-        reasoning = min(usage.reasoning_tokens, usage.output_tokens)
-        items = (
-            (usage.input_tokens - read - written, rates.input),
-            (read, rates.input if rates.cached is None else rates.cached),
-            (written, rates.input if rates.cache_write is None else rates.cache_write),
-            (usage.output_tokens - reasoning, rates.output),
-            (reasoning, rates.output if rates.reasoning is None else rates.reasoning),
-        )
-        return sum(tokens * rate for tokens, rate in items) / 1e6
+        tier, replies = self.call.service_tier, self.call.replies or (self.usage,)
+        return sum(_dollars_for(usage, price.rates_for(usage.input_tokens, tier)) for usage in replies)
+
+
+def _dollars_for(usage: Usage, rates: Rates) -> float:
+    read = min(usage.cached_tokens, usage.input_tokens)
+    written = min(usage.cache_write_tokens, usage.input_tokens - read)
+    reasoning = min(usage.reasoning_tokens, usage.output_tokens)
+    items = (
+        (usage.input_tokens - read - written, rates.input),
+        (read, rates.input if rates.cached is None else rates.cached),
+        (written, rates.input if rates.cache_write is None else rates.cache_write),
+        (usage.output_tokens - reasoning, rates.output),
+        (reasoning, rates.output if rates.reasoning is None else rates.reasoning),
+    )
+    return sum(tokens * rate for tokens, rate in items) / 1e6
 
 
 class Bill(NamedTuple):
     crew: list[Billed]
     tasks: list[list[Billed]]
+    embeddings: list[Billed]
+    """One for each embedding model, with all of its requests."""
 
     @property
     def calls(self) -> list[Billed]:
         return [*self.crew, *(call for task in self.tasks for call in task)]
 
+    @property
+    def total(self) -> float | None:
+        """Embeddings cost so little that an unknown price for them is left out, and does not hide the rest."""
+        return dollars([*self.calls, *(each for each in self.embeddings if each.price)])
+
 
 def bill(sizes: RunSize, price: Pricing = None, other_models: Sequence[ModelFacts] = ()) -> Bill:
-    """`other_models` may be named in `price` though this run did not call them."""
+    """Price each call of a run. `other_models` may be named in `price` though this run did not call them."""
     stored = {(facts.provider, facts.name): facts for facts in sizes.models}
     models = {key: stored.get(key) or ModelFacts(key[1], provider=key[0]) for key in map(_model_key, sizes.calls)}
-    prices = _prices(models, price, [*sizes.models, *other_models])
-    cache: set[Hashable] = set()
+    given = _GivenPrices(price, list(models.values()), [*sizes.models, *sizes.embeddings, *other_models])
+    prices = {key: given.named(facts) or given.other or facts.price for key, facts in models.items()}
+    cache: dict[Hashable, int] = {}
 
     def billed(call: CallSize) -> Billed:
-        facts = models[_model_key(call)]
-        return Billed(call, call.usage or _counted(call, facts, cache), facts, prices[_model_key(call)])
+        usage = call.usage or _estimated_usage(call, token_ratio(sizes, call.model), cache)
+        return Billed(call, usage, prices[_model_key(call)])
 
-    return Bill(list(map(billed, sizes.crew_calls)), [list(map(billed, task.calls)) for task in sizes.tasks])
+    return Bill(
+        list(map(billed, sizes.crew_calls)),
+        [list(map(billed, task.calls)) for task in sizes.tasks],
+        [
+            Billed(CallSize(each.name, each.tokens, 0), Usage(each.tokens, 0), given.named(each) or each.price)
+            for each in sizes.embeddings
+        ],
+    )
 
 
 def dollars(calls: Iterable[Billed]) -> float | None:
@@ -73,54 +96,74 @@ def dollars(calls: Iterable[Billed]) -> float | None:
 
 
 def total_cost(sizes: RunSize, price: Pricing = None) -> float | None:
-    return dollars(bill(sizes, price).calls)
+    return bill(sizes, price).total
+
+
+def token_ratio(sizes: RunSize, model: str) -> TokenRatio:
+    """Return the model's tokens for each of ours: as a recording showed, or else as is usual for its family."""
+    usual = family_of(model).token_ratio
+    return sizes.token_ratios.get(model) or TokenRatio(usual, usual)
+
+
+def prompt_tokens(sizes: RunSize, call: CallSize) -> int:
+    """Return the size of a call's prompt in its own model's tokens."""
+    estimate = round(call.input_tokens * token_ratio(sizes, call.model).input)
+    return max((usage.input_tokens for usage in call.replies), default=estimate)
 
 
 def _model_key(call: CallSize) -> tuple[str, str]:
     return call.provider, call.model
 
 
-def _counted(call: CallSize, facts: ModelFacts, cache: set[Hashable]) -> Usage:
-    """The longest start that is in the cache is read from it, and the rest up to the last breakpoint is written."""
+def _estimated_usage(call: CallSize, ratio: TokenRatio, cache: dict[Hashable, int]) -> Usage:
+    """Work out what the provider would report, and add to `cache` what it would keep.
+
+    The longest start of the request that an earlier one wrote is read. The rest is written, up to the last breakpoint.
+    """
     if call.failed:
         return Usage(0, 0)
-    prefixes = [prefix for prefix in call.prefixes if prefix.tokens >= facts.cache_minimum]
-    read = max((prefix.tokens for prefix in prefixes if prefix.key in cache), default=0)
-    cache.update(prefix.key for prefix in prefixes)
-    written = max((prefix.tokens for prefix in prefixes), default=0) - read
-    return Usage(call.input_tokens, call.output_tokens, read, written)
+    minimum = family_of(call.model).cache_minimum
+    sizes = ((prefix.key, round(prefix.tokens * ratio.input)) for prefix in call.prefixes)
+    kept = {key: tokens for key, tokens in sizes if tokens >= minimum}
+    longest = max(kept.values(), default=0)
+    found = (kept.get(key, cache[key]) for key in (*kept, *call.look_back) if key in cache)
+    read = min(max(found, default=0), longest)
+    cache |= kept
+    return Usage(round(call.input_tokens * ratio.input), round(call.output_tokens * ratio.output), read, longest - read)
 
 
-def _prices(
-    models: Mapping[tuple[str, str], ModelFacts], price: Pricing, others: Sequence[ModelFacts]
-) -> dict[tuple[str, str], Price | None]:
-    if isinstance(price, Price):
-        return dict.fromkeys(models, price)
-    given = {} if price is None else price
-    if not isinstance(given, Mapping) or not all(
-        isinstance(name, str) and isinstance(value, Price) for name, value in given.items()
-    ):
-        raise InputError(
-            f"price must be a Price, such as Price(input=3, output=15), or a dict of them by model; got {price!r:.60}."
-        )
-    known = [*models.values(), *others]
-    if given and models and not set(map(_bare, given)) & {_bare(facts.name) for facts in known}:
-        called = dict.fromkeys(quote(facts.name) if facts.name else "no named model" for facts in models.values())
-        raise InputError(
-            f"price names {listing(map(quote, given))}, but this run calls {listing(called)}. "
-            "Use those names, or give one Price for all models."
-        )
-    # A name that singles out one provider's model is not taken for another's.
-    full_names = set(map(_full_name, known))
-    loose = {_bare(name): value for name, value in given.items() if name not in full_names}
-    return {
-        key: given.get(_full_name(facts)) or given.get(facts.name) or loose.get(_bare(facts.name)) or facts.price
-        for key, facts in models.items()
-    }
+class _GivenPrices:
+    """The prices that the user gave, checked against the models that the run calls."""
+
+    def __init__(self, price: Pricing, called: Sequence[ModelFacts], others: Sequence[_Model]) -> None:
+        given = {OTHER_MODELS: price} if isinstance(price, Price) else {} if price is None else price
+        if not isinstance(given, Mapping) or not all(
+            isinstance(name, str) and isinstance(value, Price) for name, value in given.items()
+        ):
+            raise InputError(
+                "price must be a Price, such as Price(input=3, output=15), or a dict of them by model; "
+                f"got {price!r:.60}."
+            )
+        self.other = given.get(OTHER_MODELS)
+        self._by_name = {name: value for name, value in given.items() if name != OTHER_MODELS}
+        known = [*called, *others]
+        if self._by_name and called and not set(map(_bare, self._by_name)) & {_bare(each.name) for each in known}:
+            names = dict.fromkeys(quote(facts.name) if facts.name else "no named model" for facts in called)
+            raise InputError(
+                f"price names {listing(map(quote, self._by_name))}, but this run calls {listing(names)}. "
+                "Use those names, or give one price for all models."
+            )
+        # A name that singles out one provider's model is not taken for another's.
+        full_names = set(map(_full_name, known))
+        self._loose = {_bare(name): value for name, value in self._by_name.items() if name not in full_names}
+
+    def named(self, model: _Model) -> Price | None:
+        by_name = self._by_name
+        return by_name.get(_full_name(model)) or by_name.get(model.name) or self._loose.get(_bare(model.name))
 
 
-def _full_name(facts: ModelFacts) -> str:
-    return f"{facts.provider}/{facts.name.removeprefix(f'{facts.provider}/')}"
+def _full_name(model: _Model) -> str:
+    return f"{model.provider}/{model.name.removeprefix(f'{model.provider}/')}"
 
 
 def _bare(model: str) -> str:

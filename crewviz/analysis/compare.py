@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher, unified_diff
 
-from crewviz.analysis.billing import Bill, Pricing, bill, dollars
+from crewviz.analysis.billing import Bill, dollars
 from crewviz.analysis.graph import observed_edges
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
 from crewviz.model.difference import Edge, PromptChange, Side, TaskPair
@@ -45,11 +45,12 @@ def match_tasks(before: CrewOutline, after: CrewOutline) -> Matches:
     return matches
 
 
-def on_one_footing(before: RunSize, after: RunSize, price: Pricing) -> tuple[Bill, Bill]:
+def on_one_footing(before: RunSize, after: RunSize) -> tuple[RunSize, RunSize]:
     """A provider's counts hold caching, reasoning and a vocabulary of its own, so both sides have them or neither."""
     if is_reported(before) != is_reported(after):
-        before, after = _as_counted(before), _as_counted(after)
-    return bill(before, price, after.models), bill(after, price, before.models)
+        ratios = before.token_ratios | after.token_ratios
+        before, after = (replace(_as_counted(sizes), token_ratios=ratios) for sizes in (before, after))
+    return before, after
 
 
 def is_reported(sizes: RunSize) -> bool:
@@ -61,7 +62,7 @@ def _as_counted(sizes: RunSize) -> RunSize:
         return tuple(replace(call, usage=None) for call in calls)
 
     tasks = tuple(replace(task, calls=counted(task.calls)) for task in sizes.tasks)
-    return replace(sizes, tasks=tasks, crew_calls=counted(sizes.crew_calls))
+    return replace(sizes, tasks=tasks, crew_calls=counted(sizes.crew_calls), embeddings=())
 
 
 def sides(trace: Trace, billed: Bill) -> list[Side]:

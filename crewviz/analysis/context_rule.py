@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Sequence
 from functools import cache
 from itertools import groupby
-from typing import get_args
 
-from crewviz.analysis.versions import is_older
+from crewviz.analysis import versions
 from crewviz.model.outline import ContextRule, CrewOutline, NodeId, TaskOutline
 
 UNSET_MEANS: dict[ContextRule, str] = {
@@ -20,18 +19,12 @@ UNSET_MEANS: dict[ContextRule, str] = {
 
 @cache
 def rule_of(version: str) -> ContextRule:
-    rules: tuple[ContextRule, ...] = get_args(ContextRule)
-    return next((rule for rule in reversed(rules) if not is_older(version, rule)), rules[0])
+    return next(rule for rule, held_in in versions.CONTEXT_RULES.items() if version in held_in)
 
 
 def can_isolate(rule: ContextRule) -> bool:
     """Whether `None` and `[]` mean no context. Before that they meant the same as leaving it unset."""
-    return not is_older(rule, "0.120")
-
-
-def agents_take_one_task(rule: ContextRule) -> bool:
-    """Whether two tasks at once make an agent raise, which came with the same release as this rule."""
-    return rule == "1.14.5"
+    return rule in versions.EMPTY_CONTEXT_ISOLATES
 
 
 def unset_means(tasks: Sequence[TaskOutline], position: int) -> str:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from crewviz.analysis.context_rule import agent_plans
 from crewviz.analysis.measure_rounds import first_attempt, tool_rounds
+from crewviz.analysis.prompt_cache import cache_prefixes
 from crewviz.analysis.tokens import count_tokens
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
 from crewviz.model.outline import NodeId
-from crewviz.model.sizes import CallSize, Prefix, RunSize, Slice, TaskSize
+from crewviz.model.sizes import CallSize, RunSize, Slice, TaskSize, TokenRatio
 from crewviz.model.trace import Trace
 
 _CONVERSATION = ("task", "tool_round", "retry")
@@ -37,7 +38,28 @@ def measure(trace: Trace) -> RunSize:
         leftovers=leftovers,
         lower_bound=trace.lower_bound,
         version_caveat=trace.version_caveat,
+        token_ratios=dict(_token_ratios(trace)),
+        embeddings=trace.embeddings,
+        lacks_embeddings=trace.origin == "rehearsal" and not trace.embeddings and uses_embeddings(trace),
     )
+
+
+def uses_embeddings(trace: Trace) -> bool:
+    """Whether the run has memory or knowledge."""
+    outline = trace.outline
+    return outline.memory or outline.knowledge or any(agent.memory or agent.knowledge for agent in outline.agents)
+
+
+def _token_ratios(trace: Trace) -> Iterator[tuple[str, TokenRatio]]:
+    """Set the provider's counts against ours, for each model that has a vocabulary of its own."""
+    for facts in (facts for facts in trace.models if not facts.counts_exactly):
+        calls = [call for call in trace.calls if call.model == facts.name and call.error is None]
+        pairs = [(call, call.usage) for call in calls if call.usage and not call.reply_usages]
+        if sent := sum(call.input_tokens for call, _ in pairs):
+            ratio = sum(usage.input_tokens for _, usage in pairs) / sent
+            said = sum(call.output_tokens for call, _ in pairs)
+            visible = sum(usage.output_tokens - usage.reasoning_tokens for _, usage in pairs)
+            yield facts.name, TokenRatio(ratio, visible / said if said else ratio)
 
 
 def _context(prompt: Call | None, slices: dict[int, Slice]) -> tuple[Slice, ...]:
@@ -117,6 +139,7 @@ def _call(
         # Alone, the header introduces a guardrail's feedback, and stays whatever the context is.
         context += [segment.tokens for segment in segments if segment.part in CONTEXT_FRAMING]
     quotes = answer and call.purpose in _QUOTING
+    prefixes, look_back = cache_prefixes(call)
     return CallSize(
         model=call.model,
         input_tokens=sum([segment.tokens for segment in call.segments]),
@@ -129,20 +152,14 @@ def _call(
         answer_copies=sum(_quotes(segment, answer, position) for segment in call.segments) if quotes else 0,
         provider=call.provider,
         service_tier=call.service_tier,
-        prefixes=tuple(cache_prefixes(call)),
+        prefixes=prefixes,
+        look_back=look_back,
+        client_retries=call.client_retries,
+        reply_usages=call.reply_usages,
         resent_tokens=0 if call.purpose == "task" else sum([each.tokens for each in call.segments if each.resent]),
         in_rounds=in_rounds,
         by_coworker=call.purpose == "delegation",
     )
-
-
-def cache_prefixes(call: Call) -> Iterator[Prefix]:
-    for last in call.cache_breakpoints:
-        held = [
-            each for each in call.segments if (each.kind == "tools" if each.message is None else each.message <= last)
-        ]
-        key = hash((call.provider, call.model, *(each.text for each in held)))
-        yield Prefix(key, sum(each.tokens for each in held), any(each.kind == "task" for each in held))
 
 
 def _quotes(segment: Segment, answer: str, position: int | None) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
+from crewviz.analysis import versions
 from crewviz.analysis.tokens import count_tokens
 from crewviz.analysis.tool_use import (
     STAND_IN_DELEGATION,
@@ -18,7 +19,6 @@ from crewviz.analysis.tool_use import (
     stand_in_delegation,
     uses_tools,
 )
-from crewviz.analysis.versions import is_older
 from crewviz.model.calls import CONTEXT_FRAMING, Call
 from crewviz.model.sizes import CallSize, ToolRounds
 from crewviz.model.trace import TaskRun, ToolUse, Trace
@@ -54,7 +54,7 @@ def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallS
         seen = (replace(size, usage=None) for call, size in attempt if call.purpose == "delegation")
         estimate, schemas = _coworkers_call(trace, position, prompt)
         coworker = next(seen, estimate)
-        if is_older(trace.crewai_version, "1.14.4") and not is_older(trace.crewai_version, "1.8"):
+        if trace.crewai_version in versions.COWORKER_RESENDS_CONVERSATIONS:
             keeps = estimate.input_tokens - schemas * is_native
     asked = [call.output_tokens for call, _ in attempt if call.purpose != "delegation" and requests_in(call)]
     reminder = 0 if is_native else listed
@@ -69,6 +69,7 @@ def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallS
         reminder_tokens=reminder,
         coworker=coworker,
         coworker_keeps=keeps,
+        caches_each_round=trace.crewai_version in versions.CACHE_BREAKPOINT_MOVES,
     )
 
 
@@ -81,8 +82,8 @@ def _use_seen(rounds: Sequence[Call], reminder: int) -> ToolUse:
 
 def _wording(version: str, is_native: bool) -> int:
     if is_native:
-        return _NUDGE if is_older(version, "1.14.5") else 0
-    return _OBSERVATION + (0 if is_older(version, "1.14.5") else _NUDGE)
+        return _NUDGE if version in versions.OLD_EXECUTOR else 0
+    return _OBSERVATION + (0 if version in versions.OLD_EXECUTOR else _NUDGE)
 
 
 def _coworker(trace: Trace, position: int) -> int:
@@ -102,7 +103,7 @@ def _coworkers_call(trace: Trace, position: int, prompt: Call) -> tuple[CallSize
     showing = next((run.first_prompt for run in own_tasks if run.first_prompt), prompt)
     listed = (each.text for each in showing.segments if agent.tools and each.kind == "tools" and not each.part)
     tools = [count_tokens(_COWORKER_TOOL_AS_TEXT.sub("", text)) for text in listed]
-    if not (agent.tools or has_native_tools(prompt)) and is_older(trace.crewai_version, "1.14.5"):
+    if not (agent.tools or has_native_tools(prompt)) and trace.crewai_version in versions.OLD_EXECUTOR:
         tools = [_ANSWER_FORMAT]
     wording = [each.tokens for each in prompt.segments if each.kind == "framing" and each.part not in CONTEXT_FRAMING]
     texts = [agent.role, agent.text, *STAND_IN_DELEGATION]

@@ -40,6 +40,6 @@ def floor_note(sizes: RunSize, price: Pricing = None) -> str | None:
     return (
         f"These figures are a floor: {listing(idle)} {has} tools or coworkers, and no tool call was assumed. "
         f"With {A_FEW_CALLS.calls} calls of {A_FEW_CALLS.result_tokens:,} tokens{each}, the run would send "
-        f"{example.input_tokens:,} input tokens{f' and cost {money(cost)}' if cost else ''}. "
+        f"{example.billed.input_tokens:,} input tokens{f' and cost {money(cost)}' if cost else ''}. "
         "Set `tool_calls` and `tool_result_tokens` to what you expect."
     )

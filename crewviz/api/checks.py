@@ -8,6 +8,7 @@ from dataclasses import fields
 from typing import Any
 
 from crewviz.analysis import leaks
+from crewviz.analysis.billing import Pricing
 from crewviz.analysis.checks import run_checks
 from crewviz.analysis.wording import tallied
 from crewviz.api.run import Run
@@ -87,10 +88,12 @@ class Leaks(list[Leak]):
         return leaks_html(self)
 
 
-def check(crew_or_run: Any, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Findings:
+def check(
+    crew_or_run: Any, inputs: Mapping[str, Any] | None = None, *, price: Pricing = None, **rehearsal_options: Any
+) -> Findings:
     """Look for traps in a run, or in a rehearsal of a crew. The options are those of `rehearse`.
 
-    A rehearsal that fails is still checked as far as it can be.
+    `price` is as for `Run.cost`. A rehearsal that fails is still checked as far as it can be.
 
     >>> crew.tasks[2].context = [crew.tasks[1], crew.tasks[1]]
     >>> [(found.severity, found.code) for found in crewviz.check(crew, {"topic": "tides"})]
@@ -102,7 +105,7 @@ def check(crew_or_run: Any, inputs: Mapping[str, Any] | None = None, **rehearsal
         from crewviz.api.verbs import as_run
 
         run = as_run(crew_or_run, inputs, **rehearsal_options)
-    findings, not_checked = run_checks(run._trace, run._sizes)
+    findings, not_checked = run_checks(run._trace, run._sizes, price)
     return Findings((Finding(*_values(found)) for found in findings), not_checked, run.error)
 
 

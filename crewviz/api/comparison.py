@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 
 from crewviz.analysis import compare as analysis
-from crewviz.analysis.billing import Pricing, dollars
+from crewviz.analysis.billing import Pricing, bill
+from crewviz.analysis.cost_notes import qualifiers
 from crewviz.api.run import Run
 from crewviz.model.difference import Edge, TaskPair
 from crewviz.model.errors import InputError
@@ -18,8 +19,9 @@ class Comparison:
         self.before = before
         self.after = after
         self._matches = analysis.match_tasks(before._trace.outline, after._trace.outline)
-        old, new = analysis.on_one_footing(before._sizes, after._sizes, price)
-        self._cost_before, self._cost_after = dollars(old.calls), dollars(new.calls)
+        self._priced_sizes = was, now = analysis.on_one_footing(before._sizes, after._sizes)
+        old, new = bill(was, price, now.models), bill(now, price, was.models)
+        self._cost_before, self._cost_after = old.total, new.total
         sides = analysis.sides(before._trace, old), analysis.sides(after._trace, new)
         self._tasks = analysis.pair_tasks(before._trace, after._trace, self._matches, *sides)
         self._crew = analysis.crews_own_calls(old, new)
@@ -55,8 +57,10 @@ class Comparison:
     def notes(self) -> tuple[str, ...]:
         """How the two were priced, and what either run switched off, stood in for or assumed."""
         old, new = self.before.notes, self.after.notes
+        caveats = dict.fromkeys(each for sizes in self._priced_sizes for each in qualifiers(sizes))
         notes = [f"{'Both runs' if note in new else 'Before'}: {note}" for note in old]
         notes += [f"After: {note}" for note in new if note not in old]
+        notes += [f"Costs are {' and '.join(caveats)}."] if caveats else []
         reported = [analysis.is_reported(run._sizes) for run in (self.before, self.after)]
         if all(reported):
             return ("Tokens are counted by crewviz; costs use the provider's figures.", *notes)

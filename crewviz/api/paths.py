@@ -13,7 +13,6 @@ from crewviz.analysis.attribution.attribute import attribute
 from crewviz.analysis.tool_use import checked_setting
 from crewviz.api.run import Run
 from crewviz.api.sandboxed import rehearsed
-from crewviz.engine.prices import with_price
 from crewviz.engine.request import plain
 from crewviz.loading.find.extent import extent_of
 from crewviz.loading.find.pins import version_caveat
@@ -24,7 +23,7 @@ from crewviz.loading.process.messages import Done, Job
 from crewviz.model import capture
 from crewviz.model.errors import LoadError
 from crewviz.model.flow import FlowOutline
-from crewviz.model.flow_capture import FlowStarted, Within
+from crewviz.model.flow_capture import FlowStarted
 from crewviz.model.outline import CrewOutline
 
 StrPath = str | os.PathLike[str]
@@ -67,7 +66,7 @@ class ProjectPath:
         start = self._events[0] if self._events else None
         if not isinstance(start, capture.KickoffStarted | FlowStarted):
             return None, failure
-        events = [*map(_with_price, self._events), *map(capture.Noted, self._notes)]
+        events = [*self._events, *map(capture.Noted, self._notes)]
         if self._uses_own_crewai and (caveat := self._caveat(start.crewai_version)):
             events.insert(1, capture.VersionDiffers(caveat))
         return Run(partial(attribute, events)), failure
@@ -88,15 +87,6 @@ class ProjectPath:
             python, done = None, do_job(OWN_PYTHON, job, self._extent, self._events)
         self._uses_own_crewai = python is None
         return done
-
-
-def _with_price(event: capture.Event) -> capture.Event:
-    """The project's CrewAI may come with no table of prices."""
-    if isinstance(event, Within):
-        return event._replace(event=_with_price(event.event))
-    if isinstance(event, capture.ModelSeen) and event.facts.price is None:
-        return capture.ModelSeen(with_price(event.facts))
-    return event
 
 
 def _portable_task(task: object) -> object:

@@ -99,8 +99,11 @@ class Run:
     @property
     def notes(self) -> tuple[str, ...]:
         """What was switched off, stood in for or assumed."""
+        return self._notes_at(None)
+
+    def _notes_at(self, price: Pricing) -> tuple[str, ...]:
         trace = self._trace
-        if any(task.tool_use for task in trace.tasks) and (floor := floor_note(self._sizes)):
+        if any(task.tool_use for task in trace.tasks) and (floor := floor_note(self._sizes, price)):
             return (floor, *trace.notes)
         return trace.notes
 

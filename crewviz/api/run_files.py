@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from crewviz.analysis.attribution.attribute import attribute
+from crewviz.analysis.prices import with_missing_prices
 from crewviz.api.run import Run
 from crewviz.model.run_file import read_trace
 
@@ -18,4 +19,4 @@ def load_run(path: str | os.PathLike[str]) -> Run:
 
     Raises `RunFileError` for a file that is missing, truncated, damaged, foreign, too big or from a newer crewviz.
     """
-    return Run(read_trace(path, attribute))
+    return Run(with_missing_prices(read_trace(path, attribute)))

@@ -12,6 +12,7 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+from crewviz.analysis.cost_notes import qualifiers
 from crewviz.analysis.wording import counted, quote
 from crewviz.api.run_files import load_run
 from crewviz.model.errors import InputError, RunFileError
@@ -37,6 +38,7 @@ class RunSummary:
     output_tokens: int
     cost: float | None
     lower_bound: bool
+    qualifiers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +99,7 @@ class _Entry:
         except RunFileError as error:
             self.problem = str(error).replace(str(self.file), self.file.name)
             return None
-        trace = run._trace
+        trace, billed = run._trace, run._sizes.billed
         return RunSummary(
             file=self.file.name,
             time=self.time,
@@ -105,10 +107,11 @@ class _Entry:
             inputs=" · ".join(f"{name}: {str(value)[:200]}" for name, value in trace.inputs.items())[:400],
             status=trace.status,
             is_rehearsal=trace.origin == "rehearsal",
-            input_tokens=trace.input_tokens,
-            output_tokens=trace.output_tokens,
+            input_tokens=billed.input_tokens,
+            output_tokens=billed.output_tokens,
             cost=run.cost(),
             lower_bound=trace.lower_bound or run._sizes.is_floor,
+            qualifiers=tuple(qualifiers(run._sizes)),
         )
 
 

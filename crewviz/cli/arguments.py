@@ -10,6 +10,7 @@ from typing import Any
 
 from crewviz import __version__
 from crewviz.model.errors import InputError
+from crewviz.model.price import OTHER_MODELS, Price
 
 _PATH_HELP = "the folder or file of a crew or a Flow, or a saved run"
 
@@ -111,8 +112,12 @@ def _diff_options(command: ArgumentParser) -> None:
 
 
 def _price_option(command: ArgumentParser) -> None:
-    summary = "dollars per million input and output tokens, in place of CrewAI's price table"
-    command.add_argument("--price", metavar="IN,OUT", type=_prices, help=summary)
+    summary = "dollars per million input, output and cached tokens, for one model or for all; repeat it for more models"
+    command.add_argument("--price", metavar="[MODEL=]IN,OUT[,CACHED]", type=_price, action="append", help=summary)
+
+
+def given_prices(arguments: Namespace) -> dict[str, Price] | None:
+    return dict(arguments.price) if arguments.price else None
 
 
 def _lab_options(command: ArgumentParser) -> None:
@@ -246,11 +251,14 @@ def _dollars(text: str) -> float:
     return amount
 
 
-def _prices(text: str) -> tuple[float, float]:
-    if text.count(",") != 1:
-        raise ArgumentTypeError(f"{text!r} is not two prices. Give the input price, then the output's, as in 2.5,10")
-    for_input, for_output = text.split(",")
-    return _dollars(for_input), _dollars(for_output)
+def _price(text: str) -> tuple[str, Price]:
+    model, _, rates = text.rpartition("=")
+    if rates.count(",") not in (1, 2):
+        raise ArgumentTypeError(
+            f"{text!r} is not two prices. Give the input price, then the output's, as in 2.5,10. "
+            "With a model and a price for cached input, write gpt-4o=2.5,10,1.25"
+        )
+    return model.strip() or OTHER_MODELS, Price(*map(_dollars, rates.split(",")))  # type: ignore[arg-type]
 
 
 def _codes(text: str) -> list[str]:

@@ -8,16 +8,16 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from crewviz.analysis.billing import total_cost
+from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.checks import CODES, run_checks
 from crewviz.analysis.tool_floor import A_FEW_CALLS, with_a_few_calls
 from crewviz.analysis.wording import counted, did_you_mean, listed, tallied
 from crewviz.api.run import Run
+from crewviz.cli.arguments import given_prices
 from crewviz.cli.source import is_saved_run, open_run
 from crewviz.cli.terminal import ExitCode, printable
 from crewviz.model.errors import CrewvizError, InputError
 from crewviz.model.finding import Finding, NotChecked
-from crewviz.model.price import Price
 
 _OPTION = re.compile(r"\b(run_callbacks|run_tools|tool_calls|tool_result_tokens)\b(=True)?")
 
@@ -60,9 +60,9 @@ def _check_all(arguments: Namespace) -> ExitCode:
 
 def _check(arguments: Namespace) -> tuple[ExitCode, dict[str, object], list[str]]:
     run = open_run(arguments)
-    price = Price(*arguments.price) if arguments.price else None
+    price = given_prices(arguments)
     cost = run.cost(price)
-    found, not_checked = run_checks(run._trace, run._sizes)
+    found, not_checked = run_checks(run._trace, run._sizes, price)
     findings = [*_broken_budgets(run, cost, arguments), *(one for one in found if one.code not in arguments.ignore)]
     gaps = [gap for gap in not_checked if gap.code not in arguments.ignore]
     gaps += _budgets_met_by_a_floor(run, price, findings, arguments)
@@ -70,8 +70,8 @@ def _check(arguments: Namespace) -> tuple[ExitCode, dict[str, object], list[str]
         code = ExitCode.PROBLEM_FOUND
     else:
         code = ExitCode.OK if run.status == "completed" else ExitCode.CANNOT_RUN
-    data = {"passed": code == ExitCode.OK, **_as_data(run, cost, findings, gaps)}
-    return code, data, list(_as_lines(run, cost, findings, gaps))
+    data = {"passed": code == ExitCode.OK, **_as_data(run, price, findings, gaps)}
+    return code, data, list(_as_lines(run, price, findings, gaps))
 
 
 def _require_known(codes: Sequence[str]) -> None:
@@ -83,15 +83,16 @@ def _require_known(codes: Sequence[str]) -> None:
 
 def _broken_budgets(run: Run, cost: float | None, arguments: Namespace) -> Iterator[Finding]:
     fix = "Give the largest tasks a shorter `context`, or raise the budget."
-    if arguments.max_input_tokens is not None and run.input_tokens > arguments.max_input_tokens:
-        message = f"The run sends {run.input_tokens:,} input tokens, over the budget of {arguments.max_input_tokens:,}."
+    sent = run._sizes.billed.input_tokens
+    if arguments.max_input_tokens is not None and sent > arguments.max_input_tokens:
+        message = f"The run sends {sent:,} input tokens, over the budget of {arguments.max_input_tokens:,}."
         yield Finding("max-input-tokens", "error", None, message, fix)
     if arguments.max_cost is None:
         return
     if cost is None:
         raise InputError(
             "--max-cost cannot be tested, because a model of this crew has no known price. "
-            "Give dollars per million input and output tokens, as in --price 2.5,10."
+            "Give dollars per million input and output tokens, as in --price 2.5,10 or --price MODEL=2.5,10."
         )
     if cost > arguments.max_cost:
         message = f"The run costs {_dollars(cost)}, over the budget of {_dollars(arguments.max_cost)}."
@@ -99,14 +100,14 @@ def _broken_budgets(run: Run, cost: float | None, arguments: Namespace) -> Itera
 
 
 def _budgets_met_by_a_floor(
-    run: Run, price: Price | None, findings: list[Finding], arguments: Namespace
+    run: Run, price: Pricing, findings: list[Finding], arguments: Namespace
 ) -> Iterator[NotChecked]:
     if not run._sizes.is_floor:
         return
     example, broken = with_a_few_calls(run._sizes), {finding.code for finding in findings}
     calls = f"{A_FEW_CALLS.calls} tool calls of {A_FEW_CALLS.result_tokens:,} tokens a task"
     for code, budget, figure, shown in (
-        ("max-input-tokens", arguments.max_input_tokens, example.input_tokens, "{:,} input tokens".format),
+        ("max-input-tokens", arguments.max_input_tokens, example.billed.input_tokens, "{:,} input tokens".format),
         ("max-cost", arguments.max_cost, total_cost(example, price), _dollars),
     ):
         if budget is not None and figure is not None and code not in broken:
@@ -118,35 +119,38 @@ def _budgets_met_by_a_floor(
             )
 
 
-def _as_data(run: Run, cost: float | None, findings: list[Finding], gaps: list[NotChecked]) -> dict[str, object]:
+def _as_data(run: Run, price: Pricing, findings: list[Finding], gaps: list[NotChecked]) -> dict[str, object]:
     return {
         "status": run.status,
         "error": run.error,
-        "input_tokens": run.input_tokens,
-        "output_tokens": run.output_tokens,
-        "cost": cost,
+        "input_tokens": run._sizes.billed.input_tokens,
+        "output_tokens": run._sizes.billed.output_tokens,
+        "cost": run.cost(price),
+        "cost_notes": run.cost_report(price).notes,
         "lower_bound": _is_lower_bound(run),
         "findings": [
             {**asdict(finding), "task_name": None if finding.task is None else run.tasks[finding.task].name}
             for finding in findings
         ],
         "not_checked": [asdict(gap) for gap in gaps],
-        "notes": run.notes,
+        "notes": run._notes_at(price),
     }
 
 
-def _as_lines(run: Run, cost: float | None, findings: list[Finding], gaps: list[NotChecked]) -> Iterator[str]:
+def _as_lines(run: Run, price: Pricing, findings: list[Finding], gaps: list[NotChecked]) -> Iterator[str]:
     for finding in findings:
         place = "" if finding.task is None else f" in task {finding.task} ({run.tasks[finding.task].name})"
         yield f"{finding.severity} [{finding.code}]{place}\n  {finding.message}\n  Fix: {_with_flags(finding.fix)}\n"
     yield from (f"Not checked [{gap.code}]: {_with_flags(gap.reason)}" for gap in gaps)
-    yield from (f"Note: {_with_flags(note)}" for note in run.notes)
+    yield from (f"Note: {_with_flags(note)}" for note in run._notes_at(price))
     verdict = tallied(finding.severity for finding in findings) or "No findings"
     if run.status != "completed":
         verdict += ", but the run did not complete"
+    billed, report = run._sizes.billed, run.cost_report(price)
+    cost = "price unknown" if report.per_run is None else _dollars(report.per_run) + report.aside
     yield (
-        f"{verdict}. {'At least ' if _is_lower_bound(run) else ''}{counted(run.input_tokens, 'input token')} and "
-        f"{counted(run.output_tokens, 'output token')}, {'price unknown' if cost is None else _dollars(cost)}"
+        f"{verdict}. {'At least ' if _is_lower_bound(run) else ''}{counted(billed.input_tokens, 'input token')} and "
+        f"{counted(billed.output_tokens, 'output token')}, {cost}"
         f"{', with scripted answers' if run._trace.origin == 'rehearsal' else ''}."
     )
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import json
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
-from crewviz.api.checks import check
+from crewviz.analysis.billing import Pricing
+from crewviz.analysis.checks import run_checks
 from crewviz.api.comparison import Comparison
 from crewviz.api.run import Run
-from crewviz.cli.arguments import rehearsal_options
+from crewviz.cli.arguments import given_prices, rehearsal_options
 from crewviz.cli.source import is_saved_run, open_run
 from crewviz.cli.terminal import ExitCode, printable
 from crewviz.model.errors import InputError
-from crewviz.model.price import Price
 from crewviz.model.run_file import is_run_file
 from crewviz.render.comparison_text import as_markdown, as_text
 
@@ -31,7 +31,7 @@ def run_command(arguments: Namespace) -> ExitCode:
     # Filler beside real answers would show a change where there is none.
     replayed = before if before._trace.origin == "recording" and not arguments.answers else None
     after = open_run(sides[1], refuses_options=False, replayed=replayed)
-    diff = _as_data(Comparison(before, after, Price(*arguments.price) if arguments.price else None))
+    diff = _as_data(Comparison(before, after, given_prices(arguments)), given_prices(arguments))
     if arguments.format == "json":
         print(json.dumps(diff, indent=2))
     else:
@@ -39,9 +39,9 @@ def run_command(arguments: Namespace) -> ExitCode:
     return ExitCode.OK
 
 
-def _as_data(comparison: Comparison) -> dict[str, Any]:
+def _as_data(comparison: Comparison, price: Pricing) -> dict[str, Any]:
     before, after = comparison.before, comparison.after
-    old, new = _findings(before), _findings(after)
+    old, new = _findings(before, after, price), _findings(after, before, price)
     return {
         "before": _totals(before, comparison._cost_before),
         "after": _totals(after, comparison._cost_after),
@@ -61,10 +61,13 @@ def _totals(run: Run, cost: float | None) -> dict[str, Any]:
     return {**figures, "cost": cost, "lower_bound": run._sizes.is_floor or run._trace.lower_bound}
 
 
-def _findings(run: Run) -> list[dict[str, Any]]:
+def _findings(run: Run, other: Run, price: Pricing) -> list[dict[str, Any]]:
+    # A price may name a model that only the other run calls.
+    sizes = replace(run._sizes, models=(*other._sizes.models, *run._sizes.models))
+    trace = replace(run._trace, models=(*run._trace.models, *other._trace.models))
     return [
         {**asdict(found), "task_name": None if found.task is None else run.tasks[found.task].name}
-        for found in check(run)
+        for found in run_checks(trace, sizes, price)[0]
     ]
 
 

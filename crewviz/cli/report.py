@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from crewviz.cli.arguments import given_prices
 from crewviz.cli.source import check_destination, open_run
 from crewviz.cli.terminal import ExitCode, printable, progress
-from crewviz.model.price import Price
 from crewviz.model.run_file import refuse_to_replace_a_run
 
 
@@ -15,8 +15,7 @@ def run_command(arguments: Namespace) -> ExitCode:
     refuse_to_replace_a_run(arguments.output)
     run = open_run(arguments)
     with progress("Writing the report", arguments.quiet):
-        price = Price(*arguments.price) if arguments.price else None
-        run.to_html(arguments.output, price, include_text=not arguments.no_text)
+        run.to_html(arguments.output, given_prices(arguments), include_text=not arguments.no_text)
     contents = "without the prompts' text" if arguments.no_text else "with the prompts' text (--no-text leaves it out)"
     print(printable(f"Wrote {arguments.output}, {contents}."))
     return ExitCode.OK

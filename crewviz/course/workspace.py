@@ -12,11 +12,10 @@ from importlib.metadata import version
 from importlib.resources import as_file, files
 from pathlib import Path
 
-from crewviz.analysis.versions import is_older
+from crewviz.analysis import versions
 from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
 from crewviz.course.kernel import watch_cells
-from crewviz.engine.crewai_version import CURRENT_CREWAI
 from crewviz.model.errors import EngineError
 
 # With no such record, CrewAI takes a fresh storage folder for a new user: it collects a trace and offers to upload it.
@@ -40,9 +39,9 @@ def start() -> None:
         CREWAI_DISABLE_VERSION_CHECK="true",
         CREWAI_STORAGE_DIR=str(storage),
     )
-    if is_older(installed := version("crewai"), CURRENT_CREWAI):
+    if (installed := version("crewai")) not in versions.CURRENT:
         raise EngineError(
-            f"The lessons need CrewAI {CURRENT_CREWAI} or later, and {installed} is installed. "
+            f"The lessons need CrewAI {versions.CURRENT.since} or later, and {installed} is installed. "
             "Open them from an environment of their own, as `make lab` does. Your own crew can be explored here."
         )
     # No lesson saves a checkpoint, and CrewAI gives this warning for any callback that is a lambda or a closure.

@@ -10,7 +10,8 @@ import inspect
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from crewviz.engine.crewai_version import CURRENT_CREWAI, OLDEST_CREWAI
+from crewviz.analysis import versions
+from crewviz.analysis.versions import FLOWS, SUPPORTED
 from crewviz.engine.features import FEATURES, RUNS, Feature, Name, Work
 from crewviz.model.errors import EngineError
 from crewviz.model.outline import CrewOutline
@@ -69,11 +70,11 @@ _BASE_AGENT = "crewai.agents.agent_builder.base_agent:BaseAgent"
 # Reading a crew
 
 _wiring = Feature("a crew's wiring cannot be read", ("graph", *RUNS), ("graph", *RUNS))
-UNSET_CONTEXT = _wiring("crewai.utilities.constants:NOT_SPECIFIED", since="0.120")
+UNSET_CONTEXT = _wiring("crewai.utilities.constants:NOT_SPECIFIED", expected=versions.EMPTY_CONTEXT_ISOLATES)
 
 _templates = Feature("placeholders and missing inputs may go unnoticed")
 PLACEHOLDER_PATTERN = _templates("crewai.utilities.string_utils:_VARIABLE_PATTERN")
-FILL_INPUTS = _templates("crewai:Crew._interpolate_inputs", since=OLDEST_CREWAI)
+FILL_INPUTS = _templates("crewai:Crew._interpolate_inputs", expected=SUPPORTED)
 AS_WRITTEN = {
     **{name: _templates(f"crewai:Task._original_{name}") for name in ("description", "expected_output", "output_file")},
     **{name: _templates(f"crewai:Agent._original_{name}") for name in ("role", "goal", "backstory")},
@@ -86,12 +87,12 @@ GUARDRAILS = _function_list("crewai:Task._guardrails")
 # Following a kickoff
 
 _kickoffs = Feature("a kickoff cannot be followed", stops=RUNS)
-GATHER_CONTEXT = _kickoffs("crewai:Crew._get_context", since=OLDEST_CREWAI)
-RUN_TASK = _kickoffs("crewai:Task._execute_core", since=OLDEST_CREWAI)
-CONVERSE = [_kickoffs(f"{_BASE_AGENT}.execute_task", since=OLDEST_CREWAI), _kickoffs(f"{_BASE_AGENT}.aexecute_task")]
-BASE_LLM = _kickoffs("crewai:BaseLLM", "crewai:LLM", since=OLDEST_CREWAI)
+GATHER_CONTEXT = _kickoffs("crewai:Crew._get_context", expected=SUPPORTED)
+RUN_TASK = _kickoffs("crewai:Task._execute_core", expected=SUPPORTED)
+CONVERSE = [_kickoffs(f"{_BASE_AGENT}.execute_task", expected=SUPPORTED), _kickoffs(f"{_BASE_AGENT}.aexecute_task")]
+BASE_LLM = _kickoffs("crewai:BaseLLM", "crewai:LLM", expected=SUPPORTED)
 CALL_MODEL = [
-    _kickoffs("crewai:BaseLLM.call", "crewai:LLM.call", since=OLDEST_CREWAI),
+    _kickoffs("crewai:BaseLLM.call", "crewai:LLM.call", expected=SUPPORTED),
     _kickoffs("crewai:BaseLLM.acall"),
 ]
 NOT_RETRIED = _kickoffs("crewai.hooks:HookAborted")
@@ -123,10 +124,7 @@ READ_TOOL_CALL = Feature("tool calls are shown as Python prints them")(
 )
 TOOL_NAME = Feature("tools may not be recognised by their names")("crewai.utilities.string_utils:sanitize_tool_name")
 
-ADD_USAGE = Feature("the provider's own token counts are not recorded", ("record",))(
-    "crewai:BaseLLM._track_token_usage_internal"
-)
-ADDS_CACHE_TO_INPUT = Name("crewai.types.usage_metrics:UsageMetrics._resolve_billed_prompt_tokens")
+ADD_USAGE = Name("crewai:BaseLLM._track_token_usage_internal")
 
 _windows = Feature("a context window that CrewAI only assumes may be taken for a known one", ("load", *RUNS))
 WINDOW_SHARE, DEFAULT_WINDOW, KNOWN_WINDOWS = (
@@ -143,9 +141,9 @@ INSTRUCTOR_CLIENT = _instructor(f"{_INSTRUCTOR}._create_instructor_client")
 # What a prompt is built from
 
 _wording = Feature("some of CrewAI's own wording is shown as of unknown origin")
-TRANSLATIONS = _wording("crewai.utilities.i18n:I18N", since=OLDEST_CREWAI)
+TRANSLATIONS = _wording("crewai.utilities.i18n:I18N", expected=SUPPORTED)
 TEMPLATES = _wording("crewai.utilities.i18n:I18N._prompts")
-JOIN_OUTPUTS = _wording("crewai.utilities.formatter:aggregate_raw_outputs_from_task_outputs", since=OLDEST_CREWAI)
+JOIN_OUTPUTS = _wording("crewai.utilities.formatter:aggregate_raw_outputs_from_task_outputs", expected=SUPPORTED)
 
 _additions = Feature("some of what CrewAI adds to a prompt is shown as of unknown origin")
 ADD_SCHEMA = _additions("crewai.agent.utils:build_task_prompt_with_schema")
@@ -180,6 +178,25 @@ SAVE_MEMORIES = _memory("crewai:Memory._encode_batch")
 SCOPED_MEMORY = _memory("crewai.memory.memory_scope:MemoryScope._memory")
 SCOPE_NAME = _memory("crewai.memory.utils:sanitize_scope_name")
 
+# Choosing between an agent's models
+
+_ROUTING = "crewai.agent.llm_routing"
+_routing = Feature(
+    "the choice between an agent's models can be neither followed nor kept free",
+    stops=("rehearse",),
+    matters=lambda crew: any(agent.other_models for agent in crew.agents),
+)
+PICK_MODEL, ROUTED_MODELS, USES_DECISIONS, DECIDING_MODELS, ASK_FOR_DECISION, POST_DECISION, JEV_CLIENT, ASK_JEV = (
+    _routing(f"{_ROUTING}:{name}", expected=versions.MODEL_ROUTING)
+    for name in (
+        *("_pick", "llms_of", "_uses_decisions_api", "_served_by_decisions", "_ask_openai_decisions"),
+        *("_post_decision", "_jev_client", "_ask_jev"),
+    )
+)
+ROUTING_QUESTION = _routing(f"{_ROUTING}:_QUESTION", expected=versions.MODEL_ROUTING)
+SYNC_CLIENT = Name("crewai.llms.providers.openai.completion:OpenAICompletion._get_sync_client")
+DECISIONS_PROVIDER = "openai-decisions"
+
 # The user's functions
 
 _guardrails = Feature("guardrails can be neither followed nor held back", stops=("rehearse",), matters=_has_guardrails)
@@ -204,10 +221,10 @@ SENDS_TELEMETRY = _leaving_marks(
         f"crewai.telemetry.telemetry:Telemetry.{name}"
         for name in ("_should_execute_telemetry", "_safe_telemetry_operation")
     ),
-    since=OLDEST_CREWAI,
+    expected=SUPPORTED,
 )
-SAVE_FILE = _leaving_marks("crewai:Task._save_file", since=OLDEST_CREWAI)
-REPLAY_LOG = _leaving_marks("crewai:Crew._task_output_handler", since=OLDEST_CREWAI)
+SAVE_FILE = _leaving_marks("crewai:Task._save_file", expected=SUPPORTED)
+REPLAY_LOG = _leaving_marks("crewai:Crew._task_output_handler", expected=SUPPORTED)
 RUN_HOOKS = _leaving_marks("crewai.hooks.dispatch:run_hooks")
 CREW_MEMORY = _leaving_marks("crewai:Crew._memory")
 
@@ -216,7 +233,7 @@ INVOKE_TOOL = [
     _tools(
         "crewai.tools.structured_tool:CrewStructuredTool.invoke",
         "langchain_core.tools:BaseTool.invoke",
-        since=OLDEST_CREWAI,
+        expected=SUPPORTED,
     ),
     _tools("crewai.tools.structured_tool:CrewStructuredTool.ainvoke"),
 ]
@@ -249,15 +266,13 @@ REPLAY_ENCODER = Feature(
 )("crewai.utilities.crew_json_encoder:CrewJSONEncoder")
 
 # Flows
-OLDEST_FOR_FLOWS = "0.130"
+
 _flows = Feature("a Flow cannot be followed", ("flow",), ("flow",))
-KICK_OFF_FLOW = _flows("crewai:Flow.kickoff_async", since=OLDEST_FOR_FLOWS)
-RUN_STEP = _flows("crewai:Flow._execute_method", since=OLDEST_FOR_FLOWS)
-START_STEP = [
-    _flows(f"crewai:Flow._execute_{kind}", since=OLDEST_FOR_FLOWS) for kind in ("start_method", "single_listener")
-]
-NEW_FLOW_STATE = _flows("crewai:Flow._create_initial_state", since=OLDEST_FOR_FLOWS)
-PERSIST_STATE = _flows("crewai.flow.persistence.decorators:PersistenceDecorator.persist_state", since=OLDEST_FOR_FLOWS)
+KICK_OFF_FLOW = _flows("crewai:Flow.kickoff_async", expected=FLOWS)
+RUN_STEP = _flows("crewai:Flow._execute_method", expected=FLOWS)
+START_STEP = [_flows(f"crewai:Flow._execute_{kind}", expected=FLOWS) for kind in ("start_method", "single_listener")]
+NEW_FLOW_STATE = _flows("crewai:Flow._create_initial_state", expected=FLOWS)
+PERSIST_STATE = _flows("crewai.flow.persistence.decorators:PersistenceDecorator.persist_state", expected=FLOWS)
 DEFINE_FLOW, FLOW_DEFINITION = _flows("crewai:Flow.flow_definition"), Name("crewai:Flow._definition")
 DEFINITION_CLASS = _flows("crewai.flow.flow_definition:FlowDefinition")
 FEEDBACK_PROVIDER = _flows("crewai:Flow._resolve_feedback_provider")
@@ -333,8 +348,12 @@ JSON_ERROR, READ_JSONC, RESOLVE_TOOLS, JSONC_AS_JSON = (
     for name in ("JSONProjectError", "load_jsonc_file", "_resolve_tools", "strip_jsonc_comments")
 )
 
+AGENT_PROJECTS = Feature("a project of one agent cannot be opened", ())
+LOAD_AGENT_PROJECT = AGENT_PROJECTS("crewai.project.agent_project:load_agent_project")
+
 # Only some versions have these. On the others there is nothing to follow or to stop.
 
+KICKOFF_EXECUTOR = Name("crewai:Agent._kickoff_executor")
 SAVE_ARTIFACT = Name("crewai:Task._save_artifact")
 PREVIEW_ID = Name("crewai.utilities.tool_result_artifacts:token_urlsafe")
 COUNT_INPUT = Name("crewai:BaseLLM.get_input_tokens_count")
@@ -343,14 +362,13 @@ CONVERT_FINAL_ANSWER = Name(f"{_EXECUTORS[0]}._structured_final_answer")
 MEMORY_POOL = Name("crewai.memory.encoding_flow:ThreadPoolExecutor")
 MODEL_CATALOGUE = Name("crewai.llms.context_window:_CATALOG")
 CATALOGUE_WINDOW = Name("crewai.llms.context_window:catalog_context_window")
-PRICE_TABLES = (
-    ("crewai", "llms/litellm_catalog/model_prices_and_context_window.json"),
-    ("litellm", "model_prices_and_context_window_backup.json"),
-)
 WORDING_FUNCTIONS = [
     Name(home)
     for home in (
         "crewai:Task.prompt",
+        "crewai.agent.core:_task_request",
+        *(f"{_ROUTING}:{name}" for name in ("_pick", "_view", "_QUESTION", "_LIGHTEST", "_HEAVIER")),
+        "crewai.utilities.input_files:describe_input_files",
         "crewai:Agent._retrieve_memory_context",
         "crewai:Agent._use_trained_data",
         "crewai:Agent._training_handler",
@@ -363,7 +381,7 @@ WORDING_FUNCTIONS = [
         "crewai.utilities.reasoning_handler:AgentReasoning._format_available_tools",
     )
 ] + [Name(*(f"{executor}._synthesize_final_answer_from_todos" for executor in _EXECUTORS))]
-"""These build prompts from string constants of their own, not from the translation file."""
+"""Functions with string constants of their own for prompts, outside the translation file, and such constants."""
 
 # The providers' clients, which are there only if a model uses them. A rehearsal notes a request that it did not see.
 
@@ -386,27 +404,29 @@ VERTEX_SIGN_IN = Name("litellm.llms.vertex_ai.vertex_llm_base:VertexBase._ensure
 # Only older versions have these.
 
 _OLD_EXECUTOR = "crewai.agents.crew_agent_executor:CrewAgentExecutor"
-OLD_FORMAT_MESSAGES = Name("crewai:LLM._format_messages_for_provider", until=CURRENT_CREWAI)
-OLD_CONVERSATION = [Name(f"{_OLD_EXECUTOR}.{name}", until="1.14.5") for name in ("invoke", "ainvoke")]
-OLD_EVALUATION = Name(f"{_OLD_EXECUTOR}._create_long_term_memory", until="1.14.5")
-OLD_RECALL = Name("crewai.memory.contextual.contextual_memory:ContextualMemory.build_context_for_task", until="1.14.5")
+OLD_FORMAT_MESSAGES = Name("crewai:LLM._format_messages_for_provider", only=versions.BEFORE_CURRENT)
+OLD_CONVERSATION = [Name(f"{_OLD_EXECUTOR}.{name}", only=versions.OLD_EXECUTOR) for name in ("invoke", "ainvoke")]
+OLD_EVALUATION = Name(f"{_OLD_EXECUTOR}._create_long_term_memory", only=versions.OLD_EXECUTOR)
+OLD_RECALL = Name(
+    "crewai.memory.contextual.contextual_memory:ContextualMemory.build_context_for_task", only=versions.OLD_EXECUTOR
+)
 OLD_MEMORIES = [
-    Name(f"crewai:Crew.{prefix}{kind}_memory", until="1.14.5")
+    Name(f"crewai:Crew.{prefix}{kind}_memory", only=versions.OLD_EXECUTOR)
     for kind in ("short_term", "long_term", "entity", "external", "user")
     for prefix in ("_", "")
 ]
 OLD_HOOK_LISTS = [
-    Name(f"crewai.hooks.{kind}_hooks:_{when}_{kind}_call_hooks", until=CURRENT_CREWAI)
+    Name(f"crewai.hooks.{kind}_hooks:_{when}_{kind}_call_hooks", only=versions.BEFORE_CURRENT)
     for kind in ("llm", "tool")
     for when in ("before", "after")
 ]
 OLD_HANDLER_TABLE = Name(
     "crewai.events:crewai_event_bus._handlers",
     "crewai.utilities.events.crewai_event_bus:crewai_event_bus._handlers",
-    until="1.0",
+    only=versions.ONE_TABLE_OF_LISTENERS,
 )
 OLD_STORE_CALLS = [
-    Name(f"{store}.{name}", until="1.14.5")
+    Name(f"{store}.{name}", only=versions.OLD_EXECUTOR)
     for store in (
         "crewai.memory.storage.rag_storage:RAGStorage",
         "crewai.knowledge.storage.knowledge_storage:KnowledgeStorage",
@@ -414,7 +434,6 @@ OLD_STORE_CALLS = [
     for name in ("__init__", "initialize_knowledge_storage", "save")
 ]
 """These open Chroma or call an embedder, as soon as a crew is constructed."""
-LITELLM_CALL = Name("litellm:completion", until=CURRENT_CREWAI)
 ANSWER_MARKER = "Final Answer:"
 
 # These exist only on objects, so they cannot be checked beforehand. Each use has a default.
@@ -422,10 +441,10 @@ ANSWER_MARKER = "Final Answer:"
 DECORATED_METHOD = Name("crewai.project.wrappers:DecoratedMethod._meth")
 CREW_CLASS_METHODS = Name("crewai.project.crew_base:CrewBaseMeta._all_methods")
 STORE_FOLDER = Name("crewai.memory.storage.lancedb_storage:LanceDBStorage._path")
-RAW_RESPONSE = Name("instructor:OpenAISchema._raw_response")
 BOUND_HOOK = "callback_wrapper.<locals>.bound_callback"
 
 # The modules of CrewAI's own tools, which only move text about inside it.
 
 MEMORY_TOOLS, AGENT_TOOLS, SKILL_TOOLS = "crewai.tools.memory_tools", "crewai.tools.agent_tools.", "crewai.skills."
+KNOWLEDGE_TOOLS = "crewai.tools.knowledge_tools"
 COWORKER_TOOLS = (f"{AGENT_TOOLS}delegate_work_tool", f"{AGENT_TOOLS}ask_question_tool")

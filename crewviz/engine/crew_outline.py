@@ -9,9 +9,10 @@ from typing import Any, Literal, get_args
 from crewai import Crew, Process
 from crewai.tasks.conditional_task import ConditionalTask
 
-from crewviz.analysis.context_rule import can_isolate
+from crewviz.analysis import versions
+from crewviz.analysis.context_rule import rule_of
 from crewviz.engine import compat
-from crewviz.engine.crewai_version import installed_rule, is_before
+from crewviz.engine.crewai_version import crewai_is, require_crewai
 from crewviz.engine.crewai_wording import read_templates
 from crewviz.engine.crews import agents_of, load_facts, outside_tasks
 from crewviz.engine.user_functions import describe, is_users
@@ -119,7 +120,7 @@ def has_knowledge(holder: Any) -> bool:
 
 
 def leaves_context_unset(task: Any) -> bool:
-    if can_isolate(installed_rule()):
+    if crewai_is(versions.EMPTY_CONTEXT_ISOLATES):
         return task.context is compat.UNSET_CONTEXT.get()
     return not task.context
 
@@ -142,7 +143,9 @@ def task_name(task: Any) -> str:
     text = " ".join(_written(task, "description")[:1000].split())
     if len(text) <= _LONGEST_MADE_UP_NAME:
         return text or "unnamed"
-    return text[:_LONGEST_MADE_UP_NAME].rsplit(" ", 1)[0].rstrip(".,;:") + "…"
+    words, space, cut_word = text[:_LONGEST_MADE_UP_NAME].rpartition(" ")
+    # A key that is cut in two could no longer be recognised and hidden.
+    return (words if space else re.sub(r"[\w+/-]+$", "", cut_word, flags=re.ASCII)).rstrip(".,;:") + "…"
 
 
 def output_model_of(task: Any) -> Any:
@@ -185,7 +188,7 @@ def _agent(crew: Crew, agent: Any, listed: bool, llm_numbers: dict[int, int]) ->
         listed=listed,
         memory=bool(getattr(agent, "memory", None)),
         knowledge=has_knowledge(agent),
-        planning=bool(getattr(agent, "planning_enabled", False)) and not is_before("1.14.5"),
+        planning=bool(getattr(agent, "planning_enabled", False)) and crewai_is(versions.AGENT_PLANS_IN_STEPS),
         delegates=bool(agent.allow_delegation),
         placeholders=placeholders_of(agent),
         text=f"{_written(agent, 'goal')}\n{_written(agent, 'backstory')}",
@@ -193,6 +196,7 @@ def _agent(crew: Crew, agent: Any, listed: bool, llm_numbers: dict[int, int]) ->
         max_iter=max(0, agent.max_iter or 0),
         has_step_callback=bool(getattr(agent, "step_callback", None) or (listed and crew.step_callback)),
         has_own_server=bool(getattr(agent.llm, "base_url", None) or getattr(agent.llm, "api_base", None)),
+        other_models=tuple(model_name(choice.llm) for choice in (getattr(agent, "llm_choices", None) or ())[1:]),
     )
 
 
@@ -225,7 +229,7 @@ def _task(
         tools=tuple(tool.name for tool in task.tools or getattr(worker, "tools", None) or ()),
         functions=tuple(_task_functions(crew, task)),
         placeholders=placeholders_of(task),
-        context_rule=installed_rule(),
+        context_rule=rule_of(require_crewai()),
         assignee=None if task.agent is None or task.agent is worker else _written(task.agent, "role").strip(),
         context_place=next((place for each, place in load_facts(crew).context_places if each is task), None),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
@@ -36,8 +37,15 @@ def read_templates(prompt_file: str | None = None) -> dict[str, str]:
 
 @cache
 def _usual_wording() -> Wording:
-    functions = (inspect.unwrap(name.get()) for name in compat.WORDING_FUNCTIONS if name)
-    constants = (text for function in functions if inspect.isfunction(function) for text in function.__code__.co_consts)
-    phrases = tuple(text for text in constants if isinstance(text, str) and (" " in text or "\n" in text))
+    holders = (inspect.unwrap(name.get()) for name in compat.WORDING_FUNCTIONS if name)
+    phrases = tuple(text for holder in holders for text in _strings_in(holder) if " " in text or "\n" in text)
     join = compat.JOIN_OUTPUTS.get()
     return Wording(read_templates(), phrases, join([SimpleNamespace(raw="")] * 2) if join else "\n\n")
+
+
+def _strings_in(holder: object) -> Iterator[str]:
+    """Yield the string constants of a function and of the functions inside it, or the string itself."""
+    if isinstance(holder, str):
+        yield holder
+    for constant in getattr(getattr(holder, "__code__", holder), "co_consts", ()):
+        yield from _strings_in(constant)

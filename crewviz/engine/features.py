@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
 
+from crewviz.analysis.versions import CURRENT, SUPPORTED, Versions
 from crewviz.analysis.wording import listing
-from crewviz.engine.crewai_version import CURRENT_CREWAI, is_before, require_crewai
+from crewviz.engine.crewai_version import crewai_is, require_crewai
 from crewviz.model.outline import CrewOutline
 
 Work = Literal["load", "graph", "rehearse", "record", "flow"]
@@ -22,12 +23,12 @@ FEATURES: list[Feature] = []
 class Name:
     """Its homes are written `module:Owner.name`, and the first that exists counts. It is false when none does.
 
-    It is expected `since` one version, and is not looked for from the version `until` on.
+    It is missed in the `expected` versions, and is looked for `only` in some.
     """
 
-    def __init__(self, *homes: str, since: str = CURRENT_CREWAI, until: str | None = None) -> None:
+    def __init__(self, *homes: str, expected: Versions = CURRENT, only: Versions = SUPPORTED) -> None:
         self.spelling = homes[0].replace(":", ".")
-        self.since, self._until = since, until
+        self.expected, self._only = expected, only
         attributes = [home.replace(":", ".").rpartition(".")[2] for home in homes]
         self._homes = [(home[: -len(name) - 1], name) for home, name in zip(homes, attributes, strict=True)]
         self._only_attribute = attributes[0] if len(set(attributes)) == 1 else None
@@ -38,7 +39,7 @@ class Name:
         return self._only_attribute or (self.locate() or self._homes[0])[1]
 
     def locate(self) -> tuple[Any, str] | None:
-        if self._until and not is_before(self._until):
+        if not crewai_is(self._only):
             return None
         if self._last_found and hasattr(*self._last_found):
             return self._last_found
@@ -86,15 +87,15 @@ class Feature:
     def __post_init__(self) -> None:
         FEATURES.append(self)
 
-    def __call__(self, *homes: str, since: str = CURRENT_CREWAI) -> Name:
-        self.names.append(Name(*homes, since=since))
+    def __call__(self, *homes: str, expected: Versions = CURRENT) -> Name:
+        self.names.append(Name(*homes, expected=expected))
         return self.names[-1]
 
     def __bool__(self) -> bool:
         return all(self.names)
 
     def is_lacking(self) -> bool:
-        return any(not name and not is_before(name.since) for name in self.names)
+        return any(not name and crewai_is(name.expected) for name in self.names)
 
     def complaint(self) -> str:
         missing = listing(name.spelling for name in self.names if not name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,10 +14,11 @@ from crewviz.engine.request_body import Json
 # The keys that lead to what a model said, in any provider's reply, and those that hold it.
 _ON_THE_WAY = (
     *("choices", "candidates", "output", "message", "delta", "content", "parts", "content_block"),
-    *("contentBlockDelta", "tool_calls", "function", "functionCall", "toolUse"),
+    *("contentBlockDelta", "tool_calls", "function", "functionCall", "toolUse", "answers"),
 )
-_SAID = ("content", "text", "delta", "response", "name", "arguments", "partial_json", "input", "args")
-_USAGE = ("usage", "usageMetadata")
+_SAID = ("content", "text", "delta", "response", "name", "arguments", "partial_json", "input", "args", "choice")
+_USAGE = ("usage", "usageMetadata", "billed_units")
+_OLLAMAS_USAGE = ("prompt_eval_count", "eval_count")
 
 
 def chunks_of(body: bytes) -> list[Json]:
@@ -25,10 +27,19 @@ def chunks_of(body: bytes) -> list[Json]:
         whole = json.loads(body)
         return [each for each in (whole if isinstance(whole, list) else [whole]) if isinstance(each, dict)]
     chunks = []
-    for line in body.splitlines():
+    for line in _aws_payloads(body) if body.startswith(b"\0") else body.splitlines():
         with suppress(ValueError):
             chunks.append(json.loads(line.removeprefix(b"data:")))
     return [each for each in chunks if isinstance(each, dict)]
+
+
+def _aws_payloads(body: bytes) -> Iterator[bytes]:
+    """Cut an AWS event stream: each frame has its two lengths, a checksum, headers, the payload and a checksum."""
+    start = 0
+    while start + 12 <= len(body):
+        length, headers = struct.unpack_from(">II", body, start)
+        yield body[start + 12 + headers : start + length - 4]
+        start += max(length, 12)
 
 
 def text_of_reply(chunks: Sequence[Json]) -> str:
@@ -56,7 +67,8 @@ def usage_of_reply(chunks: Sequence[Json]) -> dict[str, Any]:
     """In the provider's own words. A stream may report its figures in parts, and the last of each counts."""
     usage: dict[str, Any] = {}
     for chunk in chunks:
-        for holder in (chunk, *map(chunk.get, ("message", "response", "metadata"))):
+        usage |= {key: chunk[key] for key in _OLLAMAS_USAGE if key in chunk}
+        for holder in (chunk, *map(chunk.get, ("message", "response", "metadata", "x_groq", "meta"))):
             for key in _USAGE if isinstance(holder, Mapping) else ():
                 usage |= {name: value for name, value in (holder.get(key) or {}).items() if value is not None}  # type: ignore[union-attr]
     return usage

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from crewviz.engine.request import compact_json
 Json = Mapping[str, Any]
 
 _SYSTEM_KEYS = ("instructions", "system", "systemInstruction", "system_instruction")
+_MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
 _ROLES = {"model": "assistant"}
 _SCHEMA_PLACES = (
     "response_format",
@@ -22,7 +24,9 @@ _SCHEMA_PLACES = (
     "generationConfig.responseSchema",
     "generationConfig.response_schema",
     "format",
+    "questions",
 )
+_TIER_PLACES = ("service_tier", "usage.service_tier", "serviceTier.type", "serviceTier")
 _CALLS = ("toolUse", "functionCall", "function_call")
 _RESULTS = ("toolResult", "functionResponse", "function_response")
 
@@ -45,20 +49,29 @@ def read_body(body: Json) -> Body:
         messages += _messages_of(turn)
         if messages and _asks_to_cache(turn):
             breakpoints.append(len(messages) - 1)
+    if body.get("cache_control") and len(messages) - 1 not in breakpoints:  # Anthropic puts this one at the end.
+        breakpoints.append(len(messages) - 1)
     schemas = ((place, _at(body, place)) for place in _SCHEMA_PLACES)
     return Body(
         messages,
         tuple(breakpoints),
         tuple((_name_of(tool), compact_json(tool)) for tool in _tools(body)),
-        tuple((place, compact_json(schema)) for place, schema in schemas if isinstance(schema, Mapping)),
+        tuple((place, compact_json(schema)) for place, schema in schemas if isinstance(schema, Mapping | list)),
         service_tier_in(body),
         body.get("previous_response_id"),
     )
 
 
+def model_named(body: Json, path: str) -> str | None:
+    """Return the model that a request is for. Gemini and Azure name it in the address."""
+    model = body.get("model") or next(iter(_MODEL_IN_PATH.findall(path)), None)
+    return model.removeprefix("models/") if isinstance(model, str) else None
+
+
 def service_tier_in(body: Json) -> str | None:
     """Of a request or a reply."""
-    tiers = (_at(body, place) for place in ("service_tier", "usage.service_tier", "serviceTier.type", "serviceTier"))
+    holders = (body, *map(body.get, ("message", "response", "metadata")))  # A stream's events wrap the reply.
+    tiers = (_at(holder, place) for holder in holders for place in _TIER_PLACES)
     return next((tier for tier in tiers if isinstance(tier, str)), None)
 
 

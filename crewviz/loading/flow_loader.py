@@ -11,11 +11,13 @@ from typing import Any
 from crewai import Flow
 from pydantic import create_model
 
+from crewviz.analysis import versions
 from crewviz.analysis.wording import listed
 from crewviz.engine import compat
-from crewviz.engine.crewai_version import CURRENT_CREWAI, is_before, require_crewai
+from crewviz.engine.crewai_version import crewai_is, require_crewai
 from crewviz.engine.crews import LoadFacts, remember_home, remember_load
 from crewviz.engine.flows.outline import is_users_flow
+from crewviz.loading.agent_projects import first_turn
 from crewviz.loading.attempt import Attempt
 from crewviz.loading.explanations import explain
 from crewviz.loading.find.flows import crewai_settings, declaration_at, flow_classes
@@ -57,12 +59,16 @@ class FlowPlan:
     declaration: Path | None = None
     is_alone: bool = True
     """Whether there is no other Flow that the entry may have been about to start."""
+    is_agent: bool = False
+    """Whether `declaration` is the pyproject.toml of a project of one agent."""
 
     @property
     def start(self) -> Path:
         return self.declaration or self.plan.start
 
     def construct(self, attempt: Attempt, layout: Layout) -> Found:
+        if self.is_agent:
+            return first_turn(attempt, self.start.parent), {}
         if self.declaration is not None:
             return Flow.from_declaration(path=self.declaration), {}
         assert self.plan.definition is not None
@@ -74,14 +80,17 @@ class FlowPlan:
 def plan_flow(opened: Path, name: str | None) -> tuple[Survey | None, FlowPlan | None]:
     """The Flow that the path and the name seem to mean, if any. A declarative one needs no survey."""
     if name is None and (declaration := declaration_at(opened)):
-        require_crewai(CURRENT_CREWAI, "A declarative Flow")
+        require_crewai(versions.CURRENT, "A declarative Flow")
         return None, FlowPlan(Plan(find_root(declaration, opened), None), declaration)
+    if name is None and crewai_settings(opened).get("type") == "agent":
+        root = opened if opened.is_dir() else opened.parent
+        return None, FlowPlan(Plan(root, None), root / "pyproject.toml", is_agent=True)
     survey = Survey(opened)
     flows = flow_classes(survey)
     if name is not None:
         is_a_crews = name in [each.name for each in survey.definitions]
         flows = [each for each in flows if name in (each.name, _PREFIX + each.name) and not is_a_crews]
-    if not flows or (name is None and is_before(compat.OLDEST_FOR_FLOWS)):
+    if not flows or (name is None and not crewai_is(versions.FLOWS)):
         return survey, None
     plans = [survey.plan_for(each) for each in flows]
     plan = next((each for each in plans if each.entry), plans[0])
@@ -110,8 +119,8 @@ def load_crew_or_flow(opened: Path, name: str | None) -> Any:
 
 def _about(flows: list[Definition]) -> str:
     names = listed(each.name for each in flows)
-    if is_before(compat.OLDEST_FOR_FLOWS):
-        return f"The Flow {names} is not shown: following a Flow needs CrewAI {compat.OLDEST_FOR_FLOWS} or later."
+    if not crewai_is(versions.FLOWS):
+        return f"The Flow {names} is not shown: following a Flow needs CrewAI {versions.FLOWS.since} or later."
     return f"The Flow {names} is not shown: no program starts with it. Ask for it as {_PREFIX}{flows[0].name}."
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import datetime
 from typing import Any, Literal
 
@@ -30,7 +30,17 @@ SegmentPart = Literal[
 ]
 CONTEXT_FRAMING: tuple[SegmentPart, ...] = ("context_header", "divider")
 Purpose = Literal[
-    "task", "tool_round", "retry", "delegation", "memory", "knowledge", "planning", "guardrail", "conversion", "other"
+    "task",
+    "tool_round",
+    "retry",
+    "delegation",
+    "memory",
+    "knowledge",
+    "planning",
+    "guardrail",
+    "conversion",
+    "routing",
+    "other",
 ]
 
 
@@ -77,6 +87,9 @@ class Usage:
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
 
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Call:
@@ -104,6 +117,10 @@ class Call:
     """Such as `priority` or `flex`, where the request or its reply named one."""
     cache_breakpoints: tuple[int, ...] = ()
     """The messages after which the provider is asked to cache everything so far, tool schemas included."""
+    client_retries: int = 0
+    """How often the provider's client sent the request again by itself."""
+    reply_usages: tuple[Usage, ...] = ()
+    """Where that brought several billed replies, the usage of each. `usage` is their sum."""
 
     @property
     def messages(self) -> list[dict[str, Any]]:
@@ -120,6 +137,11 @@ class Call:
     @property
     def input_tokens(self) -> int:
         return sum(segment.tokens for segment in self.segments)
+
+    @property
+    def billed(self) -> Usage:
+        """The provider's count if it gave one, else ours. A call that failed with no count is not billed."""
+        return self.usage or (Usage(self.input_tokens, self.output_tokens) if self.error is None else Usage(0, 0))
 
     def __repr__(self) -> str:
         return f"<Call task={self.task} {self.purpose}: {self.input_tokens:,} in, {self.output_tokens:,} out>"

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from crewviz.model.calls import Purpose, Usage
 from crewviz.model.flow_capture import FlowEvent
 from crewviz.model.outline import CrewOutline, Function, NodeId
-from crewviz.model.price import ModelFacts
+from crewviz.model.price import Embeddings, ModelFacts
 from crewviz.model.trace import Firing, MemoryRecord, RunStatus, TaskField, TaskStatus, ToolUse
 
 Text = tuple[str, ...]
@@ -73,6 +73,7 @@ class Worker(NamedTuple):
     crew_knowledge: str = ""
     plans: bool = False
     most_steps: int = 0
+    knowledge_tools: tuple[str, ...] = ()
 
 
 class Assignment(NamedTuple):
@@ -248,12 +249,18 @@ class CallEnded(NamedTuple):
     reply: str = ""
     printed: str = ""
     """The reply as `str` gives it, which for a pydantic object is not its JSON."""
-    usage: Usage | None = None
+    usages: tuple[Usage, ...] = ()
+    """One for each reply that the provider billed."""
     error: str | None = None
     seconds: float | None = None
     service_tier: str | None = None
     response_id: str | None = None
     """Set when a later request may name it as its previous response."""
+    client_retries: int = 0
+
+
+class Embedded(NamedTuple):
+    request: Embeddings
 
 
 class AnswerSeen(NamedTuple):
@@ -294,6 +301,7 @@ Event = (
     | MessagesEdited
     | RequestSent
     | CallEnded
+    | Embedded
     | AnswerSeen
     | Fired
     | GuardrailApplied

@@ -55,10 +55,20 @@ class CostReport:
     """Where the figures come from, one sentence each."""
     is_floor: bool = False
     """Whether the real figures may well be higher, for a reason that `notes` gives."""
+    embeddings: Charge | None = None
+    """The embedding requests, if there are any. `total` has their cost, but not their tokens."""
+    client_retries: int = 0
+    qualifiers: tuple[str, ...] = ()
+    """The few words that belong beside the cost, such as that it is scaled."""
 
     @property
     def per_run(self) -> float | None:
         return self.total.cost
+
+    @property
+    def aside(self) -> str:
+        """The qualifiers in brackets, to follow the cost, or nothing."""
+        return f" ({', '.join(self.qualifiers)})" if self.qualifiers and self.per_run else ""
 
     @property
     def per_month(self) -> float | None:

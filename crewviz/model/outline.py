@@ -69,6 +69,8 @@ class AgentOutline:
     """Its own, or the crew's."""
     has_own_server: bool = False
     """Whether its model is given an address."""
+    other_models: tuple[str, ...] = ()
+    """Those that CrewAI may choose for a task in place of `model`."""
 
 
 @dataclass(frozen=True, slots=True)

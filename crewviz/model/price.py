@@ -7,7 +7,8 @@ from dataclasses import dataclass, fields
 
 from crewviz.model.errors import InputError
 
-USUAL_CACHE_MINIMUM = 1024
+OTHER_MODELS = "*"
+"""Among prices by model, stands for every model that is not named."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -77,8 +78,31 @@ class Price(Rates):
 
 
 @dataclass(frozen=True, slots=True)
+class PriceSource:
+    """Where a price was looked up, and how old that table was."""
+
+    table: str
+    latest_change: str
+    """The date of the newest price that the table held."""
+
+
+@dataclass(frozen=True, slots=True)
+class Embeddings:
+    """A run's requests to one embedding model, as memory and knowledge make them."""
+
+    name: str
+    provider: str
+    requests: int
+    tokens: int
+    is_estimate: bool = False
+    """Whether some reply gave no count, so that its tokens were judged from the length of the text."""
+    price: Price | None = None
+    price_source: PriceSource | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class ModelFacts:
-    """What CrewAI knew of a model when the run was made. None means unknown, never zero."""
+    """What was known of a model when the run was made. None means unknown, never zero."""
 
     name: str
     price: Price | None = None
@@ -87,5 +111,6 @@ class ModelFacts:
     counts_exactly: bool = False
     """Whether the model uses the vocabulary that crewviz counts with. For other models counts are estimates."""
     provider: str = ""
-    cache_minimum: int = USUAL_CACHE_MINIMUM
-    """The fewest tokens that its provider will cache."""
+    price_source: PriceSource | None = None
+    asked_to_reason: bool | None = None
+    """What its settings say of hidden reasoning. None when they leave that to the model."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from crewviz.model.calls import Usage
 from crewviz.model.outline import NodeId
-from crewviz.model.price import ModelFacts
+from crewviz.model.price import Embeddings, ModelFacts
 from crewviz.model.trace import ToolUse
 
 
@@ -20,6 +20,15 @@ class Prefix:
     """Equal for two requests that start alike."""
     tokens: int
     holds_context: bool = False
+    is_whole: bool = False
+    """Whether it is all of the request, and so grows with whatever is added to it."""
+
+
+class TokenRatio(NamedTuple):
+    """A model's own tokens for each one that crewviz counts."""
+
+    input: float
+    output: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,11 +50,25 @@ class CallSize:
     provider: str = ""
     service_tier: str | None = None
     prefixes: tuple[Prefix, ...] = ()
+    look_back: tuple[Hashable, ...] = ()
+    """The keys of the shorter starts that the provider also looks for in its cache."""
+    client_retries: int = 0
+    reply_usages: tuple[Usage, ...] = ()
     resent_tokens: int = 0
     """What the call before it in the same conversation had sent already."""
     in_rounds: bool = False
     """Whether it belongs to the task's first attempt: its first prompt, a tool round or a coworker's call."""
     by_coworker: bool = False
+
+    @property
+    def replies(self) -> tuple[Usage, ...]:
+        """The provider's count for each billed reply. The size of each request decides its rates."""
+        return (self.reply_usages or (self.usage,)) if self.usage else ()
+
+    @property
+    def billed(self) -> Usage:
+        """As for `Call.billed`."""
+        return self.usage or (Usage(0, 0) if self.failed else Usage(self.input_tokens, self.output_tokens))
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +88,8 @@ class ToolRounds:
     """For a task that delegates: the call that each delegation makes."""
     coworker_keeps: int | None = None
     """Where a coworker sends its earlier conversations again: the part of that call which it keeps."""
+    caches_each_round: bool = False
+    """Whether a request that asks for caching has a breakpoint at its very end."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +140,10 @@ class TaskSize:
         return sum(call.output_tokens for call in self.calls)
 
     @property
+    def billed(self) -> Usage:
+        return _billed(self.calls)
+
+    @property
     def context_tokens(self) -> int:
         """The part of `input_tokens` that is context, counted each time that it is sent."""
         return sum(call.context_tokens for call in self.calls)
@@ -135,6 +164,16 @@ class RunSize:
     """Outputs that predate the run but reach a task that lists them: an outside task's, or a skipped task's."""
     lower_bound: bool = False
     version_caveat: str | None = None
+    token_ratios: dict[str, TokenRatio] = field(default_factory=dict)
+    """For each model whose counts are estimates, the ratio that its recorded calls showed."""
+    embeddings: tuple[Embeddings, ...] = ()
+    lacks_embeddings: bool = False
+    """Whether a real run would make embedding requests that this one does not show."""
+
+    @property
+    def billed(self) -> Usage:
+        """The tokens that belong beside the cost: the provider's, where it gave them."""
+        return _billed(self.calls)
 
     @property
     def is_floor(self) -> bool:
@@ -152,3 +191,8 @@ class RunSize:
     @property
     def output_tokens(self) -> int:
         return sum(call.output_tokens for call in self.calls)
+
+
+def _billed(calls: tuple[CallSize, ...]) -> Usage:
+    usages = [call.billed for call in calls]
+    return Usage(sum(usage.input_tokens for usage in usages), sum(usage.output_tokens for usage in usages))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from crewviz.model.calls import Call
 from crewviz.model.flow import CutLoop, FlowOutline, Kickoff, LeftOver, StateWrite, Step
 from crewviz.model.outline import CrewOutline, Function
-from crewviz.model.price import ModelFacts
+from crewviz.model.price import Embeddings, ModelFacts
 
 RunStatus = Literal["running", "completed", "failed", "interrupted"]
 TaskStatus = Literal["not_run", "running", "completed", "skipped", "failed"]
@@ -117,6 +117,10 @@ class TaskRun:
     def output_tokens(self) -> int:
         return sum(call.output_tokens for call in self.calls)
 
+    @property
+    def billed_input_tokens(self) -> int:
+        return sum(call.billed.input_tokens for call in self.calls)
+
     def __repr__(self) -> str:
         return f"<Task {self.name!r} {self.status}: {self.input_tokens:,} in, {self.output_tokens:,} out>"
 
@@ -164,6 +168,7 @@ class Trace:
     cut_loops: tuple[CutLoop, ...] = ()
     left_over: tuple[LeftOver, ...] = ()
     """Also set for a crew that a Flow kicked off."""
+    embeddings: tuple[Embeddings, ...] = ()
 
     @property
     def calls(self) -> tuple[Call, ...]:
@@ -177,6 +182,10 @@ class Trace:
     @property
     def output_tokens(self) -> int:
         return sum(call.output_tokens for call in self.calls)
+
+    @property
+    def billed_input_tokens(self) -> int:
+        return sum(call.billed.input_tokens for call in self.calls)
 
     def model_facts(self, name: str) -> ModelFacts:
         return next((facts for facts in self.models if facts.name == name), ModelFacts(name))

@@ -35,19 +35,19 @@ def step_closing(trace: Trace, positions: Sequence[int]) -> Iterator[Sentence]:
 
 
 def fan_out(trace: Trace, members: Sequence[int], name: str) -> Sentence:
-    tokens = sum(trace.tasks[member].input_tokens for member in members)
+    tokens = sum(trace.tasks[member].billed_input_tokens for member in members)
     return say("**{}** runs **{}** times, and sends **{}** tokens in all.", name, len(members), tokens)
 
 
 def flow_summary(trace: Trace) -> Sentence:
     if not trace.calls:
         return say("The Flow ran {}, and called no model.", counted(len(trace.steps), "step"))
-    dearest = max(trace.steps, key=lambda step: sum(trace.tasks[task].input_tokens for task in step.tasks))
+    dearest = max(trace.steps, key=lambda step: sum(trace.tasks[task].billed_input_tokens for task in step.tasks))
     same = [step for step in trace.steps if (step.flow, step.name) == (dearest.flow, dearest.name)]
-    tokens = sum(trace.tasks[task].input_tokens for step in same for task in step.tasks)
+    tokens = sum(trace.tasks[task].billed_input_tokens for step in same for task in step.tasks)
     kickoffs = counted(len(trace.kickoffs), "kickoff")
-    told = say("The Flow made {}, which sent **{}** input tokens.", kickoffs, trace.input_tokens)
-    if tokens == trace.input_tokens:
+    told = say("The Flow made {}, which sent **{}** input tokens.", kickoffs, trace.billed_input_tokens)
+    if tokens == trace.billed_input_tokens:
         return told
     visits = f" over {len(same)} visits" * (len(same) > 1)
     return told + say("Step **{}** sends the most: **{}**" + visits + ".", dearest.name, tokens)

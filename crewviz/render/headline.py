@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from crewviz.analysis.billing import Pricing
+from crewviz.analysis.forecast.what_if import without_context
 from crewviz.analysis.tool_floor import floor_note
 from crewviz.analysis.wording import counted, listing
 from crewviz.model.costs import CostReport
@@ -54,11 +55,18 @@ class Headline:
 
 
 def headline(trace: Trace, sizes: RunSize, costs: CostReport, price: Pricing = None) -> Headline:
-    total, floor = trace.input_tokens, "≥ " if sizes.is_floor or trace.lower_bound else ""
+    total, floor = sizes.billed.input_tokens, "≥ " if sizes.is_floor or trace.lower_bound else ""
     models = listing(shorten(model, 40) for model in dict.fromkeys(call.model for call in trace.calls) if model)
+    is_reported = any(call.usage for call in sizes.calls)
     if not all(facts.counts_exactly for facts in trace.models):
-        models += " (token counts are estimates)"
-    naive = f"With no context passed: {costs.naive.input_tokens:,} input tokens, {dollars(costs.naive.cost)} a run."
+        models += " (the bars' counts are estimates)" if is_reported else " (token counts are estimates)"
+    bare = without_context(sizes).billed.input_tokens
+    detail = f"With no context passed: {bare:,} input tokens, {dollars(costs.naive.cost)} a run."
+    if is_reported:
+        detail = (
+            f"The provider billed {total:,} input and {sizes.billed.output_tokens:,} output tokens. "
+            f"The bars show crewviz's own count of each request. {detail}"
+        )
     ratio = 1 if trace.flows else costs.input_ratio or 1
     version = trace.crewai_version and f"CrewAI {shorten(trace.crewai_version, 20)}"
     span = "per run" if trace.status == "completed" else "so far"
@@ -70,11 +78,13 @@ def headline(trace: Trace, sizes: RunSize, costs: CostReport, price: Pricing = N
     against = "" if trace.flows else f", naive {dollars(costs.naive.cost)}"
     tool_use = _tool_use(trace)
     stats = (
-        Stat(f"{floor}{total:,}", "input tokens" + _qualifier(tool_use, ratio), naive),
-        Stat(_share(earlier_output_tokens(trace), total), "is earlier output"),
+        Stat(f"{floor}{total:,}", "input tokens" + " billed" * is_reported + _qualifier(tool_use, ratio), detail),
+        Stat(_share(earlier_output_tokens(trace), trace.input_tokens), "is earlier output"),
         Stat("unknown", f"cost {span}", " ".join(costs.notes))
         if costs.per_run is None
-        else Stat(floor + dollars(costs.per_run), span + against, " ".join(costs.notes)),
+        else Stat(
+            "≥ " * costs.is_floor + dollars(costs.per_run), span + (costs.aside or against), " ".join(costs.notes)
+        ),
     )
     return Headline(
         title=shorten(trace.outline.name, 80),

@@ -34,13 +34,21 @@ def _all(trace: Trace, cast: Cast) -> Sentence:
         active = [index for index, run in enumerate(trace.tasks) if run.status in ("failed", "running")]
         verb = {"running": "is", "failed": "stopped", "interrupted": "was interrupted"}[trace.status]
         if active:
-            return say("The run {} at **{}**, after **{}** input tokens.", verb, cast.names(active), trace.input_tokens)
+            return say(
+                "The run {} at **{}**, after **{}** input tokens.", verb, cast.names(active), trace.billed_input_tokens
+            )
         if steps := [step.name for step in trace.steps if step.status in ("failed", "running")]:
-            return say("The run {} in step **{}**, after **{}** input tokens.", verb, steps[-1], trace.input_tokens)
+            return say(
+                "The run {} in step **{}**, after **{}** input tokens.", verb, steps[-1], trace.billed_input_tokens
+            )
         place = "between tasks" if trace.calls else "at its start"
-        return say("The run {} {}, after **{}** input tokens.", verb, place, trace.input_tokens)
+        return say("The run {} {}, after **{}** input tokens.", verb, place, trace.billed_input_tokens)
     prompts = [(index, run.first_prompt.input_tokens) for index, run in enumerate(trace.tasks) if run.first_prompt]
-    total = say("In all, {} sent **{}** input tokens.", counted(len(trace.calls), "call"), trace.input_tokens)
+    calls, billed = counted(len(trace.calls), "call"), trace.billed_input_tokens
+    is_counted = billed == trace.input_tokens
+    total = say(
+        "In all, {} " + ("sent" if is_counted else "came to a bill of") + " **{}** input tokens.", calls, billed
+    )
     total = flow_summary(trace) if trace.flows else total
     rounds = [rounds_of(run) for run in trace.tasks]
     if any(rounds):
@@ -48,11 +56,11 @@ def _all(trace: Trace, cast: Cast) -> Sentence:
         return total + told_rounds(every, max(map(len, rounds)) > 1)
     if trace.flows:
         return total
-    if others := len(trace.calls) - len(prompts):
+    if is_counted and (others := len(trace.calls) - len(prompts)):
         tokens = trace.input_tokens - sum(size for _, size in prompts)
         total = say("Another **{}** tokens go out in {}.", tokens, counted(others, "more call"))
     if len(prompts) < 2:
-        return say("The run sent **{}** input tokens in {}.", trace.input_tokens, counted(len(trace.calls), "call"))
+        return say("The run sent **{}** input tokens in {}.", billed, calls) if is_counted else total
     (first, start), (largest, peak) = prompts[0], max(prompts, key=lambda prompt: prompt[1])
     if largest == first:
         return say("No prompt is larger than the first: **{}** tokens, at **{}**.", peak, cast.name(first)) + total

@@ -12,6 +12,7 @@ import pytest
 import crewviz
 from crewviz.api.run import Run
 from crewviz.cli import check, main
+from crewviz.model.calls import Usage
 from tests.support.sample_traces import all_prior_trace, varied_trace
 from tests.support.scaffold import scaffold
 
@@ -263,3 +264,19 @@ def test_check_names_its_own_flags_and_owns_up_to_a_failed_run(cli):
     code, output, _ = cli("check", *TIDY, "--run-callbacks")
     assert code == 2
     assert output.splitlines()[-1].startswith("No findings, but the run did not complete.")
+
+
+def test_prices_by_model_with_a_cached_rate_reach_the_cost_and_the_findings(cli):
+    trace = all_prior_trace(["word " * 400] * 5)
+    first, *others = trace.tasks
+    cached = dataclasses.replace(first.calls[0], model="small", usage=Usage(1_000_000, 0, 400_000))
+    Run(dataclasses.replace(trace, tasks=(dataclasses.replace(first, calls=(cached,)), *others))).save("run.json")
+
+    def checked(*prices):
+        return json.loads(cli("check", "run.json", "--format=json", *(f"--price={each}" for each in prices))[1])
+
+    assert checked()["cost"] is None
+    assert checked("small=10,0,1", "0,0")["cost"] == pytest.approx(6.4)
+    assert "of $6.40." in checked("0.001,0", "small=10,0,1")["findings"][0]["message"]
+    code, _, errors = cli("check", "run.json", "--price", "smal=1,2", "--price", "1,2")
+    assert code == 2 and "price names “smal”, but this run calls “small”" in errors

@@ -163,7 +163,7 @@ import openai, pathlib
 def peek(output):
     os.environ["LATE_TOKEN"] = "f3a9c1d27b8e4f60a5d2"
     [file] = sorted(pathlib.Path("runs").iterdir())[-1:]
-    print(oct(file.stat().st_mode), "c0ffee" in file.read_text(), "count" in file.read_text())
+    print(oct(file.stat().st_mode), "C0FFEE".lower() in file.read_text(), "count" in file.read_text())
 client = openai.OpenAI(base_url=os.environ["WIRE"], api_key="test-key")
 client.chat.completions.create(model="gpt-4o-mini", messages=[{"role": "user", "content": "Outline it"}])
 task("alone").agent.llm.call("Classify it")

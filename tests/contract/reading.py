@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from crewviz.engine.crewai_version import is_before
 from tests.support.building import segments, sent
+from tests.support.versions import is_before
 
 LACKS = re.compile(r"CrewAI \S+ lacks.{0,200}")
 

@@ -7,9 +7,9 @@ import pytest
 from crewai.tasks.conditional_task import ConditionalTask
 
 import crewviz
-from crewviz.engine.crewai_version import is_before
 from tests.contract.reading import as_seen, as_sent, gaps
 from tests.support.building import agent, crew_of, task
+from tests.support.versions import is_before
 from tests.support.wire import prompt_of
 
 

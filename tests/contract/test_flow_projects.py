@@ -8,12 +8,11 @@ from pathlib import Path
 import pytest
 
 import crewviz
-from crewviz.engine.compat import OLDEST_FOR_FLOWS
-from crewviz.engine.crewai_version import CURRENT_CREWAI, is_before
 from tests.support.sample_flows import sent, state_edges, wordy
+from tests.support.versions import is_before
 from tests.support.wire import prompt_of
 
-TOO_OLD = is_before(OLDEST_FOR_FLOWS)
+TOO_OLD = is_before("0.130")
 follows_flows = pytest.mark.skipif(TOO_OLD, reason="this CrewAI's Flows cannot be followed")
 
 MAIN = """
@@ -104,7 +103,7 @@ def test_the_record_command_saves_a_flow_whole(project, wire, wire_is_openai):
     assert state_edges(run) == {(0, 1, "state.draft")}
 
 
-@pytest.mark.skipif(is_before("1.15.40"), reason=f"the form of a declaration has changed since {CURRENT_CREWAI}")
+@pytest.mark.skipif(is_before("1.15.40"), reason="a declaration had another form")
 def test_a_declarative_flow(tmp_path):
     from crewai import Flow
 

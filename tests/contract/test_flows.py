@@ -17,12 +17,11 @@ from crewai.flow.flow import Flow, and_, listen, or_, router, start
 from pydantic import BaseModel
 
 import crewviz
-from crewviz.engine.compat import OLDEST_FOR_FLOWS
-from crewviz.engine.crewai_version import is_before
 from tests.support.sample_flows import agent, crew_of, field_guide, sent, state_edges, wordy
+from tests.support.versions import is_before
 from tests.support.wire import prompt_of
 
-TOO_OLD = is_before(OLDEST_FOR_FLOWS)
+TOO_OLD = is_before("0.130")
 loops = pytest.mark.skipif(
     is_before("1.13") and not is_before("1.12"), reason="an `or_` fires once there, so nothing loops"
 )
@@ -32,7 +31,7 @@ follows_flows = pytest.mark.skipif(TOO_OLD, reason="this CrewAI's Flows cannot b
 @pytest.mark.skipif(not TOO_OLD, reason="this CrewAI's Flows can be followed")
 def test_an_older_crewai_is_refused_before_anything_is_spent(wire):
     for verb in (crewviz.rehearse, crewviz.record, crewviz.build_graph):
-        with pytest.raises(crewviz.EngineError, match=f"whole Flow needs CrewAI {OLDEST_FOR_FLOWS}"):
+        with pytest.raises(crewviz.EngineError, match=r"whole Flow needs CrewAI 0\.130"):
             verb(field_guide(wire.llm()))
     assert wire.requests == []
 

@@ -12,10 +12,10 @@ import crewai
 import pytest
 
 import crewviz
-from crewviz.engine.crewai_version import is_before
 from tests.contract.reading import LACKS, as_seen, as_sent, gaps, since
 from tests.support.building import edges
 from tests.support.scaffold import add_crewai_tools, scaffold
+from tests.support.versions import is_before
 
 GUIDE = {"role": "Guide", "goal": "Plan a walk", "backstory": "Knows the harbour."}
 ROUTE = {"description": "Find a route round {town}.", "expected_output": "A route."}

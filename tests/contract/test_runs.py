@@ -11,7 +11,6 @@ from crewai import Process
 from pydantic import field_validator
 
 import crewviz
-from crewviz.engine.crewai_version import is_before
 from tests.contract.reading import as_seen, as_sent, gaps, since
 from tests.support.building import (
     Ranking,
@@ -26,6 +25,7 @@ from tests.support.building import (
     segments,
     task,
 )
+from tests.support.versions import is_before
 from tests.support.wire import prompt_of, tool_call
 
 HAS_GUARDRAILS = not is_before("0.95")

@@ -4,9 +4,9 @@ import pytest
 from crewai import Agent, Crew, Process, Task
 
 import crewviz
-from crewviz.engine.crewai_version import is_before
 from tests.contract.reading import since
 from tests.support.building import lookup_tool
+from tests.support.versions import is_before
 from tests.support.wire import prompt_of
 
 

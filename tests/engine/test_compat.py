@@ -80,13 +80,11 @@ def test_a_missing_name_costs_only_its_feature_and_is_noted(name, rename, wire):
         assert edges(run.graph) == [(0, 1, "implicit")]
 
 
-def test_without_crewais_tally_a_recording_counts_for_itself(rename, wire):
+def test_usage_does_not_depend_on_crewais_tally(rename, wire):
     crew = chain(1, wire.llm())
     rename("_track_token_usage_internal")
-    assert crewviz.rehearse(crew).notes == ()
     run = crewviz.record(crew)
-    assert (run.calls[0].usage, run.input_tokens > 0) == (None, True)
-    assert "own token counts are not recorded" in run.notes[0]
+    assert (run.calls[0].usage.input_tokens, run.notes) == (wire.usages[0]["prompt_tokens"], ())
 
 
 def test_without_a_name_that_keeps_memory_free_it_is_switched_off(monkeypatch, wire, tmp_path):

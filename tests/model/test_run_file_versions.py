@@ -115,3 +115,28 @@ def test_a_rehearsal_made_today_opens_equal_and_holds_no_key(tmp_path):
     assert loaded._trace == run._trace
     assert "a\0b\ud800c" in loaded.tasks[1].first_prompt.messages[1]["content"]
     assert b"sk-never-saved" not in (tmp_path / "run.json").read_bytes()
+
+
+def test_version_3_opens_whole():
+    """Recorded on CrewAI 1.15.56, where Claude's cache breakpoint moves with each round."""
+    run = crewviz.load_run(DATA / "run_v3.json")
+    report = run.cost_report()
+    assert [call.cache_breakpoints[-1] for call in run.calls if call.purpose != "knowledge"] == [1, 3, 5]
+    assert (report.client_retries, report.embeddings.models) == (1, ("text-embedding-3-small",))
+    assert report.per_run == pytest.approx(0.01688176)
+    assert "Prices are from genai-prices 0.4.2, whose latest change is of 2026-12-17." in report.notes
+
+
+def test_a_saved_price_is_kept_and_a_missing_one_is_todays(tmp_path):
+    stored = json.loads((DATA / "run_v2.json").read_bytes())
+    stored["run"]["models"][0]["price"].update(input=100, output=0, cached=None, tiers=[])
+    (tmp_path / "dear.json").write_text(json.dumps(stored))
+    dear = crewviz.load_run(tmp_path / "dear.json").cost_report()
+    assert dear.per_run == pytest.approx(dear.total.input_tokens * 100e-6)
+    assert dear.notes[-1] == "Prices are those that the run was saved with."
+
+    stored["run"]["models"][0]["price"] = None
+    (tmp_path / "none.json").write_text(json.dumps(stored))
+    run = crewviz.load_run(tmp_path / "none.json")
+    assert run.cost() == pytest.approx(0.0010164)
+    assert "saved with no price for “gpt-4o-mini”, so it was given the price of 20" in run.notes[-1]

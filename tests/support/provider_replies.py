@@ -10,13 +10,13 @@ def usage_in(protocol, usage):
     """Each protocol leaves out what its provider does not report."""
     read, written, thought = usage.cached_tokens, usage.cache_write_tokens, usage.reasoning_tokens
     given, made = usage.input_tokens, usage.output_tokens
-    if protocol in ("chat", "responses"):
+    if protocol in ("chat", "responses", "decisions"):
         into, out = ("prompt", "completion") if protocol == "chat" else ("input", "output")
         return {
             f"{into}_tokens": given,
             f"{out}_tokens": made,
             "total_tokens": given + made,
-            f"{into}_tokens_details": {"cached_tokens": read},
+            f"{into}_tokens_details": {"cached_tokens": read, **({"cache_write_tokens": written} if written else {})},
             f"{out}_tokens_details": {"reasoning_tokens": thought},
         }
     return {
@@ -43,15 +43,39 @@ def usage_in(protocol, usage):
     }.get(protocol, {"prompt_eval_count": given, "eval_count": made})
 
 
+def with_reasoning_beside(raw):
+    """As xAI and some gateways report it: within the total, and not within the completion."""
+    return {**raw, "completion_tokens": raw["completion_tokens"] - raw["completion_tokens_details"]["reasoning_tokens"]}
+
+
+class CutOff(str):
+    """An answer that ends at the limit on output tokens."""
+
+
+_AT_THE_LIMIT = {
+    '"finish_reason": "stop"': '"finish_reason": "length"',
+    '"end_turn"': '"max_tokens"',
+    '"STOP"': '"MAX_TOKENS"',
+    '"done_reason": "stop"': '"done_reason": "length"',
+}
+
+
 def reply(protocol, request, answer, usage, number, streams):
     """The content type and the body."""
     call = None
-    if isinstance(answer, dict):
+    if isinstance(answer, CutOff):
+        pass
+    elif isinstance(answer, dict):
         function = answer["tool_calls"][0]["function"]
         call = {"id": f"call_{number}", "name": function["name"], "arguments": json.loads(function["arguments"])}
     elif name := _tool_for_the_answer(request):
         call = {"id": f"call_{number}", "name": name, "arguments": json.loads(answer)}
     whole, events = _PROTOCOLS[protocol](request, None if call else answer, call, usage, number)
+    if isinstance(answer, CutOff):
+        text = json.dumps([whole, events])
+        for ordinary, cut in _AT_THE_LIMIT.items():
+            text = text.replace(ordinary, cut)
+        whole, events = json.loads(text)
     if not streams:
         return "application/json", json.dumps(whole).encode()
     if protocol == "bedrock":
@@ -181,7 +205,16 @@ def _ollama(request, text, call, usage, number):
     return {**head, **said, **end, **usage}, [{**head, **said, "done": False}, {**head, **nothing, **end, **usage}]
 
 
+def _decisions(request, text, call, usage, number):
+    """It always takes the last choice."""
+    return {
+        "answers": [{"type": "choice", "choice": request["questions"][0]["choices"][-1]["value"]}],
+        "usage": usage,
+    }, []
+
+
 _PROTOCOLS = {
+    "decisions": _decisions,
     "chat": _chat,
     "responses": _responses,
     "anthropic": _anthropic,

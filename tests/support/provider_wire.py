@@ -15,6 +15,7 @@ from crewai import LLM
 
 from crewviz.model.calls import Usage
 from tests.support import provider_replies
+from tests.support.wire import Refusal
 
 
 class Route(NamedTuple):
@@ -65,6 +66,7 @@ _PROTOCOLS = {
     "generatecontent": "gemini",
     "/converse": "bedrock",
     "/converse-stream": "bedrock",
+    "/decisions": "decisions",
     "/api/chat": "ollama_chat",
     "/api/generate": "ollama_generate",
 }
@@ -87,6 +89,11 @@ class ProviderWire:
         """Requests that are no model call, such as for a count of tokens."""
         self.answer = lambda request: "An answer."
         self.usage = lambda request: Usage(1000 + len(self.requests), 50 + len(self.requests))
+        self.refusals = 0
+        """How many requests got an HTTP error, because `answer` raised a `wire.Refusal`. They are not in `requests`."""
+        self.embedded = []
+        """The model and the reported tokens of each embedding request."""
+        self.reasons_beside = False
         self.service_tier = None
         """The tier that OpenAI's replies name, if not the request's."""
         self._lock = threading.Lock()
@@ -131,14 +138,24 @@ class ProviderWire:
             yield
 
     def reply_to(self, protocol, request, streams):
+        answer = self.answer(request)
         with self._lock:
             self.requests.append(request)
             self.protocols.append(protocol)
             self.usages.append(usage := self.usage(request))
             self.raw_usages.append(raw := provider_replies.usage_in(protocol, usage))
             number = len(self.requests)
+        if self.reasons_beside and protocol == "chat":
+            raw = provider_replies.with_reasoning_beside(raw)
         served = {**request, "service_tier": self.service_tier} if self.service_tier else request
-        return provider_replies.reply(protocol, served, self.answer(request), raw, number, streams)
+        return provider_replies.reply(protocol, served, answer, raw, number, streams)
+
+    def embed(self, request):
+        texts = [request["input"]] if isinstance(request["input"], str) else request["input"]
+        self.embedded.append((request["model"], tokens := 50_000 + sum(map(len, texts))))
+        vectors = [[1.0, *(len(text) % 7 / 10 for _ in range(request.get("dimensions", 1536) - 1))] for text in texts]
+        data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in enumerate(vectors)]
+        return {"object": "list", "data": data, "usage": {"prompt_tokens": tokens, "total_tokens": tokens}}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -146,13 +163,22 @@ class _Handler(BaseHTTPRequestHandler):
         wire, path = self.server.wire, unquote(self.path).partition("?")[0].lower()
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         protocol = next((name for ending, name in _PROTOCOLS.items() if path.endswith(ending)), None)
-        if protocol is None:
+        status = 200
+        if path.endswith("/embeddings"):
+            content_type, body = "application/json", json.dumps(wire.embed(request)).encode()
+        elif protocol is None:
             wire.other_paths.append(path)
             counts = dict.fromkeys(("input_tokens", "inputTokens", "totalTokens"), len(json.dumps(request)) // 4)
             content_type, body = "application/json", json.dumps(counts).encode()
         else:
-            content_type, body = wire.reply_to(protocol, request, bool(request.get("stream")) or "stream" in path)
-        self.send_response(200)
+            try:
+                content_type, body = wire.reply_to(protocol, request, bool(request.get("stream")) or "stream" in path)
+            except Refusal as refusal:
+                wire.refusals += 1
+                error = {"error": {"message": refusal.message, "code": refusal.status}, "message": refusal.message}
+                status, content_type, body = refusal.status, "application/json", json.dumps(error).encode()
+        self.send_response(status)
+        self.send_header("Retry-After-Ms", "1")
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from crewai import LLM
 
-from crewviz.engine.crewai_version import is_before
+from tests.support.versions import is_before
 
 
 class Refusal(Exception):

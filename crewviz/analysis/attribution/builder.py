@@ -7,15 +7,17 @@ from functools import cache
 
 from crewviz.analysis.attribution.authorship import after_edit
 from crewviz.analysis.attribution.chains import Chains
+from crewviz.analysis.attribution.embeddings import by_model
 from crewviz.analysis.attribution.fixed_wording import fixed_wording
 from crewviz.analysis.attribution.pieces import Piece, joined, search
 from crewviz.analysis.attribution.progress import AS_WRITTEN, Conversation, Progress, TaskProgress
 from crewviz.analysis.attribution.requests import Requests
+from crewviz.analysis.prices import with_price
 from crewviz.analysis.tokens import count_tokens, is_exact_for
 from crewviz.analysis.tool_use import PREVIEW
 from crewviz.model import capture
 from crewviz.model.outline import NodeId
-from crewviz.model.price import ModelFacts
+from crewviz.model.price import Embeddings, ModelFacts
 from crewviz.model.trace import Firing, MemoryRecord, Recall, TextEdit, Trace
 
 
@@ -38,6 +40,7 @@ class TraceBuilder:
         self._edits: list[TextEdit] = []
         self._memory: list[MemoryRecord] = []
         self._models: dict[tuple[str, str], ModelFacts] = {}
+        self._embeddings: list[Embeddings] = []
         self._output_label = cache(self._label_output)
 
     def read(self, event: capture.Event) -> None:
@@ -73,8 +76,10 @@ class TraceBuilder:
             case capture.Recalled():
                 self._recall(event)
             case capture.ModelSeen():
-                facts = event.facts
+                facts = with_price(event.facts, self._start.time)
                 self._models[facts.name, facts.provider] = replace(facts, counts_exactly=is_exact_for(facts.name))
+            case capture.Embedded():
+                self._embeddings.append(event.request)
             case capture.ToolUseAssumed():
                 tasks[event.task].tool_use = event.use
             case capture.InputsMissing():
@@ -111,6 +116,7 @@ class TraceBuilder:
             version_caveat=self._version_caveat,
             id=start.id,
             started=start.time,
+            embeddings=by_model(self._embeddings, start.time),
         )
 
     def _note_preview(self, call: capture.CallStarted) -> None:

@@ -30,9 +30,9 @@ class FixedWording:
         opening = self.opening(name, section)
         return bool(opening) and text.startswith(opening.rstrip())
 
-    def around(self, text: str, name: str, content: Piece) -> list[Piece]:
+    def around(self, text: str, name: str, content: Piece, section: str = "slices") -> list[Piece]:
         """The text as a template of one hole with `content` in it, or nothing if it is not that."""
-        match literals(self.template(name)):
+        match literals(self.template(name, section)):
             case [head, tail] if text.startswith(head) and (end := text.rfind(tail := tail.rstrip())) >= len(head):
                 pieces = [FRAMING.holding(head), content.holding(text[len(head) : end]), FRAMING.holding(tail)]
                 return pieces + search(text[end + len(tail) :], self.pieces)

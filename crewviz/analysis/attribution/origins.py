@@ -22,13 +22,20 @@ _EARLIER_REPLY = Piece("", "history", "the model's earlier reply")
 _TOOL_RESULT = Piece("", "tool_result", "tool result")
 _SCHEMA = Piece("", "schema", "output schema, in the prompt")
 _ADVICE = Piece("", "agent", "advice from crewai train")
-# When a conversation outgrows the window, CrewAI has it summarised and goes on from the summary.
-_SUMMARISING = {
-    "summarize_instruction": Piece("", "history", "the conversation, to be summarised"),
-    "summary": Piece("", "history", "summary of the conversation"),
+_FILE_LIST = Piece("", "task", "list of input files")
+_LISTED_FILES = re.compile(r'(?:^.*\bfiles\b.*:\n)?(?:^ +- ".*" \(.*\)$\n?)+', re.MULTILINE)
+# Messages that are one of CrewAI's templates, by section and name, with what fills its one hole.
+_WHOLE_MESSAGES = {
+    ("slices", "summarize_instruction"): Piece("", "history", "the conversation, to be summarised"),
+    ("slices", "summary"): Piece("", "history", "summary of the conversation"),
+    ("slices", "iteration_budget_warning"): FRAMING,
+    ("errors", "guardrail_feedback"): Piece("", "feedback", "the guardrail's complaint"),
 }
 # In these hidden calls, what is neither quoted from the task nor fixed wording can only have one author.
-_AUTHOR_OF_THE_REST: dict[Purpose, Piece] = {"memory": Piece("", "memory", "facts and scopes that memory is filing")}
+_AUTHOR_OF_THE_REST: dict[Purpose, Piece] = {
+    "memory": Piece("", "memory", "facts and scopes that memory is filing"),
+    "routing": Piece("", "task", "the models and the request, as the router is shown them"),
+}
 
 
 class Origins:
@@ -46,6 +53,8 @@ class Origins:
         text = "".join(message.text)
         if index < self._call.carried_over:
             return [Piece(text, "history", "the agent's earlier conversation")] if text else []
+        if message.role == "tool" and message.name in self._worker.knowledge_tools:
+            return [Piece(text, "knowledge", f"found by {message.name}")] if text else []
         if message.role == "tool":
             label = f"result of {message.name or 'a tool'}"
             return self._tool_result(text, Piece("", "tool_result", label, part=self.part_of_tool(message.name)))
@@ -53,8 +62,8 @@ class Origins:
             return self._earlier_reply(text)
         if self._purpose == "conversion" and self._wording.begins_like(text, "formatted_task_instructions"):
             return [Piece(text, "schema", "schema to convert to")]
-        for template, content in _SUMMARISING.items():
-            if pieces := self._wording.around(text, template, content):
+        for (section, template), content in _WHOLE_MESSAGES.items():
+            if pieces := self._wording.around(text, template, content, section):
                 return pieces
         # Each part is looked for only where CrewAI puts it, since an upstream output may quote a whole prompt.
         blocks = list(self._agent_blocks()) if index == self._call.carried_over else []
@@ -127,7 +136,7 @@ class Origins:
             added = rest.removeprefix(task.trigger_payload)
         heading = added.lstrip().partition("\n")[0]
         if heading and self._wording.as_framing(heading):
-            return [*pieces, Piece(added, "task", "list of input files")]
+            return [*pieces, _FILE_LIST.holding(added)]
         return [*pieces, *self._explain_gap(added)] if added else pieces
 
     def _as_sent(self, block: Block) -> Block:
@@ -155,7 +164,8 @@ class Origins:
         if schema := self._wording.around(gap.removeprefix("\n"), "formatted_task_instructions", _SCHEMA):
             return [FRAMING.holding("\n"), *schema] if gap.startswith("\n") else schema
         rest = _AUTHOR_OF_THE_REST.get(self._purpose, UNKNOWN)
-        return search(gap, [*self._quotable, *self._wording.pieces], rest)
+        files = map(_FILE_LIST.holding, _LISTED_FILES.findall(gap))
+        return search(gap, [*self._quotable, *files, *self._wording.pieces], rest)
 
     @cached_property
     def _quotable(self) -> list[Piece]:

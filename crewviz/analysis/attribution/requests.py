@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import reduce
 
 from crewviz.analysis.attribution.chains import Chains
 from crewviz.analysis.attribution.origins import Origins
@@ -12,7 +13,7 @@ from crewviz.analysis.attribution.progress import Conversation, Progress, Sent
 from crewviz.analysis.attribution.rewriting import Handed, as_sent, handed_in
 from crewviz.analysis.tokens import count_tokens
 from crewviz.analysis.wording import fault_note
-from crewviz.model.calls import Call, Envelope, Purpose, Segment
+from crewviz.model.calls import Call, Envelope, Purpose, Segment, Usage
 from crewviz.model.capture import CallEnded, CallStarted, Message, MessagesEdited, RequestSent, Text
 
 _ANSWERS_THE_TASK: tuple[Purpose, ...] = ("task", "tool_round", "retry", "delegation", "conversion")
@@ -92,10 +93,12 @@ class Requests:
                 calls[end.call],
                 reply=end.reply,
                 output_tokens=count_tokens(end.reply),
-                usage=end.usage,
+                usage=reduce(Usage.__add__, end.usages) if end.usages else None,
+                reply_usages=end.usages if len(end.usages) > 1 else (),
                 error=end.error,
                 seconds=end.seconds,
                 service_tier=end.service_tier,
+                client_retries=end.client_retries,
             )
             if end.response_id is not None:
                 self._chains.add(end.response_id, calls[end.call], self._progress)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from crewviz.analysis.billing import Pricing
 from crewviz.analysis.checks import flows, functions, growth, levers, prompts, settings, wiring
 from crewviz.analysis.checks.checked_run import SEVERITIES, CheckedRun
 from crewviz.analysis.forecast.rewiring import plan_change
@@ -58,10 +59,14 @@ _OF_THE_WHOLE_RUN: tuple[_Check, ...] = (
 _GRAVEST_FIRST = ("error", "warning", "note")
 
 
-def run_checks(trace: Trace, sizes: RunSize | None = None) -> tuple[tuple[Finding, ...], tuple[NotChecked, ...]]:
+def run_checks(
+    trace: Trace, sizes: RunSize | None = None, price: Pricing = None
+) -> tuple[tuple[Finding, ...], tuple[NotChecked, ...]]:
     """The findings, gravest first and then in run order, and the checks that could not be made."""
-    checked = CheckedRun(trace, sizes or measure(trace))
-    of_crews = _of_each_crew(trace) if trace.flows else (result for check in _OF_A_CREW for result in check(checked))
+    checked = CheckedRun(trace, sizes or measure(trace), price)
+    of_crews = (
+        _of_each_crew(trace, price) if trace.flows else (result for check in _OF_A_CREW for result in check(checked))
+    )
     results = list(dict.fromkeys([*of_crews, *(result for check in _OF_THE_WHOLE_RUN for result in check(checked))]))
     if trace.flows:  # A loop or a fan-out meets the same trap again and again.
         wordings = [(each.code, each.message) if isinstance(each, Finding) else each for each in results]
@@ -71,11 +76,11 @@ def run_checks(trace: Trace, sizes: RunSize | None = None) -> tuple[tuple[Findin
     return tuple(findings), tuple(result for result in results if isinstance(result, NotChecked))
 
 
-def _of_each_crew(trace: Trace) -> Iterator[Finding | NotChecked]:
+def _of_each_crew(trace: Trace, price: Pricing) -> Iterator[Finding | NotChecked]:
     taken = {*flows.writers_heard(trace), *(write.task for write in trace.state_writes)}
     for kickoff in (each for each in trace.kickoffs if each.kind == "crew"):
         alone, first = crew_alone(trace, kickoff), kickoff.first_task
-        checked = CheckedRun(alone, measure(alone))
+        checked = CheckedRun(alone, measure(alone), price)
         for result in (result for check in _OF_A_CREW for result in check(checked)):
             if isinstance(result, NotChecked):
                 yield result

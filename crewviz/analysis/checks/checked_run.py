@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from crewviz.analysis.billing import Pricing
 from crewviz.analysis.context_rule import context_sources
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.finding import Finding, Severity
@@ -59,11 +60,12 @@ def finding(
 
 
 class CheckedRun:
-    def __init__(self, trace: Trace, sizes: RunSize) -> None:
+    def __init__(self, trace: Trace, sizes: RunSize, price: Pricing = None) -> None:
         self.trace = trace
         self.outline = trace.outline
         self.tasks = trace.outline.tasks
         self.sizes = sizes
+        self.price = price
         self.sources = [context_sources(self.tasks, position) for position in range(len(self.tasks))]
         self.received: set[NodeId] = set().union(*self.sources)
         self._name_counts = Counter(quote(task.name) for task in self.tasks)

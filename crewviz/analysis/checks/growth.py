@@ -43,16 +43,16 @@ def implicit_context_growth(crew: CheckedRun) -> Iterator[Finding]:
         f"{unset_means(crew.tasks, last)}: {crew.name(last)} gets all {len(crew.sources[last])}."
     )
     plan = plan_change(crew.outline, Change(context={position: tuple(kept) for position, kept in wiring.items()}))
-    total = crew.sizes.input_tokens
+    total = crew.sizes.billed.input_tokens
     cured = forecast(crew.sizes, plan, partial(blank_summary, crew.trace))
-    at_stake, cost = total - cured.input_tokens, total_cost(crew.sizes)
+    at_stake, cost = total - cured.billed.input_tokens, total_cost(crew.sizes, crew.price)
     if at_stake > 0 and crew.trace.status == "completed":
         message += (
             f" Passing only what each needs would save {at_stake:,} of the run's {total:,} input tokens "
             f"({at_stake / total:.0%})."
         )
         if cost:
-            message += f" That is {money(cost - (total_cost(cured) or 0))} of {money(cost)}."
+            message += f" That is {money(cost - (total_cost(cured, crew.price) or 0))} of {money(cost)}."
     fix = f"List what each task needs in `context=[...]`, or insert a summary task. {_reasons(crew, wiring)}"
     context = {position: list(kept) for position, kept in wiring.items()}
     yield finding("implicit-context-growth", last, message, fix, crew.sources[last], {"context": context})

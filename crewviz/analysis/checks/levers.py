@@ -33,10 +33,10 @@ def biggest_lever(crew: CheckedRun) -> Iterator[Finding]:
     """Where context is all that there is to cut, `implicit-context-growth` speaks for it."""
     if crew.trace.status != "completed" or not (others := list(_other_levers(crew))):
         return
-    cost = total_cost(crew.sizes)
+    cost = total_cost(crew.sizes, crew.price)
 
     def amount(sizes: RunSize) -> float:
-        return (total_cost(sizes) or 0) if cost else sizes.input_tokens + sizes.output_tokens
+        return (total_cost(sizes, crew.price) or 0) if cost else sizes.input_tokens + sizes.output_tokens
 
     def worded(part: float) -> str:
         return money(part) if cost else f"{part:,.0f} tokens"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from crewviz.analysis.checks.checked_run import CheckedRun, finding
-from crewviz.analysis.context_rule import agents_take_one_task
+from crewviz.analysis.versions import OLD_EXECUTOR
 from crewviz.analysis.wording import did_you_mean, listing, quote
 from crewviz.model.calls import Segment
 from crewviz.model.finding import Finding
@@ -122,8 +122,7 @@ def step_callback_unused(crew: CheckedRun) -> Iterator[Finding]:
             "The manager does every task, and is not given the `step_callback`. At most a coworker's steps are seen.",
             "Set `step_callback` on a `manager_agent` of your own, or use `task_callback`.",
         )
-    # Before that version, an agent calls it for its final answer too.
-    elif agents_take_one_task(crew.tasks[0].context_rule):
+    elif crew.trace.crewai_version not in OLD_EXECUTOR:  # That one calls it for a final answer too.
         silent = [
             position
             for position, (task, run) in enumerate(zip(crew.tasks, crew.trace.tasks, strict=True))

@@ -6,10 +6,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from crewviz.analysis import versions
 from crewviz.analysis.checks.checked_run import CheckedRun, finding
 from crewviz.analysis.checks.needs import Needs
 from crewviz.analysis.context_rule import (
-    agents_take_one_task,
     can_isolate,
     condition_source,
     parallel_batches,
@@ -38,7 +38,7 @@ def async_gets_no_context(crew: CheckedRun) -> Iterator[Finding]:
 
 def async_shares_agent(crew: CheckedRun) -> Iterator[Finding]:
     managed = crew.outline.process == "hierarchical"
-    for batch in parallel_batches(crew.tasks) if agents_take_one_task(crew.tasks[0].context_rule) else ():
+    for batch in parallel_batches(crew.tasks) if crew.trace.crewai_version in versions.BUSY_AGENT_RAISES else ():
         first_task: dict[int, int] = {}
         for position in batch:
             agent = crew.tasks[position].agent

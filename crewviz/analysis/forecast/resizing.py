@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
+from typing import Any
 
-from crewviz.model.calls import Usage
+from crewviz.analysis.model_families import family_of
+from crewviz.model.calls import Call, Usage
 from crewviz.model.sizes import CallSize
 
 
@@ -12,9 +15,11 @@ def resized(call: CallSize, more_input: int, more_output: int = 0) -> CallSize:
     if not more_input and not more_output:
         return call
     inputs, outputs = max(0, call.input_tokens + more_input), max(0, call.output_tokens + more_output)
-    usage = call.usage and scaled(call.usage, call.input_tokens, inputs, more_output)
-    prefixes = tuple(replace(each, tokens=min(each.tokens, inputs)) for each in call.prefixes)
-    return replace(call, input_tokens=inputs, output_tokens=outputs, usage=usage, prefixes=prefixes)
+    prefixes = tuple(
+        replace(each, tokens=inputs if each.is_whole else min(each.tokens, inputs)) for each in call.prefixes
+    )
+    usage = scaled_usage(call, inputs, outputs)
+    return replace(call, input_tokens=inputs, output_tokens=outputs, prefixes=prefixes, **usage)
 
 
 def with_context_of(call: CallSize, tokens: int) -> CallSize:
@@ -29,9 +34,18 @@ def with_context_of(call: CallSize, tokens: int) -> CallSize:
     )
 
 
-def scaled(usage: Usage, was: int, now: int, more_output: int) -> Usage:
+def scaled_usage(call: Call | CallSize, input_tokens: int, output_tokens: int) -> dict[str, Any]:
+    """Return the fields `usage` and `reply_usages` that the call would have at these sizes."""
+    if call.usage is None:
+        return {}
+    scale = input_tokens / call.input_tokens if call.input_tokens else 1
+    more_output = round((output_tokens - call.output_tokens) * family_of(call.model).token_ratio)
+    replies = tuple(_scaled(usage, scale, more_output) for usage in call.reply_usages or (call.usage,))
+    return {"usage": reduce(Usage.__add__, replies), "reply_usages": replies if call.reply_usages else ()}
+
+
+def _scaled(usage: Usage, scale: float, more_output: int) -> Usage:
     """The provider's input count keeps its proportion to ours. Hidden reasoning does not grow with the answer."""
-    scale = now / was if was else 1
     inputs = round(usage.input_tokens * scale)
     cached = min(usage.cached_tokens, round(usage.cached_tokens * scale))
     # A call that wrote its prompt to the cache writes what is added to it too.

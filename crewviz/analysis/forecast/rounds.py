@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from crewviz.analysis.forecast.resizing import resized
-from crewviz.model.sizes import CallSize, TaskSize, ToolRounds
+from crewviz.analysis.model_families import family_of
+from crewviz.model.sizes import CallSize, Prefix, TaskSize, ToolRounds
 from crewviz.model.trace import ToolUse
 
 _ROUNDS_TO_A_REMINDER = 3
@@ -31,14 +32,17 @@ def with_tool_use(task: TaskSize, calls: int | None, result_tokens: int | None) 
 def _rounds(own: Sequence[CallSize], tools: ToolRounds) -> Iterator[CallSize]:
     """Each round sends the whole conversation again."""
     sent, before = own[0].input_tokens, 0
+    previous = own[0]
     for number in range(tools.use.calls + 1):
         model = own[min(number, len(own) - 1)]
-        if number >= len(own) and model.usage and model.usage.cache_write_tokens:
-            read = model.usage.cached_tokens + model.usage.cache_write_tokens
-            model = replace(model, usage=replace(model.usage, cached_tokens=read, cache_write_tokens=0))
         is_last = number == tools.use.calls
         reply = own[-1].output_tokens if is_last else tools.request_tokens
         call = resized(model, sent - model.input_tokens, reply - model.output_tokens)
+        if number and own[0].prefixes:
+            call = _cached_after(previous, call, own[0].prefixes, tools.caches_each_round)
+        if number >= len(own):
+            call = replace(call, client_retries=0)
+        previous = call
         yield replace(call, answers=is_last and own[-1].answers, resent_tokens=before)
         if not is_last and tools.coworker:
             kept = 0 if tools.coworker_keeps is None else tools.coworker_keeps + tools.use.result_tokens
@@ -46,3 +50,17 @@ def _rounds(own: Sequence[CallSize], tools: ToolRounds) -> Iterator[CallSize]:
         reminder = 0 if (number + 1) % _ROUNDS_TO_A_REMINDER else tools.reminder_tokens
         before = sent
         sent += tools.request_tokens + tools.use.result_tokens + tools.wording_tokens + reminder
+
+
+def _cached_after(previous: CallSize, call: CallSize, opening: Sequence[Prefix], caches_each_round: bool) -> CallSize:
+    """A later round keeps the first prompt's breakpoints and may add one at its end. It reads what was written."""
+    prefixes = [replace(each, is_whole=False) for each in opening]
+    written_before = previous.prefixes[-1].key
+    if caches_each_round:
+        prefixes.append(Prefix(hash((written_before, call.input_tokens)), call.input_tokens, True, is_whole=True))
+    usage = call.usage
+    if usage and previous.usage and not (call.reply_usages or previous.reply_usages):
+        read = min(previous.usage.cached_tokens + previous.usage.cache_write_tokens, usage.input_tokens)
+        writes = caches_each_round and usage.input_tokens >= family_of(call.model).cache_minimum
+        usage = replace(usage, cached_tokens=read, cache_write_tokens=(usage.input_tokens - read) * writes)
+    return replace(call, prefixes=tuple(prefixes), look_back=(written_before,), usage=usage)

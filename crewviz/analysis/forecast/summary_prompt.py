@@ -9,11 +9,12 @@ from crewviz.analysis.context_rule import agent_plans
 from crewviz.analysis.forecast.rewiring import has_own_tools
 from crewviz.analysis.forecast.what_if import BlankSummary
 from crewviz.analysis.measure import measure_task
+from crewviz.analysis.prompt_cache import cache_prefixes
 from crewviz.analysis.tokens import count_tokens
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
 from crewviz.model.change import PlannedTask
 from crewviz.model.outline import TaskOutline
-from crewviz.model.sizes import CallSize, TaskSize
+from crewviz.model.sizes import CallSize, Prefix, TaskSize
 from crewviz.model.trace import Trace
 
 # In the wording of the crew's planning call, what opens a task's entry and what follows the last one.
@@ -39,9 +40,15 @@ def blank_summary(trace: Trace, summary: PlannedTask) -> BlankSummary:
     if prompt and agent_plans(trace.outline, summary.lender):
         main = CallSize(model, prompt.input_tokens + _rewording(prompt, task), lent.answer_tokens, answers=True)
     main = replace(main, provider=prompt.provider if prompt else trace.model_facts(model).provider)
+    if prompt and (lenders := cache_prefixes(prompt)[0]):
+        # It shares its agent's system text with the lender, and the rest of its prompt with no one.
+        shared = (each for each in lenders if not each.holds_context)
+        main = replace(main, prefixes=(*shared, Prefix(object(), main.input_tokens, True, is_whole=True)))
     # Memory, knowledge and an agent's planning make their own calls for every task, a summary included.
     hidden = (
-        replace(size, input_tokens=size.input_tokens + _rewording(call, task), usage=None, prefixes=())
+        replace(
+            size, input_tokens=size.input_tokens + _rewording(call, task), usage=None, prefixes=(), client_retries=0
+        )
         for call, size in zip(run.calls, lent.calls, strict=True)
         if call.purpose in ("memory", "knowledge", "planning")
     )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from crewviz.analysis.billing import prompt_tokens
 from crewviz.analysis.context_rule import context_sources
 from crewviz.analysis.forecast.resizing import resized, with_context_of
 from crewviz.analysis.forecast.rounds import with_tool_use
@@ -141,7 +142,7 @@ def _may_get_previews(task: TaskSize, sizes: RunSize) -> bool:
 def _nears_its_window(task: TaskSize, sizes: RunSize) -> bool:
     windows = {facts.name: facts.context_window or math.inf for facts in sizes.models}
     later = [call for call in task.calls if call.carries_context][1:]
-    return any(call.input_tokens >= NEAR_WINDOW * windows.get(call.model, math.inf) for call in later)
+    return any(prompt_tokens(sizes, call) >= NEAR_WINDOW * windows.get(call.model, math.inf) for call in later)
 
 
 def _task_caveats(before: RunSize, plan: Sequence[PlannedTask], position: int) -> Iterator[str]:

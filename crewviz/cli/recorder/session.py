@@ -48,6 +48,7 @@ def receiving(folder: Path) -> Iterator[Session]:
 
 def serve(folder: str) -> None:
     """Take kickoffs until standard input closes. One that a process still runs by then is followed to its end."""
+    from crewviz.analysis.prices import load_price_table
     from crewviz.analysis.tokens import count_tokens
     from crewviz.cli.recorder.receiver import Receiver
 
@@ -58,8 +59,9 @@ def serve(folder: str) -> None:
         Path(startup, "sitecustomize.py").write_text(f"{source}\n\ninstall{arguments!a}\n", encoding="utf-8")
         threading.Thread(target=receiver.serve_forever, args=(0.05,), daemon=True).start()
         _answer(startup)
-        # Load the vocabulary while the app starts, rather than when the first run ends.
+        # Load the vocabulary and the prices while the app starts, rather than when the first run ends.
         threading.Thread(target=count_tokens, args=("warm",), daemon=True).start()
+        threading.Thread(target=load_price_table, daemon=True).start()
         sys.stdin.read()
         receiver.shutdown()
     deadline = time.monotonic() + _SECONDS_TO_FINISH

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from crewviz.analysis import versions
 from crewviz.analysis.wording import error_text, fault_note
 from crewviz.engine import compat
 from crewviz.engine.capture.prompt_sources import sources_of
 from crewviz.engine.capture.scope import OpenCall, Scope, capture_taps, entering
-from crewviz.engine.capture.usage import with_usage
-from crewviz.engine.crewai_version import CURRENT_CREWAI, is_before
+from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.patching.switchboard import Target
 from crewviz.engine.patching.taps import Steps
 from crewviz.engine.request import (
@@ -42,6 +42,7 @@ def _mark_activity(activity: Purpose, *targets: Target) -> None:
 _mark_activity("memory", compat.RECALL, compat.EXTRACT_MEMORIES, compat.SAVE_MEMORIES, compat.OLD_EVALUATION)
 _mark_activity("knowledge", compat.KNOWLEDGE_QUERY)
 _mark_activity("planning", compat.PLAN_CREW, compat.PLAN_AGENT, compat.REVIEW_STEP)
+_mark_activity("routing", compat.PICK_MODEL)
 _mark_activity("guardrail", compat.JUDGE)
 _mark_activity("conversion", *compat.CONVERT, compat.CONVERT_FINAL_ANSWER)
 
@@ -55,26 +56,9 @@ def model_call(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
 def instructor_call(scope: Scope, converter: Any) -> Steps:
     """`output_json` is converted through the instructor library, which goes round `BaseLLM.call`."""
     if (call := scope.call) and call.has_known_client and call.request.response_model is converter.model:
-        # Some versions take this way from inside a call through LiteLLM, and keep no tally of it.
-        call.litellm_usage = getattr(compat.RAW_RESPONSE.of((yield)), "usage", None)
+        yield  # Some versions take this way from inside a call through LiteLLM.
     else:
         yield from _watch_request(scope, Request(converter.llm, converter.content, response_model=converter.model))
-
-
-@tap(compat.ADD_USAGE, subclasses=True)
-def provider_usage(scope: Scope, /, llm: Any, *args: Any, **kwargs: Any) -> Steps:
-    if scope.call is not None:
-        scope.call.usage = with_usage(scope.call.usage, next(iter((*args, *kwargs.values())), None))
-    with entering(scope._replace(call=None)):  # A subclass may hand the same figures on to its base.
-        yield
-
-
-@tap(compat.LITELLM_CALL)
-def litellm_usage(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
-    """Older versions of CrewAI keep no tally for a call through LiteLLM."""
-    response = yield
-    if scope.call is not None:
-        scope.call.litellm_usage = getattr(response, "usage", None)
 
 
 @tap(compat.LATE_HOOKS)
@@ -89,16 +73,19 @@ def late_hooks(scope: Scope, /, llm: Any, messages: Any, *args: Any, **kwargs: A
 def begin_call(scope: Scope, request: Request) -> tuple[OpenCall, Callable[..., None]]:
     """Write its start down. The function that comes with it takes the outcome, as fields of `CallEnded`."""
     log = scope.log
-    has_known_client = is_crewais_own(request.llm) and not is_before(CURRENT_CREWAI)
+    has_known_client = is_crewais_own(request.llm) and crewai_is(versions.CURRENT)
     call = OpenCall(next(log.numbers), request, has_known_client, service_tier=request.service_tier())
     log.add(_written_down(scope, call, request))
     log.on_change(log)
     began = time.perf_counter()
 
     def ended(**outcome: Any) -> None:
+        for finish in call.unread_replies:  # Some clients leave a stream open.
+            finish()
+        outcome["client_retries"] = max(0, call.requests - 1)
         seconds = None if log.is_rehearsal else round(time.perf_counter() - began, 6)
         tier = None if call.service_tier in _ORDINARY_TIERS else call.service_tier
-        log.add(CallEnded(call.number, usage=call.usage, seconds=seconds, service_tier=tier, **outcome))
+        log.add(CallEnded(call.number, usages=tuple(call.usages), seconds=seconds, service_tier=tier, **outcome))
         log.on_change(log)
 
     return call, ended
@@ -114,8 +101,6 @@ def _watch_request(scope: Scope, request: Request) -> Steps:
     except BaseException as error:
         ended(error=error_text(error))
         raise
-    if call.usage is None and (usage := call.litellm_usage or getattr(compat.RAW_RESPONSE.of(reply), "usage", None)):
-        call.usage = with_usage(None, usage)
     if not log.is_rehearsal and getattr(request.llm, "auto_chain", False):
         call.response_id = compat.LAST_RESPONSE.of(request.llm)
     ended(reply=log.shared(reply_text(reply)), printed=log.shared(str(reply)), response_id=call.response_id)

@@ -11,14 +11,14 @@ from crewviz.engine import compat
 from crewviz.engine.capture.call_taps import plain_messages
 from crewviz.engine.capture.scope import OpenCall, Scope, capture_taps
 from crewviz.engine.patching.taps import Steps
-from crewviz.engine.request_body import read_body, service_tier_in
+from crewviz.engine.request_body import read_body
 from crewviz.model.capture import RequestSent
 
 tap = capture_taps()
 
 # Clients also ask their servers for token counts and for facts about a model.
 _MODEL_CALL = re.compile(
-    r"(/completions|/responses|/messages|/chat|/generate|/converse(-stream)?|(generateContent|rawPredict))/?(\?|$)",
+    r"(/(completions|responses|messages|chat|generate|decisions|converse(-stream)?)|generateContent|rawPredict)/?(\?|$)",
     re.IGNORECASE,
 )
 _ANSWER_TOOLS = ("structured_output", "json_tool_call")
@@ -31,14 +31,9 @@ def is_model_call(path: str) -> bool:
 @tap(*compat.SEND_HTTP, *compat.INTERCEPTED_HTTP)
 def http_request(scope: Scope, /, client: Any, request: Any, *args: Any, **kwargs: Any) -> Steps:
     """An interceptor works between the client and its transport."""
-    if not ((call := _awaiting_reply(scope)) and request.method == "POST" and is_model_call(request.url.path)):
-        yield
-        return
-    saw_request(scope, call, json_in(request))
-    response = yield
-    if response.is_success:
-        call.is_answered = True
-        call.service_tier = service_tier_in(json_in(response)) or call.service_tier
+    if (call := _awaiting_reply(scope)) and request.method == "POST" and is_model_call(request.url.path):
+        saw_request(scope, call, json_in(request))
+    yield
 
 
 @tap(compat.BUILD_GEMINI_REQUEST)
@@ -53,13 +48,9 @@ def gemini_request(
 
 @tap(*compat.CALL_AWS)
 def bedrock_request(scope: Scope, /, client: Any, operation_name: str, api_params: Any) -> Steps:
-    if not ((call := _awaiting_reply(scope)) and operation_name.startswith("Converse")):
-        yield
-        return
-    saw_request(scope, call, api_params)
-    response = yield
-    call.is_answered = True
-    call.service_tier = service_tier_in(response) or call.service_tier
+    if (call := _awaiting_reply(scope)) and operation_name.startswith("Converse"):
+        saw_request(scope, call, api_params)
+    yield
 
 
 def _awaiting_reply(scope: Scope) -> OpenCall | None:

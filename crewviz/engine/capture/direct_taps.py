@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import traceback
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -15,17 +13,14 @@ from crewviz.engine.capture.call_taps import begin_call
 from crewviz.engine.capture.client_taps import is_model_call, json_in, saw_request
 from crewviz.engine.capture.lone_taps import LoneTask, Place, current_place
 from crewviz.engine.capture.replies import when_read, when_read_from_aws
+from crewviz.engine.capture.reply_taps import call_that_is_asking, saw_reply
 from crewviz.engine.capture.scope import Scope, current_scope, report_fault
-from crewviz.engine.capture.usage import with_usage
 from crewviz.engine.flows.lone import lone_task
 from crewviz.engine.patching.switchboard import Layer
 from crewviz.engine.patching.taps import Steps, Taps
-from crewviz.engine.reply_body import text_of_reply, usage_of_reply
+from crewviz.engine.reply_body import text_of_reply
 from crewviz.engine.request import Request
-from crewviz.engine.request_body import Json, read_body, service_tier_in
-from crewviz.engine.stacks import in_library
-
-_MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
+from crewviz.engine.request_body import Json, model_named, read_body
 
 
 class _Rejected(Exception):
@@ -35,19 +30,9 @@ class _Rejected(Exception):
 def _whose_request() -> Place | Scope | None:
     """None inside a call of CrewAI's, which is written down already, and in a rehearsal, which sends nothing."""
     scope = current_scope()
-    if scope is not None and (scope.log.is_rehearsal or (scope.call and not (scope.call.is_answered and _is_users()))):
+    if scope is not None and (scope.log.is_rehearsal or call_that_is_asking()):
         return None
     return current_place() or scope
-
-
-def _is_users() -> bool:
-    """Whether a tool that the model's client runs is asking, and not that client again."""
-    for frame, _ in traceback.walk_stack(None):
-        if not in_library(frame.f_code.co_filename):
-            return True
-        if str(frame.f_globals.get("__name__")).startswith("crewai."):
-            break
-    return False
 
 
 tap = Taps(_whose_request, report_fault, Layer.CAPTURE)
@@ -58,12 +43,12 @@ def http_request(where: Place | Scope, /, client: Any, request: Any, *args: Any,
     path = urlsplit(str(request.url)).path
     body = json_in(request) if request.method == "POST" and is_model_call(path) else {}
     # Many other services have an address that ends in /messages.
-    model = body.get("model") or next(iter(_MODEL_IN_PATH.findall(path)), None)
-    if not (isinstance(model, str) and read_body(body).messages):
+    if not ((model := model_named(body, path)) and read_body(body).messages):
         yield
         return
     provider = "anthropic" if path.endswith("/messages") else "gemini" if "contents" in body else "openai"
-    call = _DirectCall(where, SimpleNamespace(model=model, provider=provider, headers=dict(request.headers)), body)
+    provider = compat.DECISIONS_PROVIDER if path.endswith("/decisions") else provider
+    call = DirectCall(where, SimpleNamespace(model=model, provider=provider, headers=dict(request.headers)), body)
     response = yield from call.waiting()
     if response.status_code >= 400:
         call.failed(_Rejected(f"HTTP {response.status_code}"))
@@ -76,11 +61,11 @@ def bedrock_request(where: Place | Scope, /, client: Any, operation_name: str, a
     if not operation_name.startswith("Converse"):
         yield
         return
-    call = _DirectCall(where, SimpleNamespace(model=api_params.get("modelId"), provider="bedrock"), api_params)
+    call = DirectCall(where, SimpleNamespace(model=api_params.get("modelId"), provider="bedrock"), api_params)
     when_read_from_aws((yield from call.waiting()), call.answered)
 
 
-class _DirectCall:
+class DirectCall:
     """In a task it is one more call of that task's. Anywhere else it is a task of its own."""
 
     def __init__(self, where: Place | Scope, llm: Any, body: Mapping[str, Any]) -> None:
@@ -107,8 +92,7 @@ class _DirectCall:
 
     def answered(self, chunks: list[Json]) -> None:
         call, text = self._call, text_of_reply(chunks)
-        call.usage = with_usage(None, usage_of_reply(chunks))
-        call.service_tier = next(filter(None, map(service_tier_in, chunks)), call.service_tier)
+        saw_reply(call, chunks)
         self._end(reply=text, printed=text)
         if self._task is not None:
             self._task.answered(text, text)

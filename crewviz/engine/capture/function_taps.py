@@ -11,11 +11,12 @@ from typing import Any
 from crewai import Crew, Task
 from crewai.tasks.conditional_task import ConditionalTask
 
+from crewviz.analysis import versions
 from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
 from crewviz.engine.capture.scope import Scope, capture_taps, entering
 from crewviz.engine.crew_outline import condition_of
-from crewviz.engine.crewai_version import is_before
+from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.patching.taps import Steps
 from crewviz.engine.user_functions import describe, is_users
 from crewviz.model.capture import AnswerSeen, Fired, GuardrailApplied
@@ -76,7 +77,7 @@ def _called_directly(scope: Scope, task: Any, read: Callable[[], Any]) -> Any:
     return tap.tapped(read(), lambda scope, output: _guard(read(), lambda *verdict: verdict, scope, output))
 
 
-if is_before("1.0") and not compat.RUN_GUARDRAIL:
+if crewai_is(versions.GUARDRAILS_RUN_INLINE) and not compat.RUN_GUARDRAIL:
     tap.reading(compat.GUARDRAIL)(_called_directly)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 from weakref import WeakSet
 
@@ -12,6 +12,7 @@ from crewviz.engine.capture.flow_log import FlowLog
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import Scope
 from crewviz.engine.patching.threads import Inherited
+from crewviz.model.capture import Embedded
 
 _Log = TypeVar("_Log", bound=KickoffLog)
 
@@ -22,6 +23,8 @@ class Listener:
     on_change: Callable[[KickoffLog], None]
     once: bool = False
     is_listening: bool = True
+    embedded: list[Embedded] = field(default_factory=list)
+    """Embedding requests that were made outside any kickoff, and wait for the next."""
 
     def join(self) -> None:
         """For the running code, and the threads that it starts."""
@@ -67,7 +70,10 @@ def announced(log: _Log, listeners: tuple[Listener, ...]) -> _Log:
 
     log.on_change = tell_listeners
     _logs_of_this_process.add(log)
+    for event in {id(event): event for listener in listeners for event in listener.embedded}.values():
+        log.add(event)
     for listener in listeners:
+        listener.embedded = []
         listener.on_start(log)
         if listener.once:
             listener.is_listening = False

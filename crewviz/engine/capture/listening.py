@@ -9,15 +9,25 @@ from typing import Any
 
 from crewai import Crew, Task
 
+from crewviz.analysis import versions
 from crewviz.engine import compat
-from crewviz.engine.capture import call_taps, client_taps, direct_taps, flow_taps, function_taps, lone_taps, task_taps
+from crewviz.engine.capture import (
+    call_taps,
+    client_taps,
+    direct_taps,
+    flow_taps,
+    function_taps,
+    lone_taps,
+    reply_taps,
+    task_taps,
+)
 from crewviz.engine.capture.flow_log import FlowLog, place_in_flow
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.listeners import Listener, announced, listeners_for
 from crewviz.engine.capture.lone_taps import following
 from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
 from crewviz.engine.capture.traffic import running
-from crewviz.engine.crewai_version import is_before
+from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.flows.outline import is_users_flow
 from crewviz.engine.patching.switchboard import Layer, Patch, switchboard
 from crewviz.engine.patching.taps import Steps, Taps
@@ -110,7 +120,7 @@ def _follow_flow(flow: Any, inputs: Any) -> Steps:
     outer, step = place_in_flow(scope := current_scope())
     is_rehearsal = scope is not None and scope.log.is_rehearsal
     listeners = () if is_rehearsal else listeners_for(scope, outer)
-    if getattr(flow, "stream", False) or (is_rehearsal and outer is None) or is_before(compat.OLDEST_FOR_FLOWS):
+    if getattr(flow, "stream", False) or (is_rehearsal and outer is None) or not crewai_is(versions.FLOWS):
         yield
     elif listeners:
         if outer is not None:
@@ -144,6 +154,8 @@ def start_async_task(_: object, /, *args: Any, **kwargs: Any) -> Steps:
 CAPTURE = (
     *call_taps.tap,
     *client_taps.tap,
+    *reply_taps.call_tap,
+    *reply_taps.embedding_tap,
     *direct_taps.tap,
     *task_taps.tap,
     *function_taps.tap,

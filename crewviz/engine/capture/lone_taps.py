@@ -10,13 +10,14 @@ from typing import Any, NamedTuple, cast
 from crewai import Agent, Crew
 from pydantic import BaseModel
 
+from crewviz.analysis import versions
 from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
 from crewviz.engine.capture.flow_log import FlowLog, StepKickoffLog
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.listeners import Listener, announced, listeners_for
 from crewviz.engine.capture.scope import OpenConversation, Scope, current_scope, entering, report_fault
-from crewviz.engine.crewai_version import is_before
+from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.flows.lone import LoneCrew, lone_task
 from crewviz.engine.patching.switchboard import Layer
 from crewviz.engine.patching.taps import Steps, Taps
@@ -73,7 +74,7 @@ class _LoneConversation(OpenConversation):
     """Its requests name no task, and are all its own."""
 
     def is_making(self, request: Request) -> bool:
-        return self.agent is None or request.from_agent is not None or is_before("1.0")
+        return self.agent is None or request.from_agent is not None or crewai_is(versions.LITELLM_ONLY)
 
 
 class LoneTask:

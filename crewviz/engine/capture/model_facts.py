@@ -1,4 +1,4 @@
-"""A model's price and context window, as CrewAI knows them."""
+"""Reads a model's provider, context window and reasoning settings from its `LLM` object."""
 
 from __future__ import annotations
 
@@ -7,14 +7,19 @@ from typing import Any
 
 from crewviz.engine import compat
 from crewviz.engine.crew_outline import model_name
-from crewviz.engine.prices import with_price
 from crewviz.model.price import ModelFacts
 
 
 def read_model_facts(llm: Any) -> ModelFacts:
     name = model_name(llm)
     bare = name.partition("/")[2] or name
-    return with_price(ModelFacts(name, context_window=_window(llm, bare), provider=provider_of(llm)))
+    return ModelFacts(name, context_window=_window(llm, bare), provider=provider_of(llm), asked_to_reason=_reasons(llm))
+
+
+def _reasons(llm: Any) -> bool | None:
+    effort, thinking = getattr(llm, "reasoning_effort", None), getattr(llm, "thinking", None)
+    mode = thinking.get("type") if isinstance(thinking, dict) else getattr(thinking, "type", None)
+    return None if not (effort or mode) else (effort or mode) not in ("none", "disabled")
 
 
 def provider_of(llm: Any) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from crewviz.engine import compat
 from crewviz.engine.capture.scope import Scope
 from crewviz.engine.crew_outline import output_model_of
+from crewviz.engine.flows.lone import LoneCrew
 from crewviz.engine.request import Request, tool_name
 from crewviz.model.capture import AgentTexts, Assignment, Worker
 
@@ -17,6 +18,8 @@ def sources_of(scope: Scope, request: Request) -> dict[str, Any]:
     agent = request.from_agent or (conversation and conversation.agent)
     task = conversation.task if conversation else request.from_task
     executor = (conversation and conversation.executor) or getattr(agent, "agent_executor", None)
+    if isinstance(log.crew, LoneCrew) and request.from_task is None:
+        executor = compat.KICKOFF_EXECUTOR.of(agent) or executor
     # Only a planner is shown tools as Python prints them, which can be slow.
     prints_tools = scope.activity == "planning" or _plans(agent)
     log.texts.look("unseen", only=scope.task)
@@ -42,6 +45,7 @@ def _worker(agent: Any, executor: Any, prints_tools: bool) -> Worker:
         coworker_tools=_names_from(tools, *compat.COWORKER_TOOLS),
         own_knowledge=_text(agent, "agent_knowledge_context"),
         crew_knowledge=_text(agent, "crew_knowledge_context"),
+        knowledge_tools=_names_from(tools, compat.KNOWLEDGE_TOOLS),
         plans=_plans(agent),
         most_steps=getattr(getattr(agent, "planning_config", None), "max_steps", 0) or 0,
     )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from crewviz.analysis.wording import error_text, fault_note
@@ -50,8 +51,10 @@ class OpenCall:
     """Whether the model is one of CrewAI's own, whose request can be read as it is sent."""
     sent: RequestSent | None = None
     is_answered: bool = False
-    usage: Usage | None = None
-    litellm_usage: Any = None
+    usages: list[Usage] = field(default_factory=list)
+    requests: int = 0
+    unread_replies: list[Callable[[], None]] = field(default_factory=list)
+    """Each takes what its client has read of a stream so far as the whole reply."""
     service_tier: str | None = None
     response_id: str | None = None
 

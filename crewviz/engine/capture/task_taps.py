@@ -6,12 +6,13 @@ from typing import Any
 
 from crewai import Task
 
+from crewviz.analysis import versions
 from crewviz.analysis.wording import error_text, listing
 from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import OpenConversation, Scope, capture_taps, entering
 from crewviz.engine.crew_outline import crew_placeholders, leaves_context_unset, missing_inputs
-from crewviz.engine.crewai_version import CURRENT_CREWAI, is_before
+from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.crews import load_facts
 from crewviz.engine.patching.taps import Steps
 from crewviz.model import capture
@@ -145,7 +146,7 @@ def recall_on_older_crewai(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
 @tap((Task, "prompt"))
 def state_task(scope: Scope, task: Any) -> Steps:
     settings = vars(scope.conversation.agent) if scope.conversation else {}
-    if is_before(CURRENT_CREWAI) and any(map(settings.get, _EDITING_SETTINGS)):
+    if crewai_is(versions.AGENT_EDITS_ITS_TASK) and any(map(settings.get, _EDITING_SETTINGS)):
         scope.log.texts.look("agent", only=scope.task)
     statement = yield
     if scope.conversation is not None and scope.conversation.task is task:

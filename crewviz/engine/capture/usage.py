@@ -1,60 +1,46 @@
-"""Reads what a provider reported, in whichever spelling reaches CrewAI's tally."""
+"""Reads the token counts in a provider's reply, however that provider spells them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import astuple
 from typing import Any
 
-from crewviz.engine import compat
 from crewviz.model.calls import Usage
 
-_INPUT = ("prompt_tokens", "prompt_token_count", "promptTokenCount", "input_tokens", "inputTokens")
-_OUTPUT = ("completion_tokens", "candidates_token_count", "candidatesTokenCount", "output_tokens", "outputTokens")
+_INPUT = (
+    *("prompt_tokens", "input_tokens", "inputTokens"),
+    *("promptTokenCount", "prompt_token_count", "prompt_eval_count"),
+)
+_OUTPUT = (
+    *("completion_tokens", "output_tokens", "outputTokens"),
+    *("candidatesTokenCount", "candidates_token_count", "eval_count"),
+)
+_TOTAL = ("total_tokens", "totalTokenCount", "total_token_count")
 _READ = (
-    "cached_prompt_tokens",
-    "cached_tokens",
-    "cache_read_input_tokens",
-    "cacheReadInputTokens",
-    "cacheReadInputTokenCount",
+    *("cached_tokens", "cached_prompt_tokens", "prompt_cache_hit_tokens"),
+    *("cache_read_input_tokens", "cacheReadInputTokens", "cachedContentTokenCount"),
 )
-_WRITTEN = (
-    "cache_creation_tokens",
-    "cache_creation_input_tokens",
-    "cacheWriteInputTokens",
-    "cacheWriteInputTokenCount",
-)
+_WRITTEN = ("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens", "cacheWriteInputTokens")
+_REASONING = ("reasoning_tokens", "thoughtsTokenCount")
 
 
-def with_usage(so_far: Usage | None, reported: Any) -> Usage | None:
-    """One call can report more than once, when its client asks again."""
-    usage = _read(_as_dict(reported))
-    if not (usage.input_tokens or usage.output_tokens):
-        return so_far
-    return Usage(*map(sum, zip(astuple(so_far), astuple(usage), strict=True))) if so_far else usage
-
-
-def _read(reported: Mapping[str, Any]) -> Usage:
-    details = [_as_dict(reported.get(f"{side}_tokens_details")) for side in ("prompt", "completion")]
+def read_usage(reported: Mapping[str, Any]) -> Usage | None:
+    """Return None if it holds no counts."""
+    details = [value for key, value in reported.items() if key.endswith("_details") and isinstance(value, Mapping)]
 
     def figure(*names: str) -> int:
         values = (source.get(name) for source in (reported, *details) for name in names)
-        return next((int(value) for value in values if value and isinstance(value, int | float)), 0)
+        return next((int(value) for value in values if isinstance(value, int | float) and value > 0), 0)
 
-    read, written = figure(*_READ), figure(*_WRITTEN)
-    given = figure(*_INPUT) + (read + written if _leaves_out_the_cache(reported) else 0)
-    return Usage(given, figure(*_OUTPUT), read, written, figure("reasoning_tokens"))
+    read, written, reasoning = figure(*_READ), figure(*_WRITTEN), figure(*_REASONING)
+    given = figure(*_INPUT) + figure("toolUsePromptTokenCount") + (read + written) * _leaves_out_the_cache(reported)
+    # Gemini, xAI and some gateways report reasoning beside the output, and not within it. The total shows the gap.
+    beside = max(0, figure(*_TOTAL) - given - figure(*_OUTPUT)) if given else 0
+    made = figure(*_OUTPUT) + beside
+    return Usage(given, made, read, written, max(reasoning, beside)) if given or made else None
 
 
 def _leaves_out_the_cache(reported: Mapping[str, Any]) -> bool:
-    """Bedrock and Anthropic do. Newer versions of CrewAI add it to Anthropic's input as they rename its figures."""
-    if "prompt_tokens" in reported or "input_tokens" not in reported:
-        return "inputTokens" in reported
-    is_renamed = "cached_prompt_tokens" in reported
-    return not compat.ADDS_CACHE_TO_INPUT if is_renamed else "cached_tokens" not in reported
-
-
-def _as_dict(reported: Any) -> Mapping[str, Any]:
-    if hasattr(reported, "model_dump"):
-        return dict(reported.model_dump())
-    return reported if isinstance(reported, Mapping) else getattr(reported, "__dict__", {})
+    """Anthropic and Bedrock count as input only what is neither read from the cache nor written to it."""
+    is_anthropics = "input_tokens" in reported and any(key.startswith("cache_") for key in reported)
+    return "inputTokens" in reported or (is_anthropics and "prompt_tokens" not in reported)

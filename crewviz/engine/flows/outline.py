@@ -9,6 +9,7 @@ from typing import Any
 
 from crewai import Flow
 
+from crewviz.analysis import versions
 from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
 from crewviz.engine.crewai_version import require_crewai
@@ -46,7 +47,7 @@ def as_instance(flow: Any) -> Any:
 
 def read_flow_outline(flow: Any) -> FlowOutline:
     """`flow` is an instance, a class or a `FlowDefinition`."""
-    require_crewai(compat.OLDEST_FOR_FLOWS, "Following a whole Flow")
+    require_crewai(versions.FLOWS, "Following a whole Flow")
     kind = flow if isinstance(flow, type) else type(flow)
     if not issubclass(kind, Flow):
         definition, kind = flow, Flow

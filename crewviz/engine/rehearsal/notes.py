@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from crewviz.analysis.context_rule import agents_take_one_task, parallel_batches
+from crewviz.analysis.context_rule import parallel_batches
+from crewviz.analysis.versions import BUSY_AGENT_RAISES
 from crewviz.analysis.wording import listing
+from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.rehearsal.scripting.turns import Delegate, Turn
 from crewviz.model.outline import CrewOutline
 
@@ -35,7 +37,7 @@ def notes_for(
     delegates = delegating or any(isinstance(turn, Delegate) for script in turns.values() for turn in script)
     if outline.process == "hierarchical" and not delegates:
         yield "The manager answered each task itself. Set tool_calls to see what a coworker is told."
-    for batch in parallel_batches(tasks) if agents_take_one_task(tasks[0].context_rule) else ():
+    for batch in parallel_batches(tasks) if crewai_is(BUSY_AGENT_RAISES) else ():
         load = Counter(tasks[position].agent for position in batch)
         if names := [tasks[position].name for position in batch if load[tasks[position].agent] > 1]:
             yield f"Async tasks that share an agent took turns here, but a real kickoff fails on them: {listed(names)}."

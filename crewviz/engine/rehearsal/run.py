@@ -17,7 +17,7 @@ from crewviz.engine.capture.scope import Scope, current_scope, entering
 from crewviz.engine.capture.traffic import alone_with
 from crewviz.engine.crew_outline import missing_inputs
 from crewviz.engine.patching.switchboard import switchboard
-from crewviz.engine.rehearsal import silence_taps, stand_in_taps
+from crewviz.engine.rehearsal import routing_taps, silence_taps, stand_in_taps
 from crewviz.engine.rehearsal.notes import notes_for
 from crewviz.engine.rehearsal.scripting.script import Directions, Script, check_fit
 from crewviz.engine.rehearsal.scripting.seeding import Replay, replay_of
@@ -29,7 +29,7 @@ from crewviz.model.errors import InputError
 from crewviz.model.trace import MemoryRecord, ToolUse, Trace
 
 DEFAULT_OUTPUT_TOKENS = 500
-PATCHES = (*stand_in_taps.tap, *silence_taps.tap, *CAPTURE)
+PATCHES = (*stand_in_taps.tap, *routing_taps.tap, *silence_taps.tap, *CAPTURE)
 
 
 @dataclass

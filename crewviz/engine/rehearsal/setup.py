@@ -12,11 +12,12 @@ from typing import Any
 
 from crewai import LLM, Agent, Crew
 
+from crewviz.analysis import versions
 from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
 from crewviz.engine.crew_outline import has_knowledge, has_memory, memory_scope, task_name
-from crewviz.engine.crewai_version import is_before, require_crewai
+from crewviz.engine.crewai_version import crewai_is, require_crewai
 from crewviz.engine.crews import agents_of, outside_tasks
 from crewviz.engine.features import Feature
 from crewviz.engine.flows.state import parts_of
@@ -149,7 +150,7 @@ class RehearsalSetup:
                 tasks, "converter_cls", "The converter_cls of {} was not run. Pass run_callbacks=True to run it."
             )
         vars(crew)["tracing"] = False
-        if crew.planning and not crew.planning_llm and is_before("1.14.5"):
+        if crew.planning and not crew.planning_llm and crewai_is(versions.PLANNER_HAS_A_FIXED_MODEL):
             # The planner's default model, which some of these versions cannot construct without a key.
             vars(crew)["planning_llm"] = LLM(model="gpt-4o-mini", api_key="unused")
         compat.REPLAY_LOG.set(crew, _NoReplayLog(self._note))
@@ -163,7 +164,7 @@ class RehearsalSetup:
             self._stand_in_for_memory(crew, agents)
 
     def _stand_in_for_knowledge(self, crew: Crew, agents: list[Any]) -> None:
-        if is_before("1.14.5") or not compat.OFFLINE_KNOWLEDGE:
+        if not crewai_is(versions.KNOWLEDGE_STORE_IS_REPLACEABLE) or not compat.OFFLINE_KNOWLEDGE:
             self._switch_off([crew, *agents], "knowledge")
             self._switch_off([crew, *agents], "knowledge_sources")
             self._note(_cannot_rehearse(compat.OFFLINE_KNOWLEDGE))

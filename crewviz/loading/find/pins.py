@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from crewviz.analysis import versions
 from crewviz.analysis.context_rule import UNSET_MEANS, can_isolate, rule_of
-from crewviz.analysis.versions import is_older
-from crewviz.engine.crewai_version import OLDEST_CREWAI
 from crewviz.loading.texts import read_text
 from crewviz.model.errors import LoadError
 
@@ -28,7 +27,6 @@ _PLACES = (
     ("pyproject.toml", _REQUIRED, "uv sync"),
     ("requirements.txt", _REQUIRED, f"{_IN_A_VENV} -r requirements.txt"),
 )
-_TOOLS_AS_TEXT_UNTIL = "1.9"
 
 
 class _Pin(NamedTuple):
@@ -43,8 +41,8 @@ def version_caveat(folders: list[Path], shown: str, has_environment: bool) -> st
     pin = next(filter(None, (_pin_in(folder / file, *rest) for folder in folders for file, *rest in _PLACES)), None)
     if pin is None or pin.allowed.contains(shown, prereleases=True):
         return None
-    if is_older(pin.version, OLDEST_CREWAI):
-        cure = f"crewviz cannot show a CrewAI before {OLDEST_CREWAI}."
+    if pin.version not in versions.SUPPORTED:
+        cure = f"crewviz cannot show a CrewAI before {versions.SUPPORTED.since}."
     elif has_environment:
         cure = "To see the project's own, pass its path, with a working environment there."
     else:
@@ -79,8 +77,8 @@ def _named_in(written: str) -> str:
 def _differences(wanted: str, shown: str) -> str:
     theirs, ours = rule_of(wanted), rule_of(shown)
     differences = []
-    if is_older(wanted, _TOOLS_AS_TEXT_UNTIL) != is_older(shown, _TOOLS_AS_TEXT_UNTIL):
-        size = "longer" if is_older(wanted, shown) else "shorter"
+    if (wanted in versions.TOOLS_AS_TEXT) != (shown in versions.TOOLS_AS_TEXT):
+        size = "longer" if wanted in versions.TOOLS_AS_TEXT else "shorter"
         differences.append(f"an agent's own prompt is {size}, by up to five times")
     if UNSET_MEANS[theirs] != UNSET_MEANS[ours]:
         differences.append(f"a task with no `context` gets {UNSET_MEANS[theirs]}")

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from crewviz.analysis.prices import load_price_table
 from crewviz.analysis.tokens import count_tokens
 from crewviz.loading.find.extent import Extent
 from crewviz.loading.process import messages
@@ -136,7 +137,8 @@ class _Worker:
     def do(self, job: messages.Job, scratch: Scratch, events: list[Event]) -> messages.Done:
         self.channel.send(replace(job, scratch=scratch))
         if job.rehearsal is not None:
-            count_tokens(" ")  # The vocabulary loads while the worker imports CrewAI.
+            count_tokens(" ")  # The vocabulary and the prices load while the worker imports CrewAI.
+            load_price_table()
         done = self.channel.follow(scratch, events)
         scratch.empty()
         return done

@@ -22,7 +22,6 @@ from typing import TYPE_CHECKING, NoReturn
 
 from crewviz.analysis.tokens import count_tokens
 from crewviz.engine import compat
-from crewviz.engine.prices import load_price_table
 from crewviz.engine.stacks import in_library
 from crewviz.loading.guards.connections import watch_connections
 from crewviz.loading.process.channel import Channel, Died, NotAccepted, patience, with_real_paths
@@ -111,7 +110,6 @@ def _in_fork(be_child: Callable[..., NoReturn], scratch: Scratch, events: list[E
 
 def _warm_up() -> None:
     count_tokens(" ")
-    load_price_table()
     for name in _WARMED:
         importlib.import_module(name)
 

@@ -15,8 +15,9 @@ from crewai import LLM, Crew, Task
 from crewai.tools import BaseTool
 from pydantic import BaseModel, ValidationError
 
+from crewviz.analysis import versions
 from crewviz.engine import compat
-from crewviz.engine.crewai_version import is_before
+from crewviz.engine.crewai_version import crewai_is
 from crewviz.loading.attempt import Attempt, Built, BuiltTask
 from crewviz.loading.config.yaml_config import (
     locate_key,
@@ -78,7 +79,11 @@ def _build_llm(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: d
 
 
 def _build_knowledge_store(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: dict[str, Any]) -> Any:
-    can_defer = cls is compat.KNOWLEDGE_STORE.get() and compat.DEFERRED_EMBEDDING and not is_before("1.14.5")
+    can_defer = (
+        cls is compat.KNOWLEDGE_STORE.get()
+        and compat.DEFERRED_EMBEDDING
+        and crewai_is(versions.KNOWLEDGE_STORE_IS_REPLACEABLE)
+    )
     if can_defer and not attempt.project.for_real:
         return deferred_knowledge_storage(attempt, build, kwargs)
     return build(*args, **kwargs)

@@ -9,8 +9,9 @@ from typing import Any, NoReturn
 from crewai import LLM, Crew
 from pydantic import ValidationError
 
+from crewviz.analysis import versions
 from crewviz.engine import compat
-from crewviz.engine.crewai_version import is_before
+from crewviz.engine.crewai_version import crewai_is
 from crewviz.loading.attempt import Attempt
 from crewviz.loading.failures import describe
 from crewviz.loading.stand_ins.placeholders import Blank, Inherited, Placeholder
@@ -124,7 +125,11 @@ def old_subclass(attempt: Attempt, kind: type, error: Exception) -> Any:
 
 
 def _default_stand_in() -> Any:
-    return LLM(model=_default_model()) if is_before("1.0") else StandInLLM(model=_default_model(), provider="openai")
+    return (
+        LLM(model=_default_model())
+        if crewai_is(versions.LITELLM_ONLY)
+        else StandInLLM(model=_default_model(), provider="openai")
+    )
 
 
 def _stand_in(attempt: Attempt, name: str, kwargs: dict[str, Any], missing_key: str | None) -> Any:
@@ -185,7 +190,7 @@ def _from_langchain(attempt: Attempt, class_name: str, given: dict[str, Any]) ->
     settings = {key: given[key] for key in _SETTINGS if given.get(key) is not None}
     return (
         LLM(model=model, provider="openai", **settings)
-        if provider == "openai" and not is_before("1.0")
+        if provider == "openai" and not crewai_is(versions.LITELLM_ONLY)
         else LLM(f"{provider}/{model}", **settings)
     )
 

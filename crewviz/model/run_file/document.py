@@ -44,7 +44,7 @@ def write_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
             require_at_most(len(content), limits.MAX_FILE_BYTES, "bytes")
     except OverLimit as excess:
         raise RunFileError(f"The run is too big to save: {excess}. Use fewer tasks or shorter texts.") from None
-    except (Fault, ValueError) as fault:
+    except (Fault, TypeError, ValueError) as fault:
         raise RunFileError(f"The run cannot be saved: {fault}.") from None
     _write(target, content)
 

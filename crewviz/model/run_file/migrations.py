@@ -40,7 +40,16 @@ def _from_version_1(document: Document) -> None:
                 segment["part"] = _PARTS_BY_LABEL.get((kind, texts[label]))
 
 
-_STEPS: tuple[Callable[[Document], None], ...] = (_from_version_1,)
+def _from_version_2(document: Document) -> None:
+    """The fewest tokens that a provider caches is no longer saved, since it follows from the model's name."""
+    match document:
+        case {"run": {"models": list(models)}}:
+            for facts in models:
+                if isinstance(facts, dict):
+                    facts.pop("cache_minimum", None)
+
+
+_STEPS: tuple[Callable[[Document], None], ...] = (_from_version_1, _from_version_2)
 
 FORMAT_VERSION = len(_STEPS) + 1
 

@@ -150,7 +150,7 @@ class ExplorerPage:
     def _checked(self) -> Checked:
         if self.trace.status == "running":
             return (), ()
-        return self.checked or run_checks(self.trace, self.sizes)
+        return self.checked or run_checks(self.trace, self.sizes, self.price)
 
     def _scene_or_blocks(self, path: str) -> dict[str, Any] | list[str]:
         match path.split("/"):

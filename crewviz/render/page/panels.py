@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from crewviz.analysis.context_rule import unset_means
-from crewviz.analysis.measure import cache_prefixes
+from crewviz.analysis.prompt_cache import cache_prefixes
 from crewviz.model.calls import Call, Segment
 from crewviz.model.trace import Trace
 from crewviz.render.cast import Cast
@@ -62,7 +62,7 @@ def _cached(call: Call | None) -> dict[int, int]:
     """The tokens up to each cache breakpoint, by its message."""
     if call is None:
         return {}
-    return {last: prefix.tokens for last, prefix in zip(call.cache_breakpoints, cache_prefixes(call), strict=True)}
+    return {last: prefix.tokens for last, prefix in zip(call.cache_breakpoints, cache_prefixes(call)[0], strict=True)}
 
 
 class Panels:

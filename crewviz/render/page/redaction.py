@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cache
 
+from crewviz.analysis.billing import Pricing
 from crewviz.analysis.checks import run_checks
 from crewviz.analysis.measure import measure
 from crewviz.analysis.wording import counted
@@ -25,9 +26,9 @@ _LEFT_OUT = "(text left out)"
 _CHANGED = "(other text, left out)"
 
 
-def findings_without_text(trace: Trace) -> tuple[list[Finding], list[NotChecked]]:
+def findings_without_text(trace: Trace, price: Pricing) -> tuple[list[Finding], list[NotChecked]]:
     """Their explanations quote the run, so only what was found, and where, is kept."""
-    findings, unchecked = run_checks(trace)
+    findings, unchecked = run_checks(trace, price=price)
     return (
         [Finding(each.code, each.severity, each.task, "", "", each.related) for each in findings],
         [NotChecked(each.code, "") for each in unchecked],
@@ -60,6 +61,8 @@ def without_text(trace: Trace) -> Trace:
             provider=old.provider,
             service_tier=old.service_tier,
             cache_breakpoints=old.cache_breakpoints,
+            client_retries=old.client_retries,
+            reply_usages=old.reply_usages,
         )
 
     left_out = f" So is the text of {counted(len(trace.notes), 'note')} on what was switched off or stood in for."
@@ -94,6 +97,7 @@ def without_text(trace: Trace) -> Trace:
         ),
         memory=tuple(MemoryRecord("", record.writer, record.earlier_run) for record in trace.memory),
         models=trace.models,
+        embeddings=trace.embeddings,
         notes=(
             "Prompts, answers, inputs, memories and code are left out of this report." + left_out * bool(trace.notes),
         ),

@@ -52,7 +52,7 @@ def _report_file(trace: Trace, include_text: bool, price: Pricing, runs_per_day:
         bare = without_text(trace)
         sizes = sizes_without_text(trace, bare)
         explorer_page = ExplorerPage(
-            bare, price, runs_per_day, has_text=False, checked=findings_without_text(trace), measured=sizes
+            bare, price, runs_per_day, has_text=False, checked=findings_without_text(trace, price), measured=sizes
         )
     before, after = fill_around(
         "report",

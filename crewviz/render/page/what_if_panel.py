@@ -59,6 +59,7 @@ class WhatIf:
             title=explorer_page.panels.cast.title,
             before=explorer_page.costs,
             after=costs,
+            tokens=(explorer_page.sizes.billed.input_tokens, sizes.billed.input_tokens),
             changed=changed,
             is_in_a_crew=lone_call(explorer_page.trace, task) is None,
             floor="≥ " * (sizes.is_floor or sizes.lower_bound),
@@ -136,7 +137,7 @@ def _order(node: NodeId) -> int:
 
 
 def _sentence(before: RunSize, after: RunSize) -> Sentence:
-    old, new = before.input_tokens, after.input_tokens
+    old, new = before.billed.input_tokens, after.billed.input_tokens
     share = f"{(new - old) / (old or 1):+.0%}".replace("-", "−")
     if new == old:
         return say("The input stays at **{}** tokens. {}", old, SIZE_NOT_QUALITY)
@@ -155,7 +156,7 @@ def _board(explorer_page: ExplorerPage, plan: Sequence[PlannedTask], sizes: RunS
             columns.append(Column(None, planned.follows, "+", "summary", role, SUMMARY_COLOUR, group=group))
         else:
             column = originals[planned.original]
-            columns.append(replace(column, ghost=column.tokens, captions={}))
+            columns.append(replace(column, ghost=column.tokens, captions={}, billed=""))
     index: dict[NodeId | None, int] = {column.node: place for place, column in enumerate(extras)}
     index.update({position: len(extras) + position for position in range(len(plan))})
     before = explorer_page.board

@@ -69,6 +69,8 @@ class Column:
     captions: dict[Lens, tuple[str, ...]] = field(default_factory=dict)
     conditional: bool = False
     retries: int = 0
+    billed: str = ""
+    """What the provider reported for the task, in words."""
     recalls: tuple[Recall, ...] = ()
     ghost: int | None = None
     """The total that it is being compared with."""

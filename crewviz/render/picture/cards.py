@@ -125,7 +125,8 @@ def _cards(board: Board, layout: Layout) -> Points:
                 "marker.line.color": faded(colour, 0.5) if idle else colour,
                 "marker.line.width": 0 if is_strip else 1.5,
                 "hovertext": f"<b>{column.number} {escape_label(column.name, 80)}</b><br>"
-                + escape_label(" · ".join(filter(None, facts)), 100),
+                + escape_label(" · ".join(filter(None, facts)), 100)
+                + (column.billed and f"<br>{column.billed}"),
             },
         )
 

@@ -124,6 +124,13 @@ def _carried_lenses(trace: Trace) -> dict[NodeId, Lenses]:
     return carried
 
 
+def _billed(calls: Sequence[Call]) -> str:
+    if not any(call.usage for call in calls):
+        return ""
+    sent, said = sum(call.billed.input_tokens for call in calls), sum(call.billed.output_tokens for call in calls)
+    return f"billed for {sent:,} tokens in and {said:,} out"
+
+
 def _column(trace: Trace, cast: Cast, position: int, carried: dict[NodeId, Lenses], merged: bool) -> Column:
     task, run = trace.outline.tasks[position], trace.tasks[position]
     prompt = run.first_prompt
@@ -152,6 +159,7 @@ def _column(trace: Trace, cast: Cast, position: int, carried: dict[NodeId, Lense
         number=str(position + 1),
         name=task.name,
         role=_role(trace, position),
+        billed=_billed(run.calls),
         colour=task_colour(0) if merged else cast.colour(position),
         group=run.step,
         lead=lead if isinstance(lead := cast.lead(position), int) and lead in cast.fan_outs else None,

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from crewviz.analysis.attribution.chains import Chains
+from crewviz.analysis.attribution.embeddings import by_model
 from crewviz.analysis.attribution.state.carriers import Carriers, Held
 from crewviz.analysis.attribution.state.kickoffs import PlacedKickoff
 from crewviz.analysis.renumbering import flat_node
@@ -17,6 +18,7 @@ from crewviz.model import flow_capture as events
 from crewviz.model.calls import Call, Segment
 from crewviz.model.flow import CutLoop, Kickoff, Step
 from crewviz.model.outline import CrewOutline
+from crewviz.model.price import Embeddings
 from crewviz.model.trace import MemoryRecord, Trace
 
 _NOT_TRACED = "Numbers, booleans and reworded text are not traced through the state."
@@ -43,6 +45,7 @@ class FlowBuilder:
         self._notes: dict[str, None] = {}
         self._version_caveat: str | None = None
         self._is_partly_hidden = False
+        self._embeddings: list[Embeddings] = []
 
     def read(self, event: capture.Event) -> None:
         match event:
@@ -72,6 +75,8 @@ class FlowBuilder:
                 self._carriers.state_changed(event)
             case events.LoopCut():
                 self._loops.append(event.loop)
+            case capture.Embedded():
+                self._embeddings.append(event.request)
             case events.PartlyHidden():
                 self._is_partly_hidden = True
             case capture.Noted():
@@ -173,6 +178,7 @@ class FlowBuilder:
             state_writes=self._carriers.writes(),
             cut_loops=tuple(self._loops),
             left_over=self._carriers.left_over_in_prompts(),
+            embeddings=by_model([*self._embeddings, *(each for own in owns for each in own.embeddings)], start.time),
         )
 
     def _outline(self, kickoffs: list[PlacedKickoff]) -> CrewOutline:

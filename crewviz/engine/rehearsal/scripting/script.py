@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from crewviz.analysis import versions
 from crewviz.analysis.size_marks import marked_size
 from crewviz.analysis.tokens import count_tokens
 from crewviz.analysis.tool_use import has_native_tools
@@ -18,7 +19,7 @@ from crewviz.analysis.wording import counted
 from crewviz.engine import compat
 from crewviz.engine.capture.scope import current_scope
 from crewviz.engine.crew_outline import model_name, output_model_of, task_name
-from crewviz.engine.crewai_version import is_before
+from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.rehearsal.scripting.filler import filler
 from crewviz.engine.rehearsal.scripting.stock_replies import stock_reply
 from crewviz.engine.rehearsal.scripting.tape import OWN_CONVERSATION, Tape
@@ -91,11 +92,11 @@ class Script:
     def reply(self, request: Request, activity: Purpose | None = None) -> Any:
         """What `BaseLLM.call` would return: text, an instance of the response model, or a list of tool calls."""
         reply = self._reply(request, activity)
-        if isinstance(reply, BaseModel) and is_before("1.9"):
+        if isinstance(reply, BaseModel) and crewai_is(versions.OUTPUT_MODELS_AS_TEXT):
             return reply.model_dump_json()
         marker = compat.ANSWER_MARKER
         is_bare = isinstance(reply, str) and marker not in reply and _ACTION not in reply
-        if is_bare and is_before("1.14.5") and marker in request.text(0):
+        if is_bare and crewai_is(versions.OLD_EXECUTOR) and marker in request.text(0):
             return f"Thought: I can answer now.\n{marker} {reply}"  # The form that older versions insist on.
         return reply
 

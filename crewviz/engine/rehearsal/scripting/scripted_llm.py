@@ -8,14 +8,15 @@ from typing import Any
 import crewai
 from pydantic import PrivateAttr
 
+from crewviz.analysis import versions
 from crewviz.engine.crew_outline import task_name
-from crewviz.engine.crewai_version import CURRENT_CREWAI, require_crewai
+from crewviz.engine.crewai_version import require_crewai
 from crewviz.engine.rehearsal.scripting.script import Script, check_fit, position_in_crew
 from crewviz.engine.rehearsal.scripting.turns import Turn, as_turns, check_size
 from crewviz.engine.request import Request, rough_token_count
 from crewviz.model.errors import InputError
 
-require_crewai(CURRENT_CREWAI, "ScriptedLLM")
+require_crewai(versions.CURRENT, "ScriptedLLM")
 
 
 class ScriptedLLM(crewai.BaseLLM):

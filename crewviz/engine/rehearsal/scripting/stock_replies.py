@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from crewviz.analysis.attribution.fixed_wording import fixed_wording
 from crewviz.engine.crew_outline import output_model_of
@@ -45,6 +45,8 @@ def stock_reply(request: Request, answer: str, activity: Purpose | None) -> Stoc
         return Stock(" ".join(last.removeprefix(wording.opening("knowledge_search_query")).split())[:_LONGEST_QUERY])
     if name == "LLMGuardrailResult" or activity == "guardrail":
         return _json({"valid": True, "feedback": None}, "Guardrails written as sentences were taken to pass.")
+    if activity == "routing" and request.response_model:
+        return _json({"model": get_args(request.response_model.model_fields["model"].annotation)[0]})
     if name == "PlannerTaskPydanticOutput":
         return _crew_plan(last)
     if name == "StepObservation":

@@ -83,9 +83,10 @@ def _new_results(call: Call) -> list[str]:
     reminder = fixed_wording(read_wording()).opening("tools")
     results = []
     for segment in call.segments:
-        if segment.kind == "tool_result" and not segment.resent:
+        role = call.envelopes[segment.message or 0].role
+        if not segment.resent and (segment.kind == "tool_result" or (segment.kind, role) == ("knowledge", "tool")):
             text = segment.text
-            if call.envelopes[segment.message or 0].role == "assistant":
+            if role == "assistant":
                 text = text.removeprefix(" ").partition(f"\n\n{reminder}")[0] if reminder else text
             if preview := PREVIEW.search(text):
                 text = f"{preview['text']}\n".ljust(int(preview["tokens"]) * _CHARACTERS_A_TOKEN, ".")

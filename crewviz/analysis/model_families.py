@@ -1,0 +1,39 @@
+"""How each family of models counts tokens, caches and reasons. docs/cost.md gives the source of each figure."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+
+class Family(NamedTuple):
+    token_ratio: float = 1
+    """Its tokens for each one of OpenAI's vocabulary, which crewviz counts with."""
+    cache_minimum: int = 1024
+    """The fewest of its own tokens that its provider will cache."""
+    reasons: bool = False
+    """Whether it may spend hidden reasoning tokens without being asked to."""
+
+
+# The first pattern that is found in a model's name counts. Full stops in the name are read as hyphens.
+_FAMILIES = {
+    r"claude-3-(5-)?haiku": Family(1.1, 2048),
+    r"claude-(haiku-4-5|opus-4-[56])\b": Family(1.1, 4096),
+    r"claude-opus-4-7\b": Family(1.5, 2048),
+    r"claude-(opus-4-8\b|sonnet-5\b(?!-\d\b))": Family(1.5, 1024),
+    r"claude-(v?[1-4]\b|instant|[a-z]+-4\b)": Family(1.1, 1024),
+    r"claude-": Family(1.5, 512),
+    r"gemini-(1-|2-0)": Family(1.07, 4096),
+    r"gemini-2-5-flash-lite": Family(1.07, 2048),
+    r"gemini-2-5": Family(1.07, 2048, reasons=True),
+    r"gemini-": Family(1.07, 4096, reasons=True),
+    r"-chat\b|non-reasoning": Family(),
+    r"\b(o[134]|gpt-[5-9]|gpt-oss|deepseek-(r1|reasoner|v4)|grok-(3-mini|[4-9]|code))\b": Family(reasons=True),
+}
+
+
+@lru_cache(maxsize=256)
+def family_of(model: str) -> Family:
+    name = model.lower().replace(".", "-")
+    return next((family for pattern, family in _FAMILIES.items() if re.search(pattern, name)), Family())
