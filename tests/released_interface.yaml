@@ -206,7 +206,7 @@ commands:
     --output: {values: 1, default: report.html}
     -o: {short_for: --output}
     --no-text: {}
-    --price: {values: 1}
+    --price: {values: 1, repeats: true}
     --save: {values: 1}
   graph:
     <<: *shared
@@ -220,7 +220,7 @@ commands:
     --format: {values: 1, choices: [text, json], default: text}
     --max-input-tokens: {values: 1}
     --max-cost: {values: 1}
-    --price: {values: 1}
+    --price: {values: 1, repeats: true}
     --ignore: {values: 1, repeats: true}
     --all: {}
     --save: {values: 1}
@@ -229,7 +229,7 @@ commands:
     BEFORE: {position: 1, values: 1, required: true}
     AFTER: {position: 2, values: 1, required: true}
     --format: {values: 1, choices: [text, markdown, json], default: text}
-    --price: {values: 1}
+    --price: {values: 1, repeats: true}
   site:
     NOTEBOOK: {position: 1, values: '*'}
     --output: {values: 1, default: site}

@@ -6,7 +6,8 @@ from pathlib import Path
 from types import new_class
 from typing import Any
 
-from crewai.flow.flow import Flow, start
+from crewai import Flow
+from crewai.flow import start
 
 from crewviz.engine import compat
 from crewviz.loading.attempt import Attempt

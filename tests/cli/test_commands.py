@@ -124,7 +124,7 @@ def test_the_traceback_is_there_when_asked_for(cli):
     ("error", "code", "message"), [(KeyboardInterrupt, 130, "interrupted"), (KeyError, 2, "fault")]
 )
 def test_an_interrupt_or_our_own_fault_is_not_taken_for_a_finding(cli, monkeypatch, error, code, message):
-    def fail(trace, sizes):
+    def fail(*arguments):
         raise error
 
     monkeypatch.setattr(check, "run_checks", fail)

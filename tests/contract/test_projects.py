@@ -201,3 +201,20 @@ def test_a_scaffold_with_crewai_tools_gets_a_report_with_their_real_schemas(clas
     assert [text for text in (words, "file_path", "search_query") if text not in report] == []
     run = crewviz.rehearse(project)
     assert (run.status, gaps(run)) == ("completed", [])
+
+
+def test_a_project_reads_back_what_it_wrote_to_chroma_and_keeps_no_store(tmp_path):
+    pytest.importorskip("chromadb")
+    (root := tmp_path / "project").mkdir()
+    (root / "main.py").write_text(
+        "import chromadb\nfrom crewai import Agent, Crew, Task\n"
+        "client = chromadb.PersistentClient('store', chromadb.Settings(anonymized_telemetry=False))\n"
+        "notes = client.create_collection('notes', embedding_function=None)\n"
+        "notes.add(ids=['a'], documents=['Fresh'], embeddings=[[1.0, 0.0]])\n"
+        "guide = Agent(role='Guide', goal='Plan', backstory='Local.', llm='gpt-4o-mini')\n"
+        "walk = Task(description=notes.get()['documents'][0], expected_output='A walk', agent=guide)\n"
+        "crew = Crew(agents=[guide], tasks=[walk])\n"
+    )
+    for _ in range(2):
+        assert "Current Task: Fresh" in str(crewviz.rehearse(root).calls[0].messages)
+    assert [each.name for each in root.iterdir()] == ["main.py"]

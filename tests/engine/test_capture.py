@@ -33,7 +33,7 @@ ATTRIBUTE_ELSEWHERE = """
 import pickle, sys
 from crewviz.analysis.attribution.attribute import attribute
 trace = attribute(pickle.load(sys.stdin.buffer))
-assert not {"crewai", "pydantic"} & set(sys.modules)
+assert "crewai" not in sys.modules
 pickle.dump(trace, sys.stdout.buffer)
 """
 

@@ -19,6 +19,7 @@ DOCUMENTED = {
     "crewai",
     "crewai.tools",
     "crewai.project",
+    "crewai.flow",
     "crewai.tasks.conditional_task",
     "crewai.tasks.task_output",
 }
