@@ -74,7 +74,7 @@ members:
     - save(path)
     - figure(kind='flow', *, lens='all', width=960, price=None)
     - to_html(path, price=None, *, include_text=True)
-  "Run.tasks[0]": [name, status, output, calls, typed_output, firings, recalls, error, first_prompt, input_tokens,
+  "Run.tasks[0]": [name, status, output, calls, typed_output, recalls, error, first_prompt, input_tokens,
     output_tokens, step]
   Trail: [text, told, said, origins, mentions]
   "Trail.mentions[0]": [task, call, kind, source, excerpt]

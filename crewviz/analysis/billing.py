@@ -65,7 +65,7 @@ class Bill(NamedTuple):
     @property
     def total(self) -> float | None:
         """Embeddings cost so little that an unknown price for them is left out, and does not hide the rest."""
-        return dollars([*self.calls, *(each for each in self.embeddings if each.price)])
+        return cost_of([*self.calls, *(each for each in self.embeddings if each.price)])
 
 
 def bill(sizes: RunSize, price: Pricing = None, other_models: Sequence[ModelFacts] = ()) -> Bill:
@@ -90,7 +90,7 @@ def bill(sizes: RunSize, price: Pricing = None, other_models: Sequence[ModelFact
     )
 
 
-def dollars(calls: Iterable[Billed]) -> float | None:
+def cost_of(calls: Iterable[Billed]) -> float | None:
     amounts = [call.dollars for call in calls]
     return None if None in amounts else math.fsum(filter(None, amounts))
 

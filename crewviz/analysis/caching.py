@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from crewviz.analysis.billing import Billed
 from crewviz.analysis.model_families import family_of
-from crewviz.analysis.wording import money
+from crewviz.analysis.wording import dollars
 
 
 def caching_notes(calls: Sequence[Billed]) -> Iterator[str]:
@@ -20,10 +20,10 @@ def caching_notes(calls: Sequence[Billed]) -> Iterator[str]:
     tokens, premium, holds_context = _unread_writes(calls)
     if premium > 0:
         why = " A task's context comes after its own description, so no other task can reuse it." * holds_context
-        yield f"{tokens:,} tokens are written to the cache and never read in this run, adding {money(premium)}.{why}"
+        yield f"{tokens:,} tokens are written to the cache and never read in this run, adding {dollars(premium)}.{why}"
     if saving := sum(map(_implicit_saving, calls)):
         yield (
-            f"The provider may cache what is sent again, unasked. That could save up to {money(saving)}, "
+            f"The provider may cache what is sent again, unasked. That could save up to {dollars(saving)}, "
             "which is not taken off here."
         )
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher, unified_diff
 
-from crewviz.analysis.billing import Bill, dollars
+from crewviz.analysis.billing import Bill, cost_of
 from crewviz.analysis.graph import observed_edges
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
 from crewviz.model.difference import Edge, PromptChange, Side, TaskPair
@@ -67,7 +67,7 @@ def _as_counted(sizes: RunSize) -> RunSize:
 
 def sides(trace: Trace, billed: Bill) -> list[Side]:
     return [
-        Side(position, run.status, run.input_tokens, run.output_tokens, dollars(calls))
+        Side(position, run.status, run.input_tokens, run.output_tokens, cost_of(calls))
         for position, (run, calls) in enumerate(zip(trace.tasks, billed.tasks, strict=True))
     ]
 
@@ -78,7 +78,7 @@ def crews_own_calls(before: Bill, after: Bill) -> TaskPair | None:
     def side(billed: Bill) -> Side | None:
         calls = [each.call for each in billed.crew]
         tokens = sum(call.input_tokens for call in calls), sum(call.output_tokens for call in calls)
-        return Side(-1, "completed", *tokens, dollars(billed.crew)) if calls else None
+        return Side(-1, "completed", *tokens, cost_of(billed.crew)) if calls else None
 
     pair = TaskPair("the crew's own calls", side(before), side(after))
     return pair if pair.before or pair.after else None

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from numbers import Real
 
-from crewviz.analysis.billing import Billed, Pricing, bill, dollars, prompt_tokens
+from crewviz.analysis.billing import Billed, Pricing, bill, cost_of, prompt_tokens
 from crewviz.analysis.caching import caching_notes
 from crewviz.analysis.cost_notes import cost_notes, qualifiers
 from crewviz.analysis.forecast.what_if import without_context
@@ -39,7 +39,7 @@ def cost_report(sizes: RunSize, price: Pricing = None, runs_per_day: float | Non
             *cost_notes(sizes, billed, unpriced),
             *caching_notes(calls),
         ),
-        is_floor=sizes.is_floor or sizes.lower_bound or any(each.price is None for each in billed.embeddings),
+        is_floor=sizes.is_floor or any(each.price is None for each in billed.embeddings),
         embeddings=charge("embeddings", billed.embeddings) if billed.embeddings else None,
         client_retries=sum(call.client_retries for call in sizes.calls),
         qualifiers=tuple(qualifiers(sizes)),
@@ -52,7 +52,7 @@ def charge(name: str, calls: Sequence[Billed]) -> Charge:
         input_tokens=sum(each.usage.input_tokens for each in calls),
         output_tokens=sum(each.usage.output_tokens for each in calls),
         cached_tokens=sum(each.usage.cached_tokens for each in calls),
-        cost=dollars(calls),
+        cost=cost_of(calls),
         models=tuple(dict.fromkeys(each.call.model for each in calls)),
         cache_write_tokens=sum(each.usage.cache_write_tokens for each in calls),
         reasoning_tokens=sum(each.usage.reasoning_tokens for each in calls),

@@ -27,7 +27,7 @@ def cost_notes(sizes: RunSize, billed: Bill, unpriced: Sequence[str]) -> Iterato
     yield from _estimates(sizes)
     yield from _failures(sizes)
     yield from _embeddings(sizes, billed)
-    if sizes.lower_bound:
+    if sizes.is_partial:
         yield "Some tools are stand-ins, or a Flow's loop was cut, so every figure is a lower bound."
     if unpriced:
         whose = f" for {listing(map(quote, unpriced))}" if all(unpriced) else ""

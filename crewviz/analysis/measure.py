@@ -13,10 +13,6 @@ from crewviz.model.outline import NodeId
 from crewviz.model.sizes import CallSize, RunSize, Slice, TaskSize, TokenRatio
 from crewviz.model.trace import Trace
 
-_CONVERSATION = ("task", "tool_round", "retry")
-_GIVEN_CONTEXT = (*_CONVERSATION, "knowledge")
-_QUOTING = ("memory", "guardrail", "conversion", "retry", "tool_round", "knowledge", "planning")
-
 
 def measure(trace: Trace) -> RunSize:
     slices: dict[int, Slice] = {}
@@ -36,7 +32,7 @@ def measure(trace: Trace) -> RunSize:
         header_tokens=trace.context_header_tokens,
         divider_tokens=trace.divider_tokens,
         leftovers=leftovers,
-        lower_bound=trace.lower_bound,
+        is_partial=trace.is_partial,
         version_caveat=trace.version_caveat,
         token_ratios=dict(_token_ratios(trace)),
         embeddings=trace.embeddings,
@@ -80,7 +76,7 @@ def _task(trace: Trace, position: int, context: tuple[Slice, ...], received: dic
     awaits_context = not context and not agent_plans(trace.outline, position)
     output = run.output if run.status == "completed" else None
     answer = (run.accepted_answer or "") if output is not None else ""
-    answering = [call for call in run.calls if call.purpose in _CONVERSATION and call.error is None]
+    answering = [call for call in run.calls if call.is_own_work and call.error is None]
     final = (answering or [call for call in run.calls if answer and answer in call.reply])[-1:]
     answered = final[0].output_tokens if final and final[0].reply == answer else count_tokens(answer)
     attempt = set(map(id, first_attempt(run)))
@@ -88,7 +84,7 @@ def _task(trace: Trace, position: int, context: tuple[Slice, ...], received: dic
         _call(
             call,
             could_carry=awaits_context and _has_room_for_context(call),
-            answers=any(call is last or (call.reply == last.reply and call.purpose in _CONVERSATION) for last in final),
+            answers=any(call is last or (call.reply == last.reply and call.is_own_work) for last in final),
             answer=answer,
             position=position,
             in_rounds=id(call) in attempt,
@@ -133,12 +129,12 @@ def _call(
     position: int | None = None,
     in_rounds: bool = False,
 ) -> CallSize:
-    segments = call.segments if call.purpose in _GIVEN_CONTEXT else ()
+    segments = call.segments if call.may_hold_context else ()
     context = [segment.tokens for segment in segments if segment.kind == "context" and segment.source != position]
     if context:
         # Alone, the header introduces a guardrail's feedback, and stays whatever the context is.
         context += [segment.tokens for segment in segments if segment.part in CONTEXT_FRAMING]
-    quotes = answer and call.purpose in _QUOTING
+    quotes = answer and call.may_quote_answer
     prefixes, look_back = cache_prefixes(call)
     return CallSize(
         model=call.model,
@@ -170,7 +166,7 @@ def _quotes(segment: Segment, answer: str, position: int | None) -> bool:
 
 def _has_room_for_context(call: Call) -> bool:
     """A guardrail's feedback takes the context's place, in the message that states the task."""
-    if call.purpose not in _GIVEN_CONTEXT:
+    if not call.may_hold_context:
         return False
     stated = {segment.message for segment in call.segments if segment.kind == "task"}
     return not any(segment.kind == "feedback" and segment.message in stated for segment in call.segments)

@@ -36,7 +36,7 @@ _COWORKER_TOOL_AS_TEXT = re.compile(
 def first_attempt(run: TaskRun) -> list[Call]:
     """Its first prompt, with the tool rounds and the coworkers' calls that follow from it."""
     calls = takewhile(lambda call: call.purpose != "retry", run.calls)
-    return [call for call in calls if call.purpose in ("task", "tool_round", "delegation")]
+    return [call for call in calls if call.is_own_work or call.is_tool_work]
 
 
 def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallSize]]) -> ToolRounds | None:

@@ -54,7 +54,7 @@ def crew_alone(trace: Trace, kickoff: Kickoff) -> Trace:
         crew_calls=tuple(
             moved(call, None, segment_for) for call in trace.crew_calls[first : first + kickoff.crew_calls]
         ),
-        hook_firings=tuple(firing for firing in trace.hook_firings if firing.function in hooks),
+        hook_invocations=tuple(invocation for invocation in trace.hook_invocations if invocation.function in hooks),
         edits=tuple(
             replace(edit, task=edit.task - kickoff.first_task, source=own(edit.source))
             for edit in trace.edits

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.forecast.rounds import with_tool_use
-from crewviz.analysis.wording import counted, listing, money, quote
+from crewviz.analysis.wording import counted, dollars, listing, quote
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import ToolUse
 
@@ -40,6 +40,6 @@ def floor_note(sizes: RunSize, price: Pricing = None) -> str | None:
     return (
         f"These figures are a floor: {listing(idle)} {has} tools or coworkers, and no tool call was assumed. "
         f"With {A_FEW_CALLS.calls} calls of {A_FEW_CALLS.result_tokens:,} tokens{each}, the run would send "
-        f"{example.billed.input_tokens:,} input tokens{f' and cost {money(cost)}' if cost else ''}. "
+        f"{example.billed.input_tokens:,} input tokens{f' and cost {dollars(cost)}' if cost else ''}. "
         "Set `tool_calls` and `tool_result_tokens` to what you expect."
     )

@@ -13,7 +13,6 @@ from crewviz.model.trace import TaskRun, Trace
 from crewviz.model.trail import Mention, MentionKind
 
 # Memory, guardrails and conversions only read a task's answer back, which tells the task nothing.
-_OWN_CALLS = ("task", "tool_round", "retry", "planning")
 _STANDS_ALONE = ("context", "memory", "knowledge", "tool_result", "tools")
 _GAP = r"(?:\s|\\[nrt])*"
 _AROUND = 60
@@ -47,7 +46,7 @@ class Corpus:
 
     def _turns(self, run: TaskRun) -> Iterator[tuple[int | None, list[int]]]:
         for number, call in enumerate(run.calls):
-            if call.purpose in _OWN_CALLS:
+            if call.is_own_work or call.purpose == "planning":
                 yield number, [*self._read(call.segments), self._add(call.reply, "reply")]
             elif call.purpose == "delegation":
                 yield number, list(self._read(call.segments))

@@ -33,10 +33,16 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def money(dollars: float) -> str:
-    """To the cent, or to two figures where that is finer."""
-    places = max(2, 1 - math.floor(math.log10(dollars))) if dollars > 0 else 2
-    return f"${dollars:,.{places}f}"
+def dollars(amount: float | None, down_to: float | None = None) -> str:
+    """Format an amount of money. With `down_to`, give it the places that show a difference of that size."""
+    if amount is None:
+        return "unknown"
+    if amount and down_to and round(amount, places := max(2, -math.floor(math.log10(down_to)))):
+        return f"${amount:,.{places}f}"
+    if 0 < amount < 0.00005:
+        return "<$0.0001"
+    places = 0 if amount >= 100 or amount == 0 else 2 if amount >= 1 else 3 if amount >= 0.01 else 4
+    return f"${amount:,.{places}f}"
 
 
 def tallied(nouns: Iterable[str]) -> str:

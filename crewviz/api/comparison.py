@@ -101,7 +101,7 @@ class Comparison:
             self.edges_added,
             self.edges_removed,
             self.notes,
-            [run._sizes.is_floor or run._sizes.lower_bound for run in (self.before, self.after)],
+            [run._sizes.is_floor for run in (self.before, self.after)],
         )
 
 

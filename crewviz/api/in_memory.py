@@ -26,7 +26,7 @@ from crewviz.loading.loaded import Loaded
 from crewviz.loading.looking import outline_of, rehearsal_of
 from crewviz.loading.process.fork import in_sandbox
 from crewviz.loading.process.interpreter import projects_python
-from crewviz.loading.process.messages import Done, runs_users_functions
+from crewviz.loading.process.messages import Done
 from crewviz.loading.process.work import Work
 from crewviz.loading.run.guarded_steps import guarding
 from crewviz.model import capture
@@ -34,6 +34,7 @@ from crewviz.model.errors import InputError
 from crewviz.model.flow import FlowOutline
 from crewviz.model.flow_capture import FlowStarted
 from crewviz.model.outline import CrewOutline
+from crewviz.model.rehearsal_options import RehearsalOptions
 
 
 class InMemory:
@@ -54,11 +55,11 @@ class InMemory:
         return done.outline
 
     def rehearse(
-        self, inputs: dict[str, Any] | None, options: dict[str, Any]
+        self, inputs: dict[str, Any] | None, options: RehearsalOptions
     ) -> tuple[Run | None, BaseException | None]:
         """The run as far as it got, and what ended it early, if anything did."""
         # Callbacks and tools that were asked for act in this process, so their crew has to be built here.
-        if needs_building(self._source) and runs_users_functions(options) and self._builds_harmlessly():
+        if needs_building(self._source) and options.runs_users_functions and self._builds_harmlessly():
             self._source = built(self._source)
         source, inputs = self._source, self._with_own(inputs)
         if isinstance(source, Crew) and home_of(source) is None:
@@ -92,18 +93,20 @@ class InMemory:
         return trial.outline is not None and not (trial.effects or trial.needs_confinement or trial.used_open_handle)
 
     def _in_sandbox(
-        self, inputs: dict[str, Any] | None, options: dict[str, Any] | None, events: list[capture.Event]
+        self, inputs: dict[str, Any] | None, options: RehearsalOptions | None, events: list[capture.Event]
     ) -> Done:
         with loaded._entered() if (loaded := home_of(self._source)) else nullcontext():
             look = partial(self._look, inputs, options)
-            return in_sandbox(look, Path.cwd(), events=events, for_callbacks=runs_users_functions(options))
+            return in_sandbox(
+                look, Path.cwd(), events=events, for_callbacks=bool(options and options.runs_users_functions)
+            )
 
-    def _look(self, inputs: dict[str, Any] | None, options: dict[str, Any] | None, work: Work) -> Done:
+    def _look(self, inputs: dict[str, Any] | None, options: RehearsalOptions | None, work: Work) -> Done:
         if not needs_building(subject := self._source):
             return work.look(subject, inputs, options)
         with guarding(subject, "while the crew was built") as attempt:
             subject = built(subject)
         facts = load_facts(subject)
         notes = (*facts.notes, *attempt.notes, *work.sandbox.take_notes("Building the crew"))
-        remember_load(subject, replace(facts, notes=notes, lower_bound=facts.lower_bound or attempt.lower_bound))
+        remember_load(subject, replace(facts, notes=notes, is_partial=facts.is_partial or attempt.is_partial))
         return work.look(subject, inputs, options)

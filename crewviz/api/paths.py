@@ -25,6 +25,7 @@ from crewviz.model.errors import LoadError
 from crewviz.model.flow import FlowOutline
 from crewviz.model.flow_capture import FlowStarted
 from crewviz.model.outline import CrewOutline
+from crewviz.model.rehearsal_options import RehearsalOptions
 
 StrPath = str | os.PathLike[str]
 
@@ -48,20 +49,10 @@ class ProjectPath:
         return done.outline, (*filter(None, [caveat]), *self._notes, *done.notes)
 
     def rehearse(
-        self, inputs: dict[str, Any] | None, options: dict[str, Any]
+        self, inputs: dict[str, Any] | None, options: RehearsalOptions
     ) -> tuple[Run | None, BaseException | None]:
         """The run as far as it got, and what ended it early, if anything did."""
-        if isinstance(options["outputs"], Mapping):
-            options = {
-                **options,
-                "outputs": {_portable_task(k): _portable_turns(k, v) for k, v in options["outputs"].items()},
-            }
-        for name in ("tool_calls", "tool_result_tokens"):
-            if isinstance(given := options[name], Mapping):
-                options = {**options, name: {_portable_task(k): checked_setting(name, v) for k, v in given.items()}}
-            elif given is not None:
-                options = {**options, name: checked_setting(name, given)}
-        job = replace(self._job, inputs=plain(inputs), rehearsal=options)
+        job = replace(self._job, inputs=plain(inputs), rehearsal=_portable(options))
         failure = rehearsed(partial(self._do, job), self._events)
         start = self._events[0] if self._events else None
         if not isinstance(start, capture.KickoffStarted | FlowStarted):
@@ -89,6 +80,19 @@ class ProjectPath:
         return done
 
 
+def _portable(options: RehearsalOptions) -> RehearsalOptions:
+    """Return the options with no object whose class the project's process would have to import."""
+    changes: dict[str, Any] = {}
+    if isinstance(outputs := options.outputs, Mapping):
+        changes["outputs"] = {_portable_task(task): _portable_turns(task, turns) for task, turns in outputs.items()}
+    for name in ("tool_calls", "tool_result_tokens"):
+        if isinstance(given := getattr(options, name), Mapping):
+            changes[name] = {_portable_task(task): checked_setting(name, number) for task, number in given.items()}
+        elif given is not None:
+            changes[name] = checked_setting(name, given)
+    return replace(options, **changes)
+
+
 def _portable_task(task: object) -> object:
     if isinstance(task, SupportsIndex) and not isinstance(task, bool):
         return operator.index(task)
@@ -96,7 +100,6 @@ def _portable_task(task: object) -> object:
 
 
 def _portable_turns(task: object, scripted: object) -> list[object]:
-    """With no object whose class the other process would have to import."""
     from pydantic import BaseModel
 
     from crewviz.engine.rehearsal.scripting.turns import ToolCall, as_turns

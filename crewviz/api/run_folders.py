@@ -37,7 +37,7 @@ class RunSummary:
     input_tokens: int
     output_tokens: int
     cost: float | None
-    lower_bound: bool
+    is_floor: bool
     qualifiers: tuple[str, ...] = ()
 
 
@@ -110,7 +110,7 @@ class _Entry:
             input_tokens=billed.input_tokens,
             output_tokens=billed.output_tokens,
             cost=run.cost(),
-            lower_bound=trace.lower_bound or run._sizes.is_floor,
+            is_floor=run._sizes.is_floor,
             qualifiers=tuple(qualifiers(run._sizes)),
         )
 

@@ -19,6 +19,7 @@ from crewviz.api.run_files import load_run
 from crewviz.api.run_folders import refuse_run_folder
 from crewviz.engine.crewai_version import require_crewai
 from crewviz.model.errors import InputError, RunFailed
+from crewviz.model.rehearsal_options import RehearsalOptions
 from crewviz.model.run_file import is_run_file
 
 if TYPE_CHECKING:
@@ -83,29 +84,21 @@ def rehearse(
         raise InputError(f"outputs must be a dict such as {{'research': 1800}} or a Run, not {type(outputs).__name__}.")
     if not isinstance(memory_from, Run | None):
         raise InputError(f"memory_from must be the Run to continue from, not {type(memory_from).__name__}.")
-    options: dict[str, Any] = {
-        "outputs": outputs._trace if isinstance(outputs, Run) else outputs or {},
-        "output_tokens": output_tokens,
-        "run_callbacks": run_callbacks,
-        "run_tools": run_tools,
-        "memory": memory_from._trace.memory if memory_from else (),
-        "tool_calls": tool_calls,
-        "tool_result_tokens": tool_result_tokens,
-        "routes": read_routes(routes),
-        "max_visits": read_max_visits(max_visits),
-    }
-    run, failure = _rehearsed(crew, inputs, name, python, options)
+    options = RehearsalOptions(
+        outputs=outputs._trace if isinstance(outputs, Run) else outputs or {},
+        output_tokens=output_tokens,
+        run_callbacks=run_callbacks,
+        run_tools=run_tools,
+        memory=memory_from._trace.memory if memory_from else (),
+        tool_calls=tool_calls,
+        tool_result_tokens=tool_result_tokens,
+        routes=read_routes(routes),
+        max_visits=read_max_visits(max_visits),
+    )
+    run, failure = (_project_at(crew, name, python) or _in_memory(crew)).rehearse(_as_dict(inputs), options)
     if run is not None and isinstance(outputs, Run):
         run = Run(with_usage_of(outputs._trace, run._trace), live_tasks=run._live_tasks)
     return _outcome(run, failure)
-
-
-def _rehearsed(
-    crew: object, inputs: object, name: str | None, python: object, options: dict[str, Any]
-) -> tuple[Run | None, BaseException | None]:
-    if project := _project_at(crew, name, python):
-        return project.rehearse(_as_dict(inputs), options)
-    return _in_memory(crew).rehearse(_as_dict(inputs), options)
 
 
 def record(

@@ -11,7 +11,7 @@ from dataclasses import asdict
 from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.checks import CODES, run_checks
 from crewviz.analysis.tool_floor import A_FEW_CALLS, with_a_few_calls
-from crewviz.analysis.wording import counted, did_you_mean, listed, tallied
+from crewviz.analysis.wording import counted, did_you_mean, dollars, listed, tallied
 from crewviz.api.run import Run
 from crewviz.cli.arguments import given_prices
 from crewviz.cli.source import is_saved_run, open_run
@@ -95,20 +95,23 @@ def _broken_budgets(run: Run, cost: float | None, arguments: Namespace) -> Itera
             "Give dollars per million input and output tokens, as in --price 2.5,10 or --price MODEL=2.5,10."
         )
     if cost > arguments.max_cost:
-        message = f"The run costs {_dollars(cost)}, over the budget of {_dollars(arguments.max_cost)}."
+        spent, budget = (
+            dollars(each, min(cost / 10, cost - arguments.max_cost)) for each in (cost, arguments.max_cost)
+        )
+        message = f"The run costs {spent}, over the budget of {budget}."
         yield Finding("max-cost", "error", None, message, fix)
 
 
 def _budgets_met_by_a_floor(
     run: Run, price: Pricing, findings: list[Finding], arguments: Namespace
 ) -> Iterator[NotChecked]:
-    if not run._sizes.is_floor:
+    if not run._sizes.leaves_tools_idle:
         return
     example, broken = with_a_few_calls(run._sizes), {finding.code for finding in findings}
     calls = f"{A_FEW_CALLS.calls} tool calls of {A_FEW_CALLS.result_tokens:,} tokens a task"
     for code, budget, figure, shown in (
         ("max-input-tokens", arguments.max_input_tokens, example.billed.input_tokens, "{:,} input tokens".format),
-        ("max-cost", arguments.max_cost, total_cost(example, price), _dollars),
+        ("max-cost", arguments.max_cost, total_cost(example, price), dollars),
     ):
         if budget is not None and figure is not None and code not in broken:
             yield NotChecked(
@@ -127,7 +130,7 @@ def _as_data(run: Run, price: Pricing, findings: list[Finding], gaps: list[NotCh
         "output_tokens": run._sizes.billed.output_tokens,
         "cost": run.cost(price),
         "cost_notes": run.cost_report(price).notes,
-        "lower_bound": _is_lower_bound(run),
+        "lower_bound": run._sizes.is_floor,
         "findings": [
             {**asdict(finding), "task_name": None if finding.task is None else run.tasks[finding.task].name}
             for finding in findings
@@ -147,23 +150,14 @@ def _as_lines(run: Run, price: Pricing, findings: list[Finding], gaps: list[NotC
     if run.status != "completed":
         verdict += ", but the run did not complete"
     billed, report = run._sizes.billed, run.cost_report(price)
-    cost = "price unknown" if report.per_run is None else _dollars(report.per_run) + report.aside
+    cost = "price unknown" if report.per_run is None else dollars(report.per_run) + report.aside
     yield (
-        f"{verdict}. {'At least ' if _is_lower_bound(run) else ''}{counted(billed.input_tokens, 'input token')} and "
+        f"{verdict}. {'At least ' if run._sizes.is_floor else ''}{counted(billed.input_tokens, 'input token')} and "
         f"{counted(billed.output_tokens, 'output token')}, {cost}"
         f"{', with scripted answers' if run._trace.origin == 'rehearsal' else ''}."
     )
 
 
-def _is_lower_bound(run: Run) -> bool:
-    return run._trace.lower_bound or run._sizes.is_floor
-
-
 def _with_flags(advice: str) -> str:
     """Advice names the Python options, which are of no use at a prompt."""
     return _OPTION.sub(lambda option: f"--{option[1].replace('_', '-')}", advice)
-
-
-def _dollars(amount: float) -> str:
-    whole, fraction = f"{amount:,.6f}".split(".")
-    return f"${whole}.{fraction.rstrip('0'):0<2}"

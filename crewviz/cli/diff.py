@@ -58,7 +58,7 @@ def _as_data(comparison: Comparison, price: Pricing) -> dict[str, Any]:
 
 def _totals(run: Run, cost: float | None) -> dict[str, Any]:
     figures = {name: getattr(run, name) for name in ("status", "error", "input_tokens", "output_tokens")}
-    return {**figures, "cost": cost, "lower_bound": run._sizes.is_floor or run._trace.lower_bound}
+    return {**figures, "cost": cost, "lower_bound": run._sizes.is_floor}
 
 
 def _findings(run: Run, other: Run, price: Pricing) -> list[dict[str, Any]]:

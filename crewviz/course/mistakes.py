@@ -67,21 +67,24 @@ def _kind_and_words(error: str) -> str:
 
 
 def _failed_kickoff(run: Run, cause: BaseException | None) -> str:
-    for firing in (*run._trace.hook_firings, *(firing for task in run.tasks for firing in task.firings)):
-        function = firing.function
-        if firing.error is None:
-            if function.kind == "callback" and firing.ran and not isinstance(firing.after, str):
-                return f"`output.raw` must be text, and your callback set it to a `{type(firing.after).__name__}`."
+    for invocation in (
+        *run._trace.hook_invocations,
+        *(invocation for task in run.tasks for invocation in task.invocations),
+    ):
+        function = invocation.function
+        if invocation.error is None:
+            if function.kind == "callback" and invocation.ran and not isinstance(invocation.after, str):
+                return f"`output.raw` must be text, and your callback set it to a `{type(invocation.after).__name__}`."
             continue
-        if function.kind == "guardrail" and "unpack" in firing.error and not _came_from(function.name, cause):
+        if function.kind == "guardrail" and "unpack" in invocation.error and not _came_from(function.name, cause):
             return (
                 f"Your guardrail `{function.name}` must return a pair: `(True, text)` to accept the answer, "
                 "or `(False, reason)` to ask again."
             )
         kind = "hook" if function.kind.endswith("kickoff") else function.kind
-        return f"Your {kind} `{function.name}` raised {_kind_and_words(firing.error)}"
+        return f"Your {kind} `{function.name}` raised {_kind_and_words(invocation.error)}"
     for task in run.tasks:
-        if task.status == "failed" and task.firings and task.firings[-1].passed is False:
+        if task.status == "failed" and task.invocations and task.invocations[-1].passed is False:
             return (
                 f"Your guardrail refused every answer of {quote(task.name)}, so the kickoff failed. "
                 "To change an answer and accept it, return `(True, text)`."

@@ -24,7 +24,7 @@ class LoadFacts:
 
     notes: tuple[str, ...] = ()
     stand_ins: tuple[str, ...] = ()
-    lower_bound: bool = False
+    is_partial: bool = False
     misspelt_context: tuple[MisspeltContext, ...] = ()
     computed_inputs: tuple[str, ...] = ()
     """Those that the project may supply as it runs, and so cannot be called missing."""

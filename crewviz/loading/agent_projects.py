@@ -7,7 +7,7 @@ from types import new_class
 from typing import Any
 
 from crewai import Flow
-from crewai.flow import start
+from crewai.flow.flow import start
 
 from crewviz.engine import compat
 from crewviz.loading.attempt import Attempt

@@ -87,7 +87,7 @@ class Attempt:
     cleanup: ExitStack = field(default_factory=ExitStack)
     notes: list[str] = field(default_factory=list)
     stand_ins: list[str] = field(default_factory=list)
-    lower_bound: bool = False
+    is_partial: bool = False
     halt: Halt | None = None
     on_halt: list[Callable[[], None]] = field(default_factory=list)
     ended: bool = False

@@ -152,7 +152,7 @@ def _load(plan: Plan, start: Path, get: Callable[[Attempt, Layout], Found]) -> L
         explained = explain(found, attempt)
         raise explained from (explained.__cause__ if explained is found else found)
     flow, inputs = found
-    remember_load(flow, LoadFacts(tuple(attempt.notes), tuple(attempt.stand_ins), attempt.lower_bound))
+    remember_load(flow, LoadFacts(tuple(attempt.notes), tuple(attempt.stand_ins), attempt.is_partial))
     return LoadedFlow(flow, inputs, tuple(attempt.notes), environment)
 
 

@@ -140,7 +140,7 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout]
     _offer_the_others(crew, plan, attempt)
     notes = tuple(attempt.notes)
     misspelt, places = attempt.misspelt_in(crew), context_places(attempt, crew)
-    remember_load(crew, LoadFacts(notes, tuple(attempt.stand_ins), attempt.lower_bound, misspelt, unseen, places))
+    remember_load(crew, LoadFacts(notes, tuple(attempt.stand_ins), attempt.is_partial, misspelt, unseen, places))
     return LoadedCrew(crew, inputs, notes, opened, environment)
 
 

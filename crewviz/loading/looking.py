@@ -12,7 +12,7 @@ from crewviz.engine.rehearsal.run import Rehearsal
 from crewviz.model.errors import InputError
 from crewviz.model.flow import FlowOutline
 from crewviz.model.outline import CrewOutline
-from crewviz.model.trace import Trace
+from crewviz.model.rehearsal_options import RehearsalOptions
 
 
 def outline_of(opened: Any) -> CrewOutline | FlowOutline:
@@ -22,20 +22,18 @@ def outline_of(opened: Any) -> CrewOutline | FlowOutline:
     return read_outline(opened)
 
 
-def rehearsal_of(opened: Any, inputs: dict[str, Any] | None, options: dict[str, Any]) -> Any:
+def rehearsal_of(opened: Any, inputs: dict[str, Any] | None, options: RehearsalOptions) -> Any:
     """A `Rehearsal` or a `FlowRehearsal`, ready to run."""
-    options = dict(options)
-    routes, max_visits = options.pop("routes"), options.pop("max_visits")
     if not is_flow(opened):
-        if routes:
+        if options.routes:
             raise InputError("routes steers a Flow's routers, and this is a crew. Drop it, or pass the Flow.")
-        return Rehearsal(opened, inputs, **options)
+        return Rehearsal(opened, inputs, options)
 
     from crewviz.engine.rehearsal.flow_run import FlowRehearsal
     from crewviz.engine.rehearsal.steering import Steering
     from crewviz.loading.run.guarded_steps import guarding_steps
 
-    if inputs is None and isinstance(earlier := options["outputs"], Trace) and earlier.flows:
+    if inputs is None and (earlier := options.replayed) and earlier.flows:
         inputs = earlier.inputs or None
-    each_kickoff = Rehearsal(opened, inputs, **options)
-    return FlowRehearsal(opened, each_kickoff, Steering(routes, max_visits), partial(guarding_steps, opened))
+    steering = Steering(options.routes, options.max_visits)
+    return FlowRehearsal(opened, Rehearsal(opened, inputs, options), steering, partial(guarding_steps, opened))

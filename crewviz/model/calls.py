@@ -42,6 +42,10 @@ Purpose = Literal[
     "routing",
     "other",
 ]
+OWN_WORK: tuple[Purpose, ...] = ("task", "tool_round", "retry")
+"""The purposes of the calls in which a task's own agent works on it."""
+IN_CONVERSATION: tuple[Purpose, ...] = (*OWN_WORK, "delegation", "conversion")
+"""The purposes of the calls that lead to a task's answer. The rest are CrewAI's hidden calls, or a tool's own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +141,35 @@ class Call:
     @property
     def input_tokens(self) -> int:
         return sum(segment.tokens for segment in self.segments)
+
+    @property
+    def is_own_work(self) -> bool:
+        """Whether the task's own agent made it, for the task itself: its first prompt, a tool round or a retry."""
+        return self.purpose in OWN_WORK
+
+    @property
+    def is_tool_work(self) -> bool:
+        """Whether it comes from using a tool: the round after a result, or a coworker's call."""
+        return self.purpose in ("tool_round", "delegation")
+
+    @property
+    def may_answer(self) -> bool:
+        """Whether its reply can become the task's answer."""
+        return self.is_own_work or self.purpose == "conversion"
+
+    @property
+    def may_hold_context(self) -> bool:
+        return self.is_own_work or self.purpose == "knowledge"
+
+    @property
+    def may_quote_answer(self) -> bool:
+        """Whether its prompt can hold the task's own answer, as a call that judges or remembers it does."""
+        return self.purpose not in ("task", "delegation", "routing", "other")
+
+    @property
+    def is_made_for_every_task(self) -> bool:
+        """Whether it is a hidden call that an agent's memory, knowledge or planning makes, whatever the task."""
+        return self.purpose in ("memory", "knowledge", "planning")
 
     @property
     def billed(self) -> Usage:

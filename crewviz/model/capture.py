@@ -14,7 +14,7 @@ from crewviz.model.calls import Purpose, Usage
 from crewviz.model.flow_capture import FlowEvent
 from crewviz.model.outline import CrewOutline, Function, NodeId
 from crewviz.model.price import Embeddings, ModelFacts
-from crewviz.model.trace import Firing, MemoryRecord, RunStatus, TaskField, TaskStatus, ToolUse
+from crewviz.model.trace import Invocation, MemoryRecord, RunStatus, TaskField, TaskStatus, ToolUse
 
 Text = tuple[str, ...]
 """A text in stretches to be joined. Prompts that hold the same output share its stretch, which keeps big runs small."""
@@ -59,7 +59,7 @@ class AgentTexts(NamedTuple):
     """The ways in which a prompt may mention its tools."""
 
 
-class Worker(NamedTuple):
+class ActingAgent(NamedTuple):
     """The agent that makes a call, as it stands then."""
 
     texts: AgentTexts
@@ -109,7 +109,7 @@ class KickoffStarted(NamedTuple):
     inputs: dict[str, Any]
     crewai_version: str
     is_rehearsal: bool
-    lower_bound: bool = False
+    is_partial: bool = False
     id: str | None = None
     time: datetime | None = None
 
@@ -212,7 +212,7 @@ class CallStarted(NamedTuple):
     """How many of its messages are left from the agent's earlier tasks."""
     outer: int | None = None
     """The call of a model that only wraps this one."""
-    worker: Worker | None = None
+    agent: ActingAgent | None = None
     assignment: Assignment | None = None
     crew_agents: tuple[AgentTexts, ...] = ()
     crew_tools: tuple[str, ...] = ()
@@ -270,9 +270,9 @@ class AnswerSeen(NamedTuple):
     text: str
 
 
-class Fired(NamedTuple):
+class Invoked(NamedTuple):
     task: int | None
-    firing: Firing
+    invocation: Invocation
 
 
 class GuardrailApplied(NamedTuple):
@@ -303,7 +303,7 @@ Event = (
     | CallEnded
     | Embedded
     | AnswerSeen
-    | Fired
+    | Invoked
     | GuardrailApplied
     | FlowEvent
 )

@@ -106,7 +106,7 @@ class TaskOutline:
     memory: bool = False
     tools: tuple[str, ...] = ()
     functions: tuple[Function, ...] = ()
-    """Its condition, guardrails and callbacks (the crew's `task_callback` too), in firing order."""
+    """Its condition, guardrails and callbacks (the crew's `task_callback` too), in the order of calling."""
     placeholders: tuple[str, ...] = ()
     context_rule: ContextRule = "1.14.5"
     crew_start: int = 0

@@ -162,7 +162,7 @@ class RunSize:
     divider_tokens: int = 0
     leftovers: dict[NodeId, int] = field(default_factory=dict)
     """Outputs that predate the run but reach a task that lists them: an outside task's, or a skipped task's."""
-    lower_bound: bool = False
+    is_partial: bool = False
     version_caveat: str | None = None
     token_ratios: dict[str, TokenRatio] = field(default_factory=dict)
     """For each model whose counts are estimates, the ratio that its recorded calls showed."""
@@ -176,9 +176,13 @@ class RunSize:
         return _billed(self.calls)
 
     @property
-    def is_floor(self) -> bool:
-        """Whether a real run would cost more as soon as a model called a tool."""
+    def leaves_tools_idle(self) -> bool:
         return any(task.leaves_tools_idle for task in self.tasks)
+
+    @property
+    def is_floor(self) -> bool:
+        """Whether a real run would cost more: part of it is missing, or no tool call was assumed."""
+        return self.is_partial or self.leaves_tools_idle
 
     @property
     def calls(self) -> tuple[CallSize, ...]:

@@ -17,7 +17,7 @@ TaskField = Literal["description", "expected_output"]
 
 
 @dataclass(frozen=True, slots=True)
-class Firing:
+class Invocation:
     """One moment at which CrewAI called one of the user's functions, or would have."""
 
     function: Function
@@ -88,7 +88,7 @@ class TaskRun:
     calls: tuple[Call, ...] = ()
     typed_output: str | None = None
     """The `repr` of the object that Python code gets: `.pydantic` or `.json_dict`."""
-    firings: tuple[Firing, ...] = ()
+    invocations: tuple[Invocation, ...] = ()
     recalls: tuple[Recall, ...] = ()
     error: str | None = None
     tool_use: ToolUse | None = None
@@ -105,9 +105,11 @@ class TaskRun:
     @property
     def accepted_answer(self) -> str | None:
         """The model's answer that no guardrail rejected, before any guardrail or callback changed it."""
-        handed = [each for each in self.firings if each.before is not None and each.function.kind != "condition"]
-        last_rejection = max((index for index, firing in enumerate(handed) if firing.passed is False), default=-1)
-        return next((firing.before for firing in handed[last_rejection + 1 :]), self.output)
+        handed = [each for each in self.invocations if each.before is not None and each.function.kind != "condition"]
+        last_rejection = max(
+            (index for index, invocation in enumerate(handed) if invocation.passed is False), default=-1
+        )
+        return next((invocation.before for invocation in handed[last_rejection + 1 :]), self.output)
 
     @property
     def input_tokens(self) -> int:
@@ -141,15 +143,15 @@ class Trace:
     """Other unfilled placeholders, which the project's own kickoff may fill: loading it did not show."""
     crew_calls: tuple[Call, ...] = ()
     """Calls that belong to no task."""
-    hook_firings: tuple[Firing, ...] = ()
+    hook_invocations: tuple[Invocation, ...] = ()
     edits: tuple[TextEdit, ...] = ()
     memory: tuple[MemoryRecord, ...] = ()
     """Records carried over from an earlier rehearsal, written in this run, or recalled in it."""
     models: tuple[ModelFacts, ...] = ()
     notes: tuple[str, ...] = ()
     """What was switched off, stood in for or assumed, one sentence each."""
-    lower_bound: bool = False
-    """True when stand-in tools hide part of each request, or a loop was cut."""
+    is_partial: bool = False
+    """Whether part of a real run is missing: stand-in tools hide some of each request, or a loop was cut."""
     context_header_tokens: int = 0
     """The size of the sentence that introduces the context; `divider_tokens` is that of the line between outputs."""
     divider_tokens: int = 0

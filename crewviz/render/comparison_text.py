@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from crewviz.analysis.wording import counted, money
+from crewviz.analysis.wording import counted, dollars
 from crewviz.render.results.page import percent_change, signed
 from crewviz.render.theme import shorten
 
@@ -47,7 +47,7 @@ def _verdict(diff: Diff) -> str:
         share = percent_change(before[figure], after[figure])
         return f"{old}, unchanged" if before[figure] == after[figure] else f"{old} → {new}{f' ({share})' * bool(share)}"
 
-    cost = "unknown" if diff["cost_change"] is None else change("cost", money)
+    cost = "unknown" if diff["cost_change"] is None else change("cost", dollars)
     failed = [f" The run {side} did not complete." for side in ("before", "after") if diff[side]["error"]]
     return f"Input tokens: {change('input_tokens', '{:,}'.format)}. Cost per run: {cost}.{''.join(failed)}"
 

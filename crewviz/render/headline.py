@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from crewviz.analysis.billing import Pricing
 from crewviz.analysis.forecast.what_if import without_context
 from crewviz.analysis.tool_floor import floor_note
-from crewviz.analysis.wording import counted, listing
+from crewviz.analysis.wording import counted, dollars, listing
 from crewviz.model.costs import CostReport
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
 from crewviz.render.prompt_parts import earlier_output_tokens
 from crewviz.render.routes import Routes, routes_of
-from crewviz.render.sentence import dollars
 from crewviz.render.theme import shorten
 
 _USUAL_CALLS = (0, 1, 2, 3, 4, 6, 8, 12, 20)
@@ -55,7 +54,7 @@ class Headline:
 
 
 def headline(trace: Trace, sizes: RunSize, costs: CostReport, price: Pricing = None) -> Headline:
-    total, floor = sizes.billed.input_tokens, "≥ " if sizes.is_floor or trace.lower_bound else ""
+    total, floor = sizes.billed.input_tokens, "≥ " if sizes.is_floor else ""
     models = listing(shorten(model, 40) for model in dict.fromkeys(call.model for call in trace.calls) if model)
     is_reported = any(call.usage for call in sizes.calls)
     if not all(facts.counts_exactly for facts in trace.models):

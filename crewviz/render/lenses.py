@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 from crewviz.analysis.context_rule import context_sources
 from crewviz.model.calls import Purpose, Segment
 from crewviz.model.errors import InputError
-from crewviz.model.trace import Firing, Trace
+from crewviz.model.trace import Invocation, Trace
 
 Lens = Literal["all", "context", "pydantic", "memory", "callbacks", "state"]
 LENSES: tuple[Lens, ...] = get_args(Lens)
@@ -112,33 +112,37 @@ def segment_lens(segment: Segment) -> Lens | None:
     return _KIND_LENSES.get(segment.kind)
 
 
-def edited_output(firing: Firing) -> bool:
+def edited_output(invocation: Invocation) -> bool:
     """Whether it changed the text that travels."""
-    return None not in (firing.before, firing.after) and firing.before != firing.after and firing.passed is not False
+    return (
+        None not in (invocation.before, invocation.after)
+        and invocation.before != invocation.after
+        and invocation.passed is not False
+    )
 
 
-def outcome(firing: Firing) -> str:
+def outcome(invocation: Invocation) -> str:
     """What came of one function's turn, in a word or two."""
-    if not firing.ran:
+    if not invocation.ran:
         return "not run"
-    if firing.error is not None:
+    if invocation.error is not None:
         return "raised"
-    if firing.function.kind == "condition":
-        return "said run" if firing.passed else "said skip"
-    if firing.passed is False:
+    if invocation.function.kind == "condition":
+        return "said run" if invocation.passed else "said skip"
+    if invocation.passed is False:
         return "rejected"
-    if edited_output(firing):
+    if edited_output(invocation):
         return "edited"
-    if firing.ignored_return is not None:
+    if invocation.ignored_return is not None:
         return "return ignored"
-    if firing.object_edited:
+    if invocation.object_edited:
         return "object only"
-    return "passed" if firing.passed else "ran"
+    return "passed" if invocation.passed else "ran"
 
 
-def firings_of(trace: Trace, position: int) -> tuple[Firing, ...]:
-    """A task's firings, then its functions that never had a turn."""
-    firings = trace.tasks[position].firings
-    fired = {(firing.function.kind, firing.function.name) for firing in firings}
+def invocations_of(trace: Trace, position: int) -> tuple[Invocation, ...]:
+    """A task's invocations, then its functions that never had a turn."""
+    invocations = trace.tasks[position].invocations
+    fired = {(invocation.function.kind, invocation.function.name) for invocation in invocations}
     functions = trace.outline.tasks[position].functions
-    return (*firings, *(Firing(each, ran=False) for each in functions if (each.kind, each.name) not in fired))
+    return (*invocations, *(Invocation(each, ran=False) for each in functions if (each.kind, each.name) not in fired))

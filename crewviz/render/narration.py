@@ -9,7 +9,7 @@ from crewviz.analysis.wording import counted
 from crewviz.model.trace import Trace
 from crewviz.render.cast import Cast
 from crewviz.render.flow_narration import fan_out, step_closing, step_opening
-from crewviz.render.lenses import Lens, firings_of, is_used, outcome
+from crewviz.render.lenses import Lens, invocations_of, is_used, outcome
 from crewviz.render.prompt_parts import inherited, lost_context, outputs_in, parts, readers_of, tokens_of
 from crewviz.render.sentence import Sentence, say
 from crewviz.render.state import StateTraffic
@@ -106,7 +106,7 @@ class Narrator:
         if len(batch := self._batches.get(position, ())) > 1:
             yield say("It runs alongside **{}**.", self._cast.names(other for other in batch if other != position))
         elif task.conditional:
-            tested = any(firing.ran and firing.function.kind == "condition" for firing in run.firings)
+            tested = any(invocation.ran and invocation.function.kind == "condition" for invocation in run.invocations)
             yield say("Its condition let it run." if tested else "Its condition is assumed to hold.")
         at_first = min(len(parts(run.first_prompt, "memory")), len(run.recalls))
         if at_first:
@@ -206,13 +206,13 @@ class Narrator:
 
     def _callbacks(self, position: int) -> Iterator[Sentence]:
         run, name = self._trace.tasks[position], self._cast.name(position)
-        firings = firings_of(self._trace, position)
+        invocations = invocations_of(self._trace, position)
         edits = [edit for edit in self._trace.edits if position in (edit.task, edit.source)]
-        if not firings and not edits:
+        if not invocations and not edits:
             yield say("**{}** has no callback or guardrail.", name)
             return
         yield say("**{}**:", name)
-        told = dict.fromkeys((outcome(firing), firing.function.name) for firing in firings)
+        told = dict.fromkeys((outcome(invocation), invocation.function.name) for invocation in invocations)
         yield from (say(_OUTCOMES[result], shorten(function, 30)) for result, function in list(told)[:3])
         retries = [call for call in run.calls if call.purpose == "retry"]
         if retries and (lost := lost_context(run.first_prompt, retries[0])):

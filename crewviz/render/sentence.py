@@ -65,12 +65,3 @@ def prose(text: str) -> Sentence:
     """A note or a finding: code stands in `backticks`, except inside the user's “quoted” words."""
     parts = re.split(r"(“[^”]*”)|`([^`]+)`", text)
     return Sentence(tuple((part, "code" if index % 3 == 2 else "plain") for index, part in enumerate(parts) if part))
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    if 0 < amount < 0.00005:
-        return "<$0.0001"
-    decimals = 0 if amount >= 100 or amount == 0 else 2 if amount >= 1 else 3 if amount >= 0.01 else 4
-    return f"${amount:,.{decimals}f}"

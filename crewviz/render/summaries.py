@@ -6,16 +6,14 @@ from collections.abc import Sequence
 
 from crewviz.analysis.wording import counted, listing
 from crewviz.model.calls import Segment
-from crewviz.model.trace import Firing, Trace
+from crewviz.model.trace import Invocation, Trace
 from crewviz.render.cast import Cast
 from crewviz.render.flow_narration import flow_summary
-from crewviz.render.lenses import Lens, edited_output, firings_of, is_used, outcome, switch_of
+from crewviz.render.lenses import Lens, edited_output, invocations_of, is_used, outcome, switch_of
 from crewviz.render.prompt_parts import inherited, outputs_in, parts, tokens_of
 from crewviz.render.sentence import Sentence, say
 from crewviz.render.state import StateTraffic
 from crewviz.render.tool_rounds import rounds_of, told_rounds
-
-_ANSWERING = ("task", "tool_round", "retry", "conversion")
 
 
 def summary(trace: Trace, cast: Cast, lens: Lens) -> Sentence:
@@ -88,7 +86,7 @@ def _context(trace: Trace, cast: Cast) -> Sentence:
 def _pydantic(trace: Trace, cast: Cast) -> Sentence:
     typed = [position for position, task in enumerate(trace.outline.tasks) if task.output_model]
     # Memory's and a guardrail's calls send schemas too, but their own.
-    calls = (call for position in typed for call in trace.tasks[position].calls if call.purpose in _ANSWERING)
+    calls = (call for position in typed for call in trace.tasks[position].calls if call.may_answer)
     schema = sum(tokens_of(parts(call, "schema")) for call in calls)
     template = (
         "Typing the output of **{}** costs **{}** tokens of schema. Only text travels; the object stays in Python."
@@ -108,19 +106,21 @@ def _memory(trace: Trace) -> Sentence:
 
 
 def _callbacks(trace: Trace) -> Sentence:
-    firings: Sequence[Firing] = [
-        *trace.hook_firings,
-        *(firing for position in range(len(trace.tasks)) for firing in firings_of(trace, position)),
+    invocations: Sequence[Invocation] = [
+        *trace.hook_invocations,
+        *(invocation for position in range(len(trace.tasks)) for invocation in invocations_of(trace, position)),
     ]
-    if not any(firing.ran for firing in firings) and not trace.edits:
+    if not any(invocation.ran for invocation in invocations) and not trace.edits:
         advice = " Pass `run_callbacks=True` to see what they do." if trace.origin == "rehearsal" else ""
         return say("None of your functions ran." + advice)
     counts = {
         "skipped task": sum(run.status == "skipped" for run in trace.tasks),
-        "output edit": sum(map(edited_output, firings)),
+        "output edit": sum(map(edited_output, invocations)),
         "task edit": len(trace.edits),
-        "rejected answer": sum(outcome(firing) == "rejected" for firing in firings),
-        "ignored return value": sum(firing.ignored_return is not None for firing in firings),
+        "rejected answer": sum(outcome(invocation) == "rejected" for invocation in invocations),
+        "ignored return value": sum(invocation.ignored_return is not None for invocation in invocations),
     }
     effects = listing(counted(count, noun) for noun, count in counts.items() if count) or "no change to any prompt"
-    return say("Your functions fired {}: **{}**.", counted(sum(firing.ran for firing in firings), "time"), effects)
+    return say(
+        "Your functions fired {}: **{}**.", counted(sum(invocation.ran for invocation in invocations), "time"), effects
+    )

@@ -7,7 +7,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from crewviz.render.sentence import dollars, prose
+from crewviz.analysis.wording import dollars
+from crewviz.render.sentence import prose
 from crewviz.render.theme import shorten, showable
 
 

@@ -165,14 +165,14 @@ def test_routes_steer_and_a_loop_is_cut(wire_is_openai):
         ("write", 2),
         ("review", 2),
     ]
-    assert looped.status == "completed" and looped._trace.lower_bound
+    assert looped.status == "completed" and looped._trace.is_partial
     assert any("cut after 2 visits to write" in note for note in looped.notes)
     assert any(note.startswith("Never ran") and "release" in note for note in looped.notes)
     assert looped.tasks[0].output != looped.tasks[1].output
 
     steered = crewviz.rehearse(Review, routes={"review": ["revise", "publish"]})
     assert [step.route for step in steered.steps if step.name == "review"] == ["revise", "publish"]
-    assert steered.steps[-1].name == "release" and not steered._trace.lower_bound
+    assert steered.steps[-1].name == "release" and not steered._trace.is_partial
     assert [task.output for task in steered.tasks] == [task.output for task in looped.tasks]
 
 

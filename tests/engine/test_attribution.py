@@ -46,7 +46,7 @@ def test_a_skipped_task_leaves_an_empty_slot_even_where_the_message_is_trimmed()
     run = crewviz.rehearse(crew_of(task("a", worker), skipped, task("c", worker)), outputs={0: "x"}, run_callbacks=True)
     assert [each.status for each in run.tasks] == ["completed", "skipped", "completed"]
     assert context_of(run.tasks[2]) == [(0, "x"), (1, "")]
-    assert (run.tasks[1].firings[0].before, run.tasks[1].firings[0].passed) == ("x", False)
+    assert (run.tasks[1].invocations[0].before, run.tasks[1].invocations[0].passed) == ("x", False)
 
 
 def test_a_lone_empty_output_is_one_empty_segment():
@@ -131,8 +131,11 @@ def test_a_guardrail_retry_loses_the_context():
     retry = run.tasks[1].calls[1]
     assert segments(retry, "context") == []
     assert "Too bad" in segments(retry, "feedback")[0].text
-    firings = [(firing.before, firing.after, firing.passed, firing.feedback) for firing in run.tasks[1].firings]
-    assert firings == [("bad", "bad", False, "Too bad"), ("good", "Tidied", True, None)]
+    invocations = [
+        (invocation.before, invocation.after, invocation.passed, invocation.feedback)
+        for invocation in run.tasks[1].invocations
+    ]
+    assert invocations == [("bad", "bad", False, "Too bad"), ("good", "Tidied", True, None)]
 
 
 def test_a_written_guardrail_is_a_model_call():
@@ -156,7 +159,7 @@ def test_what_callbacks_do_and_fail_to_do_is_logged():
         task("a", worker, callback=shout), task("b", worker, callback=returns_text, output_pydantic=Ranking), last
     )
     run = crewviz.rehearse(crew, outputs={0: "quiet"}, run_callbacks=True)
-    [edit], [ignored] = run.tasks[0].firings, run.tasks[1].firings
+    [edit], [ignored] = run.tasks[0].invocations, run.tasks[1].invocations
     assert (edit.before, edit.after) == ("quiet", "QUIET")
     assert edit.function.source.startswith("def shout(output):")
     assert (ignored.ignored_return, ignored.object_edited, ignored.after) == ("ignored", True, ignored.before)
@@ -173,7 +176,7 @@ def test_the_crews_task_callback_fires_once_for_each_task():
     )
     run = crewviz.rehearse(crew, run_callbacks=True)
     assert seen == ["a", "b"]
-    kinds = [[firing.function.kind for firing in each.firings] for each in run.tasks]
+    kinds = [[invocation.function.kind for invocation in each.invocations] for each in run.tasks]
     assert kinds == [["task_callback"], ["callback", "task_callback"]]
 
 

@@ -19,7 +19,7 @@ DOCUMENTED = {
     "crewai",
     "crewai.tools",
     "crewai.project",
-    "crewai.flow",
+    "crewai.flow.flow",
     "crewai.tasks.conditional_task",
     "crewai.tasks.task_output",
 }

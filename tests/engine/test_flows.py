@@ -106,7 +106,7 @@ def test_a_step_that_many_set_off_is_no_loop():
         def tally(self): ...
 
     run = crewviz.rehearse(Gather, max_visits=1)
-    assert [step.visit for step in run.steps if step.name == "tally"] == [1, 2] and not run._trace.lower_bound
+    assert [step.visit for step in run.steps if step.name == "tally"] == [1, 2] and not run._trace.is_partial
 
 
 class Verdict(BaseModel):

@@ -420,7 +420,7 @@ def test_a_task_class_defined_during_a_block_works_then_and_afterwards():
             pass
 
         crew_of(task("a", agent(llm=ScriptedLLM()), Mine, callback=repr)).kickoff()
-    assert [firing.function.name for firing in runs[0].tasks[0].firings] == ["repr"]
+    assert [invocation.function.name for invocation in runs[0].tasks[0].invocations] == ["repr"]
     assert task("b", None, Mine).callback is None
 
 

@@ -131,7 +131,7 @@ def test_a_crew_with_everything_leaves_no_mark(wire, tmp_path, monkeypatch, capf
         "log",
     ):
         assert part in notes
-    assert not any(firing.ran for each in run.tasks for firing in each.firings)
+    assert not any(invocation.ran for each in run.tasks for invocation in each.invocations)
 
 
 def test_the_next_real_kickoff_is_what_it_would_have_been(wire):

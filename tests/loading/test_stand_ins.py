@@ -35,7 +35,7 @@ def test_tools_from_missing_packages(write):
     tools = "[SerperDevTool(), Tool(name='maps', func=len), Tides(), Kit.measure, search.Web().run] + load_tools(['a'])"
     loaded = load_crew(write(one_task(imports, agent=f"tools={tools}")))
     assert tool_names(loaded) == ["SerperDevTool", "maps", "tides", "Measure a path", "Web", "load_tools"]
-    assert load_facts(loaded.crew).lower_bound
+    assert load_facts(loaded.crew).is_partial
     assert {"package crewai_tools", "package langchain", "tool SerperDevTool"} <= set(load_facts(loaded.crew).stand_ins)
     assert said(loaded, "SerperDevTool", "lower bounds")
     assert "crewai_tools" not in sys.modules
@@ -72,7 +72,7 @@ def test_the_many_uses_of_a_missing_package(write):
     assert loaded.crew.tasks[0].description == "Walk <absent_ui.text_input> for 2"
     assert loaded.crew.task_callback is None
     assert said(loaded, "`task_callback`", "left out")
-    assert not load_facts(loaded.crew).lower_bound
+    assert not load_facts(loaded.crew).is_partial
 
 
 def test_stand_ins_as_attributes_of_a_crew_class(write):
@@ -140,7 +140,7 @@ def test_tools_in_a_json_project(write):
     custom += "    name: str = 'maps'\n    description: str = 'Maps.'\n    def _run(self): ...\n"
     guide = GUIDE_JSONC.replace("}", ', "tools": ["SerperDevTool", "absent_kit:Web", "custom:maps"]}')
     loaded = load_crew(write({**FORMS["jsonc"], "agents/guide.jsonc": guide, "tools/maps.py": custom}))
-    assert (tool_names(loaded), load_facts(loaded.crew).lower_bound) == (["SerperDevTool", "Web", "maps"], True)
+    assert (tool_names(loaded), load_facts(loaded.crew).is_partial) == (["SerperDevTool", "Web", "maps"], True)
 
 
 def test_yaml_alone_with_names_of_python_code(write):
@@ -263,7 +263,7 @@ crew = Crew(agents=[guide], tasks=[Task(description="Walk.", agent=guide)], verb
     assert said(loaded, "verbose=2", "verbose=True")
     assert said(loaded, "main.py:8", "expected_output")
     assert said(loaded, "crewai_tools.BaseTool", "from crewai.tools import BaseTool")
-    assert (load_facts(loaded.crew).stand_ins, load_facts(loaded.crew).lower_bound) == ((), False)
+    assert (load_facts(loaded.crew).stand_ins, load_facts(loaded.crew).is_partial) == ((), False)
 
 
 @pytest.mark.parametrize(

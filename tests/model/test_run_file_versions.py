@@ -36,14 +36,17 @@ def test_version_1_opens_whole():
     assert result["content"] == "Hive north weighs 41 kg."
     assert "Weigh the north hive 🐝." in inspect.first_prompt.messages[1]["content"]
 
-    (callback,) = inspect.firings
+    (callback,) = inspect.invocations
     assert (callback.after, callback.ignored_return) == ("The north hive weighs 41 kg. Checked.", "dropped")
     assert callback.function.source.startswith("def pass_the_weight_on(output):")
     assert [(edit.source, edit.task) for edit in run._trace.edits] == [(1, 2)]
-    assert [firing.function.name for firing in run._trace.hook_firings] == ["add_season"]
+    assert [invocation.function.name for invocation in run._trace.hook_invocations] == ["add_season"]
 
     assert [call.purpose for call in sell.calls] == ["task", "memory", "memory", "retry", "memory", "memory"]
-    assert [(firing.passed, firing.feedback) for firing in sell.firings] == [(False, "Name a price."), (True, None)]
+    assert [(invocation.passed, invocation.feedback) for invocation in sell.invocations] == [
+        (False, "Name a price."),
+        (True, None),
+    ]
     assert (run._trace.memory[sell.recalls[0].record].writer, sell.recalls[0].score) == (1, 0.6526)
     assert advertise.status == "skipped"
     assert [(source, target, edge["kind"], edge["tokens"]) for source, target, edge in run.graph.edges(data=True)] == [

@@ -12,7 +12,7 @@ from crewviz.model.outline import (
     TaskOutline,
 )
 from crewviz.model.price import ModelFacts, Price
-from crewviz.model.trace import Firing, MemoryRecord, Recall, TaskRun, TextEdit, Trace
+from crewviz.model.trace import Invocation, MemoryRecord, Recall, TaskRun, TextEdit, Trace
 
 MODEL = "gpt-4o-mini"
 _CHAT = (Envelope("system"), Envelope("user"))
@@ -64,12 +64,12 @@ def varied_trace():
         Call(1, "task", MODEL, _CHAT, context, "Hm", 1, Usage(20, 1, 8), "Beekeeper"),
         Call(1, "tool_round", MODEL, (*_CHAT, tool_call), context, error="429"),
     )
-    firing = Firing(guardrail, before="Hm", after="Hm", passed=False, feedback="Say more")
+    invocation = Invocation(guardrail, before="Hm", after="Hm", passed=False, feedback="Say more")
     return Trace(
         outline,
         (
             TaskRun("count", "completed", "Forty", (count,), "{'n': 40}"),
-            TaskRun("judge", "failed", None, judge, firings=(firing,), recalls=(Recall(0, 0.75),), error="429"),
+            TaskRun("judge", "failed", None, judge, invocations=(invocation,), recalls=(Recall(0, 0.75),), error="429"),
             TaskRun("tell"),
         ),
         origin="recording",
@@ -77,7 +77,7 @@ def varied_trace():
         error="429",
         inputs={"topic": "Forty", "more": [1, -2.5, True, None, {"text": 3, "object": []}]},
         crew_calls=(Call(None, "planning", MODEL, _CHAT[:1], (_AGENT,), "Plan", 1),),
-        hook_firings=(Firing(hook),),
+        hook_invocations=(Invocation(hook),),
         edits=(TextEdit(2, "description", "Tell.", "Tell all.", guardrail, 1),),
         memory=(MemoryRecord("Forty", 0),),
         models=(ModelFacts(MODEL, Price(0.15, 0.6, 0.075), 108_800, True),),

@@ -18,7 +18,7 @@ from crewviz.analysis.tool_use import PREVIEW
 from crewviz.model import capture
 from crewviz.model.outline import NodeId
 from crewviz.model.price import Embeddings, ModelFacts
-from crewviz.model.trace import Firing, MemoryRecord, Recall, TextEdit, Trace
+from crewviz.model.trace import Invocation, MemoryRecord, Recall, TextEdit, Trace
 
 
 class TraceBuilder:
@@ -36,7 +36,7 @@ class TraceBuilder:
         self._requests = Requests(self._progress, chains or Chains({}))
         self._unfilled = capture.InputsMissing(())
         self._version_caveat: str | None = None
-        self._hook_firings: list[Firing] = []
+        self._hook_invocations: list[Invocation] = []
         self._edits: list[TextEdit] = []
         self._memory: list[MemoryRecord] = []
         self._models: dict[tuple[str, str], ModelFacts] = {}
@@ -63,12 +63,14 @@ class TraceBuilder:
                 self._progress.conversations[event.number] = self._conversation(event)
             case capture.TextChanged():
                 self._change_text(event)
-            case capture.Fired():
-                (self._hook_firings if event.task is None else tasks[event.task].firings).append(event.firing)
+            case capture.Invoked():
+                (self._hook_invocations if event.task is None else tasks[event.task].invocations).append(
+                    event.invocation
+                )
             case capture.GuardrailApplied():
-                firings = tasks[event.task].firings
-                if firings and firings[-1].function.kind == "guardrail" and firings[-1].passed:
-                    firings[-1] = replace(firings[-1], after=event.text)
+                invocations = tasks[event.task].invocations
+                if invocations and invocations[-1].function.kind == "guardrail" and invocations[-1].passed:
+                    invocations[-1] = replace(invocations[-1], after=event.text)
             case capture.AnswerSeen():
                 tasks[event.task].answers.append(event.text)
             case capture.Remembered():
@@ -104,12 +106,12 @@ class TraceBuilder:
             missing_inputs=self._unfilled.names,
             unseen_inputs=self._unfilled.unseen,
             crew_calls=tuple(progress.crew_calls.values()),
-            hook_firings=tuple(self._hook_firings),
+            hook_invocations=tuple(self._hook_invocations),
             edits=tuple(self._edits),
             memory=tuple(self._memory),
             models=tuple(self._models[name] for name in sorted(self._models)),
             notes=tuple(progress.notes),
-            lower_bound=start.lower_bound,
+            is_partial=start.is_partial,
             context_header_tokens=count_tokens(progress.wording.context_header.text),
             divider_tokens=count_tokens(progress.wording.divider.text),
             crewai_version=start.crewai_version,
@@ -121,7 +123,7 @@ class TraceBuilder:
 
     def _note_preview(self, call: capture.CallStarted) -> None:
         calls = self._progress.calls_of(call.task)
-        if call.task is None or calls[call.number].purpose not in ("tool_round", "delegation"):
+        if call.task is None or not calls[call.number].is_tool_work:
             return
         results = (each for each in calls[call.number].segments if each.kind == "tool_result" and not each.resent)
         if any(PREVIEW.search(result.text) for result in results):

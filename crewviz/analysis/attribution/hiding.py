@@ -76,8 +76,8 @@ def _declared_keys(event: capture.Event) -> Iterator[str]:
             yield from secret_rules.keys_among(event.inputs)
         case StateChanged(field=name, texts=[(_, text)]):
             yield from secret_rules.keys_among({name: text})
-        case capture.Fired():
-            code = [event.firing.function.source, event.firing.error]
+        case capture.Invoked():
+            code = [event.invocation.function.source, event.invocation.error]
         case capture.CallEnded() | capture.TaskChanged() | capture.KickoffEnded() | StepEnded():
             code = [event.error]
     yield from (key for text in set(code) if text for key in secret_rules.keys_in_code(text))

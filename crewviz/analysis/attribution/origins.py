@@ -10,7 +10,7 @@ from functools import cached_property
 from crewviz.analysis.attribution.pieces import FRAMING, UNKNOWN, Block, Piece, cut, expand, joined, literals, search
 from crewviz.analysis.attribution.progress import AS_WRITTEN, Progress
 from crewviz.model.calls import Purpose, SegmentPart
-from crewviz.model.capture import AgentTexts, Assignment, CallStarted, Message, Worker
+from crewviz.model.capture import ActingAgent, AgentTexts, Assignment, CallStarted, Message
 from crewviz.model.trace import TaskField
 
 _AGENT_FIELDS = ("role", "goal", "backstory")
@@ -47,13 +47,13 @@ class Origins:
         self._conversation = progress.conversation(call.conversation)
         self._call = call
         self._purpose = purpose
-        self._worker = call.worker or Worker(AgentTexts("", "", ""))
+        self._agent = call.agent or ActingAgent(AgentTexts("", "", ""))
 
     def of_message(self, index: int, message: Message) -> list[Piece]:
         text = "".join(message.text)
         if index < self._call.carried_over:
             return [Piece(text, "history", "the agent's earlier conversation")] if text else []
-        if message.role == "tool" and message.name in self._worker.knowledge_tools:
+        if message.role == "tool" and message.name in self._agent.knowledge_tools:
             return [Piece(text, "knowledge", f"found by {message.name}")] if text else []
         if message.role == "tool":
             label = f"result of {message.name or 'a tool'}"
@@ -70,13 +70,13 @@ class Origins:
         if (task := self._call.assignment) and message.role != "system" and self._opens_conversation(index):
             task_blocks = [self._as_sent(block) for block in self._task_blocks(task) if block]
             # With custom templates, older versions of CrewAI send the task twice.
-            blocks += task_blocks * (2 if self._worker.texts.prompt_template else 1)
+            blocks += task_blocks * (2 if self._agent.texts.prompt_template else 1)
         return cut(text, blocks, self._explain_gap)
 
     def part_of_tool(self, name: str | None) -> SegmentPart | None:
-        if name in self._worker.memory_tools:
+        if name in self._agent.memory_tools:
             return "memory_tool"
-        return "coworker_tool" if name in self._worker.coworker_tools else None
+        return "coworker_tool" if name in self._agent.coworker_tools else None
 
     def _opens_conversation(self, index: int) -> bool:
         return not any(message.role == "assistant" for message in self._call.messages[self._call.carried_over : index])
@@ -95,9 +95,9 @@ class Origins:
         return [origin.holding(text)] if text else []
 
     def _agent_blocks(self) -> Iterator[Block]:
-        if self._call.worker is not None:
-            yield expand(self._wording.template("role_playing"), _identity(self._worker.texts))
-            if self._worker.tool_names:
+        if self._call.agent is not None:
+            yield expand(self._wording.template("role_playing"), _identity(self._agent.texts))
+            if self._agent.tool_names:
                 yield [Piece(self._with_tools(self._wording.template("tools")), "tools", "tool list, as text")]
 
     def _task_blocks(self, task: Assignment) -> Iterator[Block]:
@@ -118,7 +118,7 @@ class Origins:
             yield from ([piece] for piece in conversation.recalled)
             if task.recollection.strip():
                 yield [Piece(task.recollection, "memory", "what memory recalled")]
-            for owner, found in (("agent", self._worker.own_knowledge), ("crew", self._worker.crew_knowledge)):
+            for owner, found in (("agent", self._agent.own_knowledge), ("crew", self._agent.crew_knowledge)):
                 if found:
                     yield [Piece(found, "knowledge", f"the {owner}'s knowledge")]
             if task.advice:
@@ -146,7 +146,7 @@ class Origins:
         return [piece.holding(self._with_tools(piece.text)) if "{tool" in piece.text else piece for piece in block]
 
     def _with_tools(self, text: str) -> str:
-        return text.replace("{tool_names}", self._worker.tool_names).replace("{tools}", self._worker.tool_list)
+        return text.replace("{tool_names}", self._agent.tool_names).replace("{tools}", self._agent.tool_list)
 
     def _task_text(self, task: Assignment, field: TaskField) -> list[Piece]:
         if task.is_crews_own and self._call.task is not None:
@@ -175,8 +175,8 @@ class Origins:
         pieces = [piece for task in concerned for text in task.texts.values() for piece in text]
         pieces += [piece for agent in call.crew_agents for piece in _own_texts(agent)]
         pieces += [Piece(text, "tools", "tool") for text in call.crew_tools]
-        if self._purpose == "planning" or self._worker.plans:
-            numbers = range(1, max(len(tasks), self._worker.most_steps) + 1)
+        if self._purpose == "planning" or self._agent.plans:
+            numbers = range(1, max(len(tasks), self._agent.most_steps) + 1)
             pieces += [FRAMING.holding(str(number)) for number in numbers]
         if call.task is not None:
             pieces += self._from_its_task(call.task)
@@ -184,7 +184,7 @@ class Origins:
             pieces += self._conversation.recalled
             if self._conversation.delegated and call.assignment:
                 pieces += [piece for field in AS_WRITTEN for piece in self._task_text(call.assignment, field)]
-        return [*pieces, *_own_texts(self._worker.texts)]
+        return [*pieces, *_own_texts(self._agent.texts)]
 
     def _from_its_task(self, position: int) -> Iterator[Piece]:
         task = self._progress.tasks[position]

@@ -9,7 +9,7 @@ from crewviz.analysis.attribution.pieces import Piece
 from crewviz.model.calls import Call
 from crewviz.model.capture import TaskChanged, Text
 from crewviz.model.outline import CrewOutline
-from crewviz.model.trace import Firing, Recall, TaskField, TaskRun, ToolUse
+from crewviz.model.trace import Invocation, Recall, TaskField, TaskRun, ToolUse
 
 AS_WRITTEN: dict[TaskField, Piece] = {
     "description": Piece("", "task", "description", part="description"),
@@ -42,7 +42,7 @@ class TaskProgress:
     upstream: list[Piece] = field(default_factory=list)
     """The outputs that CrewAI gathered as its context."""
     calls: dict[int, Call] = field(default_factory=dict)
-    firings: list[Firing] = field(default_factory=list)
+    invocations: list[Invocation] = field(default_factory=list)
     recalls: dict[int, Recall] = field(default_factory=dict)
     answers: list[str] = field(default_factory=list)
     """Every form that its answer has taken. Hidden calls quote them."""
@@ -55,7 +55,7 @@ class TaskProgress:
             output=self.state.output,
             calls=tuple(self.calls.values()),
             typed_output=self.state.typed_output,
-            firings=tuple(self.firings),
+            invocations=tuple(self.invocations),
             recalls=tuple(self.recalls.values()),
             error=self.state.error,
             tool_use=self.tool_use,

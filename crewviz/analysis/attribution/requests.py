@@ -13,10 +13,8 @@ from crewviz.analysis.attribution.progress import Conversation, Progress, Sent
 from crewviz.analysis.attribution.rewriting import Handed, as_sent, handed_in
 from crewviz.analysis.tokens import count_tokens
 from crewviz.analysis.wording import fault_note
-from crewviz.model.calls import Call, Envelope, Purpose, Segment, Usage
+from crewviz.model.calls import IN_CONVERSATION, Call, Envelope, Purpose, Segment, Usage
 from crewviz.model.capture import CallEnded, CallStarted, Message, MessagesEdited, RequestSent, Text
-
-_ANSWERS_THE_TASK: tuple[Purpose, ...] = ("task", "tool_round", "retry", "delegation", "conversion")
 
 
 class Requests:
@@ -37,7 +35,7 @@ class Requests:
             self._progress.calls_of(outer.task).pop(call.outer, None)
         self._started[call.number] = call, purpose
         segments = self._segments_of(call, purpose, self._conversation(call, purpose))
-        role = call.worker.texts.role.strip() if call.worker else ""
+        role = call.agent.texts.role.strip() if call.agent else ""
         calls[call.number] = Call(
             call.task,
             purpose,
@@ -110,7 +108,7 @@ class Requests:
 
     def _conversation(self, call: CallStarted, purpose: Purpose) -> Conversation | None:
         """The one that the call carries on. A hidden call is made during a conversation, but is no part of it."""
-        return self._progress.conversation(call.conversation) if purpose in _ANSWERS_THE_TASK else None
+        return self._progress.conversation(call.conversation) if purpose in IN_CONVERSATION else None
 
     def _purpose(self, call: CallStarted) -> Purpose:
         conversation, messages = self._progress.conversation(call.conversation), call.messages

@@ -9,7 +9,7 @@ from crewviz.analysis.checks.checked_run import CheckedRun, finding
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.outline import Function
-from crewviz.model.trace import Firing
+from crewviz.model.trace import Invocation
 
 _CALLBACKS = ("callback", "task_callback")
 _TEXT_ANNOTATION = re.compile(r"(builtins\.)?str( \| None)?|(typing\.)?Optional\[str\]|<class 'str'>")
@@ -38,10 +38,10 @@ def callback_return_ignored(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
     unrun = []
     for position, task in enumerate(crew.tasks):
         for function in (function for function in task.functions if function.kind in _CALLBACKS):
-            firings = [
-                fired for fired in crew.trace.tasks[position].firings if fired.function == function and fired.ran
+            invocations = [
+                fired for fired in crew.trace.tasks[position].invocations if fired.function == function and fired.ran
             ]
-            if fault := _callback_fault(function, firings, position in crew.received):
+            if fault := _callback_fault(function, invocations, position in crew.received):
                 yield finding(
                     "callback-return-ignored",
                     position,
@@ -49,32 +49,34 @@ def callback_return_ignored(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
                     "Take a `TaskOutput` and assign the new text to `output.raw`, or make it a guardrail that returns "
                     "`(True, text)`.",
                 )
-            elif not firings:
+            elif not invocations:
                 unrun.append(function)
     if unrun:
         yield NotChecked("callback-return-ignored", _did_not_run(crew, unrun))
 
 
-def _callback_fault(function: Function, firings: list[Firing], has_readers: bool) -> str | None:
-    for firing in firings:
-        if (returned := firing.ignored_return) is not None and _is_changed_text(returned, firing):
+def _callback_fault(function: Function, invocations: list[Invocation], has_readers: bool) -> str | None:
+    for invocation in invocations:
+        if (returned := invocation.ignored_return) is not None and _is_changed_text(returned, invocation):
             return f"returned {quote(returned)}. CrewAI drops a callback's return value, so that text goes nowhere."
-        if (used := _USED_AS_TEXT.search(firing.error or "")) and hasattr(str, used[1]):
+        if (used := _USED_AS_TEXT.search(invocation.error or "")) and hasattr(str, used[1]):
             return (
                 f"calls `.{used[1]}` on its argument, which is a `TaskOutput` and not a `str`. That ends the kickoff."
             )
-        if refused := _REFUSED_AS_TEXT.match(firing.error or ""):
+        if refused := _REFUSED_AS_TEXT.match(invocation.error or ""):
             return f"uses its argument as text, but it is a `TaskOutput`: {quote(refused[1])}. That ends the kickoff."
-        if firing.object_edited and firing.after == firing.before and has_readers:
+        if invocation.object_edited and invocation.after == invocation.before and has_readers:
             return "edits the parsed object, but only `.raw` travels, so later tasks get the text unchanged."
     if _TEXT_ANNOTATION.fullmatch(function.expects or ""):
         return "expects a `str`, but CrewAI gives it a `TaskOutput`, and drops whatever it returns."
     return None
 
 
-def _is_changed_text(returned: str, firing: Firing) -> bool:
+def _is_changed_text(returned: str, invocation: Invocation) -> bool:
     return not (
-        returned in (firing.before, firing.after) or _NOT_TEXT.fullmatch(returned) or _STATUS.fullmatch(returned)
+        returned in (invocation.before, invocation.after)
+        or _NOT_TEXT.fullmatch(returned)
+        or _STATUS.fullmatch(returned)
     )
 
 
@@ -97,20 +99,23 @@ def task_text_edited(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
             else "Leave the task's text alone: add to the upstream `output.raw`, which reaches it as context.",
             () if edit.source is None else [edit.source],
         )
-    unrun = _unrun((fn for fn in crew.outline.functions if fn.kind == "before_kickoff"), crew.trace.hook_firings)
+    unrun = _unrun((fn for fn in crew.outline.functions if fn.kind == "before_kickoff"), crew.trace.hook_invocations)
     for task, run in zip(crew.tasks, crew.trace.tasks, strict=True):
-        unrun += _unrun((function for function in task.functions if not function.judged_by_model), run.firings)
+        unrun += _unrun((function for function in task.functions if not function.judged_by_model), run.invocations)
     if unrun:
         yield NotChecked("task-text-edited", _did_not_run(crew, unrun))
 
 
-def _unrun(functions: Iterable[Function], firings: Iterable[Firing]) -> list[Function]:
-    ran = {firing.function for firing in firings if firing.ran}
+def _unrun(functions: Iterable[Function], invocations: Iterable[Invocation]) -> list[Function]:
+    ran = {invocation.function for invocation in invocations if invocation.ran}
     return [function for function in functions if function not in ran]
 
 
 def _did_not_run(crew: CheckedRun, functions: list[Function]) -> str:
     names = listing(dict.fromkeys(quote(function.name) for function in functions))
-    firings = [*crew.trace.hook_firings, *(firing for run in crew.trace.tasks for firing in run.firings)]
-    held_back = any(not firing.ran for firing in firings)
+    invocations = [
+        *crew.trace.hook_invocations,
+        *(invocation for run in crew.trace.tasks for invocation in run.invocations),
+    ]
+    held_back = any(not invocation.ran for invocation in invocations)
     return f"{names} did not run." + (" Pass `run_callbacks=True` to run your functions." if held_back else "")

@@ -12,7 +12,7 @@ from crewviz.analysis.context_rule import unset_means
 from crewviz.analysis.forecast.rewiring import plan_change, previous_step
 from crewviz.analysis.forecast.summary_prompt import blank_summary
 from crewviz.analysis.forecast.what_if import forecast
-from crewviz.analysis.wording import counted, listing, money
+from crewviz.analysis.wording import counted, dollars, listing
 from crewviz.model.change import Change
 from crewviz.model.finding import Finding
 
@@ -52,7 +52,7 @@ def implicit_context_growth(crew: CheckedRun) -> Iterator[Finding]:
             f"({at_stake / total:.0%})."
         )
         if cost:
-            message += f" That is {money(cost - (total_cost(cured, crew.price) or 0))} of {money(cost)}."
+            message += f" That is {dollars(cost - (total_cost(cured, crew.price) or 0))} of {dollars(cost)}."
     fix = f"List what each task needs in `context=[...]`, or insert a summary task. {_reasons(crew, wiring)}"
     context = {position: list(kept) for position, kept in wiring.items()}
     yield finding("implicit-context-growth", last, message, fix, crew.sources[last], {"context": context})

@@ -13,7 +13,7 @@ from crewviz.analysis.checks.growth import leaner_wiring
 from crewviz.analysis.forecast.resizing import resized
 from crewviz.analysis.forecast.what_if import without_context
 from crewviz.analysis.tool_use import plain_tool_name, requests_in
-from crewviz.analysis.wording import listing, money
+from crewviz.analysis.wording import dollars, listing
 from crewviz.model.calls import Call, Segment
 from crewviz.model.finding import Finding
 from crewviz.model.sizes import RunSize
@@ -39,7 +39,7 @@ def biggest_lever(crew: CheckedRun) -> Iterator[Finding]:
         return (total_cost(sizes, crew.price) or 0) if cost else sizes.input_tokens + sizes.output_tokens
 
     def worded(part: float) -> str:
-        return money(part) if cost else f"{part:,.0f} tokens"
+        return dollars(part) if cost else f"{part:,.0f} tokens"
 
     context = _Lever(
         "context",

@@ -23,7 +23,7 @@ def missing_input(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
             f"Loading did not show whether the project's kickoff fills {listing(unseen)}. Make sure that it does.",
         )
     hooks = [function for function in crew.outline.functions if function.kind == "before_kickoff"]
-    ran = [firing.function for firing in crew.trace.hook_firings if firing.ran]
+    ran = [invocation.function for invocation in crew.trace.hook_invocations if invocation.ran]
     unrun = [quote(hook.name) for hook in hooks if hook not in ran and crew.trace.origin == "rehearsal"]
     for name in crew.trace.missing_inputs:
         position, holder = _holder(crew, name)

@@ -76,7 +76,7 @@ def unfilled_placeholder(crew: CheckedRun) -> Iterator[Finding]:
 
 
 def hook_returns_none(crew: CheckedRun) -> Iterator[Finding]:
-    observed = {firing.function for firing in crew.trace.hook_firings if firing.returned_none}
+    observed = {invocation.function for invocation in crew.trace.hook_invocations if invocation.returned_none}
     for hook in (each for each in crew.outline.functions if each.returns_nothing or each in observed):
         if hook.kind == "after_kickoff":
             effect, cure = "its result for the crew's, so `kickoff()` returns `None`", "result"

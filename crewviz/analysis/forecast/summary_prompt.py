@@ -50,7 +50,7 @@ def blank_summary(trace: Trace, summary: PlannedTask) -> BlankSummary:
             size, input_tokens=size.input_tokens + _rewording(call, task), usage=None, prefixes=(), client_retries=0
         )
         for call, size in zip(run.calls, lent.calls, strict=True)
-        if call.purpose in ("memory", "knowledge", "planning")
+        if call.is_made_for_every_task
     )
     # A crew's planning call lists every task, and answers with a plan for each.
     crew_size, own_calls = _planning_of(trace, summary.lender)

@@ -113,7 +113,7 @@ def _with_answer(task: TaskSize, tokens: int) -> TaskSize:
 def caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask]) -> Iterator[str]:
     """What the reader must know about this forecast, one sentence each."""
     yield SIZE_NOT_QUALITY
-    if before.lower_bound:
+    if before.is_partial:
         yield "Some tools are stand-ins, so every figure is a lower bound."
     if unfinished := [quote(task.name) for task in before.tasks if not task.finished]:
         yield f"The run did not finish {listing(unfinished)}, so the totals cover only the calls that were made."

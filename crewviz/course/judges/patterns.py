@@ -71,17 +71,17 @@ def hide_the_card(crew: object) -> Verdict:
 
 
 def _card_got_through(run: Run) -> Verdict:
-    firings, too_late = run.task("transcribe").firings, run.task("reply").firings
-    if not firings and too_late:
+    invocations, too_late = run.task("transcribe").invocations, run.task("reply").invocations
+    if not invocations and too_late:
         kind = too_late[0].function.kind
         return not_yet(f"Your {kind} is on “reply”, so it runs after “reply” has been told the card number.")
-    if not firings:
+    if not invocations:
         return not_yet("“transcribe” has no callback or guardrail, so the card number reaches “reply” whole.")
-    if any(firing.ignored_return is not None for firing in firings):
+    if any(invocation.ignored_return is not None for invocation in invocations):
         return not_yet("Your callback returned a value, and CrewAI dropped it. The card number reached “reply”.")
-    if not too_late and all(_EMPTY_FUNCTION.search(firing.function.source or "") for firing in firings):
+    if not too_late and all(_EMPTY_FUNCTION.search(invocation.function.source or "") for invocation in invocations):
         return not_tried("The callback does nothing yet, so a card number reaches “reply” whole.")
-    changed = any(firing.after != firing.before for firing in firings)
+    changed = any(invocation.after != invocation.before for invocation in invocations)
     why = "Your edit to `output.raw` left it in." if changed else "Your function left `output.raw` as it was."
     return not_yet(f"This customer's card, {_CARD}, still reached “reply”. {why}")
 

@@ -32,7 +32,7 @@ from crewviz.model.trace import TaskStatus
 
 
 @dataclass(eq=False)
-class Opening:
+class FlowKickoff:
     """One kickoff of the Flow, or of one nested in it."""
 
     number: int
@@ -48,7 +48,7 @@ class Opening:
 
 @dataclass(eq=False)
 class OpenStep:
-    opening: Opening
+    opening: FlowKickoff
     name: str
     visit: int
     parent: int | None
@@ -64,7 +64,7 @@ class FlowLog(KickoffLog):
     def __init__(self, flow: Any, inputs: object, *, is_rehearsal: bool, runs_functions: bool = True) -> None:
         self.declared = read_flow_outline(flow)
         self.steps: list[OpenStep] = []
-        self.openings: list[Opening] = []
+        self.openings: list[FlowKickoff] = []
         self.kickoffs: list[StepKickoffLog] = []
         self.listeners: tuple[object, ...] = ()
         self.prepare: Callable[[StepKickoffLog], AbstractContextManager[object]] = nullcontext
@@ -90,15 +90,17 @@ class FlowLog(KickoffLog):
         self.adopt(flow)
         with self._lock:
             self._constants |= {id(text): text for text in constants_of(type(flow), [s.name for s in outline.steps])}
-            opening = Opening(len(self.openings), flow, outline, parent, sum(o.parent == parent for o in self.openings))
+            opening = FlowKickoff(
+                len(self.openings), flow, outline, parent, sum(o.parent == parent for o in self.openings)
+            )
             opening.state = {name: self._numbered(texts) for name, texts in left_over(flow, outline, inputs).items()}
             self.openings.append(opening)
             self.add(events.FlowOpened(outline, parent, tuple(opening.state.items())))
 
-    def opening_of(self, flow: object) -> Opening | None:
+    def opening_of(self, flow: object) -> FlowKickoff | None:
         return next((each for each in reversed(self.openings) if each.flow is flow), None)
 
-    def start_step(self, opening: Opening, name: str, trigger: int | None, arguments: object) -> int:
+    def start_step(self, opening: FlowKickoff, name: str, trigger: int | None, arguments: object) -> int:
         with self._lock:
             opening.visits[name] += 1
             self.steps.append(OpenStep(opening, name, opening.visits[name], opening.parent))

@@ -8,14 +8,14 @@ from contextvars import ContextVar
 from typing import Any
 
 from crewviz.engine import compat
-from crewviz.engine.capture.flow_log import FlowLog, Opening, located
+from crewviz.engine.capture.flow_log import FlowKickoff, FlowLog, located
 from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
 from crewviz.engine.patching.switchboard import Layer
 from crewviz.engine.patching.taps import Steps, Taps
 from crewviz.model.flow_capture import StepEnded
 
 # A listener runs in the context of the step that set it off, so this holds the steps that led to it.
-_finished: ContextVar[tuple[tuple[Opening, int, str | None], ...]] = ContextVar("crewviz_steps", default=())
+_finished: ContextVar[tuple[tuple[FlowKickoff, int, str | None], ...]] = ContextVar("crewviz_steps", default=())
 
 
 def _in_a_steps_own_code() -> Scope | None:
@@ -30,7 +30,7 @@ def flow_log(scope: Scope) -> FlowLog:
     return scope.log
 
 
-def trigger_of(log: FlowLog, opening: Opening, name: str) -> int | None:
+def trigger_of(log: FlowLog, opening: FlowKickoff, name: str) -> int | None:
     triggers = opening.outline.step(name).triggers
     earlier = ((step, route) for whose, step, route in reversed(_finished.get()) if whose is opening)
     return next((step for step, route in earlier if route in triggers or log.steps[step].name in triggers), None)

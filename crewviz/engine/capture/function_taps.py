@@ -19,39 +19,39 @@ from crewviz.engine.crew_outline import condition_of
 from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.patching.taps import Steps
 from crewviz.engine.user_functions import describe, is_users
-from crewviz.model.capture import AnswerSeen, Fired, GuardrailApplied
+from crewviz.model.capture import AnswerSeen, GuardrailApplied, Invoked
 from crewviz.model.outline import Function, FunctionKind
-from crewviz.model.trace import Firing
+from crewviz.model.trace import Invocation
 
 tap = capture_taps()
 
 
-def _held_back(scope: Scope, function: Function) -> Firing | None:
-    """If a rehearsal keeps this function from running: its firing, which in a replay has the effect that it had."""
+def _held_back(scope: Scope, function: Function) -> Invocation | None:
+    """If a rehearsal keeps this function from running: its invocation, which in a replay has the effect that it had."""
     if scope.log.runs_functions or function.judged_by_model:
         return None
-    earlier = scope.log.earlier_firing(scope.task, function) or Firing(function)
-    firing = replace(earlier, function=function, ran=False)
-    scope.log.add(Fired(scope.task, firing))
-    return firing
+    earlier = scope.log.earlier_invocation(scope.task, function) or Invocation(function)
+    invocation = replace(earlier, function=function, ran=False)
+    scope.log.add(Invoked(scope.task, invocation))
+    return invocation
 
 
-def _fire(scope: Scope, firing: Firing, outcome: Callable[[Any], Firing]) -> Steps:
+def _fire(scope: Scope, invocation: Invocation, outcome: Callable[[Any], Invocation]) -> Steps:
     """Let the function run, then log what it did to the output and to any task's text."""
     log = scope.log
     log.raise_if_stopping()
     log.texts.look("unseen")
-    by_user = not firing.function.judged_by_model
+    by_user = not invocation.function.judged_by_model
     try:
         with entering(scope._replace(in_users_code=by_user, conversation=None)):
             result = yield
-        firing = outcome(result)
+        invocation = outcome(result)
     except BaseException as error:
-        firing = replace(firing, error=error_text(error))
+        invocation = replace(invocation, error=error_text(error))
         raise
     finally:
-        log.add(Fired(scope.task, firing))
-        log.texts.look("function", function=firing.function, owner=scope.task)
+        log.add(Invoked(scope.task, invocation))
+        log.texts.look("function", function=invocation.function, owner=scope.task)
 
 
 def _text(value: Any) -> str:
@@ -90,11 +90,11 @@ def _guard(guardrail: Any, as_verdict: Callable[[bool, Any], Any], scope: Scope,
         if held.passed is False:
             return as_verdict(False, held.feedback or "refused")
         return as_verdict(True, output if held.after in (None, held.before) else held.after)
-    firing, typed = Firing(function, before=output.raw), _typed(output)
+    invocation, typed = Invocation(function, before=output.raw), _typed(output)
     if scope.task is not None:
         scope.log.add(AnswerSeen(scope.task, output.raw))
 
-    def outcome(verdict: Any) -> Firing:
+    def outcome(verdict: Any) -> Invocation:
         if isinstance(verdict, tuple):
             verdict = SimpleNamespace(success=verdict[0], result=verdict[1], error=verdict[1])
         if verdict.success and isinstance(verdict.result, str) and scope.task is not None:
@@ -106,10 +106,10 @@ def _guard(guardrail: Any, as_verdict: Callable[[bool, Any], Any], scope: Scope,
             else output.raw
         )
         return replace(
-            firing, after=after, passed=verdict.success, feedback=feedback, object_edited=_typed(output) != typed
+            invocation, after=after, passed=verdict.success, feedback=feedback, object_edited=_typed(output) != typed
         )
 
-    yield from _fire(scope, firing, outcome)
+    yield from _fire(scope, invocation, outcome)
     return None
 
 
@@ -126,12 +126,12 @@ def condition(scope: Scope, /, task: Any, context: Any) -> Steps:
     if (position := log.next_turn_of(task)) is None or scope.task == position:
         yield
         return None
-    firing = Firing(condition_of(task), before=context.raw)
+    invocation = Invocation(condition_of(task), before=context.raw)
     if not log.runs_functions:
-        earlier = log.earlier_firing(position, firing.function) or firing
-        log.add(Fired(position, replace(firing, ran=False, passed=earlier.passed)))
+        earlier = log.earlier_invocation(position, invocation.function) or invocation
+        log.add(Invoked(position, replace(invocation, ran=False, passed=earlier.passed)))
         return earlier.passed is not False
-    yield from _fire(scope._replace(task=position), firing, lambda runs: replace(firing, passed=bool(runs)))
+    yield from _fire(scope._replace(task=position), invocation, lambda runs: replace(invocation, passed=bool(runs)))
     return None
 
 
@@ -166,15 +166,17 @@ class _Watched:
             if held.after not in (None, held.before) and not is_hook:
                 argument.raw = held.after
             return argument if is_hook else None
-        firing, typed = Firing(function, before=getattr(argument, "raw", None)), _typed(argument)
+        invocation, typed = Invocation(function, before=getattr(argument, "raw", None)), _typed(argument)
 
-        def outcome(returned: Any) -> Firing:
+        def outcome(returned: Any) -> Invocation:
             if is_hook:
-                return replace(firing, after=getattr(returned, "raw", None), returned_none=returned is None)
+                return replace(invocation, after=getattr(returned, "raw", None), returned_none=returned is None)
             ignored = None if returned is None or inspect.isawaitable(returned) else _text(returned)
-            return replace(firing, after=argument.raw, ignored_return=ignored, object_edited=_typed(argument) != typed)
+            return replace(
+                invocation, after=argument.raw, ignored_return=ignored, object_edited=_typed(argument) != typed
+            )
 
-        yield from _fire(scope, firing, outcome)
+        yield from _fire(scope, invocation, outcome)
         return None
 
 

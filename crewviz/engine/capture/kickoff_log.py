@@ -25,7 +25,7 @@ from crewviz.engine.crews import load_facts
 from crewviz.engine.request import plain
 from crewviz.model import capture
 from crewviz.model.outline import Function
-from crewviz.model.trace import Firing, MemoryRecord, RunStatus, TaskStatus
+from crewviz.model.trace import Invocation, MemoryRecord, RunStatus, TaskStatus
 
 _Shared = TypeVar("_Shared")
 
@@ -45,7 +45,7 @@ class KickoffLog:
         self.is_rehearsal = is_rehearsal
         self.runs_functions = runs_functions
         """False in a rehearsal that holds the user's functions back."""
-        self.earlier_firing: Callable[[int | None, Function], Firing | None] = lambda task, function: None
+        self.earlier_invocation: Callable[[int | None, Function], Invocation | None] = lambda task, function: None
         """For a function that is held back: what it did at this point of the run being replayed."""
         self.events: list[capture.Event] = []
         self.texts = TaskTexts(self.tasks, self.add)
@@ -74,7 +74,7 @@ class KickoffLog:
             plain(inputs) if isinstance(inputs, Mapping) else {},
             require_crewai(),
             self.is_rehearsal,
-            loaded.lower_bound,
+            loaded.is_partial,
             None if self.is_rehearsal else str(uuid.uuid4()),
             self.now(),
         )

@@ -9,7 +9,7 @@ from crewviz.engine.capture.scope import Scope
 from crewviz.engine.crew_outline import output_model_of
 from crewviz.engine.flows.lone import LoneCrew
 from crewviz.engine.request import Request, tool_name
-from crewviz.model.capture import AgentTexts, Assignment, Worker
+from crewviz.model.capture import ActingAgent, AgentTexts, Assignment
 
 
 def sources_of(scope: Scope, request: Request) -> dict[str, Any]:
@@ -26,18 +26,18 @@ def sources_of(scope: Scope, request: Request) -> dict[str, Any]:
     tasks = log.tasks if scope.task is None else [log.tasks[scope.task]]
     others = {id(each.agent): each.agent for each in tasks if each.agent is not None and each.agent is not agent}
     return {
-        "worker": None if agent is None else log.shared(_worker(agent, executor, prints_tools)),
+        "agent": None if agent is None else log.shared(_acting_agent(agent, executor, prints_tools)),
         "assignment": None if task is None else _assignment(task, scope),
         "crew_agents": tuple(_agent_texts(other, prints_tools) for other in others.values()),
         "crew_tools": tuple(text for each in tasks for text in _tool_mentions(each, prints_tools)),
     }
 
 
-def _worker(agent: Any, executor: Any, prints_tools: bool) -> Worker:
+def _acting_agent(agent: Any, executor: Any, prints_tools: bool) -> ActingAgent:
     tools = getattr(executor, "original_tools", None) or ()
     names = _text(executor, "tools_names")
 
-    return Worker(
+    return ActingAgent(
         texts=_agent_texts(agent, prints_tools),
         tool_names=names,
         tool_list=_text(executor, "tools_description") if names else "",

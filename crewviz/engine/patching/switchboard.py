@@ -27,7 +27,7 @@ _layer = attrgetter("layer")
 class Layer(IntEnum):
     """Higher layers wrap lower ones. Stand-ins go innermost, so that capture sees a rehearsal as it sees a real run."""
 
-    STAND_IN = 0
+    REPLACE = 0
     CAPTURE = 1
     LOADING = 2
 
@@ -149,7 +149,7 @@ class Switchboard:
         """Providers are imported on demand, so a model class can be born in the middle of a run."""
         if base not in self._subclass_watches:
             hook = base, "__pydantic_init_subclass__" if hasattr(base, "model_fields") else "__init_subclass__"
-            self._subclass_watches[base] = hook, Patch(hook, self._hearing_births, Layer.STAND_IN)
+            self._subclass_watches[base] = hook, Patch(hook, self._hearing_births, Layer.REPLACE)
         return self._subclass_watches[base]
 
     def _hearing_births(self, inner: Any, slot: Slot) -> Any:

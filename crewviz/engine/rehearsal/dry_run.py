@@ -100,7 +100,7 @@ def _twin(log: KickoffLog, llm: Any) -> Any:
 
 def _instead_of(*targets: Target) -> Callable[[Body], Body]:
     def declare(body: Body) -> Body:
-        _patches.extend(around(target, _dry_run.get, body, Layer.STAND_IN) for target in targets)
+        _patches.extend(around(target, _dry_run.get, body, Layer.REPLACE) for target in targets)
         return body
 
     return declare

@@ -29,6 +29,7 @@ from crewviz.engine.rehearsal.setup import RehearsalSetup, current_setup
 from crewviz.model.errors import InputError
 from crewviz.model.flow import Kickoff
 from crewviz.model.limits import MAX_TASKS
+from crewviz.model.rehearsal_options import BY_TASK, RehearsalOptions
 from crewviz.model.trace import Trace
 
 _PATCHES = (*PATCHES, *steering.tap, *FLOW_CAPTURE)
@@ -43,7 +44,7 @@ class _Halt(BaseException):
 class FlowRehearsal:
     flow: Any
     """An instance, a class or a definition."""
-    options: Rehearsal
+    rehearsal: Rehearsal
     """What each kickoff is rehearsed with. Its `inputs` are the Flow's."""
     steering: steering.Steering
     guards: Callable[[FlowLog], AbstractContextManager[object]]
@@ -55,19 +56,23 @@ class FlowRehearsal:
 
     @property
     def log(self) -> Any:
-        return self.options.log
+        return self.rehearsal.log
+
+    @property
+    def options(self) -> RehearsalOptions:
+        return self.rehearsal.options
 
     def run(self) -> BaseException | None:
         """Return what ended the kickoff early, if anything did. Mistakes in the arguments are raised."""
         for task, scripted in self.options.outputs.items() if isinstance(self.options.outputs, Mapping) else ():
             as_turns(scripted, str(getattr(task, "name", task)))
-        return self.options.run(self._perform)
+        return self.rehearsal.run(self._perform)
 
     def _perform(self) -> BaseException | None:
         options = self.options
         with switchboard.holding(_PATCHES), ExitStack() as afterwards:
-            log = options.log = FlowLog(
-                self.flow, options.inputs, is_rehearsal=True, runs_functions=options.run_callbacks
+            log = self.rehearsal.log = FlowLog(
+                self.flow, self.rehearsal.inputs, is_rehearsal=True, runs_functions=options.run_callbacks
             )
             self.steering.check([log.declared], knows_all=False)
             setup = RehearsalSetup(
@@ -93,9 +98,9 @@ class FlowRehearsal:
         with self.guards(log):
             self._adopt(flow := as_instance(self.flow))
             try:
-                if self.options.is_interrupted:
+                if self.rehearsal.is_interrupted:
                     raise KeyboardInterrupt
-                flow.kickoff(inputs=self.options.inputs)
+                flow.kickoff(inputs=self.rehearsal.inputs)
             except BaseException as error:
                 log.stopping = True
                 log.wait_for_async_tasks()
@@ -148,7 +153,7 @@ class FlowRehearsal:
             own["outputs"] = _same_kickoff(earlier, log, self._replayed) or {}
         if not any(uses_tools(log.outline, at) for at in range(len(log.tasks))):
             own["tool_calls"] = own.get("tool_calls", 0)  # Another kickoff may have tools, so this is worth no note.
-        return replace(self.options, crew=log.crew, **own)
+        return replace(self.rehearsal, crew=log.crew, options=replace(self.options, **own))
 
     def _for_tasks_of(self, log: StepKickoffLog, option: str, given: Mapping[Any, Any]) -> dict[int, Any]:
         """A position is one in the flat run. A name means every task of that name, and a step's name its last task."""
@@ -172,8 +177,7 @@ class FlowRehearsal:
                 log.note(f"{option} names {listing(unused)}, but no such task ran. These did: {ran}.")
 
     def _by_task(self) -> dict[str, Mapping[Any, Any]]:
-        options = vars(self.options).items()
-        return {name: given for name, given in options if isinstance(given, Mapping) and name != "inputs"}
+        return {name: given for name in BY_TASK if isinstance(given := getattr(self.options, name), Mapping)}
 
 
 def _step_in_open_loop(log: StepKickoffLog) -> str | None:

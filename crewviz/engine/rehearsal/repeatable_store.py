@@ -27,7 +27,7 @@ class RepeatableStore(compat.LANCE_STORE.get()):  # type: ignore[misc]
             (lancedb, "connect"),
             lambda: thread if thread is threading.current_thread() else None,
             lambda _, connect, folder: connect(f"memory://{uuid.uuid4().hex}"),
-            Layer.STAND_IN,
+            Layer.REPLACE,
         )
         # CrewAI takes only a folder, which it makes. It gets one that exists, and the database goes to memory.
         with switchboard.holding([in_memory]):

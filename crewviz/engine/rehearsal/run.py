@@ -26,9 +26,9 @@ from crewviz.engine.rehearsal.setup import RehearsalSetup, current_setup
 from crewviz.engine.request import Request
 from crewviz.engine.worker import Worker
 from crewviz.model.errors import InputError
-from crewviz.model.trace import MemoryRecord, ToolUse, Trace
+from crewviz.model.rehearsal_options import DEFAULT_OUTPUT_TOKENS, RehearsalOptions
+from crewviz.model.trace import ToolUse, Trace
 
-DEFAULT_OUTPUT_TOKENS = 500
 PATCHES = (*stand_in_taps.tap, *routing_taps.tap, *silence_taps.tap, *CAPTURE)
 
 
@@ -36,19 +36,13 @@ PATCHES = (*stand_in_taps.tap, *routing_taps.tap, *silence_taps.tap, *CAPTURE)
 class Rehearsal:
     crew: Crew
     inputs: dict[str, Any] | None
-    outputs: Mapping[Any, Any] | Trace
-    output_tokens: int
-    run_callbacks: bool
-    run_tools: bool
-    memory: Sequence[MemoryRecord]
-    tool_calls: object = 0
-    tool_result_tokens: object = ToolUse().result_tokens
+    options: RehearsalOptions
     log: KickoffLog | None = None
     is_interrupted: bool = False
 
     def run(self, perform: Callable[[], BaseException | None] | None = None) -> BaseException | None:
         """Return what ended the kickoff early, if anything did. Mistakes in the arguments are raised."""
-        check_size(self.output_tokens, "output_tokens")
+        check_size(self.options.output_tokens, "output_tokens")
         # The worker sets up and restores the crew itself, so no interrupt can land in the middle of either.
         # A thread that a Flow's step starts would be a daemon if this one were, and so pass for background work.
         worker = Worker(perform or self._perform, daemon=perform is None)
@@ -66,9 +60,9 @@ class Rehearsal:
     def _perform(self) -> BaseException | None:
         crew = self.crew
         with switchboard.holding(PATCHES), alone_with(crew):
-            log = self.log = KickoffLog(crew, self.inputs, is_rehearsal=True, runs_functions=self.run_callbacks)
+            log = self.log = KickoffLog(crew, self.inputs, is_rehearsal=True, runs_functions=self.options.run_callbacks)
             script, replay = self.script_for(log)
-            setup = RehearsalSetup(log, script, run_tools=self.run_tools, memory=self.memory)
+            setup = RehearsalSetup(log, script, run_tools=self.options.run_tools, memory=self.options.memory)
             current_setup.set(setup)
             try:
                 with entering(Scope(log)):
@@ -86,11 +80,11 @@ class Rehearsal:
     def script_for(self, log: KickoffLog) -> tuple[Script, Replay]:
         tool_use = self._tool_use(log)
         replay = self._replay(log, tool_use)
-        turns = self._turns(log, replay.answers if isinstance(self.outputs, Trace) else self.outputs)
+        turns = self._turns(log, replay.answers if isinstance(self.options.outputs, Trace) else self.options.outputs)
         for note in notes_for(
             log.outline,
             turns,
-            run_callbacks=self.run_callbacks,
+            run_callbacks=self.options.run_callbacks,
             replayed=[position for position in replay.tapes if position is not None],
             delegating=bool(replay.known_tool_use) or any(use.calls for use in tool_use.values()),
         ):
@@ -101,7 +95,7 @@ class Rehearsal:
     def _kick_off(self, log: KickoffLog, setup: RehearsalSetup) -> BaseException | None:
         crew, inputs = self.crew, self.inputs
         if missing := missing_inputs(crew, inputs):
-            earlier = self.outputs.inputs if isinstance(self.outputs, Trace) else {}
+            earlier = self.options.outputs.inputs if isinstance(self.options.outputs, Trace) else {}
             inputs = {**{name: earlier[name] for name in missing if name in earlier}, **(inputs or {})}
         try:
             if self.is_interrupted:
@@ -118,18 +112,18 @@ class Rehearsal:
 
     def _tool_use(self, log: KickoffLog) -> dict[int, ToolUse]:
         outline, find = log.outline, partial(find_task, log.outline, live_tasks=log.tasks)
-        calls = by_tool_user("tool_calls", self.tool_calls, outline, find)
-        sizes = by_tool_user("tool_result_tokens", self.tool_result_tokens, outline, find)
+        calls = by_tool_user("tool_calls", self.options.tool_calls, outline, find)
+        sizes = by_tool_user("tool_result_tokens", self.options.tool_result_tokens, outline, find)
         users = [position for position in range(len(outline.tasks)) if uses_tools(outline, position)]
-        if self.tool_calls and not users:
+        if self.options.tool_calls and not users:
             log.note("No task has tools or coworkers, so tool_calls changes nothing.")
         return {each: ToolUse(calls.get(each, 0), sizes.get(each, ToolUse().result_tokens)) for each in users}
 
     def _replay(self, log: KickoffLog, tool_use: Mapping[int, ToolUse]) -> Replay:
-        if not isinstance(self.outputs, Trace):
+        if not isinstance(self.options.outputs, Trace):
             return Replay()
-        replay = replay_of(self.outputs, log, [position for position, use in tool_use.items() if use.calls])
-        log.earlier_firing = replay.earlier_firing
+        replay = replay_of(self.options.outputs, log, [position for position, use in tool_use.items() if use.calls])
+        log.earlier_invocation = replay.earlier_invocation
         return replay
 
     def _turns(self, log: KickoffLog, outputs: Mapping[Any, Any]) -> dict[int, Sequence[Turn]]:
@@ -148,12 +142,15 @@ class Rehearsal:
             scope = current_scope()
             position = scope.task if scope is not None and scope.activity is None else None
             if position is not None and position in turns:
-                return turns[position], self.output_tokens
+                return turns[position], self.options.output_tokens
             if not hasattr(type(request.llm), "_turns_for"):
-                return (), self.output_tokens
+                return (), self.options.output_tokens
             # A crew that has a ScriptedLLM keeps its script, unless this rehearsal says otherwise.
             own_turns, own_size = request.llm._turns_for(request)
-            return own_turns, own_size if self.output_tokens == DEFAULT_OUTPUT_TOKENS else self.output_tokens
+            return (
+                own_turns,
+                own_size if self.options.output_tokens == DEFAULT_OUTPUT_TOKENS else self.options.output_tokens,
+            )
 
         return turns_for
 

@@ -56,7 +56,7 @@ def _rehearsed_scope() -> Scope | None:
 
 def rehearsal_taps() -> Taps:
     """These act only inside a rehearsal, and get its `Scope`."""
-    return Taps(_rehearsed_scope, report_fault, Layer.STAND_IN)
+    return Taps(_rehearsed_scope, report_fault, Layer.REPLACE)
 
 
 def _as_users_code(scope: Scope, step: object) -> Steps:

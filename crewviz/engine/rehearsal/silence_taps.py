@@ -93,4 +93,4 @@ class _OlderHooks:
         return []
 
 
-tap += [Patch(hooks, lambda real, slot: _OlderHooks(real), Layer.STAND_IN) for hooks in compat.OLD_HOOK_LISTS]
+tap += [Patch(hooks, lambda real, slot: _OlderHooks(real), Layer.REPLACE) for hooks in compat.OLD_HOOK_LISTS]

@@ -10,7 +10,7 @@ from crewai import Flow
 
 from crewviz.analysis.wording import did_you_mean, listed
 from crewviz.engine import compat
-from crewviz.engine.capture.flow_log import FlowLog, Opening
+from crewviz.engine.capture.flow_log import FlowKickoff, FlowLog
 from crewviz.engine.capture.flow_taps import flow_log, trigger_of
 from crewviz.engine.capture.scope import Scope, current_scope
 from crewviz.engine.patching.switchboard import Layer
@@ -50,7 +50,7 @@ class Steering:
         labels = self._routes.get(router)
         return labels[min(visit, len(labels)) - 1] if labels else None
 
-    def ends_loop_at(self, opening: Opening, name: str) -> bool:
+    def ends_loop_at(self, opening: FlowKickoff, name: str) -> bool:
         """A step that many others set off is visited often, and is in no loop."""
         if opening.visits[name] < self._max_visits:
             return False
@@ -107,8 +107,8 @@ def _as_result(flow: Any, route: str | None, returned: Any) -> Any:
     return route
 
 
-tap.append(around(compat.RUN_STEP, _steered, _take_route, Layer.STAND_IN, async_body=_take_route))
-tap += [around(target, _steered, _end_loop, Layer.STAND_IN, async_body=_end_loop) for target in compat.START_STEP]
+tap.append(around(compat.RUN_STEP, _steered, _take_route, Layer.REPLACE, async_body=_take_route))
+tap += [around(target, _steered, _end_loop, Layer.REPLACE, async_body=_end_loop) for target in compat.START_STEP]
 
 
 @tap(compat.PERSIST_STATE)

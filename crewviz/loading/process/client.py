@@ -56,7 +56,7 @@ def do_job(python: Path, job: messages.Job, extent: Extent, events: list[Event])
     variables = {**os.environ, **_NO_TRAFFIC}
     own_path = [str(Path(folder).absolute()) for folder in sys.path] if python == OWN_PYTHON else None
     job = replace(job, variables=variables, import_path=own_path, patience=patience())
-    kind = _Kind(python, confinement.is_wanted(), messages.runs_users_functions(job.rehearsal))
+    kind = _Kind(python, confinement.is_wanted(), bool(job.rehearsal and job.rehearsal.runs_users_functions))
     while True:
         warm = _take_warm(kind)
         worker = warm or _Worker(kind, variables)

@@ -15,6 +15,7 @@ from crewviz.model.capture import Event
 from crewviz.model.errors import CrewvizError
 from crewviz.model.flow import FlowOutline
 from crewviz.model.outline import CrewOutline
+from crewviz.model.rehearsal_options import RehearsalOptions
 
 GREETING = b"crewviz is listening\n"
 """Whatever an environment prints as Python starts comes before this."""
@@ -25,18 +26,14 @@ class Job:
     path: Path
     name: str | None
     inputs: dict[str, Any] | None = None
-    rehearsal: dict[str, Any] | None = None
-    """The options of a `Rehearsal`. None to read the crew's wiring and run nothing."""
+    rehearsal: RehearsalOptions | None = None
+    """None to read the crew's wiring and run nothing."""
     scratch: Scratch | None = None
     variables: dict[str, str] = field(default_factory=dict)
     import_path: list[str] | None = None
     """The caller's, when the interpreter is the caller's too."""
     patience: float = 0
     """How many seconds without progress mean that the project is stuck."""
-
-
-def runs_users_functions(rehearsal: dict[str, Any] | None) -> bool:
-    return rehearsal is not None and bool(rehearsal["run_callbacks"] or rehearsal["run_tools"])
 
 
 class Accepted(NamedTuple):

@@ -24,7 +24,7 @@ def report_any_death() -> None:
         for number in (signal.SIGTERM, signal.SIGALRM):
             signal.signal(number, signal.SIG_DFL)
             faulthandler.register(number, 2, chain=True)
-    switchboard.hold(report_any_death, [Patch((os, "_exit"), lambda real, slot: _exit_with_stacks, Layer.STAND_IN)])
+    switchboard.hold(report_any_death, [Patch((os, "_exit"), lambda real, slot: _exit_with_stacks, Layer.REPLACE)])
 
 
 def _exit_with_stacks(status: int) -> NoReturn:

@@ -12,11 +12,12 @@ from typing import Any
 
 from crewviz.engine.patching.switchboard import Layer, switchboard
 from crewviz.engine.patching.wrappers import around
-from crewviz.loading.process.messages import Done, Happened, Raised, runs_users_functions
+from crewviz.loading.process.messages import Done, Happened, Raised
 from crewviz.loading.sandbox import confinement
 from crewviz.loading.sandbox.state import Sandbox, current_sandbox
 from crewviz.loading.sandbox.writes import watch_writes
 from crewviz.model.errors import CrewvizError
+from crewviz.model.rehearsal_options import RehearsalOptions
 
 
 def confine_process(folder: Path, *, is_observed: bool = False, for_callbacks: bool = False) -> bool:
@@ -48,7 +49,7 @@ def _start_threads_unfiltered() -> None:
         return None if (sandbox := current_sandbox()) is None or sandbox.runs_steps else True
 
     threading.Thread(target=serve, name="crewviz-starter", daemon=True).start()
-    switchboard.hold(serve, [around((threading.Thread, "start"), is_allowed, ask, Layer.STAND_IN)])
+    switchboard.hold(serve, [around((threading.Thread, "start"), is_allowed, ask, Layer.REPLACE)])
 
 
 class Work:
@@ -71,7 +72,7 @@ class Work:
         effects, changed = tuple(sandbox.effects), tuple(sandbox.changed)
         return done._replace(notes=notes, effects=effects, changed=changed, is_confined=sandbox.is_confined)
 
-    def look(self, opened: Any, inputs: dict[str, Any] | None, rehearsal: dict[str, Any] | None) -> Done:
+    def look(self, opened: Any, inputs: dict[str, Any] | None, rehearsal: RehearsalOptions | None) -> Done:
         """Rehearse a crew or a Flow with these options, or with none, read its wiring."""
         from crewviz.engine.crewai_version import require_crewai
         from crewviz.engine.crews import load_facts
@@ -82,7 +83,7 @@ class Work:
             return Done(outline_of(opened), load_facts(opened).notes, require_crewai())
         self._rehearsal = rehearsal_of(opened, inputs, rehearsal)
         self.sandbox.runs_steps = is_flow(opened)
-        self.sandbox.may_connect = runs_users_functions(rehearsal) and not is_flow(opened)
+        self.sandbox.may_connect = rehearsal.runs_users_functions and not is_flow(opened)
         try:
             return Done(cause=self._described(self._rehearsal.run()))
         finally:

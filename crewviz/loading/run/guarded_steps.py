@@ -84,7 +84,7 @@ def guarding_steps(flow: Any, log: FlowLog) -> Iterator[None]:
         attempt.note("A thread of the Flow's was still running at the end, so its later calls are not in this run.")
     for note in (*facts.notes, *attempt.notes):
         log.note(note)
-    if facts.lower_bound or attempt.lower_bound:
+    if facts.is_partial or attempt.is_partial:
         log.add(PartlyHidden())
 
 

@@ -39,7 +39,7 @@ class Handles:
             self._replace(descriptor)
         self._maps = set(_make_maps_private())
         threading.Thread(target=self._hang_up_on_use, name="crewviz-handles", daemon=True).start()
-        switchboard.hold(self, [around((ThreadPoolExecutor, "submit"), always, _submit, Layer.STAND_IN)])
+        switchboard.hold(self, [around((ThreadPoolExecutor, "submit"), always, _submit, Layer.REPLACE)])
 
     def forget_writes(self) -> None:
         for copy in self._files:

@@ -19,7 +19,7 @@ class StandInTool(BaseTool):
 
 def stand_in_tool(name: str, description: object = None, reason: str = "") -> BaseTool:
     if attempt := current():
-        attempt.lower_bound = True
+        attempt.is_partial = True
         attempt.stand_in(
             f"tool {name}",
             f"The tool {name} is a stand-in{reason and f' ({reason})'}. The real one sends a longer description "

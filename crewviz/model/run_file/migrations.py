@@ -47,6 +47,17 @@ def _from_version_2(document: Document) -> None:
             for facts in models:
                 if isinstance(facts, dict):
                     facts.pop("cache_minimum", None)
+    match document:
+        case {"run": dict(run)}:
+            _rename(run, hook_firings="hook_invocations", lower_bound="is_partial")
+            for task in run.get("tasks") or ():
+                _rename(task, firings="invocations")
+
+
+def _rename(record: Any, **names: str) -> None:
+    for old, new in names.items() if isinstance(record, dict) else ():
+        if old in record:
+            record[new] = record.pop(old)
 
 
 _STEPS: tuple[Callable[[Document], None], ...] = (_from_version_1, _from_version_2)

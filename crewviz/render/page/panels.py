@@ -11,7 +11,16 @@ from crewviz.analysis.prompt_cache import cache_prefixes
 from crewviz.model.calls import Call, Segment
 from crewviz.model.trace import Trace
 from crewviz.render.cast import Cast
-from crewviz.render.lenses import PATTERNS, Lens, edited_output, firings_of, is_used, outcome, segment_lens, switch_of
+from crewviz.render.lenses import (
+    PATTERNS,
+    Lens,
+    edited_output,
+    invocations_of,
+    is_used,
+    outcome,
+    segment_lens,
+    switch_of,
+)
 from crewviz.render.page.diff import word_diff
 from crewviz.render.page.markup import fill, fill_around
 from crewviz.render.picture.board import KIND_NAMES, SOURCED, anchor_of
@@ -177,7 +186,7 @@ class Panels:
             if isinstance(source, int):
                 if model := self._trace.outline.tasks[source].output_model:
                     details.append(f"{shorten(model.name, 30)} as text")
-                editors = (each for each in self._trace.tasks[source].firings if edited_output(each))
+                editors = (each for each in self._trace.tasks[source].invocations if edited_output(each))
                 details += dict.fromkeys(f"edited by {each.function.kind.replace('_', ' ')}" for each in editors)
         elif kind == "memory" and source is not None:
             details = [f"written by {self.cast.title(source)}"]
@@ -235,9 +244,9 @@ class Panels:
 
     def _callbacks(self, position: int) -> dict[str, Any]:
         trace, run = self._trace, self._trace.tasks[position]
-        fired = {firing.function for firing in trace.hook_firings}
+        fired = {invocation.function for invocation in trace.hook_invocations}
         return {
-            "firings": firings_of(trace, position),
+            "invocations": invocations_of(trace, position),
             "unfired": [function for function in trace.outline.functions if function not in fired],
             "edits": [edit for edit in trace.edits if position in (edit.task, edit.source)],
             "retries": [

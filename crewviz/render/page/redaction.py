@@ -18,7 +18,7 @@ from crewviz.model.calls import CONTEXT_FRAMING, Call, Envelope, Segment
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.outline import AgentOutline, CrewOutline, Function, OutputModel, OutsideTask, TaskOutline
 from crewviz.model.sizes import RunSize
-from crewviz.model.trace import Firing, MemoryRecord, TaskRun, TextEdit, Trace
+from crewviz.model.trace import Invocation, MemoryRecord, TaskRun, TextEdit, Trace
 from crewviz.render.lenses import segment_lens
 from crewviz.render.page.flow_redaction import with_flow_of
 
@@ -75,7 +75,7 @@ def without_text(trace: Trace) -> Trace:
                 output=None if run.output is None else "",
                 calls=tuple(map(call, run.calls)),
                 typed_output=None if run.typed_output is None else "",
-                firings=tuple(map(_firing, run.firings)),
+                invocations=tuple(map(_invocation, run.invocations)),
                 recalls=run.recalls,
                 error=_hide(run.error),
                 tool_use=run.tool_use,
@@ -88,7 +88,7 @@ def without_text(trace: Trace) -> Trace:
         status=trace.status,
         error=_hide(trace.error),
         crew_calls=tuple(map(call, trace.crew_calls)),
-        hook_firings=tuple(map(_firing, trace.hook_firings)),
+        hook_invocations=tuple(map(_invocation, trace.hook_invocations)),
         edits=tuple(
             TextEdit(
                 edit.task, edit.field, _LEFT_OUT, _CHANGED, edit.function and _function(edit.function), edit.source
@@ -101,7 +101,7 @@ def without_text(trace: Trace) -> Trace:
         notes=(
             "Prompts, answers, inputs, memories and code are left out of this report." + left_out * bool(trace.notes),
         ),
-        lower_bound=trace.lower_bound,
+        is_partial=trace.is_partial,
         context_header_tokens=trace.context_header_tokens,
         divider_tokens=trace.divider_tokens,
         crewai_version=trace.crewai_version,
@@ -123,8 +123,8 @@ def _function(old: Function) -> Function:
     return Function(old.kind, "a sentence" if old.judged_by_model else old.name, judged_by_model=old.judged_by_model)
 
 
-def _firing(old: Firing) -> Firing:
-    return Firing(
+def _invocation(old: Invocation) -> Invocation:
+    return Invocation(
         function=_function(old.function),
         ran=old.ran,
         before=_hide(old.before),

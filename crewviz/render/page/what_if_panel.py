@@ -62,7 +62,7 @@ class WhatIf:
             tokens=(explorer_page.sizes.billed.input_tokens, sizes.billed.input_tokens),
             changed=changed,
             is_in_a_crew=lone_call(explorer_page.trace, task) is None,
-            floor="≥ " * (sizes.is_floor or sizes.lower_bound),
+            floor="≥ " * sizes.is_floor,
             completed=explorer_page.trace.status == "completed",
             refusal=refusal,
             remark=self._remark(task, sources),

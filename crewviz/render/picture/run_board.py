@@ -13,7 +13,7 @@ from crewviz.model.costs import WindowUse
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import Trace
 from crewviz.render.cast import Cast, lone_call
-from crewviz.render.lenses import PURPOSE_LENSES, Lens, edited_output, firings_of, is_used, outcome, segment_lens
+from crewviz.render.lenses import PURPOSE_LENSES, Lens, edited_output, invocations_of, is_used, outcome, segment_lens
 from crewviz.render.picture.board import (
     CHIP_COLOUR,
     KIND_NAMES,
@@ -118,7 +118,7 @@ def _carried_lenses(trace: Trace) -> dict[NodeId, Lenses]:
         lenses: set[Lens] = {"context"}
         if task.output_model:
             lenses.add("pydantic")
-        if any(map(edited_output, run.firings)):
+        if any(map(edited_output, run.invocations)):
             lenses.add("callbacks")
         carried[position] = frozenset(lenses)
     return carried
@@ -136,9 +136,11 @@ def _column(trace: Trace, cast: Cast, position: int, carried: dict[NodeId, Lense
     prompt = run.first_prompt
     segments = prompt.segments if prompt else ()
     slices = _merged_slices(segments) if merged else _slices(cast, segments, carried)
-    firings = firings_of(trace, position)
+    invocations = invocations_of(trace, position)
     captions: dict[Lens, tuple[str, ...]] = {
-        "callbacks": tuple(dict.fromkeys(f"{each.function.kind.split('_')[-1]}: {outcome(each)}" for each in firings))
+        "callbacks": tuple(
+            dict.fromkeys(f"{each.function.kind.split('_')[-1]}: {outcome(each)}" for each in invocations)
+        )
     }
     if prompt and not any(segment_lens(segment) == "context" for segment in segments):
         captions["context"] = ("no context" if trace.flows else "receives nothing",)
@@ -149,8 +151,8 @@ def _column(trace: Trace, cast: Cast, position: int, carried: dict[NodeId, Lense
             "text → later tasks",
             f"{'dict' if model.argument == 'output_json' else 'object'} → Python",
         )
-    if acting := [firing for firing in firings if firing.function.kind != "condition"]:
-        main = min(acting, key=lambda firing: _TELLING.index(outcome(firing)))
+    if acting := [invocation for invocation in invocations if invocation.function.kind != "condition"]:
+        main = min(acting, key=lambda invocation: _TELLING.index(outcome(invocation)))
         wordings = (f"{main.function.kind.split('_')[-1]}: {outcome(main)}", f"ƒ {outcome(main)}", "ƒ")
         chips.append(Chip(wordings, KIND_COLOURS["callback"] if main.ran else MUTED, "callbacks"))
     return Column(

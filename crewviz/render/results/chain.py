@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from crewviz.analysis.cost import cost_report
 from crewviz.analysis.forecast.chain_curves import Curve
+from crewviz.analysis.wording import dollars
 from crewviz.model.price import Price
 from crewviz.render.assets import widget_script
 from crewviz.render.results.page import number, render
-from crewviz.render.sentence import dollars
 from crewviz.render.theme import GRID, MUTED, TASK_COLOURS, TRANSPARENT, base_layout, escape_label, plot_config
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from functools import partial
 
 from markupsafe import Markup
 
+from crewviz.analysis.wording import dollars
 from crewviz.render.assets import asset
-from crewviz.render.sentence import dollars
 from crewviz.render.templating import Templates
 from crewviz.render.theme import task_colour
 
@@ -23,10 +22,7 @@ def signed(value: int) -> str:
 
 def dollars_like(amount: float | None, total: float | None) -> str:
     """With the places of a column's total, so that the points line up."""
-    if not amount or not total:
-        return dollars(amount)
-    places = max(2, 2 - math.floor(math.log10(total)))
-    return f"${amount:,.{places}f}" if round(amount, places) else dollars(amount)
+    return dollars(amount, total and total / 100)
 
 
 def times(ratio: float) -> str:

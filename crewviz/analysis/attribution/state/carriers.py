@@ -164,9 +164,7 @@ class Carriers:
                 segment.text
                 for call in self._calls_of(writer)
                 for segment in call.segments
-                if call.purpose in ("task", "tool_round", "retry")
-                and segment.kind != "history"
-                and (by_anyone or segment.kind not in _PASSED_ON)
+                if call.is_own_work and segment.kind != "history" and (by_anyone or segment.kind not in _PASSED_ON)
             }
             whole = {message["content"] for call in self._calls_of(writer)[:1] for message in call.messages}
             self._told[writer, by_anyone] = [

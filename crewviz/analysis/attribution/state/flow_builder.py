@@ -143,7 +143,7 @@ class FlowBuilder:
             inputs=start.inputs,
             missing_inputs=tuple({name: None for own in owns for name in own.missing_inputs}),
             crew_calls=crew_calls,
-            hook_firings=tuple(firing for own in owns for firing in own.hook_firings),
+            hook_invocations=tuple(invocation for own in owns for invocation in own.hook_invocations),
             edits=tuple(
                 replace(edit, task=edit.task + first, source=None if edit.source is None else edit.source + first)
                 for first, own in ((kickoff.first_task, kickoff.own) for kickoff in kickoffs)
@@ -154,7 +154,7 @@ class FlowBuilder:
             notes=tuple(
                 dict.fromkeys([*self._own_notes(), *self._notes, *(note for own in owns for note in own.notes)])
             ),
-            lower_bound=self._is_partly_hidden or bool(self._loops) or any(own.lower_bound for own in owns),
+            is_partial=self._is_partly_hidden or bool(self._loops) or any(own.is_partial for own in owns),
             context_header_tokens=owns[0].context_header_tokens if owns else 0,
             divider_tokens=owns[0].divider_tokens if owns else 0,
             crewai_version=start.crewai_version,

@@ -16,7 +16,6 @@ from crewviz.model.flow_capture import KickoffPlaced
 from crewviz.model.outline import TaskOutline
 from crewviz.model.trace import TaskRun, Trace
 
-_OWN_WORK = ("task", "tool_round", "retry")
 _MAY_HOLD_STATE = ("task", "agent", "unknown", "callback", "memory")
 
 
@@ -91,13 +90,13 @@ class PlacedKickoff:
 
     def _as_asked(self, calls: tuple[Call, ...]) -> list[Call]:
         """With no crew, the first request is the task whatever turns it holds, and the step wrote those turns."""
-        first = next((call for call in calls if call.purpose in _OWN_WORK), None)
+        first = next((call for call in calls if call.is_own_work), None)
         if first is None:
             return list(calls)
         given = range(len(first.envelopes))
         return [
             replace(call, purpose="task" if call is first else call.purpose, segments=self._messages(call, given))
-            if call.purpose in _OWN_WORK
+            if call.is_own_work
             else call
             for call in calls
         ]

@@ -22,7 +22,7 @@ from crewviz.engine.crew_outline import model_name, output_model_of, task_name
 from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.rehearsal.scripting.filler import filler
 from crewviz.engine.rehearsal.scripting.stock_replies import stock_reply
-from crewviz.engine.rehearsal.scripting.tape import OWN_CONVERSATION, Tape
+from crewviz.engine.rehearsal.scripting.tape import Tape
 from crewviz.engine.rehearsal.scripting.tool_requests import (
     as_reply,
     assumed_turn,
@@ -33,7 +33,7 @@ from crewviz.engine.rehearsal.scripting.tool_requests import (
 from crewviz.engine.rehearsal.scripting.turns import Answer, Delegate, ToolCall, Turn
 from crewviz.engine.rehearsal.scripting.typed_filler import parse_answer, typed_filler, unchecked_instance
 from crewviz.engine.request import Request, compact_json, is_crewais_own
-from crewviz.model.calls import Purpose
+from crewviz.model.calls import OWN_WORK, Purpose
 from crewviz.model.capture import ToolUseAssumed
 from crewviz.model.errors import InputError
 from crewviz.model.trace import ToolUse
@@ -122,7 +122,7 @@ class Script:
         if is_own_task and not activity and (turn := self._assumed_turn(request, progress)):
             progress.waiting, progress.awaits_assumed = turn, True
             return as_reply(request, [scripted_request(request, turn, task)], f"assumed_{progress.assumed}")
-        purposes: Sequence[Purpose] = ["delegation"] if is_coworkers else OWN_CONVERSATION if goes_on else ["other"]
+        purposes: Sequence[Purpose] = ["delegation"] if is_coworkers else OWN_WORK if goes_on else ["other"]
         if not activity and (replayed := self._replayed(request, purposes, progress)) is not None:
             return replayed
         if is_coworkers:
@@ -203,7 +203,7 @@ class Script:
                 text = text.rpartition(compat.ANSWER_MARKER)[2].strip()
             with suppress(ValueError):  # It does not fit the model that is asked for now.
                 reply = self._deliver(request, text)
-                if progress is not None and call.purpose in OWN_CONVERSATION:
+                if progress is not None and call.is_own_work:
                     progress.answer = text
                 return reply
         return None

@@ -11,11 +11,11 @@ from crewviz.analysis.tool_use import requests_in
 from crewviz.analysis.wording import counted, listing
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.rehearsal.scripting.script import check_fit
-from crewviz.engine.rehearsal.scripting.tape import OWN_CONVERSATION, Tape
+from crewviz.engine.rehearsal.scripting.tape import Tape
 from crewviz.model.calls import Call
 from crewviz.model.errors import InputError
 from crewviz.model.outline import Function, TaskOutline
-from crewviz.model.trace import Firing, TaskRun, Trace
+from crewviz.model.trace import Invocation, TaskRun, Trace
 
 
 @dataclass
@@ -27,8 +27,8 @@ class Replay:
     known_tool_use: set[int] = field(default_factory=set)
     """The tasks whose tool calls, even if there were none, are the earlier run's and no assumption."""
 
-    def earlier_firing(self, task: int | None, function: Function) -> Firing | None:
-        return self.tapes[task].next_firing(function) if task in self.tapes else None
+    def earlier_invocation(self, task: int | None, function: Function) -> Invocation | None:
+        return self.tapes[task].next_invocation(function) if task in self.tapes else None
 
     def note_unplayed(self, log: KickoffLog) -> None:
         if left := [call for tape in self.tapes.values() for call in tape.unplayed if call.error is None]:
@@ -47,7 +47,7 @@ def replay_of(earlier: Trace, log: KickoffLog, own_tool_use: Collection[int]) ->
             continue
         run, was, now = earlier.tasks[old], earlier.outline.tasks[old], log.outline.tasks[position]
         if run.status == "skipped" and now.conditional:
-            replay.tapes[position] = Tape((), run.firings)
+            replay.tapes[position] = Tape((), run.invocations)
         if not (text := run.accepted_answer):
             continue
         replay.answers[position] = text
@@ -68,19 +68,23 @@ def replay_of(earlier: Trace, log: KickoffLog, own_tool_use: Collection[int]) ->
 
 
 def _tape(run: TaskRun, was: TaskOutline, now: TaskOutline, keeps_rounds: bool) -> Tape:
-    calls, firings = list(run.calls), list(run.firings)
+    calls, invocations = list(run.calls), list(run.invocations)
     guardrails = {function.name for function in now.functions if function.kind == "guardrail"}
-    if any(each.passed is False and each.function.name not in guardrails for each in firings):
+    if any(each.passed is False and each.function.name not in guardrails for each in invocations):
         # With its guardrail gone, a refused answer would be taken.
         calls = calls[max((index for index, call in enumerate(calls) if _begins_attempt(call)), default=0) :]
-        firings = [each for each in firings if each.passed is not False]
+        invocations = [each for each in invocations if each.passed is not False]
     if not keeps_rounds:
         calls = [call for call in calls if call.purpose != "delegation" and not requests_in(call)]
     if was.output_model != now.output_model:
-        calls = [call for call in calls if call.purpose not in (*OWN_CONVERSATION, "conversion") or requests_in(call)]
-        firings = []
-    return Tape(calls, firings, run.accepted_answer or "")
+        calls = [call for call in calls if not call.may_answer or requests_in(call)]
+        invocations = []
+    return Tape(calls, invocations, run.accepted_answer or "")
 
 
 def _begins_attempt(call: Call) -> bool:
-    return call.purpose in ("task", "retry") and not any(each.resent and each.kind == "task" for each in call.segments)
+    return (
+        call.is_own_work
+        and not call.is_tool_work
+        and not any(each.resent and each.kind == "task" for each in call.segments)
+    )

@@ -12,11 +12,10 @@ from crewviz.analysis.attribution.fixed_wording import fixed_wording
 from crewviz.analysis.tool_use import PREVIEW, ToolRequest, requests_in
 from crewviz.engine.crewai_wording import read_wording
 from crewviz.engine.rehearsal.scripting.tool_requests import tool_key
-from crewviz.model.calls import Call, Purpose
+from crewviz.model.calls import OWN_WORK, Call, Purpose
 from crewviz.model.outline import Function
-from crewviz.model.trace import Firing
+from crewviz.model.trace import Invocation
 
-OWN_CONVERSATION: tuple[Purpose, ...] = ("task", "tool_round", "retry")
 _OPENING = 60
 _CHARACTERS_A_TOKEN = 4
 
@@ -29,9 +28,9 @@ class Exchange(NamedTuple):
 
 
 class Tape:
-    def __init__(self, calls: Sequence[Call], firings: Sequence[Firing] = (), answer: str = "") -> None:
+    def __init__(self, calls: Sequence[Call], invocations: Sequence[Invocation] = (), answer: str = "") -> None:
         self._exchanges = list(_exchanges(calls))
-        self._firings = [firing for firing in firings if firing.error is None]
+        self._invocations = [invocation for invocation in invocations if invocation.error is None]
         self._answer = answer
         self._awaited: list[tuple[ToolRequest, str]] = []
         self._lock = threading.Lock()
@@ -57,10 +56,10 @@ class Tape:
             self._awaited.remove(found)
             return found[1]
 
-    def next_firing(self, function: Function) -> Firing | None:
-        for index, firing in enumerate(self._firings):
-            if (firing.function.kind, firing.function.name) == (function.kind, function.name):
-                return self._firings.pop(index)
+    def next_invocation(self, function: Function) -> Invocation | None:
+        for index, invocation in enumerate(self._invocations):
+            if (invocation.function.kind, invocation.function.name) == (function.kind, function.name):
+                return self._invocations.pop(index)
         return None
 
     @property
@@ -70,8 +69,8 @@ class Tape:
 
 def _exchanges(calls: Sequence[Call]) -> Iterator[Exchange]:
     for index, call in enumerate(calls):
-        requests = requests_in(call) if call.purpose in (*OWN_CONVERSATION, "delegation") else []
-        kin = OWN_CONVERSATION if call.purpose in OWN_CONVERSATION else (call.purpose,)
+        requests = requests_in(call) if call.is_own_work or call.is_tool_work else []
+        kin = OWN_WORK if call.is_own_work else (call.purpose,)
         following = next(
             (each for each in calls[index + 1 :] if each.purpose in kin and each.agent == call.agent), None
         )
