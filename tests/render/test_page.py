@@ -11,10 +11,10 @@ from crewai import Crew
 from crewai.tasks.conditional_task import ConditionalTask
 
 import crewviz
+from crewviz.analysis.wording import dollars
 from crewviz.render.assets import _compiled_eagerly, packed_plotly
 from crewviz.render.page.diff import word_diff
 from crewviz.render.page.explorer_page import ExplorerPage
-from crewviz.render.sentence import dollars
 from tests.support.building import lookup_tool
 from tests.support.pictures import branching_run, chain_run, market_run, panel, story, traces, words
 from tests.support.showcase import INPUTS, Ranking, crew_of, market_report, task
