@@ -14,4 +14,4 @@ dependencies:
   - pip
   - pip:
       - crewai>=1.15.3
-      - -e .
+      - -e .[lab]

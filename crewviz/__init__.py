@@ -6,7 +6,7 @@ Names are imported on first use, so that `import crewviz` is instant and a saved
 
 from importlib import import_module
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Call": "crewviz.model.calls",
