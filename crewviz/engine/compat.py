@@ -1,7 +1,7 @@
-"""Every name that crewviz takes from CrewAI's insides, and what is lost on a version that lacks it.
+"""Every name that crewviz takes from CrewAI's internals, and what is lost on a version that lacks it.
 
 Other modules import only what CrewAI documents, and reach the rest through a `Name` here. `check` is asked before
-anything runs. To follow a name that has moved, give it another home.
+anything runs. To follow a name that has moved, add its new location.
 """
 
 from __future__ import annotations
@@ -20,26 +20,30 @@ REMEDY = "Upgrade crewviz, or install the CrewAI version that its uv.lock names.
 
 
 def check(work: Work, crew: CrewOutline | None = None) -> list[str]:
-    """A note for each feature that this work must do without. Raises `EngineError` if it cannot go on."""
+    """Return a note for each feature that this CrewAI lacks for the work. Raises `EngineError` if one is essential."""
     require(work, crew)
     return losses(work, crew)
 
 
 def require(work: Work, crew: CrewOutline | None = None) -> None:
+    """Raise `EngineError` if this CrewAI lacks a feature that the work cannot do without."""
     for feature in _lacking(work, crew, stopping=True):
         raise EngineError(f"{feature.complaint()} Nothing was run. {REMEDY}")
 
 
 def losses(work: Work, crew: CrewOutline | None = None) -> list[str]:
+    """Return a note for each feature that this CrewAI lacks, and that the work can go on without."""
     return [feature.complaint() for feature in _lacking(work, crew, stopping=False)]
 
 
 def _lacking(work: Work, crew: CrewOutline | None, *, stopping: bool) -> Iterator[Feature]:
+    """Yield the missing features that matter to this work and crew: the essential ones if `stopping`, else the rest."""
     wanted = (each for each in FEATURES if work in each.serves and (work in each.stops) == stopping)
     return (each for each in wanted if (not crew or each.matters(crew)) and each.is_lacking())
 
 
-def _keeps_free(what: str, matters: Callable[[CrewOutline], object] = lambda crew: True) -> Feature:
+def _rehearsal_guard(what: str, matters: Callable[[CrewOutline], object] = lambda crew: True) -> Feature:
+    """Declare a feature that keeps a rehearsal from doing `what`, and without which none may run."""
     return Feature(f"a rehearsal could not be kept from {what}", ("rehearse",), ("rehearse",), matters)
 
 
@@ -212,23 +216,23 @@ APPLY_GUARDRAIL = [
 
 # Keeping a rehearsal free
 
-_leaving_marks = _keeps_free("writing files, sending events or running your hooks")
+_side_effects = _rehearsal_guard("writing files, sending events or running your hooks")
 _BUSES = ("crewai.events.event_bus:CrewAIEventsBus", "crewai.utilities.events.crewai_event_bus:CrewAIEventsBus")
-EVENTS = [_leaving_marks(*(f"{bus}.{name}" for bus in _BUSES)) for name in ("emit", "aemit", "flush")]
-LISTENER_CLASSES = [_leaving_marks(f"crewai.crew:{name}") for name in ("EventListener", "TraceCollectionListener")]
-SENDS_TELEMETRY = _leaving_marks(
+EVENTS = [_side_effects(*(f"{bus}.{name}" for bus in _BUSES)) for name in ("emit", "aemit", "flush")]
+LISTENER_CLASSES = [_side_effects(f"crewai.crew:{name}") for name in ("EventListener", "TraceCollectionListener")]
+SENDS_TELEMETRY = _side_effects(
     *(
         f"crewai.telemetry.telemetry:Telemetry.{name}"
         for name in ("_should_execute_telemetry", "_safe_telemetry_operation")
     ),
     expected=SUPPORTED,
 )
-SAVE_FILE = _leaving_marks("crewai:Task._save_file", expected=SUPPORTED)
-REPLAY_LOG = _leaving_marks("crewai:Crew._task_output_handler", expected=SUPPORTED)
-RUN_HOOKS = _leaving_marks("crewai.hooks.dispatch:run_hooks")
-CREW_MEMORY = _leaving_marks("crewai:Crew._memory")
+SAVE_FILE = _side_effects("crewai:Task._save_file", expected=SUPPORTED)
+REPLAY_LOG = _side_effects("crewai:Crew._task_output_handler", expected=SUPPORTED)
+RUN_HOOKS = _side_effects("crewai.hooks.dispatch:run_hooks")
+CREW_MEMORY = _side_effects("crewai:Crew._memory")
 
-_tools = _keeps_free("running your tools, or changing their cache", _has_tools)
+_tools = _rehearsal_guard("running your tools, or changing their cache", _has_tools)
 INVOKE_TOOL = [
     _tools(
         "crewai.tools.structured_tool:CrewStructuredTool.invoke",
@@ -293,7 +297,7 @@ OLD_FEEDBACK = Name("crewai.flow.flow_wrappers:FlowMethod.__human_feedback_confi
 
 @cache
 def steps_return_an_event() -> bool:
-    """Whether `RUN_STEP` gives the id of an event along with the step's result."""
+    """Return whether `RUN_STEP` gives the id of an event along with the step's result."""
     return "triggering_event_id" in inspect.signature(START_STEP[1].get()).parameters
 
 

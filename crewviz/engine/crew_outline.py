@@ -36,8 +36,8 @@ _LONGEST_MADE_UP_NAME = 28
 _FORMAT_FIELD = re.compile(r"(?<!\{)\{([A-Za-z_]\w*)\}")
 
 
-class Nodes:
-    """Maps `Task` objects to graph nodes by identity, since equal tasks are still different tasks."""
+class TaskNodes:
+    """A map from `Task` objects to graph nodes, by identity, since equal tasks are still different tasks."""
 
     def __init__(self, crew: Crew) -> None:
         self.positions: dict[int, list[int]] = {}
@@ -47,18 +47,22 @@ class Nodes:
         self.outside = {id(task): f"outside-{number}" for number, task in enumerate(self.outside_tasks, 1)}
 
     def of(self, task: object, reader: int) -> NodeId | None:
-        """A task that the crew lists twice is, to a reader, its latest turn."""
+        """Return the node that `task` is to the task at position `reader`, or None if it has none.
+
+        For a task that the crew lists twice, that is its latest position before the reader.
+        """
         if positions := self.positions.get(id(task)):
             return max((position for position in positions if position < reader), default=positions[0])
         return self.outside.get(id(task))
 
 
-def read_outline(crew: Crew, nodes: Nodes | None = None) -> CrewOutline:
-    nodes = nodes or Nodes(crew)
+def read_outline(crew: Crew, nodes: TaskNodes | None = None) -> CrewOutline:
+    """Return the outline of a crew's tasks, agents and settings, without running it."""
+    nodes = nodes or TaskNodes(crew)
     members = agents_of(crew)
     llm_numbers: dict[int, int] = {}
     listed = {id(agent) for agent in crew.agents}
-    agents = [_agent(crew, agent, id(agent) in listed, llm_numbers) for agent in members]
+    agents = [_agent_outline(crew, agent, id(agent) in listed, llm_numbers) for agent in members]
     number_of = {id(agent): number for number, agent in enumerate(members)}
 
     hierarchical = crew.process == Process.hierarchical
@@ -70,9 +74,11 @@ def read_outline(crew: Crew, nodes: Nodes | None = None) -> CrewOutline:
 
     tasks, remembers = [], has_memory(crew)
     for position, task in enumerate(crew.tasks):
-        worker = crew.manager_agent if hierarchical else task.agent
-        context = _context(task, position, nodes)
-        tasks.append(_task(crew, task, worker, number_of.get(id(worker)), context, crew_remembers=remembers))
+        acting_agent = crew.manager_agent if hierarchical else task.agent
+        context = _read_context(task, position, nodes)
+        tasks.append(
+            _task_outline(crew, task, acting_agent, number_of.get(id(acting_agent)), context, crew_remembers=remembers)
+        )
     return CrewOutline(
         name=crew.name or "crew",
         tasks=tuple(tasks),
@@ -88,11 +94,12 @@ def read_outline(crew: Crew, nodes: Nodes | None = None) -> CrewOutline:
         planning=bool(crew.planning),
         functions=tuple(_crew_functions(crew, members)),
         misspelt_context=load_facts(crew).misspelt_context,
-        left_to_openai=tuple(dict.fromkeys(_left_to_openai(crew, members))),
+        left_to_openai=tuple(dict.fromkeys(_openai_defaults(crew, members))),
     )
 
 
-def _left_to_openai(crew: Crew, agents: list[Any]) -> Iterator[str]:
+def _openai_defaults(crew: Crew, agents: list[Any]) -> Iterator[str]:
+    """Yield a phrase for each embedder or model of memory and knowledge that is unset, and so defaults to OpenAI."""
     if any("embedder at" in each for each in load_facts(crew).stand_ins):
         return
     for holder in (crew, *agents):
@@ -116,17 +123,22 @@ def has_memory(crew: Crew) -> bool:
 
 
 def has_knowledge(holder: Any) -> bool:
+    """Return whether a crew or an agent has knowledge of its own."""
     return bool(vars(holder).get("knowledge") or vars(holder).get("knowledge_sources"))
 
 
 def leaves_context_unset(task: Any) -> bool:
+    """Return whether this CrewAI takes the task's `context` as unset, and so gives it every earlier output."""
     if crewai_is(versions.EMPTY_CONTEXT_ISOLATES):
         return task.context is compat.UNSET_CONTEXT.get()
     return not task.context
 
 
 def memory_scope(crew: Crew) -> str | None:
-    """With `memory=True` a kickoff builds the memory anew, under the name that the crew has by then."""
+    """Return the path under which a kickoff will save the crew's memories, or None.
+
+    With `memory=True` a kickoff builds the memory anew, under the name that the crew has by then.
+    """
     if crew.memory is True and (scope_name := compat.SCOPE_NAME.get()):
         return f"/crew/{scope_name(crew.name or 'crew')}"
     memory = compat.CREW_MEMORY.of(crew)
@@ -138,9 +150,10 @@ def model_name(llm: Any) -> str:
 
 
 def task_name(task: Any) -> str:
+    """Return a task's name, or the start of its description if it has none."""
     if task.name:
         return str(task.name)
-    text = " ".join(_written(task, "description")[:1000].split())
+    text = " ".join(_as_written(task, "description")[:1000].split())
     if len(text) <= _LONGEST_MADE_UP_NAME:
         return text or "unnamed"
     words, space, cut_word = text[:_LONGEST_MADE_UP_NAME].rpartition(" ")
@@ -149,40 +162,48 @@ def task_name(task: Any) -> str:
 
 
 def output_model_of(task: Any) -> Any:
+    """Return the pydantic class that a task's answer must fit, or None."""
     return next((model for name in _MODEL_ARGUMENTS if (model := getattr(task, name, None))), None)
 
 
 def placeholders_of(holder: Any, *, as_written: bool = True) -> tuple[str, ...]:
-    """The `{names}` in a task's or an agent's text: as first written, or as the text stands now."""
+    """Return the `{names}` in a task's or an agent's text: as first written, or as the text stands now."""
     fields = (
         ("role", "goal", "backstory") if "role" in vars(holder) else ("description", "expected_output", "output_file")
     )
-    texts = (_written(holder, field) if as_written else getattr(holder, field) or "" for field in fields)
+    texts = (_as_written(holder, field) if as_written else getattr(holder, field) or "" for field in fields)
     pattern = compat.PLACEHOLDER_PATTERN.get(_FORMAT_FIELD)
     return tuple(dict.fromkeys(name for text in texts for name in pattern.findall(text)))
 
 
 def crew_placeholders(crew: Crew, *, as_written: bool = True) -> tuple[str, ...]:
-    """Those of every task and listed agent, each once."""
+    """Return the distinct `{names}` in the text of every task and listed agent."""
     holders = (*crew.tasks, *crew.agents)
     return tuple(dict.fromkeys(name for holder in holders for name in placeholders_of(holder, as_written=as_written)))
 
 
 def missing_inputs(crew: Crew, inputs: dict[str, Any] | None) -> tuple[str, ...]:
-    """With no inputs CrewAI leaves every text as it stands, perhaps as an earlier kickoff filled it in."""
+    """Return the crew's placeholders that a kickoff with these inputs would have no value for.
+
+    With no inputs CrewAI leaves every text as it stands, perhaps as an earlier kickoff filled it in.
+    """
     if not inputs and not crew_placeholders(crew, as_written=False):
         return ()
     return tuple(name for name in crew_placeholders(crew) if name not in (inputs or {}))
 
 
-def _written(holder: Any, field: str) -> str:
-    """A kickoff overwrites these texts with the inputs filled in, and keeps the templates aside."""
+def _as_written(holder: Any, field: str) -> str:
+    """Return a text field of a task or agent as the user wrote it, with its placeholders.
+
+    A kickoff overwrites these texts with the inputs filled in, and keeps the templates aside.
+    """
     return compat.AS_WRITTEN[field].of(holder) or getattr(holder, field) or ""
 
 
-def _agent(crew: Crew, agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutline:
+def _agent_outline(crew: Crew, agent: Any, listed: bool, llm_numbers: dict[int, int]) -> AgentOutline:
+    """Return an agent's outline. `llm_numbers` numbers the distinct model objects, and gains this agent's."""
     return AgentOutline(
-        role=_written(agent, "role").strip(),
+        role=_as_written(agent, "role").strip(),
         model=model_name(agent.llm),
         llm_object=llm_numbers.setdefault(id(agent.llm), len(llm_numbers)),
         listed=listed,
@@ -191,7 +212,7 @@ def _agent(crew: Crew, agent: Any, listed: bool, llm_numbers: dict[int, int]) ->
         planning=bool(getattr(agent, "planning_enabled", False)) and crewai_is(versions.AGENT_PLANS_IN_STEPS),
         delegates=bool(agent.allow_delegation),
         placeholders=placeholders_of(agent),
-        text=f"{_written(agent, 'goal')}\n{_written(agent, 'backstory')}",
+        text=f"{_as_written(agent, 'goal')}\n{_as_written(agent, 'backstory')}",
         tools=tuple(tool.name for tool in agent.tools or ()),
         max_iter=max(0, agent.max_iter or 0),
         has_step_callback=bool(getattr(agent, "step_callback", None) or (listed and crew.step_callback)),
@@ -200,7 +221,8 @@ def _agent(crew: Crew, agent: Any, listed: bool, llm_numbers: dict[int, int]) ->
     )
 
 
-def _context(task: Any, position: int, nodes: Nodes) -> _Context:
+def _read_context(task: Any, position: int, nodes: TaskNodes) -> _Context:
+    """Return a task's context mode, and the nodes that it lists if the mode is explicit."""
     if leaves_context_unset(task):
         return "all_prior", ()
     if not task.context or not isinstance(task.context, list):
@@ -208,14 +230,15 @@ def _context(task: Any, position: int, nodes: Nodes) -> _Context:
     return "explicit", tuple(node for other in task.context if (node := nodes.of(other, position)) is not None)
 
 
-def _task(
-    crew: Crew, task: Any, worker: Any, agent: int | None, context: _Context, *, crew_remembers: bool
+def _task_outline(
+    crew: Crew, task: Any, acting_agent: Any, agent: int | None, context: _Context, *, crew_remembers: bool
 ) -> TaskOutline:
+    """Return a task's outline. `acting_agent` does the task: the task's own agent, or the manager."""
     return TaskOutline(
         name=task_name(task),
         named=bool(task.name),
-        description=_written(task, "description"),
-        expected_output=_written(task, "expected_output"),
+        description=_as_written(task, "description"),
+        expected_output=_as_written(task, "expected_output"),
         agent=agent,
         context_mode=context[0],
         context=context[1],
@@ -223,14 +246,14 @@ def _task(
         is_async=bool(task.async_execution),
         conditional=isinstance(task, ConditionalTask),
         output_model=_output_model(task),
-        output_file=_written(task, "output_file") or None,
+        output_file=_as_written(task, "output_file") or None,
         human_input=bool(task.human_input),
-        memory=crew_remembers or bool(getattr(worker, "memory", None)),
-        tools=tuple(tool.name for tool in task.tools or getattr(worker, "tools", None) or ()),
+        memory=crew_remembers or bool(getattr(acting_agent, "memory", None)),
+        tools=tuple(tool.name for tool in task.tools or getattr(acting_agent, "tools", None) or ()),
         functions=tuple(_task_functions(crew, task)),
         placeholders=placeholders_of(task),
         context_rule=rule_of(require_crewai()),
-        assignee=None if task.agent is None or task.agent is worker else _written(task.agent, "role").strip(),
+        assignee=None if task.agent is None or task.agent is acting_agent else _as_written(task.agent, "role").strip(),
         context_place=next((place for each, place in load_facts(crew).context_places if each is task), None),
     )
 
@@ -247,15 +270,18 @@ def _output_model(task: Any) -> OutputModel | None:
 
 
 def _type_name(annotation: Any) -> str:
+    """Return a type annotation as text, without module names."""
     text = annotation.__name__ if isinstance(annotation, type) and not get_args(annotation) else str(annotation)
     return re.sub(r"(?:[A-Za-z_]\w*\.|<locals>\.)+(?=[A-Za-z_])", "", text)
 
 
 def condition_of(task: Any) -> Function:
+    """Describe the function that decides whether a conditional task runs."""
     return describe(task.condition or task.should_execute, "condition")
 
 
 def _task_functions(crew: Crew, task: Any) -> Iterator[Function]:
+    """Describe a task's condition, guardrails and callbacks, in the order that they run."""
     if isinstance(task, ConditionalTask):
         yield condition_of(task)
     for guardrail in (*(compat.GUARDRAILS.of(task) or ()), compat.GUARDRAIL.of(task)):
@@ -270,6 +296,7 @@ def _task_functions(crew: Crew, task: Any) -> Iterator[Function]:
 
 
 def _crew_functions(crew: Crew, agents: list[Any]) -> Iterator[Function]:
+    """Describe the crew's kickoff hooks, and the step callbacks of the crew and its agents."""
     yield from (
         describe(hook, "before_kickoff") for hook in vars(crew).get("before_kickoff_callbacks", ()) if is_users(hook)
     )

@@ -25,5 +25,5 @@ def require_crewai(versions: Versions = SUPPORTED, needed_by: str = "crewviz") -
 
 @cache
 def crewai_is(versions: Versions) -> bool:
-    """Whether the installed CrewAI is one of these versions."""
+    """Return whether the installed CrewAI is one of these versions."""
     return require_crewai() in versions

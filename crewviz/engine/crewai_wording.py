@@ -12,19 +12,25 @@ from types import SimpleNamespace
 from crewviz.engine import compat
 from crewviz.model.capture import Wording
 
-_HOLE = re.compile(r"\{\w+\}")
+_TEMPLATE_FIELD = re.compile(r"\{\w+\}")
 
 
 def read_wording(prompt_file: str | None = None) -> Wording:
-    """A crew's own file replaces only some of the wording, and not on every version, so its texts join the rest."""
-    usual = _usual_wording()
+    """Return the fixed text that CrewAI puts in prompts, along with that of a crew's own `prompt_file`.
+
+    Such a file replaces only some of the wording, and not on every version, so its texts join the rest.
+    """
+    usual = _default_wording()
     if not prompt_file:
         return usual
-    own = (text for template in read_templates(prompt_file).values() for text in _HOLE.split(template) if text)
+    own = (
+        text for template in read_templates(prompt_file).values() for text in _TEMPLATE_FIELD.split(template) if text
+    )
     return replace(usual, constants=(*usual.constants, *own))
 
 
 def read_templates(prompt_file: str | None = None) -> dict[str, str]:
+    """Return the prompt templates of CrewAI's translation file, or of `prompt_file`, keyed `section.name`."""
     translations = compat.TRANSLATIONS.get()
     sections = compat.TEMPLATES.of(translations(prompt_file=prompt_file), {}) if translations else {}
     return {
@@ -36,7 +42,8 @@ def read_templates(prompt_file: str | None = None) -> dict[str, str]:
 
 
 @cache
-def _usual_wording() -> Wording:
+def _default_wording() -> Wording:
+    """Read CrewAI's default templates, the phrases written in its code, and its divider between outputs."""
     holders = (inspect.unwrap(name.get()) for name in compat.WORDING_FUNCTIONS if name)
     phrases = tuple(text for holder in holders for text in _strings_in(holder) if " " in text or "\n" in text)
     join = compat.JOIN_OUTPUTS.get()

@@ -20,7 +20,7 @@ _CHANGES_OF_SIZE = ("pop", "popleft", "append", "add", "remove")
 
 
 def running_loops() -> list[Loop]:
-    """Those of the user's that the calling code is inside."""
+    """Return the loops in the user's source that the calling code is inside."""
     lines = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None))
     return [
         loop
@@ -32,7 +32,7 @@ def running_loops() -> list[Loop]:
 
 
 def awaiting_loops(function: FunctionType | None) -> list[Loop]:
-    """Those of a coroutine that wait for something, and so are on no stack while it runs."""
+    """Return the loops of a coroutine that contain an `await`, and so are on no stack while it waits."""
     with suppress(OSError, TypeError):
         loops = _loops_in(textwrap.dedent(inspect.getsource(function.__code__))) if function else []
         return [loop for loop in loops if any(isinstance(node, ast.Await) for node in ast.walk(loop))]
@@ -48,7 +48,7 @@ def _loops_in(source: str) -> list[Loop]:
 
 @lru_cache(maxsize=256)
 def may_never_end(loop: Loop) -> bool:
-    """Whether no way out of it depends on something that it counts or uses up."""
+    """Return whether a loop has no exit that depends on something which it counts or uses up."""
     if isinstance(loop, ast.While):
         tests = [loop.test]
     elif isinstance(loop.iter, ast.Call) and ast.unparse(loop.iter.func).rpartition(".")[2] in _ENDLESS_ITERATORS:
@@ -59,11 +59,11 @@ def may_never_end(loop: Loop) -> bool:
     tests += [
         each.test for each in exits if any(isinstance(one, ast.Break | ast.Return | ast.Raise) for one in each.body)
     ]
-    return set(_counted_in(loop)).isdisjoint(name for test in tests for name in _weighed_in(test))
+    return set(_counted_in(loop)).isdisjoint(name for test in tests for name in _tested_in(test))
 
 
-def _weighed_in(test: ast.AST) -> Iterator[str]:
-    """What a test compares or measures, and not what it only passes to a function."""
+def _tested_in(test: ast.AST) -> Iterator[str]:
+    """Yield the source of each value that a test compares or measures, and not what it only passes to a function."""
     match test:
         case ast.Name() | ast.Attribute() | ast.Subscript():
             yield ast.unparse(test)
@@ -71,10 +71,11 @@ def _weighed_in(test: ast.AST) -> Iterator[str]:
             yield ast.unparse(measured)
         case ast.BoolOp() | ast.UnaryOp() | ast.BinOp() | ast.Compare():
             for part in ast.iter_child_nodes(test):
-                yield from _weighed_in(part)
+                yield from _tested_in(part)
 
 
 def _counted_in(loop: Loop) -> Iterator[str]:
+    """Yield the source of each counter that a loop steps, and each collection that it grows or shrinks."""
     for node in ast.walk(loop):
         match node:
             case ast.AugAssign(value=ast.Constant(value=int())):

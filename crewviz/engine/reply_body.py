@@ -1,4 +1,4 @@
-"""Reads the body of a reply from any provider, whole or streamed."""
+"""Reads the text and the token counts in a reply from any provider, whole or streamed."""
 
 from __future__ import annotations
 
@@ -12,17 +12,17 @@ from crewviz.engine.request import compact_json
 from crewviz.engine.request_body import Json
 
 # The keys that lead to what a model said, in any provider's reply, and those that hold it.
-_ON_THE_WAY = (
+_CONTAINER_KEYS = (
     *("choices", "candidates", "output", "message", "delta", "content", "parts", "content_block"),
     *("contentBlockDelta", "tool_calls", "function", "functionCall", "toolUse", "answers"),
 )
-_SAID = ("content", "text", "delta", "response", "name", "arguments", "partial_json", "input", "args", "choice")
-_USAGE = ("usage", "usageMetadata", "billed_units")
+_TEXT_KEYS = ("content", "text", "delta", "response", "name", "arguments", "partial_json", "input", "args", "choice")
+_USAGE_KEYS = ("usage", "usageMetadata", "billed_units")
 _OLLAMAS_USAGE = ("prompt_eval_count", "eval_count")
 
 
 def chunks_of(body: bytes) -> list[Json]:
-    """One for a plain reply. A stream has one on each line, perhaps after `data:`."""
+    """Parse a reply's body into JSON objects: one for a plain reply, or one for each event of a stream."""
     with suppress(ValueError):
         whole = json.loads(body)
         return [each for each in (whole if isinstance(whole, list) else [whole]) if isinstance(each, dict)]
@@ -34,7 +34,10 @@ def chunks_of(body: bytes) -> list[Json]:
 
 
 def _aws_payloads(body: bytes) -> Iterator[bytes]:
-    """Cut an AWS event stream: each frame has its two lengths, a checksum, headers, the payload and a checksum."""
+    """Yield the payload of each frame in an AWS event stream.
+
+    A frame has its two lengths, a checksum, headers, the payload and a checksum.
+    """
     start = 0
     while start + 12 <= len(body):
         length, headers = struct.unpack_from(">II", body, start)
@@ -43,32 +46,36 @@ def _aws_payloads(body: bytes) -> Iterator[bytes]:
 
 
 def text_of_reply(chunks: Sequence[Json]) -> str:
-    """With the names and arguments of its tool calls."""
+    """Return the text of a reply, with the names and arguments of its tool calls."""
     # A stream of OpenAI's Responses API ends with the whole reply again.
     wholes = [chunk["response"] for chunk in chunks if isinstance(chunk.get("response"), Mapping)]
-    return "".join(text for chunk in wholes[-1:] or chunks for text in _said(chunk))
+    return "".join(text for chunk in wholes[-1:] or chunks for text in _texts_in(chunk))
 
 
-def _said(value: Any) -> Iterator[str]:
+def _texts_in(value: Any) -> Iterator[str]:
+    """Yield each string that the model produced in one chunk of a reply, at any depth."""
     if isinstance(value, list):
         for each in value:
-            yield from _said(each)
+            yield from _texts_in(each)
     elif isinstance(value, Mapping):
         for key, inner in value.items():
-            if key in _SAID and isinstance(inner, str):
+            if key in _TEXT_KEYS and isinstance(inner, str):
                 yield inner
             elif key in ("input", "args") and inner:
                 yield compact_json(inner)
-            elif key in _ON_THE_WAY:
-                yield from _said(inner)
+            elif key in _CONTAINER_KEYS:
+                yield from _texts_in(inner)
 
 
 def usage_of_reply(chunks: Sequence[Json]) -> dict[str, Any]:
-    """In the provider's own words. A stream may report its figures in parts, and the last of each counts."""
+    """Return a reply's token counts, under the provider's own keys.
+
+    A stream may report its figures in parts, and the last of each counts.
+    """
     usage: dict[str, Any] = {}
     for chunk in chunks:
         usage |= {key: chunk[key] for key in _OLLAMAS_USAGE if key in chunk}
         for holder in (chunk, *map(chunk.get, ("message", "response", "metadata", "x_groq", "meta"))):
-            for key in _USAGE if isinstance(holder, Mapping) else ():
+            for key in _USAGE_KEYS if isinstance(holder, Mapping) else ():
                 usage |= {name: value for name, value in (holder.get(key) or {}).items() if value is not None}  # type: ignore[union-attr]
     return usage

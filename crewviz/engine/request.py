@@ -42,18 +42,19 @@ class Request:
 
     @classmethod
     def of_call(cls, *args: Any, **kwargs: Any) -> Request:
-        """Custom models take further arguments, which are of no interest here."""
+        """Build a request from the arguments of `BaseLLM.call`, ignoring any further ones that a custom model takes."""
         names = cls.__dataclass_fields__
         return cls(*args[: len(names)], **{name: value for name, value in kwargs.items() if name in names})
 
     @property
     def _answer_format(self) -> Any:
+        """The `response_model` of the call, or else the `response_format` of the LLM object."""
         return self.response_model or getattr(self.llm, "response_format", None)
 
     @property
     def answer_model(self) -> type[BaseModel] | None:
-        """The model that the provider must answer in, whether the call or the LLM object set it."""
-        return wanted if _is_model(wanted := self._answer_format) else None
+        """The pydantic class that the reply must fit, whether the call or the LLM object set it, or None."""
+        return wanted if _is_pydantic_class(wanted := self._answer_format) else None
 
     @property
     def uses_responses_api(self) -> bool:
@@ -65,10 +66,11 @@ class Request:
         return bool(getattr(self.llm, "is_litellm", False)) or (self.uses_responses_api and not self.response_model)
 
     def text(self, index: int) -> str:
+        """Return the text of the message at this index, or an empty string if there are no messages."""
         return text_of(self.messages[index]) if self.messages else ""
 
     def sent_messages(self) -> list[dict[str, Any]]:
-        """CrewAI's own providers rewrite some messages on the way out: o1 models get no system role, for one."""
+        """Return the messages as CrewAI's own provider class rewrites them: o1 models get no system role, for one."""
         rewrite = is_crewais_own(self.llm) and (compat.FORMAT_MESSAGES or compat.OLD_FORMAT_MESSAGES).of(self.llm)
         if not rewrite:
             return list(self.messages)
@@ -76,7 +78,7 @@ class Request:
         return list(rewrite([{key: each[key] for key in each if key != "files"} for each in self.messages]))
 
     def tool_schemas(self) -> Iterator[tuple[str, str]]:
-        """Each tool's name and its schema's text."""
+        """Yield each tool's name and its schema as JSON."""
         tools = list(self.tools or ())
         if tools and is_crewais_own(self.llm) and getattr(self.llm, "provider", "") != "gemini":
             tools = compat.FORMAT_TOOLS.of(self.llm, list)(tools)
@@ -85,18 +87,23 @@ class Request:
             yield str(spec.get("function", spec).get("name", "tool")), compact_json(spec)
 
     def response_schema(self) -> str | None:
-        if _is_model(wanted := self._answer_format):
+        """Return the JSON schema that is sent for the reply's format, or None."""
+        if _is_pydantic_class(wanted := self._answer_format):
             return _response_format(wanted)
         return compact_json(wanted) if isinstance(wanted, dict) else None
 
     def cache_breakpoints(self) -> tuple[int, ...]:
-        """CrewAI marks them for every model, and only its client for Anthropic passes them on."""
+        """Return the indexes of the messages at which the provider is asked to cache the prompt.
+
+        CrewAI marks them for every model, and only its client for Anthropic passes them on.
+        """
         is_claude = getattr(self.llm, "provider", "") in ("anthropic", "claude")
         if not is_claude or getattr(self.llm, "is_litellm", False) or not type(self.llm).__module__.startswith(_OURS):
             return ()
         return tuple(index for index, message in enumerate(self.messages) if message.get(compat.CACHE_MARK))
 
     def service_tier(self) -> str | None:
+        """Return the service tier that the model's extra parameters ask for, or None."""
         settings = getattr(self.llm, "additional_params", None)
         if not isinstance(settings, dict):
             return None
@@ -104,15 +111,17 @@ class Request:
         return tier if isinstance(tier, str) else None
 
 
-def _is_model(value: object) -> bool:
+def _is_pydantic_class(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, BaseModel)
 
 
 def is_crewais_own(llm: object) -> bool:
+    """Return whether a model is of one of CrewAI's built-in classes, and not of a custom one."""
     return type(llm).__module__.startswith("crewai.") and isinstance(llm, compat.BASE_LLM.get())
 
 
 def text_of(message: dict[str, Any]) -> str:
+    """Return a message's text, joining the text parts of a multimodal one."""
     content = message.get("content")
     if isinstance(content, list):
         return "".join(part if isinstance(part, str) else part.get("text") or "" for part in content)
@@ -120,7 +129,7 @@ def text_of(message: dict[str, Any]) -> str:
 
 
 def attachments_of(message: dict[str, Any]) -> list[str]:
-    """The types of a multimodal message's parts that are not text."""
+    """Return the types of a multimodal message's parts that are not text."""
     content = message.get("content")
     if not isinstance(content, list):
         return []
@@ -128,11 +137,13 @@ def attachments_of(message: dict[str, Any]) -> list[str]:
 
 
 def extras_of(message: dict[str, Any]) -> str:
+    """Return a message's tool calls, tool call id and name as JSON, or an empty string if it has none."""
     extras = {key: message[key] for key in _SENT_WITH_A_MESSAGE if message.get(key)}
     return compact_json(extras) if extras else ""
 
 
 def reply_text(reply: Any) -> str:
+    """Return what `BaseLLM.call` gave back as text: JSON for a pydantic instance, and a line for each tool call."""
     if isinstance(reply, BaseModel):
         return reply.model_dump_json(warnings=False)
     if isinstance(reply, list):
@@ -141,6 +152,7 @@ def reply_text(reply: Any) -> str:
 
 
 def tool_call_text(call: Any) -> str:
+    """Format any provider's tool call as `name(arguments)`."""
     read = compat.READ_TOOL_CALL.get()
     if (found := read and read(call)) is None:
         return str(call)
@@ -149,12 +161,12 @@ def tool_call_text(call: Any) -> str:
 
 
 def rough_token_count(messages: Any) -> int:
-    """The estimate that CrewAI falls back on, without the warning that it logs each time."""
+    """Estimate the messages' tokens as CrewAI's fallback does, without the warning that it logs each time."""
     return -(-sum(len(text_of(message)) for message in Request(None, messages).messages) // _CHARACTERS_A_TOKEN)
 
 
 def tool_name(name: str) -> str:
-    """The name that the model knows a tool by."""
+    """Return the name that the model knows a tool by."""
     return str(compat.TOOL_NAME.get(str)(name))
 
 
@@ -175,6 +187,7 @@ def compact_json(value: Any) -> str:
 
 @lru_cache(maxsize=256)
 def _response_format(model: type[BaseModel]) -> str:
+    """Return the `response_format` that OpenAI's client sends for a pydantic class, as JSON."""
     try:
         from openai.lib._parsing import type_to_response_format_param
 

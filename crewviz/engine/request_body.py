@@ -13,7 +13,7 @@ Json = Mapping[str, Any]
 _SYSTEM_KEYS = ("instructions", "system", "systemInstruction", "system_instruction")
 _MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
 _ROLES = {"model": "assistant"}
-_SCHEMA_PLACES = (
+_SCHEMA_PATHS = (
     "response_format",
     "text.format",
     "output_format",
@@ -26,12 +26,14 @@ _SCHEMA_PLACES = (
     "format",
     "questions",
 )
-_TIER_PLACES = ("service_tier", "usage.service_tier", "serviceTier.type", "serviceTier")
+_TIER_PATHS = ("service_tier", "usage.service_tier", "serviceTier.type", "serviceTier")
 _CALLS = ("toolUse", "functionCall", "function_call")
 _RESULTS = ("toolResult", "functionResponse", "function_response")
 
 
-class Body(NamedTuple):
+class RequestBody(NamedTuple):
+    """The parts of a request's body, in one form for every provider."""
+
     messages: list[dict[str, Any]]
     cache_breakpoints: tuple[int, ...]
     tools: tuple[tuple[str, str], ...]
@@ -42,7 +44,8 @@ class Body(NamedTuple):
     previous_response: str | None
 
 
-def read_body(body: Json) -> Body:
+def read_body(body: Json) -> RequestBody:
+    """Extract the messages, cache breakpoints, tools and schemas from any provider's request body."""
     messages: list[dict[str, Any]] = []
     breakpoints = []
     for turn in _turns(body):
@@ -51,12 +54,12 @@ def read_body(body: Json) -> Body:
             breakpoints.append(len(messages) - 1)
     if body.get("cache_control") and len(messages) - 1 not in breakpoints:  # Anthropic puts this one at the end.
         breakpoints.append(len(messages) - 1)
-    schemas = ((place, _at(body, place)) for place in _SCHEMA_PLACES)
-    return Body(
+    schemas = ((key_path, _value_at(body, key_path)) for key_path in _SCHEMA_PATHS)
+    return RequestBody(
         messages,
         tuple(breakpoints),
         tuple((_name_of(tool), compact_json(tool)) for tool in _tools(body)),
-        tuple((place, compact_json(schema)) for place, schema in schemas if isinstance(schema, Mapping | list)),
+        tuple((key_path, compact_json(schema)) for key_path, schema in schemas if isinstance(schema, Mapping | list)),
         service_tier_in(body),
         body.get("previous_response_id"),
     )
@@ -69,19 +72,21 @@ def model_named(body: Json, path: str) -> str | None:
 
 
 def service_tier_in(body: Json) -> str | None:
-    """Of a request or a reply."""
+    """Return the service tier that the body of a request or a reply names, or None."""
     holders = (body, *map(body.get, ("message", "response", "metadata")))  # A stream's events wrap the reply.
-    tiers = (_at(holder, place) for holder in holders for place in _TIER_PLACES)
+    tiers = (_value_at(holder, key_path) for holder in holders for key_path in _TIER_PATHS)
     return next((tier for tier in tiers if isinstance(tier, str)), None)
 
 
-def _at(value: Any, place: str) -> Any:
-    for key in place.split("."):
+def _value_at(value: Any, key_path: str) -> Any:
+    """Return the value at a dotted path in nested mappings, or None."""
+    for key in key_path.split("."):
         value = value.get(key) if isinstance(value, Mapping) else None
     return value
 
 
 def _turns(body: Json) -> Iterator[Json]:
+    """Yield the system prompt and then each turn of the conversation, under whichever keys the provider uses."""
     for system in filter(None, map(body.get, _SYSTEM_KEYS)):
         yield {"role": "system", "content": system.get("parts") if isinstance(system, Mapping) else system}
     turns = next(filter(None, map(body.get, ("messages", "contents", "input", "prompt"))), ())
@@ -95,7 +100,7 @@ def _turns(body: Json) -> Iterator[Json]:
 
 
 def _messages_of(turn: Json) -> Iterator[dict[str, Any]]:
-    """Each tool result that a turn holds becomes a message of its own."""
+    """Convert one turn to messages in OpenAI's chat form. Each tool result becomes a message of its own."""
     role, content = turn.get("role") or "user", turn.get("content", turn.get("parts"))
     message = {**turn, "role": _ROLES.get(role, role), "content": content}
     if not isinstance(content, list):
@@ -105,28 +110,38 @@ def _messages_of(turn: Json) -> Iterator[dict[str, Any]]:
     for part in content:
         if isinstance(part, str):
             parts.append({"text": part})
-        elif result := _inner(part, ("tool_result", "function_call_output"), _RESULTS):
-            yield {"role": "tool", "content": _result(result), "tool_call_id": _id(result), "name": result.get("name")}
-        elif call := _inner(part, ("tool_use", "function_call"), _CALLS):
+        elif result := _tool_part(part, ("tool_result", "function_call_output"), _RESULTS):
+            yield {
+                "role": "tool",
+                "content": _result_content(result),
+                "tool_call_id": _tool_call_id(result),
+                "name": result.get("name"),
+            }
+        elif call := _tool_part(part, ("tool_use", "function_call"), _CALLS):
             arguments = call.get("arguments") or compact_json(call.get("input") or call.get("args") or {})
             function = {"name": call.get("name"), "arguments": arguments}
-            calls.append({"id": _id(call), "type": "function", "function": function})
+            calls.append({"id": _tool_call_id(call), "type": "function", "function": function})
         elif "cachePoint" not in part:
             parts.append(part if "text" in part or "type" in part else {"type": next(iter(part), "file")})
     if parts or calls or not content:
         yield {**message, "content": parts, "tool_calls": calls}
 
 
-def _inner(part: Json, types: tuple[str, ...], keys: tuple[str, ...]) -> Json | None:
-    """Some providers say what a part is by its `type`, and others by its only key."""
+def _tool_part(part: Json, types: tuple[str, ...], keys: tuple[str, ...]) -> Json | None:
+    """Return the tool call or result in a part that has one of these types or keys, or else None.
+
+    Some providers say what a part is by its `type`, and others by its only key.
+    """
     return part if part.get("type") in types else next(filter(None, map(part.get, keys)), None)
 
 
-def _id(part: Json) -> str | None:
+def _tool_call_id(part: Json) -> str | None:
+    """Return the id of a tool call or result, under whichever key the provider uses."""
     return next(filter(None, map(part.get, ("call_id", "tool_use_id", "toolUseId", "id"))), None)
 
 
-def _result(result: Json) -> Any:
+def _result_content(result: Json) -> Any:
+    """Return the content of a tool result, under whichever key the provider uses."""
     if (response := result.get("response")) is None:
         return result.get("content", result.get("output"))
     # Gemini takes an object, so plain text is sent as its one value.
@@ -137,6 +152,7 @@ def _result(result: Json) -> Any:
 
 
 def _asks_to_cache(turn: Json) -> bool:
+    """Return whether a turn, or any part of it, carries a cache marker."""
     parts = content if isinstance(content := turn.get("content"), list) else ()
     return any(
         isinstance(each, Mapping) and (each.get("cache_control") or each.get("cachePoint")) for each in (turn, *parts)
@@ -144,12 +160,13 @@ def _asks_to_cache(turn: Json) -> bool:
 
 
 def _tools(body: Json) -> Iterator[Json]:
-    for tool in body.get("tools") or _at(body, "toolConfig.tools") or ():
+    """Yield each tool definition in a request's body."""
+    for tool in body.get("tools") or _value_at(body, "toolConfig.tools") or ():
         if "cachePoint" not in tool:
             yield from tool.get("functionDeclarations") or tool.get("function_declarations") or [tool]
 
 
 def _name_of(tool: Json) -> str:
-    """A tool that is built into the provider has only a type."""
-    names = (_at(tool, place) for place in ("function.name", "toolSpec.name", "name", "type"))
+    """Return a tool definition's name, or its type if it is built into the provider and has only that."""
+    names = (_value_at(tool, key_path) for key_path in ("function.name", "toolSpec.name", "name", "type"))
     return str(next(filter(None, names), None) or next(iter(tool), "tool"))

@@ -22,22 +22,27 @@ _LIBRARY_FOLDERS = tuple(
 
 
 def in_library(filename: str) -> bool:
+    """Return whether a file belongs to Python, an installed package or crewviz, and so is not the user's own."""
     return filename.startswith((*_LIBRARY_FOLDERS, "<frozen")) or f"{os.sep}site-packages{os.sep}" in filename
 
 
-def place_of(error: BaseException) -> str | None:
-    """The last line of the user's own that the error passed through, as `file:line`."""
+def user_line_of(error: BaseException) -> str | None:
+    """Return the last line of the user's own code that an error passed through, as `file:line`, or None."""
     lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    return next((f"{_from_here(Path(name))}:{line}" for name, line in lines[::-1] if not in_library(name)), None)
+    return next((f"{_relative_path(Path(name))}:{line}" for name, line in lines[::-1] if not in_library(name)), None)
 
 
-def _from_here(file: Path) -> Path:
-    """The working folder may be a scratch copy, whose path ends with the real one."""
+def _relative_path(file: Path) -> Path:
+    """Return a file's path relative to the working folder, or unchanged if it lies outside.
+
+    The working folder may be a scratch copy, whose path ends with the real one.
+    """
     here = next((folder for folder in file.parents if folder.name and str(Path.cwd()).endswith(str(folder))), None)
     return file.relative_to(here) if here else file
 
 
 def frames_of_all_threads() -> list[FrameType]:
+    """Return every frame on the stack of every thread."""
     # Before Python 3.12, a collection can start while a frame object is being made. If a finaliser then lets the
     # frame's thread go on, that object points at freed memory.
     was_collecting = gc.isenabled()

@@ -14,40 +14,49 @@ from crewviz.model.outline import Function, FunctionKind
 
 
 def describe(function: Any, kind: FunctionKind) -> Function:
+    """Return a record of a callback, guardrail, condition or hook: its name, source and first parameter's type."""
     if (judge := compat.JUDGE.locate()) and isinstance(function, judge[0]):
         return Function(kind, "written rule", function.description, judged_by_model=True)
     code = _underlying(function)
     name = getattr(code, "__name__", type(code).__name__)
     source, is_hook = _source(code if inspect.isroutine(code) else type(code)), kind.endswith("_kickoff")
-    return Function(kind, name, source, _expects(function), returns_nothing=is_hook and _returns_nothing(code))
+    return Function(
+        kind, name, source, _first_parameter_type(function), returns_nothing=is_hook and _returns_nothing(code)
+    )
 
 
 def _returns_nothing(function: Any) -> bool:
-    """Read from the bytecode, since a lambda or a function typed at a prompt has no source of its own."""
+    """Return whether a function always returns None.
+
+    It is read from the bytecode, since a lambda or a function typed at a prompt has no source of its own.
+    """
     if not inspect.isfunction(function):
         return function is print
-    steps = list(dis.get_instructions(function))
+    instructions = list(dis.get_instructions(function))
     if (
         function.__name__ == "<lambda>"
-        and next((step.argval for step in steps if "LOAD" in step.opname), "") == "print"
+        and next((instruction.argval for instruction in instructions if "LOAD" in instruction.opname), "") == "print"
     ):
-        return not any("JUMP" in step.opname for step in steps)
+        return not any("JUMP" in instruction.opname for instruction in instructions)
     results = [
-        step if step.opname == "RETURN_CONST" else None if step.is_jump_target else before
-        for before, step in pairwise(steps)
-        if step.opname in ("RETURN_CONST", "RETURN_VALUE")
+        instruction if instruction.opname == "RETURN_CONST" else None if instruction.is_jump_target else before
+        for before, instruction in pairwise(instructions)
+        if instruction.opname in ("RETURN_CONST", "RETURN_VALUE")
     ]
     return bool(results) and all(each and "CONST" in each.opname and each.argval is None for each in results)
 
 
 def is_users(function: Any) -> bool:
-    """`@CrewBase` adds kickoff hooks of its own, and so does loading. They are not worth showing."""
+    """Return whether a function is the user's own.
+
+    `@CrewBase` adds kickoff hooks of its own, and so does loading. They are not worth showing.
+    """
     module = getattr(_underlying(function), "__module__", None) or ""
     return module.partition(".")[0] != "crewai" and not module.startswith("crewviz.loading.")
 
 
 def _underlying(function: Any) -> Any:
-    """Look through partials, bound methods and the wrappers of `@CrewBase`'s decorators."""
+    """Return the plain function inside any partials, bound methods and wrappers of `@CrewBase`'s decorators."""
     while True:
         if isinstance(function, functools.partial):
             function = function.func
@@ -62,13 +71,15 @@ def _underlying(function: Any) -> Any:
 
 
 def _source(code: Any) -> str | None:
+    """Return the dedented source of a function or class, or None if it cannot be found."""
     try:
         return textwrap.dedent(inspect.getsource(code))
     except Exception:  # inspect raises nearly anything for code that was typed at a prompt or has since been edited
         return None
 
 
-def _expects(function: Any) -> str | None:
+def _first_parameter_type(function: Any) -> str | None:
+    """Return the annotation of a function's first parameter as text, or None."""
     try:
         first = next(iter(inspect.signature(function).parameters.values()), None)
     except (TypeError, ValueError):

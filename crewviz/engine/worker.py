@@ -15,6 +15,8 @@ _POLL_SECONDS = 0.1
 
 
 class Worker(Future[_Result]):
+    """A thread that runs one function in a copy of the caller's context, and is the future of its result."""
+
     def __init__(self, work: Callable[[], _Result], *, daemon: bool = True) -> None:
         super().__init__()
         self._thread = threading.Thread(
@@ -28,6 +30,7 @@ class Worker(Future[_Result]):
             self.set_exception(error)
 
     def run(self) -> _Result:
+        """Start the thread, wait for it, and return the function's result or raise its error."""
         self.start()
         self.join()
         return self.result()
@@ -36,6 +39,7 @@ class Worker(Future[_Result]):
         self._thread.start()
 
     def join(self) -> None:
+        """Wait for the function to end, in short waits so that Ctrl+C gets through."""
         while self._thread.is_alive() and not self.done():
             wait([self], _POLL_SECONDS)
         if self.done():
@@ -43,6 +47,7 @@ class Worker(Future[_Result]):
 
 
 def loop_is_running() -> bool:
+    """Return whether an asyncio event loop is running on this thread."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:

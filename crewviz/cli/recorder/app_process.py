@@ -1,4 +1,4 @@
-"""Runs the app as if nothing stood between it and the shell: it gets each signal once, and its end is ours."""
+"""Runs the app as a child process, passing each signal on once and passing its exit status back."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-_PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH")
+_FORWARDED_SIGNALS = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH")
 
 # A signal for the whole process group, such as Ctrl+C, has reached the app already. Nothing tells it from a signal for
 # this process alone, except that another member of the group got it too. This one is asked, and answers 1 if it did.
@@ -23,12 +23,15 @@ for number in iter(lambda: os.read(0, 1), b""):
 
 
 def run_app(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Return its exit status, negative for a signal. Signals stay held back, so that the last saves are waited for."""
+    """Run the app's command to its end, forwarding signals. Return its exit status, negative for a signal.
+
+    Signals stay blocked afterwards, so that the last saves are waited for.
+    """
     start = partial(subprocess.Popen, command, env=environment, close_fds=False)
     if sys.platform == "win32":
         signal.signal(signal.SIGINT, lambda *_: None)  # the console sends it to the app as well
         return start().wait()
-    awaited = {signal.SIGCHLD, *(signal.Signals[name] for name in _PASSED_ON)}
+    awaited = {signal.SIGCHLD, *(signal.Signals[name] for name in _FORWARDED_SIGNALS)}
     # Some systems drop a signal that has no handler, even while it is held back.
     signal.signal(signal.SIGCHLD, lambda *_: None)
     held_before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
@@ -37,12 +40,13 @@ def run_app(command: Sequence[str], environment: Mapping[str, str]) -> int:
         app = start(preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, held_before))
         while app.poll() is None:
             number = signal.sigwait(awaited)
-            if number != signal.SIGCHLD and not _also_got(witness, number):
+            if number != signal.SIGCHLD and not _witness_got_signal(witness, number):
                 app.send_signal(number)
     return app.returncode
 
 
-def _also_got(witness: subprocess.Popen[bytes], number: int) -> bool:
+def _witness_got_signal(witness: subprocess.Popen[bytes], number: int) -> bool:
+    """Ask the witness process whether it received this signal too, which means that the whole group did."""
     assert witness.stdin is not None and witness.stdout is not None
     try:
         witness.stdin.write(bytes([number]))
@@ -52,7 +56,10 @@ def _also_got(witness: subprocess.Popen[bytes], number: int) -> bool:
 
 
 def end_like(status: int) -> int:
-    """Die of the signal that ended the app, if one did: a shell stops its loop only for a real interrupt."""
+    """Kill this process with the signal that ended the app, if one did. Otherwise return the app's exit status.
+
+    A shell stops its loop only for a real interrupt.
+    """
     if status >= 0 or sys.platform == "win32":
         return status
     import resource

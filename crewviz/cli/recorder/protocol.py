@@ -16,7 +16,10 @@ SAVED = b"."
 
 
 def must_be_saved(events: Iterable[capture.Event]) -> bool:
-    """Whether the app waits until these are on disk. It does not hold a request back for the news of its start."""
+    """Return whether the app must wait until these events are on disk: true if a call, task or kickoff ended.
+
+    A request is never delayed just to save the event of its start.
+    """
     return any(
         isinstance(event, capture.CallEnded | capture.KickoffEnded)
         or (isinstance(event, capture.TaskChanged) and event.status != "running")

@@ -21,10 +21,12 @@ from crewviz.model.capture import Event, KickoffStarted
 from crewviz.model.errors import CrewvizError
 from crewviz.model.flow_capture import FlowStarted
 
-_SECONDS_FOR_THE_TOKEN = 30
+_TOKEN_TIMEOUT_SECONDS = 30
 
 
 class Receiver(socketserver.ThreadingTCPServer):
+    """A server that takes one kickoff's events on each connection and saves them as a run file in `folder`."""
+
     request_queue_size = socket.SOMAXCONN
     block_on_close = False
 
@@ -34,12 +36,13 @@ class Receiver(socketserver.ThreadingTCPServer):
         self.kickoffs: dict[Path, threading.Lock] = {}
         """Each kickoff's file, with a lock that its connection holds."""
         self.finishing = threading.Lock()
-        """Held while a run that has ended is attributed."""
+        """A lock that is held while a run that has ended is attributed."""
         self.saved: set[Path] = set()
         self._folder = folder
-        self._complaints: set[str] = set()
+        self._reported: set[str] = set()
 
     def finish_request(self, request: Any, client_address: object) -> None:
+        """Serve one connection: save each batch of events as it arrives, then write the finished run."""
         batches = self._batches_from(request)
         if not (events := next(batches, None)):
             return
@@ -57,8 +60,9 @@ class Receiver(socketserver.ThreadingTCPServer):
                 self._save(file, run.finish)
 
     def _batches_from(self, connection: socket.socket) -> Iterator[list[Event]]:
+        """Check the connection's token, then yield each list of events that the app sends."""
         with connection.makefile("rb") as stream, suppress(OSError):
-            connection.settimeout(_SECONDS_FOR_THE_TOKEN)
+            connection.settimeout(_TOKEN_TIMEOUT_SECONDS)
             # Unpickling can run code, so nothing is read from a stranger.
             if not secrets.compare_digest(stream.read(len(self.token)), self.token):
                 return
@@ -66,18 +70,22 @@ class Receiver(socketserver.ThreadingTCPServer):
             try:
                 yield from decode(stream)
             except (ImportError, AttributeError, TypeError) as error:
-                self._complain(f"The app sent what crewviz cannot read ({error_text(error)}).")
+                self._report_once(f"The app sent what crewviz cannot read ({error_text(error)}).")
 
     def _save(self, file: Path, save: Callable[[], None]) -> None:
-        """A later save may well succeed, and then has everything."""
+        """Call `save` and count the file as saved. Report a failure without raising it.
+
+        A later save may well succeed, and then has everything.
+        """
         try:
             save()
             self.saved.add(file)
         except Exception as error:
-            self._complain(str(error) if isinstance(error, CrewvizError) else error_text(error))
+            self._report_once(str(error) if isinstance(error, CrewvizError) else error_text(error))
 
-    def _complain(self, problem: str) -> None:
-        if problem not in self._complaints:
-            self._complaints.add(problem)
+    def _report_once(self, problem: str) -> None:
+        """Tell the user that a run could not be saved, once for each distinct problem."""
+        if problem not in self._reported:
+            self._reported.add(problem)
             with suppress(OSError):
                 say(f"crewviz: a run could not be saved, and the app goes on. {problem}")

@@ -17,13 +17,17 @@ _DIED = "The app stopped before the kickoff ended."
 
 
 def file_name(start: capture.KickoffStarted | FlowStarted) -> str:
-    """Names sort by time, and the run's random id keeps them apart."""
+    """Return the name of a kickoff's run file: its start time, so that names sort, and part of its random id."""
     assert start.time is not None and start.id is not None
     return f"{start.time:%Y%m%dT%H%M%S}.{start.time.microsecond // 1000:03}Z-{start.id[:8]}.json"
 
 
 class GrowingRun:
-    """The file is a journal while the kickoff goes on, so that each call costs one line. It is attributed once."""
+    """The writer of one kickoff's run file.
+
+    The file is a journal while the kickoff goes on, so that each call costs one line. It is attributed once, at the
+    end.
+    """
 
     def __init__(self, file: Path) -> None:
         self.file = file
@@ -32,36 +36,39 @@ class GrowingRun:
         self._journal: JournalWriter | None = None
 
     def append(self, events: Sequence[capture.Event]) -> None:
+        """Add events to the journal. Rewrite the whole file if a new secret must be hidden or the file is gone."""
         self._events += events
         # Taken, so that after a write that fails the journal is begun anew.
         journal, self._journal = self._journal, None
         if self._hider.catch_up() or journal is None or not self.file.exists():
             journal = JournalWriter()
-            start_journal(self.file, journal.lines(self._without_keys(self._events)))
+            start_journal(self.file, journal.lines(self._without_secrets(self._events)))
         else:
             with self.file.open("ab") as file:
-                file.write(journal.lines(self._without_keys(events)))
+                file.write(journal.lines(self._without_secrets(events)))
         self._journal = journal
 
-    def _without_keys(self, events: Sequence[capture.Event]) -> Iterator[capture.Event]:
+    def _without_secrets(self, events: Sequence[capture.Event]) -> Iterator[capture.Event]:
         return (shown for event in events for shown in self._hider.without_keys(event))
 
     def finish(self) -> None:
-        write_trace(attribute([*self._events, *self._missing_end()]), self.file)
+        """Attribute all the events, and replace the journal with the finished trace."""
+        write_trace(attribute([*self._events, *self._closing_events()]), self.file)
 
-    def _missing_end(self) -> list[capture.Event]:
-        """What an app that died in the middle of the kickoff could not say."""
+    def _closing_events(self) -> list[capture.Event]:
+        """Return the events that close a kickoff whose app died before its end, or none if it did end."""
         if any(isinstance(event, capture.KickoffEnded) for event in self._events):
             return []
-        return [*_cut_short(self._events), capture.KickoffEnded("interrupted", _DIED)]
+        return [*_fail_unfinished(self._events), capture.KickoffEnded("interrupted", _DIED)]
 
 
-def _cut_short(events: Sequence[capture.Event]) -> Iterator[capture.Event]:
+def _fail_unfinished(events: Sequence[capture.Event]) -> Iterator[capture.Event]:
+    """Yield a failure event for each step, call and task that these events start and never end."""
     kickoffs: defaultdict[int, list[capture.Event]] = defaultdict(list)
     for event in events:
         if isinstance(event, Within):
             kickoffs[event.kickoff].append(event.event)
-    yield from (Within(number, event) for number, own in kickoffs.items() for event in _cut_short(own))
+    yield from (Within(number, event) for number, own in kickoffs.items() for event in _fail_unfinished(own))
     steps = set(range(sum(isinstance(event, StepStarted) for event in events)))
     for step in sorted(steps - {event.step for event in events if isinstance(event, StepEnded)}):
         yield StepEnded(step, "failed", error=_DIED)

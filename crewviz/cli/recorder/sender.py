@@ -20,12 +20,13 @@ if TYPE_CHECKING:
     from crewviz.engine.capture.kickoff_log import KickoffLog
 
 
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 # An app may have asked to be ended by SIGPIPE.
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 def send_kickoffs(port: int, token: bytes) -> None:
+    """Send the events of every later kickoff in this process to the receiver on this loopback port."""
     require_crewai()
     from crewviz.engine.capture.listening import listen_to_process
 
@@ -37,20 +38,23 @@ def send_kickoffs(port: int, token: bytes) -> None:
 
     def changed(log: KickoffLog) -> None:
         if sender := senders.get(log):
-            sender.catch_up(log)
+            sender.send_new_events(log)
 
-    def leave_to_parent() -> None:
-        """A forked child must neither write to its parent's connections nor keep them open."""
+    def close_inherited() -> None:
+        """Close the connections that a forked child inherited, which it must neither write to nor keep open."""
         while senders:
-            senders.popitem()[1].hang_up()
+            senders.popitem()[1].disconnect()
 
     listen_to_process(started, changed)
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=leave_to_parent)
+        os.register_at_fork(after_in_child=close_inherited)
 
 
 class _Sender:
-    """Hangs up when the kickoff ends. For a reply that comes later it connects again, and sends everything anew."""
+    """The sender of one kickoff's events.
+
+    It disconnects when the kickoff ends. For a reply that comes later it connects again, and sends everything anew.
+    """
 
     def __init__(self, port: int, token: bytes) -> None:
         self._port, self._token = port, token
@@ -58,7 +62,8 @@ class _Sender:
         self._connection: _Connection | None = None
         self._has_failed = False
 
-    def catch_up(self, log: KickoffLog) -> None:
+    def send_new_events(self, log: KickoffLog) -> None:
+        """Send the log's events that have not been sent yet. After a failure, warn once and send no more."""
         with self._lock:
             if self._has_failed:
                 return
@@ -75,17 +80,19 @@ class _Sender:
             finally:
                 # Also after an interrupt, which may have cut a message in two.
                 if not stays_open:
-                    self.hang_up()
+                    self.disconnect()
 
-    def hang_up(self) -> None:
+    def disconnect(self) -> None:
         if self._connection is not None:
             self._connection.socket.close()
             self._connection = None
 
 
 class _Connection:
+    """One socket to the receiver, with a count of the events sent through it."""
+
     def __init__(self, port: int, token: bytes) -> None:
-        self.socket = socket.create_connection((HOST, port), _PATIENCE_SECONDS)
+        self.socket = socket.create_connection((HOST, port), _TIMEOUT_SECONDS)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.sent = 0
         self.has_sent_the_end = False
@@ -93,6 +100,7 @@ class _Connection:
         self.socket.sendall(token, _NO_SIGPIPE)
 
     def send(self, events: list[Event]) -> None:
+        """Send events, and wait for the receiver's confirmation if they `must_be_saved`."""
         if not events:
             return
         self.socket.sendall(self._encoder.encode(events), _NO_SIGPIPE)

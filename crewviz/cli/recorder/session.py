@@ -22,15 +22,18 @@ _SECONDS_TO_FINISH = 5
 
 @dataclass
 class Session:
+    """What the command knows of a running receiver: how an app joins it, and at the end how many runs it saved."""
+
     startup_folder: str
-    """For the app's PYTHONPATH."""
+    """The folder to put on the app's PYTHONPATH, which holds its `sitecustomize`."""
     kickoffs: int | None = None
-    """With `saved`, known when the session has ended, unless the receiver was killed."""
+    """How many kickoffs reported. This and `saved` are set when the session ends, unless the receiver was killed."""
     saved: int = 0
 
 
 @contextmanager
 def receiving(folder: Path) -> Iterator[Session]:
+    """Run a receiver process for the length of a block, saving runs in `folder`."""
     code = f"import sys; sys.path[:] = {sys.path!a}; from {__name__} import serve; serve({str(folder)!a})"
     process = subprocess.Popen(
         [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
@@ -47,7 +50,10 @@ def receiving(folder: Path) -> Iterator[Session]:
 
 
 def serve(folder: str) -> None:
-    """Take kickoffs until standard input closes. One that a process still runs by then is followed to its end."""
+    """Run the receiver until standard input closes. This is the main function of the receiver's process.
+
+    A kickoff that some process still runs by then is followed to its end.
+    """
     from crewviz.analysis.prices import load_price_table
     from crewviz.analysis.tokens import count_tokens
     from crewviz.cli.recorder.receiver import Receiver
@@ -58,7 +64,7 @@ def serve(folder: str) -> None:
         source = Path(__file__).with_name("startup.py").read_text(encoding="utf-8")
         Path(startup, "sitecustomize.py").write_text(f"{source}\n\ninstall{arguments!a}\n", encoding="utf-8")
         threading.Thread(target=receiver.serve_forever, args=(0.05,), daemon=True).start()
-        _answer(startup)
+        _tell_parent(startup)
         # Load the vocabulary and the prices while the app starts, rather than when the first run ends.
         threading.Thread(target=count_tokens, args=("warm",), daemon=True).start()
         threading.Thread(target=load_price_table, daemon=True).start()
@@ -68,9 +74,10 @@ def serve(folder: str) -> None:
     for connected in list(receiver.kickoffs.values()):
         while connected.locked() and (receiver.finishing.locked() or time.monotonic() < deadline):
             time.sleep(0.01)
-    _answer([len(receiver.kickoffs), len(receiver.saved)])
+    _tell_parent([len(receiver.kickoffs), len(receiver.saved)])
 
 
-def _answer(value: object) -> None:
+def _tell_parent(value: object) -> None:
+    """Write one line of JSON to the parent process."""
     with suppress(OSError):  # the command may have been killed
         os.write(sys.stdout.fileno(), f"{json.dumps(value)}\n".encode())

@@ -11,11 +11,13 @@ from types import ModuleType
 
 
 def install(package_folder: str, port: int, token: bytes) -> None:
+    """Arrange for recording to start when this Python imports CrewAI, then run the app's own `sitecustomize`."""
     sys.meta_path.insert(0, _CrewaiWatcher(package_folder, port, token))
     _run_next_sitecustomize()
 
 
 def _run_next_sitecustomize() -> None:
+    """Import the `sitecustomize` that this file shadows, if there is one."""
     here = os.path.dirname(__file__)  # noqa: PTH120 - pathlib is slow to import
     sys.path[:] = [entry for entry in sys.path if entry != here]
     this_module = sys.modules.pop(__name__)
@@ -29,13 +31,14 @@ def _run_next_sitecustomize() -> None:
 
 
 class _CrewaiWatcher:
-    """Starts the recording as soon as `crewai` has been imported."""
+    """An import hook that starts the recording as soon as `crewai` has been imported."""
 
     def __init__(self, package_folder: str, port: int, token: bytes) -> None:
         self._package_folder, self._port, self._token = package_folder, port, token
         self._asking_others = self._started = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        """Return the usual spec for `crewai`, with its loader wrapped to start the recording afterwards."""
         if name != "crewai" or self._asking_others or self._started:
             return None
         from importlib.util import find_spec
@@ -57,6 +60,7 @@ class _CrewaiWatcher:
         return spec
 
     def _start(self) -> None:
+        """Make crewviz importable and start sending kickoffs. On any failure, warn and let the app go on."""
         self._started = True
         try:
             bootstrap = os.path.join(self._package_folder, "loading", "process", "bootstrap.py")  # noqa: PTH118

@@ -1,4 +1,4 @@
-"""Watches every request to a model: what CrewAI was busy with, what it sends and what comes back."""
+"""Logs every call to a model: its purpose, what it sends and what comes back."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from crewviz.engine.capture.prompt_sources import sources_of
 from crewviz.engine.capture.scope import OpenCall, Scope, capture_taps, entering
 from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.patching.switchboard import Target
-from crewviz.engine.patching.taps import Steps
+from crewviz.engine.patching.taps import TapGenerator
 from crewviz.engine.request import (
     Request,
     attachments_of,
@@ -32,8 +32,10 @@ _ORDINARY_TIERS = ("auto", "default", "standard", "standard_only", "on_demand")
 
 
 def _mark_activity(activity: Purpose, *targets: Target) -> None:
+    """Declare a tap that gives this purpose to every model call made inside the target functions."""
+
     @tap(*targets)
-    def within(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
+    def within(scope: Scope, /, *args: Any, **kwargs: Any) -> TapGenerator:
         # Crew planning converts its own output, and that is still planning.
         with entering(scope._replace(activity=scope.activity or activity)):
             yield
@@ -48,22 +50,26 @@ _mark_activity("conversion", *compat.CONVERT, compat.CONVERT_FINAL_ANSWER)
 
 
 @tap(*compat.CALL_MODEL, subclasses=True)
-def model_call(scope: Scope, /, *args: Any, **kwargs: Any) -> Steps:
-    yield from _watch_request(scope, Request.of_call(*args, **kwargs))
+def log_model_call(scope: Scope, /, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Log a call of `BaseLLM.call` or `acall`, with its reply."""
+    yield from _log_call(scope, Request.of_call(*args, **kwargs))
 
 
 @tap(compat.INSTRUCTOR_CALL)
-def instructor_call(scope: Scope, converter: Any) -> Steps:
-    """`output_json` is converted through the instructor library, which goes round `BaseLLM.call`."""
+def log_instructor_call(scope: Scope, converter: Any) -> TapGenerator:
+    """Log a conversion through the instructor library as a model call.
+
+    `output_json` is converted this way, which bypasses `BaseLLM.call`.
+    """
     if (call := scope.call) and call.has_known_client and call.request.response_model is converter.model:
         yield  # Some versions take this way from inside a call through LiteLLM.
     else:
-        yield from _watch_request(scope, Request(converter.llm, converter.content, response_model=converter.model))
+        yield from _log_call(scope, Request(converter.llm, converter.content, response_model=converter.model))
 
 
 @tap(compat.LATE_HOOKS)
-def late_hooks(scope: Scope, /, llm: Any, messages: Any, *args: Any, **kwargs: Any) -> Steps:
-    """For a call that no agent makes, hooks get to edit the messages after the call has begun."""
+def log_hook_edits(scope: Scope, /, llm: Any, messages: Any, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Log the messages again if a hook edits them after the call has begun, as it can when no agent makes the call."""
     before = [text_of(message) for message in messages]
     yield
     if scope.call is not None and before != [text_of(message) for message in messages]:
@@ -71,11 +77,14 @@ def late_hooks(scope: Scope, /, llm: Any, messages: Any, *args: Any, **kwargs: A
 
 
 def begin_call(scope: Scope, request: Request) -> tuple[OpenCall, Callable[..., None]]:
-    """Write its start down. The function that comes with it takes the outcome, as fields of `CallEnded`."""
+    """Log the start of a model call. Return the open call, and a function that logs its end.
+
+    That function takes the outcome as fields of `CallEnded`.
+    """
     log = scope.log
     has_known_client = is_crewais_own(request.llm) and crewai_is(versions.CURRENT)
     call = OpenCall(next(log.numbers), request, has_known_client, service_tier=request.service_tier())
-    log.add(_written_down(scope, call, request))
+    log.add(_call_started_event(scope, call, request))
     log.on_change(log)
     began = time.perf_counter()
 
@@ -91,7 +100,8 @@ def begin_call(scope: Scope, request: Request) -> tuple[OpenCall, Callable[..., 
     return call, ended
 
 
-def _watch_request(scope: Scope, request: Request) -> Steps:
+def _log_call(scope: Scope, request: Request) -> TapGenerator:
+    """Log a call's start, let the call run, then log its reply or its error."""
     log = scope.log
     log.raise_if_stopping()
     call, ended = begin_call(scope, request)
@@ -106,7 +116,8 @@ def _watch_request(scope: Scope, request: Request) -> Steps:
     ended(reply=log.shared(reply_text(reply)), printed=log.shared(str(reply)), response_id=call.response_id)
 
 
-def _written_down(scope: Scope, call: OpenCall, request: Request) -> CallStarted:
+def _call_started_event(scope: Scope, call: OpenCall, request: Request) -> CallStarted:
+    """Build the `CallStarted` event for a request: its messages, tools, schema and the texts it may be built from."""
     log, conversation = scope.log, scope.conversation
     if any(message.get("files") or attachments_of(message) for message in request.messages):
         log.note("Images and files in messages are neither kept nor counted.")
@@ -128,7 +139,7 @@ def _written_down(scope: Scope, call: OpenCall, request: Request) -> CallStarted
         provider=provider,
         activity=scope.activity,
         conversation=conversation.number if conversation else None,
-        names_its_task=conversation is not None and conversation.is_making(request),
+        names_its_task=conversation is not None and conversation.owns_request(request),
         carried_over=conversation.carried_over(request) if conversation else 0,
         outer=scope.call.number if scope.call else None,
         time=log.now(),
@@ -137,6 +148,7 @@ def _written_down(scope: Scope, call: OpenCall, request: Request) -> CallStarted
 
 
 def plain_messages(scope: Scope, messages: Iterable[dict[str, Any]]) -> tuple[Message, ...]:
+    """Convert message dicts to `Message` records, sharing text that the log already holds."""
     return tuple(
         Message(
             role=str(message.get("role")),

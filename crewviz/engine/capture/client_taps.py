@@ -1,4 +1,4 @@
-"""Reads each request where the provider's client has finished it, whatever CrewAI and that client did on the way."""
+"""Logs each request as the provider's client finally sends it, after any changes by CrewAI or that client."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from crewviz.engine import compat
 from crewviz.engine.capture.call_taps import plain_messages
 from crewviz.engine.capture.scope import OpenCall, Scope, capture_taps
-from crewviz.engine.patching.taps import Steps
+from crewviz.engine.patching.taps import TapGenerator
 from crewviz.engine.request_body import read_body
 from crewviz.model.capture import RequestSent
 
@@ -25,41 +25,49 @@ _ANSWER_TOOLS = ("structured_output", "json_tool_call")
 
 
 def is_model_call(path: str) -> bool:
+    """Return whether a URL path is one at which some provider's models are asked for a reply."""
     return _MODEL_CALL.search(path) is not None
 
 
 @tap(*compat.SEND_HTTP, *compat.INTERCEPTED_HTTP)
-def http_request(scope: Scope, /, client: Any, request: Any, *args: Any, **kwargs: Any) -> Steps:
-    """An interceptor works between the client and its transport."""
-    if (call := _awaiting_reply(scope)) and request.method == "POST" and is_model_call(request.url.path):
-        saw_request(scope, call, json_in(request))
+def log_http_request(scope: Scope, /, client: Any, request: Any, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Log the body of the open call's request as httpx sends it.
+
+    The transport is tapped too, because an interceptor works between the client and its transport.
+    """
+    if (call := _unanswered_call(scope)) and request.method == "POST" and is_model_call(request.url.path):
+        log_request_body(scope, call, json_body(request))
     yield
 
 
 @tap(compat.BUILD_GEMINI_REQUEST)
-def gemini_request(
+def log_gemini_request(
     scope: Scope, /, client: Any, http_method: str, path: str, request_dict: Any, *args: Any, **kwargs: Any
-) -> Steps:
-    """Gemini's client does not always send through httpx."""
-    if (call := _awaiting_reply(scope)) and is_model_call(path):
-        saw_request(scope, call, request_dict)
+) -> TapGenerator:
+    """Log the body of the open call's request as Gemini's client builds it, since it may not send through httpx."""
+    if (call := _unanswered_call(scope)) and is_model_call(path):
+        log_request_body(scope, call, request_dict)
     yield
 
 
 @tap(*compat.CALL_AWS)
-def bedrock_request(scope: Scope, /, client: Any, operation_name: str, api_params: Any) -> Steps:
-    if (call := _awaiting_reply(scope)) and operation_name.startswith("Converse"):
-        saw_request(scope, call, api_params)
+def log_bedrock_request(scope: Scope, /, client: Any, operation_name: str, api_params: Any) -> TapGenerator:
+    """Log the body of the open call's request as the AWS client sends it to Bedrock."""
+    if (call := _unanswered_call(scope)) and operation_name.startswith("Converse"):
+        log_request_body(scope, call, api_params)
     yield
 
 
-def _awaiting_reply(scope: Scope) -> OpenCall | None:
-    """After the reply, a request is a tool's or a hook's. A custom model's may be anything."""
+def _unanswered_call(scope: Scope) -> OpenCall | None:
+    """Return the open call if its client is one of CrewAI's and it has no reply yet, or else None.
+
+    After the reply, a request is a tool's or a hook's. A custom model's request may be anything.
+    """
     return call if (call := scope.call) and call.has_known_client and not call.is_answered else None
 
 
-def json_in(message: Any) -> Mapping[str, Any]:
-    """The body of a request or a response, of httpx or requests."""
+def json_body(message: Any) -> Mapping[str, Any]:
+    """Return the JSON object in the body of an httpx or requests message, or an empty dict if there is none."""
     try:
         body = json.loads(message.body if hasattr(message, "body") else message.content)
     except (RuntimeError, ValueError, TypeError):  # a stream, which is not ours to read, or no JSON
@@ -67,7 +75,8 @@ def json_in(message: Any) -> Mapping[str, Any]:
     return body if isinstance(body, dict) else {}
 
 
-def saw_request(scope: Scope, call: OpenCall, raw: Mapping[str, Any]) -> None:
+def log_request_body(scope: Scope, call: OpenCall, raw: Mapping[str, Any]) -> None:
+    """Log a `RequestSent` event for a request's body, unless the call's last one was the same."""
     body, log = read_body(raw), scope.log
     if not body.messages:
         return

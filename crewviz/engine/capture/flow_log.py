@@ -15,16 +15,16 @@ from crewai import Crew
 
 from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
-from crewviz.engine.capture.keys import keys_in_environment
 from crewviz.engine.capture.kickoff_log import KickoffLog
+from crewviz.engine.capture.lone_crew import LoneCrew
 from crewviz.engine.capture.scope import Scope
+from crewviz.engine.capture.secret_search import secrets_in_environment
 from crewviz.engine.crewai_version import require_crewai
-from crewviz.engine.flows.lone import LoneCrew
 from crewviz.engine.flows.outline import read_flow_outline
-from crewviz.engine.flows.state import fields_of, left_over, texts_in
+from crewviz.engine.flows.state import fields_of, leftover_texts, texts_in
 from crewviz.engine.flows.step_code import constants_of
 from crewviz.engine.request import plain
-from crewviz.engine.stacks import place_of
+from crewviz.engine.stacks import user_line_of
 from crewviz.model import capture
 from crewviz.model import flow_capture as events
 from crewviz.model.flow import FlowOutline, KickoffKind
@@ -33,7 +33,7 @@ from crewviz.model.trace import TaskStatus
 
 @dataclass(eq=False)
 class FlowKickoff:
-    """One kickoff of the Flow, or of one nested in it."""
+    """One kickoff of the Flow or of a Flow nested in it, with its visits, routes and state so far."""
 
     number: int
     flow: Any
@@ -48,6 +48,8 @@ class FlowKickoff:
 
 @dataclass(eq=False)
 class OpenStep:
+    """One visit to a Flow's step, with the number of kickoffs that it has made so far."""
+
     opening: FlowKickoff
     name: str
     visit: int
@@ -57,7 +59,10 @@ class OpenStep:
 
 
 class FlowLog(KickoffLog):
-    """It is also the log in scope while a step's own code runs, where there is no task."""
+    """The log of a Flow's steps and state, which also receives the events of every kickoff that its steps make.
+
+    It is the log in scope while a step's own code runs, where there is no task.
+    """
 
     is_in_flow = True
 
@@ -68,7 +73,7 @@ class FlowLog(KickoffLog):
         self.kickoffs: list[StepKickoffLog] = []
         self.listeners: tuple[object, ...] = ()
         self.prepare: Callable[[StepKickoffLog], AbstractContextManager[object]] = nullcontext
-        """What a rehearsal does around each kickoff. It also readies each Flow with `adopt`, and has a `steering`."""
+        """The context in which each kickoff runs. A rehearsal sets this, `adopt` for each Flow, and `steering`."""
         self.adopt: Callable[[Any], None] = lambda flow: None
         self.steering: Any = None
         self._lock = threading.RLock()
@@ -78,75 +83,93 @@ class FlowLog(KickoffLog):
         crew = cast(Crew, LoneCrew(self.declared.name, []))
         super().__init__(crew, inputs, is_rehearsal=is_rehearsal, runs_functions=runs_functions)
 
-    def _open(self, inputs: object) -> None:
+    def _log_start(self, inputs: object) -> None:
+        """Log the `FlowStarted` event and the environment's secrets, and check that Flows can be followed."""
         given = plain(inputs) if isinstance(inputs, Mapping) else {}
         run_id = None if self.is_rehearsal else str(uuid.uuid4())
         self.add(events.FlowStarted(self.declared, given, require_crewai(), self.is_rehearsal, run_id, self.now()))
-        self._saw_keys(keys_in_environment())
+        self._log_secrets(secrets_in_environment())
         compat.check("flow")
 
-    def open(self, flow: Any, inputs: object, parent: int | None) -> None:
+    def start_flow(self, flow: Any, inputs: object, parent: int | None) -> None:
+        """Log the kickoff of the Flow, or of a nested one that step `parent` starts, with any leftover state."""
         outline = read_flow_outline(flow)
         self.adopt(flow)
         with self._lock:
             self._constants |= {id(text): text for text in constants_of(type(flow), [s.name for s in outline.steps])}
-            opening = FlowKickoff(
+            flow_kickoff = FlowKickoff(
                 len(self.openings), flow, outline, parent, sum(o.parent == parent for o in self.openings)
             )
-            opening.state = {name: self._numbered(texts) for name, texts in left_over(flow, outline, inputs).items()}
-            self.openings.append(opening)
-            self.add(events.FlowOpened(outline, parent, tuple(opening.state.items())))
+            flow_kickoff.state = {
+                name: self._number_texts(texts) for name, texts in leftover_texts(flow, outline, inputs).items()
+            }
+            self.openings.append(flow_kickoff)
+            self.add(events.FlowOpened(outline, parent, tuple(flow_kickoff.state.items())))
 
-    def opening_of(self, flow: object) -> FlowKickoff | None:
+    def kickoff_of(self, flow: object) -> FlowKickoff | None:
+        """Return the latest kickoff of this Flow object, or None if it has had none."""
         return next((each for each in reversed(self.openings) if each.flow is flow), None)
 
-    def start_step(self, opening: FlowKickoff, name: str, trigger: int | None, arguments: object) -> int:
+    def start_step(self, flow_kickoff: FlowKickoff, name: str, trigger: int | None, arguments: object) -> int:
+        """Log the start of a visit to a step, and return the visit's index in `steps`."""
         with self._lock:
-            opening.visits[name] += 1
-            self.steps.append(OpenStep(opening, name, opening.visits[name], opening.parent))
-            argument = self._numbered(texts_in(arguments))
-            self.add(events.StepStarted(opening.number, name, opening.visits[name], trigger, argument))
-            self._look_at_state(step := len(self.steps) - 1)
+            flow_kickoff.visits[name] += 1
+            self.steps.append(OpenStep(flow_kickoff, name, flow_kickoff.visits[name], flow_kickoff.parent))
+            argument = self._number_texts(texts_in(arguments))
+            self.add(events.StepStarted(flow_kickoff.number, name, flow_kickoff.visits[name], trigger, argument))
+            self._log_state_changes(step := len(self.steps) - 1)
         self.on_change(self)
         return step
 
     def end_step(self, step: int, ended: events.StepEnded, result: object = None) -> None:
+        """Log a step's changes to the state, then its end with the texts in its result."""
         with self._lock:
-            self._look_at_state(step)
-            self.add(ended._replace(is_steered=self.steps[step].is_steered, result=self._numbered(texts_in(result))))
+            self._log_state_changes(step)
+            self.add(
+                ended._replace(is_steered=self.steps[step].is_steered, result=self._number_texts(texts_in(result)))
+            )
         self.on_change(self)
 
     def start_kickoff(self, crew: Any, inputs: object, kind: KickoffKind, step: int | None) -> StepKickoffLog:
+        """Create and return the log for a crew, agent or model call that a step starts."""
         with self._lock:
             if step is not None:
-                self._look_at_state(step)
+                self._log_state_changes(step)
                 self.steps[step].kickoffs += 1
             self.add(events.KickoffPlaced(len(self.kickoffs), kind, step))
             self.kickoffs.append(log := StepKickoffLog(self, crew, inputs, kind, step))
         return log
 
-    def _look_at_state(self, step: int) -> None:
-        opening = self.steps[step].opening
-        fields = fields_of(compat.FLOW_STATE.of(opening.flow))
-        for name in {**opening.state, **fields}:
-            if (texts := self._numbered(texts_in(fields.get(name)))) != opening.state.get(name, ()):
-                opening.state[name] = texts
+    def _log_state_changes(self, step: int) -> None:
+        """Log a `StateChanged` event, credited to this step, for each state field whose texts have changed."""
+        flow_kickoff = self.steps[step].opening
+        fields = fields_of(compat.FLOW_STATE.of(flow_kickoff.flow))
+        for name in {**flow_kickoff.state, **fields}:
+            if (texts := self._number_texts(texts_in(fields.get(name)))) != flow_kickoff.state.get(name, ()):
+                flow_kickoff.state[name] = texts
                 self.add(events.StateChanged(step, name, texts))
 
-    def _numbered(self, texts: Iterable[str]) -> events.Texts:
-        """Holding each string keeps its id from being reused."""
+    def _number_texts(self, texts: Iterable[str]) -> events.Texts:
+        """Pair each string with a number for that very object, leaving out the literals in the steps' code.
+
+        Holding each string keeps its id from being reused.
+        """
         made = [text for text in texts if id(text) not in self._constants]
         for text in made:
             if id(text) not in self._strings:
                 self._strings[id(text)] = next(self._string_numbers), text
         return tuple(self._strings[id(text)] for text in made)
 
-    def saw_answer(self, text: str) -> None:
-        """A scripted answer can be the very same object on each visit, and is a new text all the same."""
+    def forget_text(self, text: str) -> None:
+        """Forget this string object's number, so that it gets a new one when it is next seen.
+
+        A scripted answer can be the very same object on each visit, and is a new text all the same.
+        """
         with self._lock:
             self._strings.pop(id(text), None)
 
     def add(self, event: capture.Event) -> None:
+        """Append an event. A failed kickoff takes its step's error text, which also names the file and line."""
         if isinstance(event, capture.KickoffEnded) and event.error:
             failed = (each.error for each in self.events if isinstance(each, events.StepEnded) and each.error)
             event = event._replace(error=next((each for each in failed if event.error in each), event.error))
@@ -167,26 +190,28 @@ class StepKickoffLog(KickoffLog):
         self.number = len(flow.kickoffs)
         self.first_task: int = sum(len(earlier.tasks) for earlier in flow.kickoffs)
         self.turn = 0 if step is None else flow.steps[step].kickoffs
-        """Its place among its step's kickoffs."""
+        """How many kickoffs its step has made, counting this one."""
         super().__init__(crew, inputs, is_rehearsal=flow.is_rehearsal, runs_functions=flow.runs_functions)
         self.on_change = lambda log: flow.on_change(flow)
 
     def add(self, event: capture.Event) -> None:
+        """Append an event to this log and to the Flow's."""
         self.events.append(event)
         self.flow.add(events.Within(self.number, event))
 
     def task_changed(self, position: int, status: TaskStatus, output: Any = None, error: str | None = None) -> None:
         super().task_changed(position, status, output, error)
         if output is not None:
-            self.flow.saw_answer(output.raw)
+            self.flow.forget_text(output.raw)
 
     def raise_if_stopping(self) -> None:
+        """Raise `Stopped` if this kickoff or the whole Flow has failed or been interrupted."""
         self.flow.raise_if_stopping()
         super().raise_if_stopping()
 
 
 def place_in_flow(scope: Scope | None) -> tuple[FlowLog | None, int | None]:
-    """The Flow that the running code belongs to, and its step."""
+    """Return the log of the Flow that a scope belongs to and the index of its step, or two Nones outside a Flow."""
     if scope is not None and isinstance(scope.log, FlowLog):
         return scope.log, scope.step
     if scope is not None and isinstance(scope.log, StepKickoffLog):
@@ -194,5 +219,6 @@ def place_in_flow(scope: Scope | None) -> tuple[FlowLog | None, int | None]:
     return None, None
 
 
-def located(error: BaseException) -> str:
-    return f"{place}: {error_text(error)}" if (place := place_of(error)) else error_text(error)
+def error_with_line(error: BaseException) -> str:
+    """Return an error's text, after the `file:line` of the user's code that it came from, if any."""
+    return f"{place}: {error_text(error)}" if (place := user_line_of(error)) else error_text(error)

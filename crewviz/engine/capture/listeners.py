@@ -1,4 +1,4 @@
-"""Who wants to hear of real kickoffs: `record`, a `recording()` block, or the recorder of a whole process."""
+"""The subscribers to real kickoffs: `record`, a `recording()` block, or the recorder of a whole process."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _Log = TypeVar("_Log", bound=KickoffLog)
 
 @dataclass(eq=False)
 class Listener:
+    """A subscriber whose functions are called when a kickoff's log starts and changes. With `once`, for one kickoff."""
+
     on_start: Callable[[KickoffLog], None]
     on_change: Callable[[KickoffLog], None]
     once: bool = False
@@ -26,16 +28,18 @@ class Listener:
     embedded: list[Embedded] = field(default_factory=list)
     """Embedding requests that were made outside any kickoff, and wait for the next."""
 
-    def join(self) -> None:
-        """For the running code, and the threads that it starts."""
+    def subscribe(self) -> None:
+        """Subscribe to the kickoffs of the running code, and of the threads that it starts."""
         _listeners.set((*_current(), self))
 
-    def leave(self) -> None:
+    def unsubscribe(self) -> None:
+        """Unsubscribe from later kickoffs."""
         # Not a reset: a notebook may leave the block in another cell's context.
         self.is_listening = False
         _listeners.set(tuple(_current()) or None)
 
-    def join_process(self) -> None:
+    def subscribe_to_process(self) -> None:
+        """Subscribe to every outermost kickoff in this process, on any thread."""
         _process_listeners.append(self)
         if hasattr(os, "register_at_fork"):
             # A forked child cannot add to its parent's log, so its kickoffs count as outermost.
@@ -50,18 +54,26 @@ _logs_of_this_process = WeakSet[KickoffLog]()
 
 
 def _current() -> Iterator[Listener]:
+    """Yield the listeners that are subscribed to the running code."""
     return (listener for listener in _listeners.get() or () if listener.is_listening)
 
 
 def listeners_for(scope: Scope | None, flow: FlowLog | None) -> tuple[Listener, ...]:
-    """Those who have the whole of a Flow want no log of its parts."""
+    """Return the listeners that should get a log of a kickoff which starts in this scope.
+
+    Those that already have the log of the whole Flow get no log of its parts.
+    """
     listeners = tuple(_current())
     if listeners or not (scope and scope.log.status == "running" and scope.log in _logs_of_this_process):
         listeners += tuple(_process_listeners)
     return listeners if flow is None else tuple(each for each in listeners if each not in flow.listeners)
 
 
-def announced(log: _Log, listeners: tuple[Listener, ...]) -> _Log:
+def attach_listeners(log: _Log, listeners: tuple[Listener, ...]) -> _Log:
+    """Connect a new log to its listeners, tell them that it has started, and return it.
+
+    The log takes over the embedding requests that were waiting for a kickoff.
+    """
     told = (log.on_change, *(listener.on_change for listener in listeners))
 
     def tell_listeners(log: KickoffLog) -> None:

@@ -23,14 +23,14 @@ from crewviz.engine.capture import (
 )
 from crewviz.engine.capture.flow_log import FlowLog, place_in_flow
 from crewviz.engine.capture.kickoff_log import KickoffLog
-from crewviz.engine.capture.listeners import Listener, announced, listeners_for
-from crewviz.engine.capture.lone_taps import following
+from crewviz.engine.capture.listeners import Listener, attach_listeners, listeners_for
+from crewviz.engine.capture.lone_taps import follow_kickoff
 from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
-from crewviz.engine.capture.traffic import running
+from crewviz.engine.capture.traffic import mark_running
 from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.flows.outline import is_users_flow
 from crewviz.engine.patching.switchboard import Layer, Patch, switchboard
-from crewviz.engine.patching.taps import Steps, Taps
+from crewviz.engine.patching.taps import TapGenerator, Taps
 from crewviz.engine.patching.threads import FOLLOW_THREADS, copying_context
 from crewviz.engine.patching.wrappers import always
 
@@ -49,12 +49,12 @@ def listening(
     """
     compat.require("record")
     listener = Listener(on_start, on_change, once=only is not None)
-    with switchboard.holding(CAPTURE if isinstance(only, Crew) else _for_any_code()):
-        listener.join()
+    with switchboard.holding(CAPTURE if isinstance(only, Crew) else _patches_for_any_code()):
+        listener.subscribe()
         try:
             yield
         finally:
-            listener.leave()
+            listener.unsubscribe()
             switchboard.release(listener)
 
 
@@ -62,11 +62,12 @@ def listen_to_process(on_start: Callable[[KickoffLog], None], on_change: Callabl
     """Watch every outermost real kickoff from now on, in any thread. A crew that one kicks off is part of it."""
     compat.require("record")
     listener = Listener(on_start, on_change)
-    switchboard.hold(listener, _for_any_code())
-    listener.join_process()
+    switchboard.hold(listener, _patches_for_any_code())
+    listener.subscribe_to_process()
 
 
-def _for_any_code() -> tuple[Patch, ...]:
+def _patches_for_any_code() -> tuple[Patch, ...]:
+    """Import the HTTP clients, and return the patches that watch crews, Flows and lone calls alike."""
     # Only a client that has been imported can be watched, and the code may import its own later.
     for client in compat.HTTP_CLIENTS:
         with suppress(ImportError):
@@ -75,9 +76,13 @@ def _for_any_code() -> tuple[Patch, ...]:
 
 
 @tap((Crew, "kickoff"), (Crew, "akickoff"))
-def kickoff(
+def log_crew_kickoff(
     _: object, crew: Crew, inputs: Any = None, input_files: Any = None, from_checkpoint: Any = None, **others: Any
-) -> Steps:
+) -> TapGenerator:
+    """Give a crew's kickoff a log, if someone is listening or a watched Flow's step makes it.
+
+    A real kickoff first waits for any rehearsal of the same crew.
+    """
     # Given a checkpoint to restore, a crew only hands over to the restored one.
     flow, step = place_in_flow(scope := current_scope())
     is_rehearsal = scope is not None and scope.log.is_rehearsal
@@ -85,18 +90,18 @@ def kickoff(
         yield
         return
     listeners = () if is_rehearsal else listeners_for(scope, flow)
-    with nullcontext() if is_rehearsal else running(crew):
+    with nullcontext() if is_rehearsal else mark_running(crew):
         # A streaming kickoff returns at once, and kicks off again when its stream is read.
         if not (listeners or flow) or (getattr(crew, "stream", False) and not is_rehearsal):
             yield
         elif flow is not None:
-            yield from following(announced(flow.start_kickoff(crew, inputs, "crew", step), listeners))
+            yield from follow_kickoff(attach_listeners(flow.start_kickoff(crew, inputs, "crew", step), listeners))
         else:
-            yield from following(announced(KickoffLog(crew, inputs, is_rehearsal=False), listeners))
+            yield from follow_kickoff(attach_listeners(KickoffLog(crew, inputs, is_rehearsal=False), listeners))
 
 
 @_flow_tap(compat.KICK_OFF_FLOW)
-def kick_off_flow(
+def log_flow_kickoff(
     _: object,
     flow: Any,
     inputs: Any = None,
@@ -104,7 +109,8 @@ def kick_off_flow(
     from_checkpoint: Any = None,
     *args: Any,
     **kwargs: Any,
-) -> Steps:
+) -> TapGenerator:
+    """Follow the kickoff of a user's Flow, unless it only hands over to one restored from a checkpoint."""
     if is_users_flow(flow) and not getattr(from_checkpoint, "restore_from", None):
         yield from _follow_flow(flow, inputs)
     else:
@@ -112,11 +118,13 @@ def kick_off_flow(
 
 
 @_flow_tap(compat.RESUME_FLOW)
-def resume_flow(_: object, flow: Any, /, *args: Any, **kwargs: Any) -> Steps:
+def log_resumed_flow(_: object, flow: Any, /, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Follow a paused Flow that is resumed, as a kickoff with no inputs."""
     yield from _follow_flow(flow, None)
 
 
-def _follow_flow(flow: Any, inputs: Any) -> Steps:
+def _follow_flow(flow: Any, inputs: Any) -> TapGenerator:
+    """Run a Flow under a new log if someone is listening, or under the log of the watched Flow that it is in."""
     outer, step = place_in_flow(scope := current_scope())
     is_rehearsal = scope is not None and scope.log.is_rehearsal
     listeners = () if is_rehearsal else listeners_for(scope, outer)
@@ -127,12 +135,12 @@ def _follow_flow(flow: Any, inputs: Any) -> Steps:
             outer.note("A Flow that a step recorded for itself is in a run of its own, and not in this one.")
         log = FlowLog(flow, inputs, is_rehearsal=False)
         log.listeners = listeners
-        log.open(flow, inputs, None)
+        log.start_flow(flow, inputs, None)
         # A step that has lost a race may still be at work when the Flow ends, so these last as long as the listener.
         switchboard.hold(listeners[0], FLOW_CAPTURE)
-        yield from following(announced(log, listeners))
+        yield from follow_kickoff(attach_listeners(log, listeners))
     elif outer is not None:
-        outer.open(flow, inputs, step)
+        outer.start_flow(flow, inputs, step)
         with entering(Scope(outer, step=step)):
             yield
     else:
@@ -140,7 +148,8 @@ def _follow_flow(flow: Any, inputs: Any) -> Steps:
 
 
 @tap((Task, "execute_async"))
-def start_async_task(_: object, /, *args: Any, **kwargs: Any) -> Steps:
+def follow_async_task(_: object, /, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Carry the scope into an async task's thread, and keep the capture patches in place until that task ends."""
     # Older versions of CrewAI start its thread with no context.
     with copying_context():
         future = yield
@@ -163,4 +172,4 @@ CAPTURE = (
     *FOLLOW_THREADS,
 )
 FLOW_CAPTURE = (*CAPTURE, *_flow_tap, *lone_taps.tap, *flow_taps.tap)
-"""In this order, so that a call which a step makes itself has its log before it is written down."""
+"""The patches for a Flow, ordered so that a call which a step makes itself has a log before it is logged."""

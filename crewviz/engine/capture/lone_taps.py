@@ -15,50 +15,53 @@ from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
 from crewviz.engine.capture.flow_log import FlowLog, StepKickoffLog
 from crewviz.engine.capture.kickoff_log import KickoffLog
-from crewviz.engine.capture.listeners import Listener, announced, listeners_for
+from crewviz.engine.capture.listeners import Listener, attach_listeners, listeners_for
+from crewviz.engine.capture.lone_crew import LoneCrew, lone_task
 from crewviz.engine.capture.scope import OpenConversation, Scope, current_scope, entering, report_fault
 from crewviz.engine.crewai_version import crewai_is
-from crewviz.engine.flows.lone import LoneCrew, lone_task
 from crewviz.engine.patching.switchboard import Layer
-from crewviz.engine.patching.taps import Steps, Taps
+from crewviz.engine.patching.taps import TapGenerator, Taps
 from crewviz.engine.request import Request, reply_text
 from crewviz.engine.worker import loop_is_running
 from crewviz.model.capture import ConversationStarted
 from crewviz.model.flow import KickoffKind
 
 
-class Place(NamedTuple):
-    """Where code runs that is in no crew. With no `scope`, that is outside any kickoff."""
+class LoneCaller(NamedTuple):
+    """Code that uses an agent, task or model outside any crew: a Flow's step, or with no `scope`, any other code."""
 
     scope: Scope | None
     listeners: tuple[Listener, ...] = ()
 
     @property
     def name(self) -> str:
+        """The name for a task made here: that of the Flow's step, or else "call"."""
         if self.scope is None or self.scope.step is None:
             return "call"
         return cast(FlowLog, self.scope.log).steps[self.scope.step].name
 
-    def start(self, crew: LoneCrew, kind: KickoffKind) -> KickoffLog:
+    def start_log(self, crew: LoneCrew, kind: KickoffKind) -> KickoffLog:
+        """Create and return a log for this crew: within the Flow's log, or a new one for the listeners."""
         if self.scope is None:
-            return announced(KickoffLog(cast(Crew, crew), None, is_rehearsal=False), self.listeners)
+            return attach_listeners(KickoffLog(cast(Crew, crew), None, is_rehearsal=False), self.listeners)
         return cast(FlowLog, self.scope.log).start_kickoff(crew, None, kind, self.scope.step)
 
 
-def current_place() -> Place | None:
+def current_lone_caller() -> LoneCaller | None:
+    """Describe the running code as a lone caller. Return None if it is inside a crew, or nobody is listening."""
     if scope := current_scope():
-        return Place(scope) if isinstance(scope.log, FlowLog) else None
+        return LoneCaller(scope) if isinstance(scope.log, FlowLog) else None
     listeners = tuple(each for each in listeners_for(None, None) if not each.once)
-    return Place(None, listeners) if listeners else None
+    return LoneCaller(None, listeners) if listeners else None
 
 
-tap = Taps(current_place, report_fault, Layer.CAPTURE)
+tap = Taps(current_lone_caller, report_fault, Layer.CAPTURE)
 
 
-def following(log: KickoffLog) -> Steps:
-    """Let a kickoff run under its log."""
+def follow_kickoff(log: KickoffLog) -> TapGenerator:
+    """Run the tapped kickoff with its log in scope, then finish the log with the result or the error."""
     try:
-        with _prepared(log), entering(Scope(log)):
+        with _rehearsal_context(log), entering(Scope(log)):
             result = yield
     except BaseException as error:
         log.finish(error=error)
@@ -66,81 +69,93 @@ def following(log: KickoffLog) -> Steps:
     log.finish(result)
 
 
-def _prepared(log: KickoffLog) -> AbstractContextManager[object]:
+def _rehearsal_context(log: KickoffLog) -> AbstractContextManager[object]:
+    """Return the context manager in which a Flow's rehearsal runs this kickoff, or one that does nothing."""
     return log.flow.prepare(log) if isinstance(log, StepKickoffLog) else nullcontext()
 
 
 class _LoneConversation(OpenConversation):
-    """Its requests name no task, and are all its own."""
+    """The conversation of an agent or model used without a crew, whose requests name no task."""
 
-    def is_making(self, request: Request) -> bool:
+    def owns_request(self, request: Request) -> bool:
+        """Return whether a request is the lone agent's or model's own, and not a side call."""
         return self.agent is None or request.from_agent is not None or crewai_is(versions.LITELLM_ONLY)
 
 
 class LoneTask:
-    """A question to an agent or a model, followed as a crew of one task."""
+    """A question to an agent or a model, logged as a crew of one task. Constructing one logs its start."""
 
-    def __init__(self, place: Place, kind: KickoffKind, task: Any) -> None:
-        log = place.start(LoneCrew(task.name, [task], task.agent), kind)
+    def __init__(self, caller: LoneCaller, kind: KickoffKind, task: Any) -> None:
+        log = caller.start_log(LoneCrew(task.name, [task], task.agent), kind)
         conversation = _LoneConversation(next(log.numbers), task.agent, task)
-        self.scope = Scope(log, 0, place.scope.activity if place.scope else None, conversation)
+        self.scope = Scope(log, 0, caller.scope.activity if caller.scope else None, conversation)
         log.task_changed(0, "running")
         log.add(ConversationStarted(conversation.number, 0, (), "own"))
 
-    def answered(self, result: object, text: str, typed: object = None) -> None:
+    def complete(self, result: object, text: str, typed: object = None) -> None:
+        """Log the task as completed with this text and pydantic object, and finish the log."""
         output = SimpleNamespace(raw=text, pydantic=typed if isinstance(typed, BaseModel) else None, json_dict=None)
         self.scope.log.task_changed(0, "completed", output)
         self.scope.log.finish(result)
 
-    def failed(self, error: BaseException) -> None:
+    def fail(self, error: BaseException) -> None:
+        """Log the task as failed, and finish the log."""
         self.scope.log.task_changed(0, "failed", error=error_text(error))
         self.scope.log.finish(error=error)
 
-    def following(self, read: Callable[[Any], tuple[str, object]]) -> Steps:
+    def follow(self, read: Callable[[Any], tuple[str, object]]) -> TapGenerator:
+        """Run the tapped function as this task. `read` takes the answer's text and object from its result."""
         try:
-            with _prepared(self.scope.log), entering(self.scope):
+            with _rehearsal_context(self.scope.log), entering(self.scope):
                 result = yield
         except BaseException as error:
-            self.failed(error)
+            self.fail(error)
             raise
-        self.answered(result, *read(result))
+        self.complete(result, *read(result))
 
 
-def _ask_agent(
-    place: Place, agent: Any, messages: Any, response_format: Any = None, *args: Any, **kwargs: Any
-) -> Steps:
+def _log_agent_question(
+    caller: LoneCaller, agent: Any, messages: Any, response_format: Any = None, *args: Any, **kwargs: Any
+) -> TapGenerator:
+    """Log a question to an agent as a crew of one task."""
     task = lone_task(" ".join(agent.role.split()), messages, response_format, agent)
-    yield from LoneTask(place, "agent", task).following(lambda answer: (answer.raw, answer.pydantic))
+    yield from LoneTask(caller, "agent", task).follow(lambda answer: (answer.raw, answer.pydantic))
 
 
 @tap((Agent, "kickoff_async"))
-def ask_agent_async(place: Place, /, *args: Any, **kwargs: Any) -> Steps:
-    yield from _ask_agent(place, *args, **kwargs)
+def log_agent_kickoff_async(caller: LoneCaller, /, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Log `Agent.kickoff_async` as a crew of one task."""
+    yield from _log_agent_question(caller, *args, **kwargs)
 
 
 @tap((Agent, "kickoff"))
-def ask_agent(place: Place, /, *args: Any, **kwargs: Any) -> Steps:
+def log_agent_kickoff(caller: LoneCaller, /, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Log `Agent.kickoff` as a crew of one task."""
     if compat.AGENT_AWAITS_IN_A_LOOP and loop_is_running():
         yield  # It only returns `kickoff_async` for the caller to await.
     else:
-        yield from _ask_agent(place, *args, **kwargs)
+        yield from _log_agent_question(caller, *args, **kwargs)
 
 
-def _ask_model(place: Place, request: Request) -> Steps:
-    task = lone_task(place.name, request.messages, request.answer_model)
-    yield from LoneTask(place, "call", task).following(lambda reply: (reply_text(reply), reply))
+def _log_model_question(caller: LoneCaller, request: Request) -> TapGenerator:
+    """Log a request to a model as a crew of one task."""
+    task = lone_task(caller.name, request.messages, request.answer_model)
+    yield from LoneTask(caller, "call", task).follow(lambda reply: (reply_text(reply), reply))
 
 
 @tap(*compat.CALL_MODEL, subclasses=True)
-def call_model(place: Place, /, *args: Any, **kwargs: Any) -> Steps:
-    yield from _ask_model(place, Request.of_call(*args, **kwargs))
+def log_lone_call(caller: LoneCaller, /, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Log a model call outside any crew as a crew of one task."""
+    yield from _log_model_question(caller, Request.of_call(*args, **kwargs))
 
 
 @tap(compat.INSTRUCTOR_CALL)
-def convert(place: Place, converter: Any) -> Steps:
-    yield from _ask_model(place, Request(converter.llm, converter.content, response_model=converter.model))
+def log_lone_conversion(caller: LoneCaller, converter: Any) -> TapGenerator:
+    """Log a conversion through the instructor library, outside any crew, as a crew of one task."""
+    yield from _log_model_question(caller, Request(converter.llm, converter.content, response_model=converter.model))
 
 
 @tap(compat.RUN_TASK, compat.RUN_TASK_ASYNC)
-def run_task_alone(place: Place, /, task: Any, agent: Any = None, *args: Any, **kwargs: Any) -> Steps:
-    yield from following(place.start(LoneCrew(place.name, [task], agent or task.agent), "crew"))
+def log_lone_task(caller: LoneCaller, /, task: Any, agent: Any = None, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Log a task that is executed without a crew as a crew of one task."""
+    yield from follow_kickoff(caller.start_log(LoneCrew(caller.name, [task], agent or task.agent), "crew"))

@@ -10,13 +10,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from crewviz.engine import compat
-from crewviz.engine.capture.client_taps import is_model_call, json_in
-from crewviz.engine.capture.lone_taps import Place, current_place
-from crewviz.engine.capture.replies import when_read, when_read_from_aws
+from crewviz.engine.capture.client_taps import is_model_call, json_body
+from crewviz.engine.capture.lone_taps import LoneCaller, current_lone_caller
+from crewviz.engine.capture.response_copy import when_read, when_read_from_aws
 from crewviz.engine.capture.scope import OpenCall, Scope, current_scope, entering, report_fault
 from crewviz.engine.capture.usage import read_usage
 from crewviz.engine.patching.switchboard import Layer
-from crewviz.engine.patching.taps import Steps, Taps
+from crewviz.engine.patching.taps import TapGenerator, Taps
 from crewviz.engine.reply_body import usage_of_reply
 from crewviz.engine.request import compact_json
 from crewviz.engine.request_body import Json, model_named, service_tier_in
@@ -30,16 +30,19 @@ _CHARACTERS_A_TOKEN = 4
 _OLLAMAS_PORT = 11434
 
 
-def call_that_is_asking() -> OpenCall | None:
-    """Return the real call to which a request made now belongs. A tool that the call runs makes calls of its own."""
+def current_real_call() -> OpenCall | None:
+    """Return the real model call to which an HTTP request made now belongs, or None.
+
+    A tool that the call runs makes calls of its own.
+    """
     scope = current_scope()
     if scope is None or scope.log.is_rehearsal or scope.call is None:
         return None
-    return None if scope.call.is_answered and _is_users() else scope.call
+    return None if scope.call.is_answered and _caller_is_users_code() else scope.call
 
 
-def _is_users() -> bool:
-    """Whether the user's code is asking, and not the model's client again."""
+def _caller_is_users_code() -> bool:
+    """Return whether the user's code is nearer on the stack than CrewAI's, and so is what makes this request."""
     for frame, _ in traceback.walk_stack(None):
         if not in_library(frame.f_code.co_filename):
             return True
@@ -48,28 +51,31 @@ def _is_users() -> bool:
     return False
 
 
-def _where_embedding() -> Scope | Place | None:
+def _embedding_owner() -> Scope | LoneCaller | None:
+    """Return the scope or lone caller that an embedding request made now is logged under, or None to ignore it."""
     scope = current_scope()
-    return current_place() if scope is None else None if scope.log.is_rehearsal else scope
+    return current_lone_caller() if scope is None else None if scope.log.is_rehearsal else scope
 
 
-call_tap = Taps(call_that_is_asking, report_fault, Layer.CAPTURE)
-embedding_tap = Taps(_where_embedding, report_fault, Layer.CAPTURE)
+call_tap = Taps(current_real_call, report_fault, Layer.CAPTURE)
+embedding_tap = Taps(_embedding_owner, report_fault, Layer.CAPTURE)
 
 
 @call_tap(*compat.SEND_HTTP, compat.SEND_WITH_REQUESTS)
-def http_reply(call: OpenCall, /, client: Any, request: Any, *args: Any, **kwargs: Any) -> Steps:
+def read_http_reply(call: OpenCall, /, client: Any, request: Any, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Count each HTTP attempt of the open call, and take the usage from a successful reply once it is read."""
     if not (request.method == "POST" and is_model_call(urlsplit(str(request.url)).path)):
         yield
         return
     call.requests += 1
     if (response := (yield)).status_code < 400:
         call.is_answered = True
-        call.unread_replies.append(when_read(response, partial(saw_reply, call)))
+        call.unread_replies.append(when_read(response, partial(store_usage, call)))
 
 
 @call_tap(*compat.CALL_AWS)
-def bedrock_reply(call: OpenCall, /, client: Any, operation_name: str, api_params: Any) -> Steps:
+def read_bedrock_reply(call: OpenCall, /, client: Any, operation_name: str, api_params: Any) -> TapGenerator:
+    """Count the open call's attempts at Bedrock, and take the usage from the reply once it is read."""
     if not operation_name.startswith("Converse"):
         yield
         return
@@ -80,21 +86,23 @@ def bedrock_reply(call: OpenCall, /, client: Any, operation_name: str, api_param
         raise
     call.requests += _attempts(response)
     call.is_answered = True
-    call.unread_replies.append(when_read_from_aws(response, partial(saw_reply, call)))
+    call.unread_replies.append(when_read_from_aws(response, partial(store_usage, call)))
 
 
 def _attempts(response: Json) -> int:
+    """Return how many requests the AWS client sent to get this response, counting its retries."""
     return 1 + int(response.get("ResponseMetadata", {}).get("RetryAttempts", 0))
 
 
-def saw_reply(call: OpenCall, chunks: list[Json]) -> None:
+def store_usage(call: OpenCall, chunks: list[Json]) -> None:
+    """Store the token usage and the service tier that a reply reports on its call."""
     call.usages += filter(None, [read_usage(usage_of_reply(chunks))])
     call.service_tier = next(filter(None, map(service_tier_in, reversed(chunks))), call.service_tier)
 
 
 @call_tap(compat.ADD_USAGE, subclasses=True)
-def tally(call: OpenCall, /, llm: Any, *args: Any, **kwargs: Any) -> Steps:
-    """Take CrewAI's word for a reply that came by a way which is not watched, such as a custom model's own."""
+def read_crewai_usage(call: OpenCall, /, llm: Any, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Take the usage that CrewAI adds up, if the reply came by a way that is not watched, such as a custom model's."""
     reported = next(iter((*args, *kwargs.values())), None)
     if not call.is_answered and isinstance(reported, Mapping):
         call.usages += filter(None, [read_usage(reported)])
@@ -105,28 +113,35 @@ def tally(call: OpenCall, /, llm: Any, *args: Any, **kwargs: Any) -> Steps:
 
 
 @embedding_tap(*compat.SEND_HTTP, compat.SEND_WITH_REQUESTS)
-def http_embedding(where: Scope | Place, /, client: Any, request: Any, *args: Any, **kwargs: Any) -> Steps:
+def log_http_embedding(
+    where: Scope | LoneCaller, /, client: Any, request: Any, *args: Any, **kwargs: Any
+) -> TapGenerator:
+    """Log the tokens of an HTTP request that asks for embeddings."""
     response = yield
     path = urlsplit(str(request.url)).path
     if not (request.method == "POST" and _EMBEDDING.search(path) and response.status_code < 400):
         return
-    body = json_in(request)
+    body = json_body(request)
     if model := model_named(body, path):
         is_ollama = path.startswith("/api/embed") or urlsplit(str(request.url)).port == _OLLAMAS_PORT
         provider = "ollama" if is_ollama else "gemini" if "content" in path.lower() else "openai"
         texts = compact_json([body[key] for key in _EMBEDDED_TEXT if key in body])
-        when_read(response, lambda chunks: _embedded(where, provider, model, texts, usage_of_reply(chunks)))
+        when_read(response, lambda chunks: _log_embedding(where, provider, model, texts, usage_of_reply(chunks)))
 
 
 @embedding_tap(*compat.CALL_AWS)
-def bedrock_embedding(where: Scope | Place, /, client: Any, operation_name: str, api_params: Any) -> Steps:
+def log_bedrock_embedding(
+    where: Scope | LoneCaller, /, client: Any, operation_name: str, api_params: Any
+) -> TapGenerator:
+    """Log the tokens of a request to an embedding model on Bedrock."""
     response = yield
     if operation_name == "InvokeModel" and "embed" in (model := api_params["modelId"]):
         tokens = response["ResponseMetadata"]["HTTPHeaders"].get("x-amzn-bedrock-input-token-count", 0)
-        _embedded(where, "bedrock", model, str(api_params.get("body")), {"input_tokens": int(tokens)})
+        _log_embedding(where, "bedrock", model, str(api_params.get("body")), {"input_tokens": int(tokens)})
 
 
-def _embedded(where: Scope | Place, provider: str, model: str, texts: str, reported: Json) -> None:
+def _log_embedding(where: Scope | LoneCaller, provider: str, model: str, texts: str, reported: Json) -> None:
+    """Log an `Embedded` event with the reported tokens, or an estimate from `texts` if none were reported."""
     usage = read_usage({"prompt_tokens": reported.get("total_tokens"), **reported})
     tokens = usage.input_tokens if usage else len(texts) // _CHARACTERS_A_TOKEN
     event = Embedded(Embeddings(model, provider, 1, tokens, is_estimate=usage is None))

@@ -29,13 +29,14 @@ class OpenConversation:
     recollection: str = ""
     executor: Any = None
     earlier_messages: tuple[Any, ...] = ()
-    """With `executor`, known only on older versions, whose requests do not say whose they are."""
+    """The messages that `executor` already held. Both are set only on older versions, whose requests name no task."""
 
-    def is_making(self, request: Request) -> bool:
+    def owns_request(self, request: Request) -> bool:
+        """Return whether a request is this conversation's own, and not a side call made during it."""
         return request.from_task is self.task or request.messages is getattr(self.executor, "messages", None)
 
     def carried_over(self, request: Request) -> int:
-        """How many of the request's messages are from the agent's earlier tasks, which some versions send again."""
+        """Count the request's messages that are from the agent's earlier tasks, which some versions send again."""
         if not self.earlier_messages:
             return 0
         pairs = zip(self.earlier_messages, request.messages, strict=False)
@@ -45,6 +46,8 @@ class OpenConversation:
 
 @dataclass(eq=False)
 class OpenCall:
+    """A model call in progress, with what the taps have learnt of its request and reply so far."""
+
     number: int
     request: Request
     has_known_client: bool
@@ -54,12 +57,14 @@ class OpenCall:
     usages: list[Usage] = field(default_factory=list)
     requests: int = 0
     unread_replies: list[Callable[[], None]] = field(default_factory=list)
-    """Each takes what its client has read of a stream so far as the whole reply."""
+    """A function for each open stream, which takes what the client has read so far as the whole reply."""
     service_tier: str | None = None
     response_id: str | None = None
 
 
 class Scope(NamedTuple):
+    """The position of the running code in a kickoff: its log, and the task, conversation and call that it is in."""
+
     log: KickoffLog
     task: int | None = None
     activity: Purpose | None = None
@@ -72,7 +77,10 @@ class Scope(NamedTuple):
 
 
 def _reaches_other_threads(scope: Scope) -> bool:
-    """Not in a crew's rehearsal, which does not wait for the user's threads before it puts the crew back."""
+    """Return whether the threads that were started in this scope still count as inside it.
+
+    They do not in a crew's rehearsal, which does not wait for the user's threads before it restores the crew.
+    """
     return scope.log.status == "running" and (not scope.log.is_rehearsal or scope.log.is_in_flow)
 
 
@@ -81,7 +89,7 @@ current_scope, entering = _scope.get, _scope.being
 
 
 def report_fault(fault: Exception) -> None:
-    """A fault in a tap ends a rehearsal. A real run is being paid for, so it goes on with a note."""
+    """Handle an error in a tap: raise it in a rehearsal, and only note it in a real run, which is being paid for."""
     scope = current_scope()
     if isinstance(fault, Stopped) or (scope is not None and scope.log.is_rehearsal):
         raise fault
@@ -92,5 +100,5 @@ def report_fault(fault: Exception) -> None:
 
 
 def capture_taps() -> Taps:
-    """These act inside any watched kickoff, and get its `Scope`."""
+    """Return an empty set of taps that act inside any watched kickoff, and get its `Scope`."""
     return Taps(current_scope, report_fault, Layer.CAPTURE)

@@ -14,29 +14,33 @@ from crewviz.engine.crews import agents_of, outside_tasks
 from crewviz.engine.stacks import frames_of_all_threads
 from crewviz.model.errors import InputError
 
-_PATIENCE_SECONDS = 60
-_change = threading.Condition()
+_TIMEOUT_SECONDS = 60
+_condition = threading.Condition()
 _rehearsing: set[int] = set()
 _running: dict[object, set[int]] = {}
 
 
-def _parts(crew: Crew) -> set[int]:
+def _object_ids(crew: Crew) -> set[int]:
+    """Return the ids of a crew, its tasks, the outside tasks that they read, and its agents."""
     return set(map(id, (crew, *crew.tasks, *outside_tasks(crew), *agents_of(crew))))
 
 
 @contextmanager
 def alone_with(crew: Crew) -> Iterator[None]:
-    """Queue behind other rehearsals, which are short. Refuse a crew that is running for real."""
-    parts = _parts(crew)
+    """Reserve a crew for one rehearsal, for the length of a block.
+
+    Waits for other rehearsals, which are short. Raises `InputError` if the crew is running for real.
+    """
+    parts = _object_ids(crew)
     scope = current_scope()
-    with _change:
-        from_inside = scope is not None and scope.log.status == "running" and parts & _parts(scope.log.crew)
+    with _condition:
+        from_inside = scope is not None and scope.log.status == "running" and parts & _object_ids(scope.log.crew)
         if not from_inside:
-            _change.wait_for(lambda: not parts & _rehearsing)
+            _condition.wait_for(lambda: not parts & _rehearsing)
         if (
             from_inside
             or any(parts & others for others in list(_running.values()))
-            or _ran_before_we_looked(crew, parts)
+            or _is_running_unwatched(crew, parts)
         ):
             raise InputError(
                 "This crew, or an agent or task of it, is running now, and a rehearsal would disturb it. "
@@ -46,22 +50,23 @@ def alone_with(crew: Crew) -> Iterator[None]:
     try:
         yield
     finally:
-        with _change:
+        with _condition:
             _rehearsing.difference_update(parts)
-            _change.notify_all()
+            _condition.notify_all()
 
 
 class Reservation:
-    """For a rehearsal of a Flow, which learns of its crews only as the steps kick them off."""
+    """The Flows and crews that a Flow's rehearsal has reserved, one by one as its steps kick them off."""
 
     def __init__(self) -> None:
         self._held: set[int] = set()
 
     def add(self, crew: Crew | None = None, flow: object = None) -> None:
-        with _change:
-            parts = (_parts(crew) if crew else {id(flow)}) - self._held
+        """Reserve a crew or a Flow. Raises `InputError` if it is running, or another rehearsal keeps it too long."""
+        with _condition:
+            parts = (_object_ids(crew) if crew else {id(flow)}) - self._held
             # Two rehearsals may each hold what the other wants next.
-            is_free = _change.wait_for(lambda: not parts & (_rehearsing - self._held), _PATIENCE_SECONDS)
+            is_free = _condition.wait_for(lambda: not parts & (_rehearsing - self._held), _TIMEOUT_SECONDS)
             is_running = any(parts & others for others in list(_running.values())) or (
                 parts and compat.FLOW_IS_RUNNING.of(flow)
             )
@@ -74,27 +79,30 @@ class Reservation:
             _rehearsing.update(parts)
 
     def release(self) -> None:
-        with _change:
+        with _condition:
             _rehearsing.difference_update(self._held)
-            _change.notify_all()
+            _condition.notify_all()
 
 
 @contextmanager
-def running(crew: Crew) -> Iterator[None]:
-    """A real kickoff waits until a rehearsal has put the crew back."""
+def mark_running(crew: Crew) -> Iterator[None]:
+    """Mark a crew as running for real during a block, after waiting for any rehearsal to restore it."""
     kickoff = object()
     try:
-        with _change:
-            _change.wait_for(lambda: not (_rehearsing and _parts(crew) & _rehearsing))
-            _running[kickoff] = _parts(crew)
+        with _condition:
+            _condition.wait_for(lambda: not (_rehearsing and _object_ids(crew) & _rehearsing))
+            _running[kickoff] = _object_ids(crew)
         yield
     finally:
         # One atomic step and no lock, so that an interrupt cannot come between.
         _running.pop(kickoff, None)
 
 
-def _ran_before_we_looked(crew: Crew, parts: set[int]) -> bool:
-    """A kickoff that began before the taps were in place shows only in its executor, or on some thread's stack."""
+def _is_running_unwatched(crew: Crew, parts: set[int]) -> bool:
+    """Return whether the crew is in a kickoff that began before the taps were in place.
+
+    Such a kickoff shows only in its executor, or on some thread's stack.
+    """
     if any(compat.IS_EXECUTING.of(agent.agent_executor) for agent in agents_of(crew)):
         return True
     kickoffs = ("kickoff", "akickoff", compat.RUN_TASK.attribute)

@@ -21,19 +21,23 @@ _NAMED_IN_AN_EXPRESSION = re.compile(r"""\b(state|outputs)\b(?:(?:\.get\(|\[)\\?
 
 
 def is_users_flow(flow: object) -> bool:
-    """Every agent's executor is a Flow too, and so are parts of memory."""
+    """Return whether a Flow object is the user's, and not one of CrewAI's own.
+
+    Every agent's executor is a Flow too, and so are parts of memory.
+    """
     kind = type(flow)
     return kind is Flow or not (kind.__module__.startswith("crewai.") or compat.IS_INTERNAL_FLOW.of(kind))
 
 
 def is_flow(source: object) -> bool:
-    """An instance, a class or a `FlowDefinition`."""
+    """Return whether the source is a Flow: an instance, a class or a `FlowDefinition`."""
     return isinstance(source, Flow | compat.DEFINITION_CLASS.get(Flow)) or (
         isinstance(source, type) and issubclass(source, Flow)
     )
 
 
 def as_instance(flow: Any) -> Any:
+    """Return a Flow object, constructing it from a class or a definition. Raises `InputError` if that fails."""
     if isinstance(flow, Flow):
         return flow
     try:
@@ -46,7 +50,7 @@ def as_instance(flow: Any) -> Any:
 
 
 def read_flow_outline(flow: Any) -> FlowOutline:
-    """`flow` is an instance, a class or a `FlowDefinition`."""
+    """Return the outline of a Flow's steps, from an instance, a class or a `FlowDefinition`."""
     require_crewai(versions.FLOWS, "Following a whole Flow")
     kind = flow if isinstance(flow, type) else type(flow)
     if not issubclass(kind, Flow):
@@ -71,6 +75,7 @@ def read_flow_outline(flow: Any) -> FlowOutline:
 
 
 def _from_definition(name: str, method: Any) -> StepOutline:
+    """Return a step's outline from its entry in a `FlowDefinition`."""
     conditions = [each for each in (method.listen, method.start) if isinstance(each, str | dict)]
     feedback = method.human_feedback
     return StepOutline(
@@ -85,6 +90,7 @@ def _from_definition(name: str, method: Any) -> StepOutline:
 
 
 def _from_older_tables(kind: type) -> Iterator[StepOutline]:
+    """Yield each step's outline from the tables of starts, listeners and routers on an older CrewAI's Flow class."""
     starts, listeners, routers = (name.of(kind) for name in compat.OLD_FLOW_TABLES)
     for name in dict.fromkeys([*starts, *listeners]):
         condition = listeners.get(name, ("OR", []))
@@ -103,12 +109,14 @@ def _from_older_tables(kind: type) -> Iterator[StepOutline]:
 
 
 def _branches(condition: Any) -> list[Any]:
+    """Return the operands of an `and_` or `or_` condition, or an empty list for a single trigger."""
     if isinstance(condition, dict):
         return [branch for value in condition.values() if isinstance(value, list | tuple) for branch in value]
     return list(condition) if isinstance(condition, list) else []
 
 
 def _triggers(condition: Any) -> Iterator[str]:
+    """Yield every step name and route label in a condition, at any depth."""
     if isinstance(condition, str):
         yield str.__str__(condition)
     for branch in _branches(condition):
@@ -116,13 +124,17 @@ def _triggers(condition: Any) -> Iterator[str]:
 
 
 def _needs_all(condition: Any) -> bool:
+    """Return whether any part of a condition joins several triggers with `and_`."""
     branches = _branches(condition)
     joins = len(branches) > 1 and ("and" in condition or condition.get("type") == "AND")
     return joins or any(map(_needs_all, branches))
 
 
 def _read_action(step: StepOutline, action: Any) -> StepOutline:
-    """A declarative step names what it reads in its expressions, as `state.topic` or `outputs.draft`."""
+    """Return a declarative step's outline with what its action reads filled in.
+
+    Such a step names what it reads in its expressions, as `state.topic` or `outputs.draft`.
+    """
     named = _NAMED_IN_AN_EXPRESSION.findall(text := repr(action.model_dump()))
     reads = (f"outputs.{key or name}" if root == "outputs" else key or name for root, key, name in named if key or name)
     return replace(

@@ -17,12 +17,13 @@ _PARTS_OF_AN_OUTPUT = ("raw", "pydantic", "json_dict", "tasks_output")
 
 
 def fields_of(state: Any) -> dict[str, Any]:
+    """Return a Flow's state, whether a dict or a pydantic model, as a dict without its `id`."""
     fields = dict(state) if isinstance(state, Mapping) else {**vars(state), **(state.__pydantic_extra__ or {})}
     return {str(name): value for name, value in fields.items() if name != "id"}
 
 
 def parts_of(value: object) -> Iterator[Any]:
-    """The value and all that it holds as data. Agents, clients and the like are not looked into."""
+    """Yield a value and all the data nested in it, each object once. Agents, clients and the like are not opened."""
     waiting, seen = [value], set()
     while waiting:
         value = waiting.pop()
@@ -33,6 +34,7 @@ def parts_of(value: object) -> Iterator[Any]:
 
 
 def _contents(value: Any) -> list[Any]:
+    """Return the values that a container, pydantic model or dataclass holds directly."""
     if isinstance(value, dict):
         return list(value.values())
     if isinstance(value, list | tuple | set | frozenset):
@@ -49,11 +51,12 @@ def _contents(value: Any) -> list[Any]:
 
 
 def texts_in(value: object) -> list[str]:
+    """Return every non-empty string in a value, at any depth."""
     return [part for part in parts_of(value) if isinstance(part, str) and part]
 
 
-def left_over(flow: Any, outline: FlowOutline, inputs: object) -> dict[str, list[str]]:
-    """By field, the text that the steps of an earlier kickoff wrote and that these inputs do not replace."""
+def leftover_texts(flow: Any, outline: FlowOutline, inputs: object) -> dict[str, list[str]]:
+    """Return, by state field, the text that an earlier kickoff's steps wrote and that these inputs do not replace."""
     given = inputs if isinstance(inputs, Mapping) else {}
     # An id asks for a saved state to be carried on with.
     if not compat.FLOW_RUN_COUNTS.of(flow) or "id" in given:

@@ -25,7 +25,10 @@ _layer = attrgetter("layer")
 
 
 class Layer(IntEnum):
-    """Higher layers wrap lower ones. Stand-ins go innermost, so that capture sees a rehearsal as it sees a real run."""
+    """The order of patches on one attribute: higher layers wrap lower ones.
+
+    Replacements go innermost, so that capture sees a rehearsal as it sees a real run.
+    """
 
     REPLACE = 0
     CAPTURE = 1
@@ -34,12 +37,14 @@ class Layer(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Patch:
+    """A wrapper to be put on one attribute of a class or module, for as long as someone holds it."""
+
     target: Target
     replace: Callable[[Any, Slot], Any]
-    """Gets what the attribute holds beneath this patch, and returns what is to stand there."""
+    """A function from the attribute's value beneath this patch to the value that replaces it."""
     layer: Layer
     subclasses: bool = False
-    """Also patch each subclass that has a version of its own, whenever that class is born."""
+    """Also patch each subclass that has a version of its own, even one that is defined later."""
 
 
 class Slot:
@@ -49,24 +54,28 @@ class Slot:
         self.owner, self.name = owner, name
         self.patches: list[Patch] = []
         self.abandoned = False
-        """Another library has wrapped our wrappers, so they cannot be taken out. They must do nothing from then on."""
+        """True once another library has wrapped our wrappers. They cannot be taken out, so they must do nothing."""
         self.own = vars(owner).get(name, ABSENT)
         self._original = ABSENT if definer is None else vars(definer)[name]
         self._ours: dict[tuple[Patch, ...], Any] = {(): self.own}
         self._last = self.own
 
     def is_current(self) -> bool:
-        """Whether what it last wrapped is the owner's own, and still there to wrap."""
+        """Return whether the owner's attribute is still the original that this slot wrapped."""
         return self.own is not ABSENT and vars(self.owner).get(self.name) is self.own
 
     def is_covered(self) -> bool:
-        """Whatever a project puts over the loader's patches goes out with them."""
+        """Return whether other code has replaced or wrapped our wrapper, which then cannot be taken out.
+
+        It is false under the loader's patches: whatever a project puts over those goes out with them.
+        """
         standing = vars(self.owner).get(self.name, ABSENT)
         if standing is self._last or any(patch.layer is Layer.LOADING for patch in self.patches):
             return False
         return not any(standing is value for value in self._ours.values())
 
-    def fill(self, patches: list[Patch]) -> None:
+    def apply(self, patches: list[Patch]) -> None:
+        """Set the attribute to the original wrapped in these patches, innermost first. With none, restore it."""
         if (stack := tuple(patches)) not in self._ours:
             self._ours[stack] = reduce(lambda inner, patch: patch.replace(inner, self), stack, self._original)
         value = self._last = self._ours[stack]
@@ -77,19 +86,22 @@ class Slot:
         self.patches = patches
 
 
-class Switchboard:
+class PatchRegistry:
+    """The table of which holder wants which patches. It keeps the patched attributes in step with that."""
+
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._held: dict[object, dict[Patch, None]] = {}
-        self._placed: dict[Patch, bool] | None = {}
-        """None while the attributes may not match it."""
+        self._installed: dict[Patch, bool] | None = {}
+        """Whether each installed patch found its target. None while the attributes may be out of step."""
         self._slots: dict[_Attribute, Slot] = {}
         self._emptied: dict[_Attribute, Slot] = {}
-        """Those of the last release. The next kickoff wants the same wrappers, and building them is slow."""
+        """The slots that were last emptied. The next kickoff wants the same wrappers, and building them is slow."""
         self._subclass_watches: dict[type, tuple[_Attribute, Patch]] = {}
 
     @contextmanager
     def holding(self, patches: Iterable[Patch]) -> Iterator[None]:
+        """Keep these patches in place for the length of a block."""
         holder = object()
         try:
             self.hold(holder, patches)
@@ -102,67 +114,75 @@ class Switchboard:
                 raise
 
     def hold(self, holder: object, patches: Iterable[Patch]) -> None:
+        """Put these patches in place, and keep them there until `holder` is released."""
         with self._lock:
             added = dict.fromkeys(patches)
             self._held.setdefault(holder, {}).update(added)
-            self._settle(added)
+            self._sync(added)
 
     def release(self, holder: object) -> None:
+        """Drop a holder, and remove the patches that no other holder wants."""
         with self._lock:
             self._held.pop(holder, None)
-            self._settle()
+            self._sync()
 
-    def _settle(self, added: Container[Patch] = ()) -> None:
+    def _sync(self, added: Container[Patch] = ()) -> None:
         """Make the attributes match what is held. After an interrupt, calling it again finishes the job."""
         held = dict.fromkeys(chain.from_iterable(self._held.values()))
-        placed, self._placed = self._placed, None
-        if placed is None or not placed.keys() <= held.keys():
-            placed = self._place(held, {key: [] for key in self._slots})
-        elif len(held) > len(placed):
+        installed, self._installed = self._installed, None
+        if installed is None or not installed.keys() <= held.keys():
+            installed = self._install(held, {key: [] for key in self._slots})
+        elif len(held) > len(installed):
             # One that was not found is looked for again, since its library may have been imported by now.
-            placed |= self._place([patch for patch in held if patch in added or not placed.get(patch)], {})
-        self._placed = placed
+            installed |= self._install([patch for patch in held if patch in added or not installed.get(patch)], {})
+        self._installed = installed
 
-    def _place(self, patches: Iterable[Patch], stacks: dict[_Attribute, list[Patch]]) -> dict[Patch, bool]:
-        """Add them to these stacks, or else to what stands there now. Return whether each one's target was found."""
-        places = {patch: self._places_of(patch) for patch in patches}
-        for key, patch in chain.from_iterable(places.values()):
+    def _install(self, patches: Iterable[Patch], stacks: dict[_Attribute, list[Patch]]) -> dict[Patch, bool]:
+        """Install patches on top of `stacks`, or else of what is in place. Return whether each target was found."""
+        attributes = {patch: self._attributes_for(patch) for patch in patches}
+        for key, patch in chain.from_iterable(attributes.values()):
             if key not in stacks:
                 stacks[key] = [*self._slots[key].patches] if key in self._slots else []
             if patch not in stacks[key]:
                 insort(stacks[key], patch, key=_layer)
         spare, self._emptied = self._emptied, {}
         for key, stack in stacks.items():
-            self._fill(key, stack, spare.get(key))
-        return dict(zip(places, map(bool, places.values()), strict=True))
+            self._set_patches(key, stack, spare.get(key))
+        return dict(zip(attributes, map(bool, attributes.values()), strict=True))
 
-    def _places_of(self, patch: Patch) -> list[tuple[_Attribute, Patch]]:
+    def _attributes_for(self, patch: Patch) -> list[tuple[_Attribute, Patch]]:
+        """Return each attribute that a patch applies to, paired with the patch to put there."""
         found = patch.target if isinstance(patch.target, tuple) else patch.target.locate()
         if found is None:
             return []
         if not patch.subclasses:
             return [(found, patch)]
         base, name = found
-        return [self._subclass_watch(base), *(((owner, name), patch) for owner in self._with_own_version(base, name))]
+        return [self._subclass_watch(base), *(((owner, name), patch) for owner in self._overriding_classes(base, name))]
 
     def _subclass_watch(self, base: type) -> tuple[_Attribute, Patch]:
-        """Providers are imported on demand, so a model class can be born in the middle of a run."""
+        """Return the hook attribute and the patch that notice new subclasses of `base`.
+
+        Providers are imported on demand, so a model class can be defined in the middle of a run.
+        """
         if base not in self._subclass_watches:
             hook = base, "__pydantic_init_subclass__" if hasattr(base, "model_fields") else "__init_subclass__"
-            self._subclass_watches[base] = hook, Patch(hook, self._hearing_births, Layer.REPLACE)
+            self._subclass_watches[base] = hook, Patch(hook, self._wrap_subclass_hook, Layer.REPLACE)
         return self._subclass_watches[base]
 
-    def _hearing_births(self, inner: Any, slot: Slot) -> Any:
-        def on_birth(cls: type, /, **options: Any) -> None:
+    def _wrap_subclass_hook(self, inner: Any, slot: Slot) -> Any:
+        """Wrap a class's subclass hook, so that each new subclass gets the patches that are held."""
+
+        def on_subclass(cls: type, /, **options: Any) -> None:
             inner.__get__(None, cls)(**options)
             with self._lock:
-                self._placed = None
-                self._settle()
+                self._installed = None
+                self._sync()
 
-        return classmethod(on_birth)
+        return classmethod(on_subclass)
 
-    def _with_own_version(self, base: type, name: str) -> list[type]:
-        """The base, and each subclass that does not simply inherit the name from one of these."""
+    def _overriding_classes(self, base: type, name: str) -> list[type]:
+        """Return the base, and each subclass that does not simply inherit the name from one of those returned."""
         owners = [base]
         family: list[type] = base.__subclasses__()
         for cls in family:
@@ -172,13 +192,14 @@ class Switchboard:
         return owners
 
     def _definer(self, owner: Any, name: str) -> Any:
-        """The class or module whose own namespace held the name before any patch."""
+        """Return the class or module whose own namespace held the name before any patch, or None."""
         for each in getattr(owner, "__mro__", [owner]):
             if name in vars(each) and ((slot := self._slots.get((each, name))) is None or slot.own is not ABSENT):
                 return each
         return None
 
-    def _fill(self, key: _Attribute, patches: list[Patch], spare: Slot | None) -> None:
+    def _set_patches(self, key: _Attribute, patches: list[Patch], spare: Slot | None) -> None:
+        """Put exactly these patches on one attribute, reusing the `spare` slot's wrappers if they still fit."""
         slot = self._slots.get(key)
         if slot is not None and patches and slot.patches == patches:
             return
@@ -189,12 +210,12 @@ class Switchboard:
         if slot is None and patches:
             slot = self._slots[key] = spare if spare and spare.is_current() else Slot(*key, self._definer(*key))
         if slot is not None:
-            slot.fill(patches)
+            slot.apply(patches)
             if not patches:
                 self._emptied[key] = self._slots.pop(key)
 
 
-switchboard = Switchboard()
+switchboard = PatchRegistry()
 if hasattr(os, "register_at_fork"):
     # A fork must not catch another thread halfway through patching.
     _lock = switchboard._lock

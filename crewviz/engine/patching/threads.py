@@ -14,35 +14,40 @@ from crewviz.engine.patching.switchboard import Layer, Patch, Slot
 from crewviz.engine.patching.wrappers import always, around
 
 _Value = TypeVar("_Value")
-_Heritage = list[tuple[ContextVar[Any], Any]]
+_Values = list[tuple[ContextVar[Any], Any]]
 _variables: list[Inherited[Any]] = []
 _copying: ContextVar[bool] = ContextVar("crewviz_copying", default=False)
 
 
 class Inherited(Generic[_Value]):
-    """A thread can outlive its starter's work, so what it was handed counts only while `lasts` says so."""
+    """A context variable whose value also reaches the threads and pool jobs that the running code starts.
+
+    A thread can outlive its starter's work, so an inherited value counts only while `lasts` says so.
+    """
 
     def __init__(self, name: str, lasts: Callable[[_Value], bool]) -> None:
         self._own: ContextVar[_Value | None] = ContextVar(name, default=None)
-        self.handed: ContextVar[_Value | None] = ContextVar(f"{name}_handed", default=None)
+        self.inherited: ContextVar[_Value | None] = ContextVar(f"{name}_handed", default=None)
         self.lasts = lasts
         _variables.append(self)
 
     def get(self) -> _Value | None:
+        """Return the value set in this context, or else an inherited one that still lasts, or else None."""
         if (value := self._own.get()) is not None:
             return value
-        value = self.handed.get()
+        value = self.inherited.get()
         return value if value is not None and self.lasts(value) else None
 
     def set(self, value: _Value | None) -> None:
         self._own.set(value)
 
     def being(self, value: _Value) -> AbstractContextManager[None]:
+        """Return a context manager that sets the value for a block."""
         return _Setting(self._own, value)
 
 
 class _Setting:
-    """Sets a variable for a block. It is cheaper than a generator, and a recording enters several for each task."""
+    """A context manager that sets a variable. It is cheaper than a generator, and each task enters several."""
 
     def __init__(self, variable: ContextVar[Any], value: object) -> None:
         self._variable, self._value = variable, value
@@ -55,16 +60,18 @@ class _Setting:
 
 
 def copying_context() -> AbstractContextManager[None]:
-    """A thread that this block starts is part of its work, and gets its whole context."""
+    """Return a context manager under which each new thread gets a copy of its starter's whole context."""
     return _Setting(_copying, True)
 
 
-def _heritage() -> _Heritage:
-    return [(each.handed, value) for each in _variables if (value := each.get()) is not None and each.lasts(value)]
+def _values_to_inherit() -> _Values:
+    """Return the variables and values that a thread started now should inherit."""
+    return [(each.inherited, value) for each in _variables if (value := each.get()) is not None and each.lasts(value)]
 
 
-def _work_as_heir(heritage: _Heritage, work: Callable[..., _Value], /, *args: Any, **kwargs: Any) -> _Value:
-    tokens = [variable.set(value) for variable, value in heritage]
+def _run_job_with(values: _Values, work: Callable[..., _Value], /, *args: Any, **kwargs: Any) -> _Value:
+    """Run a pool's job with the inherited values set, and reset them afterwards."""
+    tokens = [variable.set(value) for variable, value in values]
     try:
         return work(*args, **kwargs)
     finally:
@@ -72,38 +79,44 @@ def _work_as_heir(heritage: _Heritage, work: Callable[..., _Value], /, *args: An
             token.var.reset(token)
 
 
-def _start(_: object, start: Callable[..., None], thread: threading.Thread) -> None:
-    # A pool's worker serves anyone, so its jobs inherit and it does not.
-    is_worker = getattr(getattr(thread, "_target", None), "__module__", None) == "concurrent.futures.thread"
+def _start_thread(_: object, start: Callable[..., None], thread: threading.Thread) -> None:
+    """Start a thread, after arranging for it to get the starter's inherited values or whole context."""
+    # A pool's thread serves anyone, so its jobs inherit and the thread does not.
+    is_pool_thread = getattr(getattr(thread, "_target", None), "__module__", None) == "concurrent.futures.thread"
     if _copying.get():
         (context := copy_context()).run(_copying.set, False)
         vars(thread)["run"] = partial(context.run, thread.run)
-    elif not is_worker and (heritage := _heritage()):
-        vars(thread)["run"] = partial(_run_as_heir, heritage, thread.run)
+    elif not is_pool_thread and (values := _values_to_inherit()):
+        vars(thread)["run"] = partial(_run_thread_with, values, thread.run)
     start(thread)
 
 
-def _run_as_heir(heritage: _Heritage, run: Callable[[], None]) -> None:
-    for variable, value in heritage:
+def _run_thread_with(values: _Values, run: Callable[[], None]) -> None:
+    """Set the inherited values on a new thread, then run the thread's own code."""
+    for variable, value in values:
         variable.set(value)
     run()
 
 
-def _handing_down(submit: Callable[..., Any], slot: Slot) -> Callable[..., Any]:
-    """A wrapper of its own, since CrewAI submits some thirty jobs for each task, which bring their context."""
+def _wrap_submit(submit: Callable[..., Any], slot: Slot) -> Callable[..., Any]:
+    """Wrap a pool's `submit`, so that each job gets the submitter's inherited values.
+
+    It is written out and not made by `around`, since CrewAI submits some thirty jobs for each task, which bring their
+    own context.
+    """
 
     @wraps(submit)
     def wrapper(pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         brings_its_context = type(getattr(job.func if type(job) is partial else job, "__self__", None)) is Context
-        if not brings_its_context and not slot.abandoned and (heritage := _heritage()):
-            job = partial(_work_as_heir, heritage, job)
+        if not brings_its_context and not slot.abandoned and (values := _values_to_inherit()):
+            job = partial(_run_job_with, values, job)
         return submit(pool, job, *args, **kwargs)
 
     return wrapper
 
 
 FOLLOW_THREADS = (
-    around((threading.Thread, "start"), always, _start, Layer.CAPTURE),
-    Patch((ThreadPoolExecutor, "submit"), _handing_down, Layer.CAPTURE),
+    around((threading.Thread, "start"), always, _start_thread, Layer.CAPTURE),
+    Patch((ThreadPoolExecutor, "submit"), _wrap_submit, Layer.CAPTURE),
 )
-"""The patches that hand `Inherited` variables down."""
+"""The patches that pass `Inherited` variables on to new threads and pool jobs."""

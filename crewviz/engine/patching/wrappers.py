@@ -11,46 +11,53 @@ from typing import Any
 
 from crewviz.engine.patching.switchboard import ABSENT, Layer, Patch, Slot, Target
 
-Concern = Callable[[], Any]
-"""Says whose work the running code is: a kickoff's or a load's, say. None lets the call through."""
+StateGetter = Callable[[], Any]
+"""A function that returns the state for a wrapper to act on, such as a scope, or None to let the call through."""
 Body = Callable[..., Any]
-"""Called in a function's place, with the concern's answer, the function, and then the call's own arguments."""
+"""A function called in place of another, with the state, the original, and then the call's own arguments."""
 
 
 def always() -> bool:
-    """The concern of a wrapper that acts for every caller."""
+    """Return True. As a wrapper's `get_state`, it makes the wrapper act for every caller."""
     return True
 
 
 def around(
     target: Target,
-    concern: Concern,
+    get_state: StateGetter,
     body: Body,
     layer: Layer,
     *,
     async_body: Body | None = None,
     subclasses: bool = False,
 ) -> Patch:
-    """With no `async_body`, `body` also stands for a coroutine function, and acts before that is awaited."""
+    """Return a patch that calls `body` in place of the target function whenever `get_state` returns something.
+
+    With no `async_body`, `body` also stands for a coroutine function, and acts before that is awaited.
+    """
 
     def replace(inner: Any, slot: Slot) -> Any:
         if inner is ABSENT:
             return inner
         if isinstance(inner, staticmethod | classmethod):
             return type(inner)(replace(inner.__func__, slot))
-        return wrap(inner, lambda: None if slot.abandoned else concern(), body, async_body)
+        return wrap(inner, lambda: None if slot.abandoned else get_state(), body, async_body)
 
     return Patch(target, replace, layer, subclasses)
 
 
-def wrap(inner: Callable[..., Any], concern: Concern, body: Body, async_body: Body | None = None) -> Callable[..., Any]:
+def wrap(
+    inner: Callable[..., Any], get_state: StateGetter, body: Body, async_body: Body | None = None
+) -> Callable[..., Any]:
+    """Return a wrapper that calls `body(state, inner, ...)`, or just `inner` when `get_state` returns None."""
+
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if (state := concern()) is None:
+        if (state := get_state()) is None:
             return inner(*args, **kwargs)
         return body(state, inner, *args, **kwargs)
 
     async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-        if (state := concern()) is None or async_body is None:
+        if (state := get_state()) is None or async_body is None:
             return await inner(*args, **kwargs)
         return await async_body(state, inner, *args, **kwargs)
 
@@ -62,7 +69,7 @@ def wrap(inner: Callable[..., Any], concern: Concern, body: Body, async_body: Bo
 
 
 def caller() -> FrameType | None:
-    """From inside a body: the frame that called the wrapped function. A thread of compiled code has none."""
+    """Return the frame that called the wrapped function, from inside a body. A thread of compiled code has none."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_globals is not globals():
         frame = frame.f_back
@@ -71,27 +78,31 @@ def caller() -> FrameType | None:
     return frame
 
 
-def on_reading(target: Target, concern: Concern, body: Body, layer: Layer) -> Patch:
-    """For an attribute of a pydantic class. `body` gets the concern's answer, the object and a getter of the value."""
-    return Patch(target, lambda inner, slot: _WatchedAttribute(slot.name, inner, concern, body), layer)
+def on_reading(target: Target, get_state: StateGetter, body: Body, layer: Layer) -> Patch:
+    """Return a patch that lets `body` answer each read of an attribute of a pydantic class.
+
+    `body` gets the state, the object, and a function that reads the real value.
+    """
+    return Patch(target, lambda inner, slot: _WatchedAttribute(slot.name, inner, get_state, body), layer)
 
 
 class _WatchedAttribute:
-    """Stands on a class in front of a field, a private attribute or a property."""
+    """A descriptor that intercepts reads of a field, a private attribute or a property."""
 
-    def __init__(self, name: str, inner: Any, concern: Concern, body: Body) -> None:
-        self._name, self._inner, self._concern, self._body = name, inner, concern, body
+    def __init__(self, name: str, inner: Any, get_state: StateGetter, body: Body) -> None:
+        self._name, self._inner, self._get_state, self._body = name, inner, get_state, body
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
             raise AttributeError(self._name)
         read = functools.partial(self._value, instance)
-        return read() if (state := self._concern()) is None else self._body(state, instance, read)
+        return read() if (state := self._get_state()) is None else self._body(state, instance, read)
 
     def __set__(self, instance: Any, value: Any) -> None:
         vars(instance)[self._name] = value
 
     def _value(self, instance: Any) -> Any:
+        """Return the attribute's real value, as if it were not patched."""
         if self._inner is not ABSENT:
             return self._inner.__get__(instance)
         if self._name in vars(instance):

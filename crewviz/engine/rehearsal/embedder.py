@@ -12,7 +12,10 @@ _WORD = re.compile(r"\w+")
 
 
 def embed(texts: Sequence[str]) -> list[list[float]]:
-    """Hashed word counts: texts that share words are near each other, the same way on every machine."""
+    """Return a unit vector of hashed word counts for each text.
+
+    Texts that share words are near each other, the same way on every machine.
+    """
     vectors = []
     for text in texts:
         vector = [0.0] * _DIMENSIONS

@@ -1,4 +1,4 @@
-"""An offline stand-in for the store behind knowledge. Import it only when a crew has some: it builds on a `Name`."""
+"""An offline store for knowledge. Import it only when a crew has some: its base class is missing on some versions."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from crewviz.engine.rehearsal.embedder import embed
 
 
 class _KnowledgeStore(compat.KNOWLEDGE_STORE_BASE.get()):  # type: ignore[misc]
-    """Returns the nearest chunks however far they are: a threshold tuned for a real embedder means nothing here."""
+    """A knowledge store in memory, searched with the offline embedder."""
 
     chunks: dict[str, list[float]] = Field(default_factory=dict)
 
@@ -22,6 +22,10 @@ class _KnowledgeStore(compat.KNOWLEDGE_STORE_BASE.get()):  # type: ignore[misc]
         self.chunks.update(zip(documents, embed(documents), strict=True))
 
     def search(self, query: list[str], limit: int = 5, *args: Any, **kwargs: Any) -> list[Any]:
+        """Return the chunks nearest to the query, however far they are.
+
+        A threshold tuned for a real embedder means nothing here.
+        """
         [wanted] = embed([" ".join(query)])
         scores = {chunk: sum(map(float.__mul__, wanted, vector)) for chunk, vector in self.chunks.items()}
         nearest = sorted(scores, key=lambda chunk: -scores[chunk])[:limit]
@@ -44,6 +48,7 @@ class _KnowledgeStore(compat.KNOWLEDGE_STORE_BASE.get()):  # type: ignore[misc]
 
 
 def offline_knowledge(sources: Sequence[Any], note: Callable[[str], None]) -> Knowledge:
+    """Build a `Knowledge` that holds these sources in an offline store. `note` hears of each that cannot be read."""
     store = _KnowledgeStore()
     for source in sources:
         chunks = list(source.chunks)

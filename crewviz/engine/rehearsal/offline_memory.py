@@ -1,4 +1,4 @@
-"""Temporary stand-ins for the stores behind memory."""
+"""The temporary stores that a rehearsal's memory uses in place of the user's."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ class MemoryStores:
         self._lock = threading.Lock()
 
     def in_place_of(self, real: object) -> Any:
-        # Two Memory objects on one folder see each other's records, so they share a stand-in too.
+        """Return the temporary store that replaces this real one, creating it on first use."""
+        # Two Memory objects on one folder see each other's records, so they share a temporary store too.
         key = str(compat.STORE_FOLDER.of(real) or id(real))
         with self._lock:
             if key not in self._stores:
@@ -29,6 +30,7 @@ class MemoryStores:
             return self._stores[key]
 
     def _new_store(self) -> Any:
+        """Create a store that holds the records carried over from an earlier run."""
         from crewviz.engine.rehearsal.repeatable_store import RepeatableStore
 
         store = RepeatableStore(seed=len(self._stores))
@@ -49,5 +51,5 @@ class MemoryStores:
 
 
 def _blank_metadata() -> dict[str, Any]:
-    """What a scripted save gives a record. It is printed with the record, so it counts."""
+    """Return the metadata that a scripted save gives a record. It is printed with the record, so it counts."""
     return dict(compat.RECORD_METADATA.get()().model_dump())

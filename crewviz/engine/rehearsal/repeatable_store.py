@@ -21,6 +21,8 @@ _FIRST_SAVE = datetime(2100, 1, 15, 9, 30, 0, 123456)
 
 
 class RepeatableStore(compat.LANCE_STORE.get()):  # type: ignore[misc]
+    """A LanceDB memory store that lives in memory, and gives its records the same ids and dates in every rehearsal."""
+
     def __init__(self, seed: int) -> None:
         thread = threading.current_thread()
         in_memory = around(
@@ -36,12 +38,13 @@ class RepeatableStore(compat.LANCE_STORE.get()):  # type: ignore[misc]
         self._seconds = itertools.count()
 
     def save(self, records: list[Any]) -> None:
+        """Save records with ids from the seed and with consecutive fixed dates."""
         for record in records:
             record.id = str(uuid.UUID(int=self._chance.getrandbits(128), version=4))
             record.created_at = _FIRST_SAVE + timedelta(seconds=next(self._seconds))
         super().save(records)
 
     def search(self, *args: Any, **kwargs: Any) -> list[tuple[Any, float]]:
-        """Of two equal records the newer comes first, as it does when their ages count."""
+        """Return the matches best first. Of two equal records the newer leads, as it does when their ages count."""
         found = super().search(*args, **kwargs)
         return sorted(found, key=lambda match: (match[1], match[0].created_at), reverse=True)

@@ -1,4 +1,4 @@
-"""One rehearsal's settings and stand-ins, and the changes that it makes to a crew for the time being."""
+"""One rehearsal's settings and offline stores, and the temporary changes that it makes to a crew."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ from crewviz.engine.crews import agents_of, outside_tasks
 from crewviz.engine.features import Feature
 from crewviz.engine.flows.state import parts_of
 from crewviz.engine.patching.switchboard import Layer
-from crewviz.engine.patching.taps import Steps, Taps
+from crewviz.engine.patching.taps import TapGenerator, Taps
 from crewviz.engine.patching.threads import Inherited
-from crewviz.engine.rehearsal.notes import listed
+from crewviz.engine.rehearsal.notes import few_names
 from crewviz.engine.rehearsal.offline_memory import MemoryStores
 from crewviz.engine.rehearsal.scripting.script import Script
 from crewviz.engine.rehearsal.snapshot import Snapshot
@@ -35,7 +35,7 @@ _KNOWLEDGE_NOTE = "Knowledge was searched offline, by shared words. A real embed
 
 
 class _CurrentSetup:
-    """It reaches the threads that a Flow's steps start, as their scope does."""
+    """The setup of the rehearsal in progress. It reaches the threads that a Flow's steps start, as their scope does."""
 
     def __init__(self) -> None:
         self._setup = Inherited["RehearsalSetup"]("crewviz_rehearsal", lambda setup: True)
@@ -51,22 +51,24 @@ current_setup = _CurrentSetup()
 
 
 def _rehearsed_scope() -> Scope | None:
+    """Return the current scope if it is a rehearsal's, or else None."""
     return scope if (scope := current_scope()) and scope.log.is_rehearsal else None
 
 
 def rehearsal_taps() -> Taps:
-    """These act only inside a rehearsal, and get its `Scope`."""
+    """Return an empty set of taps that act only inside a rehearsal, and get its `Scope`."""
     return Taps(_rehearsed_scope, report_fault, Layer.REPLACE)
 
 
-def _as_users_code(scope: Scope, step: object) -> Steps:
+def _as_users_code(scope: Scope, step: object) -> TapGenerator:
+    """Run a step callback marked as the user's code, which a rehearsal lets print and connect."""
     scope.log.raise_if_stopping()
     with entering(scope._replace(in_users_code=True)):
         yield
 
 
 class _NoReplayLog:
-    """Every kickoff wipes and rewrites the user's replay database."""
+    """A replacement for CrewAI's replay database that writes nothing, since each kickoff wipes the real one."""
 
     def __init__(self, note: Callable[[str], None]) -> None:
         self._note = note
@@ -74,6 +76,7 @@ class _NoReplayLog:
     def reset(self) -> None: ...
 
     def update(self, task_index: int, log: dict[str, Any]) -> None:
+        """Store nothing, but add a note if the real database would fail to store this task's output."""
         typed = log["output"].get("pydantic")
         try:
             json.dumps(typed, cls=compat.REPLAY_ENCODER.get(), default=None if compat.REPLAY_ENCODER else str)
@@ -85,11 +88,13 @@ class _NoReplayLog:
 
 
 class RehearsalSetup:
+    """The script, options and temporary stores of one rehearsal, and the snapshot that undoes its changes."""
+
     def __init__(self, log: KickoffLog, script: Script, *, run_tools: bool, memory: Sequence[MemoryRecord]) -> None:
         self.script = script
         self.run_callbacks = log.runs_functions
         self.run_tools = run_tools
-        self.memory_stores = MemoryStores(memory, partial(log.saw_record, earlier_run=True))
+        self.memory_stores = MemoryStores(memory, partial(log.log_memory_record, earlier_run=True))
         self.bad_script: InputError | None = None
         self.delayed_saves: list[tuple[int, Callable[[], object]]] = []
         self.agent_turns: defaultdict[int, threading.RLock] = defaultdict(threading.RLock)
@@ -98,13 +103,13 @@ class RehearsalSetup:
         self._adopted: dict[int, Crew] = {}
 
     def for_kickoff(self, script: Script) -> RehearsalSetup:
-        """For one kickoff of a Flow. It shares the stores, and what is to be put back."""
+        """Return a setup with its own script for one kickoff of a Flow. It shares the stores and the snapshot."""
         setup = copy.copy(self)
         setup.script, setup.delayed_saves = script, []
         return setup
 
     def adopt_flow(self, flow: Any) -> None:
-        """Keep its state to be put back, and switch off what would outlast the kickoff."""
+        """Snapshot a Flow and its state, and switch off its streaming, tracing, checkpoints and persistence."""
         self._snapshot.keep(flow)
         self._snapshot.keep_data(parts_of([compat.FLOW_STATE.of(flow), *vars(flow).values()]))
         self._switch_off([flow], "stream")
@@ -116,7 +121,7 @@ class RehearsalSetup:
             store.set(flow, None)
 
     def adopt(self, crew: Crew) -> None:
-        """Switch off whatever in this crew would reach the outside world, until `undo`."""
+        """Snapshot a crew, and switch off whatever in it would reach the outside world, until `undo`."""
         if id(crew) in self._adopted:
             return
         self._adopted[id(crew)] = crew
@@ -159,15 +164,16 @@ class RehearsalSetup:
         for agent in agents:
             self._reset_agent(agent)
         if any(map(has_knowledge, (crew, *agents))):
-            self._stand_in_for_knowledge(crew, agents)
+            self._use_offline_knowledge(crew, agents)
         if has_memory(crew) or any(vars(agent).get("memory") for agent in agents):
-            self._stand_in_for_memory(crew, agents)
+            self._use_offline_memory(crew, agents)
 
-    def _stand_in_for_knowledge(self, crew: Crew, agents: list[Any]) -> None:
+    def _use_offline_knowledge(self, crew: Crew, agents: list[Any]) -> None:
+        """Move the crew's and agents' knowledge to offline stores, or switch it off if this CrewAI cannot do that."""
         if not crewai_is(versions.KNOWLEDGE_STORE_IS_REPLACEABLE) or not compat.OFFLINE_KNOWLEDGE:
             self._switch_off([crew, *agents], "knowledge")
             self._switch_off([crew, *agents], "knowledge_sources")
-            self._note(_cannot_rehearse(compat.OFFLINE_KNOWLEDGE))
+            self._note(_switched_off_note(compat.OFFLINE_KNOWLEDGE))
             return
         from crewviz.engine.rehearsal.offline_knowledge import offline_knowledge
 
@@ -179,29 +185,32 @@ class RehearsalSetup:
         # A kickoff runs the crew's validators again, and from this field they would open the real store.
         vars(crew)["knowledge_sources"] = None
 
-    def _stand_in_for_memory(self, crew: Crew, agents: list[Any]) -> None:
+    def _use_offline_memory(self, crew: Crew, agents: list[Any]) -> None:
+        """Keep a kickoff from opening the real memory store, or switch memory off if this CrewAI cannot do that."""
         if not compat.OFFLINE_MEMORY:
             self._switch_off([crew, *agents], "memory")
             for name in (compat.CREW_MEMORY, *compat.OLD_MEMORIES):
                 name.set(crew, None)
-            self._note(_cannot_rehearse(compat.OFFLINE_MEMORY))
+            self._note(_switched_off_note(compat.OFFLINE_MEMORY))
         elif crew.memory is True and (memory := compat.CREW_MEMORY.of(crew)) is not None:
             # From `True`, the validators would build a memory anew and open the real store.
             vars(crew)["memory"] = memory.model_copy(update={"root_scope": memory_scope(crew)})
 
     def _switch_off(self, holders: Iterable[Any], name: str, note: str | None = None) -> None:
+        """Clear a setting on each holder that has it set. If any has, add `note`, with their names for its `{}`."""
         using = [holder for holder in holders if vars(holder).get(name)]
         for holder in using:
             vars(holder)[name] = False if vars(holder)[name] is True else None
         if using and note:
-            self._note(note.format(listed(map(_name_of, using))))
+            self._note(note.format(few_names(map(_name_of, using))))
 
     def _reset_agent(self, agent: Any) -> None:
+        """Drop an agent's executor, rate limit and A2A wrappers, and give it an empty tool cache."""
         state = vars(agent)
         state["agent_executor"] = None
         compat.RATE_LIMIT.set(agent, None)
         if compat.CACHE and compat.TOOLS_HANDLER:
-            # The tool cache must not learn stand-in results.
+            # The tool cache must not learn scripted results.
             cache = compat.CACHE.get()() if getattr(agent.tools_handler, "cache", None) else None
             state["tools_handler"] = compat.TOOLS_HANDLER.get()(cache=cache)
         # A2A puts its wrappers on the agent itself.
@@ -209,22 +218,26 @@ class RehearsalSetup:
             state.pop(name, None)
 
     def save_delayed_memories(self) -> None:
+        """Run the memory saves that async tasks have put off, in task order."""
         saves, self.delayed_saves = self.delayed_saves, []
         for _, save in sorted(saves, key=lambda entry: entry[0]):
             save()
 
     def undo(self) -> None:
+        """Restore every adopted crew and Flow, and drop the temporary memory stores."""
         self._snapshot.restore()
         self.memory_stores.close()
 
 
-def _cannot_rehearse(feature: Feature) -> str:
+def _switched_off_note(feature: Feature) -> str:
+    """Return the note that says why memory or knowledge was switched off."""
     if feature.is_lacking():
         return feature.complaint()
     return f"CrewAI {require_crewai()} has no offline stand-in for its stores, so {feature.loss}."
 
 
 def _refuse_adapters(agents: list[Any]) -> None:
+    """Raise `InputError` for an agent that is no `crewai.Agent`, since its model calls cannot be scripted."""
     for agent in agents:
         if not isinstance(agent, Agent):
             raise InputError(
@@ -234,6 +247,7 @@ def _refuse_adapters(agents: list[Any]) -> None:
 
 
 def _name_of(holder: Any) -> str:
+    """Return what a note calls this crew, agent or task."""
     if isinstance(holder, Crew):
         return "the crew"
     return str(holder.role).strip() if hasattr(holder, "role") else task_name(holder)

@@ -13,13 +13,14 @@ _Container = list[Any] | dict[Any, Any] | set[Any]
 
 
 class Snapshot:
-    """Restores contents in place, so that a list which two objects share is still shared afterwards."""
+    """The saved state of some objects. It is restored in place, so a list that two objects share stays shared."""
 
     def __init__(self) -> None:
         self._saved: dict[int, tuple[_Container, _Container]] = {}
         self._attributes: dict[tuple[int, str], tuple[object, object]] = {}
 
     def keep(self, *objects: object) -> None:
+        """Save each object's attributes, and the contents of the lists, dicts and sets that they hold directly."""
         for kept in objects:
             for name in _PYDANTIC_STATE:
                 state = getattr(kept, name, None)
@@ -28,7 +29,7 @@ class Snapshot:
                     self._keep_contents(value)
 
     def keep_data(self, parts: Iterable[object]) -> None:
-        """Containers, models and dataclasses, each without what it holds."""
+        """Save the top level of each of these containers, pydantic models and dataclasses."""
         for part in parts:
             self._keep_contents(part)
             if isinstance(part, BaseModel) or is_dataclass(type(part)):
@@ -36,15 +37,17 @@ class Snapshot:
                     self._keep_contents(getattr(part, name, None))
 
     def keep_attribute(self, holder: object, name: str) -> None:
-        """For an object whose other state is the user's own, and may be in use elsewhere."""
+        """Save one attribute of an object whose other state is the user's own, and may be in use elsewhere."""
         if hasattr(holder, name):
             self._attributes.setdefault((id(holder), name), (holder, getattr(holder, name)))
 
     def _keep_contents(self, container: object) -> None:
+        """Save a shallow copy of a list, dict or set, unless one is saved already."""
         if isinstance(container, list | dict | set) and id(container) not in self._saved:
             self._saved[id(container)] = container, container.copy()
 
     def restore(self) -> None:
+        """Put everything back as it was when it was first saved."""
         for (_, name), (holder, value) in self._attributes.items():
             setattr(holder, name, value)
         for container, contents in self._saved.values():

@@ -1,4 +1,4 @@
-"""Stands in for models, tools, inputs and memory stores during a rehearsal."""
+"""Scripts a rehearsal's models and tools, fills in its missing inputs, and keeps its memory offline."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ from crewviz.engine.capture.kickoff_log import Stopped
 from crewviz.engine.capture.scope import Scope, entering
 from crewviz.engine.crew_outline import missing_inputs
 from crewviz.engine.patching.switchboard import switchboard
-from crewviz.engine.patching.taps import Steps
+from crewviz.engine.patching.taps import TapGenerator
 from crewviz.engine.rehearsal.dry_run import dry_run_call, dry_run_conversion, is_dry_run
 from crewviz.engine.rehearsal.embedder import embed
-from crewviz.engine.rehearsal.notes import listed
+from crewviz.engine.rehearsal.notes import few_names
 from crewviz.engine.rehearsal.scripting.stock_replies import MOST_FACTS
 from crewviz.engine.rehearsal.setup import current_setup, rehearsal_taps
 from crewviz.engine.request import Request, is_crewais_own, rough_token_count
@@ -42,21 +42,22 @@ _MEMORY_NOTE = (
 
 
 @tap((Crew, "kickoff"), (Crew, "akickoff"))
-def kickoff(scope: Scope, crew: Crew, /, *args: Any, **kwargs: Any) -> Steps:
-    """A crew that the user's function kicks off in a rehearsal is rehearsed with it."""
+def adopt_crew(scope: Scope, crew: Crew, /, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Make every crew that is kicked off during a rehearsal part of it, even one that the user's function starts."""
     current_setup.get().adopt(crew)
     with entering(scope._replace(in_users_code=False)):
         yield
 
 
 def _scripted_reply(scope: Scope, request: Request) -> Any:
+    """Return the script's reply to a request. A mistake in the script stops the kickoff."""
     setup, llm = current_setup.get(), request.llm
     scope.log.raise_if_stopping()
     if not (is_crewais_own(llm) or any(kind.__module__.startswith("crewviz.") for kind in type(llm).__mro__)):
         scope.log.note(
             f"The custom model {type(llm).__name__} was not called, so any change it makes to a prompt is unseen."
         )
-    if (conversation := scope.conversation) is not None and conversation.is_making(request):
+    if (conversation := scope.conversation) is not None and conversation.owns_request(request):
         request = replace(request, from_task=conversation.task, from_agent=request.from_agent or conversation.agent)
     try:
         return setup.script.reply(request, scope.activity)
@@ -68,7 +69,8 @@ def _scripted_reply(scope: Scope, request: Request) -> Any:
 
 
 @tap(*compat.CALL_MODEL, subclasses=True)
-def answer(scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
+def script_model_call(scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
+    """Answer a model call from the script, after a dry run of the provider's client."""
     request = Request.of_call(*args, **kwargs)
     dry_run_call(scope, request)
     reply = _scripted_reply(scope, request)
@@ -76,20 +78,21 @@ def answer(scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @tap(compat.COUNT_INPUT, subclasses=True)
-def count_offline(scope: Scope, /, llm: Any, messages: Any, *args: Any, **kwargs: Any) -> int:
-    """Several providers count by asking their server."""
+def count_tokens_offline(scope: Scope, /, llm: Any, messages: Any, *args: Any, **kwargs: Any) -> int:
+    """Estimate a prompt's tokens locally, since several providers count by asking their server."""
     return rough_token_count(messages)
 
 
 @tap(compat.INSTRUCTOR_CLIENT)
-def no_instructor_client(scope: Scope, converter: Any) -> Steps:
-    """Building it would ask for a key."""
+def skip_instructor_client(scope: Scope, converter: Any) -> TapGenerator:
+    """Skip building the instructor library's client, which would ask for a key, except in a dry run."""
     if is_dry_run():
         yield
 
 
 @tap(compat.INSTRUCTOR_CALL)
-def convert(scope: Scope, converter: Any) -> Steps:
+def script_conversion(scope: Scope, converter: Any) -> TapGenerator:
+    """Answer a conversion through the instructor library from the script, after a dry run of its request."""
     if is_dry_run():
         return (yield)
     dry_run_conversion(scope, converter)
@@ -98,11 +101,15 @@ def convert(scope: Scope, converter: Any) -> Steps:
 
 @tap((BaseTool, "run"), (BaseTool, "arun"), subclasses=True)
 @tap(*compat.INVOKE_TOOL)
-def use_tool(scope: Scope, tool: Any, /, *args: Any, **kwargs: Any) -> Steps:
+def script_tool_result(scope: Scope, tool: Any, /, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Return a scripted result in place of running a tool.
+
+    The tool does run if it is one of CrewAI's harmless ones, if the user's code calls it, or with `run_tools`.
+    """
     setup = current_setup.get()
     scope.log.raise_if_stopping()
     origin = setup.script.origin_of_tool_call()
-    if _is_harmless(_original(tool)):
+    if _is_harmless(_unwrap_tool(tool)):
         yield
     elif (setup.run_tools and origin != "assumed") or scope.in_users_code:  # An assumed call's arguments are made up.
         with entering(scope._replace(in_users_code=True)):
@@ -113,7 +120,7 @@ def use_tool(scope: Scope, tool: Any, /, *args: Any, **kwargs: Any) -> Steps:
                 f"The tool {tool.name} was not run, and its result is a stand-in. Pass run_tools=True to run it."
             )
         # As the real run would, so that max_usage_count takes effect.
-        for counted in {id(each): each for each in (tool, _original(tool))}.values():
+        for counted in {id(each): each for each in (tool, _unwrap_tool(tool))}.values():
             if hasattr(counted, "current_usage_count") and compat.WRAPPED_TOOL:
                 counted.current_usage_count += 1
         given = kwargs.get("input", args[0] if args else kwargs)
@@ -122,20 +129,23 @@ def use_tool(scope: Scope, tool: Any, /, *args: Any, **kwargs: Any) -> Steps:
 
 
 @tap(compat.PREVIEW_ID)
-def repeatable_preview_id(scope: Scope, size: int) -> str:
-    """A result that is swapped for a preview is filed under a random name, which the prompt holds."""
-    chance = random.Random(current_setup.get().script.fresh_seed())
-    return base64.urlsafe_b64encode(chance.randbytes(size)).decode().rstrip("=")
+def seed_preview_id(scope: Scope, size: int) -> str:
+    """Return a seeded id in place of the random one under which CrewAI files a previewed tool result.
+
+    The prompt holds that id, and must be the same in every rehearsal.
+    """
+    rng = random.Random(current_setup.get().script.fresh_seed())
+    return base64.urlsafe_b64encode(rng.randbytes(size)).decode().rstrip("=")
 
 
-def _original(tool: Any) -> Any:
-    """The user's tool, which CrewAI wraps in one of its own before an agent uses it."""
+def _unwrap_tool(tool: Any) -> Any:
+    """Return the user's tool from inside the wrapper that CrewAI puts round it before an agent uses it."""
     owner = compat.WRAPPED_TOOL.of(tool) or getattr(getattr(tool, "func", None), "__self__", None)
     return owner if isinstance(owner, BaseTool) else tool
 
 
 def _is_harmless(tool: object) -> bool:
-    """CrewAI's own tools always run, as long as memory's can be kept to the temporary store."""
+    """Return whether a tool is one of CrewAI's own, which always run: memory's only if its store can be replaced."""
     module = type(tool).__module__
     if module == compat.MEMORY_TOOLS:
         return bool(compat.OFFLINE_MEMORY)
@@ -143,19 +153,23 @@ def _is_harmless(tool: object) -> bool:
 
 
 @tap.reading((BaseTool, "cache_function"))
-def cache_rule(scope: Scope, tool: Any, read: Callable[[], Any]) -> Any:
-    """The user's rule is their code, and was written for the real tool's results."""
+def skip_cache_function(scope: Scope, tool: Any, read: Callable[[], Any]) -> Any:
+    """Replace the user's `cache_function` with one that caches nothing, unless the real tools run.
+
+    The function is the user's code, and was written for the real tool's results.
+    """
     if current_setup.get().run_tools or scope.in_users_code or not is_users(read()):
         return read()
     return lambda *args, **kwargs: False
 
 
 @tap(compat.FILL_INPUTS)
-def stand_in_for_inputs(scope: Scope, crew: Any, inputs: dict[str, Any]) -> Steps:
+def fill_missing_inputs(scope: Scope, crew: Any, inputs: dict[str, Any]) -> TapGenerator:
+    """Supply a stand-in such as ‹topic› for each input that was not given, and add a note."""
     if missing := missing_inputs(crew, inputs):
         inputs.update({name: f"‹{name}›" for name in missing})
         scope.log.note(
-            f"No input was given for {listed(f'{{{name}}}' for name in missing)}, so the prompts hold a stand-in "
+            f"No input was given for {few_names(f'{{{name}}}' for name in missing)}, so the prompts hold a stand-in "
             f"such as ‹{missing[0]}›. Pass inputs={{{missing[0]!r}: ...}}."
         )
     yield
@@ -163,12 +177,15 @@ def stand_in_for_inputs(scope: Scope, crew: Any, inputs: dict[str, Any]) -> Step
 
 @tap(compat.SET_KNOWLEDGE)
 def keep_offline_knowledge(scope: Scope, /, *args: Any, **kwargs: Any) -> None:
-    """It would embed the agent's sources again, into the real store."""
+    """Skip `Agent.set_knowledge`, which would embed the agent's sources again, into the real store."""
 
 
 @tap(compat.RUN_TASK)
-def take_turns(scope: Scope, /, task: Any, agent: Any, *args: Any, **kwargs: Any) -> Steps:
-    """Instant answers would make two things a race: an agent shared by async tasks, and what each task recalls."""
+def order_tasks(scope: Scope, /, task: Any, agent: Any, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Run one task at a time for each agent, and save the delayed memories before a task that is not async.
+
+    Instant answers would make two things a race: an agent shared by async tasks, and what each task recalls.
+    """
     setup = current_setup.get()
     if not task.async_execution and scope.activity is None:
         setup.save_delayed_memories()
@@ -182,8 +199,11 @@ def take_turns(scope: Scope, /, task: Any, agent: Any, *args: Any, **kwargs: Any
 
 
 @tap(compat.REMEMBER_MANY)
-def delay_async_saves(scope: Scope, /, memory: Any, *args: Any, **kwargs: Any) -> Steps:
-    """Real async tasks have all recalled before the first of them has an answer to save."""
+def delay_async_saves(scope: Scope, /, memory: Any, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Put off an async task's memory saves until the next task that is not async, or the kickoff's end.
+
+    Real async tasks have all recalled before the first of them has an answer to save.
+    """
     if scope.task is None or scope.activity is not None or not scope.log.outline.tasks[scope.task].is_async:
         yield
         return None
@@ -195,7 +215,7 @@ def delay_async_saves(scope: Scope, /, memory: Any, *args: Any, **kwargs: Any) -
 
 @tap(compat.SUBMIT_SAVE)
 def save_at_once(scope: Scope, /, memory: Any, save: Callable[..., Any], *args: Any, **kwargs: Any) -> Future[Any]:
-    """The memory's own background thread would outlive the rehearsal."""
+    """Run a memory save on this thread, since the memory's own background thread would outlive the rehearsal."""
     future: Future[Any] = Future()
     try:
         future.set_result(save(*args, **kwargs))
@@ -207,22 +227,26 @@ def save_at_once(scope: Scope, /, memory: Any, save: Callable[..., Any], *args: 
 
 
 @tap.reading(compat.EMBEDDER)
-def offline_embedder(scope: Scope, memory: Any, read: Callable[[], Any]) -> Any:
+def use_offline_embedder(scope: Scope, memory: Any, read: Callable[[], Any]) -> Any:
+    """Give memory the offline embedder in place of its own."""
     return embed
 
 
 @_late_tap(compat.STORE_LOCK)
-def no_lock_file(scope: Scope, /, *args: Any, **kwargs: Any) -> nullcontext[None]:
+def skip_lock_file(scope: Scope, /, *args: Any, **kwargs: Any) -> nullcontext[None]:
+    """Skip the memory store's lock, which would write a file."""
     return nullcontext()
 
 
 @_late_tap(compat.MEMORY_POOL)
-def file_facts_in_order(scope: Scope, /, *args: Any, **kwargs: Any) -> ThreadPoolExecutor:
+def use_one_memory_thread(scope: Scope, /, *args: Any, **kwargs: Any) -> ThreadPoolExecutor:
+    """Give memory a pool of one thread, so that it saves facts in the same order every time."""
     return ThreadPoolExecutor(max_workers=1)
 
 
 @tap.reading(compat.MEMORY_STORE)
-def temporary_store(scope: Scope, memory: Any, read: Callable[[], Any]) -> Any:
+def use_temporary_store(scope: Scope, memory: Any, read: Callable[[], Any]) -> Any:
+    """Give memory a temporary store in place of its own, and add a note that says so."""
     switchboard.hold(scope.log, _late_tap)
     scope.log.note(_MEMORY_NOTE)
     return current_setup.get().memory_stores.in_place_of(read())

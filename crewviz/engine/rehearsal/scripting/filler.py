@@ -32,16 +32,20 @@ _SYLLABLES = [consonant + vowel for consonant in "bdfghklmnprstvz" for vowel in 
 _SYLLABLES_IN_A_PLACE = 5
 
 kickoff_in_flow: ContextVar[str | None] = ContextVar("crewviz_filler", default=None)
-"""Tells the running kickoff from every other of its Flow."""
+"""The running kickoff's identity within its Flow, which seeds its filler."""
 
 
 def filler(tokens: int, title: str, seed: str) -> str:
-    """Prose of exactly `tokens` tokens that opens with `title`, so that a reader can tell whose it is."""
-    opening = re.findall(r"\w*[^\W_]", title[:_LONGEST_TITLE])
-    if opening:
-        opening[-1:] = [f"{opening[-1]}:", "stand-in", "text", "."]
+    """Return prose of exactly `tokens` tokens that opens with `title`, so that a reader can tell whose it is."""
+    heading = re.findall(r"\w*[^\W_]", title[:_LONGEST_TITLE])
+    if heading:
+        heading[-1:] = [f"{heading[-1]}:", "stand-in", "text", "."]
     kickoff = kickoff_in_flow.get()
-    supply = _words(opening, random.Random(seed)) if kickoff is None else _placed_words(opening, f"{kickoff}/{seed}")
+    supply = (
+        _words(heading, random.Random(seed))
+        if kickoff is None
+        else _words_with_place_name(heading, f"{kickoff}/{seed}")
+    )
     words: list[str] = []
     left = tokens
     for word in supply:
@@ -59,19 +63,21 @@ def filler(tokens: int, title: str, seed: str) -> str:
     return "".join(words)
 
 
-def _placed_words(opening: list[str], seed: str) -> Iterator[str]:
-    chance = random.Random(seed)
-    place = "".join(chance.choices(_SYLLABLES, k=_SYLLABLES_IN_A_PLACE)).title()
-    title = [word for word in opening[:-3] if not word.isdigit()][-2:]
-    words = _words(["@", *title, "@", "filler", "."] if opening else ["@", "filler", "."], chance, _PLACED_PHRASES)
+def _words_with_place_name(heading: list[str], seed: str) -> Iterator[str]:
+    """Yield endless words for filler in a Flow, with a made-up place name that makes this filler's wording unique."""
+    rng = random.Random(seed)
+    place = "".join(rng.choices(_SYLLABLES, k=_SYLLABLES_IN_A_PLACE)).title()
+    title = [word for word in heading[:-3] if not word.isdigit()][-2:]
+    words = _words(["@", *title, "@", "filler", "."] if heading else ["@", "filler", "."], rng, _PLACED_PHRASES)
     return (place if word == "@" else word for word in words)
 
 
-def _words(opening: list[str], chance: random.Random, parts: Sequence[Sequence[str]] = _PHRASES) -> Iterator[str]:
-    yield from opening
+def _words(heading: list[str], rng: random.Random, parts: Sequence[Sequence[str]] = _PHRASES) -> Iterator[str]:
+    """Yield the words of `heading`, then endless random sentences with one phrase from each of `parts`."""
+    yield from heading
     while True:
         for phrases in parts:
-            yield from chance.choice(phrases).split()
+            yield from rng.choice(phrases).split()
         yield "."
 
 

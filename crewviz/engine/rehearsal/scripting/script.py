@@ -45,7 +45,7 @@ _OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 
 @dataclass(frozen=True)
 class Directions:
-    """What a rehearsal wants of one task, beside its turns."""
+    """The settings of one task in a rehearsal: its assumed tool use, whether it delegates, and its tape to replay."""
 
     tool_use: ToolUse | None = None
     delegates: bool = False
@@ -53,19 +53,19 @@ class Directions:
 
 
 class RecordedFailure(Exception):
-    """A request that failed in the run being replayed fails again, so that CrewAI retries it as it did then."""
+    """The error of a request that failed in the replayed run, raised again so that CrewAI retries as it did then."""
 
 
 @dataclass
 class _Progress:
-    """How far one execution of one task has got."""
+    """The position of one execution of one task in its script."""
 
     task: Any
     started: object
     title: str
     turns: Sequence[Turn]
     size: int
-    opening: str
+    first_message: str
     directions: Directions
     played: int = 0
     assumed: int = 0
@@ -76,13 +76,15 @@ class _Progress:
 
 
 class Script:
+    """The source of a scripted model's replies: an earlier run, the user's turns, stock replies or filler."""
+
     def __init__(
         self,
         turns_for: Callable[[Request], tuple[Sequence[Turn], int]],
         note: Callable[[str], None] = lambda sentence: None,
         directions: Callable[[], Directions] = Directions,
     ) -> None:
-        """`turns_for` gives the turns for a request's task (none for filler), and the size of its filler."""
+        """Make a script. `turns_for` gives the turns for a request's task (none for filler), and its filler's size."""
         self._turns_for = turns_for
         self._note = note
         self._directions = directions
@@ -90,7 +92,7 @@ class Script:
         self._progress: dict[str | None, _Progress] = {}
 
     def reply(self, request: Request, activity: Purpose | None = None) -> Any:
-        """What `BaseLLM.call` would return: text, an instance of the response model, or a list of tool calls."""
+        """Return the scripted reply as `BaseLLM.call` would: text, a pydantic instance, or a list of tool calls."""
         reply = self._reply(request, activity)
         if isinstance(reply, BaseModel) and crewai_is(versions.OUTPUT_MODELS_AS_TEXT):
             return reply.model_dump_json()
@@ -101,29 +103,30 @@ class Script:
         return reply
 
     def _reply(self, request: Request, activity: Purpose | None) -> Any:
+        """Choose a reply: a replayed one, a stock one, an assumed tool call, the task's next turn, or filler."""
         task_id = _current_task_id()
         progress = self._progress.get(task_id)
         task = request.from_task
         is_own_task = task is not None and str(task.id) == task_id
-        if progress is not None and progress.started != _start_of(progress.task):
+        if progress is not None and progress.started != _execution_id(progress.task):
             progress = None
-        if activity and (replayed := self._replayed(request, [activity], progress)) is not None:
+        if activity and (replayed := self._replayed_reply(request, [activity], progress)) is not None:
             return replayed
         if stock := stock_reply(request, progress.answer if progress else "", activity):
             if stock.assumes:
                 self._note(stock.assumes)
-            return self._deliver(request, stock.text)
+            return self._as_client_reply(request, stock.text)
         if progress is None and is_own_task:
             progress = self._progress[task_id] = self._begin(request)
         if progress is None:
             return self._side_reply(request, "reply")
         is_coworkers = task is not None and not is_own_task
-        goes_on = not is_coworkers and (is_own_task or request.text(0) == progress.opening)
+        goes_on = not is_coworkers and (is_own_task or request.text(0) == progress.first_message)
         if is_own_task and not activity and (turn := self._assumed_turn(request, progress)):
             progress.waiting, progress.awaits_assumed = turn, True
             return as_reply(request, [scripted_request(request, turn, task)], f"assumed_{progress.assumed}")
         purposes: Sequence[Purpose] = ["delegation"] if is_coworkers else OWN_WORK if goes_on else ["other"]
-        if not activity and (replayed := self._replayed(request, purposes, progress)) is not None:
+        if not activity and (replayed := self._replayed_reply(request, purposes, progress)) is not None:
             return replayed
         if is_coworkers:
             return self._coworker_reply(request, progress)
@@ -132,7 +135,7 @@ class Script:
         return self._side_reply(request, progress.title, output_model_of(progress.task))
 
     def tool_result(self, tool: str, arguments: Mapping[str, Any]) -> str:
-        """What the tool that the script has just called is taken to return."""
+        """Return the result of the tool that the script has just called: replayed, scripted or filler."""
         if (tape := self._directions().tape) and (result := tape.result_of(tool, arguments)) is not None:
             return result
         progress = self._progress.get(_current_task_id())
@@ -141,19 +144,21 @@ class Script:
         return call.result if isinstance(call.result, str) else filler(call.result, call.name, seed)
 
     def fresh_seed(self) -> str:
-        """Different at each use, and the same in every rehearsal, even when tasks run side by side."""
+        """Return a seed that differs at each use and is the same in every rehearsal, even with async tasks."""
         progress = self._progress.get(_current_task_id())
         title = progress.title if progress else ""
         self._seeds[title] += 1
         return f"{title}/{self._seeds[title]}"
 
     def origin_of_tool_call(self) -> Literal["scripted", "assumed", "replayed"]:
+        """Return where the running task's latest tool call came from."""
         progress = self._progress.get(_current_task_id())
         if progress and progress.awaits_assumed:
             return "assumed"
         return "replayed" if self._directions().tape else "scripted"
 
     def _begin(self, request: Request) -> _Progress:
+        """Start the script for a request's task, with its assumed tool calls capped at the agent's `max_iter`."""
         task, directions = request.from_task, self._directions()
         turns, size = self._turns_for(request)
         size = marked_size(task) or size
@@ -166,9 +171,10 @@ class Script:
             self._note("The tool calls are assumed, with filler results. A real model decides how many to make.")
         if directions.tool_use and (scope := current_scope()) and scope.task is not None:
             scope.log.add(ToolUseAssumed(scope.task, directions.tool_use))
-        return _Progress(task, _start_of(task), _title(task), turns, size, request.text(0), directions)
+        return _Progress(task, _execution_id(task), _title(task), turns, size, request.text(0), directions)
 
     def _assumed_turn(self, request: Request, progress: _Progress) -> ToolCall | Delegate | None:
+        """Return the task's next assumed tool call or delegation, or None if it is to make no more."""
         use, progress.awaits_assumed = progress.directions.tool_use, False
         if use is None or progress.assumed >= use.calls:
             return None
@@ -184,8 +190,11 @@ class Script:
     def _note_fewer_calls(self, task: Any, made: int, reason: str) -> None:
         self._note(f"{task_name(task)} made {counted(made, 'tool call')}, since {reason}.")
 
-    def _replayed(self, request: Request, purposes: Sequence[Purpose], progress: _Progress | None) -> Any:
-        """The earlier run's next reply of this kind, or None. Calls to tools that are gone are passed over."""
+    def _replayed_reply(self, request: Request, purposes: Sequence[Purpose], progress: _Progress | None) -> Any:
+        """Return the earlier run's next reply with one of these purposes, or None.
+
+        Calls to tools that are gone are skipped.
+        """
         tape = self._directions().tape
         while tape and (exchange := tape.next_exchange(purposes, request.text(0) if "memory" in purposes else "")):
             call, text = exchange.call, exchange.call.reply
@@ -202,13 +211,17 @@ class Script:
             if compat.ANSWER_MARKER in call.messages[0]["content"] and compat.ANSWER_MARKER not in request.text(0):
                 text = text.rpartition(compat.ANSWER_MARKER)[2].strip()
             with suppress(ValueError):  # It does not fit the model that is asked for now.
-                reply = self._deliver(request, text)
+                reply = self._as_client_reply(request, text)
                 if progress is not None and call.is_own_work:
                     progress.answer = text
                 return reply
         return None
 
     def _next_turn(self, request: Request, progress: _Progress, *, may_act: bool) -> Any:
+        """Return the reply for the task's next turn, repeating the last answer when the turns run out.
+
+        Unless `may_act`, tool calls and delegations are skipped.
+        """
         ahead = progress.turns[progress.played :] or progress.turns[-1:]
         turn = ahead[0] if ahead else progress.size
         exhausted = progress.played >= len(progress.turns)
@@ -219,13 +232,14 @@ class Script:
                 return as_reply(request, [scripted_request(request, turn, progress.task)], progress.played)
             turn = next((later for later in ahead if not isinstance(later, ToolCall | Delegate)), progress.size)
         model = output_model_of(progress.task) or request.answer_model
-        turn = self._capped(request, turn)
+        turn = self._cap_size(request, turn)
         progress.answer = answer_text(turn, model, progress.title)
         if model and progress.turns and isinstance(turn, int):
             self._note_size_miss(progress, model, turn)
-        return self._deliver(request, progress.answer, is_filler=isinstance(turn, int))
+        return self._as_client_reply(request, progress.answer, is_filler=isinstance(turn, int))
 
-    def _capped(self, request: Request, answer: Answer) -> Answer:
+    def _cap_size(self, request: Request, answer: Answer) -> Answer:
+        """Return an answer, with a size in tokens lowered to the model's `max_tokens` if it is over that."""
         limit = next(filter(None, (getattr(request.llm, name, None) for name in _OUTPUT_LIMITS)), None)
         if not (isinstance(answer, int) and isinstance(limit, int | float) and 1 <= limit < answer):
             return answer
@@ -233,6 +247,7 @@ class Script:
         return int(limit)
 
     def _note_size_miss(self, progress: _Progress, model: type[BaseModel], wanted: int) -> None:
+        """Add a note if the output model's fields kept the filler from coming near the wanted size."""
         if not math.isclose(size := count_tokens(progress.answer), wanted, rel_tol=0.05, abs_tol=3):
             self._note(
                 f"The fields of {model.__name__} do not allow filler of {wanted:,} tokens, so the answer of "
@@ -240,20 +255,25 @@ class Script:
             )
 
     def _coworker_reply(self, request: Request, progress: _Progress) -> Any:
+        """Return a coworker's answer to the pending delegation or question: the scripted one, or filler."""
         # A question to a coworker is scripted as a ToolCall.
         turn = progress.waiting
         given = turn.answer if isinstance(turn, Delegate) else turn.result if turn else None
         role = getattr(request.from_agent, "role", "coworker")
         title = f"{role} {progress.played + progress.assumed} for {progress.title}"
-        progress.answer = answer_text(self._capped(request, progress.size if given is None else given), None, title)
-        return self._deliver(request, progress.answer)
+        progress.answer = answer_text(self._cap_size(request, progress.size if given is None else given), None, title)
+        return self._as_client_reply(request, progress.answer)
 
     def _side_reply(self, request: Request, title: str, task_model: type[BaseModel] | None = None) -> Any:
-        """A conversion, a summary, or a call that the user's own code makes."""
+        """Return short filler for a conversion, a summary, or a call that the user's own code makes."""
         model = request.answer_model or task_model
-        return self._deliver(request, answer_text(_SIDE_CALL_TOKENS, model, title), is_filler=True)
+        return self._as_client_reply(request, answer_text(_SIDE_CALL_TOKENS, model, title), is_filler=True)
 
-    def _deliver(self, request: Request, text: str, *, is_filler: bool = False) -> Any:
+    def _as_client_reply(self, request: Request, text: str, *, is_filler: bool = False) -> Any:
+        """Return text as a client would: parsed into the request's output model if any, or else cut at a stop word.
+
+        Filler that the model's validators refuse is let through with a note. Any other text raises.
+        """
         if not (model := request.answer_model):
             return compat.STOP_WORDS.of(request.llm, str)(text) if is_crewais_own(request.llm) else text
         try:
@@ -274,12 +294,13 @@ def _current_task_id() -> str | None:
     return None if scope is None or scope.task is None else str(scope.log.tasks[scope.task].id)
 
 
-def _start_of(task: Any) -> object:
-    """Tells two executions of one task apart."""
+def _execution_id(task: Any) -> object:
+    """Return a value that tells two executions of one task apart."""
     return task.start_time if compat.CURRENT_TASK else (scope := current_scope()) and scope.task
 
 
 def answer_text(answer: Answer, model: type[BaseModel] | None, title: str) -> str:
+    """Return a scripted answer as text. A size in tokens becomes filler, which fits `model` if there is one."""
     if isinstance(answer, int):
         return typed_filler(model, answer, title, title) if model else filler(answer, title, title)
     if isinstance(answer, BaseModel):
@@ -288,7 +309,10 @@ def answer_text(answer: Answer, model: type[BaseModel] | None, title: str) -> st
 
 
 def check_fit(turns: Sequence[Turn], task: Any) -> None:
-    """Earlier turns may miss the output model, to show a retry or a conversion. The last one must fit."""
+    """Raise `InputError` if the last scripted turn does not fit the task's output model.
+
+    Earlier turns may miss it, to show a retry or a conversion.
+    """
     last, model = turns[-1], output_model_of(task)
     if model is None or isinstance(last, int | ToolCall | Delegate):
         return
@@ -310,6 +334,6 @@ def position_in_crew(task: Any) -> int | None:
 
 
 def _title(task: Any) -> str:
-    """Tasks may share a name, so the number is what makes each one's filler its own."""
+    """Return the heading of a task's filler: its number and its name, since tasks may share a name."""
     position = position_in_crew(task)
     return f"{'' if position is None else position + 1} {task.name or 'task'}".strip()

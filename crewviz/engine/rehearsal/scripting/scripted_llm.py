@@ -62,6 +62,7 @@ class ScriptedLLM(crewai.BaseLLM):
         self._script = Script(self._turns_for)
 
     def _turns_for(self, request: Request) -> tuple[Sequence[Turn], int]:
+        """Return the scripted turns for a request's task, which may be none, and the size of its filler."""
         task = request.from_task
         if callable(self._outputs):
             scripted = self._outputs(task, [{"role": m["role"], "content": m["content"]} for m in request.messages])

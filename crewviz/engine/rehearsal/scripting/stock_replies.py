@@ -17,14 +17,19 @@ _SENTENCE_BREAK = re.compile(r"(?<=[.!?。])\s+|\s*\n\s*")
 _LONGEST_QUERY = 200
 
 
-class Stock(NamedTuple):
+class StockReply(NamedTuple):
+    """A fixed reply to one of CrewAI's own calls."""
+
     text: str
     assumes: str | None = None
     """What a real model might have decided otherwise, as a note for the run."""
 
 
-def stock_reply(request: Request, answer: str, activity: Purpose | None) -> Stock | None:
-    """`answer` is the latest answer to the task at hand, if there has been one."""
+def stock_reply(request: Request, answer: str, activity: Purpose | None) -> StockReply | None:
+    """Return a fixed reply if the request is one that CrewAI makes for itself, or else None.
+
+    `answer` is the latest answer to the task at hand, if there has been one.
+    """
     system, last = request.text(0), request.text(-1)
     system = system.removeprefix("System: ")
     wording = fixed_wording(read_wording())
@@ -33,24 +38,26 @@ def stock_reply(request: Request, answer: str, activity: Purpose | None) -> Stoc
     name = wanted.__name__ if wanted and wanted.__module__.startswith("crewai.") else ""
 
     if wording.begins_like(system, "extract_memories_system", "memory"):
-        return _json({"memories": _facts(answer, last)})
+        return _json_reply({"memories": _facts(answer, last)})
     if wording.begins_like(system, "save_system", "memory"):
-        return _json({"suggested_scope": "/", "categories": [], "importance": 0.5})
+        return _json_reply({"suggested_scope": "/", "categories": [], "importance": 0.5})
     if wording.begins_like(system, "query_system", "memory"):
         query = last.removeprefix(wording.opening("query_user", "memory")).partition("\n\nAvailable scopes")[0]
-        return _json({"complexity": "simple", "recall_queries": [query]})
+        return _json_reply({"complexity": "simple", "recall_queries": [query]})
     if wording.begins_like(system, "consolidation_system", "memory"):
-        return _json({"actions": [], "insert_new": True})
+        return _json_reply({"actions": [], "insert_new": True})
     if wording.begins_like(system, "knowledge_search_query_system_prompt"):
-        return Stock(" ".join(last.removeprefix(wording.opening("knowledge_search_query")).split())[:_LONGEST_QUERY])
+        return StockReply(
+            " ".join(last.removeprefix(wording.opening("knowledge_search_query")).split())[:_LONGEST_QUERY]
+        )
     if name == "LLMGuardrailResult" or activity == "guardrail":
-        return _json({"valid": True, "feedback": None}, "Guardrails written as sentences were taken to pass.")
+        return _json_reply({"valid": True, "feedback": None}, "Guardrails written as sentences were taken to pass.")
     if activity == "routing" and request.response_model:
-        return _json({"model": get_args(request.response_model.model_fields["model"].annotation)[0]})
+        return _json_reply({"model": get_args(request.response_model.model_fields["model"].annotation)[0]})
     if name == "PlannerTaskPydanticOutput":
         return _crew_plan(last)
     if name == "StepObservation":
-        return _json({"step_completed_successfully": True})
+        return _json_reply({"step_completed_successfully": True})
     if "create_reasoning_plan" in (request.available_functions or ()):
         step = {
             "step_number": 1,
@@ -59,20 +66,23 @@ def stock_reply(request: Request, answer: str, activity: Purpose | None) -> Stoc
             "depends_on": [],
         }
         plan = {"plan": "One step is enough.", "steps": [step], "ready": True}
-        return _json(
+        return _json_reply(
             plan, "Each agent's plan was scripted as one step. A real plan has several, each with its own calls."
         )
     if activity == "planning" or (request.from_agent and wording.begins_like(system, "system_prompt", "planning")):
-        return Stock("Do the task.\nREADY: I am ready to execute the task.", "Each agent's plan was scripted.")
+        return StockReply("Do the task.\nREADY: I am ready to execute the task.", "Each agent's plan was scripted.")
     return None
 
 
-def _json(value: Any, assumes: str | None = None) -> Stock:
-    return Stock(compact_json(value), assumes)
+def _json_reply(value: Any, assumes: str | None = None) -> StockReply:
+    return StockReply(compact_json(value), assumes)
 
 
 def _facts(answer: str, request_text: str) -> list[str]:
-    """The answer's own sentences. Those of a JSON answer are in its values."""
+    """Return the first sentences of an answer, as the facts for memory to save.
+
+    The sentences of a JSON answer are in its values. With no `answer`, the result quoted in the request is used.
+    """
     text = answer or request_text.rpartition("Result: ")[2].rpartition("\n\n")[0]
     try:
         text = "\n".join(_leaves(json.loads(text), ""))
@@ -82,6 +92,7 @@ def _facts(answer: str, request_text: str) -> list[str]:
 
 
 def _leaves(value: Any, key: str) -> list[str]:
+    """Return every scalar in a JSON value as text, each after its nearest key."""
     if isinstance(value, dict):
         return [leaf for name, item in value.items() for leaf in _leaves(item, f"{name}: ")]
     if isinstance(value, list):
@@ -89,9 +100,10 @@ def _leaves(value: Any, key: str) -> list[str]:
     return [f"{key}{value}"]
 
 
-def _crew_plan(request_text: str) -> Stock:
+def _crew_plan(request_text: str) -> StockReply:
+    """Return a one-sentence plan for each task that the planner's request lists."""
     numbers = dict.fromkeys(int(number) for number in re.findall(r"Task Number ([1-9]\d{0,5}) - ", request_text))
     plan = "\n\nStand-in plan: read the task, do the work step by step, and check the result."
     plans = [{"task_number": number, "task": f"Task {number}", "plan": plan} for number in numbers]
     assumes = "Crew planning got a one-sentence stand-in plan for each task. Real plans are longer."
-    return _json({"list_of_plans_per_task": plans}, assumes)
+    return _json_reply({"list_of_plans_per_task": plans}, assumes)

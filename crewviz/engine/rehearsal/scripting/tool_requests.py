@@ -17,19 +17,22 @@ from crewviz.model.errors import InputError
 
 
 def tool_key(name: str) -> str:
-    """The same for a tool's own name and for the one that the model knows it by."""
+    """Normalise a tool's name, so that its own name and the one that the model knows it by are equal."""
     return plain_tool_name(tool_name(name))
 
 
 def offered_tools(request: Request) -> dict[str, Any]:
-    """An agent that is kicked off on its own keeps no executor, and its stand-in task has its tools."""
+    """Return the tools that a request's agent can call, by `tool_key`.
+
+    An agent that is kicked off on its own keeps no executor, and its lone task has its tools.
+    """
     executor = getattr(request.from_agent, "agent_executor", None)
     tools = (*(getattr(request.from_task, "tools", None) or ()), *(getattr(executor, "original_tools", None) or ()))
     return {tool_key(tool.name): tool for tool in tools}
 
 
 def as_reply(request: Request, asked: Sequence[ToolRequest], number: object) -> Any:
-    """What `BaseLLM.call` returns for them. As text, only one tool can be asked for at a time."""
+    """Return tool requests as `BaseLLM.call` would: a list of tool calls, or the text that asks for the first one."""
     if not request.tools:
         return asked[0].as_written()
     ids = [f"call_{number}{f'_{index}' if index else ''}" for index in range(len(asked))]
@@ -40,6 +43,7 @@ def as_reply(request: Request, asked: Sequence[ToolRequest], number: object) -> 
 
 
 def scripted_request(request: Request, turn: ToolCall | Delegate, task: Any) -> ToolRequest:
+    """Convert a scripted turn to a tool request. Raises `InputError` if the agent lacks that tool or coworker."""
     if isinstance(turn, Delegate):
         name, arguments = DELEGATION_TOOL, {"task": turn.task, "context": turn.context, "coworker": turn.coworker}
     else:
@@ -61,7 +65,10 @@ def scripted_request(request: Request, turn: ToolCall | Delegate, task: Any) -> 
 def assumed_turn(
     request: Request, task: Any, delegates: bool, number: int, seed: str, result_tokens: int
 ) -> ToolCall | Delegate | None:
-    """The task's tools take turns. None when it has none left that would let the conversation go on."""
+    """Make up a task's `number`th tool call or delegation, taking its tools in rotation.
+
+    Return None when it has none left that would let the conversation go on.
+    """
     tools = offered_tools(request)
     if delegates:
         if not (coworkers := getattr(tools.get(DELEGATION_TOOL), "agents", None)):
@@ -70,20 +77,24 @@ def assumed_turn(
         what, context = STAND_IN_DELEGATION
         return Delegate(coworker.role.strip(), what.format(number), context, result_tokens)
     own = (tool_key(tool.name) for tool in task.tools or request.from_agent.tools or ())
-    usable = [tools[name] for name in own if name in tools and _can_go_on(tools[name])]
+    usable = [tools[name] for name in own if name in tools and _is_usable(tools[name])]
     if not usable:
         return None
     tool = usable[(number - 1) % len(usable)]
-    return ToolCall(tool.name, _arguments(tool, f"{seed}.{number}"), result_tokens)
+    return ToolCall(tool.name, _made_up_arguments(tool, f"{seed}.{number}"), result_tokens)
 
 
-def _can_go_on(tool: Any) -> bool:
+def _is_usable(tool: Any) -> bool:
+    """Return whether a tool has uses left and returns to the model, without ending the task."""
     most = getattr(tool, "max_usage_count", None)
     return not getattr(tool, "result_as_answer", False) and (most is None or tool.current_usage_count < most)
 
 
-def _arguments(tool: Any, mark: str) -> dict[str, Any]:
-    """Short, and different each time: CrewAI answers a repeated call from its cache, and then stops the agent."""
+def _made_up_arguments(tool: Any, mark: str) -> dict[str, Any]:
+    """Make up short arguments for a tool, which contain `mark`.
+
+    They must differ each time: CrewAI answers a repeated call from its cache, and then stops the agent.
+    """
     schema = getattr(tool, "args_schema", None)
     if not (isinstance(schema, type) and issubclass(schema, BaseModel) and schema.model_fields):
         return {"call": mark}

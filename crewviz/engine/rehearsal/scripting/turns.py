@@ -55,6 +55,7 @@ Turn = Answer | ToolCall | Delegate
 
 
 def as_turns(scripted: object, task_name: str) -> Sequence[Turn]:
+    """Return what the user scripted for a task as a list of turns. Raises `InputError` for one that is invalid."""
     turns: list[Any] = list(scripted) if isinstance(scripted, list | tuple) else [scripted]
     where = f"The scripted answer for {task_name!r}"
     if not turns:
@@ -77,6 +78,7 @@ def as_turns(scripted: object, task_name: str) -> Sequence[Turn]:
 
 
 def check_text_or_size(value: object, what: str) -> None:
+    """Raise `InputError`, naming `what`, unless the value is text or a token count within the limits."""
     if isinstance(value, str):
         if len(value) > MAX_ANSWER_CHARS:
             raise InputError(f"{what} has {len(value):,} characters. Shorten it to at most {MAX_ANSWER_CHARS:,}.")
@@ -85,5 +87,6 @@ def check_text_or_size(value: object, what: str) -> None:
 
 
 def check_size(value: object, what: str) -> None:
+    """Raise `InputError`, naming `what`, unless the value is a whole number of tokens within the limit."""
     if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= MOST_TOKENS:
         raise InputError(f"{what} is {value!r}. Give a whole number of tokens from 1 to {MOST_TOKENS:,}.")

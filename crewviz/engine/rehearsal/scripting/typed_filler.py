@@ -33,17 +33,24 @@ _DEEPEST = 40
 
 
 def parse_answer(model: type[BaseModel], text: str) -> BaseModel:
-    """Like CrewAI, accept JSON with prose or a code fence around it. Raises `ValueError` if it does not fit."""
+    """Parse text into the model, allowing prose or a code fence around the JSON, as CrewAI does.
+
+    Raises `ValueError` if it does not fit.
+    """
     start, end = text.find("{"), text.rfind("}")
     is_wrapped = 0 <= start < end and not text.lstrip().startswith("[")
     return model.model_validate_json(text[start : end + 1] if is_wrapped else text)
 
 
 def typed_filler(model: type[BaseModel], tokens: int, title: str, seed: str) -> str:
-    """JSON for `model`, as near to `tokens` as its free text fields allow. Custom validators may still refuse it."""
+    """Return filler JSON for `model`, as near to `tokens` as its free text fields allow.
+
+    Custom validators may still refuse it.
+    """
     schema = model.model_json_schema()
 
     def build(size_of: Callable[[int], int], own_values: bool = False) -> tuple[str, int]:
+        """Return JSON that fits the schema, and the number of free text fields in it."""
         builder = _Builder(schema, title, seed, size_of, own_values)
         return compact_json(builder.value(schema, 0)), builder.free_texts
 
@@ -66,12 +73,17 @@ def typed_filler(model: type[BaseModel], tokens: int, title: str, seed: str) -> 
 
 
 def unchecked_instance(model: type[BaseModel], text: str) -> BaseModel:
+    """Build an instance of the model from JSON without running its validators."""
     value = json.loads(text)
     return model.model_construct(value) if issubclass(model, RootModel) else model.model_construct(**value)
 
 
 class _Builder:
-    """Walks a JSON schema. With `own_values` it prefers the model's own examples and defaults."""
+    """A maker of values that fit a JSON schema.
+
+    `size_of` gives the tokens for each free text field, by its number. With `own_values` it prefers the model's own
+    examples and defaults.
+    """
 
     def __init__(
         self, root: dict[str, Any], title: str, seed: str, size_of: Callable[[int], int], own_values: bool
@@ -81,10 +93,11 @@ class _Builder:
         self._seed = seed
         self._size_of = size_of
         self._own_values = own_values
-        self._chance = random.Random(seed)
+        self._rng = random.Random(seed)
         self.free_texts = 0
 
     def value(self, schema: Any, depth: int) -> Any:
+        """Make up a value that fits this part of the schema."""
         if depth > _DEEPEST:
             return None
         schema = schema if isinstance(schema, dict) else {}
@@ -95,7 +108,7 @@ class _Builder:
         if "const" in schema:
             return schema["const"]
         if "enum" in schema:
-            return self._chance.choice(schema["enum"])
+            return self._rng.choice(schema["enum"])
         if options := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
             real = [option for option in options if option.get("type") != "null"]
             give_up = len(real) < len(options) and depth > _DEEPEST_OPTIONAL_PART
@@ -114,6 +127,7 @@ class _Builder:
         return self._string(schema)
 
     def _object(self, schema: dict[str, Any], depth: int) -> dict[str, Any]:
+        """Make up an object with every property of the schema, or with its fewest allowed keys if it names none."""
         if "properties" in schema:
             return {name: self.value(part, depth) for name, part in schema["properties"].items()}
         if depth > _DEEPEST_OPTIONAL_PART and not schema.get("minProperties"):
@@ -125,6 +139,7 @@ class _Builder:
         return {str(key): self.value(schema.get("additionalProperties"), depth) for key in keys}
 
     def _array(self, schema: dict[str, Any], depth: int) -> list[Any]:
+        """Make up a short list within the schema's limits on length."""
         if "prefixItems" in schema:
             return [self.value(part, depth) for part in schema["prefixItems"]]
         wanted = 0 if depth > _DEEPEST_OPTIONAL_PART else _LIST_LENGTH
@@ -132,6 +147,7 @@ class _Builder:
         return [self.value(schema.get("items"), depth) for _ in range(length)]
 
     def _number(self, schema: dict[str, Any]) -> float:
+        """Pick a number within the schema's bounds."""
         low = schema.get("minimum", schema.get("exclusiveMinimum"))
         high = schema.get("maximum", schema.get("exclusiveMaximum"))
         whole = schema["type"] == "integer"
@@ -140,22 +156,23 @@ class _Builder:
             low = 0 if high is None or high > 0 else high - span
         high = low + span if high is None else high
         if not whole and "multipleOf" not in schema:
-            value = float(low + (high - low) * self._chance.randint(10, 90) / 100)
+            value = float(low + (high - low) * self._rng.randint(10, 90) / 100)
             return round(value, 2) if low < round(value, 2) < high else value
         step = schema.get("multipleOf", 1)
         first = math.floor(low / step) + 1 if "exclusiveMinimum" in schema else math.ceil(low / step)
         last = math.ceil(high / step) - 1 if "exclusiveMaximum" in schema else math.floor(high / step)
-        return step * self._chance.randint(first, max(first, last))  # type: ignore[no-any-return]
+        return step * self._rng.randint(first, max(first, last))  # type: ignore[no-any-return]
 
     def _string(self, schema: dict[str, Any]) -> str:
+        """Make up a string in the schema's format or pattern, or else filler within its limits on length."""
         if schema.get("format") in _FORMATS:
             return _FORMATS[schema["format"]]
         if "pattern" in schema:
-            return str(Xeger(self._chance).xeger(schema["pattern"]))
+            return str(Xeger(self._rng).xeger(schema["pattern"]))
         longest = schema.get("maxLength")
         if longest is None:
             slot, self.free_texts = self.free_texts, self.free_texts + 1
             text = filler(self._size_of(slot), self._title if slot == 0 else "", f"{self._seed}/{slot}")
         else:
-            text = filler(12, "", f"{self._seed}/{self._chance.random()}")[:longest]
+            text = filler(12, "", f"{self._seed}/{self._rng.random()}")[:longest]
         return text.ljust(schema.get("minLength", 0), ".")

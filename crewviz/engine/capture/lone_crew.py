@@ -10,7 +10,10 @@ from crewviz.engine.request import Request, text_of
 
 
 class LoneCrew:
-    """Has what crewviz reads of a crew. A real `Crew` would change its agents, and open a store."""
+    """An object with the attributes that crewviz reads of a crew, for an agent, task or model used without one.
+
+    A real `Crew` would change its agents, and open a store.
+    """
 
     __pydantic_private__ = None
     process = Process.sequential
@@ -22,7 +25,7 @@ class LoneCrew:
 
 
 def lone_task(name: str, messages: Any, model: Any, agent: Any = None) -> Task:
-    """Its description is what was asked last. It is never executed."""
+    """Build a `Task` that describes a lone request by its last user message. The task is never executed."""
     asked = [message for message in Request(None, messages).messages if message.get("role") == "user"]
     return Task.model_construct(
         name=name,
