@@ -5,19 +5,28 @@ PYTHON ?= python3
 UV ?= $(if $(shell command -v uv),uv,.tools/bin/uv)
 TOOLS := $(filter .tools/%,$(UV))
 RUN := $(UV) run --frozen
+# Where Python may not write bytecode itself, each new process would compile CrewAI and crewviz again.
+PYTEST := $(RUN) --compile-bytecode python -m compileall -q crewviz \
+	&& $(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 SCRIPT_TOOLS := node_modules/.package-lock.json
 
 .DEFAULT_GOAL := help
-.PHONY: help lab test test-versions lint format screenshots bench stress real-model notebooks site
+.PHONY: help lab test test-slow test-all test-versions lint format screenshots bench stress real-model notebooks site
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' Makefile
 
 lab: $(TOOLS) ## Open the tour in JupyterLab
-	$(RUN) --no-dev crewviz lab $(ARGS)
+	$(RUN) --no-dev --extra lab crewviz lab $(ARGS)
 
-test: $(TOOLS) ## Run the tests
-	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+test: $(TOOLS) ## Run the tests, apart from the slow ones (about five minutes on two cores)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(TOOLS) ## Run what make test leaves out: most lessons, browser tests, installs and recorded apps
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: $(TOOLS) ## Run the tests of make test and make test-slow together
+	$(PYTEST) $(ARGS)
 
 test-versions: $(TOOLS) ## Run the contract tests on other versions of CrewAI and Python, and the providers' tests
 	$(RUN) python scripts/crewai_versions.py $(ARGS)
@@ -41,7 +50,7 @@ notebooks: $(TOOLS) ## Run the lessons and save their outputs (needs Chromium)
 	$(RUN) python scripts/run_notebooks.py $(ARGS)
 
 site: $(TOOLS) ## Write the lessons as a website, in site/
-	$(RUN) --no-dev crewviz site $(ARGS)
+	$(RUN) --no-dev --extra lab crewviz site $(ARGS)
 
 screenshots: $(TOOLS) ## Retake the pictures in docs/img (needs Chromium)
 	$(RUN) python -m scripts.screenshots

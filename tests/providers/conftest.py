@@ -1,4 +1,4 @@
-"""Tests that need a provider's package skip without it. To run all: make test-versions ARGS="--only providers"."""
+"""Tests against each provider's own client. `make test-versions` has an environment with all of the clients."""
 
 import gc
 
@@ -16,9 +16,21 @@ def server():
     gc.enable()
 
 
-@pytest.fixture(autouse=True)
-def skip_without_its_package(request):
-    """For any test that is parametrised by `route`."""
-    route = getattr(request.node, "callspec", None) and request.node.callspec.params.get("route")
-    if route and not ROUTES[route].is_installed:
-        pytest.skip(f"needs {ROUTES[route].package}")
+def pytest_report_header():
+    if missing := sorted({route.package for route in ROUTES.values() if not route.is_installed}):
+        return f'For the tests that need {", ".join(missing)}, run: make test-versions ARGS="--only providers"'
+    return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem(collector):
+    """Leave out each case whose `route` parameter needs a package that is not installed."""
+    made = yield
+    if not isinstance(made, list) or collector.config.getoption("every_provider"):
+        return made
+    return [case for case in made if _has_its_package(case)]
+
+
+def _has_its_package(case):
+    route = case.callspec.params.get("route") if hasattr(case, "callspec") else None
+    return route is None or ROUTES[route].is_installed
