@@ -1,6 +1,6 @@
-"""Runs tests in environments of their own: on other versions of CrewAI and Python, and with the providers' clients.
+"""Run tests in environments of their own: on other versions of CrewAI and Python, and with the providers' clients.
 
-python scripts/crewai_versions.py [--only NAME] [pytest's options]
+python scripts/crewai_versions.py [--only NAME] [--jobs COUNT] [pytest's options]
 python scripts/crewai_versions.py --stress COUNT
 """
 
@@ -8,8 +8,10 @@ import argparse
 import os
 import subprocess
 import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 
 class Environment(NamedTuple):
@@ -19,9 +21,18 @@ class Environment(NamedTuple):
     tests: str = "tests/contract"
 
 
+class Result(NamedTuple):
+    passed: bool
+    versions: str
+    """What the tests ran on, or what could not be installed."""
+    output: str = ""
+
+
 # These packages would downgrade others in uv.lock.
 PROVIDERS = Environment("providers", "3.11", ["crewai[anthropic,bedrock,google-genai,litellm]"], "tests/providers")
 ENVIRONMENTS = [
+    # It takes longest, so it starts first.
+    PROVIDERS,
     # CrewAI needed `pkg_resources` at first, without asking for it.
     Environment("0.80", "3.10", ["crewai==0.80.*", "setuptools<80"]),
     Environment("0.130", "3.10", ["crewai==0.130.*"]),
@@ -32,7 +43,6 @@ ENVIRONMENTS = [
     Environment("1.15.3", "3.10", ["crewai[file-processing]==1.15.3"]),
     Environment("tools", "3.13", ["crewai[tools]"]),
     Environment("newest", "3.13", ["crewai"]),
-    PROVIDERS,
     Environment("bill-1.6", "3.11", [f"{PROVIDERS.requirements[0]}==1.6.1"], "tests/providers/test_bill.py"),
 ]
 
@@ -48,7 +58,7 @@ print(f"CrewAI {version('crewai')}{tools}, Python {python_version()}")
 """
 
 
-def install(environment: Environment) -> Path:
+def install(environment: Environment, log: IO[str] | None = None) -> Path:
     """Make the environment, or bring it up to what resolves today, and return its Python."""
     folder = ROOT / ".tools" / "versions" / f"{environment.name}-{environment.python}"
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
@@ -57,29 +67,53 @@ def install(environment: Environment) -> Path:
         subprocess.run(
             [UV, "venv", "--quiet", "--clear", "--python", environment.python, folder],
             env={**os.environ, "PYENV_VERSION": environment.python},
+            stderr=log,
             check=True,
         )
     # Where Python may not write bytecode itself, each process would take ten seconds to import CrewAI.
     options = ["--quiet", "--upgrade", "--exact", "--compile-bytecode", "--python", str(python)]
     # uv favours what is named first, so no other package's newest release holds CrewAI back.
     packages = [*environment.requirements, "pytest", "--editable", str(ROOT)]
-    subprocess.run([UV, "pip", "install", *options, *packages], check=True)
+    subprocess.run([UV, "pip", "install", *options, *packages], stderr=log, check=True)
     return python
 
 
-def run_contract(environment: Environment, pytest_options: list[str]) -> tuple[bool, str]:
-    """Whether the tests passed, and what they ran on."""
+def run_tests(environment: Environment, pytest_options: list[str], log: IO[str] | None = None) -> Result:
+    """Install the environment and run its tests. Their output goes to `log`, or else to the terminal."""
     wanted = f"{' '.join(environment.requirements)} on Python {environment.python}"
-    print(f"\n{environment.name}: installing {wanted}", flush=True)
+    print(f"{environment.name}: installing {wanted}", flush=True)
     try:
-        python = install(environment)
-        versions = subprocess.check_output([python, "-c", PRINT_VERSIONS], text=True).strip()
+        python = install(environment, log)
+        versions = subprocess.check_output([python, "-c", PRINT_VERSIONS], stderr=log, text=True).strip()
     except subprocess.CalledProcessError:
-        return False, f"could not install {wanted}"
+        return Result(False, f"could not install {wanted}")
     print(f"{environment.name}: testing {versions}", flush=True)
-    options = ["--quiet", "--disable-warnings", "-rfEs", *pytest_options]
-    tests = subprocess.run([python, "-m", "pytest", environment.tests, *options], cwd=ROOT)
-    return tests.returncode == 0, versions
+    # Each version of CrewAI must also be imported inside the sandbox, which a forked worker never does.
+    options = ["--quiet", "--disable-warnings", "-rfEs", "--cold-workers", "--every-provider", *pytest_options]
+    tests = subprocess.run([python, "-m", "pytest", environment.tests, *options], cwd=ROOT, stdout=log, stderr=log)
+    return Result(tests.returncode == 0, versions)
+
+
+def run_tests_quietly(environment: Environment, pytest_options: list[str]) -> Result:
+    """Install the environment and run its tests, keeping their output in the result."""
+    with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log:
+        result = run_tests(environment, pytest_options, log)
+        log.seek(0)
+        return result._replace(output=log.read())
+
+
+def run_all(environments: list[Environment], pytest_options: list[str], jobs: int) -> dict[str, Result]:
+    """Test `jobs` environments at a time, and return each one's result by its name."""
+    if min(jobs, len(environments)) <= 1:
+        return {each.name: run_tests(each, pytest_options) for each in environments}
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        names = {pool.submit(run_tests_quietly, each, pytest_options): each.name for each in environments}
+        for done in as_completed(names):
+            print(f"\n{names[done]}: finished\n{done.result().output}", flush=True)
+    finally:
+        pool.shutdown(cancel_futures=True)  # After Ctrl-C, start no more.
+    return {name: done.result() for done, name in names.items()}
 
 
 def newer_than_tested(tested: str) -> str | None:
@@ -93,19 +127,21 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     names = [environment.name for environment in ENVIRONMENTS]
     parser.add_argument("--only", action="append", choices=names, help="run this environment alone; repeat for more")
+    jobs = min(os.cpu_count() or 1, 4)
+    parser.add_argument("--jobs", type=int, default=jobs, metavar="COUNT", help="test this many environments at a time")
     parser.add_argument("--stress", type=int, metavar="COUNT", help="run this many random crews, on every provider")
     arguments, pytest_options = parser.parse_known_args()
     if arguments.stress is not None:
         command = [str(install(PROVIDERS)), "-m", "tests.support.random_crews", str(arguments.stress)]
         return subprocess.run(command, cwd=ROOT).returncode
     chosen = [environment for environment in ENVIRONMENTS if environment.name in (arguments.only or names)]
-    results = {environment.name: run_contract(environment, pytest_options) for environment in chosen}
+    results = run_all(chosen, pytest_options, arguments.jobs)
     print()
-    for name, (passed, versions) in results.items():
-        print(f"{'passed' if passed else 'FAILED'}  {name:<9} {versions}")
-    if "newest" in results and (listed := newer_than_tested(results["newest"][1])):
+    for name, result in results.items():
+        print(f"{'passed' if result.passed else 'FAILED'}  {name:<9} {result.versions}")
+    if "newest" in results and (listed := newer_than_tested(results["newest"].versions)):
         print(f"\nThe registry lists CrewAI {listed}, which could not be installed here and was not tested.")
-    return 0 if all(passed for passed, _ in results.values()) else 1
+    return 0 if all(result.passed for result in results.values()) else 1
 
 
 if __name__ == "__main__":
