@@ -1,6 +1,6 @@
 """A process that imports CrewAI once, and forks to run a script in place of a new Python.
 
-It is run as a script by `warm_workers.py`, with a socket as its standard input. Each request is a line of JSON that
+`warm_workers.py` starts it, with a socket as its standard input. Each request is a line of JSON that
 comes with three descriptors, the script's standard streams. Each reply is a line with the id of the new process.
 """
 
@@ -54,7 +54,7 @@ def run_script(request, streams):
 
 
 if __name__ == "__main__":
-    sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]  # noqa: PTH120
+    sys.path[:] = filter(None, sys.path)
     gc.disable()
     for name in _IMPORTED:
         importlib.import_module(name)

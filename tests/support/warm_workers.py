@@ -55,9 +55,11 @@ class ForkServer:
 
     def _start(self):
         self._connection, servers_end = socket.socketpair()
+        file = Path(__file__).with_name("fork_server.py")
         with servers_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-B", Path(__file__).with_name("fork_server.py")],
+                # As text, since a worker takes any file on its stack for a project's, and would not be used again.
+                [sys.executable, "-B", "-c", file.read_text("utf-8"), file.name],
                 stdin=servers_end,
                 cwd=tempfile.gettempdir(),
                 env=self._variables,
