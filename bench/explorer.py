@@ -44,7 +44,10 @@ _WATCH = """(root, [type, path]) => {
 
 
 def measure() -> dict:
-    """Figures for each size of all-prior crew, by its number of tasks. Every size gets a fresh page and kernel."""
+    """Time the explorer on all-prior crews, and return the figures by number of tasks.
+
+    Each measurement gets a fresh page and kernel.
+    """
     for name in ("CREWAI_DISABLE_TELEMETRY", "CREWAI_DISABLE_VERSION_CHECK"):
         os.environ.setdefault(name, "true")
     import crewviz
@@ -60,14 +63,14 @@ def measure() -> dict:
                 file = write_notebook(Path(name, f"chain{count}visit{visit}.ipynb"), "crewviz.explore(run)")
                 notebook = open_notebook(browser, lab, file)
                 notebook.execute(f"import crewviz; run = crewviz.load_run('{count}.json')")
-                visits.append(_measure_one(notebook, count))
+                visits.append(_measure_page(notebook, count))
                 notebook.close()
             results[count] = {figure: statistics.median(each[figure] for each in visits) for figure in visits[0]}
     return results
 
 
 def measure_flows() -> dict:
-    """Frames a second in Flows of 60 kickoffs, by their shape."""
+    """Return the playback's frames a second in Flows of 60 kickoffs, by the Flow's shape."""
     for name in ("CREWAI_DISABLE_TELEMETRY", "CREWAI_DISABLE_VERSION_CHECK"):
         os.environ.setdefault(name, "true")
     import crewviz
@@ -90,7 +93,8 @@ def measure_flows() -> dict:
     return rates
 
 
-def _measure_one(notebook, count):
+def _measure_page(notebook, count):
+    """Time one explorer of `count` tasks: its first picture, its response to input, and its frame rate."""
     page = notebook.page
     page.evaluate(_TIME_FIRST_FRAMES)
     notebook.command("notebook:run-all-cells")
@@ -99,7 +103,7 @@ def _measure_one(notebook, count):
     explorer = notebook.explorer(0)
     page.wait_for_timeout(1500)
 
-    def answered(event, path, act, *arguments):
+    def time_response(event, path, act, *arguments):
         explorer.evaluate(_WATCH, [event, path])
         act(*arguments)
         milliseconds = page.evaluate("window.answered")
@@ -111,10 +115,12 @@ def _measure_one(notebook, count):
     places = {task: (box["x"] + box["width"] * (task + 0.5) / count, box["y"] + 26) for task in tasks}
     lenses = ("context", "pydantic", "memory", "callbacks")
     timings = {
-        "click": [answered("pointerdown", f"prompt/{task}/first", page.mouse.click, *places[task]) for task in tasks],
-        "slider": [answered("input", f"prompt/{task}/first", slider.fill, str(task)) for task in tasks],
+        "click": [
+            time_response("pointerdown", f"prompt/{task}/first", page.mouse.click, *places[task]) for task in tasks
+        ],
+        "slider": [time_response("input", f"prompt/{task}/first", slider.fill, str(task)) for task in tasks],
         "lens": [
-            answered("click", f"lens/{lens}/{count - 1}", explorer.locator(f'[data-lens="{lens}"]').click)
+            time_response("click", f"lens/{lens}/{count - 1}", explorer.locator(f'[data-lens="{lens}"]').click)
             for lens in lenses
         ],
     }

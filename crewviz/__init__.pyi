@@ -15,6 +15,8 @@ from crewviz.api.verbs import build_graph as build_graph
 from crewviz.api.verbs import record as record
 from crewviz.api.verbs import recording as recording
 from crewviz.api.verbs import rehearse as rehearse
+from crewviz.course.chain.widget import explore_chain as explore_chain
+from crewviz.course.quiz.widget import quiz as quiz
 from crewviz.engine.rehearsal.scripting.scripted_llm import ScriptedLLM as ScriptedLLM
 from crewviz.engine.rehearsal.scripting.turns import Delegate as Delegate
 from crewviz.engine.rehearsal.scripting.turns import ToolCall as ToolCall
@@ -30,8 +32,6 @@ from crewviz.model.errors import RunFailed as RunFailed
 from crewviz.model.errors import RunFileError as RunFileError
 from crewviz.model.price import Price as Price
 from crewviz.model.price import PriceTier as PriceTier
-from crewviz.widgets.chain import explore_chain as explore_chain
-from crewviz.widgets.opening import explore as explore
-from crewviz.widgets.quiz import quiz as quiz
+from crewviz.widgets.explore import explore as explore
 
 __version__: str

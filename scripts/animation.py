@@ -21,7 +21,10 @@ _MOTION_MS = """root => Math.max(0, ...root.querySelector(".cv-chart").getAnimat
 
 
 def film(explorer):
-    """Each frame and how long it shows. The motion is held at each moment, so a slow machine makes the same film."""
+    """Yield each frame of the explorer's playback, with how many milliseconds it shows.
+
+    The motion is held at each moment, so a slow machine makes the same film.
+    """
 
     def frame():
         return Image.open(io.BytesIO(explorer.screenshot(animations="allow"))).convert("RGB")
@@ -43,8 +46,11 @@ def film(explorer):
         yield frame(), READING_MS
 
 
-def in_one_palette(frames):
-    """So that only what moves is stored. Pillow's own matching is coarse, and would tint the paper and pale slices."""
+def to_shared_palette(frames):
+    """Yield the frames in one shared palette, so that the GIF stores only what moves.
+
+    Pillow's own colour matching is coarse, and would tint the paper and the pale slices.
+    """
     sample = Image.fromarray(np.vstack(frames[:: len(frames) // 6]))
     palette = np.reshape(sample.quantize(255, kmeans=1).getpalette(), (-1, 3))
     for frame in frames:
@@ -65,7 +71,7 @@ def main():
             page.goto(Path(site, "index.html").as_uri())
             page.locator(".barlayer .point").first.wait_for(state="attached")
             frames, durations = zip(*film(page.locator(".cv")), strict=True)
-    first, *rest = in_one_palette(frames)
+    first, *rest = to_shared_palette(frames)
     first.save(PICTURE, save_all=True, append_images=rest, duration=durations, loop=0)
     print(f"{PICTURE.name}: {sum(durations) / 1000:.0f} s, {PICTURE.stat().st_size // 1000} kB")
 

@@ -10,8 +10,11 @@ from graphlib import CycleError, TopologicalSorter
 import grimp
 
 
-def circles(package: str) -> list[list[str]]:
-    """At most one for each depth, at which deeper modules count as the folder that holds them."""
+def find_circles(package: str) -> list[list[str]]:
+    """Return the package's import circles, at most one for each depth of folder.
+
+    At each depth, deeper modules count as the folder that holds them.
+    """
     graph = grimp.build_graph(package, cache_dir=None)
     imports = [(module, other) for module in graph.modules for other in graph.find_modules_directly_imported_by(module)]
     found = []
@@ -28,6 +31,6 @@ def circles(package: str) -> list[list[str]]:
 
 
 if __name__ == "__main__":
-    problems = [f"Import circle: {' -> '.join(circle)}" for circle in circles(sys.argv[1])]
+    problems = [f"Import circle: {' -> '.join(circle)}" for circle in find_circles(sys.argv[1])]
     print("\n".join(problems) or "No import circles.")
     sys.exit(bool(problems))

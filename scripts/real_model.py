@@ -20,6 +20,7 @@ START_UP_SECONDS = 180
 
 @contextmanager
 def serving(program: str) -> Iterator[str]:
+    """Serve the model on loopback with `transformers serve`, and yield its base URL."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     server = subprocess.Popen([program, "serve", MODEL, "--host", "127.0.0.1", "--port", str(port), "--device", "cpu"])
@@ -36,11 +37,13 @@ def serving(program: str) -> Iterator[str]:
 
 
 def is_open(port: int) -> bool:
+    """Return whether a server is listening on this loopback port."""
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def rock_pool_crew(base_url: str):
+    """Build a three-task crew whose agents use the model at `base_url`."""
     from crewai import LLM, Agent, Crew, Task
 
     llm = LLM(model=MODEL, provider="openai", base_url=base_url, api_key="unused", max_tokens=90, temperature=0)

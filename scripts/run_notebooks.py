@@ -28,6 +28,7 @@ CARD_WIDTH = 916
 
 
 def regenerate(path: Path, chromium: str) -> None:
+    """Run a notebook and save it in place, with its figures and styled HTML replaced by PNGs."""
     notebook = nbformat.read(path, as_version=4)
     client = NotebookClient(notebook, timeout=600, store_widget_state=False, record_timing=False, coalesce_streams=True)
     client.execute(cwd=path.parent, env={**os.environ, "CREWVIZ_STATIC": "1"})
@@ -44,6 +45,7 @@ def regenerate(path: Path, chromium: str) -> None:
 
 
 def card_png(html: str, chromium: str) -> bytes:
+    """Render HTML in Chromium, and return a screenshot as PNG."""
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
         page = browser.new_page(viewport={"width": CARD_WIDTH, "height": 10}, device_scale_factor=PIXEL_RATIO)
         page.set_content(f"<!doctype html>{html}")
@@ -51,6 +53,7 @@ def card_png(html: str, chromium: str) -> bytes:
 
 
 def replace_with_picture(output: nbformat.NotebookNode, png: bytes, width: int) -> None:
+    """Replace a cell output's data with a PNG, and keep its plain text."""
     output.data = {"image/png": base64.b64encode(png).decode(), "text/plain": output.data.get("text/plain", "<Figure>")}
     output.metadata = {"image/png": {"width": width}}
 

@@ -50,6 +50,7 @@ def main():
 
 
 def take_all(notebook):
+    """Click through the notebook's explorers, and save each screenshot that the docs use."""
     page = notebook.page
 
     def shoot(explorer, name):

@@ -22,11 +22,13 @@ PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def bakery_cell() -> str:
+    """Return the source of the cell in lesson 1 that defines the bakery crew."""
     [source] = [cell.source for cell in nbformat.read(LESSON, as_version=4).cells if "def bakery(" in cell.source]
     return str(source)
 
 
 def answers_in(source: str) -> dict[str, str]:
+    """Return the dict that this source assigns to `answers`."""
     assignments = (node for node in ast.parse(source).body if isinstance(node, ast.Assign))
     [value] = [node.value for node in assignments if ast.unparse(node.targets[0]) == "answers"]
     return dict(ast.literal_eval(value))

@@ -23,7 +23,8 @@ _OPTION = re.compile(r"\b(run_callbacks|run_tools|tool_calls|tool_result_tokens)
 
 
 def run_command(arguments: Namespace) -> ExitCode:
-    _require_known(arguments.ignore)
+    """Check one crew, or each with `--all`, print the result, and return the exit code."""
+    _require_known_codes(arguments.ignore)
     if arguments.all:
         return _check_all(arguments)
     code, data, lines = _check(arguments)
@@ -32,7 +33,7 @@ def run_command(arguments: Namespace) -> ExitCode:
 
 
 def _check_all(arguments: Namespace) -> ExitCode:
-    """A crew that cannot be checked does not hide the others."""
+    """Check each crew of the project, and return the worst exit code. One that cannot be checked stops no other."""
     from crewviz.loading.find.survey import Survey
 
     if arguments.crew or arguments.save:
@@ -59,6 +60,7 @@ def _check_all(arguments: Namespace) -> ExitCode:
 
 
 def _check(arguments: Namespace) -> tuple[ExitCode, dict[str, object], list[str]]:
+    """Check one crew or saved run. Return the exit code, the result as JSON data, and the result as lines of text."""
     run = open_run(arguments)
     price = given_prices(arguments)
     cost = run.cost(price)
@@ -74,7 +76,8 @@ def _check(arguments: Namespace) -> tuple[ExitCode, dict[str, object], list[str]
     return code, data, list(_as_lines(run, price, findings, gaps))
 
 
-def _require_known(codes: Sequence[str]) -> None:
+def _require_known_codes(codes: Sequence[str]) -> None:
+    """Raise `InputError` if `--ignore` names a code that no check has."""
     for code in codes:
         if code not in CODES:
             hint = did_you_mean(code, CODES).strip() or f"The codes are {listed(CODES)}."
@@ -82,6 +85,7 @@ def _require_known(codes: Sequence[str]) -> None:
 
 
 def _broken_budgets(run: Run, cost: float | None, arguments: Namespace) -> Iterator[Finding]:
+    """Yield an error finding for each of `--max-input-tokens` and `--max-cost` that the run exceeds."""
     fix = "Give the largest tasks a shorter `context`, or raise the budget."
     sent = run._sizes.billed.input_tokens
     if arguments.max_input_tokens is not None and sent > arguments.max_input_tokens:
@@ -105,6 +109,7 @@ def _broken_budgets(run: Run, cost: float | None, arguments: Namespace) -> Itera
 def _budgets_met_by_a_floor(
     run: Run, price: Pricing, findings: list[Finding], arguments: Namespace
 ) -> Iterator[NotChecked]:
+    """Yield a "not checked" entry for each budget that was met by a run whose tools were never called."""
     if not run._sizes.leaves_tools_idle:
         return
     example, broken = with_a_few_calls(run._sizes), {finding.code for finding in findings}
@@ -123,6 +128,7 @@ def _budgets_met_by_a_floor(
 
 
 def _as_data(run: Run, price: Pricing, findings: list[Finding], gaps: list[NotChecked]) -> dict[str, object]:
+    """Return the check's result as the data for `--format json`."""
     return {
         "status": run.status,
         "error": run.error,
@@ -141,6 +147,7 @@ def _as_data(run: Run, price: Pricing, findings: list[Finding], gaps: list[NotCh
 
 
 def _as_lines(run: Run, price: Pricing, findings: list[Finding], gaps: list[NotChecked]) -> Iterator[str]:
+    """Yield the check's result as text: the findings, what was not checked, the notes and a summary line."""
     for finding in findings:
         place = "" if finding.task is None else f" in task {finding.task} ({run.tasks[finding.task].name})"
         yield f"{finding.severity} [{finding.code}]{place}\n  {finding.message}\n  Fix: {_with_flags(finding.fix)}\n"
@@ -159,5 +166,5 @@ def _as_lines(run: Run, price: Pricing, findings: list[Finding], gaps: list[NotC
 
 
 def _with_flags(advice: str) -> str:
-    """Advice names the Python options, which are of no use at a prompt."""
+    """Replace the names of Python options in `advice` with the matching command-line flags."""
     return _OPTION.sub(lambda option: f"--{option[1].replace('_', '-')}", advice)

@@ -21,6 +21,7 @@ from crewviz.render.comparison_text import as_markdown, as_text
 
 
 def run_command(arguments: Namespace) -> ExitCode:
+    """Compare two projects or saved runs, and print the differences."""
     paths = (arguments.before, arguments.after)
     if all(map(is_run_file, paths)) and (arguments.crew or arguments.python or rehearsal_options(arguments)):
         raise InputError("Both are saved runs, which --crew, --python and rehearsal options cannot change. Drop them.")
@@ -40,6 +41,7 @@ def run_command(arguments: Namespace) -> ExitCode:
 
 
 def _as_data(comparison: Comparison, price: Pricing) -> dict[str, Any]:
+    """Return a comparison as JSON data, with the findings that the edit added and removed."""
     before, after = comparison.before, comparison.after
     old, new = _findings(before, after, price), _findings(after, before, price)
     return {
@@ -57,11 +59,13 @@ def _as_data(comparison: Comparison, price: Pricing) -> dict[str, Any]:
 
 
 def _totals(run: Run, cost: float | None) -> dict[str, Any]:
+    """Return one run's status, tokens and cost as JSON data."""
     figures = {name: getattr(run, name) for name in ("status", "error", "input_tokens", "output_tokens")}
     return {**figures, "cost": cost, "lower_bound": run._sizes.is_floor}
 
 
 def _findings(run: Run, other: Run, price: Pricing) -> list[dict[str, Any]]:
+    """Return the findings of `run` as JSON data. `price` may also name the models of `other`."""
     # A price may name a model that only the other run calls.
     sizes = replace(run._sizes, models=(*other._sizes.models, *run._sizes.models))
     trace = replace(run._trace, models=(*run._trace.models, *other._trace.models))
@@ -72,5 +76,6 @@ def _findings(run: Run, other: Run, price: Pricing) -> list[dict[str, Any]]:
 
 
 def _only_in(findings: Sequence[dict[str, Any]], others: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return the findings whose code and task name are not among `others`."""
     known = {(each["code"], each["task_name"]) for each in others}
     return [each for each in findings if (each["code"], each["task_name"]) not in known]

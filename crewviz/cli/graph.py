@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from crewviz.analysis.graph import declared_graph
 from crewviz.analysis.wording import quote
 from crewviz.cli.arguments import rehearsal_options
-from crewviz.cli.source import is_saved_run, open_run, open_wiring
+from crewviz.cli.source import is_saved_run, open_run, read_outline
 from crewviz.cli.terminal import ExitCode, printable, say
 from crewviz.model.outline import NodeId
 from crewviz.render.mermaid import flowchart
@@ -26,11 +26,12 @@ _PIPED_WIDTH = 160
 
 
 def run_command(arguments: Namespace) -> ExitCode:
+    """Print the task graph. The crew is rehearsed only if an option calls for that."""
     if is_saved_run(arguments) or arguments.rehearse or arguments.save or rehearsal_options(arguments):
         run = open_run(arguments)
         graph, notes = run.graph, run.notes
     else:
-        outline, notes = open_wiring(arguments)
+        outline, notes = read_outline(arguments)
         graph = declared_graph(outline)
     if arguments.format == "json":
         print(json.dumps({**_as_data(graph), "notes": notes}, indent=2))
@@ -48,7 +49,7 @@ def run_command(arguments: Namespace) -> ExitCode:
 
 
 def _as_data(graph: TaskGraph) -> dict[str, Any]:
-    """The layout that `networkx.node_link_graph` reads."""
+    """Return the graph as JSON data, in the layout that `networkx.node_link_graph` reads."""
     return {
         "directed": True,
         "multigraph": True,
@@ -59,6 +60,7 @@ def _as_data(graph: TaskGraph) -> dict[str, Any]:
 
 
 def _print_steps(graph: TaskGraph) -> None:
+    """Print a line for each step of a Flow that has not run, saying what starts the step."""
     width = max((len(str(node)) for node in graph), default=0)
     for node, step in graph.nodes(data=True):
         triggers = [
@@ -75,6 +77,7 @@ def _print_steps(graph: TaskGraph) -> None:
 
 
 def _print_table(graph: TaskGraph) -> None:
+    """Print a row for each task: its agent, what it receives and uses, and its tokens if it ran."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -90,8 +93,14 @@ def _print_table(graph: TaskGraph) -> None:
         table.add_column(heading, justify="right", no_wrap=True)
     for node, task in graph.nodes(data=True):
         if not task["outside"]:
-            receives = "\n".join(_receives(graph, node)) or "nothing"
-            cells = [str(node), _name(graph, node), " ".join(task["agent"].split()), receives, "\n".join(_uses(task))]
+            receives = "\n".join(_source_lines(graph, node)) or "nothing"
+            cells = [
+                str(node),
+                _name(graph, node),
+                " ".join(task["agent"].split()),
+                receives,
+                "\n".join(_feature_labels(task)),
+            ]
             if steps:
                 cells.insert(1, "" if task["step"] is None else _step_title(steps[task["step"]]))
             cells += [f"{task['input_tokens']:,}", f"{task['output_tokens']:,}"] if measured else []
@@ -106,8 +115,8 @@ def _print_table(graph: TaskGraph) -> None:
     Console(width=shutil.get_terminal_size((_PIPED_WIDTH, 24)).columns).print(table)
 
 
-def _receives(graph: TaskGraph, node: NodeId) -> Iterator[str]:
-    """One line for each route by which other tasks reach this one."""
+def _source_lines(graph: TaskGraph, node: NodeId) -> Iterator[str]:
+    """Yield a line for each route by which other tasks' text reaches this task, naming those tasks."""
     edges = sorted(graph.in_edges(node, data=True), key=lambda edge: edge[2].get("order", 0))
     for kind in ("explicit", "implicit", "condition", "memory", "callback", "chain"):
         sources = [_name(graph, source) for source, _, edge in edges if edge["kind"] == kind]
@@ -120,20 +129,24 @@ def _receives(graph: TaskGraph, node: NodeId) -> Iterator[str]:
 
 
 def _tally(names: Iterable[str]) -> str:
+    """Join the distinct names with commas, and add a count to each name that repeats."""
     return ", ".join(name if count == 1 else f"{name} ({count} times)" for name, count in Counter(names).items())
 
 
 def _step_title(step: dict[str, Any]) -> str:
+    """Return a step's name, with its visit number and its route where it has them."""
     visit = f", visit {step['visit']}" if step["visit"] > 1 else ""
     return f"{step['name']}{visit}" + ("" if step["route"] is None else f" → {quote(step['route'])}")
 
 
 def _name(graph: TaskGraph, node: NodeId) -> str:
+    """Return a task's name on one line, marked if the task is outside the crew."""
     task = graph.nodes[node]
     return " ".join(task["name"].split()) + (" (outside the crew)" if task["outside"] else "")
 
 
-def _uses(task: dict[str, Any]) -> Iterator[str]:
+def _feature_labels(task: dict[str, Any]) -> Iterator[str]:
+    """Yield a label for each feature that a task uses, such as memory or a guardrail, and for an unusual status."""
     flags = {"async_execution": "async", "conditional": "condition", "memory": "memory"}
     yield from (word for flag, word in flags.items() if task[flag])
     if task["output_model"]:

@@ -1,4 +1,4 @@
-"""`crewviz lab`: JupyterLab on the lessons, or on a notebook about the user's own crew or runs."""
+"""`crewviz lab`: opens JupyterLab on the lessons, or on a notebook about the user's own crew or runs."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from crewviz.model.errors import InputError
 
 
 def run_command(arguments: Namespace) -> ExitCode:
+    """Prepare the lessons and the notebook to open, then run JupyterLab until it is stopped."""
     if arguments.path is None and _explore_options(arguments):
         raise InputError("--crew, --python and the rehearsal options need a crew. Give its path: crewviz lab PATH.")
     code = None if arguments.path is None else _exploring_code(arguments)
@@ -29,6 +30,7 @@ def run_command(arguments: Namespace) -> ExitCode:
 
 
 def _exploring_code(arguments: Namespace) -> str:
+    """Return the code of a cell that explores PATH with the given options."""
     path = repr(str(arguments.path.resolve()))
     if is_run_folder(arguments.path):
         if _explore_options(arguments):
@@ -43,6 +45,7 @@ def _exploring_code(arguments: Namespace) -> str:
 
 
 def _explore_options(arguments: Namespace) -> dict[str, Any]:
+    """Return the keyword arguments for `explore` that the user gave on the command line."""
     python = arguments.python
     if python and (Path(python).name != python or Path(python).exists()):
         # The notebook runs in another folder. Following links would lead out of a virtual environment.
@@ -52,6 +55,7 @@ def _explore_options(arguments: Namespace) -> dict[str, Any]:
 
 
 def _serve(notebook: Path, arguments: Namespace) -> None:
+    """Run JupyterLab in this process, on loopback and behind a token, with `notebook` open."""
     # The notebook needs this Python's kernel, where crewviz is installed, rather than a personal one of the same name.
     os.environ.setdefault("JUPYTER_PREFER_ENV_PATH", "1")
     with progress("Starting JupyterLab", arguments.quiet):
@@ -85,6 +89,9 @@ def _serve(notebook: Path, arguments: Namespace) -> None:
 
 
 def _without_announcements(handler: object, page_config: dict[str, Any]) -> dict[str, Any]:
-    """Even with no news to fetch, Lab would open by asking whether the learner wants some."""
+    """Return Lab's page settings with its announcements extension switched off.
+
+    Even with no news to fetch, Lab would open by asking whether the learner wants some.
+    """
     disabled = [*page_config.get("disabledExtensions", ()), "@jupyterlab/apputils-extension:announcements"]
     return {**page_config, "disabledExtensions": disabled}

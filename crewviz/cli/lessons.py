@@ -1,4 +1,4 @@
-"""The notebooks that `crewviz lab` opens. A file that is already there is never written over."""
+"""Writes the notebooks that `crewviz lab` opens. An existing file is never replaced."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ def prepare_lessons(folder: Path | None) -> Path:
 
 
 def _default_folder(originals: Path) -> Path:
+    """Return where the lessons go without `--dir`: a checkout's own folder, or else `crewviz-lessons`."""
     here = Path.cwd()
     if originals == _IN_CHECKOUT and os.access(originals, os.W_OK):
         return originals
@@ -42,12 +43,16 @@ def _default_folder(originals: Path) -> Path:
 
 
 def _is_lesson_material(name: Path) -> bool:
+    """Return whether a file belongs to the lessons, and is not hidden, generated or the user's own notebook."""
     is_private = any(part.startswith((".", "__pycache__", _OWN_NOTEBOOK_PREFIX)) for part in name.parts)
     return not is_private and name.name != _LESSON_REPORT
 
 
 def notebook_for(folder: Path, subject: str, code: str) -> Path:
-    """A notebook whose one cell is `code`: the one made for that code before, however edited since, or a new one."""
+    """Return the path of a notebook that runs `code`, named after `subject`, and create the notebook if need be.
+
+    A notebook that was made for the same code is used again, however it has been edited since.
+    """
     import nbformat
 
     stem = _OWN_NOTEBOOK_PREFIX + (re.sub(r"\W+", "_", subject).strip("_")[:50] or "crew")
@@ -71,6 +76,7 @@ def notebook_for(folder: Path, subject: str, code: str) -> Path:
 
 
 def _is_free_or_made_for(path: Path, code: str) -> bool:
+    """Return whether nothing is at `path`, or the notebook there was created for this code."""
     if not os.path.lexists(path):
         return True
     try:

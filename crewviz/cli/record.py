@@ -23,7 +23,8 @@ _NOTHING_RECORDED = """crewviz: no kickoff was recorded. The likely reasons:
 
 
 def run_command(arguments: Namespace) -> int:
-    _prepare(arguments.output)
+    """Run the app with the recorder on its PYTHONPATH, and return the app's exit status."""
+    _prepare_folder(arguments.output)
     with receiving(arguments.output.absolute()) as session:
         search_path = os.pathsep.join(filter(None, [session.startup_folder, os.environ.get("PYTHONPATH")]))
         try:
@@ -33,12 +34,12 @@ def run_command(arguments: Namespace) -> int:
             say(f"crewviz: cannot run {shlex.quote(arguments.app[0])}: {error.strerror}. {remedy}")
             return ExitCode.NO_SUCH_COMMAND if isinstance(error, FileNotFoundError) else ExitCode.NOT_EXECUTABLE
     with suppress(OSError):  # a closed terminal must not change the exit status
-        _sum_up(session, arguments)
+        _print_summary(session, arguments)
     return end_like(status)
 
 
-def _prepare(folder: Path) -> None:
-    """Find a wrong -o before anything is paid for."""
+def _prepare_folder(folder: Path) -> None:
+    """Create the output folder and check that it is writable, before the app spends any money."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -47,7 +48,8 @@ def _prepare(folder: Path) -> None:
         raise InputError(f"Cannot save runs in {folder}: {reason}. Give -o a folder that you can write to.") from error
 
 
-def _sum_up(session: Session, arguments: Namespace) -> None:
+def _print_summary(session: Session, arguments: Namespace) -> None:
+    """Print how many runs were saved, or the likely reasons why none was."""
     folder = shlex.quote(str(arguments.output))
     if session.kickoffs is None:
         say(f"crewviz: the recorder was stopped early, so {folder} may lack runs or calls.")

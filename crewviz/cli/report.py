@@ -11,6 +11,7 @@ from crewviz.model.run_file import refuse_to_replace_a_run
 
 
 def run_command(arguments: Namespace) -> ExitCode:
+    """Open the crew or saved run, and write its HTML report."""
     check_destination("-o", arguments.output, arguments.path)
     refuse_to_replace_a_run(arguments.output)
     run = open_run(arguments)

@@ -1,4 +1,4 @@
-"""What PATH stands for: a saved run, or a crew to load and rehearse."""
+"""Opens a command's PATH argument: a saved run, or a crew to load and rehearse."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from crewviz.model.run_file import holds_a_run, is_run_file
 
 
 def is_saved_run(arguments: Namespace, *, refuses_options: bool = True) -> bool:
-    """Whether PATH is a saved run. Refuses a path that is missing, and options that could have no effect."""
+    """Return whether PATH is a saved run. Raise `InputError` for a missing path, or options with no effect."""
     if not arguments.path.exists():
         raise InputError(f"{arguments.path} does not exist. Give a crew's folder or file, or a saved run.")
     refuse_run_folder(arguments.path)
@@ -32,8 +32,8 @@ def is_saved_run(arguments: Namespace, *, refuses_options: bool = True) -> bool:
     return saved
 
 
-def open_wiring(arguments: Namespace) -> tuple[CrewOutline | FlowOutline, tuple[str, ...]]:
-    """With the notes on how it was read."""
+def read_outline(arguments: Namespace) -> tuple[CrewOutline | FlowOutline, tuple[str, ...]]:
+    """Read the outline of the crew or Flow at PATH without running it. Also return the loader's notes."""
     from crewviz.api.paths import ProjectPath
 
     with progress(f"Loading {arguments.path}", arguments.quiet):
@@ -41,7 +41,7 @@ def open_wiring(arguments: Namespace) -> tuple[CrewOutline | FlowOutline, tuple[
 
 
 def check_destination(flag: str, output: Path, source: Path) -> None:
-    """Find a wrong file to write before the slow work."""
+    """Raise `InputError` if `output` is a folder, is in a missing folder, or is the same file as `source`."""
     if output.is_dir():
         raise InputError(f"{output} is a folder. Give {flag} a file in it.")
     if not output.parent.is_dir():
@@ -51,7 +51,10 @@ def check_destination(flag: str, output: Path, source: Path) -> None:
 
 
 def open_run(arguments: Namespace, *, refuses_options: bool = True, replayed: Run | None = None) -> Run:
-    """The saved run, or a rehearsal of the crew. A kickoff that failed gives the run up to the failure."""
+    """Load the saved run at PATH, or rehearse the crew there, and save the run if `--save` was given.
+
+    A kickoff that failed gives the run up to the failure. With `replayed`, the rehearsal replays that run's answers.
+    """
     if save := arguments.save:
         check_destination("--save", save, arguments.path)
         if save.exists() and not holds_a_run(save):
@@ -66,6 +69,7 @@ def open_run(arguments: Namespace, *, refuses_options: bool = True, replayed: Ru
 
 
 def _rehearse(arguments: Namespace, replayed: Run | None) -> Run:
+    """Rehearse the crew at PATH, and warn of each `--input` that matches no placeholder."""
     options = rehearsal_options(arguments)
     if replayed:
         options["outputs"] = replayed

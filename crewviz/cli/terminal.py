@@ -1,4 +1,4 @@
-"""What the commands print. Results go to standard output; progress and remarks go to standard error."""
+"""Exit codes and terminal output. Results go to standard output; progress and remarks go to standard error."""
 
 from __future__ import annotations
 
@@ -22,10 +22,12 @@ class ExitCode(IntEnum):
 
 
 def printable(text: str) -> str:
+    """Escape the control characters and lone surrogates in `text`, so that it is safe to print."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def say(remark: str) -> None:
+    """Print a remark on standard error."""
     print(printable(remark), file=sys.stderr, flush=True)
 
 

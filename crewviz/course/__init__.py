@@ -1,8 +1,11 @@
-"""What the lessons need beside the kit itself. Importing it does not import CrewAI, so `start` can come first."""
+"""The teaching kit: the lessons' helpers and exercises, the quiz, the chain's sliders and the site builder.
+
+Importing this package does not import CrewAI, so `start` can come first.
+"""
 
 from crewviz.course.exercises import exercise
 from crewviz.course.prompts import show_prompt
-from crewviz.course.quizzes import quiz_last_first
+from crewviz.course.quiz.widget import quiz_last_first
 from crewviz.course.workspace import new_folder, offline_embedder, recorded_run, runs_by_version, start
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Turns whatever a learner's answer raised into a sentence."""
+"""Sentences that explain the errors raised by a learner's answer."""
 
 from __future__ import annotations
 
@@ -13,23 +13,24 @@ from crewviz.model.errors import CrewvizError, RunFailed
 _LONGEST_ERROR = 240
 
 
-def explain(error: BaseException) -> str:
+def explain_error(error: BaseException) -> str:
+    """Return a sentence that tells the learner why trying their answer raised `error`."""
     if isinstance(error, RunFailed) and error.run is not None:
-        return _failed_kickoff(error.run, error.__cause__)
+        return _explain_failed_kickoff(error.run, error.__cause__)
     if isinstance(error, CrewvizError):
         return str(error)
-    return f"Trying your answer {raised(error)}"
+    return f"Trying your answer {describe_failure(error)}"
 
 
-def raised(error: BaseException) -> str:
-    """The end of a sentence whose subject is the code that failed."""
-    if sentence := refusal(error):
+def describe_failure(error: BaseException) -> str:
+    """Return the end of a sentence about code that failed, such as "raised KeyError: ..."."""
+    if sentence := explain_rejected_arguments(error):
         return f"failed. {sentence}"
-    return f"raised {_kind_and_words(error_text(error))}"
+    return f"raised {_format_error(error_text(error))}"
 
 
-def refusal(error: BaseException) -> str | None:
-    """Why CrewAI would not build an object, if that is what the error is."""
+def explain_rejected_arguments(error: BaseException) -> str | None:
+    """Return why CrewAI refused to build an agent, task or other object, or None if `error` is something else."""
     from pydantic import BaseModel, ValidationError
 
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
@@ -47,26 +48,28 @@ def refusal(error: BaseException) -> str | None:
         ):
             return f"`{name}` takes objects, and {quote(text)} is text. Write the variable's name, with no quotes."
     if not isinstance(error, ValidationError):
-        return f"CrewAI could not build this `{kind}`, and raised {_kind_and_words(error_text(error))}"
+        return f"CrewAI could not build this `{kind}`, and raised {_format_error(error_text(error))}"
     first = error.errors()[0]
     what = f"the `{first['loc'][0]}` of this `{kind}`" if first["loc"] else f"this `{kind}`"
     if kind not in sys.modules["crewai"].__all__:  # A kickoff checks the crew again, as it builds objects of its own.
         what = "this crew"
-    return f"CrewAI refuses {what}: {brief(first['msg'].removeprefix('Value error, '))}"
+    return f"CrewAI refuses {what}: {quote_briefly(first['msg'].removeprefix('Value error, '))}"
 
 
-def brief(text: str) -> str:
-    """Someone else's message, quoted on one line."""
+def quote_briefly(text: str) -> str:
+    """Return a message on one line, cut to a readable length, in curly quotes."""
     line = " ".join(text.split()).replace("”", '"')
     return f"“{line if len(line) <= _LONGEST_ERROR else line[:_LONGEST_ERROR] + '…'}”"
 
 
-def _kind_and_words(error: str) -> str:
+def _format_error(error: str) -> str:
+    """Rewrite "Kind: message" so that the message is shortened and quoted."""
     kind, _, words = error.partition(": ")
-    return f"{kind}: {brief(words)}" if words else f"{kind}."
+    return f"{kind}: {quote_briefly(words)}" if words else f"{kind}."
 
 
-def _failed_kickoff(run: Run, cause: BaseException | None) -> str:
+def _explain_failed_kickoff(run: Run, cause: BaseException | None) -> str:
+    """Return a sentence that names the callback, guardrail, hook or step that made a kickoff fail."""
     for invocation in (
         *run._trace.hook_invocations,
         *(invocation for task in run.tasks for invocation in task.invocations),
@@ -76,13 +79,13 @@ def _failed_kickoff(run: Run, cause: BaseException | None) -> str:
             if function.kind == "callback" and invocation.ran and not isinstance(invocation.after, str):
                 return f"`output.raw` must be text, and your callback set it to a `{type(invocation.after).__name__}`."
             continue
-        if function.kind == "guardrail" and "unpack" in invocation.error and not _came_from(function.name, cause):
+        if function.kind == "guardrail" and "unpack" in invocation.error and not _was_raised_in(function.name, cause):
             return (
                 f"Your guardrail `{function.name}` must return a pair: `(True, text)` to accept the answer, "
                 "or `(False, reason)` to ask again."
             )
         kind = "hook" if function.kind.endswith("kickoff") else function.kind
-        return f"Your {kind} `{function.name}` raised {_kind_and_words(invocation.error)}"
+        return f"Your {kind} `{function.name}` raised {_format_error(invocation.error)}"
     for task in run.tasks:
         if task.status == "failed" and task.invocations and task.invocations[-1].passed is False:
             return (
@@ -91,12 +94,13 @@ def _failed_kickoff(run: Run, cause: BaseException | None) -> str:
             )
     # An error from a sandbox has that process's traceback as its cause.
     culprit = cause.__cause__ if cause and type(cause.__cause__) not in (Exception, type(None)) else cause
-    ending = raised(culprit) if culprit else f"raised {_kind_and_words(run.error or 'an error')}"
+    ending = describe_failure(culprit) if culprit else f"raised {_format_error(run.error or 'an error')}"
     if step := next((step for step in reversed(run.steps) if step.status == "failed"), None):
         return f"The step {quote(step.name)} {ending}"
     return f"The kickoff {ending}"
 
 
-def _came_from(function: str, error: BaseException | None) -> bool:
+def _was_raised_in(function: str, error: BaseException | None) -> bool:
+    """Return whether the error's traceback passes through a function of this name."""
     frames = traceback.walk_tb(error.__traceback__) if error else ()
     return any(frame.f_code.co_name == function for frame, _ in frames)

@@ -1,4 +1,4 @@
-"""What a check says about an answer."""
+"""The result of checking an exercise's answer."""
 
 from __future__ import annotations
 
@@ -7,14 +7,20 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, Literal
 
-from crewviz.course.cards import card
+from crewviz.render.templating import Templates
+from crewviz.render.theme import faded
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
+# The template's styles are inline, as an untrusted notebook drops every style sheet.
+_fill = Templates(__package__, faded=faded)
+
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
+    """The result of checking an answer. It is true when the answer is correct, and displays as a card."""
+
     status: Literal["correct", "not yet", "not tried"]
     message: str
     """The learner's own words stand in “curly quotes”, and code in `backticks`."""
@@ -29,7 +35,9 @@ class Verdict:
         return f"{self.status.capitalize()}. {self.message}"
 
     def _repr_html_(self) -> str:
-        return card("verdict", verdict=self, texts=dict(zip(self.texts, _marked(*self.texts.values()), strict=True)))
+        return _fill(
+            "verdict", verdict=self, texts=dict(zip(self.texts, _mark_differences(*self.texts.values()), strict=True))
+        )
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
@@ -39,8 +47,8 @@ class Verdict:
             display(self.figure)  # type: ignore[no-untyped-call]
 
 
-def _marked(*texts: str) -> list[list[tuple[str, bool]]]:
-    """Each text as stretches of words, with whether the other text lacks them."""
+def _mark_differences(*texts: str) -> list[list[tuple[str, bool]]]:
+    """Split each of two texts into runs of words, each paired with whether the other text lacks that run."""
     if not texts:
         return []
     first, second = (re.findall(r"<[^<>]*>|\w+|\W", text) for text in texts)
@@ -52,13 +60,18 @@ def _marked(*texts: str) -> list[list[tuple[str, bool]]]:
 
 
 def correct(message: str) -> Verdict:
+    """Return the verdict for a right answer."""
     return Verdict("correct", message)
 
 
 def not_yet(message: str) -> Verdict:
+    """Return the verdict for a wrong answer."""
     return Verdict("not yet", message)
 
 
 def not_tried(message: str) -> Verdict:
-    """For an answer that cannot be told from the exercise's own cell. The message must hold either way."""
+    """Return the verdict for an answer that behaves like the unedited exercise.
+
+    The learner may have made an edit that had no effect, so the message must be true in both cases.
+    """
     return Verdict("not tried", message)

@@ -1,4 +1,4 @@
-"""Keeps a lesson offline, and away from the learner's own CrewAI data."""
+"""Set-up that keeps a lesson offline and away from the learner's CrewAI data, and the lessons' saved runs."""
 
 from __future__ import annotations
 
@@ -49,32 +49,33 @@ def start() -> None:
 
 
 def new_folder() -> Path:
-    """An empty folder that goes when the kernel does."""
+    """Create an empty folder, which is deleted when the kernel stops, and return its path."""
     return Path(tempfile.mkdtemp(dir=_workspace().name))
 
 
 def offline_embedder(texts: Sequence[str]) -> list[list[float]]:
-    """An embedder for `Memory` that needs no model: texts are near each other when they share words."""
+    """Embed texts for `Memory` with no model. Texts get similar vectors when they share words."""
     from crewviz.engine.rehearsal.embedder import embed
 
     return embed(texts)
 
 
 def recorded_run() -> Run:
-    """A real kickoff of a three-task crew, answered by a small model, with the provider's own token counts."""
-    return _saved("recorded_run.json")
+    """Return a real kickoff of a three-task crew on a small model, with the provider's own token counts."""
+    return _load_bundled_run("recorded_run.json")
 
 
 def runs_by_version() -> tuple[Run, Run]:
-    """Saved rehearsals of lesson 1's crew: on CrewAI 0.80, and on a current one. Each has its `crewai_version`."""
-    return _saved("bakery_old.json"), _saved("bakery_new.json")
+    """Return two saved rehearsals of lesson 1's crew: on CrewAI 0.80, and on a current version."""
+    return _load_bundled_run("bakery_old.json"), _load_bundled_run("bakery_new.json")
 
 
-def _saved(name: str) -> Run:
+def _load_bundled_run(name: str) -> Run:
     with as_file(files("crewviz.course") / name) as path:
         return load_run(path)
 
 
 @cache
 def _workspace() -> tempfile.TemporaryDirectory[str]:
+    """Return this process's temporary folder for lessons, and create it on first use."""
     return tempfile.TemporaryDirectory(prefix="crewviz-lesson-", ignore_cleanup_errors=True)

@@ -1,4 +1,4 @@
-"""The script and styles in `frontend`, and plotly.js as the plotly package ships it."""
+"""Reads the scripts and styles in `frontend`, and plotly.js from the plotly package."""
 
 from __future__ import annotations
 
@@ -21,27 +21,31 @@ _IMPORT = re.compile(r'^import \{[^}]*\} from "\./\w+\.js";$', re.MULTILINE)
 
 
 def script(entry: str) -> str:
-    """One module: the files that `entry` needs, which see each other's names, and then its own."""
+    """Return one JavaScript module: the files that `entry` needs, followed by `entry`'s own file."""
     return _joined(*_SCRIPTS.get(entry, _EXPLORER), f"{entry}.js")
 
 
 def widget_script(name: str) -> str:
-    """Another widget's script, after the parts that it shares with the explorer, such as the page's one plotly.js."""
+    """Return the module for a widget other than the explorer: the scripts that all share, then `name`'s own."""
     return _joined(*_SHARED, "slow_start.js", f"{name}.js")
 
 
 def _joined(*names: str) -> str:
-    """A widget's script cannot import a file. The imports are there for the checks and the tests."""
+    """Join script files into one module, and drop the imports between them.
+
+    A widget's script cannot import a file. The imports are there for the linters and the tests.
+    """
     return _IMPORT.sub("", "\n".join(map(asset, names)))
 
 
 def styles() -> str:
+    """Return the explorer's style sheets, joined."""
     return "\n".join(map(asset, _STYLES))
 
 
 @cache
 def packed_plotly() -> bytes:
-    """plotly.js, gzipped to a third of its size. The script unpacks it."""
+    """Return plotly.js, gzipped to a third of its size. The browser unpacks it."""
     return gzip.compress(_compiled_eagerly(get_plotlyjs().encode()), compresslevel=1, mtime=0)
 
 
@@ -54,4 +58,5 @@ def _compiled_eagerly(bundle: bytes) -> bytes:
 
 
 def asset(name: str) -> str:
+    """Return the text of a file in `frontend`."""
     return (files("crewviz.frontend") / name).read_text(encoding="utf-8")

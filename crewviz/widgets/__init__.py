@@ -1,1 +1,1 @@
-"""Notebook widgets."""
+"""The explorer widget, and what other widgets share with it."""

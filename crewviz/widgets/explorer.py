@@ -1,4 +1,4 @@
-"""The explorer widget. It only carries messages: `render.page` makes what they hold."""
+"""The explorer widget, which passes the script's requests to `render.page` and sends back the results."""
 
 from __future__ import annotations
 
@@ -21,11 +21,10 @@ from crewviz.render.lenses import Lens, checked_lens
 from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.markup import fill
 from crewviz.render.page.what_if_panel import WhatIf
-from crewviz.render.site.parts import explorer_part
 from crewviz.render.theme import shorten
-from crewviz.widgets.explored import Explored
-from crewviz.widgets.library import PlotlyLibrary
-from crewviz.widgets.pictured import PicturedWidget
+from crewviz.widgets.fallback import WidgetWithFallback
+from crewviz.widgets.plotly_library import PlotlyLibrary
+from crewviz.widgets.source import ExplorerSource
 from crewviz.widgets.throttle import throttled
 
 _WIDTHS = range(280, 2400, 20)
@@ -38,7 +37,7 @@ _REPLACE_RECORDING = {
 }
 
 
-class Explorer(PicturedWidget):
+class Explorer(WidgetWithFallback):
     """The widget that `explore` returns. Its attributes can be set at any time, and follow the reader's clicks.
 
     Attributes:
@@ -65,28 +64,26 @@ class Explorer(PicturedWidget):
     runs_per_day = traitlets.TraitType[float, float](50).tag(sync=True)
     price = traitlets.Any(None, allow_none=True)
 
-    def __init__(self, explored: Explored) -> None:
-        self._explored = explored
+    def __init__(self, source: ExplorerSource) -> None:
+        self._source = source
         self._explorer_page: ExplorerPage | None = None
         self._what_if: WhatIf | None = None
         self._scene = "scene/760/full"
         self._rehearsed: Sequence[int] = ()
-        super().__init__(
-            _library=PlotlyLibrary.shared(),
-        )
-        self.on_msg(self._reply)
-        if explored.run is not None:
-            self._show(explored.run)
+        super().__init__(_library=PlotlyLibrary.shared())
+        self.on_msg(self._on_request)
+        if source.run is not None:
+            self._show(source.run)
         else:
             self._show_choices(1)
 
     @property
     def run(self) -> Run:
         """The run in view."""
-        if self._explored.run is None:
-            assert self._explored.picker is not None
-            raise InputError(f"Nothing has been picked yet. {self._explored.picker.request()}")
-        return self._explored.run
+        if self._source.run is None:
+            assert self._source.picker is not None
+            raise InputError(f"Nothing has been picked yet. {self._source.picker.how_to_pick()}")
+        return self._source.run
 
     def record(self) -> Run:
         """Make a real kickoff, with real models and real costs, and follow it here as its calls happen.
@@ -94,11 +91,11 @@ class Explorer(PicturedWidget):
         Show the explorer in one cell and call this in the next. It raises as `crewviz.record` does, and the run so
         far stays in view.
         """
-        crew, show = self._explored.live_crew(), self._show
+        crew, show = self._source.crew_to_record(), self._show
         self.step = None
         try:
             with throttled(show, _SECONDS_BETWEEN_UPDATES) as follow:
-                run = record(crew, self._explored.inputs, on_update=follow, name=self._explored.chosen)
+                run = record(crew, self._source.inputs, on_update=follow, name=self._source.chosen)
         except BaseException as failure:
             if isinstance(partial := getattr(failure, "run", None), Run):
                 show(partial)
@@ -113,16 +110,13 @@ class Explorer(PicturedWidget):
         write_report(self.run._trace, path, include_text, self.price, self.runs_per_day)
 
     def __repr__(self) -> str:
-        if self._explored.run is None:
-            return f"<Explorer: pick one of {shorten(', '.join(self._explored.choices), 200)}>"
+        if self._source.run is None:
+            return f"<Explorer: pick one of {shorten(', '.join(self._source.choices), 200)}>"
         return f"<Explorer of {self.run!r}>"
 
-    def _still(self) -> dict[str, Any] | None:
+    def _static_figure(self) -> dict[str, Any] | None:
         page = self._explorer_page
         return plain_figure(page.trace, "flow", self.lens, _STATIC_WIDTH, self.price) if page else None
-
-    def _site_part(self) -> dict[str, Any] | None:
-        return explorer_part(self._explorer_page, self.get_state) if self._explorer_page else None
 
     @traitlets.validate("lens")
     def _valid_lens(self, proposal: Mapping[str, Any]) -> Lens:
@@ -136,10 +130,12 @@ class Explorer(PicturedWidget):
 
     @traitlets.validate("step")
     def _valid_step(self, proposal: Mapping[str, Any]) -> int | None:
+        """Return the position of the task assigned to `step`, which may be given by name."""
         return None if proposal["value"] is None else self.run._position(proposal["value"])
 
     @traitlets.validate("price", "runs_per_day")
     def _valid_costing(self, proposal: Mapping[str, Any]) -> Any:
+        """Return a new `price` or `runs_per_day`, after checking that the run can be costed with it."""
         name, value = proposal["trait"].name, proposal["value"]
         if name == "runs_per_day" and value is None:
             raise InputError("runs_per_day must be a number, 0 or more, such as 50; got None.")
@@ -148,12 +144,14 @@ class Explorer(PicturedWidget):
 
     @traitlets.observe("price", "runs_per_day")
     def _reprice(self, _: object) -> None:
+        """Redraw the page after a change of `price` or `runs_per_day`, and keep the what-if edit."""
         if self._explorer_page is not None and self._what_if is not None:
             explorer_page = replace(self._explorer_page, price=self.price, runs_per_day=self.runs_per_day)
             self._publish(explorer_page, WhatIf(explorer_page, self._what_if.change))
 
     def _show(self, run: Run) -> None:
-        trace, has_crew = run._trace, self._explored.has_crew
+        """Make `run` the run in view, and send its page to the browser."""
+        trace, has_crew = run._trace, self._source.has_crew
         # A real Flow may take other routes and fan out wider, so that its tasks no longer line up.
         if trace.origin == "rehearsal" and has_crew and not trace.flows:
             self._rehearsed = [task.input_tokens for task in trace.tasks]
@@ -161,32 +159,37 @@ class Explorer(PicturedWidget):
         explorer_page = ExplorerPage(
             trace, self.price, self.runs_per_day, rehearsed=rehearsed, can_rehearse=has_crew, can_forecast=True
         )
-        self._explored.run = run
+        self._source.run = run
         if self.step is not None and self.step >= len(run.tasks):
             self.step = None
         self._publish(explorer_page, WhatIf(explorer_page))
 
     def _show_choices(self, page: int) -> None:
-        explored = self._explored
-        assert explored.picker is not None
+        """Show one page of the list of crews or runs, in place of the run."""
+        source = self._source
+        assert source.picker is not None
         # The script goes on reading a run that the list hides. After a `running` one, it opens the next run afresh.
-        self._page = {**self._page, "running": True, "choice": explored.picker.html(page, explored.chosen)}
+        self._page = {**self._page, "running": True, "choice": source.picker.html(page, source.chosen)}
 
     def _publish(self, explorer_page: ExplorerPage, what_if: WhatIf) -> None:
-        """A small crew's panels go with the page, so that it can be read while the kernel is busy."""
+        """Send a page to the browser, and keep the objects that answer the page's later requests.
+
+        A small crew's panels go with the page, so that they can be read while the kernel is busy.
+        """
         preloaded, tabs = [self._scene], []
         if explorer_page.trace.status == "running":
             started = range(len(explorer_page.trace.tasks)) if explorer_page.is_small else ()
             preloaded += [path for task in started for path in (f"prompt/{task}/first", f"calls/{task}")]
         else:
             preloaded += explorer_page.panel_paths() if explorer_page.is_small else []
-            tabs = [*["what-if"] * bool(explorer_page.trace.tasks), *["inputs"] * self._explored.has_crew]
+            tabs = [*["what-if"] * bool(explorer_page.trace.tasks), *["inputs"] * self._source.has_crew]
         page = explorer_page.page(preloaded, _WIDTHS, tabs)
-        if picker := self._explored.picker:
-            page["head"] = picker.way_back(self._explored.chosen) + page["head"]
+        if picker := self._source.picker:
+            page["head"] = picker.back_link_html(self._source.chosen) + page["head"]
         self._explorer_page, self._what_if, self._page = explorer_page, what_if, page
 
-    def _reply(self, _: object, request: Mapping[str, Any], buffers: object) -> None:
+    def _on_request(self, _: object, request: Mapping[str, Any], buffers: object) -> None:
+        """Reply to one request from the script, with the result or with an error message."""
         try:
             self.send({"id": request["id"], "answer": self._answer(request)})
         except CrewvizError as error:
@@ -196,23 +199,27 @@ class Explorer(PicturedWidget):
             raise
 
     def _answer(self, request: Mapping[str, Any]) -> object:
-        explored = self._explored
-        is_paid_for = explored.has_crew and explored.run is not None and explored.run._trace.origin == "recording"
+        """Carry out one request from the script, and return the data for the reply.
+
+        A request that would discard a recording gets a question back, until the reader confirms it.
+        """
+        source = self._source
+        is_paid_for = source.has_crew and source.run is not None and source.run._trace.origin == "recording"
         if is_paid_for and request.keys() & {"choose", "rehearse", "assume"} and not request.get("confirmed"):
             return _REPLACE_RECORDING
         match request:
             case {"choose": int(index)} if index < 0:
                 self._show_choices(-index)
             case {"choose": int(index)}:
-                run = explored.choose(explored.choices[index])
+                run = source.choose(source.choices[index])
                 self.step = None
                 self._show(run)
             case {"rehearse": edited}:
-                self._show(explored.rehearse(explored.inputs_with(edited)))
+                self._show(source.rehearse(source.edited_inputs(edited)))
             case {"assume": values}:
-                self._show(explored.assume(values))
+                self._show(source.rehearse_assuming(values))
             case {"path": "inputs"}:
-                return fill("inputs", fields=explored.fields(), choices=explored.choices, chosen=explored.chosen)
+                return fill("inputs", fields=source.input_fields(), choices=source.choices, chosen=source.chosen)
             case {"path": str(path)} if self._explorer_page:
                 self._scene = "/".join(path.split("/")[:3]) if path.startswith("scene/") else self._scene
                 return self._explorer_page.answer(path)

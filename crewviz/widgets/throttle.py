@@ -1,4 +1,4 @@
-"""Passes on the latest of a stream of values, a few times a second, without ever holding up the sender."""
+"""Rate limiting for the explorer's live updates."""
 
 from __future__ import annotations
 
@@ -13,7 +13,11 @@ _Value = TypeVar("_Value")
 
 @contextmanager
 def throttled(receive: Callable[[_Value], object], seconds: float) -> Iterator[Callable[[_Value], None]]:
-    """Yield a function that any thread may call. `receive` is followed by `seconds` of quiet, also at the end."""
+    """Yield a function that passes its latest value to `receive`, at most once in `seconds`, and never blocks.
+
+    Any thread may call the function. `receive` runs on a background thread, and each call is followed by the pause,
+    also the last. A value that is still waiting when the block ends is dropped.
+    """
     latest: list[_Value] = []
     changed = threading.Condition()
     closed = False

@@ -117,6 +117,8 @@ def test_the_server_is_private_and_quiet_whatever_jupyter_is_configured_to_do(tm
         assert "@jupyterlab/apputils-extension:announcements" in settings["disabledExtensions"]
         assert settings["extensionManager"]["can_install"] is False
         assert json.loads(server.get("/lab/api/update"))["notification"] is None
+    # JupyterLab runs its yarn.js at each start, which a package.json above .venv can crash.
+    assert "yarn" not in (tmp_path / "lab.log").read_text()
 
 
 def test_with_the_users_own_token_it_prints_the_address_that_it_moved_to_and_not_the_token(tmp_path):

@@ -9,7 +9,7 @@ from crewai import Crew
 from crewai.utilities.constants import NOT_SPECIFIED
 
 from crewviz import course
-from crewviz.course.judges.generated import INPUTS, cases, policy, tasks_of
+from crewviz.course.checkers.generated import INPUTS, build_tasks, generated_crews, policy
 from tests.support.wire import prompt_of
 
 
@@ -56,8 +56,8 @@ def test_only_the_words_that_differ_are_marked():
 
 
 def test_what_the_checker_takes_for_the_truth_is_what_goes_on_the_wire(wire):
-    for case in list(cases())[::4]:
-        told = {each.description: each for each in case.told}
+    for crew in list(generated_crews())[::4]:
+        told = {each.description: each for each in crew.prompts}
 
         def answer(request, told=told):
             [each] = [each for description, each in told.items() if f"Task: {description}\n" in prompt_of(request)]
@@ -67,10 +67,10 @@ def test_what_the_checker_takes_for_the_truth_is_what_goes_on_the_wire(wire):
             return policy(each.description, context) if context == each.context else "differs"
 
         wire.answer = answer
-        tasks = tasks_of(case.steps, wire.llm())
+        tasks = build_tasks(crew.specs, wire.llm())
         result = Crew(agents=[task.agent for task in tasks], tasks=tasks).kickoff(INPUTS)
         assert [out.raw for out in result.tasks_output] == [
-            policy(each.description, each.context) for each in case.told
+            policy(each.description, each.context) for each in crew.prompts
         ]
 
 

@@ -5,7 +5,7 @@ from crewai.tasks.conditional_task import ConditionalTask
 from plotly.graph_objects import Figure
 
 import crewviz
-from crewviz.widgets.quiz_still import quiz_figure
+from crewviz.course.quiz.figure import quiz_figure
 from tests.support.building import agent, chain, crew_of, task
 
 

@@ -1,1 +1,0 @@
-"""Each judge tries a learner's answer on the real engine, and explains the first thing that is amiss."""

@@ -1,0 +1,1 @@
+"""The predict-the-edges quiz: `crewviz.quiz`."""
