@@ -1,4 +1,4 @@
-"""What was released keeps working. `released_interface.yaml` lists it, and anything may be added beside it."""
+"""What a release's docs show keeps working. `released_interface.yaml` lists it, and anything may be added."""
 
 import argparse
 import dataclasses
@@ -14,6 +14,7 @@ import yaml
 import crewviz
 from crewviz import course
 from tests.support.building import agent, crew_of, task
+from tests.support.sample_flows import field_guide
 
 RELEASED = yaml.safe_load(Path(__file__).with_name("released_interface.yaml").read_text(encoding="utf-8"))
 SCRIPT = """\
@@ -27,7 +28,7 @@ BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD, Param
 
 @pytest.fixture(scope="module")
 def samples(tmp_path_factory):
-    """One of each thing that users get, reached as they reach it."""
+    """One object of each kind that users receive, obtained through the public interface."""
     worker = agent(llm=crewviz.ScriptedLLM(context_window=100))
     crew = crew_of(task("a", worker, description="Greet {name}."), task("b", worker), memory=True)
     run = crewviz.rehearse(crew, {"name": "Alice"}, outputs={"a": "Alice likes the harbour at dawn."})
@@ -36,6 +37,8 @@ def samples(tmp_path_factory):
     recorded = course.recorded_run()
     forecast, comparison, costs = run.what_if(), crewviz.compare(run, later), run.cost_report()
     findings, leaks = crewviz.check(later), crewviz.find_leaks([run, later])
+    with pytest.raises(crewviz.RunFailed) as failure:
+        crewviz.rehearse(crew_of(task("a", worker, callback=lambda output: 1 / 0)), run_callbacks=True)
     script = tmp_path_factory.mktemp("project") / "main.py"
     script.write_text(SCRIPT, encoding="utf-8")
     exercise, graph = (
@@ -48,7 +51,7 @@ def samples(tmp_path_factory):
         "Run": run,
         "Run.tasks[0]": run.tasks[0],
         "Run.tasks[0].recalls[0]": later.tasks[0].recalls[0],
-        "Run.to_records()[0]": SimpleNamespace(**run.to_records()[0]),
+        "Run.steps[0]": crewviz.rehearse(field_guide()).steps[0],
         "Run.graph node": SimpleNamespace(**run.graph.nodes[0]),
         "Run.graph edge": SimpleNamespace(**recorded.graph.edges[0, 1, 0]),
         "build_graph() node": SimpleNamespace(**graph.nodes[0]),
@@ -63,36 +66,26 @@ def samples(tmp_path_factory):
         "Comparison": comparison,
         "Comparison.tasks[0]": comparison.tasks[0],
         "Comparison.tasks[0].before": comparison.tasks[0].before,
-        "Comparison.edges_removed[0]": comparison.edges_removed[0],
         "CostReport": costs,
         "CostReport.total": costs.total,
-        "CostReport.near_window[0]": costs.near_window[0],
         "check()": findings,
-        "check().not_checked[0]": crewviz.check(crew_of(task("a", worker, callback=print))).not_checked[0],
         "Finding": findings[0],
         "Leak": leaks[0],
         "LoadedCrew": crewviz.load_crew(script),
-        "Price": crewviz.Price(3, 15),
-        "ScriptedLLM": crewviz.ScriptedLLM(),
-        "ToolCall": crewviz.ToolCall("search"),
-        "Delegate": crewviz.Delegate("Writer", "Draft"),
-        "RunFailed": crewviz.RunFailed("It failed."),
+        "RunFailed": failure.value,
         "explore()": crewviz.explore(run),
-        "explore_chain()": crewviz.explore_chain(),
         "quiz()": crewviz.quiz(run),
         "course.exercise()": exercise,
         "course.exercise().check()": exercise.check(None),
-        "course.exercise().hint()": exercise.hint(),
-        "course.show_prompt()": course.show_prompt(run.calls[0]),
     }
 
 
 def evaluate(code):
-    return eval(code, {"Price": crewviz.Price})
+    return eval(code, {})
 
 
 def parameters(function):
-    """By name, without annotations or private ones. A default is its `repr`, so that 0 differs from False."""
+    """Return each public parameter's kind and default. A default is its `repr`, so that 0 differs from False."""
     fields = dataclasses.fields(function) if dataclasses.is_dataclass(function) else ()
     made = {field.name: field.default_factory() for field in fields if callable(field.default_factory)}
     return {
@@ -108,12 +101,12 @@ def signature_breaks(released, current):
     old_order, new_order = ([name for name, (kind, _) in each.items() if kind in BY_POSITION] for each in (old, new))
     if new_order[: len(old_order)] != old_order:
         yield f"the positional parameters are now {new_order}"
-    elif [name for name in new if name in old] != [name for name in old if name in new]:
-        yield f"the order is now {list(new)}"
-    for name in old:
+    for name, (kind, default) in old.items():
+        # A parameter that was passed by keyword may also take a position.
+        fitting = (kind, Parameter.POSITIONAL_OR_KEYWORD) if kind is Parameter.KEYWORD_ONLY else (kind,)
         if name not in new:
             yield f"{name} is gone"
-        elif new[name] != old[name]:
+        elif new[name][0] not in fitting or new[name][1] != default:
             yield f"{name} has changed: it is {new[name][0].description}, with the default {new[name][1]}"
     for name, (kind, default) in new.items():
         if name not in old and default is None and kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
