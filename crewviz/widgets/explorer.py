@@ -57,11 +57,12 @@ class Explorer(WidgetWithFallback):
     _page = traitlets.Dict().tag(sync=True, to_json=lambda page, _: json.dumps(page, separators=(",", ":")))
 
     # The validators below check these, so that a bad value gets one of our own errors.
-    lens = traitlets.TraitType[Lens, Lens]("all").tag(sync=True)
+    # Colab's traitlets cannot subscript `TraitType`, so the types are in annotations.
+    lens: traitlets.TraitType[Lens, Lens] = traitlets.TraitType("all").tag(sync=True)
     step = traitlets.Any(None, allow_none=True).tag(sync=True)
-    follow = traitlets.TraitType[str, str]("").tag(sync=True)
+    follow: traitlets.TraitType[str, str] = traitlets.TraitType("").tag(sync=True)
     presenting = traitlets.Bool(False).tag(sync=True)
-    runs_per_day = traitlets.TraitType[float, float](50).tag(sync=True)
+    runs_per_day: traitlets.TraitType[float, float] = traitlets.TraitType(50).tag(sync=True)
     price = traitlets.Any(None, allow_none=True)
 
     def __init__(self, source: ExplorerSource) -> None:
