@@ -55,7 +55,7 @@ def test_tool_rounds_context_and_an_output_model(server, route, stream):
     queries = ["tides", "moons"]
     server.answer = lambda request: (
         call_lookup(request, queries[count - 1])
-        if (count := len(server.requests)) <= 2
+        if (count := len(server.requests) + 1) <= 2
         else ["High at noon. 潮", RANKED][count - 3]
     )
     turns = [*(crewviz.ToolCall("lookup", {"query": query}) for query in queries), "High at noon. 潮"]
@@ -97,7 +97,7 @@ def test_a_conversion_to_json(server, route):
     def build():
         return crew_of(task("rank", agent(llm=server.llm(route), tools=[lookup_tool()]), output_json=Ranking))
 
-    server.answer = lambda request: "Dawn is best." if len(server.requests) == 1 else RANKED
+    server.answer = lambda request: RANKED if server.requests else "Dawn is best."
     for run in rehearse_and_record(server, build, {"rank": ["Dawn is best.", RANKED]}):
         assert [call.purpose for call in run.calls] == ["task", "conversion"]
         assert segments(run.calls[1], "schema")
