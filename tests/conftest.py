@@ -54,11 +54,13 @@ def pytest_collection():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(session, items):
     """Mark the slow tests, before `-m` selects by that mark."""
+    test_ids = [item.nodeid for item in items]
+    slow = slow_tests.find_slow(test_ids)
     for item in items:
-        if slow_tests.is_slow(item.nodeid):
+        if item.nodeid in slow:
             item.add_marker("slow")
     if _is_whole_suite(session):
-        session.stash[_UNUSED_RULES] = slow_tests.unused_rules([item.nodeid for item in items])
+        session.stash[_UNUSED_RULES] = slow_tests.find_unused_rules(test_ids)
 
 
 def _is_whole_suite(session):

@@ -1,10 +1,10 @@
 """Which tests `make test` leaves to `make test-slow`.
 
-A rule is the start of a test's id, after `tests/`: a folder, a file, a test or one case. `*` stands for any text.
-A test is slow if it matches a rule in `SLOW` and none in `KEPT`. A rule that matches no test fails the suite.
+A rule is the start of a test's id, after `tests/`: a folder, a file, a test or one case.
+A rule that changes nothing fails `test_suite.py`.
 """
 
-import re
+from collections import Counter
 
 SLOW = (
     # Each starts a browser, a kernel or a Jupyter server, or installs crewviz.
@@ -12,30 +12,76 @@ SLOW = (
     "course/test_0",
     "course/test_1",
     "cli/test_installed.py",
+    "cli/test_lab.py::test_the_server_is_private",
+    "cli/test_lab.py::test_with_the_users_own_token",
+    "cli/test_site.py::test_ctrl_c",
+    "test_guides.py::test_the_guide_runs",
+    # Each imports CrewAI in a new Python, which cannot be a fork of a warm one.
+    "cli/test_record.py::test_each_outermost_kickoff",
+    "cli/test_record.py::test_a_kill_loses_only",
+    "cli/test_record.py::test_calls_outside_a_kickoff",
+    "cli/test_record.py::test_a_reply_that_comes_after",
+    "cli/test_record.py::test_the_app_goes_on",
+    "cli/test_record.py::test_a_refused_crewai",
+    "contract/test_flow_projects.py::test_the_record_command",
+    "contract/test_projects.py::test_a_scaffold_gets_its_report",
+    "loading/test_process.py::test_a_warm_process_outlasts",
+    "loading/test_process.py::test_the_process_ends_with_a_caller",
+    "loading/test_process.py::test_the_projects_own_environment",
+    # Each repeats one thing hundreds of times, or waits for a time limit.
+    "engine/test_interrupts.py::test_no_interrupt_leaves",
+    "engine/test_lone_calls.py::test_a_recording_of_over_a_thousand",
+    "loading/test_opening.py::test_a_loop_that",
+    "model/test_run_file_fuzz.py",
 )
+"""`make test` runs none of these, apart from `KEPT`."""
+
 KEPT = (
     "browser/test_report_in_browser.py::test_it_plays_and_shows_a_script_as_text",
     "course/test_01_the_default.py",
     "cli/test_installed.py::test_the_wheel_holds_every_file",
     "cli/test_installed.py::test_report_runs_on_a_crew",
 )
+"""`make test` runs all of these, so that it has a test of each slow kind."""
+
+SAMPLED = (
+    # Each case opens a project in a sandbox.
+    "loading/",
+    "contract/test_projects.py",
+    # Each case kicks off a crew or a Flow several times.
+    "analysis/test_what_if.py::test_a_forecast_is_within_one_percent",
+    "analysis/test_what_if.py::test_forecasts_hold_around",
+    "contract/test_context_rule.py",
+    "engine/test_against_the_wire.py",
+    "engine/test_random_flows.py",
+    "providers/test_bill.py",
+    "providers/test_direct_calls.py",
+    "render/test_any_crew_draws.py",
+    "render/test_report.py::test_awkward_text",
+)
+"""`make test` runs the first case of each of these tests, and every fifth after it."""
+
+_STRIDE = 5
 
 
-def is_slow(test_id):
-    return any(_matches(rule, test_id) for rule in SLOW) and not any(_matches(rule, test_id) for rule in KEPT)
+def find_slow(test_ids):
+    """Return each slow test's id, with the rules that make it slow. The ids are in the order of collection."""
+    slow, cases = {}, Counter()
+    for test_id in test_ids:
+        function = test_id.partition("[")[0]
+        rules = _matching((*SLOW, *SAMPLED) if cases[function] % _STRIDE else SLOW, test_id)
+        cases[function] += 1
+        if rules and not _matching(KEPT, test_id):
+            slow[test_id] = rules
+    return slow
 
 
-def unused_rules(test_ids):
-    """Return the rules in `SLOW` that leave out none of these tests, and those in `KEPT` that bring none back."""
-    listed = [each for each in test_ids if any(_matches(rule, each) for rule in SLOW)]
-    slow = list(filter(is_slow, listed))
-    return [
-        rule
-        for rules, candidates in ((SLOW, slow), (KEPT, listed))
-        for rule in rules
-        if not any(_matches(rule, each) for each in candidates)
-    ]
+def find_unused_rules(test_ids):
+    """Return the rules that make none of these tests slow, and those in `KEPT` that bring none back."""
+    used = {rule for rules in find_slow(test_ids).values() for rule in rules}
+    used |= {rule for each in test_ids if _matching((*SLOW, *SAMPLED), each) for rule in _matching(KEPT, each)}
+    return [rule for rule in (*SLOW, *KEPT, *SAMPLED) if rule not in used]
 
 
-def _matches(rule, test_id):
-    return re.match("tests/" + ".*".join(map(re.escape, rule.split("*"))), test_id) is not None
+def _matching(rules, test_id):
+    return [rule for rule in rules if test_id.startswith(f"tests/{rule}")]
