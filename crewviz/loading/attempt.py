@@ -72,8 +72,6 @@ class BuiltTask:
 class Attempt:
     project: Project
     supplied_variables: frozenset[str] = frozenset()
-    supplied_arguments: int = 0
-    chooses_keys: bool = False
     wanted: CrewLocation | None = None
     passes_other_kickoffs: bool = False
     """Whether a kickoff of any crew but the wanted one gets a stand-in result, so that the code goes on."""
@@ -96,12 +94,10 @@ class Attempt:
     """By the id of the task."""
     misspelt: list[tuple[Task, str, str]] = field(default_factory=list)
     unset_variables: list[str] = field(default_factory=list)
-    counted_arguments: bool = False
     blanks: dict[str, str] = field(default_factory=dict)
     """The stand-in texts that were handed out, by their lower case."""
     failed_imports: dict[str, str] = field(default_factory=dict)
     """A sentence on each name that an installed package lacks."""
-    missed_lookup: bool = False
     refusals: dict[str, Refused] = field(default_factory=dict)
     """The last one at each place in the project."""
     on_retry: list[Callable[[], object]] = field(default_factory=list)

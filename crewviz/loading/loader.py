@@ -107,10 +107,10 @@ def attempt_until_found(
     """Try with the environment as it is. Only if that fails do the variables and arguments it wanted get stand-ins."""
     layout = plan.layout(start)
     variables: frozenset[str] = frozenset()
-    arguments, chooses_keys, attempts_left = 0, False, 1 if plan.for_real else _MOST_ATTEMPTS
+    attempts_left = 1 if plan.for_real else _MOST_ATTEMPTS
     while True:
         attempts_left -= 1
-        attempt = Attempt(Project(layout, start, for_real=plan.for_real), variables, arguments, chooses_keys)
+        attempt = Attempt(Project(layout, start, for_real=plan.for_real), variables)
         attempt.notes += [*compat.check("load"), *pyproject_notes(plan.root), *plan.notes]
         attempt.wanted = plan.definition.location if plan.definition else None
         attempt.passes_other_kickoffs = plan.passes_other_kickoffs
@@ -123,14 +123,9 @@ def attempt_until_found(
             return attempt, environment, found
         except (Exception, SystemExit, Stop) as error:
             more = worth_supplying(attempt, error)
-            if attempts_left and attempt.missed_lookup and not chooses_keys:
-                chooses_keys = True
-            elif attempts_left and more:
-                variables |= more
-            elif attempts_left and attempt.counted_arguments and isinstance(error, SystemExit | NoCrew):
-                arguments += 1
-            else:
+            if not (attempts_left and more):
                 return attempt, environment, error
+            variables |= more
 
 
 def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout], Found]) -> LoadedCrew:

@@ -248,9 +248,11 @@ def test_a_script_that_fails_between_its_crew_and_its_kickoff(write):
 
 
 @pytest.mark.parametrize("status", ["", "1"])
-def test_a_script_that_counts_its_arguments(write, status):
-    usage = f"import sys\nif len(sys.argv) != 3:\n    sys.exit({status})\n"
-    assert load_crew(write(f"{usage}{CREW}crew.kickoff({{'town': sys.argv[2]}})")).inputs == {"town": "<argument 2>"}
+def test_a_script_that_exits_for_want_of_arguments_has_its_crew_built_directly(write, status):
+    main = f"import sys\nif len(sys.argv) != 2:\n    sys.exit({status})\nfrom crew import crew\ncrew.{KICKOFF}"
+    loaded = load_crew(write({"main.py": main, "crew.py": CREW}))
+    assert_is_the_walk(loaded)
+    assert "main.py did not reach its kickoff" in loaded.notes[0]
 
 
 def test_inputs_that_come_whole_from_a_request(write):

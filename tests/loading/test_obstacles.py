@@ -1,4 +1,4 @@
-"""Code that cannot go on as written while loading: it serves, waits, looks up an answer, or is of an older CrewAI."""
+"""Code that cannot go on as written while loading: it serves, waits, or is of an older CrewAI."""
 
 import sys
 import time
@@ -57,27 +57,10 @@ def test_an_endless_wait_before_the_crew_names_its_line(write):
         load_crew(write(f"import os, time\nwhile not os.path.exists('ready'):\n    time.sleep(1)\n{CREW}"))
 
 
-@pytest.mark.parametrize(
-    "choosing",
-    [
-        "TEXT = PACES[input('Pace?')]",
-        "TEXT = PACES[input('Pace?').strip().lower()]",
-        "TEXT = PACES.get(input('Pace?')).strip()",
-        "pace = input('Pace?')\nif pace not in PACES:\n    raise SystemExit(1)\nTEXT = PACES[pace]",
-        "import absent_ui\nTEXT = PACES[absent_ui.selectbox('Pace', list(PACES))]",
-    ],
-)
-def test_a_dict_that_is_indexed_by_an_answer(write, choosing):
-    loaded = load_crew(
-        write(one_task(f"PACES = {{'slow': 'Stroll.', 'fast': 'March.'}}\n{choosing}", description="TEXT"))
-    )
-    assert loaded.crew.tasks[0].description == "Stroll."
-    assert said(loaded, "the first was taken: 'slow'")
-
-
-def test_a_lookup_that_copes_with_a_miss_is_left_alone(write):
-    choosing = "TEXT = {'slow': 'Stroll.'}.get(input()) or 'Walk.'"
-    assert load_crew(write(one_task(choosing, description="TEXT"))).crew.tasks[0].description == "Walk."
+def test_a_dict_that_is_indexed_by_an_answer_blames_the_stand_in(write):
+    choosing = "TEXT = {'slow': 'Stroll.'}[input('Pace?')]"
+    with pytest.raises(LoadError, match=r"main\.py:2: KeyError.*got the stand-in <input: Pace\?>"):
+        load_crew(write(one_task(choosing, description="TEXT")))
 
 
 OLD_MODELS = """\
@@ -117,23 +100,14 @@ def test_a_pydantic_1_output_model(write):
     assert run.tasks[0].typed_output.startswith("Stop(place=")
 
 
-def test_a_tool_whose_annotations_are_text(write):
-    tool = (
-        "from typing import List\nfrom crewai.tools import tool\n@tool\ndef measure(stops: 'List[str]'):\n    'Sums.'"
-    )
-    run = crewviz.rehearse(write(one_task(tool, agent="tools=[measure]")))
-    assert any("annotations of the tool measure" in note for note in run.notes)
-
-
 @pytest.mark.parametrize(
     ("line", "note"),
     [
         ("from crewai.utilities import GoneException\ntry: pass\nexcept GoneException: pass", "has no `GoneException`"),
         ("from crewai.gone.parts import Thing", "crewai.gone is not in this version of CrewAI"),
-        ("from crewai.gone import TaskOutput\nassert TaskOutput.model_fields", "task_output import TaskOutput`"),
     ],
 )
-def test_a_name_that_crewai_has_moved_or_removed(write, line, note):
+def test_a_name_that_crewai_has_removed(write, line, note):
     assert said(load_crew(write(one_task(line))), note)
 
 

@@ -323,14 +323,3 @@ def test_an_app_that_swaps_its_sqlite(write, other):
 def test_a_question_that_is_asked_until_the_answer_suits(write, asking, text):
     loaded = load_crew(write(one_task(asking, description="TEXT")))
     assert (loaded.crew.tasks[0].description, load_facts(loaded.crew).stand_ins) == (text, ("input()",))
-
-
-@pytest.mark.parametrize(
-    "demand",
-    [
-        "from pydantic_settings import BaseSettings\nclass Keys(BaseSettings):\n    maps_key: str\nKeys()",
-        "import os\nif not os.getenv('MAPS_KEY', '').startswith('mk-'):\n    raise ValueError('Set your key')",
-    ],
-)
-def test_a_key_that_is_validated(write, demand):
-    assert load_facts(load_crew(write(one_task(demand))).crew).stand_ins == ("variable MAPS_KEY",)

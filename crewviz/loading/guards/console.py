@@ -56,21 +56,12 @@ class _Keyboard(io.TextIOWrapper):
 class _Arguments(list[str]):
     """`sys.argv`, with a stand-in for any argument that the program reads without counting them first."""
 
-    def __len__(self) -> int:
-        if (attempt := current()) and attempt.project.owns(sys._getframe(1).f_code.co_filename):
-            attempt.counted_arguments = True
-        return super().__len__()
-
     def __getitem__(self, position: Any) -> Any:
         attempt = current()
         if attempt is None or not isinstance(position, int) or position < len(self):
             return super().__getitem__(position)
-        return _argument(attempt, position)
-
-
-def _argument(attempt: Attempt, position: int) -> Blank:
-    attempt.stand_in(f"argument {position}", f"The command-line argument {position} is a stand-in.")
-    return blank(f"argument {position}")
+        attempt.stand_in(f"argument {position}", f"The command-line argument {position} is a stand-in.")
+        return blank(f"argument {position}")
 
 
 def unattended(attempt: Attempt) -> None:
@@ -123,8 +114,7 @@ def _answer_questions(attempt: Attempt) -> None:
 
 
 def _answer_arguments(attempt: Attempt) -> None:
-    supplied = [_argument(attempt, position + 1) for position in range(attempt.supplied_arguments)]
-    attempt.replace((sys, "argv"), _Arguments([*sys.argv, *supplied]))
+    attempt.replace((sys, "argv"), _Arguments(sys.argv))
     attempt.intercept((argparse.ArgumentParser, "parse_known_args"), _parse_with_stand_ins)
 
 

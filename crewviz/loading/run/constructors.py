@@ -27,7 +27,7 @@ from crewviz.loading.config.yaml_config import (
 )
 from crewviz.loading.failures import causes, problems_in
 from crewviz.loading.guards.stores import deferred_knowledge_storage
-from crewviz.loading.run.schemas import complete_schema, current_model, update_tool_class
+from crewviz.loading.run.schemas import current_model, update_tool_class
 from crewviz.loading.sandbox.state import Refused
 from crewviz.loading.stand_ins.models import StandInLLM, build_llm, old_subclass, real_llm
 from crewviz.loading.stand_ins.placeholders import Inherited, Placeholder, blank
@@ -131,9 +131,7 @@ def _build_without_old_embedder(attempt: Attempt, build: _Build, kwargs: dict[st
 def _build_tool(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: dict[str, Any]) -> Any:
     update_tool_class(attempt, cls)
     kwargs = {key: current_model(attempt, value) if key == "args_schema" else value for key, value in kwargs.items()}
-    tool = _build_or_stand_in(attempt, build, cls, args, kwargs)
-    complete_schema(attempt, tool)
-    return tool
+    return _build_or_stand_in(attempt, build, cls, args, kwargs)
 
 
 def _build_or_stand_in(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: dict[str, Any]) -> Any:

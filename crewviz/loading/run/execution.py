@@ -2,7 +2,7 @@
 
 A bare `except:`, a `finally:` or a second thread would carry on past the stop at the first kickoff, so the code asks
 whether the load has stopped in each handler and after each call. And a top-level statement that dies of a refused
-connection is skipped, not fatal. Inner functions are handed over, and lookups in dicts are watched.
+connection is skipped, not fatal. Inner functions are handed over.
 """
 
 from __future__ import annotations
@@ -21,7 +21,6 @@ from typing import Any
 from crewviz.loading.attempt import Stop, current
 from crewviz.loading.find.sources import RUN_SAVED, Source, read_source
 from crewviz.loading.project import Project
-from crewviz.loading.stand_ins.lookups import TABLE, WatchLookups, table
 from crewviz.loading.stand_ins.placeholders import PlaceholderText
 
 _CHECK = "__crewviz_check__"
@@ -59,12 +58,11 @@ def _execute(source: Source, namespace: dict[str, Any]) -> None:
     wanted = attempt.wanted if (attempt := current()) else None
     if wanted and wanted.filename == source.filename:
         _KeepFunctions(wanted.inner_lines).visit(tree)
-    WatchLookups().visit(tree)
     _make_skippable(tree.body)
     _StopChecks().visit(tree)
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if source.is_cell else 0
     code = compile(ast.fix_missing_locations(tree), source.filename, "exec", flags=flags, dont_inherit=True)
-    namespace.update({_CHECK: _check, _SKIP: _skip, _KEEP: _keep, TABLE: table})
+    namespace.update({_CHECK: _check, _SKIP: _skip, _KEEP: _keep})
     result = eval(code, namespace)
     if code.co_flags & inspect.CO_COROUTINE:
         asyncio.run(result)

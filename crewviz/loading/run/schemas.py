@@ -51,16 +51,3 @@ def update_tool_class(attempt: Attempt, tool_class: Any) -> None:
     if _is_old(field.default):
         field.annotation, field.default = type[BaseModel], current_model(attempt, field.default)
         tool_class.model_rebuild(force=True)
-
-
-def complete_schema(attempt: Attempt, tool: Any) -> None:
-    """CrewAI does not look annotations that are text up in the module where they were written."""
-    schema = tool.args_schema
-    if getattr(schema, "__pydantic_complete__", True):
-        return
-    function = inspect.unwrap(getattr(tool, "func", None) or tool._run)
-    if schema.model_rebuild(raise_errors=False, _types_namespace=getattr(function, "__globals__", {})):
-        attempt.note(
-            f"CrewAI cannot resolve the annotations of the tool {tool.name}, so crewviz did. Remove the quotes round "
-            "them, or `from __future__ import annotations`, before a real run."
-        )

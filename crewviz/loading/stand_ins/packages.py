@@ -159,14 +159,7 @@ def _new_home(module: str, name: str) -> ModuleType | None:
         new_home, only = _MOVED[module]
         if (only is None or name in only) and hasattr(home := importlib.import_module(new_home), name):
             return home
-    if not module.startswith("crewai."):
-        return None
-    # CrewAI often moves a class or a function. One of that name elsewhere in it, if there is just one, is taken.
-    loaded = [each for key, each in sys.modules.copy().items() if key.partition(".")[0] == "crewai"]
-    homes = [each for each in loaded if str(getattr(vars(each).get(name), "__module__", "")).startswith("crewai.")]
-    if len({id(vars(home)[name]) for home in homes}) != 1:
-        return None
-    return min(homes, key=lambda home: (home.__name__ != vars(home)[name].__module__, home.__name__))
+    return None
 
 
 def _stand_in(project: Project, name: str, fromlist: Any, moved: dict[str, Any], error: ImportError) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 import traceback
 from collections.abc import Callable
 from types import FrameType
@@ -14,7 +13,7 @@ from pydantic import ValidationError
 
 from crewviz.analysis.secret_rules import is_secret_name
 from crewviz.engine.patching.wrappers import caller
-from crewviz.loading.attempt import Attempt, current
+from crewviz.loading.attempt import Attempt
 from crewviz.loading.stand_ins.placeholders import Blank, Placeholder, blank
 
 # pydantic shortens a long value with dots, which may cut into a name.
@@ -70,17 +69,8 @@ def _set(attempt: Attempt, real: Callable[..., None], mapping: Any, name: str, v
         _supply(attempt, name)
 
 
-class _Key(Blank):
-    """Passes the test that a key starts as its provider's do."""
-
-    def startswith(self, *args: Any) -> bool:
-        attempt = current()
-        return bool(attempt and attempt.project.owns(sys._getframe(1).f_code.co_filename)) or super().startswith(*args)
-
-
 def _stand_in(name: str) -> Blank:
-    text = blank(f"{name} stand-in")
-    return _Key(text) if is_secret_name(name) else text
+    return blank(f"{name} stand-in")
 
 
 def worth_supplying(attempt: Attempt, error: BaseException) -> frozenset[str]:
