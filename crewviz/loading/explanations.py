@@ -1,4 +1,4 @@
-"""Turns whatever went wrong in a project into one message: file, line, cause and cure."""
+"""Turns whatever went wrong in a project into one message: file, line, cause and fix."""
 
 from __future__ import annotations
 
@@ -13,16 +13,17 @@ import yaml
 from crewviz.analysis.wording import did_you_mean, listed, listing
 from crewviz.engine.crewai_version import require_crewai
 from crewviz.loading.attempt import Attempt
-from crewviz.loading.failures import describe, syntax_message, yaml_message
+from crewviz.loading.failures import describe_error, syntax_message, yaml_message
 from crewviz.loading.sandbox.state import Refused
 from crewviz.loading.stand_ins.blame import stand_ins_behind
-from crewviz.loading.texts import read_text
+from crewviz.loading.text_files import read_text
 from crewviz.model.errors import LoadError
 
 _CORRECT_THE_IMPORT = "Correct the import, or install the version of the package that has it."
 
 
 def explain(error: BaseException, attempt: Attempt) -> LoadError:
+    """Turn an error from the project's code into a `LoadError` that gives its file, line, cause and fix."""
     chain = attempt.causes(error)
     for cause in chain:
         if isinstance(cause, LoadError):
@@ -40,13 +41,16 @@ def explain(error: BaseException, attempt: Attempt) -> LoadError:
             place, first = own_place, cause
     if refusal := attempt.refusal_behind(error):
         first = refusal
-    elif isinstance(first, KeyError | TypeError) and (message := _absent_entry(first, place, attempt)):
+    elif isinstance(first, KeyError | TypeError) and (message := _missing_yaml_entry_message(first, place, attempt)):
         return LoadError(message)
-    return LoadError(f"{place}: {describe(first).rstrip('.: ')}. {_cure(first, attempt)}")
+    return LoadError(f"{place}: {describe_error(first).rstrip('.: ')}. {_suggest_fix(first, attempt)}")
 
 
-def _absent_entry(error: KeyError | TypeError, place: str, attempt: Attempt) -> str | None:
-    """For an entry that the code takes from a YAML file. An empty file reads as None, which gives a TypeError."""
+def _missing_yaml_entry_message(error: KeyError | TypeError, place: str, attempt: Attempt) -> str | None:
+    """Return a message if the error comes from looking up an entry that a YAML file lacks, and otherwise None.
+
+    An empty file reads as None, which gives a TypeError.
+    """
     if isinstance(error, TypeError) and "NoneType" not in str(error):
         return None
     wanted = f"`{error.args[0]}`" if isinstance(error, KeyError) and error.args else "an entry"
@@ -65,10 +69,11 @@ def _absent_entry(error: KeyError | TypeError, place: str, attempt: Attempt) -> 
     if not names or not isinstance(error, KeyError) or stand_ins_behind(error, attempt):
         return None
     files = listed(dict.fromkeys(map(attempt.project.place, attempt.yaml_files)))
-    return f"{place}: {describe(error)}. {did_you_mean(wanted.strip('`'), names)}Check that name against {files}."
+    return f"{place}: {describe_error(error)}. {did_you_mean(wanted.strip('`'), names)}Check that name against {files}."
 
 
-def _cure(error: BaseException, attempt: Attempt) -> str:
+def _suggest_fix(error: BaseException, attempt: Attempt) -> str:
+    """Return a sentence that tells the user how to get past the error."""
     if isinstance(error, Refused) and error.filename:
         return "Give the file's path from the project's folder, or move that change into a tool or a kickoff hook."
     if isinstance(error, Refused):
@@ -85,16 +90,16 @@ def _cure(error: BaseException, attempt: Attempt) -> str:
     if isinstance(error, FileNotFoundError):
         return f"Add the file, or correct its path: relative paths start at {attempt.project.root}."
     if isinstance(error, ImportError):
-        return _removed(error) or _CORRECT_THE_IMPORT
-    if isinstance(error, AttributeError) and (hint := _renamed(error)):
+        return _crewai_import_hint(error) or _CORRECT_THE_IMPORT
+    if isinstance(error, AttributeError) and (hint := _crewai_attribute_hint(error)):
         return hint
     if attempt.failed_imports:
         return f"An earlier import may be the cause. {' '.join(attempt.failed_imports.values())} {_CORRECT_THE_IMPORT}"
     return "Fix that and load again, or build the crew yourself and pass the Crew object."
 
 
-def _removed(error: ImportError) -> str | None:
-    """For an import from CrewAI that is no slip of the pen."""
+def _crewai_import_hint(error: ImportError) -> str | None:
+    """Return advice on a failed import from CrewAI, which is a typo or a removed name. None for other packages."""
     if not error.name or error.name.partition(".")[0] != "crewai":
         return None
     named = re.match(r"cannot import name '(\w+)'", str(error))
@@ -108,8 +113,8 @@ def _removed(error: ImportError) -> str | None:
     )
 
 
-def _renamed(error: AttributeError) -> str | None:
-    """For a member that this CrewAI lacks, such as `Task.execute`, which became `execute_sync`."""
+def _crewai_attribute_hint(error: AttributeError) -> str | None:
+    """Return advice on an attribute that a CrewAI class lacks, such as `Task.execute`. None for other classes."""
     owner = error.obj if isinstance(error.obj, type) else type(error.obj)
     if not any(kind.__module__.partition(".")[0] == "crewai" for kind in owner.__mro__):
         return None

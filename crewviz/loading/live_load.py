@@ -1,6 +1,7 @@
-"""`load_crew`: brings a project's crew into the caller's process, where no confinement can be lifted again.
+"""`load_crew`, which brings a project's crew into the caller's process.
 
-So the load is first tried in a confined fork. If that changed nothing, the real folder is loaded, and otherwise a copy.
+Confinement cannot be lifted, so the caller's process cannot have it. The load is first tried in a confined fork, the
+trial. If that changed nothing, the real folder is loaded, and otherwise a copy.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from crewviz.loading.loader import open_crew, open_crew_for_real
 from crewviz.loading.process.fork import in_sandbox
 from crewviz.loading.process.messages import Done
 from crewviz.loading.process.work import Work
-from crewviz.loading.run.environment import projects_take_turns
+from crewviz.loading.run.environment import project_lock
 from crewviz.loading.sandbox import confinement
 from crewviz.loading.sandbox.scratch import Scratch, ScratchFolder
 from crewviz.loading.sandbox.state import Sandbox
@@ -58,8 +59,8 @@ def load_crew(path: str | os.PathLike[str], name: str | None = None, *, for_real
     if for_real:
         return open_crew_for_real(opened, Survey(opened), name)._with_kickoff_hooks()
     extent = extent_of(opened, name)
-    with projects_take_turns:
-        trial = in_sandbox(partial(_try, opened, name), extent.top, extent.sources, is_trial=True)
+    with project_lock:
+        trial = in_sandbox(partial(_trial_load, opened, name), extent.top, extent.sources, is_trial=True)
     if failure := trial.failure():
         raise failure
     if trial.used_open_handle:
@@ -73,37 +74,44 @@ def load_crew(path: str | os.PathLike[str], name: str | None = None, *, for_real
     # After a trial that the system confined, it is known whether Python's refusals are enough.
     sandbox = Sandbox(extent.top, scratch, is_confined=trial.is_confined)
     load = partial(_load_here, opened, name, sandbox, trial)
-    loaded = Worker(partial(_confined, folder.path, load)).run() if trial.needs_confinement else load()
+    loaded = Worker(partial(_load_confined, folder.path, load)).run() if trial.needs_confinement else load()
     loaded._environment.scratch_folder = folder if scratch else folder.remove()
     notes, inputs = with_texts((loaded.notes, loaded.inputs), sandbox.with_real_paths)
     effects = tuple(dict.fromkeys((*sandbox.effects, *trial.effects)))
-    remember_load(loaded.crew, replace(load_facts(loaded.crew), notes=notes, half_done=_half_done(effects)))
+    remember_load(
+        loaded.crew, replace(load_facts(loaded.crew), notes=notes, half_done=_incomplete_setup_message(effects))
+    )
     return replace(loaded, inputs=inputs, notes=notes, path=opened)._with_kickoff_hooks()
 
 
-def _try(opened: Path, name: str | None, work: Work) -> Done:
+def _trial_load(opened: Path, name: str | None, work: Work) -> Done:
+    """Load the crew from the scratch copy and discard it, so that the sandbox records the load's effects."""
     assert work.sandbox.scratch is not None
     copy = work.sandbox.scratch.copy_of(opened)
     open_crew(copy, Survey(copy), name)
     return Done()
 
 
-def _confined(folder: Path, load: Callable[[], LoadedCrew]) -> LoadedCrew:
-    """On a thread of its own. Any thread that the load leaves running stays confined too."""
+def _load_confined(folder: Path, load: Callable[[], LoadedCrew]) -> LoadedCrew:
+    """Confine the calling thread to `folder` and off the network for good, then call `load`.
+
+    Run this on a thread of its own. Any thread that the load leaves running stays confined too.
+    """
     confinement.confine_files(folder)
     confinement.confine_connections()
     return load()
 
 
 def _load_here(opened: Path, name: str | None, sandbox: Sandbox, trial: Done) -> LoadedCrew:
+    """Load the crew in the caller's process, from the sandbox's scratch copy if it has one."""
     watch_writes()
-    with projects_take_turns, sandbox.entered(), ExitStack() as stack:
+    with project_lock, sandbox.entered(), ExitStack() as stack:
         if sandbox.scratch is not None:
             opened = sandbox.scratch.copy_of(opened)
             # A library remembers the home that it was imported with, so that moves only if it has to.
             stays_inside = all(each.is_relative_to(sandbox.root) for each in trial.changed)
             stack.enter_context(sandbox.in_the_copy(with_homes=trial.needs_confinement or not stays_inside))
-            stack.enter_context(_forgetting_chroma_clients())
+            stack.enter_context(_separate_chroma_clients())
         try:
             return open_crew(opened, Survey(opened), name)
         except LoadError as error:
@@ -111,7 +119,8 @@ def _load_here(opened: Path, name: str | None, sandbox: Sandbox, trial: Done) ->
             raise
 
 
-def _half_done(effects: tuple[str, ...]) -> str:
+def _incomplete_setup_message(effects: tuple[str, ...]) -> str:
+    """Return why a crew whose load had these held-back effects cannot run for real, or "" if it had none."""
     if not effects:
         return ""
     return (
@@ -121,8 +130,11 @@ def _half_done(effects: tuple[str, ...]) -> str:
 
 
 @contextmanager
-def _forgetting_chroma_clients() -> Iterator[None]:
-    """Chroma keeps its clients by their path as written, so a later real run would be handed the copy's store."""
+def _separate_chroma_clients() -> Iterator[None]:
+    """Give the block an empty cache of Chroma clients, and restore the caller's afterwards.
+
+    Chroma keeps its clients by their path as written, so a later real run would be handed the copy's store.
+    """
 
     def clients() -> dict[str, object]:
         shared = getattr(sys.modules.get("chromadb.api.client"), "SharedSystemClient", None)

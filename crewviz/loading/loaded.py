@@ -20,13 +20,14 @@ from crewviz.model.errors import InputError
 
 
 class Loaded:
-    """A crew or a Flow from disk, which runs inside its project."""
+    """The base of `LoadedCrew` and `LoadedFlow`, which run inside their project's environment."""
 
     inputs: dict[str, Any]
     _environment: Environment
 
     @property
     def _subject(self) -> Any:
+        """The `Crew` or `Flow` itself."""
         raise NotImplementedError
 
     @property
@@ -35,7 +36,7 @@ class Loaded:
 
     @contextmanager
     def _entered(self) -> Iterator[None]:
-        """Be inside the project (folder, import path, modules, environment) for one look or one real run."""
+        """Switch the process to the project's folder, import path, modules and variables for the block."""
         # A crew with no stand-ins may be run for real, and then a missing package has to fail as it would.
         packages = standing_in_for_packages(self._project) if load_facts(self._subject).stand_ins else nullcontext()
         with self._environment.entered(), packages:
@@ -63,6 +64,7 @@ class LoadedCrew(Loaded):
         remember_home(self.crew, self)
 
     def _with_kickoff_hooks(self) -> LoadedCrew:
+        """Add the hooks that a direct `loaded.crew.kickoff()` needs, if any, and return self."""
         has_hooks = "before_kickoff_callbacks" in vars(self.crew)
         if has_hooks and (load_facts(self.crew).half_done or self._environment.log_files):
             vars(self.crew)["before_kickoff_callbacks"].insert(0, self._before_own_kickoff)
@@ -79,7 +81,10 @@ class LoadedCrew(Loaded):
         return f"<LoadedCrew {self.path.name!r}: {summary}>"
 
     def _before_own_kickoff(self, inputs: Any) -> Any:
-        """For `loaded.crew.kickoff()`, which crewviz sees nothing else of."""
+        """Refuse a real kickoff if the crew's set-up was held back, and attach the project's log files.
+
+        This hook is all that crewviz sees of a direct `loaded.crew.kickoff()`.
+        """
         if (half_done := load_facts(self.crew).half_done) and current_sandbox() is None:
             raise InputError(half_done)
         if not self._environment.is_entered:
@@ -87,6 +92,7 @@ class LoadedCrew(Loaded):
         return inputs
 
     def _after_own_kickoff(self, output: Any) -> Any:
+        """Detach the project's log files after a direct `loaded.crew.kickoff()`."""
         if not self._environment.is_entered:
             self._environment.log_files.detach()
         return output

@@ -1,4 +1,4 @@
-"""Reads or rehearses what has been opened, be it a crew or a Flow, in the caller's process or in a project's."""
+"""Picks the engine's outline reader or rehearsal for an object, by whether it is a crew or a Flow."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from crewviz.model.rehearsal_options import RehearsalOptions
 
 
 def outline_of(opened: Any) -> CrewOutline | FlowOutline:
+    """Read the outline of a crew or a Flow, without running it."""
     if is_flow(opened):
         return read_flow_outline(opened)
     compat.check("graph")
@@ -23,7 +24,7 @@ def outline_of(opened: Any) -> CrewOutline | FlowOutline:
 
 
 def rehearsal_of(opened: Any, inputs: dict[str, Any] | None, options: RehearsalOptions) -> Any:
-    """A `Rehearsal` or a `FlowRehearsal`, ready to run."""
+    """Return a `Rehearsal` for a crew or a `FlowRehearsal` for a Flow, ready to run."""
     if not is_flow(opened):
         if options.routes:
             raise InputError("routes steers a Flow's routers, and this is a crew. Drop it, or pass the Flow.")

@@ -16,9 +16,11 @@ NEVER_SHADOWED = sys.stdlib_module_names | {"__main__", "crewai", "crewviz", "py
 
 
 class Project:
+    """A project on disk, with the sources and modules of its own that have been run so far."""
+
     def __init__(self, layout: Layout, start: Path, *, for_real: bool = False) -> None:
         self.for_real = for_real
-        """Whether its code runs as it would by itself, with nothing refused or stood in for."""
+        """Whether the project's code runs as it would by itself, with nothing refused or stood in for."""
         self.layout = layout
         self.root = layout.root
         self.start = start
@@ -26,38 +28,38 @@ class Project:
         self.modules: dict[str, ModuleType] = {}
 
     def owns(self, filename: str) -> bool:
-        """Whether code from this file is the user's own."""
+        """Return whether code from this file is the user's own, and not a library's."""
         return filename in self.sources or (filename.startswith(f"{self.root}{os.sep}") and not in_library(filename))
 
-    def acts_in(self, frame: FrameType | None) -> bool:
-        """Whether a frame is the user's code, or CrewAI importing crewai_tools on its behalf."""
+    def is_user_frame(self, frame: FrameType | None) -> bool:
+        """Return whether a frame runs the user's code, or CrewAI's import of crewai_tools on the user's behalf."""
         return frame is not None and (self.owns(frame.f_code.co_filename) or frame.f_code.co_name == "get_mcp_tools")
 
     def provides(self, module_name: str) -> bool:
-        """Whether a top-level import of this name means a file or folder of the project's Python."""
+        """Return whether the project has a Python file or package with this top-level name."""
         for folder in self.layout.import_folders:
             if (folder / f"{module_name}.py").is_file() or next((folder / module_name).glob("**/*.py"), None):
                 return True
         return False
 
     def place(self, filename: str | Path, line: int | None = None) -> str:
-        """`file:line`, with the file named from the project's folder."""
+        """Format a file and line as `file:line`, with the file relative to the project's root."""
         name = str(filename).removeprefix(f"{self.root}{os.sep}")
         if line is None:
             return name
         return f"{name}, line {line}" if ".ipynb, cell " in name else f"{name}:{line}"
 
     def place_of(self, error: BaseException) -> str | None:
-        """The last line of the project's own that the error passed through."""
+        """Return the last `file:line` of the project's own in the error's traceback, if there is one."""
         frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
         return next((self.place(filename, line) for filename, line in reversed(frames) if self.owns(filename)), None)
 
 
 class LiveProject(Project):
-    """For a Flow or a function that the caller has imported itself. All that is no library counts as its own."""
+    """The project of a Flow or function that the caller imported itself. It owns all code outside libraries."""
 
     def __init__(self, root: Path, home: Path | None) -> None:
-        """`home` is the file of the class or function, which may well be installed."""
+        """Create the project. `home` is the file of the class or function, which may be in an installed package."""
         super().__init__(Layout(root, root, (), ()), home or root)
         self._package = f"{home.parent}{os.sep}" if home and (home.parent / "__init__.py").is_file() else None
 

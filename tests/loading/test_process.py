@@ -17,7 +17,7 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 import crewviz
-from crewviz.loading.process.client import _LENT_PACKAGES
+from crewviz.loading.process.client import _SHARED_PACKAGES
 from tests.support.building import Ranking, agent, crew_of, task
 
 CREW = """\
@@ -268,5 +268,5 @@ def test_a_pin_of_another_crewai_stands_beside_the_figures(tmp_path, file, text,
 
 
 def test_what_is_lent_to_a_projects_python_runs_on_the_oldest():
-    for package in _LENT_PACKAGES:
+    for package in _SHARED_PACKAGES:
         assert "3.10" in SpecifierSet(metadata(package)["Requires-Python"]), package

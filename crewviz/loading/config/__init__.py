@@ -1,1 +1,1 @@
-"""Crews written as YAML or JSON: built, and checked with line numbers."""
+"""Builds crews that are written as YAML or JSON, and reports their mistakes with line numbers."""

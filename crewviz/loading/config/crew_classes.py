@@ -11,20 +11,24 @@ from crewai.project import CrewBase
 
 from crewviz.engine import compat
 from crewviz.loading.attempt import Attempt
-from crewviz.loading.config.yaml_config import Config
+from crewviz.loading.config.yaml_config import YamlConfig
 
 # Some versions of CrewAI keep an instance's agents and tasks by its id, and would give them to the next that has it.
 _instances: list[object] = []
 
 
 def check_crew_classes(attempt: Attempt) -> None:
+    """Patch @CrewBase for this attempt, so that its YAML is checked and `super()` works in its classes."""
     attempt.intercept(compat.INITIALISE_CREW_CLASS, _initialise_checked)
     if isinstance(CrewBase, type):
         attempt.intercept((type(CrewBase), "__call__"), _decorate_keeping_super)
 
 
 def _decorate_keeping_super(attempt: Attempt, decorate: Callable[..., Any], decorator: Any, written: type) -> Any:
-    """@CrewBase returns a copy of the class, while `super()` in its methods still means the original."""
+    """Apply @CrewBase, and repair `super()` in the methods of the class.
+
+    @CrewBase returns a copy of the class, while `super()` in its methods still means the original.
+    """
     copy = decorate(decorator, written)
     for method in filter(inspect.isfunction, vars(written).values()):
         cells = dict(zip(method.__code__.co_freevars, method.__closure__ or (), strict=True))
@@ -35,8 +39,9 @@ def _decorate_keeping_super(attempt: Attempt, decorate: Callable[..., Any], deco
 
 
 def _initialise_checked(attempt: Attempt, initialise: Callable[..., None], instance: Any, cls: Any) -> None:
+    """Initialise a @CrewBase instance, raising `LoadError` with the line for any mistake in its YAML."""
     _instances.append(instance)
-    read: dict[Path, Config] = {}
+    read: dict[Path, YamlConfig] = {}
     usual_load, map_agents = instance.load_yaml, instance.map_all_agent_variables
 
     def load_yaml(file: Path) -> dict[Any, Any]:
@@ -44,10 +49,10 @@ def _initialise_checked(attempt: Attempt, initialise: Callable[..., None], insta
             attempt.note(f"{cls.__name__} looks for {attempt.project.place(file)}, which does not exist.")
             attempt.yaml_files.append(file)
             return dict(usual_load(file))
-        read[file] = Config.read(attempt, file)
-        return Config.read(attempt, file).entries  # A copy of its own: CrewAI writes into it.
+        read[file] = YamlConfig.read(attempt, file)
+        return YamlConfig.read(attempt, file).entries  # A copy of its own: CrewAI writes into it.
 
-    def config_at(path: object) -> Config | None:
+    def config_at(path: object) -> YamlConfig | None:
         return read.get(cls.base_directory / path) if isinstance(path, str) else None
 
     def check_then_map() -> None:
@@ -66,11 +71,13 @@ def _initialise_checked(attempt: Attempt, initialise: Callable[..., None], insta
         del instance.load_yaml, instance.map_all_agent_variables
 
 
-def _check_class(instance: Any, agents: Config | None, tasks: Config | None) -> None:
+def _check_class(instance: Any, agents: YamlConfig | None, tasks: YamlConfig | None) -> None:
+    """Raise `LoadError` if the YAML names a tool, task, agent or output class that the @CrewBase class lacks."""
     if (known := compat.CREW_CLASS_METHODS.of(instance)) is None:
         return
 
     def methods(mark: str) -> list[str]:
+        """Return the names of the class's members that have the decorator `@mark`, in written order."""
         in_order = dict.fromkeys([*vars(type(instance)), *known])
         return [name for name in in_order if hasattr(known.get(name), f"is_{mark}")]
 

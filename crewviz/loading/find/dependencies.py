@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from crewviz.loading.texts import read_text
+from crewviz.loading.text_files import read_text
 from crewviz.model.errors import LoadError
 
 if sys.version_info >= (3, 11):
@@ -21,17 +21,17 @@ _LOCAL_REQUIREMENT = re.compile(r"^\s*(?:(?:-e|--editable)[ =]*)?(\.[^\s\[]*)", 
 
 
 def local_packages(root: Path) -> list[Path]:
-    """The folders to import them from, with those of their own such dependencies."""
+    """Return the import folders of the project's local dependencies, and of their local dependencies in turn."""
     projects = [root]
     for project in projects:
-        for folder in map(Path.resolve, _declared_in(project)):
+        for folder in map(Path.resolve, _local_dependencies(project)):
             if folder not in projects and folder.is_dir():
                 projects.append(folder)
     return [folder for project in projects[1:] for folder in (project / "src", project)]
 
 
 def pyproject_notes(root: Path) -> list[str]:
-    """Without this, a local package would only be said to be not installed."""
+    """Return a note if pyproject.toml is broken, since a local package would otherwise only seem not installed."""
     try:
         if (root / "pyproject.toml").is_file():
             tomllib.loads(read_text(root / "pyproject.toml"))
@@ -40,11 +40,12 @@ def pyproject_notes(root: Path) -> list[str]:
     return []
 
 
-def _declared_in(project: Path) -> Iterator[Path]:
-    tool = _table(_pyproject(project), "tool")
-    sources = (*_table(tool, "uv", "sources").values(), *_table(tool, "poetry", "dependencies").values())
+def _local_dependencies(project: Path) -> Iterator[Path]:
+    """Yield the folders that a project's pyproject.toml and requirements.txt install packages from."""
+    tool = _nested_table(_read_pyproject(project), "tool")
+    sources = (*_nested_table(tool, "uv", "sources").values(), *_nested_table(tool, "poetry", "dependencies").values())
     for source in sources:
-        for choice in map(_table, source if isinstance(source, list) else [source]):
+        for choice in map(_nested_table, source if isinstance(source, list) else [source]):
             if isinstance(choice.get("path"), str):
                 yield project / choice["path"]
             elif choice.get("workspace"):
@@ -54,22 +55,24 @@ def _declared_in(project: Path) -> Iterator[Path]:
 
 
 def _workspace_members(project: Path) -> list[Path]:
+    """Return the root and member folders of the uv workspace that the project is in, if any."""
     for folder in (project, *project.parents):
-        if members := _table(_pyproject(folder), "tool", "uv", "workspace").get("members"):
+        if members := _nested_table(_read_pyproject(folder), "tool", "uv", "workspace").get("members"):
             patterns = [each for each in members if Path(str(each)).parts and not Path(str(each)).is_absolute()]
             return [folder, *(member for pattern in patterns for member in folder.glob(str(pattern)))]
     return []
 
 
-def _pyproject(folder: Path) -> dict[str, Any]:
-    """A crew loads without this file, so one that is missing or broken only leaves its packages to stand-ins."""
+def _read_pyproject(folder: Path) -> dict[str, Any]:
+    """Parse the folder's pyproject.toml, or return {} if it is missing or broken: a crew loads without it."""
     try:
         return tomllib.loads(read_text(folder / "pyproject.toml"))
     except (LoadError, tomllib.TOMLDecodeError):
         return {}
 
 
-def _table(value: Any, *keys: str) -> dict[str, Any]:
+def _nested_table(value: Any, *keys: str) -> dict[str, Any]:
+    """Return the TOML table that these keys lead to, or {} if there is none."""
     for key in keys:
-        value = _table(value).get(key)
+        value = _nested_table(value).get(key)
     return value if isinstance(value, dict) else {}

@@ -17,7 +17,7 @@ _SETTING = re.compile(r"""^(\w+)\s*=\s*["'](.*?)["']""", re.MULTILINE)
 
 
 def flow_classes(survey: Survey) -> list[Definition]:
-    """Leaving out those that are only the base of another."""
+    """Return the Flow subclasses in the surveyed files, leaving out those that are the base of another class."""
     classes = [
         (
             python_file,
@@ -47,22 +47,25 @@ def flow_classes(survey: Survey) -> list[Definition]:
 
 
 def crewai_settings(path: Path) -> dict[str, str]:
-    """The `[tool.crewai]` table of the project that was named. Python 3.10 has no TOML reader."""
+    """Return the text settings in the `[tool.crewai]` table of a project folder or its pyproject.toml."""
     file = path if path.name == "pyproject.toml" else path / "pyproject.toml"
-    table = _CREWAI_TABLE.search(_text(file))
+    table = _CREWAI_TABLE.search(_text_or_empty(file))
     return dict(_SETTING.findall(table[1])) if table else {}
 
 
 def declaration_at(path: Path) -> Path | None:
+    """Return the YAML file of the declarative Flow that the path is or holds, if there is one."""
     if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
-        return path if _SCHEMA.search(_text(path)) else None
+        return path if _SCHEMA.search(_text_or_empty(path)) else None
     settings = crewai_settings(path)
     if settings.get("type") == "flow" and "definition" in settings:
         return (path if path.is_dir() else path.parent) / settings["definition"]
-    return next((file for file in (path / "flow.yaml", path / "flow.yml") if _SCHEMA.search(_text(file))), None)
+    return next(
+        (file for file in (path / "flow.yaml", path / "flow.yml") if _SCHEMA.search(_text_or_empty(file))), None
+    )
 
 
-def _text(file: Path) -> str:
+def _text_or_empty(file: Path) -> str:
     with suppress(OSError):
         return file.read_text(encoding="utf-8", errors="replace")
     return ""

@@ -1,4 +1,4 @@
-"""Where a project starts, and where its imports and `.env` files are."""
+"""Finds a project's root, its import folders and its `.env` files."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ def _is_package(folder: Path) -> bool:
     return (folder / "__init__.py").is_file()
 
 
-def _own_root(folder: Path) -> Path:
-    """The project that a folder belongs to, judged from below: above `src`, a package or `config`."""
+def _root_above(folder: Path) -> Path:
+    """Return the root of the project that a folder belongs to: above `src`, a package or `config`."""
     for candidate in (folder, *folder.parents[:5]):
         if (candidate / "pyproject.toml").is_file():
             below = folder.relative_to(candidate).parts[:1]
@@ -37,8 +37,8 @@ def _own_root(folder: Path) -> Path:
 
 
 def find_root(file: Path, opened: Path) -> Path:
-    """The folder that `file` expects to be run from. `opened` is the folder or file that the user named."""
-    root = _own_root(file.parent)
+    """Return the folder that `file` expects to be run from. `opened` is the folder or file that the user named."""
+    root = _root_above(file.parent)
     if root.is_relative_to(package := _outermost_package(file)):  # Its relative imports climb above that.
         root = package
     if not opened.is_dir() or not root.is_relative_to(opened):
@@ -49,13 +49,14 @@ def find_root(file: Path, opened: Path) -> Path:
 
 
 def _outermost_package(file: Path) -> Path:
-    """The highest folder that relative imports here treat as a package. With none, the file itself."""
-    if file.suffix != ".py" or _climbs_to(file) == file:
+    """Return the highest folder that relative imports near the file treat as a package, or else the file itself."""
+    if file.suffix != ".py" or _relative_import_top(file) == file:
         return file
-    return min(map(_climbs_to, file.parent.rglob("*.py")), key=lambda each: len(each.parts), default=file)
+    return min(map(_relative_import_top, file.parent.rglob("*.py")), key=lambda each: len(each.parts), default=file)
 
 
-def _climbs_to(file: Path) -> Path:
+def _relative_import_top(file: Path) -> Path:
+    """Return the highest folder that the file's relative imports reach, or the file itself if it has none."""
     with suppress(OSError, ValueError, IndexError):
         return file.parents[max(map(len, _RELATIVE_IMPORT.findall(file.read_bytes()))) - 1]
     return file
@@ -63,7 +64,10 @@ def _climbs_to(file: Path) -> Path:
 
 @dataclass(frozen=True)
 class Layout:
-    """`first` goes before the caller's import path. `last` goes after it: packages, and local dependencies."""
+    """A project's root and import folders. `home` is the folder of the file that is run.
+
+    `first` goes before the caller's import path. `last` goes after it, and has packages and local dependencies.
+    """
 
     root: Path
     home: Path
@@ -72,7 +76,7 @@ class Layout:
 
     @classmethod
     def around(cls, root: Path, *files: Path) -> Layout:
-        """The layout for running the first of `files`, which may import the others."""
+        """Work out the layout for running the first of `files`, which may import the others."""
         folders: list[Path] = []
         for file in files:
             folders += [file.parent, *(up for up in file.parent.parents if up.is_relative_to(root))]
@@ -90,17 +94,18 @@ class Layout:
         return self.first + self.last
 
     def existing_root(self) -> Path:
+        """Return the project's root, or raise `LoadError` if it has been moved or deleted."""
         if not self.root.is_dir():
             raise LoadError(f"{self.root} is no longer there. Load the crew again from where it is now.")
         return self.root
 
     def dotenv_files(self) -> list[Path]:
-        """The nearest comes last, and wins."""
+        """Return the `.env` files from the root down to `home`. The nearest comes last, and wins."""
         folders = [up for up in (self.home, *self.home.parents) if up.is_relative_to(self.root)] or [self.root]
         return [folder / ".env" for folder in reversed(folders) if (folder / ".env").is_file()]
 
     def module_name(self, file: Path) -> str | None:
-        """The dotted name that the project's other files would import this one by, if it has one."""
+        """Return the dotted name that the project's other files would import this one by, if it has one."""
         top = file.parent
         while _is_package(top):
             top = top.parent
@@ -113,7 +118,7 @@ class Layout:
         return ".".join(parts) if file.suffix == ".py" and all("." not in part for part in parts) else None
 
     def _can_import_from(self, top: Path, file: Path) -> bool:
-        """Whether a name that starts in `top` is long enough for the relative imports, and leads to this file."""
+        """Return whether a module name that starts in `top` leads to this file, and allows its relative imports."""
         if top.is_relative_to(_outermost_package(file)):
             return False
         package = top / file.relative_to(top).parts[0]

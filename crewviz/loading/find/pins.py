@@ -1,4 +1,4 @@
-"""Which CrewAI a project asks for, and what to say when another is shown."""
+"""Reads which version of CrewAI a project asks for, and words the warning when another is shown."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from crewviz.analysis import versions
 from crewviz.analysis.context_rule import UNSET_MEANS, can_isolate, rule_of
-from crewviz.loading.texts import read_text
+from crewviz.loading.text_files import read_text
 from crewviz.model.errors import LoadError
 
 _VERSION = r"\d+(?:\.[\d*]+)*"
@@ -30,6 +30,8 @@ _PLACES = (
 
 
 class _Pin(NamedTuple):
+    """A project's requirement on CrewAI's version, with its file and the command that installs it."""
+
     allowed: SpecifierSet
     version: str
     """One that it allows, as the project wrote it."""
@@ -38,6 +40,7 @@ class _Pin(NamedTuple):
 
 
 def version_caveat(folders: list[Path], shown: str, has_environment: bool) -> str | None:
+    """Return a warning if the project in these folders asks for a CrewAI other than the version `shown`."""
     pin = next(filter(None, (_pin_in(folder / file, *rest) for folder in folders for file, *rest in _PLACES)), None)
     if pin is None or pin.allowed.contains(shown, prereleases=True):
         return None
@@ -48,19 +51,27 @@ def version_caveat(folders: list[Path], shown: str, has_environment: bool) -> st
     else:
         cure = f"To see the project's own, run `{pin.command}` in its folder, and look again."
     asked = pin.version if str(pin.allowed) == f"=={pin.version}" else str(pin.allowed)
-    return f"This is CrewAI {shown}, but {pin.file} asks for {asked}. {_differences(pin.version, shown)} {cure}"
+    return (
+        f"This is CrewAI {shown}, but {pin.file} asks for {asked}. {_describe_differences(pin.version, shown)} {cure}"
+    )
 
 
 def _pin_in(file: Path, pattern: str, command: str) -> _Pin | None:
+    """Return the requirement on CrewAI that `pattern` finds in the file, if any."""
     try:
         found = re.search(pattern, read_text(file))
         written = found[1].strip(" ,") if found else ""
-        return _Pin(SpecifierSet(_as_specifier(written)), _named_in(written), file.name, command) if written else None
+        return (
+            _Pin(SpecifierSet(_as_specifier(written)), _version_named_in(written), file.name, command)
+            if written
+            else None
+        )
     except (LoadError, InvalidSpecifier):
         return None
 
 
 def _as_specifier(written: str) -> str:
+    """Convert a bare version, or a Poetry range with `^` or `~`, to a PEP 440 specifier."""
     if written[0] not in "^~" or written.startswith("~="):
         return f"=={written}" if written[0].isdigit() else written
     # Poetry's ranges: the first two numbers stay, or with `^` only the first, unless that is 0.
@@ -69,12 +80,14 @@ def _as_specifier(written: str) -> str:
     return f">={written[1:]},=={'.'.join(kept)}.*"
 
 
-def _named_in(written: str) -> str:
+def _version_named_in(written: str) -> str:
+    """Return one version that a requirement names, preferring its lower bound."""
     lower_bounds = re.findall(rf"(?<![<!\d.])(?<![<!]=)({_VERSION})", written.replace(" ", ""))
     return str((lower_bounds or re.findall(_VERSION, written))[0]).removesuffix(".*")
 
 
-def _differences(wanted: str, shown: str) -> str:
+def _describe_differences(wanted: str, shown: str) -> str:
+    """Return a sentence on how prompts differ in the `wanted` version of CrewAI from the one `shown`."""
     theirs, ours = rule_of(wanted), rule_of(shown)
     differences = []
     if (wanted in versions.TOOLS_AS_TEXT) != (shown in versions.TOOLS_AS_TEXT):

@@ -15,6 +15,8 @@ from crewviz.loading.find.syntax import KICKOFFS, Function, is_decorated, last_n
 
 @dataclass(eq=False)
 class PythonFile:
+    """The syntax trees of a Python file or a notebook, with the names that they define and use."""
+
     file: Path
     trees: list[ast.Module] = field(default_factory=list)
     filenames: list[str] = field(default_factory=list)
@@ -22,7 +24,7 @@ class PythonFile:
 
     @classmethod
     def read(cls, file: Path) -> PythonFile:
-        """Raises SyntaxError for a Python file. A notebook is read up to its first broken cell."""
+        """Parse a Python file or a notebook, or raise SyntaxError. Past a kickoff, a broken cell ends the reading."""
         python_file = cls(file)
         sources = read_source(file)
         final = {source.filename: source for source in sources}
@@ -44,10 +46,12 @@ class PythonFile:
 
     @cached_property
     def names(self) -> set[str]:
+        """Every variable and attribute name that the file uses."""
         return set(map(last_name, self.nodes))
 
     @cached_property
     def top_nodes(self) -> list[ast.AST]:
+        """The syntax nodes outside the bodies of functions and classes."""
         return [node for tree in self.trees for node in top_level(tree)]
 
     @cached_property
@@ -73,11 +77,11 @@ class PythonFile:
         return [node for node in self.nodes if isinstance(node, ast.alias) and node.asname]
 
     def spellings(self, name: str) -> set[str]:
-        """A name, and whatever this file imports it as."""
+        """Return the name, with each alias that this file imports it under."""
         return {name, *(alias.asname for alias in self._aliases if alias.asname and alias.name == name)}
 
     def imports(self) -> Iterator[tuple[int, str]]:
-        """(level, dotted name) of each module that an import here may mean."""
+        """Yield the relative level and dotted name of each module that an import in this file may mean."""
         for node in self.nodes:
             if isinstance(node, ast.Import):
                 yield from ((0, alias.name) for alias in node.names)
@@ -86,7 +90,10 @@ class PythonFile:
                 yield from ((node.level, f"{node.module or ''}.{alias.name}".strip(".")) for alias in node.names)
 
     def top_level_names(self, own_modules: set[str] | None) -> set[str]:
-        """The names that running the file uses. `uvicorn.run` is left out: it is no `run` of the project's."""
+        """Return the names that the file uses at its top level.
+
+        Attributes of modules outside `own_modules` are left out: `uvicorn.run` is no `run` of the project's.
+        """
         foreign = {
             (alias.asname or alias.name).partition(".")[0]
             for node in self.nodes
@@ -105,7 +112,7 @@ class PythonFile:
 
 
 def names_that_reach(targets: Iterable[str], python_files: Iterable[PythonFile]) -> set[str]:
-    """`targets`, and the names of the functions and classes that use one, however indirectly."""
+    """Return `targets`, with the names of the functions and classes that use one, however indirectly."""
     users = defaultdict(list)
     for python_file in python_files:
         for name, uses in python_file.bodies:
@@ -119,4 +126,5 @@ def names_that_reach(targets: Iterable[str], python_files: Iterable[PythonFile])
 
 
 def names_that_kick_off(python_files: Iterable[PythonFile]) -> set[str]:
+    """Return the names of the kickoff methods, and of the functions and classes that lead to one."""
     return names_that_reach(KICKOFFS, python_files)

@@ -1,4 +1,4 @@
-"""Python files and notebook cells, as syntax trees."""
+"""Reads Python files and notebook cells as plain Python source, without IPython's magics."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from crewviz.loading.find.syntax import gives_up
-from crewviz.loading.texts import read_text
+from crewviz.loading.find.syntax import exits_or_raises
+from crewviz.loading.text_files import read_text
 from crewviz.model.errors import LoadError
 
 _CELL_MAGIC = re.compile(r"\s*%%(\w+).*")
@@ -25,7 +25,7 @@ _MAGIC = re.compile(r"(\s*)(?:(\w+ *= *)?[%!]|\?|[\w.]+\?+\s*$|(?:pip3?|conda|uv
 _WRITEFILE = re.compile(r"\s*%%(?:writefile|file) +(?P<append>(?:-a|--append) +)?(?P<name>\S.*?) *(?:\n|$)")
 _RUNS_A_SCRIPT = re.compile(r"\s*[%!].*?\b(?:python[\d.]*|run) .*?([\w.-]+\.py)\b")
 RUN_SAVED = "__crewviz_run__"
-"""Is called in place of a command that runs a script which the notebook itself has written."""
+"""The name of the function that replaces a command that runs a script which the notebook itself has written."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Source:
             return ast.parse(self.text, self.filename)
 
     def unbound_names(self) -> list[str]:
-        """The names that are used here and defined nowhere here: what a star import must have brought."""
+        """Return the names that this source uses and never defines, which a star import must have supplied."""
         used: set[str] = set()
         bound = set(dir(builtins))
         for node in ast.walk(self.parse()):
@@ -57,20 +57,21 @@ class Source:
         return sorted(name for name in used - bound if not name.startswith("_"))
 
     @cached_property
-    def _tries(self) -> list[ast.Try]:
+    def _try_statements(self) -> list[ast.Try]:
         return [node for node in ast.walk(self.parse()) if isinstance(node, ast.Try)]
 
-    def copes_with(self, error: type[Exception], line: int) -> bool:
-        """Whether the line is in a `try` that names this error and carries on, as an optional import does."""
-        for block in self._tries:
+    def handles(self, error: type[Exception], line: int) -> bool:
+        """Return whether the line is in a `try` that catches this error and carries on, as an optional import does."""
+        for block in self._try_statements:
             if block.body[0].lineno <= line <= (block.body[-1].end_lineno or line):
                 for handler in block.handlers:
-                    if _catches(handler, error, block) and not any(map(gives_up, ast.walk(handler))):
+                    if _is_fallback_for(handler, error, block) and not any(map(exits_or_raises, ast.walk(handler))):
                         return True
         return False
 
 
-def _catches(handler: ast.ExceptHandler, error: type[Exception], block: ast.Try) -> bool:
+def _is_fallback_for(handler: ast.ExceptHandler, error: type[Exception], block: ast.Try) -> bool:
+    """Return whether an `except` clause is meant as a way round this error, and does more than report it."""
     names = {node.id for node in ast.walk(handler.type) if isinstance(node, ast.Name)} if handler.type else set()
     # A `try` round a whole program is there to report a failure, not to offer another way.
     only_prints = all(isinstance(statement, ast.Expr) for statement in handler.body)
@@ -80,21 +81,22 @@ def _catches(handler: ast.ExceptHandler, error: type[Exception], block: ast.Try)
         names = names or {"BaseException"}
     else:
         kinds -= {"Exception", "BaseException"}
-    return bool(names & kinds) and not only_prints and not _mentions_crewai(block)
+    return bool(names & kinds) and not only_prints and not _imports_from_crewai(block)
 
 
 def _is_import_or_flag(statement: ast.stmt) -> bool:
+    """Return whether the statement is an import, or assigns a constant or a name, as in `HAS_X = True`."""
     is_flag = isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Constant | ast.Name)
     return is_flag or isinstance(statement, ast.Import | ast.ImportFrom)
 
 
-def _mentions_crewai(block: ast.Try) -> bool:
-    """`try: import crewai, other` guards the crew itself, so the way round it leads to no crew."""
+def _imports_from_crewai(block: ast.Try) -> bool:
+    """Return whether a `try` block imports from crewai, in which case its fallback leads to no crew."""
     return any(isinstance(node, ast.ImportFrom) and node.module == "crewai" for node in block.body)
 
 
 def read_source(file: Path) -> list[Source]:
-    """A Python file as one source, or a notebook as one for each code cell."""
+    """Read a Python file as one `Source`, or a notebook as one for each code cell."""
     text = read_text(file)
     if file.suffix.lower() != ".ipynb":
         return [Source(str(file), text)]
@@ -122,12 +124,15 @@ def read_source(file: Path) -> list[Source]:
             saved[target] = before + text[writing.end() :].removesuffix("\n") + "\n"
             sources.append(Source(str(target), saved[target], saved_as=target))
         else:
-            sources.append(_cell(f"{file}, cell {number}", text, saved))
+            sources.append(_cell_source(f"{file}, cell {number}", text, saved))
     return sources
 
 
-def _cell(filename: str, text: str, saved: Collection[Path]) -> Source:
-    """The cell without its magics. Only lines that Python rejects are touched, so text in a prompt is safe."""
+def _cell_source(filename: str, text: str, saved: Collection[Path]) -> Source:
+    """Return a notebook cell as plain Python, without its magics. `saved` has the files that earlier cells wrote.
+
+    Only lines that Python rejects are touched, so text in a prompt is safe.
+    """
     if magic := _CELL_MAGIC.match(text):
         text = "\n" * magic[0].count("\n") + text[magic.end() :] if magic[1] in _WRAPPERS else ""
     first = next((line for line in text.split("\n") if line.strip()), "")
@@ -143,6 +148,7 @@ def _cell(filename: str, text: str, saved: Collection[Path]) -> Source:
 
 
 def _drop_magic(lines: list[str], position: int, saved: Collection[Path]) -> bool:
+    """Rewrite the line at `position` as Python if it is a magic or shell command. Return whether it was one."""
     line = lines[position] if position < len(lines) else ""
     if wrapping := _WRAPPING_MAGIC.match(line):
         lines[position] = wrapping[1] + line[wrapping.end() :]

@@ -39,13 +39,13 @@ class Definition:
     location: CrewLocation | None = None
 
     @property
-    def is_sequel(self) -> bool:
-        """It reuses the name of a crew that runs before it, and is opened only when asked for."""
+    def reuses_name(self) -> bool:
+        """Whether the crew reuses the name of one that runs before it. Such a crew is opened only when asked for."""
         return self.location is not None and self.location.number > 1
 
     @property
     def is_saved_by_notebook(self) -> bool:
-        """It is in a `%%writefile` cell of `file`."""
+        """Whether the crew is in a `%%writefile` cell of `file`."""
         return self.location is not None and not self.location.filename.startswith(str(self.file))
 
 
@@ -59,7 +59,7 @@ class Entry:
 
 @dataclass
 class Plan:
-    """Run `entry` if there is one. If that does not lead to `definition`, build it directly."""
+    """A plan for getting a crew: run `entry` if there is one, and failing that build `definition` directly."""
 
     root: Path
     definition: Definition | None
@@ -67,10 +67,11 @@ class Plan:
     written_inputs: list[WrittenInputs] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     entry_decides: bool = False
-    passes_other_kickoffs: bool = False
+    """Whether the crew is whichever one the entry kicks off first."""
+    skips_other_kickoffs: bool = False
     for_real: bool = False
-    on_offer: dict[str, Definition] = field(default_factory=dict)
-    """When no crew was named: all of them, by the names that choose them."""
+    choices: dict[str, Definition] = field(default_factory=dict)
+    """Every crew at the path by its name, if no crew was named."""
 
     @property
     def start(self) -> Path:
@@ -80,11 +81,12 @@ class Plan:
         return first.file
 
     def layout(self, start: Path) -> Layout:
+        """Return the import folders for running the file `start` under this plan."""
         return Layout.around(self.root, start, *([self.definition.file] if self.definition else []))
 
 
 class Survey:
-    """The crews at one path."""
+    """The crews that are defined at one path, found by reading its files without running them."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -92,35 +94,38 @@ class Survey:
         self._python_files: dict[Path, PythonFile] = {}
         self._unreadable: dict[Path, LoadError] = {}
         self._followed: set[Path] = set()
-        self.definitions = self._in_folder(path) if path.is_dir() else self._in_file(path)
+        self.definitions = self._definitions_in_folder(path) if path.is_dir() else self._definitions_in_file(path)
 
     def plan(self, name: str | None) -> Plan:
+        """Plan how to get the named crew or, with no name, the only crew or that of the program's first kickoff."""
         if not isinstance(name, str | None):
             raise LoadError(f"`name` takes the name of a crew's class, function or variable as text, not {name!r:.80}.")
         if name is not None:
             return self.plan_for(self.choose(name))
-        if script := self._script():
-            firsts = self._firsts()
+        if script := self._sole_script():
+            firsts = self._default_candidates()
             plan = self.plan_for(firsts[0]) if len(firsts) == 1 else Plan(find_root(script.file, self.path), None)
             plan.entry, plan.entry_decides = script, True
         else:
             plan = self.plan_for(self.choose(None))
-        plan.on_offer = self.labels()
+        plan.choices = self.labels()
         return plan
 
     @property
     def python_files(self) -> list[PythonFile]:
-        """Those that have been read: the path's own, and what they import."""
+        """The files that have been parsed: the path's own, and those that they import."""
         return list(self._python_files.values())
 
-    def _firsts(self) -> list[Definition]:
-        return [each for each in self.definitions if not each.is_sequel]
+    def _default_candidates(self) -> list[Definition]:
+        """Return the crews that may be opened without being named."""
+        return [each for each in self.definitions if not each.reuses_name]
 
     def choose(self, name: str | None) -> Definition:
+        """Return the crew that `name` means, or the only crew. Raise `LoadError` if none or several match."""
         labels = self.labels()
         if not labels:
             raise LoadError(f"No crew was found in {self.path}. {_FORMS}. Pass the folder or file that has one.")
-        if name is None and len(firsts := self._firsts()) == 1:
+        if name is None and len(firsts := self._default_candidates()) == 1:
             return firsts[0]
         matches = {label: each for label, each in labels.items() if name in (None, label)} or {
             label: each for label, each in labels.items() if name in self._other_names(each)
@@ -138,9 +143,11 @@ class Survey:
         return next(iter(matches.values()))
 
     def _relative(self, file: Path) -> str:
+        """Return a file's path relative to the surveyed folder."""
         return Path(os.path.relpath(file, self.base)).as_posix()
 
     def labels(self) -> dict[str, Definition]:
+        """Return each crew by its unique name, which has the file in front where names repeat."""
         uses = Counter(each.name for each in self.definitions)
         return {
             each.name if uses[each.name] == 1 else f"{self._relative(each.file)}:{each.name}": each
@@ -148,16 +155,18 @@ class Survey:
         }
 
     def _other_names(self, definition: Definition) -> set[str]:
+        """Return the other names that choose a crew, such as its file, folder or class."""
         file, location = self._relative(definition.file), definition.location
         names = {definition.name, file, f"{file}:{definition.name}", definition.file.stem, definition.file.parent.name}
         if location is None:
             return names
-        if definition.is_sequel:
+        if definition.reuses_name:
             return {definition.name, f"{file}:{definition.name}"}
         methods = {location.owner, f"{location.owner}.{location.function}"} if location.owner else set()
         return names | methods | location.constructors
 
     def _read(self, file: Path) -> PythonFile | None:
+        """Parse a file once and return it. If it is broken, remember the error and return None."""
         if file not in self._python_files and file not in self._unreadable:
             try:
                 self._python_files[file] = PythonFile.read(file)
@@ -170,6 +179,7 @@ class Survey:
         return self._python_files.get(file)
 
     def _python_definitions(self, files: list[Path]) -> list[Definition]:
+        """Return the crews that these Python files and notebooks construct."""
         python_files = list(filter(None, map(self._read, files)))
         on_disk = {str(python_file.file) for python_file in python_files}
         return [
@@ -180,7 +190,8 @@ class Survey:
             if location.filename == str(python_file.file) or location.filename not in on_disk
         ]
 
-    def _in_folder(self, folder: Path) -> list[Definition]:
+    def _definitions_in_folder(self, folder: Path) -> list[Definition]:
+        """Return the crews under a folder: those in Python and JSON or, failing that, in YAML alone."""
         files = list(_walk(folder))
         code = [file for file in files if file.suffix in _CODE and not _is_test(file)]
         code = [file for file in code if file.name in _ENTRY_FILES or _mentions(file, rb"[Cc]rew|kickoff")]
@@ -193,12 +204,13 @@ class Survey:
                 raise error
         return definitions or [Definition(_yaml_name(file), file) for file in files if _is_yaml_crew(file)]
 
-    def _in_file(self, file: Path) -> list[Definition]:
+    def _definitions_in_file(self, file: Path) -> list[Definition]:
+        """Return the crews that a file defines or, failing that, the crews in the files that it imports."""
         suffix = file.suffix.lower()
         if suffix in _YAML:
-            return self._around_yaml(file)
+            return self._definitions_in_yaml(file)
         if file.name == "pyproject.toml" or (suffix in (".json", ".jsonc") and file.parent.name == "agents"):
-            return self._in_folder(file.parent if suffix == ".toml" else file.parent.parent)
+            return self._definitions_in_folder(file.parent if suffix == ".toml" else file.parent.parent)
         if suffix in (".json", ".jsonc"):
             return [Definition(file.parent.name, file)]
         if suffix not in _CODE:
@@ -211,14 +223,15 @@ class Survey:
             raise next(iter(self._unreadable.values()))
         return found
 
-    def _around_yaml(self, file: Path) -> list[Definition]:
-        tasks = file if file.stem != "agents" else sibling(file, "tasks")
-        if tasks is None or sibling(file, "agents") is None:
+    def _definitions_in_yaml(self, file: Path) -> list[Definition]:
+        """Return the crew that a YAML file forms with its sibling, or raise `LoadError` if that is missing."""
+        tasks = file if file.stem != "agents" else sibling_yaml(file, "tasks")
+        if tasks is None or sibling_yaml(file, "agents") is None:
             raise LoadError(f"{file} is half of a crew. Put agents.yaml and tasks.yaml in one folder.")
         return [Definition(_yaml_name(tasks), tasks)]
 
     def _imported_by(self, file: Path, known: Container[Path] = ()) -> list[Path]:
-        """The project's files that this one imports, directly or not. Those `known` are not followed."""
+        """Return the project's files that this one imports, directly or not. Those `known` are not followed."""
         folders = Layout.around(find_root(file, self.path), file).import_folders
         found, seen = [file], {file}
         for importer in found:
@@ -236,44 +249,48 @@ class Survey:
         return found[1:]
 
     def _likely_entries(self, files: list[Path], name: str) -> list[Path]:
-        """Those that may start this crew, found in one pass. Following each one's imports would take the square."""
+        """Return those of the files that may start the crew called `name`.
+
+        They are found in one pass, since following each file's imports would take quadratic time.
+        """
         for file in files:
             if file not in self._followed:
                 self._followed.update([file, *self._imported_by(file, self._followed)])
         starters = names_that_kick_off(self.python_files)
         return [file for file in files if (python_file := self._read(file)) and _may_start(python_file, name, starters)]
 
-    def _reach(self, file: Path) -> tuple[list[Path], set[str]]:
-        """A file with all that it imports, and the names in them that lead to a kickoff."""
+    def _files_and_starters(self, file: Path) -> tuple[list[Path], set[str]]:
+        """Return the file with all that it imports, and the names in those files that lead to a kickoff."""
         files = [file, *self._imported_by(file)]
         return files, names_that_kick_off(filter(None, map(self._read, files)))
 
     def _is_script(self, file: Path) -> bool:
-        """Whether running the file visibly leads to a kickoff."""
+        """Return whether running the file visibly leads to a kickoff."""
         python_file = self._read(file)
-        files, starters = self._reach(file)
+        files, starters = self._files_and_starters(file)
         own_modules = {part for each in files for part in (each.stem, *each.parent.parts)}
         return python_file is not None and bool(python_file.top_level_names(own_modules) & starters)
 
-    def _script(self) -> Entry | None:
-        """The one program at this path, whose first kickoff says which crew is meant."""
+    def _sole_script(self) -> Entry | None:
+        """Return the one program at this path whose first kickoff says which crew is meant, if there is one."""
         if self.path.is_file():
             return Entry(self.path) if self.path.suffix.lower() in _CODE and self._is_script(self.path) else None
         files = {each.file for each in self.definitions}
         variables = all(each.location and not each.location.function for each in self.definitions)
-        if len(files) == 1 and len(self._firsts()) > 1 and variables:
+        if len(files) == 1 and len(self._default_candidates()) > 1 and variables:
             return next((Entry(file) for file in files if self._is_script(file)), None)
         main = self.path / "main.py"
         return Entry(main) if not files and main.is_file() and self._is_script(main) else None
 
     def plan_for(self, definition: Definition) -> Plan:
+        """Plan how to get this crew: find its project's root, its entry point and the inputs written for it."""
         plan = Plan(find_root(definition.file, self.path), definition)
         if definition.location is None:
             return plan
         name = definition.location.owner or definition.location.name
         for file in self._likely_entries(self._possible_entries(definition, plan.root), name):
             python_file = self._read(file)
-            files, starters = self._reach(file)
+            files, starters = self._files_and_starters(file)
             if python_file is None or definition.file not in files:
                 continue
             plan.written_inputs += written_inputs(python_file, definition.location)
@@ -295,6 +312,7 @@ class Survey:
         return plan
 
     def _possible_entries(self, definition: Definition, root: Path) -> list[Path]:
+        """Return the files that could be the crew's entry point, the likeliest first."""
         if definition.file.suffix != ".py":
             return [definition.file]
         folders = [folder for folder in definition.file.parents if folder.is_relative_to(root)]
@@ -308,13 +326,17 @@ class Survey:
 
 
 def _may_start(python_file: PythonFile, crew_name: str, starters: set[str]) -> bool:
-    """By being run, by an entry function, or by using the crew, which may say what its inputs are."""
+    """Return whether a file may kick off the crew, as a script or by an entry function, or at least uses the crew.
+
+    A file that uses the crew may say what its inputs are.
+    """
     in_entries = (uses for name, uses in python_file.bodies if name in _ENTRY_FUNCTIONS)
     is_runnable = not starters.isdisjoint(python_file.top_level_names(own_modules=None).union(*in_entries))
     return is_runnable or bool(python_file.names & (KICKOFFS | python_file.spellings(crew_name)))
 
 
 def existing_path(path: str | os.PathLike[str]) -> Path:
+    """Return the path as an absolute `Path`, or raise `LoadError` if it is no path or does not exist."""
     if not isinstance(path, str | os.PathLike) or not str(path).strip():
         raise LoadError(f"load_crew takes the path of a project folder or a file, not {path!r:.80}.")
     try:
@@ -328,6 +350,7 @@ def existing_path(path: str | os.PathLike[str]) -> Path:
 
 
 def _walk(top: Path) -> Iterator[Path]:
+    """Yield the files under a folder, skipping hidden entries, tests, builds and virtual environments."""
     for count, (folder, subfolders, names) in enumerate(os.walk(top)):
         if count > _MOST_FOLDERS:
             raise LoadError(f"{top} has over {_MOST_FOLDERS} folders. Pass the project's own folder, or a file in it.")
@@ -337,38 +360,44 @@ def _walk(top: Path) -> Iterator[Path]:
 
 
 def _is_searched(folder: Path) -> bool:
+    """Return whether to look for crews in this folder."""
     if folder.name.startswith(".") or folder.name in _SKIPPED_FOLDERS or not os.access(folder, os.X_OK):
         return False
     return not ((folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists())
 
 
 def _is_test(file: Path) -> bool:
-    """A crew that writes tests is often in `test_crew.py`."""
+    """Return whether the file is a test. A crew that writes tests is often in `test_crew.py`, and is not one."""
     return bool(re.match(r"test_|conftest\.", file.name)) and not (
         _mentions(file, rb"@CrewBase") and not _mentions(file, rb"pytest|unittest|assert ")
     )
 
 
 def _mentions(file: Path, pattern: bytes) -> bool:
+    """Return whether the file's bytes match the regular expression, or cannot be read."""
     try:
         return re.search(pattern, file.read_bytes().replace(b"\0", b"")) is not None
     except OSError:
         return True  # Reading it in earnest will say what is wrong.
 
 
-def sibling(file: Path, stem: str) -> Path | None:
+def sibling_yaml(file: Path, stem: str) -> Path | None:
+    """Return the YAML file with this stem in the same folder as `file`, if there is one."""
     return next(filter(Path.is_file, (file.with_name(stem + suffix) for suffix in _YAML)), None)
 
 
 def _is_json_crew(file: Path) -> bool:
+    """Return whether the file is a `crew.jsonc`, or a `crew.json` that takes its place beside `agents/`."""
     return file.name == "crew.jsonc" or (
         file.name in _JSON_CREWS and (file.parent / "agents").is_dir() and not file.with_suffix(".jsonc").exists()
     )
 
 
 def _is_yaml_crew(file: Path) -> bool:
-    return file == sibling(file, "tasks") and sibling(file, "agents") is not None
+    """Return whether the file is a `tasks.yaml` with an `agents.yaml` beside it."""
+    return file == sibling_yaml(file, "tasks") and sibling_yaml(file, "agents") is not None
 
 
 def _yaml_name(file: Path) -> str:
+    """Return the name of a YAML crew, which is that of its folder, or of the folder above `config`."""
     return (file.parent.parent if file.parent.name == "config" else file.parent).name

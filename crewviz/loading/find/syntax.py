@@ -1,4 +1,4 @@
-"""Small questions about a syntax tree."""
+"""Helpers that query Python syntax trees."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ KICKOFFS = frozenset(name for name in CREW_KICKOFFS if "kickoff" in name)
 
 
 def top_level(node: ast.AST) -> Iterator[ast.AST]:
-    """The nodes that run with the file, in order. Functions and classes are yielded, but not entered."""
+    """Yield the nodes that run with the file, in order. Functions and classes are yielded, but not entered."""
     for child in ast.iter_child_nodes(node):
         yield child
         if not isinstance(child, Function | ast.ClassDef):
@@ -31,20 +31,23 @@ def top_level(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def last_name(node: ast.AST) -> str:
+    """Return the name of a variable node, the last part of an attribute node, or "" for any other node."""
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
 
 
 def names_in(node: ast.AST) -> set[str]:
+    """Return every variable and attribute name under the node."""
     return set(map(last_name, ast.walk(node))) - {""}
 
 
 def calls_to(names: Collection[str], node: ast.AST) -> list[ast.Call]:
-    """In the order in which they end, which puts `Crew(...)` before its own `.kickoff()`."""
+    """Return the calls of these names under the node, ordered by their end: `Crew(...)` before its `.kickoff()`."""
     calls = (each for each in ast.walk(node) if isinstance(each, ast.Call) and last_name(each.func) in names)
     return sorted(calls, key=lambda call: (call.end_lineno, call.end_col_offset))
 
 
 def is_decorated(node: Function, name: str) -> bool:
+    """Return whether the function has a decorator of this name, with or without arguments."""
     return any(last_name(each.func if isinstance(each, ast.Call) else each) == name for each in node.decorator_list)
 
 
@@ -56,7 +59,8 @@ def lines_of(node: ast.stmt | ast.expr) -> range:
     return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
-def gives_up(node: ast.AST) -> bool:
+def exits_or_raises(node: ast.AST) -> bool:
+    """Return whether the node is a `raise`, or a call that seems to exit or to run a command such as an install."""
     if isinstance(node, ast.Call):
         return ast.unparse(node.func).rpartition(".")[2] in ("exit", "quit", "stop", "check_call", "system", "run")
     return isinstance(node, ast.Raise)

@@ -1,4 +1,4 @@
-"""The inputs that a file visibly passes to a crew's kickoffs, for when loading does not reach one."""
+"""Reads a crew's inputs from the kickoffs written in the source, for when loading does not reach one."""
 
 from __future__ import annotations
 
@@ -17,23 +17,25 @@ Values = dict[str, ast.expr]
 
 @dataclass(frozen=True)
 class WrittenInputs:
-    """What one kickoff is visibly passed."""
+    """The inputs of one kickoff as written in the source: literal values, and the keys of computed ones."""
 
     values: dict[str, Any] = field(default_factory=dict)
     computed: frozenset[str] = frozenset()
     open_ended: bool = False
-    """It may get keys that cannot be read here, as from `**state` or `state.model_dump()`."""
+    """Whether the kickoff may get keys that cannot be read here, as from `**state` or `state.model_dump()`."""
 
     @property
     def names(self) -> frozenset[str]:
+        """The keys that are written out, whether their values are literal or computed."""
         return self.computed.union(self.values)
 
     def may_hold(self, name: str) -> bool:
+        """Return whether the kickoff may be passed an input of this name."""
         return self.open_ended or name in self.names
 
 
 def written_inputs(python_file: PythonFile, location: CrewLocation) -> Iterator[WrittenInputs]:
-    """One for each kickoff of the crew in this file, and an open-ended one wherever the crew is handed on."""
+    """Yield the inputs of each kickoff of the crew in this file, and open-ended ones where the crew is handed on."""
     spellings = python_file.spellings(location.owner or location.name)
     methods = [method for node in python_file.classes for method in methods_of(node)]
     top = python_file.top_nodes
@@ -42,22 +44,23 @@ def written_inputs(python_file: PythonFile, location: CrewLocation) -> Iterator[
     for nodes in (*scopes, top):
         values = _assignments(python_file, nodes)
         calls = [node for node in nodes if isinstance(node, ast.Call) and last_name(node.func) in CREW_KICKOFFS]
-        kickoffs = [call for call in calls if _uses(call.func, spellings, values)]
+        kickoffs = [call for call in calls if _refers_to(call.func, spellings, values)]
         kickoffs = kickoffs or [call for call in calls if call in own_kickoffs]
         for call in kickoffs:
-            yield _passed_to(call, values, nodes if nodes is not top else python_file.nodes)
+            yield _inputs_passed_to(call, values, nodes if nodes is not top else python_file.nodes)
         loaded = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load))
         if not kickoffs and not spellings.isdisjoint(map(last_name, loaded)):
             yield WrittenInputs(open_ended=True)
 
 
-def _passed_to(call: ast.Call, values: Values, scope: list[ast.AST]) -> WrittenInputs:
+def _inputs_passed_to(call: ast.Call, values: Values, scope: list[ast.AST]) -> WrittenInputs:
+    """Read the `inputs` argument of one kickoff call. `values` has the expressions assigned to variables."""
     position = CREW_KICKOFFS[last_name(call.func)]
     keywords = (each.value for each in call.keywords if each.arg in ("inputs", None))
     given = next(iter([*call.args[position : position + 1], *keywords]), None)
     if given is None:
         return WrittenInputs()
-    inputs = _read(given, values)
+    inputs = _read_inputs(given, values)
     if isinstance(given, ast.Name | ast.Attribute):
         # Anything beyond one assignment and this use, such as `inputs["a"] = ...`, may add keys.
         variables = (node for node in scope if isinstance(node, ast.Name | ast.Attribute))
@@ -68,7 +71,10 @@ def _passed_to(call: ast.Call, values: Values, scope: list[ast.AST]) -> WrittenI
 
 
 def _assignments(python_file: PythonFile, scope: list[ast.AST]) -> Values:
-    """The values of variables, and of a Flow's state as `self.state.name`: its default, or what a step writes."""
+    """Return the expression that is assigned to each variable visible in the scope.
+
+    A Flow's state counts, as `self.state.name`: its default, or what a step writes.
+    """
     values: Values = {}
     fields = [each for node in python_file.classes for each in node.body]
     groups: tuple[tuple[str, Iterable[ast.AST]], ...] = (
@@ -90,14 +96,16 @@ def _assignments(python_file: PythonFile, scope: list[ast.AST]) -> Values:
     return values
 
 
-def _uses(node: ast.AST, wanted: set[str], values: Values, depth: int = 3) -> bool:
+def _refers_to(node: ast.AST, wanted: set[str], values: Values, depth: int = 3) -> bool:
+    """Return whether an expression uses one of the `wanted` names, directly or through a few variables."""
     names = names_in(node)
     return bool(wanted & names) or (
-        depth > 0 and any(_uses(values[each], wanted, values, depth - 1) for each in names & values.keys())
+        depth > 0 and any(_refers_to(values[each], wanted, values, depth - 1) for each in names & values.keys())
     )
 
 
-def _read(node: ast.expr, values: Values) -> WrittenInputs:
+def _read_inputs(node: ast.expr, values: Values) -> WrittenInputs:
+    """Read the keys and literal values of a dict expression, looking variables up in `values`."""
     node = values.get(ast.unparse(node), node)
     node = node.elts[0] if isinstance(node, ast.List) and node.elts else node
     if isinstance(node, ast.Call) and last_name(node.func) == "dict" and not node.args:

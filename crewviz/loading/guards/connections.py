@@ -1,4 +1,4 @@
-"""While a project's code runs, connections and subprocesses are refused, and CrewAI sends no telemetry."""
+"""Refuses connections and subprocesses while a project's code runs, and switches CrewAI's telemetry off."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from crewviz.engine import compat
 from crewviz.engine.patching.switchboard import Layer, switchboard
 from crewviz.engine.patching.wrappers import always, around
 from crewviz.engine.stacks import in_library
-from crewviz.loading.attempt import Attempt, current, do_nothing
+from crewviz.loading.attempt import Attempt, current_attempt, do_nothing
 from crewviz.loading.guards.waits import cut_waits_short
 from crewviz.loading.registrations import finish_events
-from crewviz.loading.sandbox.state import Refused, current_sandbox, has_whole_process
+from crewviz.loading.sandbox.state import Refused, current_sandbox, whole_process_is_sandboxed
 
 _CONNECTIONS = ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.bind")
 _LOOKUPS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
@@ -28,7 +28,7 @@ _WATCHED = frozenset((*_CONNECTIONS, *_LOOKUPS, *_PROCESSES, "os.forkpty", _MULT
 
 
 def _announce_process(_: object, start: Callable[..., None], process: BaseProcess) -> None:
-    """Python raises no audit event as it spawns one of these."""
+    """Raise an audit event, which Python does not, and then start a `multiprocessing` process."""
     sys.audit(_MULTIPROCESSING, "multiprocessing")
     start(process)
 
@@ -36,19 +36,23 @@ def _announce_process(_: object, start: Callable[..., None], process: BaseProces
 _ANNOUNCE_PROCESSES = [around((BaseProcess, "start"), always, _announce_process, Layer.LOADING)]
 
 
-def refuse_the_outside(attempt: Attempt, *, in_steps: bool = False) -> None:
+def refuse_connections(attempt: Attempt, *, in_steps: bool = False) -> None:
+    """Refuse connections and subprocesses, shorten sleeps and switch telemetry off, until the attempt ends.
+
+    `in_steps` is for a Flow's steps, which run in threads of CrewAI's.
+    """
     watch_connections()
     switchboard.hold(attempt, _ANNOUNCE_PROCESSES)
     cut_waits_short(attempt, in_every_thread=in_steps)
-    attempt.intercept((os, "system"), _failing_system)
+    attempt.intercept((os, "system"), _system_or_failure_status)
     # Not by its environment variable, which the project may set for itself. Its handlers run in other threads.
     attempt.replace(compat.TELEMETRY_IS_OFF, classmethod(lambda cls: True))
     attempt.intercept(compat.SENDS_TELEMETRY, do_nothing)
     attempt.cleanup.callback(finish_events)
 
 
-def _failing_system(attempt: Attempt, system: Callable[[str], int], command: str) -> int:
-    """`os.system` reports failure by its status, and `os.system("clear")` should not end a load."""
+def _system_or_failure_status(attempt: Attempt, system: Callable[[str], int], command: str) -> int:
+    """Call `os.system`, and return status 1 if it is refused: `os.system("clear")` should not end a load."""
     try:
         return system(command)
     except Refused:
@@ -57,41 +61,52 @@ def _failing_system(attempt: Attempt, system: Callable[[str], int], command: str
 
 @functools.cache
 def watch_connections() -> None:
-    """Python cannot remove an audit hook, so this one is added once and is idle outside a load or a sandbox."""
+    """Install the audit hook that refuses connections and subprocesses.
+
+    Python cannot remove an audit hook, so this one is added once and is idle outside a load or a sandbox.
+    """
     sys.addaudithook(_audit)
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
+    """Raise `Refused` for an audit event that connects or starts a process, and record the YAML files opened."""
     if event not in _WATCHED:
         return
-    attempt = current()
+    attempt = current_attempt()
     if event == "open":
         if attempt and isinstance(args[0], str | Path) and str(args[0]).endswith((".yaml", ".yml")):
             file = Path(args[0]).absolute()
             attempt.yaml_files += [file] if attempt.project.owns(str(file)) else []
-    elif attempt and not attempt.project.for_real and (action := _action(event, args)):
-        raise _refusal(attempt, action)
-    elif _is_kept_offline() and (action := _action(event, args)):
+    elif attempt and not attempt.project.for_real and (action := _describe_action(event, args)):
+        raise _record_refusal(attempt, action)
+    elif _is_kept_offline() and (action := _describe_action(event, args)):
         raise Refused(f"{action} was refused, as all connections and subprocesses are in a rehearsal")
 
 
 def _is_kept_offline() -> bool:
-    """In a process that only looks, that goes for every thread: a library's can outlive the load that started it."""
-    return has_whole_process() and (sandbox := current_sandbox()) is not None and not sandbox.may_connect
+    """Return whether the whole process is a sandbox that may not connect.
+
+    That goes for every thread: a library's can outlive the load that started it.
+    """
+    return whole_process_is_sandboxed() and (sandbox := current_sandbox()) is not None and not sandbox.may_connect
 
 
-def _refusal(attempt: Attempt, action: str) -> Refused:
+def _record_refusal(attempt: Attempt, action: str) -> Refused:
+    """Note that `action` was refused at the project's current line, and return the error to raise."""
     where = attempt.where()
     attempt.note(f"{action}, at {where}, was refused {attempt.during}.")
     if (sandbox := current_sandbox()) and not _is_importing_a_library():
         sandbox.effects[f"was refused {action[0].lower()}{action[1:]}"] = None
-    attempt.may_be_retrying()
+    attempt.report_possible_retry()
     attempt.refusals[where] = Refused(f"{action} was refused, as all connections and subprocesses are {attempt.during}")
     return attempt.refusals[where]
 
 
 def _is_importing_a_library() -> bool:
-    """Libraries look for updates and send analytics as they are imported, and the project does not miss either."""
+    """Return whether the running code belongs to a library's import, and not to a call by the project.
+
+    Libraries look for updates and send analytics as they are imported, and the project does not miss either.
+    """
     for frame, _ in traceback.walk_stack(None):
         if not in_library(frame.f_code.co_filename):
             return False
@@ -100,16 +115,17 @@ def _is_importing_a_library() -> bool:
     return True
 
 
-def _action(event: str, args: tuple[Any, ...]) -> str | None:
+def _describe_action(event: str, args: tuple[Any, ...]) -> str | None:
+    """Describe an audit event as a phrase such as "A connection to host:443", or return None if it is harmless."""
     if event in _LOOKUPS:
-        return f"A connection to {_address(args[:2])}" if args[0] else None
+        return f"A connection to {_format_address(args[:2])}" if args[0] else None
     if event in _CONNECTIONS:
         address = args[1]
         if address is None or "socketpair" in sys._getframe(2).f_code.co_name:  # asyncio's own, on Windows.
             return None
         if event == "socket.bind":  # Libraries bind port 0 to see what the machine supports.
             return "Starting a server" if isinstance(address, tuple) and address[1] else None
-        return f"A connection to {_address(address)}"
+        return f"A connection to {_format_address(address)}"
     if event == "webbrowser.open":
         return "Opening a browser"
     # The program's name only: its arguments may hold a key.
@@ -121,6 +137,6 @@ def _action(event: str, args: tuple[Any, ...]) -> str | None:
     return f"A subprocess ({Path(program).name})"
 
 
-def _address(address: Any) -> str:
+def _format_address(address: Any) -> str:
     parts = address[:2] if isinstance(address, tuple) else [address]
     return ":".join(os.fsdecode(part) if isinstance(part, bytes) else str(part) for part in parts if part)

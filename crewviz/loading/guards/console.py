@@ -1,4 +1,4 @@
-"""While a project's code runs, nobody is at the terminal: nothing is printed, and questions get stand-in answers."""
+"""Runs a project's code with nobody at the terminal: nothing is printed, and questions get stand-in answers."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from crewviz.loading.attempt import Attempt, current, do_nothing
-from crewviz.loading.stand_ins.placeholders import Blank, blank
+from crewviz.loading.attempt import Attempt, current_attempt, do_nothing
+from crewviz.loading.stand_ins.values import StandInText, stand_in_text
 
 # A menu that asks until it likes the answer gets some likely ones, then the end of input, and then is stopped.
 _REPEATS_BEFORE_GUESSING = 5
@@ -28,20 +28,22 @@ _REPEATS_BEFORE_EOF = 20
 _REPEATS_BEFORE_STOP = 40
 
 
-class _Switched:
-    """One of the standard streams: a dummy for the loading threads, and the real one for the rest and afterwards."""
+class _SwitchedStream:
+    """A standard stream that leads to a dummy for an attempt's threads, and to the real stream for all others."""
 
     def __init__(self, real: Any, dummy: Any) -> None:
         self._real, self._dummy = real, dummy
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._dummy if current() else self._real, name)
+        return getattr(self._dummy if current_attempt() else self._real, name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter([self.readline()] if current() else self._real)
+        return iter([self.readline()] if current_attempt() else self._real)
 
 
-class _Keyboard(io.TextIOWrapper):
+class _StandInStdin(io.TextIOWrapper):
+    """A standard input whose every line is a stand-in answer."""
+
     def __init__(self, ask: Callable[[], str]) -> None:
         super().__init__(io.BytesIO(), encoding="utf-8")
         self._ask = ask
@@ -53,28 +55,30 @@ class _Keyboard(io.TextIOWrapper):
         return self.readline()
 
 
-class _Arguments(list[str]):
-    """`sys.argv`, with a stand-in for any argument that the program reads without counting them first."""
+class _StandInArgv(list[str]):
+    """A `sys.argv` that gives a stand-in for any position past its end."""
 
     def __getitem__(self, position: Any) -> Any:
-        attempt = current()
+        attempt = current_attempt()
         if attempt is None or not isinstance(position, int) or position < len(self):
             return super().__getitem__(position)
         attempt.stand_in(f"argument {position}", f"The command-line argument {position} is a stand-in.")
-        return blank(f"argument {position}")
+        return stand_in_text(f"argument {position}")
 
 
-def unattended(attempt: Attempt) -> None:
+def detach_terminal(attempt: Attempt) -> None:
+    """Silence output, stand in for typed answers and arguments, and drop exit handlers, until the attempt ends."""
     _silence(attempt)
     _answer_questions(attempt)
-    _answer_arguments(attempt)
-    attempt.intercept((atexit, "register"), _register_unless_projects)
+    _supply_arguments(attempt)
+    attempt.intercept((atexit, "register"), _register_unless_from_project)
 
 
 def _silence(attempt: Attempt) -> None:
+    """Discard the attempt's prints, log records, warnings and notebook displays."""
     for name in ("stdout", "stderr"):
         dummy = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", errors="replace")
-        attempt.replace((sys, name), _Switched(getattr(sys, name), dummy))
+        attempt.replace((sys, name), _SwitchedStream(getattr(sys, name), dummy))
     attempt.intercept((logging.Logger, "handle"), do_nothing)
     attempt.intercept((warnings, "_showwarnmsg"), do_nothing)
     warnings.simplefilter("ignore")
@@ -86,10 +90,12 @@ def _silence(attempt: Attempt) -> None:
 
 
 def _answer_questions(attempt: Attempt) -> None:
+    """Patch `input`, `getpass` and standard input to give stand-in answers."""
     asked: Counter[str] = Counter()
     repeats: Counter[tuple[str, str]] = Counter()
 
-    def ask(prompt: object = "", stream: object = None) -> Blank:
+    def ask(prompt: object = "", stream: object = None) -> StandInText:
+        """Answer with a stand-in. A repeated question gets likely answers, then the end of input, then a stop."""
         where = attempt.where()
         asked[where] += 1
         if asked[where] > _REPEATS_BEFORE_STOP:
@@ -97,12 +103,12 @@ def _answer_questions(attempt: Attempt) -> None:
         if asked[where] > _REPEATS_BEFORE_EOF:
             raise EOFError("the same question keeps coming, and only a stand-in answers while loading")
         question = " ".join(str(prompt).split()).rstrip(":> ")[:80]
-        answer = blank(f"input: {question}" if question else "input")
+        answer = stand_in_text(f"input: {question}" if question else "input")
         repeats[where, question] += 1
         if (guesses_made := repeats[where, question] - _REPEATS_BEFORE_GUESSING - 1) >= 0:
             # Never a yes: the question may be whether to delete something.
             guesses = ["", "n", "no", "1", *re.findall(r"(?i)\b(?!y(?:es)?\b)\w+", question)]
-            answer = Blank(guesses[guesses_made % len(guesses)])
+            answer = StandInText(guesses[guesses_made % len(guesses)])
             attempt.stand_in("input()", f"The input() at {where} kept asking, so likely answers were tried.")
             return answer
         attempt.stand_in("input()", f"The input() at {where} was answered with the stand-in {answer}.")
@@ -110,11 +116,12 @@ def _answer_questions(attempt: Attempt) -> None:
 
     for target in ((builtins, "input"), (getpass, "getpass")):
         attempt.intercept(target, lambda attempt, real, *args, **kwargs: ask(*args, **kwargs))
-    attempt.replace((sys, "stdin"), _Switched(sys.stdin, _Keyboard(ask)))
+    attempt.replace((sys, "stdin"), _SwitchedStream(sys.stdin, _StandInStdin(ask)))
 
 
-def _answer_arguments(attempt: Attempt) -> None:
-    attempt.replace((sys, "argv"), _Arguments(sys.argv))
+def _supply_arguments(attempt: Attempt) -> None:
+    """Patch `sys.argv` and argparse to give stand-ins for required command-line arguments."""
+    attempt.replace((sys, "argv"), _StandInArgv(sys.argv))
     attempt.intercept((argparse.ArgumentParser, "parse_known_args"), _parse_with_stand_ins)
 
 
@@ -125,11 +132,12 @@ def _parse_with_stand_ins(
     args: Any = None,
     namespace: Any = None,
 ) -> Any:
+    """Replace argparse's `parse_known_args`, filling each required argument with a stand-in or its first choice."""
     if args is not None:
         return parse(parser, args, namespace)
     namespace = namespace or argparse.Namespace()
     for action in [action for action in parser._actions if action.required and action.nargs != argparse.PARSER]:
-        value: Any = next(iter(action.choices)) if action.choices else blank(action.dest)
+        value: Any = next(iter(action.choices)) if action.choices else stand_in_text(action.dest)
         value = action.type(value) if action.type is int or action.type is float else value
         attempt.stand_in(f"argument {action.dest}", f"The command-line argument {action.dest} is a stand-in.")
         action.required = False
@@ -137,16 +145,19 @@ def _parse_with_stand_ins(
     return parse(parser, args, namespace)
 
 
-def _register_unless_projects(
+def _register_unless_from_project(
     attempt: Attempt, register: Callable[..., Any], handler: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
-    """The project's program never ends here, and its exit handlers would run when the caller's does."""
+    """Replace `atexit.register`, ignoring the project's handlers, which would run when the caller's process ends."""
     return handler if attempt.is_called_by_project() else register(handler, *args, **kwargs)
 
 
 @contextmanager
 def as_a_fresh_program() -> Iterator[None]:
-    """Let `asyncio.run` work inside a notebook, and undo what a program sets up for the whole process."""
+    """Hide any running event loop for the block, then restore the loop, logging and signal handlers.
+
+    This lets `asyncio.run` work inside a notebook, and undoes what a program sets up for the whole process.
+    """
     running = asyncio._get_running_loop()
     per_thread = getattr(asyncio.get_event_loop_policy(), "_local", None)
     loop_state = dict(vars(per_thread)) if per_thread else {}

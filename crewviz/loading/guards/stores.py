@@ -16,7 +16,7 @@ from typing import Any
 import appdirs  # type: ignore[import-untyped]
 
 from crewviz.engine import compat
-from crewviz.loading.attempt import Attempt, current
+from crewviz.loading.attempt import Attempt, current_attempt
 
 _REPLAYED = ("get_or_create_collection", "add_documents")
 _MEMORY_CALLS = ("remember", "remember_many", "recall", "extract_memories", "forget", "update", "reset", "reset_all")
@@ -24,7 +24,7 @@ _STAND_IN_VECTOR = [1.0] + [0.0] * 7
 
 
 class Deferred:
-    """A store or an embedder that is built on its first use outside a load."""
+    """A proxy for a store or an embedder, which builds the real one on its first use outside a load."""
 
     def __init__(self, label: str, build: Callable[[], Any]) -> None:
         self._label, self._build = label, build
@@ -33,6 +33,7 @@ class Deferred:
         self._lock = threading.Lock()
 
     def _real(self) -> Any:
+        """Return the real store or embedder. The first call builds it, and repeats the writes that were put off."""
         with self._lock:
             if self._built is None:
                 real = self._build()
@@ -45,7 +46,7 @@ class Deferred:
         # Looking for a private detail, as `copy` and a rehearsal do, is no reason to open a store.
         if name.startswith("__") or (name.startswith("_") and self._built is None):
             raise AttributeError(name)
-        attempt = current()
+        attempt = current_attempt()
         if attempt is None:
             return getattr(self._real(), name)
 
@@ -59,7 +60,8 @@ class Deferred:
         return while_loading
 
     def __call__(self, input: list[str]) -> Any:
-        attempt = current()
+        """Embed the texts, or return stand-in vectors during a load."""
+        attempt = current_attempt()
         if attempt is None:
             return self._real()(input)
         attempt.stand_in("an embedder", f"The embedder called at {attempt.where()} was stood in for.")
@@ -70,7 +72,7 @@ class Deferred:
 
 
 class DeferredMemoryStore(Deferred):
-    """Has the folder that the real store will, by which a rehearsal tells which memories share their records."""
+    """A deferred memory store that knows its folder, by which a rehearsal tells which memories share records."""
 
     def __init__(self, label: str, spec: str) -> None:
         super().__init__(label, lambda: compat.MEMORY_STORE.of(compat.MEMORY.get()(storage=spec)))
@@ -79,28 +81,34 @@ class DeferredMemoryStore(Deferred):
 
 
 def defer_stores(attempt: Attempt, *, in_steps: bool = False) -> None:
-    """In a Flow's steps memory is used, since the rehearsal has a store for it."""
+    """Patch CrewAI so that embedders and stores are not opened until a real run uses them.
+
+    Calls to memory are skipped too, except `in_steps` of a Flow, for which the rehearsal has a store.
+    """
     for builder in compat.BUILD_EMBEDDER:
-        attempt.intercept(builder, partial(_deferred, "the embedder"))
-    attempt.intercept(compat.OPEN_REPLAY_STORE, partial(_deferred, "the replay store"))
+        attempt.intercept(builder, partial(_defer, "the embedder"))
+    attempt.intercept(compat.OPEN_REPLAY_STORE, partial(_defer, "the replay store"))
     attempt.intercept(
         compat.OPEN_MEMORY_STORE, lambda attempt, real, spec: DeferredMemoryStore("the memory store", spec)
     )
     for name in _MEMORY_CALLS if compat.MEMORY and not in_steps else ():
-        attempt.intercept((compat.MEMORY.get(), name), partial(_skipped, name))
+        attempt.intercept((compat.MEMORY.get(), name), partial(_skip_memory_call, name))
     for call in compat.OLD_STORE_CALLS:
-        attempt.intercept(call, _left_closed)
+        attempt.intercept(call, _skip_old_store_call)
 
 
-def _left_closed(attempt: Attempt, /, *args: Any, **kwargs: Any) -> None:
+def _skip_old_store_call(attempt: Attempt, /, *args: Any, **kwargs: Any) -> None:
+    """Add a note in place of a call that opens or writes a store on an older CrewAI."""
     attempt.stand_in("the stores of memory and knowledge", "The stores of memory and knowledge were not opened.")
 
 
-def _deferred(label: str, attempt: Attempt, build: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Deferred:
+def _defer(label: str, attempt: Attempt, build: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Deferred:
+    """Return a `Deferred` that will make this call to `build` later."""
     return Deferred(label, partial(build, *args, **kwargs))
 
 
-def _skipped(method: str, attempt: Attempt, /, *args: Any, **kwargs: Any) -> list[Any]:
+def _skip_memory_call(method: str, attempt: Attempt, /, *args: Any, **kwargs: Any) -> list[Any]:
+    """Add a note in place of a call to a method of `Memory`, and return no records."""
     call = f"`Memory.{method}` at {attempt.where()}"
     sentence = f"{call} was skipped: loading leaves stores alone."
     if method.startswith(("remember", "recall")):
@@ -111,6 +119,7 @@ def _skipped(method: str, attempt: Attempt, /, *args: Any, **kwargs: Any) -> lis
 
 
 def deferred_knowledge_storage(attempt: Attempt, build: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+    """Build a knowledge store whose client is opened, and whose sources are embedded, only in a real run."""
     embedder = kwargs.get("embedder")
     storage = build(**{**kwargs, "embedder": None})
     storage.embedder = embedder
@@ -127,6 +136,7 @@ def deferred_knowledge_storage(attempt: Attempt, build: Callable[..., Any], kwar
 
 
 def _lacks_openai_key(embedder: Any) -> bool:
+    """Return whether the embedder is OpenAI's, and has no key in its settings or the environment."""
     spec = embedder or {"provider": "openai"}
     if not isinstance(spec, dict) or spec.get("provider") != "openai":
         return False

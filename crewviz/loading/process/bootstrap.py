@@ -1,4 +1,4 @@
-"""Lends crewviz to a Python that does not have it: a project's own, or that of an app that is being recorded.
+"""Makes crewviz importable in a Python that has not installed it: a project's, or a recorded app's.
 
 Run as a script, it then starts the worker. It keeps to syntax that any Python 3 can read.
 """
@@ -13,10 +13,12 @@ def lend(folders: "list[str]") -> None:
     """Make the packages in these folders importable, and nothing that is installed beside them."""
     if sys.version_info < (3, 10):  # noqa: UP036 (this is the other Python)
         raise RuntimeError(f"crewviz needs Python 3.10 or later, and this is {sys.version.split()[0]}.")
-    sys.meta_path.insert(0, _Lender(folders))
+    sys.meta_path.insert(0, _PackageFinder(folders))
 
 
-class _Lender:
+class _PackageFinder:
+    """An import hook that finds only the given packages, each in its own folder."""
+
     def __init__(self, folders: "list[str]") -> None:
         self._homes = {os.path.basename(folder): os.path.dirname(folder) for folder in folders}  # noqa: PTH119, PTH120
 
@@ -30,7 +32,7 @@ class _Lender:
 
 class _ReadOnlyLoader(SourceFileLoader):
     def set_data(self, *args: object, **kwargs: object) -> None:
-        """Writes no bytecode."""
+        """Skip writing bytecode into the caller's installation."""
 
 
 if __name__ == "__main__":

@@ -1,29 +1,35 @@
-"""The caller's end of the line to a sandboxed process."""
+"""The caller's end of the channel to a sandboxed process, and the message for a process that dies."""
 
 from __future__ import annotations
 
 import math
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any, Protocol
 
 from crewviz.analysis.secrets import with_texts
 from crewviz.analysis.tokens import count_tokens
+from crewviz.engine.stacks import in_library
 from crewviz.loading.process import messages
 from crewviz.loading.process.codec import Encoder, decode
-from crewviz.loading.process.deaths import last_words, obituary
 from crewviz.loading.sandbox.scratch import Scratch
 from crewviz.model.capture import Event
 from crewviz.model.errors import InputError, LoadError
 
 _PATIENCE = 20
 _SECONDS_TO_EXIT = 5
+_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
+_ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U([0-9a-f]{8}))")
+_STACKS = re.compile(r"^(Timeout \(|Fatal Python error|Current thread|Thread 0x)", re.MULTILINE)
+_BUILD_IT_YOURSELF = "or build the crew yourself and pass the Crew object"
 
 
 class Died(LoadError):
@@ -31,13 +37,15 @@ class Died(LoadError):
 
 
 class NotAccepted(Exception):
-    """The process gave a reason, or ended, before it took the work on."""
+    """The process gave a reason, or ended, before it accepted the work."""
 
-    def __init__(self, reason: str | None, last_words: str = "") -> None:
-        self.reason, self.last_words = reason, last_words
+    def __init__(self, reason: str | None, last_error_line: str = "") -> None:
+        self.reason, self.last_error_line = reason, last_error_line
 
 
 class Process(Protocol):
+    """The part of `subprocess.Popen` that a channel uses."""
+
     pid: int
     returncode: int | Any
 
@@ -48,8 +56,8 @@ class Process(Protocol):
     def kill(self) -> None: ...
 
 
-def patience() -> float:
-    """How many seconds without progress mean that a project is stuck."""
+def stuck_timeout() -> float:
+    """Return how many seconds without progress mean that a project is stuck: `CREWVIZ_PATIENCE`, or the default."""
     given = os.environ.get("CREWVIZ_PATIENCE") or _PATIENCE
     with suppress(ValueError):
         if 0 < float(given) < math.inf:
@@ -58,6 +66,8 @@ def patience() -> float:
 
 
 class Channel:
+    """The caller's end of the pipes to a worker or a fork."""
+
     def __init__(self, process: Process, outgoing: IO[bytes], incoming: IO[bytes], errors: IO[bytes]) -> None:
         self.owner = os.getpid()
         self._process, self._outgoing, self._errors = process, outgoing, errors
@@ -65,6 +75,7 @@ class Channel:
         threading.Thread(target=self._listen, args=(incoming,), name="crewviz-project", daemon=True).start()
 
     def _listen(self, incoming: IO[bytes]) -> None:
+        """Queue the child's messages until its output closes, then make sure that the child exits."""
         try:
             with incoming:
                 while incoming.readline() not in (messages.GREETING, b""):
@@ -83,8 +94,11 @@ class Channel:
             self._outgoing.write(Encoder().encode(message))
             self._outgoing.flush()
 
-    def follow(self, scratch: Scratch, events: list[Event]) -> messages.Done:
-        """Wait for the work's end. `events` grows meanwhile, so the caller has them whatever is raised."""
+    def wait_for_result(self, scratch: Scratch, events: list[Event]) -> messages.Done:
+        """Handle the child's messages until its result arrives, and return that. Raise if the child ends first.
+
+        A rehearsal's events are appended to `events` as they come, so the caller has them whatever is raised.
+        """
         is_accepted = False
         for message in self._messages():
             match message:
@@ -92,11 +106,11 @@ class Channel:
                     is_accepted = True
                 case messages.Unusable():
                     raise NotAccepted(message.reason)
-                case messages.Count():
+                case messages.CountTokens():
                     self.send(count_tokens(message.text))
                 case messages.Printed():
                     print(scratch.with_real_paths(message.text), end="", file=getattr(sys, message.stream))
-                case messages.Happened():
+                case messages.NewEvents():
                     events += with_real_paths(message, scratch).events
                 case messages.Done():
                     self._errors.truncate(0)
@@ -104,11 +118,14 @@ class Channel:
         self._errors.seek(0)
         errors = scratch.with_real_paths(self._errors.read().decode(errors="replace"))
         if is_accepted:
-            raise Died(obituary(errors, self._process.returncode, scratch.real_root, patience()))
-        raise NotAccepted(None, last_words(errors))
+            raise Died(_describe_death(errors, self._process.returncode, scratch.real_root, stuck_timeout()))
+        raise NotAccepted(None, _last_error_line(errors))
 
     def _messages(self) -> Iterator[Any]:
-        """Until it has ended. The end of its output would not tell: a process that it forked keeps that open."""
+        """Yield the child's messages until the child has exited.
+
+        The end of its output would not tell: a process that it forked keeps that open.
+        """
         while True:
             has_ended = self._process.poll() is not None
             try:
@@ -131,10 +148,41 @@ class Channel:
 
 
 def with_real_paths(message: Any, scratch: Scratch) -> Any:
-    """No prompt, note or error names the scratch copy."""
+    """Return the message with each path in the scratch copy replaced by the real path."""
     if isinstance(message, messages.Done) and message.error is not None:
         message.error.args = with_texts(message.error.args, scratch.with_real_paths)
     # Few messages do, and searching their bytes is much quicker than walking them.
     data = Encoder().encode(message)
     is_affected = any(os.fsencode(prefix) in data for prefix in scratch.prefixes)
     return with_texts(message, scratch.with_real_paths) if is_affected else message
+
+
+def _describe_death(errors: str, status: int, root: Path, patience: float) -> str:
+    """Return the message for a child that was stuck, crashed or exited, from its standard error and exit status."""
+    place = _place_in_stack_dump(errors, root) or str(root)
+    if "Timeout (" in errors or -status == getattr(signal, "SIGALRM", None):
+        return (
+            f"{place}: the code was stuck here for {patience:g} seconds, and was stopped. Connections are refused "
+            "in a look, so a wait for a server never ends. Move this into a tool or a kickoff hook, "
+            f"{_BUILD_IT_YOURSELF}. If it is only slow, set CREWVIZ_PATIENCE to more seconds."
+        )
+    how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
+    last_line = _last_error_line(errors)
+    return f"{place}: the project's process {how}. Fix that and look again, {_BUILD_IT_YOURSELF}.{last_line}"
+
+
+def _last_error_line(errors: str) -> str:
+    """Return a sentence that quotes the last line of standard error before any stack dump, if there is one."""
+    lines = _STACKS.split(errors)[0].strip().splitlines()
+    return f" Its last words: {lines[-1][:300]}" if lines else ""
+
+
+def _place_in_stack_dump(errors: str, root: Path) -> str | None:
+    """Return the innermost `file:line` of the project's in a stack dump, preferring the thread that died."""
+    _, _, of_the_dead = errors.partition("Current thread")
+    for name, line in _FRAME.findall(of_the_dead + errors):
+        file = Path(_ESCAPE.sub(lambda escape: chr(int(escape[escape.lastindex or 1], 16)), name))
+        if file.is_relative_to(root) and not in_library(str(file)):
+            shown = file.relative_to(root)
+            return f"{shown}, line {line}" if ".ipynb, cell " in name else f"{shown}:{line}"
+    return None

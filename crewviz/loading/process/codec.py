@@ -1,4 +1,4 @@
-"""How records cross to crewviz's own process, from a worker, a fork or an app that is being recorded."""
+"""Encodes the messages that reach crewviz's own process from a worker, a fork or an app that is being recorded."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from crewviz.model.errors import CrewvizError
 
 
 class Encoder(pickle.Pickler):
-    """Serves a whole stream of messages, so that a text which recurs is sent once."""
+    """A pickler for a whole stream of messages, which sends a recurring text only once."""
 
     def __init__(self) -> None:
         self._buffer = io.BytesIO()
@@ -25,7 +25,7 @@ class Encoder(pickle.Pickler):
         return self._buffer.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
-        """The reader must not need the sender's own kinds of text and error."""
+        """Pickle subclasses of `str` and of crewviz's errors as their public bases, which every reader has."""
         if isinstance(value, str):
             return str, ("".join(str.__iter__(value)),)
         if isinstance(value, CrewvizError) and not hasattr(value, "choices"):
@@ -35,7 +35,7 @@ class Encoder(pickle.Pickler):
 
 
 def decode(stream: IO[bytes]) -> Iterator[Any]:
-    """Each message, until the sender hangs up or dies, perhaps in the middle of one."""
+    """Yield each message in the stream, until the sender hangs up or dies, perhaps in the middle of one."""
     unpickler = pickle.Unpickler(stream)
     with suppress(OSError, EOFError, pickle.UnpicklingError):
         while True:

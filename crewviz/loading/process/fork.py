@@ -24,10 +24,10 @@ from crewviz.analysis.tokens import count_tokens
 from crewviz.engine import compat
 from crewviz.engine.stacks import in_library
 from crewviz.loading.guards.connections import watch_connections
-from crewviz.loading.process.channel import Channel, Died, NotAccepted, patience, with_real_paths
-from crewviz.loading.process.line import Line
-from crewviz.loading.process.messages import Accepted, Done, Happened
-from crewviz.loading.process.watchdog import end_process, report_any_death, watching
+from crewviz.loading.process.channel import Channel, Died, NotAccepted, stuck_timeout, with_real_paths
+from crewviz.loading.process.child_channel import ChildChannel
+from crewviz.loading.process.messages import Accepted, Done, NewEvents
+from crewviz.loading.process.watchdog import dump_stacks_on_death, end_process, killing_if_stuck
 from crewviz.loading.process.work import Work, confine_process
 from crewviz.loading.sandbox import confinement
 from crewviz.loading.sandbox.scratch import Scratch, ScratchFolder
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from crewviz.loading.sandbox.observer import Observer
 
 CAN_FORK = sys.platform == "linux"
-"""A fork with threads is not safe on macOS, and Windows has none."""
+"""Whether to fork here. A fork with threads is not safe on macOS, and Windows has none."""
 # Each fork would otherwise import these for itself, which takes longer than its work.
 _WARMED = ("openai.resources", "crewviz.engine.rehearsal.flow_run", "crewviz.loading.run.guarded_steps")
 
@@ -52,53 +52,57 @@ def in_sandbox(
     is_trial: bool = False,
     for_callbacks: bool = False,
 ) -> Done:
-    """Do it in a scratch copy of `root`. A trial also finds out what compiled code was refused.
+    """Run `work` in a confined fork, inside a scratch copy of `root`, and return its result.
 
-    `events` grows as a rehearsal goes on, so the caller has them whatever is raised.
+    Where there is no fork, it runs in this process. With `is_trial`, the result also lists what compiled code was
+    refused. A rehearsal's events are appended to `events` as they come, so the caller has them whatever is raised.
     """
     folder, events = ScratchFolder(), [] if events is None else events
     try:
         scratch = Scratch(folder.path, root, sources)
         watch_connections()
         if not CAN_FORK:
-            return _in_this_process(work, scratch, events)
-        return _in_fork(partial(_be_child, work, scratch, for_callbacks), scratch, events, is_trial)
+            return _run_in_this_process(work, scratch, events)
+        return _run_in_fork(partial(_run_child, work, scratch, for_callbacks), scratch, events, is_trial)
     finally:
         folder.remove()
 
 
-def _in_this_process(work: Callable[[Work], Done], scratch: Scratch, events: list[Event]) -> Done:
-    def keep(happened: Happened) -> None:
+def _run_in_this_process(work: Callable[[Work], Done], scratch: Scratch, events: list[Event]) -> Done:
+    """Run `work` in the scratch copy with only Python's own refusals, on a platform that cannot fork."""
+
+    def keep(happened: NewEvents) -> None:
         events.extend(with_real_paths(happened, scratch).events)
 
     sandbox = Sandbox(scratch.root, scratch)
-    doing = Work(sandbox, keep, in_fork=True)
+    sandboxed_work = Work(sandbox, keep, in_fork=True)
     with sandbox.entered(), sandbox.in_the_copy():
-        done: Done = with_real_paths(doing.outcome(work), scratch)
-    doing.send_events()
+        done: Done = with_real_paths(sandboxed_work.run(work), scratch)
+    sandboxed_work.send_events()
     return done
 
 
-def _in_fork(be_child: Callable[..., NoReturn], scratch: Scratch, events: list[Event], is_trial: bool) -> Done:
+def _run_in_fork(run_child: Callable[..., NoReturn], scratch: Scratch, events: list[Event], is_trial: bool) -> Done:
+    """Fork, call `run_child` in the child, and return its result. A trial also observes the child's system calls."""
     from crewviz.loading.sandbox.observer import Observer
 
     _warm_up()
-    seconds, errors = patience(), tempfile.TemporaryFile("a+b")  # noqa: SIM115 (the channel closes it)
+    seconds, errors = stuck_timeout(), tempfile.TemporaryFile("a+b")  # noqa: SIM115 (the channel closes it)
     observer = Observer(scratch.folder) if is_trial else None
     (childs_input, outgoing), (incoming, childs_output) = os.pipe(), os.pipe()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python and LanceDB warn of any fork in a process that has threads.
         if (pid := os.fork()) == 0:
-            be_child((childs_input, childs_output, errors.fileno()), observer, seconds)
+            run_child((childs_input, childs_output, errors.fileno()), observer, seconds)
     os.close(childs_input)
     os.close(childs_output)
-    channel = Channel(_Child(pid), os.fdopen(outgoing, "wb"), os.fdopen(incoming, "rb"), errors)
+    channel = Channel(_ForkedProcess(pid), os.fdopen(outgoing, "wb"), os.fdopen(incoming, "rb"), errors)
     try:
         if observer is not None:
             observer.start()
-        done = channel.follow(scratch, events)
+        done = channel.wait_for_result(scratch, events)
     except NotAccepted as refusal:
-        raise Died(f"The sandbox could not be set up, so nothing was run.{refusal.last_words}") from None
+        raise Died(f"The sandbox could not be set up, so nothing was run.{refusal.last_error_line}") from None
     finally:
         channel.end()
     if observer is None:
@@ -109,12 +113,13 @@ def _in_fork(be_child: Callable[..., NoReturn], scratch: Scratch, events: list[E
 
 
 def _warm_up() -> None:
+    """Load the tokeniser and the slow imports before forking, so that each fork need not."""
     count_tokens(" ")
     for name in _WARMED:
         importlib.import_module(name)
 
 
-def _be_child(
+def _run_child(
     work: Callable[[Work], Done],
     scratch: Scratch,
     for_callbacks: bool,
@@ -122,6 +127,7 @@ def _be_child(
     observer: Observer | None,
     seconds: float,
 ) -> NoReturn:
+    """Set up the sandbox in a new fork, run `work`, send the result to the parent, and exit."""
     from crewviz.loading.sandbox.handles import Handles
 
     try:
@@ -131,59 +137,66 @@ def _be_child(
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
         handles = Handles(scratch, own=[observer.childs_end.fileno()] if observer else [])
-        _leave_parents_work()
+        _reset_inherited_state()
         # A trial has to meet what the same code will meet in the kernel.
-        _move_constants(scratch) if observer is None else _flush_files()
+        _redirect_path_globals(scratch) if observer is None else _flush_files()
         handles.forget_writes()
         scratch.take_changes()
-        is_observed = observer is not None and observer.be_observed()
+        is_observed = observer is not None and observer.install_filter()
         is_confined = confine_process(scratch.folder, is_observed=is_observed, for_callbacks=for_callbacks)
         sandbox = Sandbox(scratch.root, scratch, is_confined=is_confined)
-        line, parents_streams = Line(), (sys.stdout, sys.stderr)
-        line.on_hang_up = scratch.empty
-        report_any_death()
-        line.send(Accepted())
-        doing = Work(sandbox, line.send, in_fork=True)
+        caller_channel, parents_streams = ChildChannel(), (sys.stdout, sys.stderr)
+        caller_channel.on_hang_up = scratch.empty
+        dump_stacks_on_death()
+        caller_channel.send(Accepted())
+        sandboxed_work = Work(sandbox, caller_channel.send, in_fork=True)
         with (
-            watching(doing.send_events, seconds),
+            killing_if_stuck(sandboxed_work.send_events, seconds),
             sandbox.entered(is_whole_process=True),
             sandbox.in_the_copy(),
-            line.forwarding_prints(),
+            caller_channel.forwarding_prints(),
         ):
             for old, new in zip(parents_streams, (sys.stdout, sys.stderr), strict=True):
                 with suppress(TypeError):  # Log handlers hold the parent's streams, which lead to its front end.
                     vars(old).update(write=new.write, flush=new.flush)
-            done = doing.outcome(work)
+            done = sandboxed_work.run(work)
             if observer is not None:
                 _flush_files()
-        doing.send_events()
-        line.send(done._replace(used_open_handle=handles.were_written_to()))
+        sandboxed_work.send_events()
+        caller_channel.send(done._replace(used_open_handle=handles.were_written_to()))
     except BaseException:
         os.write(2, traceback.format_exc().encode())
     finally:
         end_process()
 
 
-def _leave_parents_work() -> None:
+def _reset_inherited_state() -> None:
+    """Make a fork forget its parent's pending CrewAI events and event threads, and write no bytecode."""
     sys.dont_write_bytecode = True
     compat.PENDING_EVENTS.set(compat.EVENT_BUS.get(), set())
     compat.EVENT_THREADS_STARTED.set(compat.EVENT_BUS.get(), False)
 
 
-def _move_constants(scratch: Scratch) -> None:
-    """Paths that the user's modules worked out on import, as from `__file__`, would lead to the real folder."""
+def _redirect_path_globals(scratch: Scratch) -> None:
+    """Point each global of the user's modules that holds a path in the project at the scratch copy.
+
+    Paths that were worked out on import, as from `__file__`, would lead to the real folder.
+    """
     for module in list(sys.modules.values()):
         names = vars(module) if type(module) is type(sys) else {}
         if names.get("__name__") == "__main__" or not in_library(str(names.get("__file__") or "<frozen>")):
             for name, value in list(names.items()):
                 if type(value) is str:
-                    names[name] = scratch.moved(value)
+                    names[name] = scratch.redirect(value)
                 elif PurePath in type(value).__mro__ and value.is_absolute():
                     names[name] = scratch.copy_of(value)
 
 
 def _flush_files() -> None:
-    """So that a write to one of the parent's files shows, and is told from what the parent had left unwritten."""
+    """Flush every open, seekable file object in the process.
+
+    A write to one of the parent's files then shows, and is told from what the parent had left unwritten.
+    """
     gc.unfreeze()
     files = [
         each for each in gc.get_objects() if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
@@ -195,8 +208,8 @@ def _flush_files() -> None:
                 file.flush()
 
 
-class _Child:
-    """The part of `subprocess.Popen` that a channel uses."""
+class _ForkedProcess:
+    """A forked child, with the part of the interface of `subprocess.Popen` that a channel uses."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid

@@ -1,4 +1,4 @@
-"""Which Python opens a project."""
+"""Chooses the Python interpreter that opens a project."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ _ENVIRONMENTS = (".venv", "venv")
 
 
 def projects_python(*folders: Path) -> Path | None:
-    """That of the first environment in these folders, whether or not it works."""
+    """Return the interpreter of the first `.venv` or `venv` in these folders, whether or not it works."""
     environments = (folder / name for folder in folders for name in _ENVIRONMENTS)
     return next((_python_in(each) for each in environments if _is_environment(each)), None)
 
 
 def named_python(python: object) -> Path:
-    """From the `python` argument: an interpreter, its environment's folder, or a command on the PATH."""
+    """Resolve the user's `python` argument (an interpreter, an environment's folder or a command) to a path."""
     if isinstance(python, str | os.PathLike):
         # Not resolved: an environment's interpreter is a link, and is known by where the link is.
         path = Path(os.path.expanduser(python)).absolute()  # noqa: PTH111
@@ -32,10 +32,12 @@ def named_python(python: object) -> Path:
 
 
 def _is_environment(folder: Path) -> bool:
+    """Return whether the folder is a virtual or conda environment."""
     return (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir()
 
 
 def _python_in(environment: Path) -> Path:
+    """Return the path of an environment's interpreter."""
     if environment.resolve() == Path(sys.prefix).resolve():
         return OWN_PYTHON
     if os.name != "nt":

@@ -1,4 +1,4 @@
-"""What the caller and a sandboxed process say to each other."""
+"""The messages that pass between the caller and a sandboxed process."""
 
 from __future__ import annotations
 
@@ -18,69 +18,76 @@ from crewviz.model.outline import CrewOutline
 from crewviz.model.rehearsal_options import RehearsalOptions
 
 GREETING = b"crewviz is listening\n"
-"""Whatever an environment prints as Python starts comes before this."""
+"""The line after which a child's messages begin. Whatever Python prints as it starts comes before."""
 
 
 @dataclass(frozen=True)
 class Job:
+    """A request that a worker open a path, and read or rehearse its crew or Flow."""
+
     path: Path
     name: str | None
     inputs: dict[str, Any] | None = None
     rehearsal: RehearsalOptions | None = None
-    """None to read the crew's wiring and run nothing."""
+    """The rehearsal's options, or None to read the outline and run nothing."""
     scratch: Scratch | None = None
     variables: dict[str, str] = field(default_factory=dict)
     import_path: list[str] | None = None
-    """The caller's, when the interpreter is the caller's too."""
+    """The caller's `sys.path`, when the interpreter is the caller's too."""
     patience: float = 0
     """How many seconds without progress mean that the project is stuck."""
 
 
 class Accepted(NamedTuple):
-    """CrewAI is imported, and the project's own code is about to run."""
+    """The message that CrewAI is imported, and the project's own code is about to run."""
 
 
 class Unusable(NamedTuple):
-    """This interpreter has no CrewAI that crewviz can drive."""
+    """The message that this interpreter has no CrewAI that crewviz can drive."""
 
     reason: str
 
 
-class Count(NamedTuple):
-    """Asks for a number of tokens: the project's environment may have no tokeniser."""
+class CountTokens(NamedTuple):
+    """A request that the caller count a text's tokens: the project's environment may have no tokeniser."""
 
     text: str
 
 
 class Printed(NamedTuple):
+    """Text that the sandboxed code printed, for the caller to print."""
+
     stream: Literal["stdout", "stderr"]
     text: str
 
 
-class Happened(NamedTuple):
+class NewEvents(NamedTuple):
+    """The events that a rehearsal has captured since the last such message."""
+
     events: list[Event]
 
 
-class Raised(NamedTuple):
-    """An exception, whose class the caller's process may not have."""
+class RemoteError(NamedTuple):
+    """An exception from the sandboxed process, as data, since the caller may not have its class."""
 
     module: str
     name: str
     text: str
     traceback: str
     pickled: bytes | None = None
-    """From a fork, whose classes the caller does have."""
+    """The exception itself, if it is from a fork, whose classes the caller does have."""
 
     @classmethod
-    def describing(cls, error: BaseException, *, in_fork: bool) -> Raised:
+    def from_exception(cls, error: BaseException, *, in_fork: bool) -> RemoteError:
+        """Describe an exception for sending. A fork sends the pickled exception too."""
         pickled = None
         with suppress(Exception):  # It may hold anything.
             pickled = pickle.dumps(error) if in_fork else None
         stack = "".join(traceback.format_exception(error))
         return cls(type(error).__module__, type(error).__name__, str(error), stack, pickled)
 
-    def rebuilt(self) -> BaseException:
-        """As the same kind of exception if it can be, with the other process's traceback as its cause."""
+    def to_exception(self) -> BaseException:
+        """Rebuild the exception, in its own class if possible, with the child's traceback as its cause."""
         error: BaseException = Exception(f"{self.name}: {self.text}")
         with suppress(Exception):  # A few want more than a message.
             if self.module == "builtins":
@@ -93,26 +100,28 @@ class Raised(NamedTuple):
 
 
 class Done(NamedTuple):
+    """The result of a piece of sandboxed work: an outline or an error, with notes and side effects."""
+
     outline: CrewOutline | FlowOutline | None = None
     notes: tuple[str, ...] = ()
     crewai_version: str = ""
     error: CrewvizError | None = None
     """Why there is no outline or run."""
-    cause: Raised | None = None
+    cause: RemoteError | None = None
     """What led to `error`, or else what ended the kickoff."""
     effects: tuple[str, ...] = ()
     """What the code changed or was refused, each as the end of a sentence about it."""
     changed: tuple[Path, ...] = ()
-    """The files that it changed, or tried to."""
+    """The files that the code changed, or tried to."""
     is_confined: bool = False
     used_open_handle: bool = False
-    """Whether it wrote to a file or a connection that the caller has open."""
+    """Whether the code wrote to a file or a connection that the caller has open."""
     needs_confinement: bool = False
     """After a trial: whether Python's own refusals might not hold the same code."""
 
     def failure(self) -> BaseException | None:
-        """What ended the kickoff early. Raises the reason why there was no kickoff."""
-        cause = self.cause and self.cause.rebuilt()
+        """Return the exception that ended the kickoff early, if any. Raise `error` if there was no kickoff."""
+        cause = self.cause and self.cause.to_exception()
         if self.error is not None:
             raise self.error from cause
         return cause

@@ -1,4 +1,4 @@
-"""Whether a process that has opened one project would still show the next as a fresh one does."""
+"""Checks whether a worker that has opened one project is clean enough to open another."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from pathlib import Path
 from crewviz.engine.stacks import frames_of_all_threads, in_library
 
 
-def installed_state() -> dict[str, int]:
-    """Changes when a package is installed or removed."""
+def package_folder_times() -> dict[str, int]:
+    """Return the modification time of each folder of installed packages, which an install or removal changes."""
     folders = (Path(folder) for folder in sys.path if in_library(f"{folder}{os.sep}"))
     return {str(folder): folder.stat().st_mtime_ns for folder in folders if folder.is_dir()}
 
 
-def open_databases() -> int:
-    """How many files are open to be both read and written."""
+def count_open_databases() -> int:
+    """Count the files that this process has open for both reading and writing, as a database is."""
     count = 0
     for entry in Path("/dev/fd").glob("*"):
         with suppress(OSError):
@@ -34,17 +34,21 @@ def open_databases() -> int:
     return count
 
 
-def has_left_something(databases: int) -> bool:
-    """A thread, a subprocess or a database that is still open, or a function of its own put into CrewAI."""
-    if open_databases() > databases:
+def has_leftovers(databases: int) -> bool:
+    """Return whether the project left a thread, a subprocess, an open database or a patch on CrewAI behind.
+
+    `databases` is how many were open before it ran.
+    """
+    if count_open_databases() > databases:
         gc.collect()
-        if open_databases() > databases:
+        if count_open_databases() > databases:
             return True
-    files = {frame.f_code.co_filename for frame in frames_of_all_threads()} | set(_files_behind_crewai())
-    return any(not name.startswith("<") and not in_library(name) for name in files) or _has_children()
+    files = {frame.f_code.co_filename for frame in frames_of_all_threads()} | set(_crewai_function_files())
+    return any(not name.startswith("<") and not in_library(name) for name in files) or _has_child_processes()
 
 
-def _files_behind_crewai() -> Iterator[str]:
+def _crewai_function_files() -> Iterator[str]:
+    """Yield the source file of each function and method in CrewAI's modules. A file of the user's reveals a patch."""
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == "crewai":
             members = list(vars(module).values())
@@ -55,7 +59,7 @@ def _files_behind_crewai() -> Iterator[str]:
                     yield function.__code__.co_filename
 
 
-def _has_children() -> bool:
+def _has_child_processes() -> bool:
     with suppress(ChildProcessError, AttributeError):
         os.waitpid(-1, os.WNOHANG)
         return True

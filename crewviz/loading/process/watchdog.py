@@ -14,17 +14,18 @@ from typing import NoReturn
 from crewviz.engine.patching.switchboard import Layer, Patch, switchboard
 from crewviz.engine.stacks import frames_of_all_threads
 
-_SECONDS_BETWEEN_LOOKS = 0.25
+_SECONDS_BETWEEN_CHECKS = 0.25
 _exit = os._exit
 
 
-def report_any_death() -> None:
+def dump_stacks_on_death() -> None:
+    """Make this process write its stacks to standard error when it crashes, is terminated or calls `os._exit`."""
     faulthandler.enable(2)
     if hasattr(faulthandler, "register"):
         for number in (signal.SIGTERM, signal.SIGALRM):
             signal.signal(number, signal.SIG_DFL)
             faulthandler.register(number, 2, chain=True)
-    switchboard.hold(report_any_death, [Patch((os, "_exit"), lambda real, slot: _exit_with_stacks, Layer.REPLACE)])
+    switchboard.hold(dump_stacks_on_death, [Patch((os, "_exit"), lambda real, slot: _exit_with_stacks, Layer.REPLACE)])
 
 
 def _exit_with_stacks(status: int) -> NoReturn:
@@ -33,15 +34,18 @@ def _exit_with_stacks(status: int) -> NoReturn:
 
 
 def end_process() -> NoReturn:
-    """At once, with whatever the project has started, and with none of its exit handlers."""
+    """End this process at once, with all that the project has started, and run no exit handlers."""
     if hasattr(os, "killpg") and os.getpgrp() == os.getpid():
         os.killpg(0, signal.SIGKILL)
     _exit(0)
 
 
 @contextmanager
-def watching(progress: Callable[[], object], patience: float) -> Iterator[None]:
-    """Importing is progress, and so are crewviz's own survey and any change in what `progress` returns."""
+def killing_if_stuck(progress: Callable[[], object], patience: float) -> Iterator[None]:
+    """End this process if the block makes no progress for `patience` seconds.
+
+    Importing is progress, and so are crewviz's own survey and any change in what `progress` returns.
+    """
     ended = threading.Event()
 
     def watch() -> None:
@@ -50,7 +54,7 @@ def watching(progress: Callable[[], object], patience: float) -> Iterator[None]:
             if (now := (len(sys.modules), progress())) != before or _is_surveying():
                 before = now
                 _die_after(patience)
-            if ended.wait(_SECONDS_BETWEEN_LOOKS):
+            if ended.wait(_SECONDS_BETWEEN_CHECKS):
                 return
 
     thread = threading.Thread(target=watch, name="crewviz-watchdog", daemon=True)
@@ -64,11 +68,15 @@ def watching(progress: Callable[[], object], patience: float) -> Iterator[None]:
 
 
 def _is_surveying() -> bool:
+    """Return whether any thread is running crewviz's survey of the project's files."""
     return any(frame.f_globals.get("__name__") == "crewviz.loading.find.survey" for frame in frames_of_all_threads())
 
 
 def _die_after(seconds: float) -> None:
-    """Neither timer needs the interpreter lock, so a loop in compiled code is ended too. 0 cancels it."""
+    """Set a timer that ends this process after `seconds`, or cancel it with 0.
+
+    Neither kind of timer needs the interpreter lock, so a loop in compiled code is ended too.
+    """
     if hasattr(signal, "setitimer"):
         # Not faulthandler's own timer, which hangs in a fork if the parent had set one.
         signal.setitimer(signal.ITIMER_REAL, seconds)

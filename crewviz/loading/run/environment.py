@@ -1,4 +1,4 @@
-"""A project's view of the process (folder, import path, modules, environment), entered and left without a trace."""
+"""Switches the process into a project (folder, import path, modules, variables), and back again."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ from dotenv import dotenv_values
 
 from crewviz.engine.stacks import in_library
 from crewviz.loading.project import NEVER_SHADOWED, Project
-from crewviz.loading.registrations import Registrations
+from crewviz.loading.registrations import LogFiles, Registrations
 from crewviz.loading.run.execution import run_file
-from crewviz.loading.run.log_files import LogFiles
-from crewviz.loading.texts import read_text
+from crewviz.loading.text_files import read_text
 
 # The folder and the import path belong to the whole process.
-projects_take_turns = threading.RLock()
+project_lock = threading.RLock()
 _inside: ContextVar[Environment | None] = ContextVar("crewviz_project", default=None)
 
 
-def _locations(module: object) -> list[str]:
+def _module_paths(module: object) -> list[str]:
+    """Return a module's file, or the folders of a namespace package."""
     names = getattr(module, "__dict__", {})
     if isinstance(names.get("__file__"), str):
         return [names["__file__"]]
@@ -40,20 +40,22 @@ def _locations(module: object) -> list[str]:
 
 
 class Environment:
+    """The process-wide state that a project's code runs in, kept from one run to the next."""
+
     def __init__(self, project: Project) -> None:
         self.project = project
         self.variables: dict[str, str] = {}
         self.log_files = LogFiles()
         self.scratch_folder: object = None
-        """For a project that was loaded from a scratch copy, which lasts as long as this holds it."""
+        """The scratch copy that the project was loaded from, if any. Holding it here keeps it from deletion."""
         self._layout = project.layout
         self._added_paths: list[str] = []
         self._callers_path: list[str] = []
         self._registrations = Registrations()
 
     def keep_changes(self) -> None:
-        """Remember what the project's code has set up, for later runs. Call it while entered."""
-        base = {**self._dotenv(), **self._callers_environment}
+        """Remember the variables, import paths and hooks that the project has set up. Call this while entered."""
+        base = {**self._read_dotenv(), **self._callers_environment}
         self.variables = {name: value for name, value in os.environ.items() if base.get(name) != value}
         known = {*self._callers_path, *map(str, self._layout.import_folders)}
         self._added_paths = [str(entry) for entry in sys.path if entry not in known]
@@ -65,10 +67,17 @@ class Environment:
 
     @contextmanager
     def entered(self) -> Iterator[None]:
+        """Switch the whole process into the project for the block, and restore the caller's state afterwards."""
         if self.is_entered:
             yield
             return
-        with projects_take_turns, self._folder(), self._environment(), self._imports(), warnings.catch_warnings():
+        with (
+            project_lock,
+            self._in_project_folder(),
+            self._with_project_variables(),
+            self._with_project_imports(),
+            warnings.catch_warnings(),
+        ):
             token = _inside.set(self)
             try:
                 self.log_files.attach()
@@ -79,7 +88,7 @@ class Environment:
                 _inside.reset(token)
 
     @contextmanager
-    def _folder(self) -> Iterator[None]:
+    def _in_project_folder(self) -> Iterator[None]:
         before = Path.cwd()
         os.chdir(self._layout.existing_root())
         try:
@@ -87,7 +96,8 @@ class Environment:
         finally:
             os.chdir(before)
 
-    def _dotenv(self) -> dict[str, str]:
+    def _read_dotenv(self) -> dict[str, str]:
+        """Return the variables in the project's `.env` files."""
         values: dict[str, str] = {}
         for file in self._layout.dotenv_files():
             found = dotenv_values(stream=io.StringIO(read_text(file)))
@@ -95,10 +105,11 @@ class Environment:
         return values
 
     @contextmanager
-    def _environment(self) -> Iterator[None]:
+    def _with_project_variables(self) -> Iterator[None]:
+        """Set the project's environment variables for the block. The caller's own win over `.env`."""
         before = self._callers_environment = dict(os.environ)
         try:
-            os.environ.update({**self._dotenv(), **before, **self.variables})
+            os.environ.update({**self._read_dotenv(), **before, **self.variables})
             yield
         finally:
             for name in os.environ.keys() - before.keys():
@@ -106,12 +117,13 @@ class Environment:
             os.environ.update(before)
 
     @contextmanager
-    def _imports(self) -> Iterator[None]:
+    def _with_project_imports(self) -> Iterator[None]:
+        """Use the project's `sys.path`, `sys.argv` and modules for the block, and keep its new modules for later."""
         path, argv, no_bytecode = sys.path, sys.argv, sys.dont_write_bytecode
         self._callers_path = list(path)
         cached_folders = set(sys.path_importer_cache)
         before = sys.modules.copy()
-        for name in self._shadowed(before):
+        for name in self._shadowed_modules(before):
             del sys.modules[name]
         sys.modules.update(self.project.modules)
         first, last = ([str(folder) for folder in folders] for folders in (self._layout.first, self._layout.last))
@@ -135,17 +147,18 @@ class Environment:
                 del sys.path_importer_cache[folder]
 
     def _owns_module(self, name: str, module: object) -> bool:
-        places = _locations(module)
+        """Return whether all of a module's files are the project's own source."""
+        places = _module_paths(module)
         return name != "__main__" and bool(places) and all(self._is_source(place) for place in places)
 
     def _is_source(self, filename: str) -> bool:
-        """Inside the project, or in a folder that the project itself put on the import path."""
+        """Return whether the file is inside the project, or in a folder that the project put on the import path."""
         added = [os.path.realpath(entry) + os.sep for entry in sys.path if entry not in self._callers_path]
         real = os.path.realpath(filename)
         return self.project.owns(filename) or (real.startswith(tuple(added)) and not in_library(real))
 
-    def _shadowed(self, loaded: dict[str, ModuleType]) -> list[str]:
-        """The caller's modules that have the same name as one of the project's."""
+    def _shadowed_modules(self, loaded: dict[str, ModuleType]) -> list[str]:
+        """Return the names of the caller's loaded modules that clash with a module of the project's."""
         tops = set()
         for folder in self._layout.import_folders:
             for entry in folder.glob("*"):
@@ -153,24 +166,26 @@ class Environment:
                 if name in NEVER_SHADOWED or name not in loaded:
                     continue
                 regular = entry.suffix == ".py" or (entry / "__init__.py").is_file()
-                installed = any(in_library(place) for place in _locations(loaded[name]))
+                installed = any(in_library(place) for place in _module_paths(loaded[name]))
                 if not installed or (regular and folder in self._layout.first):
                     tops.add(name)
         return [name for name in loaded if name.partition(".")[0] in tops]
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        """Import hook: the project's modules always come from their source, so an edit is never missed."""
+        """Find one of the project's modules for `import`, and load it from source so that no edit is missed."""
         if name.partition(".")[0] in NEVER_SHADOWED:
             return None
         spec = PathFinder.find_spec(name, path)
         if spec and spec.origin and isinstance(spec.loader, SourceFileLoader) and self._is_source(spec.origin):
-            spec.loader = _FreshLoader(name, spec.origin, self.project)
+            spec.loader = _ProjectModuleLoader(name, spec.origin, self.project)
             spec.cached = None
             return spec
         return None
 
 
-class _FreshLoader(SourceFileLoader):
+class _ProjectModuleLoader(SourceFileLoader):
+    """An import loader that runs a project's module through `run_file`, with no cached bytecode."""
+
     def __init__(self, name: str, path: str, project: Project) -> None:
         super().__init__(name, path)
         self._project = project

@@ -22,13 +22,13 @@ from crewviz.engine.flows.outline import is_flow
 from crewviz.loading.attempt import THREAD_GRACE_SECONDS, Attempt
 from crewviz.loading.config.crew_classes import check_crew_classes
 from crewviz.loading.config.json_config import adapt_json_loader
-from crewviz.loading.config.places import context_places
-from crewviz.loading.guards.connections import refuse_the_outside
-from crewviz.loading.guards.console import as_a_fresh_program, unattended
+from crewviz.loading.config.yaml_config import context_places
+from crewviz.loading.guards.connections import refuse_connections
+from crewviz.loading.guards.console import as_a_fresh_program, detach_terminal
 from crewviz.loading.guards.stores import defer_stores
 from crewviz.loading.project import LiveProject
 from crewviz.loading.run.constructors import adapt_constructors
-from crewviz.loading.sandbox.state import current_sandbox, has_whole_process
+from crewviz.loading.sandbox.state import current_sandbox, whole_process_is_sandboxed
 from crewviz.loading.stand_ins.packages import standing_in_for_packages
 from crewviz.loading.stand_ins.variables import watch_variables
 from crewviz.model.flow_capture import PartlyHidden
@@ -44,7 +44,11 @@ _tls_contexts: dict[str, ssl.SSLContext] = {}
 
 @contextmanager
 def guarding(source: Any, during: str) -> Iterator[Attempt]:
-    """For a Flow, a class or a function. One from disk is inside its project already."""
+    """Apply the loader's guards and stand-ins for the block, in which a Flow's steps or a crew's builder run.
+
+    `source` is the Flow, class or function. If it came from disk, its project must be entered already. `during` ends
+    the notes on refusals, as in "in a rehearsal".
+    """
     loaded, sandbox = home_of(source), current_sandbox()
     assert sandbox is not None
     attempt = Attempt(loaded._project if loaded else LiveProject(sandbox.root, _file_of(source)), during=during)
@@ -52,8 +56,8 @@ def guarding(source: Any, during: str) -> Iterator[Attempt]:
     with packages, warnings.catch_warnings(), attempt.active():
         attempt.cleanup.enter_context(as_a_fresh_program())
         attempt.replace((sys, "dont_write_bytecode"), True)
-        unattended(attempt)
-        refuse_the_outside(attempt, in_steps=True)
+        detach_terminal(attempt)
+        refuse_connections(attempt, in_steps=True)
         defer_stores(attempt, in_steps=is_flow(source))
         adapt_constructors(attempt)
         if loaded:
@@ -61,11 +65,11 @@ def guarding(source: Any, during: str) -> Iterator[Attempt]:
             check_crew_classes(attempt)
             watch_variables(attempt)
             for name in ("kickoff", "akickoff"):
-                attempt.intercept((Crew, name), _with_its_places)
-        if has_whole_process():
+                attempt.intercept((Crew, name), _kick_off_with_context_places)
+        if whole_process_is_sandboxed():
             attempt.intercept((ssl, "create_default_context"), _shared_tls_context)
         jobs: list[Future[Any]] = []
-        attempt.intercept((ThreadPoolExecutor, "submit"), partial(_submit, jobs))
+        attempt.intercept((ThreadPoolExecutor, "submit"), partial(_submit_guarded, jobs))
         try:
             yield attempt
         finally:
@@ -76,6 +80,7 @@ def guarding(source: Any, during: str) -> Iterator[Attempt]:
 
 @contextmanager
 def guarding_steps(flow: Any, log: FlowLog) -> Iterator[None]:
+    """Apply the loader's guards while a Flow is rehearsed, and add the resulting notes to its log."""
     sandbox, facts = current_sandbox(), load_facts(flow)
     log.note(f"{_RAN_STEPS} {_CONFINED if sandbox and sandbox.is_confined else _UNCONFINED}")
     with guarding(flow, "in a rehearsal") as attempt:
@@ -89,6 +94,7 @@ def guarding_steps(flow: Any, log: FlowLog) -> Iterator[None]:
 
 
 def _file_of(source: Any) -> Path | None:
+    """Return the file that defines a class, a function or an object's class. None for CrewAI's own."""
     kind = source if isinstance(source, type) or inspect.isfunction(source) else type(source)
     with suppress(TypeError, OSError):
         return None if kind.__module__.startswith("crewai.") else Path(inspect.getfile(kind))
@@ -96,13 +102,16 @@ def _file_of(source: Any) -> Path | None:
 
 
 def _shared_tls_context(attempt: Attempt, create: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Each agent's client makes two, which takes longer and more memory than rehearsing its task."""
+    """Replace `ssl.create_default_context` with a version that reuses one context for the same arguments.
+
+    Each agent's client makes two, which takes longer and more memory than rehearsing its task.
+    """
     if (settings := repr((args, kwargs))) not in _tls_contexts:
         _tls_contexts[settings] = create(*args, **kwargs)
     return _tls_contexts[settings]
 
 
-def _submit(
+def _submit_guarded(
     jobs: list[Future[Any]],
     attempt: Attempt,
     submit: Callable[..., Any],
@@ -112,7 +121,7 @@ def _submit(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    """A job that outlives the rehearsal stays guarded, as a thread of the project's own does."""
+    """Submit a job to a thread pool and add it to `jobs`. The job stays guarded if it outlives the rehearsal."""
     if (
         type(getattr(getattr(job, "func", job), "__self__", None)).__name__ == "Context"
     ):  # asyncio's, which it waits for
@@ -129,7 +138,10 @@ def _submit(
     return jobs[-1]
 
 
-def _with_its_places(attempt: Attempt, kickoff: Callable[..., Any], crew: Crew, /, *args: Any, **kwargs: Any) -> Any:
+def _kick_off_with_context_places(
+    attempt: Attempt, kickoff: Callable[..., Any], crew: Crew, /, *args: Any, **kwargs: Any
+) -> Any:
+    """Record on the crew where each task's `context` is written, then kick the crew off."""
     if places := context_places(attempt, crew):
-        remember_load(crew, LoadFacts(misspelt_context=attempt.misspelt_in(crew), context_places=places))
+        remember_load(crew, LoadFacts(misspelt_context=attempt.misspelt_contexts(crew), context_places=places))
     return kickoff(crew, *args, **kwargs)

@@ -24,19 +24,21 @@ _DEVICES = ("/dev/null", "/dev/stderr", "/dev/shm")
 _MARK = "CREWVIZ_UNDER_SANDBOX_EXEC"
 
 
-def is_wanted() -> bool:
+def is_enabled() -> bool:
+    """Return whether confinement is on, which it is unless `CREWVIZ_CONFINEMENT` is `off`."""
     return os.environ.get("CREWVIZ_CONFINEMENT", "").lower() != "off"
 
 
 def can_confine_a_thread() -> bool:
+    """Return whether confinement is on and this system has Landlock, which can bind a single thread."""
     with suppress(OSError):
-        return sys.platform == "linux" and is_wanted() and syscalls.call(_CREATE_RULESET, None, 0, 1) > 0
+        return sys.platform == "linux" and is_enabled() and syscalls.call(_CREATE_RULESET, None, 0, 1) > 0
     return False
 
 
 def confine_files(folder: Path, *, is_observed: bool = False) -> bool:
-    """Allow changes only inside `folder`. Returns whether the system enforces that."""
-    if sys.platform != "linux" or not is_wanted():
+    """Allow this thread, and all that it starts, to change files only in `folder`. Return whether that is enforced."""
+    if sys.platform != "linux" or not is_enabled():
         return _MARK in os.environ
     try:
         version = _enter_landlock(folder)
@@ -52,8 +54,8 @@ def confine_files(folder: Path, *, is_observed: bool = False) -> bool:
 
 
 def confine_connections() -> bool:
-    """Returns whether the system enforces it."""
-    if sys.platform != "linux" or not is_wanted():
+    """Forbid this thread, and all that it starts, to connect. Return whether the system enforces that."""
+    if sys.platform != "linux" or not is_enabled():
         return _MARK in os.environ
     try:
         syscalls.add_filter(["connection"], syscalls.FAIL | errno.EACCES)
@@ -63,7 +65,7 @@ def confine_connections() -> bool:
 
 
 def _enter_landlock(folder: Path) -> int:
-    """Returns Landlock's version."""
+    """Have Landlock limit this thread's writes to `folder` and a few devices. Return Landlock's version."""
     version = syscalls.call(_CREATE_RULESET, None, 0, 1)
     of_files = _WRITE_FILE | (_TRUNCATE if version >= 3 else 0)
     of_folders = of_files | _MAKE_OR_REMOVE | (_MOVE if version >= 2 else 0)
@@ -91,12 +93,15 @@ def _enter_landlock(folder: Path) -> int:
 
 
 def has_launcher() -> bool:
-    """Whether a worker is confined by the command that starts it, and so for all its jobs alike."""
-    return sys.platform == "darwin" and is_wanted() and shutil.which("sandbox-exec") is not None
+    """Return whether workers are confined by the command that starts them, which is `sandbox-exec` on macOS."""
+    return sys.platform == "darwin" and is_enabled() and shutil.which("sandbox-exec") is not None
 
 
 def launcher(folder: Path, *, may_connect: bool) -> list[str]:
-    """The words to put before a worker's command on macOS. Written from the manual, and not tried there."""
+    """Return the `sandbox-exec` words to put before a worker's command on macOS.
+
+    They are written from the manual, and have not been tried there.
+    """
     places = f'(subpath {json.dumps(str(folder), ensure_ascii=False)}) (literal "/dev/null") (subpath "/dev/fd")'
     profile = f"(version 1) (allow default) (deny file-write*) (allow file-write* {places})"
     return ["sandbox-exec", "-p", profile if may_connect else f"{profile} (deny network*)", "env", f"{_MARK}=1"]

@@ -27,7 +27,7 @@ _MAP_FIXED = 0x10
 
 
 class Handles:
-    """Each descriptor keeps its number, and leads to a stand-in: a file's copy, or a connection to nobody."""
+    """The descriptors that a fork inherited, each redirected to a copy of its file or to a dead-end socket."""
 
     def __init__(self, scratch: Scratch, own: Container[int]) -> None:
         self._scratch = scratch
@@ -39,41 +39,47 @@ class Handles:
             self._replace(descriptor)
         self._maps = set(_make_maps_private())
         threading.Thread(target=self._hang_up_on_use, name="crewviz-handles", daemon=True).start()
-        switchboard.hold(self, [around((ThreadPoolExecutor, "submit"), always, _submit, Layer.REPLACE)])
+        switchboard.hold(self, [around((ThreadPoolExecutor, "submit"), always, _submit_after_fork, Layer.REPLACE)])
 
     def forget_writes(self) -> None:
+        """Take the files' present state as the baseline for `were_written_to`."""
         for copy in self._files:
             os.utime(copy, ns=(0, 0))  # So that a write within the same tick shows.
             self._files[copy] = _size_and_time(copy)
 
     def were_written_to(self) -> bool:
+        """Return whether the fork has written to any file, connection or shared map that it inherited."""
         for end in self._far_ends:
             with suppress(OSError):
                 self._has_sent |= bool(end.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
         return (
             self._has_sent
-            or _have_own_pages(self._maps)
+            or _were_maps_written_to(self._maps)
             or any(_size_and_time(copy) != then for copy, then in self._files.items())
         )
 
     def _replace(self, descriptor: int) -> None:
+        """Redirect one inherited descriptor to a harmless replacement, under the same number."""
         mode = os.fstat(descriptor).st_mode
         if stat.S_ISREG(mode) or stat.S_ISDIR(mode):
-            stand_in = self._reopened(descriptor)
-        elif stat.S_ISFIFO(mode) or (stat.S_ISSOCK(mode) and not _is_pair(descriptor)):
+            replacement = self._reopen(descriptor)
+        elif stat.S_ISFIFO(mode) or (stat.S_ISSOCK(mode) and not _is_socket_pair(descriptor)):
             near, far = socket.socketpair()
             near.setblocking(os.get_blocking(descriptor))
             self._far_ends.append(far)
-            stand_in = near.detach()
+            replacement = near.detach()
         elif os.isatty(descriptor):
-            stand_in = os.open(os.devnull, os.O_RDWR)
+            replacement = os.open(os.devnull, os.O_RDWR)
         else:
             return  # Event loops are built of socket pairs, epoll and eventfd, and break without them.
-        os.dup2(stand_in, descriptor, inheritable=False)
-        os.close(stand_in)
+        os.dup2(replacement, descriptor, inheritable=False)
+        os.close(replacement)
 
-    def _reopened(self, descriptor: int) -> int:
-        """Also one that is only read, since the parent shares its position."""
+    def _reopen(self, descriptor: int) -> int:
+        """Return a new descriptor at the same position: on a copy if the file is writable, or else on the file itself.
+
+        A file that is only read is reopened too, since the parent shares its position.
+        """
         link = Path(f"/proc/self/fd/{descriptor}")
         flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
         path, status = link.readlink(), os.fstat(descriptor)
@@ -84,14 +90,15 @@ class Handles:
                 source, flags = link, os.O_RDONLY
             else:
                 source = self._copy(link, path, is_read=bool(flags & os.O_RDWR))
-            stand_in = os.open(source, flags)
+            replacement = os.open(source, flags)
             if stat.S_ISREG(status.st_mode):
-                os.lseek(stand_in, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.lseek(replacement, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
         except OSError:
             return os.open(os.devnull, os.O_RDWR)
-        return stand_in
+        return replacement
 
     def _copy(self, link: Path, path: Path, *, is_read: bool) -> Path:
+        """Copy an open file into the scratch folder, watch the copy for writes, and return its path."""
         copy = self._scratch.copy_of(path)
         self._scratch.make_writable(copy, keeps_contents=is_read)
         if not copy.exists():  # A temporary file has no name.
@@ -103,7 +110,7 @@ class Handles:
         return copy
 
     def _hang_up_on_use(self) -> None:
-        """A client that has sent its request would wait for ever."""
+        """Shut each dead-end socket once it is written to, since a client would wait for ever for its reply."""
         with selectors.PollSelector() as selector:
             for end in self._far_ends:
                 selector.register(end, selectors.EVENT_READ)
@@ -123,14 +130,17 @@ def _size_and_time(descriptor: int) -> tuple[int, int]:
     return (status := os.fstat(descriptor)).st_size, status.st_mtime_ns
 
 
-def _is_pair(descriptor: int) -> bool:
+def _is_socket_pair(descriptor: int) -> bool:
     with socket.socket(fileno=os.dup(descriptor)) as each, suppress(OSError):
         return each.family == socket.AF_UNIX and not each.getsockname() and not each.getpeername()
     return False
 
 
 def _make_maps_private() -> Iterator[bytes]:
-    """A write to a shared map changes its file with no system call. SQLite keeps its write-ahead index in one."""
+    """Remap each shared, writable file mapping as private, and yield its address range.
+
+    A write to a shared map changes its file with no system call. SQLite keeps its write-ahead index in one.
+    """
     library = ctypes.CDLL(None)
     for line in Path("/proc/self/maps").read_bytes().splitlines():
         span, permissions, offset, _, _, *path = line.split(maxsplit=5)
@@ -142,14 +152,14 @@ def _make_maps_private() -> Iterator[bytes]:
             yield span
 
 
-def _have_own_pages(spans: set[bytes]) -> bool:
-    """Whether one of these private maps has been written to."""
+def _were_maps_written_to(spans: set[bytes]) -> bool:
+    """Return whether a private mapping at one of these address ranges has been written to."""
     maps = re.findall(rb"(?ms)^(\w+-\w+) .*?^Anonymous: +(\d+)", Path("/proc/self/smaps").read_bytes()) if spans else ()
     return any(span in spans and size != b"0" for span, size in maps)
 
 
-def _submit(_: object, submit: Callable[..., Any], pool: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A pool still counts on the parent's threads, and holds the parent's jobs."""
+def _submit_after_fork(_: object, submit: Callable[..., Any], pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Submit a job to a thread pool, first dropping the dead threads and jobs that it inherited from the parent."""
     if not pool._shutdown and not all(thread.is_alive() for thread in list(pool._threads)):
         pool._threads, pool._work_queue, pool._idle_semaphore = set(), queue.SimpleQueue(), threading.Semaphore(0)
     return submit(pool, *args, **kwargs)

@@ -44,7 +44,7 @@ class ScratchFolder:
 
 
 def _lock(folder: Path) -> int | None:
-    """None if it is in use, or is somebody else's."""
+    """Lock a folder and return the lock's descriptor, or None if the folder is in use or is another user's."""
     if sys.platform == "win32":
         return None
     import fcntl
@@ -60,6 +60,7 @@ def _lock(folder: Path) -> int | None:
 
 
 def _remove(folder: Path, lock: int | None, owner: int) -> None:
+    """Delete a scratch folder and release its lock, but only in the process `owner` and not in a fork of it."""
     if os.getpid() == owner:
         shutil.rmtree(folder, ignore_errors=True)
         if lock is not None:
@@ -67,6 +68,8 @@ def _remove(folder: Path, lock: int | None, owner: int) -> None:
 
 
 class Scratch:
+    """A mirror of the file system in a private folder, with the project copied and all else linked."""
+
     def __init__(self, folder: Path, root: Path, sources: Iterable[Path] = ()) -> None:
         """Fill `folder` with a copy of `root`. The `sources` are copied even if the project is past the limits."""
         self.folder, self.root, self._sources = folder, root, tuple(sources)
@@ -77,44 +80,50 @@ class Scratch:
         self.refill()
 
     def copy_of(self, path: Path) -> Path:
+        """Return where a real path is mirrored in the scratch folder."""
         return self.folder / path.relative_to(path.anchor)
 
     def original_of(self, copy: Path) -> Path:
+        """Return the real path that a path in the scratch folder mirrors."""
         return Path(self.root.anchor) / copy.relative_to(self.folder)
 
     @property
     def prefixes(self) -> list[str]:
-        """With that of the scratch copy which this one was made from, if any."""
+        """The path of this scratch folder, and of any scratch folder that the copied project was itself in."""
         return [str(self.folder), *(str(each) for each in self.root.parents if each.name.startswith(_PREFIX))]
 
     @property
     def real_root(self) -> Path:
+        """The project's root on the real file system, outside every scratch folder."""
         return Path(self.with_real_paths(str(self.root)))
 
     def with_real_paths(self, text: str) -> str:
+        """Return the text with each path in the scratch copy replaced by the real path."""
         for prefix in self.prefixes:
             text = text.replace(prefix + os.sep, self.root.anchor)
         return text
 
-    def moved(self, path: str) -> str:
-        """The copy of a path inside the project. Any other text is returned as it is."""
+    def redirect(self, path: str) -> str:
+        """Return the scratch copy's path for a path inside the project, and any other text as it is."""
         is_inside = f"{path}{os.sep}".startswith(f"{self.root}{os.sep}") and not path.startswith(str(self.folder))
         return str(self.copy_of(Path(path))) if is_inside else path
 
     def variables(self, *, with_homes: bool) -> dict[str, str]:
-        """The changes to the environment that lead a program into the copy."""
+        """Return the environment variables that point project paths, and optionally home folders, at the copy."""
         given = {"HOME": str(Path.home()), **os.environ, "TMPDIR": str(self.temp)}
         homes = [name for name in _HOMES if with_homes and Path(given.get(name, "")).is_absolute()]
-        inside = {name: moved for name, value in os.environ.items() if (moved := self.moved(value)) != value}
+        inside = {name: moved for name, value in os.environ.items() if (moved := self.redirect(value)) != value}
         return inside | {name: str(self.copy_of(Path(given[name]))) for name in homes}
 
     def empty(self) -> None:
+        """Delete all that is in the scratch folder."""
         for entry in _entries(self.folder):
             with suppress(OSError):
                 shutil.rmtree(entry, ignore_errors=True) if _is_real_folder(entry) else entry.unlink()
         self._seen = {}
 
     def refill(self) -> None:
+        """Empty the scratch folder, and mirror the file system and copy the project into it again."""
         self.empty()
         self._link_entries(self.folder)
         for folder in (self.root, self.temp, Path.home(), *self._sources):
@@ -122,7 +131,7 @@ class Scratch:
         self._copy_project()
 
     def _copy_project(self) -> None:
-        """Nearest folders first, then smallest files first. What is past the limits stays a link."""
+        """Copy the project's nearest folders and smallest files first. What is past the limits stays a link."""
         folders = [self.copy_of(self.root)]
         files: list[tuple[int, Path]] = []
         for folder in folders:
@@ -134,13 +143,13 @@ class Scratch:
                     status = original.lstat()
                     if stat.S_ISREG(status.st_mode):
                         files.append((status.st_size, entry))
-                    elif stat.S_ISDIR(status.st_mode) and _is_copied(original):
-                        self._unlink_and_copy(entry)
+                    elif stat.S_ISDIR(status.st_mode) and _should_copy(original):
+                        self._replace_link_with_copy(entry)
                         folders.append(entry)
         total = 0
         for size, file in sorted(files):
             if (total := total + size) <= _MOST_BYTES:
-                self._unlink_and_copy(file)
+                self._replace_link_with_copy(file)
 
     def make_writable(self, copy: Path, *, keeps_contents: bool = True) -> None:
         """Turn each link on the way to this path into a copy."""
@@ -148,9 +157,10 @@ class Scratch:
             route = route if route.is_relative_to(self.folder) else self.copy_of(route)
             for part in (*reversed(route.parents), route):
                 if part.is_relative_to(self.folder):
-                    self._unlink_and_copy(part, keeps_contents)
+                    self._replace_link_with_copy(part, keeps_contents)
 
-    def _unlink_and_copy(self, link: Path, keeps_contents: bool = True) -> None:
+    def _replace_link_with_copy(self, link: Path, keeps_contents: bool = True) -> None:
+        """Replace a link to a real file with a copy, or a link to a real folder with a folder of links."""
         original = self.original_of(link)
         with suppress(OSError):
             if str(link) not in self._seen and link.parent in self._crowded and original.exists():
@@ -167,6 +177,7 @@ class Scratch:
             self._seen[str(link)] = _signature(link.lstat())
 
     def _link_entries(self, folder: Path) -> None:
+        """Fill a folder of the scratch copy with a link to each entry of the real folder."""
         originals = _entries(self.original_of(folder), _MOST_LINKS)
         if len(originals) == _MOST_LINKS:
             self._crowded.add(folder)
@@ -181,42 +192,48 @@ class Scratch:
                 self._seen[str(link)] = _signature(link.lstat())
 
     def _copy_without_links(self, original: Path, copy: Path) -> None:
-        is_wanted = original.is_relative_to(self.root) and _is_copied(original)
+        """Copy an entry that the project needs, where the system allows no links."""
+        is_enabled = original.is_relative_to(self.root) and _should_copy(original)
         is_on_the_way = any(each.is_relative_to(original) for each in (self.root, self.temp, Path.home()))
         with suppress(OSError):
-            if original.is_dir() and (is_wanted or is_on_the_way):
+            if original.is_dir() and (is_enabled or is_on_the_way):
                 copy.mkdir()
                 self._link_entries(copy)
-            elif is_wanted:
+            elif is_enabled:
                 shutil.copy2(original, copy)
 
     def take_changes(self) -> list[Path]:
-        """The real paths whose copies were made, changed or removed since the last call."""
+        """Return the real paths whose copies were made, changed or removed since the last call."""
         before, self._seen = self._seen, dict(_signatures(str(self.folder)))
         changed = (name for name in sorted({*before, *self._seen}) if before.get(name) != self._seen.get(name))
         return [self.original_of(Path(name)) for name in changed]
 
 
 def _entries(folder: Path, most: int | None = None) -> list[Path]:
+    """Return at most `most` entries of the folder, sorted, or none if it cannot be read."""
     with suppress(OSError):
         return sorted(islice(folder.iterdir(), most))
     return []
 
 
 def _is_real_folder(path: Path) -> bool:
+    """Return whether the path is a folder, and not a link to one."""
     return path.is_dir() and not path.is_symlink()
 
 
-def _is_copied(folder: Path) -> bool:
+def _should_copy(folder: Path) -> bool:
+    """Return whether a project's folder is worth copying: not an environment, a cache or `.git`."""
     is_marked = any((folder / mark).exists() for mark in _MARKS_OF_NOT_COPIED)
     return not (is_marked or folder.name in _NOT_COPIED or folder.name.startswith(_PREFIX))
 
 
 def _signature(status: os.stat_result) -> tuple[int, ...]:
+    """Return the parts of a file's status that show whether it has changed."""
     return (status.st_mode,) if stat.S_ISDIR(status.st_mode) else (status.st_mode, status.st_size, status.st_mtime_ns)
 
 
 def _signatures(folder: str) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Yield the path and change signature of each entry under the folder, without following links."""
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             yield entry.path, _signature(entry.stat(follow_symlinks=False))

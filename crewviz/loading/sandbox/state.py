@@ -22,12 +22,17 @@ _CACHES = {".cache", "Caches", "__pycache__"}
 
 
 class Refused(PermissionError):
-    """Something that looking does not allow. An OSError, so that code which copes offline carries on."""
+    """The error for a write, connection or subprocess that the sandbox does not allow.
+
+    It is an OSError, so that code which copes offline carries on.
+    """
 
 
 class Sandbox:
+    """A project's scratch copy and confinement, with a record of what its code changed or was refused."""
+
     def __init__(self, root: Path, scratch: Scratch | None, *, is_confined: bool = False) -> None:
-        """With no `scratch`, the code runs in the real folder, and its changes are refused."""
+        """Create a sandbox for the folder `root`. With no `scratch`, code runs there and its changes are refused."""
         self.root, self.scratch, self.is_confined = root, scratch, is_confined
         self.temp = Path(tempfile.gettempdir()).resolve()
         self.has_ended = self.may_connect = self.runs_steps = False
@@ -35,17 +40,18 @@ class Sandbox:
         """All that the code has changed or been refused, each as the end of a sentence about it."""
         self.changed: list[Path] = []
         self.written: dict[Path, None] = {}
-        """With `refused`, what the project's Python has done since the last notes."""
+        """The paths that the project's Python has written since the last notes. `refused` has those it could not."""
         self.refused: dict[Path, None] = {}
         self.housekeeping: set[Path] = set()
         """What CrewAI, a cache or a library's import has written for itself."""
 
     def with_real_paths(self, text: str) -> str:
+        """Return the text with each path in the scratch copy replaced by the real path."""
         return self.scratch.with_real_paths(text) if self.scratch else text
 
     @contextmanager
     def entered(self, *, is_whole_process: bool = False) -> Iterator[None]:
-        """For the calling thread and the threads that it starts, or else for every thread from now on."""
+        """Put the calling thread and the threads that it starts in this sandbox, or else the whole process for good."""
         _whole_process[:] = [self] if is_whole_process else _whole_process
         self.has_ended = False
         try:
@@ -56,14 +62,14 @@ class Sandbox:
 
     @contextmanager
     def in_the_copy(self, *, with_homes: bool = True) -> Iterator[None]:
-        """Lead the whole process's folder, home, temporary folder and import path into the scratch copy."""
+        """Point the working folder, home, temporary folder and import path at the scratch copy for the block."""
         assert self.scratch is not None
         folder, variables, path, temp = Path.cwd(), dict(os.environ), list(sys.path), tempfile.tempdir
         moved = self.scratch.variables(with_homes=with_homes)
         try:
             os.environ.update(moved)
             tempfile.tempdir = moved.get("TMPDIR", temp)
-            sys.path[:] = [each if in_library(f"{each}{os.sep}") else self.scratch.moved(str(each)) for each in path]
+            sys.path[:] = [each if in_library(f"{each}{os.sep}") else self.scratch.redirect(str(each)) for each in path]
             os.chdir(self.scratch.copy_of(self.root))
             yield
         finally:
@@ -73,20 +79,20 @@ class Sandbox:
                 os.environ.pop(name, None)
             os.environ.update({name: variables[name] for name in moved if name in variables})
 
-    def start_afresh(self) -> None:
-        """Undo the changes of an attempt that failed."""
+    def reset_copy(self) -> None:
+        """Refill the scratch copy if it was changed, to undo an attempt that failed."""
         if self.scratch is not None and self.changed:
             folder = Path.cwd()
             gc.collect()  # Its open databases must be closed before their files are made anew.
-            with unwatched():
+            with outside_sandbox():
                 self.scratch.refill()
             os.chdir(folder)
 
     def take_notes(self, doer: str) -> list[str]:
-        """Say what was changed or refused since the last call."""
+        """Return notes on the files that were changed or refused since the last call. `doer` is their subject."""
         paths = self._take_changes()
         self.changed += [*paths, *self.refused]
-        changed, refused = self._named(paths), self._named(list(self.refused))
+        changed, refused = self._list_paths(paths), self._list_paths(list(self.refused))
         self.refused, notes = {}, []
         if changed and self.is_confined:
             notes.append(f"{doer} held back the project's changes to {changed}, so your files are as they were.")
@@ -103,6 +109,7 @@ class Sandbox:
         return notes
 
     def _take_changes(self) -> list[Path]:
+        """Return the real paths whose copies the project changed since the last call, leaving out housekeeping."""
         if self.scratch is None:
             return []
         written, self.written = self.written, {}
@@ -112,14 +119,16 @@ class Sandbox:
         return list(dict.fromkeys([*opened, *seen]))
 
     def is_in_project(self, path: Path) -> bool:
+        """Return whether the path is under the project's root, and not in a hidden entry at its top."""
         return path.is_relative_to(self.root) and not path.relative_to(self.root).as_posix().startswith(".")
 
     def _is_housekeeping(self, path: Path) -> bool:
+        """Return whether a changed path is a cache or a library's own file, which the notes leave out."""
         is_librarys = not self.housekeeping.isdisjoint((path, *path.parents)) and not self.is_in_project(path)
         return is_librarys or is_cache(path, self.root) or path.parent == Path(path.anchor)
 
-    def _named(self, paths: list[Path]) -> str:
-        """Without what is inside a folder that is named."""
+    def _list_paths(self, paths: list[Path]) -> str:
+        """Format the paths as a list for a note, leaving out those inside a folder that is listed."""
         known = set(paths)
         outermost = (path for path in paths if known.isdisjoint(path.parents))
         names = (path.relative_to(self.root) if path.is_relative_to(self.root) else path for path in outermost)
@@ -127,35 +136,40 @@ class Sandbox:
 
 
 def is_cache(path: Path, root: Path) -> bool:
+    """Return whether the path is in a cache folder, such as `.cache` or `__pycache__`."""
     return not _CACHES.isdisjoint((path.relative_to(root) if path.is_relative_to(root) else path).parts)
 
 
-def _lasts(sandbox: Sandbox) -> bool:
-    """A thread or a pool job that outlives its sandbox still may not change files for the project."""
+def _applies_to_this_thread(sandbox: Sandbox) -> bool:
+    """Return whether the sandbox is still open, or the calling thread is still running the project's code.
+
+    A thread or a pool job that outlives its sandbox still may not change files for the project.
+    """
     roots = (f"{sandbox.root}{os.sep}", *(sandbox.scratch.prefixes if sandbox.scratch else ()))
     files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
     return not sandbox.has_ended or any(name.startswith(roots) and not in_library(name) for name in files)
 
 
-_sandbox = Inherited[Sandbox]("crewviz_sandbox", _lasts)
+_sandbox = Inherited[Sandbox]("crewviz_sandbox", _applies_to_this_thread)
 _whole_process: list[Sandbox] = []
 _unwatched = threading.local()
 
 
 def current_sandbox() -> Sandbox | None:
-    """The one that the calling thread is in."""
+    """Return the sandbox that the calling thread is in, if any."""
     if vars(_unwatched):
         return None
     return _whole_process[0] if _whole_process else _sandbox.get()
 
 
-def has_whole_process() -> bool:
+def whole_process_is_sandboxed() -> bool:
+    """Return whether every thread of this process is in a sandbox, as in a worker or a fork."""
     return bool(_whole_process)
 
 
 @contextmanager
-def unwatched() -> Iterator[None]:
-    """For crewviz's own work on the scratch copy."""
+def outside_sandbox() -> Iterator[None]:
+    """Lift Python's refusals on the calling thread for the block, for crewviz's own work on the scratch copy."""
     _unwatched.is_set = True
     try:
         yield

@@ -13,7 +13,7 @@ ALLOW, FAIL, NOTIFY = 0x7FFF0000, 0x00050000, 0x7FC00000
 """A filter's verdicts. `FAIL` has the error's number added to it."""
 
 _MACHINES = {"x86_64": (0, 0xC000003E, 317), "aarch64": (1, 0xC00000B7, 277)}
-"""Its column in the table below, its number in a filter, and its `seccomp` call."""
+"""For each machine: its column in the table below, its number in a filter, and its `seccomp` call."""
 _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 _NO_NEW_PRIVILEGES, _SET_FILTER, _NEW_LISTENER = 38, 1, 8
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -25,6 +25,8 @@ _PLAIN, _AT, _OPEN = [(None, 0)], [(0, 1)], [(0, None)]
 
 
 class Syscall(NamedTuple):
+    """A system call: its numbers on x86-64 and ARM64, what it reaches, and which arguments are paths."""
+
     name: str
     numbers: tuple[int | None, int | None]
     kind: Kind
@@ -82,7 +84,7 @@ _TABLE = (
 
 
 def by_number() -> dict[int, Syscall]:
-    """Those of this machine. Raises `OSError` for a kind of machine that has no column."""
+    """Return the filtered system calls by their number on this machine. Raise `OSError` on an unknown machine."""
     column = _machine()[0]
     return {number: each for each in _TABLE if (number := each.numbers[column]) is not None}
 
@@ -97,14 +99,14 @@ def call(number: int, *arguments: int | bytes | None) -> int:
 
 
 def give_up_privileges() -> None:
-    """Without this, only root may confine itself."""
+    """Set `no_new_privs` on this thread, without which only root may confine itself."""
     ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, (_NO_NEW_PRIVILEGES, 1, 0, 0, 0)))
 
 
 def add_filter(names: Iterable[str], verdict: int) -> int:
-    """Filter the calls of these names or kinds, for this thread and all that it starts.
+    """Give system calls of these names or kinds a seccomp verdict, for this thread and all that it starts.
 
-    For the verdict `NOTIFY`, returns the descriptor on which another process hears of each call.
+    For the verdict `NOTIFY`, return the descriptor on which another process is told of each call.
     """
     _, architecture, seccomp = _machine()
     wanted = set(names)
@@ -124,6 +126,7 @@ def add_filter(names: Iterable[str], verdict: int) -> int:
 
 
 def _machine() -> tuple[int, int, int]:
+    """Return this machine's entry in `_MACHINES`, or raise `OSError` if it has none."""
     if platform.machine() not in _MACHINES or struct.calcsize("P") != 8:
         raise OSError(f"The system calls of {platform.machine()} are not known.")
     return _MACHINES[platform.machine()]

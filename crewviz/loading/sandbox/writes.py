@@ -13,7 +13,14 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from crewviz.engine.stacks import in_library
-from crewviz.loading.sandbox.state import Refused, Sandbox, current_sandbox, has_whole_process, is_cache, unwatched
+from crewviz.loading.sandbox.state import (
+    Refused,
+    Sandbox,
+    current_sandbox,
+    is_cache,
+    outside_sandbox,
+    whole_process_is_sandboxed,
+)
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _Places = list[tuple[int, int | None]]
@@ -39,18 +46,23 @@ _EVENTS = _OF_CONTENTS | _OF_ENTRIES
 
 @functools.cache
 def watch_writes() -> None:
-    """Python cannot remove an audit hook, so this one is added once and is idle outside a sandbox."""
+    """Install the audit hook that checks changes to files.
+
+    Python cannot remove an audit hook, so this one is added once and is idle outside a sandbox.
+    """
     sys.addaudithook(_audit)
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
+    """Check each path that an audit event would change, if the calling thread is in a sandbox."""
     if event in _EVENTS and (event != "open" or args[2] & _WRITING) and (sandbox := current_sandbox()):
-        with unwatched():
-            for path in _paths(event, args):
-                _check(sandbox, event, path, is_emptied=event == "open" and bool(args[2] & os.O_TRUNC))
+        with outside_sandbox():
+            for path in _paths_changed_by(event, args):
+                _check_write(sandbox, event, path, is_emptied=event == "open" and bool(args[2] & os.O_TRUNC))
 
 
-def _paths(event: str, args: tuple[Any, ...]) -> Iterator[Path]:
+def _paths_changed_by(event: str, args: tuple[Any, ...]) -> Iterator[Path]:
+    """Yield the absolute paths that an audit event would change."""
     for position, start in _EVENTS[event]:
         if isinstance(args[position], int):  # What is open was checked when it was opened.
             continue
@@ -62,7 +74,7 @@ def _paths(event: str, args: tuple[Any, ...]) -> Iterator[Path]:
 
 
 def _database_file(name: str) -> str:
-    """Empty for one that is in memory, or is only read."""
+    """Return the file that an SQLite name or URI may write to, or "" for one in memory or read-only."""
     if not name.startswith("file:"):
         return "" if name == ":memory:" else name
     parts = urlsplit(name)
@@ -71,6 +83,7 @@ def _database_file(name: str) -> str:
 
 
 def _folder_of(descriptor: int) -> Path:
+    """Return the path of the folder that a descriptor has open."""
     if sys.platform == "darwin":
         import fcntl
 
@@ -78,7 +91,8 @@ def _folder_of(descriptor: int) -> Path:
     return Path(f"/proc/self/fd/{descriptor}").readlink()
 
 
-def _check(sandbox: Sandbox, event: str, path: Path, *, is_emptied: bool) -> None:
+def _check_write(sandbox: Sandbox, event: str, path: Path, *, is_emptied: bool) -> None:
+    """Prepare and record a change inside the scratch copy, or raise `Refused` for a forbidden one outside it."""
     scratch, is_entry = sandbox.scratch, event in _OF_ENTRIES
     if _changes_nothing(event, path):
         return
@@ -90,19 +104,20 @@ def _check(sandbox: Sandbox, event: str, path: Path, *, is_emptied: bool) -> Non
     real = path.parent.resolve() / path.name if is_entry else path.resolve()
     is_inside = scratch is not None and real.is_relative_to(scratch.folder)
     shown = scratch.original_of(real) if scratch and is_inside else real
-    is_projects = _is_projects_doing() and not is_cache(shown, sandbox.root)
+    is_projects = _is_requested_by_project() and not is_cache(shown, sandbox.root)
     if is_inside:
         if not is_projects:
             sandbox.housekeeping.add(shown)
         elif event != "sqlite3.connect":  # It may only read. If not, the copy shows it.
             sandbox.written[shown] = None
-    elif not _may_reach(sandbox, event, real, is_projects):
+    elif not _may_change_outside(sandbox, event, real, is_projects):
         if is_projects:
             sandbox.refused[shown] = None
         raise Refused(errno.EACCES, "crewviz only looks, so it allows no change outside its scratch copy", str(shown))
 
 
 def _changes_nothing(event: str, path: Path) -> bool:
+    """Return whether the event leaves files as they are, as making a folder that exists does."""
     if event == "os.mkdir":
         return path.exists()
     if event in ("os.remove", "os.rmdir", "shutil.rmtree"):
@@ -110,18 +125,18 @@ def _changes_nothing(event: str, path: Path) -> bool:
     return str(path) == os.devnull or (path.parts[1:2] == ("dev",) and not path.is_relative_to("/dev/shm"))
 
 
-def _may_reach(sandbox: Sandbox, event: str, path: Path, is_projects: bool) -> bool:
-    """Whether to let a change outside the scratch copy go on."""
+def _may_change_outside(sandbox: Sandbox, event: str, path: Path, is_projects: bool) -> bool:
+    """Return whether to allow a change outside the scratch copy. `is_projects` says that the project asked for it."""
     if event == "sqlite3.connect" and path.exists() and (sandbox.is_confined or sandbox.scratch is None):
         return True  # The system lets it only read, or a trial has shown that it only reads.
-    if has_whole_process() or path.is_relative_to(sandbox.root):
-        return not is_projects and is_cache(path, sandbox.root) and not has_whole_process()
+    if whole_process_is_sandboxed() or path.is_relative_to(sandbox.root):
+        return not is_projects and is_cache(path, sandbox.root) and not whole_process_is_sandboxed()
     # In the kernel a library keeps house as it would for any import, and a clean load may use a temporary file.
     return not is_projects or (sandbox.scratch is None and path.is_relative_to(sandbox.temp))
 
 
-def _is_projects_doing() -> bool:
-    """A library that writes for the project counts. CrewAI's housekeeping and an import's do not."""
+def _is_requested_by_project() -> bool:
+    """Return whether the running write is made by or for the project, and not by CrewAI or a library's import."""
     for frame, _ in traceback.walk_stack(None):
         if not in_library(frame.f_code.co_filename):
             return True

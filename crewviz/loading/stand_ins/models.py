@@ -1,4 +1,4 @@
-"""Models: a stand-in where a provider's package or key is missing, and LangChain's chat models respelt."""
+"""Stands in for a model whose package or key is missing, and converts LangChain's chat models to CrewAI's."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from crewviz.analysis import versions
 from crewviz.engine import compat
 from crewviz.engine.crewai_version import crewai_is
 from crewviz.loading.attempt import Attempt
-from crewviz.loading.failures import describe
-from crewviz.loading.stand_ins.placeholders import Blank, Inherited, Placeholder
+from crewviz.loading.failures import describe_error
+from crewviz.loading.stand_ins.values import StandIn, StandInBase, StandInText
 from crewviz.model.errors import LoadError
 
 _EXTRAS = {"anthropic": "anthropic", "gemini": "google-genai", "azure": "azure-ai-inference", "bedrock": "bedrock"}
@@ -40,7 +40,7 @@ _LANGCHAIN_PROVIDERS = {
 
 
 class StandInLLM(compat.BASE_LLM.get()):  # type: ignore[misc]
-    """Gets the prompts that the real model would get, and refuses to answer them."""
+    """A model that gets the prompts that the real one would get, and raises if it is asked to answer."""
 
     def call(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise LoadError(f"The model {self.model} is a stand-in. Add its package or key, and load the crew again.")
@@ -49,6 +49,7 @@ class StandInLLM(compat.BASE_LLM.get()):  # type: ignore[misc]
         self.call()
 
     def supports_function_calling(self) -> bool:
+        """Guess from the provider and model name whether the real model takes native tool calls."""
         model = str(self.model).lower()
         if self.provider == "gemini":
             version = re.search(r"gemini-(\d+(?:\.\d+)?)", model)
@@ -65,10 +66,12 @@ class StandInLLM(compat.BASE_LLM.get()):  # type: ignore[misc]
         return True
 
     def supports_stop_words(self) -> bool:
+        """Guess from the provider and model name whether the real model accepts stop words."""
         refusers = r"gpt-[5-9](?!\d)|\bo[134]\b" if self.provider == "azure" else r"gpt-5|^(\w+\.)?openai\."
         return re.search(refusers, self.model.lower()) is None
 
     def get_context_window_size(self) -> int:
+        """Return the real model's usable context window in tokens, from CrewAI's tables or a default."""
         size = getattr(self, "context_window_size", None)
         if size is None and (look_up := compat.CATALOGUE_WINDOW.get()):
             size = look_up(self.model, compat.KNOWN_WINDOWS.get({}))
@@ -77,6 +80,7 @@ class StandInLLM(compat.BASE_LLM.get()):  # type: ignore[misc]
         return int(size * compat.WINDOW_SHARE.get(1))
 
     def assumptions(self) -> str:
+        """Return sentences for the notes on what this stand-in assumes about the real model."""
         tools = "native tool calls" if self.supports_function_calling() else "tools described in the prompt's text"
         caching = ", with CrewAI's cache breakpoints" if self.provider == "anthropic" and not self.is_litellm else ""
         return (
@@ -85,27 +89,28 @@ class StandInLLM(compat.BASE_LLM.get()):  # type: ignore[misc]
         )
 
 
-def _default_model() -> str:
+def _default_model_name() -> str:
     return str(compat.DEFAULT_MODEL.get("default"))
 
 
 def build_llm(attempt: Attempt, build: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """`LLM(...)`, or a stand-in when this machine cannot build it."""
+    """Construct `LLM(...)`, or return a stand-in if its name, package or key is missing."""
     model = args[0] if args else kwargs.get("model")
     kwargs = {key: value for key, value in kwargs.items() if key != "model"}
-    kwargs = {key: value for key, value in kwargs.items() if key == "api_key" or not isinstance(value, Placeholder)}
-    if isinstance(model, Placeholder | Blank) or (model is None and attempt.unset_variables):
-        return unknown_model(attempt, model)
+    kwargs = {key: value for key, value in kwargs.items() if key == "api_key" or not isinstance(value, StandIn)}
+    if isinstance(model, StandIn | StandInText) or (model is None and attempt.unset_variables):
+        return _stand_in_for_unnamed_model(attempt, model)
     try:
         return build(model, *args[1:], **kwargs)
     except ImportError as error:
         key = re.search(r"\b[A-Z][A-Z_]+_(?:KEY|TOKEN|PAT|ENDPOINT|URL)\b", str(error))
         if isinstance(error.__cause__, ValidationError) and not key:
             raise error.__cause__ from None
-        return _stand_in(attempt, str(model), kwargs, key[0] if key else None)
+        return _stand_in_for_model(attempt, str(model), kwargs, key[0] if key else None)
 
 
-def unknown_model(attempt: Attempt, origin: object) -> Any:
+def _stand_in_for_unnamed_model(attempt: Attempt, origin: object) -> Any:
+    """Return the default model in place of one with no known name. The note quotes `origin`."""
     attempt.stand_in(
         f"the model at {attempt.where()}",
         f"The model at {attempt.where()} has no known name (it is {origin}), so CrewAI's default stands in.",
@@ -113,26 +118,28 @@ def unknown_model(attempt: Attempt, origin: object) -> Any:
     return _default_stand_in()
 
 
-def old_subclass(attempt: Attempt, kind: type, error: Exception) -> Any:
-    """For a subclass of `LLM` with a constructor of its own, from before `LLM` chose its provider by itself."""
+def stand_in_for_llm_subclass(attempt: Attempt, kind: type, error: Exception) -> Any:
+    """Return the default model in place of a subclass of `LLM` whose constructor fails on this CrewAI."""
     attempt.stand_in(
         f"the model {kind.__name__}",
         f"This CrewAI cannot build {kind.__name__}, a subclass of LLM with a constructor of its own "
-        f"({describe(error).rstrip('.')}), so its default model stands in. Derive it from `crewai.BaseLLM`, and call "
-        "`super().__init__(model=...)`.",
+        f"({describe_error(error).rstrip('.')}), so its default model stands in. Derive it from `crewai.BaseLLM`, "
+        "and call `super().__init__(model=...)`.",
     )
     return _default_stand_in()
 
 
 def _default_stand_in() -> Any:
+    """Return a model with CrewAI's default name that can be built with no key."""
     return (
-        LLM(model=_default_model())
+        LLM(model=_default_model_name())
         if crewai_is(versions.LITELLM_ONLY)
-        else StandInLLM(model=_default_model(), provider="openai")
+        else StandInLLM(model=_default_model_name(), provider="openai")
     )
 
 
-def _stand_in(attempt: Attempt, name: str, kwargs: dict[str, Any], missing_key: str | None) -> Any:
+def _stand_in_for_model(attempt: Attempt, name: str, kwargs: dict[str, Any], missing_key: str | None) -> Any:
+    """Return a `StandInLLM` for the named model, with a note on the package or key that it lacks."""
     prefix, _, rest = name.partition("/")
     guess = compat.GUESS_PROVIDER.get(lambda name: "openai")
     provider = kwargs.get("provider") or (prefix.lower() if rest else guess(name))
@@ -153,17 +160,17 @@ def _stand_in(attempt: Attempt, name: str, kwargs: dict[str, Any], missing_key: 
     return stand_in
 
 
-def real_llm(attempt: Attempt, value: Any) -> Any:
-    """An `llm=` argument as CrewAI takes it today."""
-    if isinstance(value, Placeholder):
+def adapt_llm_argument(attempt: Attempt, value: Any) -> Any:
+    """Convert an `llm=` value that is a LangChain model or a stand-in to a CrewAI model. Leave others as they are."""
+    if isinstance(value, StandIn):
         class_name = next((part for part in reversed(value._name.split(".")) if part[:1].isupper()), "")
         settings = dict(value._kwargs)
         if value._args and isinstance(value._args[0], str):
             settings.setdefault("model", value._args[0])
         if not value._name.startswith("langchain") and "model" not in settings:
-            return unknown_model(attempt, value)
-    elif isinstance(value, Inherited | Blank):
-        return unknown_model(attempt, value if isinstance(value, Blank) else type(value).__name__)
+            return _stand_in_for_unnamed_model(attempt, value)
+    elif isinstance(value, StandInBase | StandInText):
+        return _stand_in_for_unnamed_model(attempt, value if isinstance(value, StandInText) else type(value).__name__)
     elif not isinstance(value, compat.BASE_LLM.get()) and any(
         kind.__module__.startswith("langchain") for kind in type(value).__mro__
     ):
@@ -174,12 +181,13 @@ def real_llm(attempt: Attempt, value: Any) -> Any:
 
 
 def _from_langchain(attempt: Attempt, class_name: str, given: dict[str, Any]) -> Any:
-    given = {key: _revealed(value) for key, value in given.items() if not isinstance(value, Placeholder | Blank)}
+    """Build the CrewAI model that matches a LangChain model's class name and settings, and add a note."""
+    given = {key: _unwrap_secret(value) for key, value in given.items() if not isinstance(value, StandIn | StandInText)}
     names = ("model", "model_name", "model_id", "repo_id", "azure_deployment", "deployment_name")
     model = next((given[key] for key in names if isinstance(given.get(key), str)), None)
     provider = next((ours for word, ours in _LANGCHAIN_PROVIDERS.items() if word in class_name.lower()), "openai")
     if model is None:
-        model = _default_model() if provider == "openai" else "default"
+        model = _default_model_name() if provider == "openai" else "default"
     model = model.removeprefix(f"{provider}/").removeprefix("models/")
     attempt.note(
         f"A LangChain model ({class_name or 'a chat model'}) as `llm` is an old spelling. "
@@ -195,12 +203,13 @@ def _from_langchain(attempt: Attempt, class_name: str, given: dict[str, Any]) ->
     )
 
 
-def _revealed(value: Any) -> Any:
+def _unwrap_secret(value: Any) -> Any:
+    """Return the text inside a pydantic `SecretStr`, or any other value as it is."""
     return value.get_secret_value() if hasattr(value, "get_secret_value") else value
 
 
-def keys_wanted(crew: Crew) -> list[str]:
-    """The variables from which the agents' models would take the keys that they lack."""
+def missing_key_names(crew: Crew) -> list[str]:
+    """Return the names of the environment variables that hold the API keys which the crew's models lack."""
     models: list[Any] = [getattr(agent, "llm", None) for agent in crew.agents]
     native = [model for model in models if type(model).__module__.startswith("crewai.")]
     compatible = compat.COMPATIBLE_PROVIDERS.get({})

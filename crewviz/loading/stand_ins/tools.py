@@ -8,17 +8,20 @@ from typing import Any
 
 from crewai.tools import BaseTool, tool
 
-from crewviz.loading.attempt import current
+from crewviz.loading.attempt import current_attempt
 from crewviz.model.errors import LoadError
 
 
 class StandInTool(BaseTool):
+    """A tool with a name and description for the prompt, which raises if it is run."""
+
     def _run(self) -> str:
         raise LoadError(f"The tool {self.name} is a stand-in and cannot run. Install what it needs and load again.")
 
 
 def stand_in_tool(name: str, description: object = None, reason: str = "") -> BaseTool:
-    if attempt := current():
+    """Return a `StandInTool` with this name, and note that token counts are floors. `reason` goes in the note."""
+    if attempt := current_attempt():
         attempt.is_partial = True
         attempt.stand_in(
             f"tool {name}",
@@ -29,7 +32,7 @@ def stand_in_tool(name: str, description: object = None, reason: str = "") -> Ba
 
 
 def tool_decorator(*args: Any, **options: Any) -> Any:
-    """`@tool` from a missing package. The function itself supplies the name, description and arguments."""
+    """Act as a missing package's `@tool`: make a CrewAI tool from the function's name, docstring and arguments."""
 
     def decorate(function: Callable[..., Any]) -> Any:
         name = args[0] if args and isinstance(args[0], str) else function.__name__
@@ -42,7 +45,7 @@ def tool_decorator(*args: Any, **options: Any) -> Any:
 
 
 def stand_in_for_class(tool_class: Any, arguments: dict[str, Any], error: Exception) -> BaseTool:
-    """For an installed tool whose constructor needs a key, a download or another package."""
+    """Return a stand-in for an installed tool whose constructor needs a key, a download or another package."""
 
     def text(field: str) -> Any:
         return arguments.get(field) or tool_class.model_fields[field].default

@@ -1,4 +1,4 @@
-"""Reads a project's files however they were saved."""
+"""Reads a project's text files, whatever their encoding and line endings."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from crewviz.model.errors import LoadError
 
 
 def read_text(path: Path) -> str:
-    """The file's text, with no byte-order mark and with plain newlines."""
+    """Return the file's text with no byte-order mark and with plain newlines, or raise `LoadError`."""
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -26,11 +26,11 @@ def read_text(path: Path) -> str:
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        raise _not_utf8(path, data.count(b"\n", 0, error.start) + 1) from error
+        raise _not_utf8_error(path, data.count(b"\n", 0, error.start) + 1) from error
     if "\0" in text:
-        raise _not_utf8(path, text.count("\n", 0, text.index("\0")) + 1)
+        raise _not_utf8_error(path, text.count("\n", 0, text.index("\0")) + 1)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _not_utf8(path: Path, line: int) -> LoadError:
+def _not_utf8_error(path: Path, line: int) -> LoadError:
     return LoadError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.")

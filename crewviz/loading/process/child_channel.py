@@ -1,4 +1,4 @@
-"""The sandboxed process's line to its caller."""
+"""The sandboxed process's end of the channel to its caller."""
 
 from __future__ import annotations
 
@@ -16,8 +16,11 @@ from crewviz.loading.process.codec import Encoder, decode
 from crewviz.loading.process.watchdog import end_process
 
 
-class Line:
-    """It takes over the standard streams, so that nothing the project prints or reads can reach it."""
+class ChildChannel:
+    """The child's end of the channel to its caller.
+
+    It takes over the standard streams, so that nothing that the project prints or reads can disturb the messages.
+    """
 
     def __init__(self) -> None:
         self._incoming, self._outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -30,6 +33,7 @@ class Line:
         threading.Thread(target=self._listen, name="crewviz-line", daemon=True).start()
 
     def _listen(self) -> NoReturn:
+        """Queue the caller's messages in `inbox`, and end this process when the caller hangs up."""
         while (message := next(decode(self._incoming), None)) is not None:
             self.inbox.put(message)
         try:
@@ -43,17 +47,19 @@ class Line:
             self._outgoing.write(data)
             self._outgoing.flush()
 
-    def count(self, text: str) -> int:
+    def count_tokens(self, text: str) -> int:
+        """Ask the caller for the number of tokens in the text, and wait for the answer."""
         with self._asking:
-            self.send(messages.Count(text))
+            self.send(messages.CountTokens(text))
             return int(self.inbox.get())
 
     @contextmanager
     def forwarding_prints(self) -> Iterator[None]:
+        """Send all that is written to `sys.stdout` and `sys.stderr` in the block to the caller."""
         streams = sys.stdout, sys.stderr
         sys.stdout, sys.stderr = (
             io.TextIOWrapper(
-                io.BufferedWriter(_Forwarded(self, name)), "utf-8", "backslashreplace", line_buffering=True
+                io.BufferedWriter(_ForwardedStream(self, name)), "utf-8", "backslashreplace", line_buffering=True
             )
             for name in ("stdout", "stderr")
         )
@@ -66,9 +72,11 @@ class Line:
             sys.stdout, sys.stderr = streams
 
 
-class _Forwarded(io.RawIOBase):
-    def __init__(self, line: Line, stream: Literal["stdout", "stderr"]) -> None:
-        self._line, self._stream = line, stream
+class _ForwardedStream(io.RawIOBase):
+    """A stream that sends each write to the caller as a `Printed` message."""
+
+    def __init__(self, channel: ChildChannel, stream: Literal["stdout", "stderr"]) -> None:
+        self._channel, self._stream = channel, stream
 
     def writable(self) -> bool:
         return True
@@ -77,5 +85,5 @@ class _Forwarded(io.RawIOBase):
         return 2
 
     def write(self, data: Any) -> int:
-        self._line.send(messages.Printed(self._stream, bytes(data).decode(errors="replace")))
+        self._channel.send(messages.Printed(self._stream, bytes(data).decode(errors="replace")))
         return len(data)
