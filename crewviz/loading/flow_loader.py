@@ -23,7 +23,8 @@ from crewviz.loading.attempt import Attempt
 from crewviz.loading.explanations import explain
 from crewviz.loading.find.flows import crewai_settings, declaration_at, flow_classes
 from crewviz.loading.find.layout import Layout, find_root
-from crewviz.loading.find.survey import Definition, Entry, Plan, Survey
+from crewviz.loading.find.plan import Definition, Entry, Plan
+from crewviz.loading.find.survey import Survey
 from crewviz.loading.loaded import Loaded
 from crewviz.loading.loader import attempt_until_found, open_crew
 from crewviz.loading.run.building import Found, NoCrew, instantiate, run_to_kickoff

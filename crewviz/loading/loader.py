@@ -20,7 +20,8 @@ from crewviz.loading.config.yaml_config import context_places
 from crewviz.loading.explanations import explain
 from crewviz.loading.find.dependencies import pyproject_notes
 from crewviz.loading.find.layout import Layout
-from crewviz.loading.find.survey import Plan, Survey
+from crewviz.loading.find.plan import Plan
+from crewviz.loading.find.survey import Survey
 from crewviz.loading.find.written_inputs import WrittenInputs
 from crewviz.loading.loaded import LoadedCrew
 from crewviz.loading.project import Project

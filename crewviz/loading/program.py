@@ -26,7 +26,7 @@ from crewviz.loading.attempt import Attempt
 from crewviz.loading.explanations import explain
 from crewviz.loading.find.flows import flow_classes
 from crewviz.loading.find.layout import Layout
-from crewviz.loading.find.survey import Plan
+from crewviz.loading.find.plan import Plan
 from crewviz.loading.find.syntax import CREW_KICKOFFS
 from crewviz.loading.flow_loader import FlowPlan, adapt_old_state, plan_flow
 from crewviz.loading.loader import resolve_inputs

@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from crewviz.loading.find.crew_locations import CrewLocation
-from crewviz.loading.find.survey import Definition, Survey
+from crewviz.loading.find.plan import Definition
+from crewviz.loading.find.survey import Survey
 from crewviz.loading.find.syntax import last_name, lines_of, top_level
 
 _SCHEMA = re.compile(r"""["']?schema["']?\s*:\s*["']?crewai\.flow/""")

@@ -6,16 +6,16 @@ import os
 import re
 from collections import Counter
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from crewviz.analysis.wording import did_you_mean, listed
 from crewviz.loading.failures import SeveralCrews, syntax_message
-from crewviz.loading.find.crew_locations import CrewLocation, crew_locations
+from crewviz.loading.find.crew_locations import crew_locations
 from crewviz.loading.find.layout import Layout, find_root
+from crewviz.loading.find.plan import Definition, Entry, Plan
 from crewviz.loading.find.python_file import PythonFile, names_that_kick_off, names_that_reach
 from crewviz.loading.find.syntax import KICKOFFS, names_in
-from crewviz.loading.find.written_inputs import WrittenInputs, written_inputs
+from crewviz.loading.find.written_inputs import written_inputs
 from crewviz.model.errors import LoadError
 
 _CODE = (".py", ".ipynb")
@@ -28,61 +28,6 @@ _MOST_FOLDERS = 5000
 _FORMS = (
     "crewviz looks for `Crew(...)` in Python files and notebooks, for crew.jsonc, and for agents.yaml beside tasks.yaml"
 )
-
-
-@dataclass(frozen=True)
-class Definition:
-    """One crew on disk. It has a `location` when written in Python; otherwise `file` is its crew or tasks file."""
-
-    name: str
-    file: Path
-    location: CrewLocation | None = None
-
-    @property
-    def reuses_name(self) -> bool:
-        """Whether the crew reuses the name of one that runs before it. Such a crew is opened only when asked for."""
-        return self.location is not None and self.location.number > 1
-
-    @property
-    def is_saved_by_notebook(self) -> bool:
-        """Whether the crew is in a `%%writefile` cell of `file`."""
-        return self.location is not None and not self.location.filename.startswith(str(self.file))
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A program that kicks a crew off: a script, or a function such as `run` in `main.py`."""
-
-    file: Path
-    function: str | None = None
-
-
-@dataclass
-class Plan:
-    """A plan for getting a crew: run `entry` if there is one, and failing that build `definition` directly."""
-
-    root: Path
-    definition: Definition | None
-    entry: Entry | None = None
-    written_inputs: list[WrittenInputs] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    entry_decides: bool = False
-    """Whether the crew is whichever one the entry kicks off first."""
-    skips_other_kickoffs: bool = False
-    for_real: bool = False
-    choices: dict[str, Definition] = field(default_factory=dict)
-    """Every crew at the path by its name, if no crew was named."""
-
-    @property
-    def start(self) -> Path:
-        """The file that is run first."""
-        first = self.entry or self.definition
-        assert first is not None
-        return first.file
-
-    def layout(self, start: Path) -> Layout:
-        """Return the import folders for running the file `start` under this plan."""
-        return Layout.around(self.root, start, *([self.definition.file] if self.definition else []))
 
 
 class Survey:

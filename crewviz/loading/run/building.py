@@ -23,7 +23,8 @@ from crewviz.loading.config.yaml_config import build_from_yaml
 from crewviz.loading.explanations import explain
 from crewviz.loading.find.crew_locations import CrewLocation
 from crewviz.loading.find.layout import Layout
-from crewviz.loading.find.survey import Definition, Entry, sibling_yaml
+from crewviz.loading.find.plan import Definition, Entry
+from crewviz.loading.find.survey import sibling_yaml
 from crewviz.loading.project import NEVER_SHADOWED
 from crewviz.loading.run.execution import run_file
 from crewviz.loading.stand_ins.values import StandIn, StandInResult, StandInState, stand_in_text
