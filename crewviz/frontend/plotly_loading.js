@@ -35,7 +35,11 @@ export function unpackPlotly(fetchPacked) {
 async function compiled(fetchPacked) {
   const stream = new Blob([await fetchPacked()]).stream().pipeThrough(new DecompressionStream("gzip"));
   const parts = [
-    "export default (function () { const module = { exports: {} }, define = undefined, theirs = window.Plotly;\n",
+    // Chromium's compile hint: it compiles the bundle once, off the main thread. Other browsers see a comment.
+    "//# allFunctionsCalledOnLoad\n",
+    "export default (function () { const define = undefined, theirs = window.Plotly;\n",
+    // plotly.js 2, which Colab has, fills `module.exports` only if it also finds `exports`.
+    "const exports = {}, module = { exports };\n",
     await new Response(stream).blob(),
     "\n;window.Plotly = theirs; return module.exports; });",
   ];
