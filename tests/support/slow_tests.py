@@ -28,9 +28,15 @@ SLOW = (
     "loading/test_process.py::test_a_warm_process_outlasts",
     "loading/test_process.py::test_the_process_ends_with_a_caller",
     "loading/test_process.py::test_the_projects_own_environment",
+    # Each opens a project many times.
+    "contract/test_projects.py::test_a_mended_project",
+    "loading/test_finding.py::test_a_later_crew_is_offered",
+    "loading/test_forms.py::test_several_crews_are_listed",
     # Each repeats one thing hundreds of times, or waits for a time limit.
     "engine/test_interrupts.py::test_no_interrupt_leaves",
     "engine/test_lone_calls.py::test_a_recording_of_over_a_thousand",
+    "engine/test_rehearsal_is_free.py::test_a_hundred_rehearsals",
+    "loading/test_obstacles.py::test_an_endless_retry",
     "loading/test_opening.py::test_a_loop_that",
     "model/test_run_file_fuzz.py",
 )
