@@ -70,9 +70,9 @@ class Bill(NamedTuple):
 
 def bill(sizes: RunSize, price: Pricing = None, other_models: Sequence[ModelFacts] = ()) -> Bill:
     """Price each call of a run. `other_models` may be named in `price` though this run did not call them."""
-    stored = {(facts.provider, facts.name): facts for facts in sizes.models}
+    stored = {(facts.provider, facts.name): facts for facts in sizes.trace.models}
     models = {key: stored.get(key) or ModelFacts(key[1], provider=key[0]) for key in map(_model_key, sizes.calls)}
-    given = _GivenPrices(price, list(models.values()), [*sizes.models, *sizes.embeddings, *other_models])
+    given = _GivenPrices(price, list(models.values()), [*sizes.trace.models, *sizes.trace.embeddings, *other_models])
     prices = {key: given.named(facts) or given.other or facts.price for key, facts in models.items()}
     cache: dict[Hashable, int] = {}
 
@@ -85,7 +85,7 @@ def bill(sizes: RunSize, price: Pricing = None, other_models: Sequence[ModelFact
         [list(map(billed, task.calls)) for task in sizes.tasks],
         [
             Billed(CallSize(each.name, each.tokens, 0), Usage(each.tokens, 0), given.named(each) or each.price)
-            for each in sizes.embeddings
+            for each in sizes.trace.embeddings
         ],
     )
 

@@ -62,7 +62,7 @@ def _as_counted(sizes: RunSize) -> RunSize:
         return tuple(replace(call, usage=None) for call in calls)
 
     tasks = tuple(replace(task, calls=counted(task.calls)) for task in sizes.tasks)
-    return replace(sizes, tasks=tasks, crew_calls=counted(sizes.crew_calls), embeddings=())
+    return replace(sizes, trace=replace(sizes.trace, embeddings=()), tasks=tasks, crew_calls=counted(sizes.crew_calls))
 
 
 def sides(trace: Trace, billed: Bill) -> list[Side]:

@@ -61,7 +61,7 @@ def charge(name: str, calls: Sequence[Billed]) -> Charge:
 
 def window_use(sizes: RunSize) -> Iterator[WindowUse]:
     """Each task's fullest prompt, where its model's window is known."""
-    windows = {facts.name: facts.context_window for facts in sizes.models}
+    windows = {facts.name: facts.context_window for facts in sizes.trace.models}
     for position, task in enumerate(sizes.tasks):
         uses = [
             WindowUse(position, call.model, prompt_tokens(sizes, call), window)

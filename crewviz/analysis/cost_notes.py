@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from crewviz.analysis.billing import Bill, token_ratio
+from crewviz.analysis.measure import uses_embeddings
 from crewviz.analysis.model_families import family_of
 from crewviz.analysis.wording import counted, listing, quote
 from crewviz.model.price import Embeddings, ModelFacts
@@ -21,13 +22,13 @@ def qualifiers(sizes: RunSize) -> Iterator[str]:
 
 
 def cost_notes(sizes: RunSize, billed: Bill, unpriced: Sequence[str]) -> Iterator[str]:
-    if sizes.version_caveat:
-        yield sizes.version_caveat
+    if sizes.trace.version_caveat:
+        yield sizes.trace.version_caveat
     yield from _basis(sizes)
     yield from _estimates(sizes)
     yield from _failures(sizes)
     yield from _embeddings(sizes, billed)
-    if sizes.is_partial:
+    if sizes.trace.is_partial:
         yield "Some tools are stand-ins, or a Flow's loop was cut, so every figure is a lower bound."
     if unpriced:
         whose = f" for {listing(map(quote, unpriced))}" if all(unpriced) else ""
@@ -53,7 +54,7 @@ def _basis(sizes: RunSize) -> Iterator[str]:
 
 def _estimates(sizes: RunSize) -> Iterator[str]:
     models, scaled = _counted_models(sizes), _scaled_models(sizes)
-    if inexact := [quote(each.name) for each in sizes.models if each.name in models and not each.counts_exactly]:
+    if inexact := [quote(each.name) for each in sizes.trace.models if each.name in models and not each.counts_exactly]:
         yield f"Counts for {listing(dict.fromkeys(inexact))} are estimates, made with OpenAI's vocabulary."
     for model in scaled:
         why = "as in its recorded calls" if model in sizes.token_ratios else "as is usual for its family"
@@ -82,17 +83,17 @@ def _failures(sizes: RunSize) -> Iterator[str]:
 
 
 def _embeddings(sizes: RunSize, billed: Bill) -> Iterator[str]:
-    for made, priced in zip(sizes.embeddings, billed.embeddings, strict=True):
+    for made, priced in zip(sizes.trace.embeddings, billed.embeddings, strict=True):
         tokens = f"{'about ' * made.is_estimate}{counted(made.tokens, 'token')}"
         what = f"{counted(made.requests, 'embedding request')} to {quote(made.name)}, of {tokens}"
         yield f"The cost includes {what}." if priced.price else f"The cost leaves out {what}: no price is known for it."
-    if sizes.lacks_embeddings:
+    if sizes.trace.origin == "rehearsal" and not sizes.trace.embeddings and uses_embeddings(sizes.trace):
         yield "Embedding requests for memory and knowledge are left out: only a recording shows them."
 
 
 def _price_ages(sizes: RunSize, billed: Bill) -> Iterator[str]:
     used = {(each.call.model, each.price) for each in (*billed.calls, *billed.embeddings)}
-    models: list[ModelFacts | Embeddings] = [*sizes.models, *sizes.embeddings]
+    models: list[ModelFacts | Embeddings] = [*sizes.trace.models, *sizes.trace.embeddings]
     paid = (each for each in models if each.price and each.price.input)
     for source in dict.fromkeys(each.price_source for each in paid if (each.name, each.price) in used):
         if source is None:
@@ -110,5 +111,5 @@ def _scaled_models(sizes: RunSize) -> list[str]:
 
 
 def _reasoning_models(sizes: RunSize) -> list[str]:
-    asked = {facts.name: facts.asked_to_reason for facts in sizes.models if facts.asked_to_reason is not None}
+    asked = {facts.name: facts.asked_to_reason for facts in sizes.trace.models if facts.asked_to_reason is not None}
     return [model for model in _counted_models(sizes) if asked.get(model, family_of(model).reasons)]

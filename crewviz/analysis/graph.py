@@ -64,7 +64,7 @@ def edges_into(trace: Trace, position: int) -> Iterator[GraphEdge]:
         yield GraphEdge(tested, position, "condition", tokens=0)
     yield from _side_edges(run, position)
     yield from _chain_edges(run, position)
-    if trace.flows:
+    if run.kickoff:  # State comes from an earlier kickoff.
         yield from _state_edges(run, position, inferred=trace.origin == "recording")
 
 

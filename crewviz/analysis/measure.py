@@ -24,20 +24,8 @@ def measure(trace: Trace) -> RunSize:
         for piece in slices.values()
         if piece.tokens and (isinstance(piece.source, str) or tasks[piece.source].passed_tokens is None)
     }
-    return RunSize(
-        tasks=tasks,
-        basis=trace.origin,
-        crew_calls=tuple(_call(call) for call in trace.crew_calls),
-        models=trace.models,
-        header_tokens=trace.context_header_tokens,
-        divider_tokens=trace.divider_tokens,
-        leftovers=leftovers,
-        is_partial=trace.is_partial,
-        version_caveat=trace.version_caveat,
-        token_ratios=dict(_token_ratios(trace)),
-        embeddings=trace.embeddings,
-        lacks_embeddings=trace.origin == "rehearsal" and not trace.embeddings and uses_embeddings(trace),
-    )
+    crew_calls = tuple(map(_call, trace.crew_calls))
+    return RunSize(trace, tasks, crew_calls, leftovers=leftovers, token_ratios=dict(_token_ratios(trace)))
 
 
 def uses_embeddings(trace: Trace) -> bool:

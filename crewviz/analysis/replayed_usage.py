@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from crewviz.analysis.compare import match_tasks
 from crewviz.analysis.forecast.resizing import scaled_usage
@@ -13,13 +14,22 @@ from crewviz.model.trace import Trace
 
 
 def with_usage_of(earlier: Trace, replay: Trace) -> Trace:
-    tasks = list(replay.tasks)
-    for old, new in match_tasks(earlier.outline, replay.outline):
-        if old is not None and new is not None:
-            tasks[new] = replace(tasks[new], calls=tuple(_paired(earlier.tasks[old].calls, tasks[new].calls)))
-    crew_calls = tuple(_paired(earlier.crew_calls, replay.crew_calls))
+    matches = match_tasks(earlier.outline, replay.outline)
+    recorded = {new: earlier.tasks[old].calls for old, new in matches if old is not None}
+    crew_calls = _paired(earlier.crew_calls, replay.crew_calls)
+    kickoffs = tuple(
+        replace(
+            kickoff,
+            crew_calls=tuple(islice(crew_calls, len(kickoff.crew_calls))),
+            tasks=tuple(
+                replace(task, calls=tuple(_paired(recorded.get(position, ()), task.calls)))
+                for position, task in zip(kickoff.positions, kickoff.tasks, strict=True)
+            ),
+        )
+        for kickoff in replay.kickoffs
+    )
     embeddings = () if uses_embeddings(earlier) and not uses_embeddings(replay) else earlier.embeddings
-    return replace(replay, tasks=tuple(tasks), crew_calls=crew_calls, embeddings=embeddings)
+    return replace(replay, kickoffs=kickoffs, embeddings=embeddings)
 
 
 def _paired(recorded: Sequence[Call], replayed: Sequence[Call]) -> Iterator[Call]:

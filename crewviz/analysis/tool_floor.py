@@ -16,7 +16,7 @@ A_FEW_CALLS = ToolUse(calls=3, result_tokens=1000)
 def with_a_few_calls(sizes: RunSize) -> RunSize:
     calls, size = A_FEW_CALLS.calls, A_FEW_CALLS.result_tokens
     tasks = (with_tool_use(task, calls, size) if task.leaves_tools_idle else task for task in sizes.tasks)
-    return replace(sizes, tasks=tuple(tasks), basis="forecast")
+    return replace(sizes, tasks=tuple(tasks), is_forecast=True)
 
 
 def assumption_note(sizes: RunSize) -> str | None:

@@ -72,7 +72,7 @@ def delegates(outline: CrewOutline, position: int) -> bool:
     task = outline.tasks[position]
     if task.agent is None or len(outline.agents) < 2:
         return False
-    return outline.process == "hierarchical" or (outline.agents[task.agent].delegates and not task.tools)
+    return outline.has_manager(position) or (outline.agents[task.agent].delegates and not task.tools)
 
 
 def uses_tools(outline: CrewOutline, position: int) -> bool:

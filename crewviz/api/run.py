@@ -17,7 +17,7 @@ from crewviz.analysis.task_lookup import find_task
 from crewviz.analysis.tool_floor import floor_note
 from crewviz.analysis.trail import Corpus
 from crewviz.api.costs import CostReport, report_on
-from crewviz.api.forecast import Forecast, forecast_change
+from crewviz.api.forecast import Forecast
 from crewviz.api.trail import Trail
 from crewviz.engine import compat
 from crewviz.model.calls import Call
@@ -161,7 +161,7 @@ class Run:
         change = read_change(
             self._trace.outline, self._position, context, output_tokens, summary_after, tool_calls, tool_result_tokens
         )
-        return forecast_change(self._trace, self._sizes, change)
+        return Forecast.of_change(self._sizes, change)
 
     def follow(self, text: str) -> Trail:
         """Find who was told `text` and who said it, whatever its case and white space. Reworded text is not found.

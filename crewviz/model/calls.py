@@ -26,7 +26,14 @@ SegmentKind = Literal[
     "unknown",
 ]
 SegmentPart = Literal[
-    "description", "expected_output", "crew_plan", "context_header", "divider", "memory_tool", "coworker_tool", "chain"
+    "description",
+    "expected_output",
+    "crew_plan",
+    "context_header",
+    "divider",
+    "memory_tool",
+    "coworker_tool",
+    "chain",
 ]
 CONTEXT_FRAMING: tuple[SegmentPart, ...] = ("context_header", "divider")
 Purpose = Literal[

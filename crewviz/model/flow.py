@@ -1,11 +1,9 @@
-"""What a Flow declares, and what a run of one adds to its tasks: steps, kickoffs and the text that state holds."""
+"""What a Flow declares, and what a run of one adds to its tasks: its steps, and the text that state holds."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
-
-from crewviz.model.outline import CrewOutline
+from dataclasses import dataclass
+from typing import Literal
 
 StepStatus = Literal["running", "completed", "failed", "cancelled"]
 KickoffKind = Literal["crew", "agent", "call"]
@@ -88,25 +86,6 @@ class Step:
     def __repr__(self) -> str:
         route = "" if self.route is None else f", route {self.route!r}"
         return f"<Step {self.name!r} visit {self.visit}: {len(self.tasks)} tasks{route}>"
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class Kickoff:
-    """A crew's kickoff, an `Agent.kickoff` or a bare `LLM.call`, made by a step. The last two are one task each."""
-
-    kind: KickoffKind
-    outline: CrewOutline
-    """As it would be on its own, with positions from 0."""
-    first_task: int
-    step: int | None = None
-    inputs: dict[str, Any] = field(default_factory=dict)
-    missing_inputs: tuple[str, ...] = ()
-    crew_calls: int = 0
-    """How many of `Trace.crew_calls` are its own. They stand in the order of the kickoffs."""
-
-    @property
-    def tasks(self) -> range:
-        return range(self.first_task, self.first_task + len(self.outline.tasks))
 
 
 @dataclass(frozen=True, slots=True)

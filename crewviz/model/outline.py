@@ -111,6 +111,8 @@ class TaskOutline:
     context_rule: ContextRule = "1.14.5"
     crew_start: int = 0
     """In a Flow's run, the position of its crew's first task. No context comes from before that."""
+    is_in_managed_crew: bool = False
+    """In a Flow's run, whether its crew is hierarchical. Ask `CrewOutline.has_manager`."""
     assignee: str | None = None
     """In a hierarchical crew, the role of the agent that the task names."""
     context_place: ContextPlace | None = None
@@ -156,6 +158,10 @@ class CrewOutline:
         if isinstance(node, int):
             return self.tasks[node].name
         return next(task.name for task in self.outside if task.id == node)
+
+    def has_manager(self, position: int) -> bool:
+        """Whether this task's crew is hierarchical."""
+        return self.process == "hierarchical" or self.tasks[position].is_in_managed_crew
 
     def role_of(self, position: int) -> str:
         agent = self.tasks[position].agent

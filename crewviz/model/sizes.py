@@ -1,4 +1,4 @@
-"""A run reduced to its sizes: all that cost and forecasts need, with none of the text."""
+"""The size of each call and task of a run, which is what costs and forecasts are worked out from."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from typing import Literal, NamedTuple
 
 from crewviz.model.calls import Usage
 from crewviz.model.outline import NodeId
-from crewviz.model.price import Embeddings, ModelFacts
-from crewviz.model.trace import ToolUse
+from crewviz.model.trace import ToolUse, Trace
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,21 +153,19 @@ class TaskSize:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class RunSize:
+    trace: Trace
+    """The run that was measured, for its models and whatever else a forecast leaves as it is."""
     tasks: tuple[TaskSize, ...]
-    basis: Literal["rehearsal", "recording", "forecast"]
     crew_calls: tuple[CallSize, ...] = ()
-    models: tuple[ModelFacts, ...] = ()
-    header_tokens: int = 0
-    divider_tokens: int = 0
+    is_forecast: bool = False
     leftovers: dict[NodeId, int] = field(default_factory=dict)
     """Outputs that predate the run but reach a task that lists them: an outside task's, or a skipped task's."""
-    is_partial: bool = False
-    version_caveat: str | None = None
     token_ratios: dict[str, TokenRatio] = field(default_factory=dict)
     """For each model whose counts are estimates, the ratio that its recorded calls showed."""
-    embeddings: tuple[Embeddings, ...] = ()
-    lacks_embeddings: bool = False
-    """Whether a real run would make embedding requests that this one does not show."""
+
+    @property
+    def basis(self) -> Literal["rehearsal", "recording", "forecast"]:
+        return "forecast" if self.is_forecast else self.trace.origin
 
     @property
     def billed(self) -> Usage:
@@ -182,7 +179,7 @@ class RunSize:
     @property
     def is_floor(self) -> bool:
         """Whether a real run would cost more: part of it is missing, or no tool call was assumed."""
-        return self.is_partial or self.leaves_tools_idle
+        return self.trace.is_partial or self.leaves_tools_idle
 
     @property
     def calls(self) -> tuple[CallSize, ...]:

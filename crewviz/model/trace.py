@@ -1,14 +1,15 @@
-"""The record of one kickoff, rehearsed or real. Every analysis and picture reads only this."""
+"""The record of one run of a crew or a Flow, rehearsed or real. Every analysis and picture reads only this."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Literal
 
 from crewviz.model.calls import Call
-from crewviz.model.flow import CutLoop, FlowOutline, Kickoff, LeftOver, StateWrite, Step
-from crewviz.model.outline import CrewOutline, Function
+from crewviz.model.flow import CutLoop, FlowOutline, KickoffKind, LeftOver, StateWrite, Step
+from crewviz.model.outline import CrewOutline, Function, NodeId, TaskOutline
 from crewviz.model.price import Embeddings, ModelFacts
 
 RunStatus = Literal["running", "completed", "failed", "interrupted"]
@@ -94,8 +95,9 @@ class TaskRun:
     tool_use: ToolUse | None = None
     """What a rehearsal assumed. None for a task with no tools, with tool calls in its script, or in a recording."""
     step: int | None = None
-    """In a Flow, its step's index in `Trace.steps`. `kickoff` is that of its crew in `Trace.kickoffs`."""
-    kickoff: int | None = None
+    """In a Flow, its step's index in `Trace.steps`."""
+    kickoff: int = 0
+    """Its kickoff's index in `Trace.kickoffs`."""
 
     @property
     def first_prompt(self) -> Call | None:
@@ -128,15 +130,21 @@ class TaskRun:
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Trace:
+class Kickoff:
+    """One kickoff of a crew. In a Flow, a lone `Agent.kickoff` or `LLM.call` is one too, with a single task.
+
+    Its outline numbers tasks as `crew.tasks` does. Everything that happened refers to tasks by their positions in the
+    whole run, which for a plain crew are the same.
+    """
+
     outline: CrewOutline
     tasks: tuple[TaskRun, ...]
     """One for each task of the outline, whether it ran or not."""
-    origin: Literal["rehearsal", "recording"] = "rehearsal"
-    status: RunStatus = "completed"
-    error: str | None = None
+    kind: KickoffKind = "crew"
+    first_task: int = 0
+    step: int | None = None
+    """In a Flow, the index of the step that made it."""
     inputs: dict[str, Any] = field(default_factory=dict)
-    """As given to the kickoff, reduced to JSON values."""
     missing_inputs: tuple[str, ...] = ()
     """Placeholders that no input filled, once the kickoff hooks had their turn. A rehearsal stands in for them."""
     unseen_inputs: tuple[str, ...] = ()
@@ -145,6 +153,30 @@ class Trace:
     """Calls that belong to no task."""
     hook_invocations: tuple[Invocation, ...] = ()
     edits: tuple[TextEdit, ...] = ()
+
+    @property
+    def positions(self) -> range:
+        """The positions of its tasks in the whole run."""
+        return range(self.first_task, self.first_task + len(self.outline.tasks))
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        return (*self.crew_calls, *(call for task in self.tasks for call in task.calls))
+
+
+@dataclass(frozen=True, repr=False)
+class Trace:
+    """A whole run: the one kickoff of a crew, or every kickoff that a Flow's steps made.
+
+    `outline`, `tasks` and the properties after them join the kickoffs end to end, for whatever shows the whole run.
+    """
+
+    kickoffs: tuple[Kickoff, ...]
+    origin: Literal["rehearsal", "recording"] = "rehearsal"
+    status: RunStatus = "completed"
+    error: str | None = None
+    inputs: dict[str, Any] = field(default_factory=dict)
+    """As given to the kickoff, reduced to JSON values."""
     memory: tuple[MemoryRecord, ...] = ()
     """Records carried over from an earlier rehearsal, written in this run, or recalled in it."""
     models: tuple[ModelFacts, ...] = ()
@@ -162,15 +194,42 @@ class Trace:
     started: datetime | None = None
     """With `id`, set only in a recording: a rehearsal is the same every time."""
     flows: tuple[FlowOutline, ...] = ()
-    """The Flow that was run, then any nested in it. Empty for a crew, as are the four fields after it."""
+    """The Flow that was run, then any nested in it. Empty for a crew, as are the three fields after it."""
     steps: tuple[Step, ...] = ()
     """In starting order."""
-    kickoffs: tuple[Kickoff, ...] = ()
     state_writes: tuple[StateWrite, ...] = ()
     cut_loops: tuple[CutLoop, ...] = ()
     left_over: tuple[LeftOver, ...] = ()
     """Also set for a crew that a Flow kicked off."""
     embeddings: tuple[Embeddings, ...] = ()
+
+    @cached_property
+    def outline(self) -> CrewOutline:
+        """The crew's outline. For a Flow, one that lists the tasks and agents of all its kickoffs."""
+        return _joined_outline(self.flows[0].name, self.kickoffs) if self.flows else self.kickoffs[0].outline
+
+    @cached_property
+    def tasks(self) -> tuple[TaskRun, ...]:
+        return tuple(task for kickoff in self.kickoffs for task in kickoff.tasks)
+
+    @property
+    def crew_calls(self) -> tuple[Call, ...]:
+        return tuple(call for kickoff in self.kickoffs for call in kickoff.crew_calls)
+
+    @property
+    def hook_invocations(self) -> tuple[Invocation, ...]:
+        return tuple(each for kickoff in self.kickoffs for each in kickoff.hook_invocations)
+
+    @property
+    def edits(self) -> tuple[TextEdit, ...]:
+        return tuple(edit for kickoff in self.kickoffs for edit in kickoff.edits)
+
+    @property
+    def missing_inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for kickoff in self.kickoffs for name in kickoff.missing_inputs))
+
+    def kickoff_of(self, position: int) -> Kickoff:
+        return self.kickoffs[self.tasks[position].kickoff]
 
     @property
     def calls(self) -> tuple[Call, ...]:
@@ -191,3 +250,41 @@ class Trace:
 
     def model_facts(self, name: str) -> ModelFacts:
         return next((facts for facts in self.models if facts.name == name), ModelFacts(name))
+
+
+def node_in_flow(node: NodeId, first_task: int) -> NodeId:
+    """Return the id that a crew's task has in a Flow's run. Each crew numbers its outside tasks from 1."""
+    return node + first_task if isinstance(node, int) else f"{node}@{first_task}"
+
+
+def _joined_outline(name: str, kickoffs: tuple[Kickoff, ...]) -> CrewOutline:
+    tasks: list[TaskOutline] = []
+    first_agent = 0
+    for kickoff in kickoffs:
+        tasks += (
+            replace(
+                task,
+                agent=None if task.agent is None else task.agent + first_agent,
+                context=tuple(node_in_flow(node, kickoff.first_task) for node in task.context),
+                crew_start=kickoff.first_task,
+                is_in_managed_crew=kickoff.outline.process == "hierarchical",
+                placeholders=task.placeholders if kickoff.kind == "crew" else (),
+            )
+            for task in kickoff.outline.tasks
+        )
+        first_agent += len(kickoff.outline.agents)
+    crews = [kickoff.outline for kickoff in kickoffs]
+    return CrewOutline(
+        name=name,
+        tasks=tuple(tasks),
+        agents=tuple(agent for crew in crews for agent in crew.agents),
+        outside=tuple(
+            replace(task, id=str(node_in_flow(task.id, kickoff.first_task)))
+            for kickoff in kickoffs
+            for task in kickoff.outline.outside
+        ),
+        memory=any(crew.memory for crew in crews),
+        knowledge=any(crew.knowledge for crew in crews),
+        planning=any(crew.planning for crew in crews),
+        functions=tuple({function: None for crew in crews for function in crew.functions}),
+    )

@@ -68,7 +68,7 @@ class Cast:
     def _identity(self, position: int) -> Hashable:
         trace = self._trace
         run, task = trace.tasks[position], trace.outline.tasks[position]
-        if run.kickoff is None or run.step is None:
+        if run.step is None:
             return position
         kickoff, step = trace.kickoffs[run.kickoff], trace.steps[run.step]
         # A task with no name goes by its description, which may differ at each kickoff.
@@ -87,5 +87,4 @@ class Cast:
 
 def lone_call(trace: Trace, position: int) -> str | None:
     """What a step called, for a task that is in no crew."""
-    kickoff = trace.tasks[position].kickoff
-    return None if kickoff is None else {"agent": "Agent.kickoff", "call": "LLM.call"}.get(trace.kickoffs[kickoff].kind)
+    return {"agent": "Agent.kickoff", "call": "LLM.call"}.get(trace.kickoff_of(position).kind)

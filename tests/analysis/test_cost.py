@@ -5,7 +5,7 @@ import pytest
 from crewviz import InputError, Price, Run, forecast_chain
 from crewviz.model.calls import Usage
 from crewviz.model.price import ModelFacts
-from tests.support.sample_traces import MODEL, all_prior_trace
+from tests.support.sample_traces import MODEL, all_prior_trace, edited
 
 
 def two_calls(models=(), **second_call):
@@ -13,7 +13,7 @@ def two_calls(models=(), **second_call):
     trace = all_prior_trace(["x" * 400, "y" * 200])
     first, second = trace.tasks
     second = replace(second, calls=(replace(second.calls[0], **second_call),))
-    return Run(replace(trace, tasks=(first, second), models=(*trace.models, *models)))
+    return Run(edited(trace, tasks=(first, second), models=(*trace.models, *models)))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 import crewviz
 from crewviz.model.calls import Call, Envelope, Segment
 from crewviz.model.outline import CrewOutline, TaskOutline
-from crewviz.model.trace import TaskRun, Trace
+from crewviz.model.trace import Kickoff, TaskRun, Trace
 
 NAMES = ["Ann", "Anna", "Annabel", "Order 1", "Order 12", "Zoë", "王小明", "王小龙", '"Q" Ltd', "+44 20"]
 ROUTES = ["task", "context", "tool_result", "memory", "knowledge"]
@@ -28,7 +28,7 @@ def run_of(number, name, template, planted):
     call = Call(0, "task", "model", (Envelope("user"),), segments, answer)
     outline = CrewOutline("shop", (TaskOutline("help", description=template),))
     tasks = (TaskRun("help", "completed", answer, (call,)),)
-    return crewviz.Run(Trace(outline, tasks, inputs={"name": name, "shop": "Velo"}))
+    return crewviz.Run(Trace((Kickoff(outline, tasks),), inputs={"name": name, "shop": "Velo"}))
 
 
 @pytest.mark.parametrize("seed", range(40))

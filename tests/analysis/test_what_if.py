@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 import crewviz
 from crewviz import InputError, Price, ToolCall
+from tests.support.building import chain as short_chain
 
 
 @tool("look_up")
@@ -297,3 +298,33 @@ def test_a_forecast_says_when_crewai_may_summarise_a_conversation():
     run = crewviz.rehearse(crew, outputs={"b": turns})
     assert len(run.what_if(output_tokens={"a": 900}).notes) == 1
     assert "summarises" in run.what_if(output_tokens={"a": 7000}).notes[1]
+
+
+def test_a_summary_in_a_flow_is_forecast_as_in_the_crew_alone():
+    from crewai.flow.flow import Flow, start
+
+    def planned():
+        return short_chain(3, planning=True, planning_llm="gpt-4o-mini", name="planned")
+
+    class Twice(Flow):
+        @start()
+        def work(self):
+            short_chain(2).kickoff()
+            planned().kickoff()
+
+    def growth(run, position):
+        return run.what_if(summary_after={position: 200}).input_tokens - run.input_tokens
+
+    assert growth(crewviz.rehearse(Twice), 3) == pytest.approx(growth(crewviz.rehearse(planned()), 1), abs=10)
+
+
+def test_a_manager_in_a_flow_is_forecast_to_delegate():
+    from crewai.flow.flow import Flow, start
+
+    class Managed(Flow):
+        @start()
+        def work(self):
+            short_chain(2, process="hierarchical", manager_llm="gpt-4o-mini").kickoff()
+
+    forecast = crewviz.rehearse(Managed).what_if(tool_calls=2)
+    assert forecast.input_tokens == pytest.approx(crewviz.rehearse(Managed, tool_calls=2).input_tokens, rel=0.03)

@@ -13,7 +13,7 @@ import crewviz
 from crewviz.api.run import Run
 from crewviz.cli import check, main
 from crewviz.model.calls import Usage
-from tests.support.sample_traces import all_prior_trace, varied_trace
+from tests.support.sample_traces import all_prior_trace, edited, varied_trace
 from tests.support.scaffold import scaffold
 
 CREWS = """
@@ -270,7 +270,7 @@ def test_prices_by_model_with_a_cached_rate_reach_the_cost_and_the_findings(cli)
     trace = all_prior_trace(["word " * 400] * 5)
     first, *others = trace.tasks
     cached = dataclasses.replace(first.calls[0], model="small", usage=Usage(1_000_000, 0, 400_000))
-    Run(dataclasses.replace(trace, tasks=(dataclasses.replace(first, calls=(cached,)), *others))).save("run.json")
+    Run(edited(trace, tasks=(dataclasses.replace(first, calls=(cached,)), *others))).save("run.json")
 
     def checked(*prices):
         return json.loads(cli("check", "run.json", "--format=json", *(f"--price={each}" for each in prices))[1])

@@ -13,7 +13,7 @@ from crewviz.model import limits
 from crewviz.model.calls import Envelope
 from crewviz.model.errors import InputError, RunFileError
 from crewviz.model.run_file import FORMAT_VERSION, is_run_file, read_trace, write_trace
-from tests.support.sample_traces import all_prior_trace, varied_trace
+from tests.support.sample_traces import all_prior_trace, edited, varied_trace
 
 
 @pytest.fixture
@@ -251,7 +251,7 @@ def test_what_could_not_be_opened_is_not_written(path):
         {"crew_calls": (dataclasses.replace(trace.crew_calls[0], envelopes=(deep,)),)},
     ):
         with pytest.raises(RunFileError, match=r"cannot be saved|too big to save"):
-            write_trace(dataclasses.replace(trace, **bad), path)
+            write_trace(edited(trace, **bad), path)
     assert read_trace(path) == trace
 
 

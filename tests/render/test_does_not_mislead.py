@@ -7,6 +7,7 @@ from dataclasses import replace
 import crewviz
 from crewviz.render.narration import Narrator
 from tests.support.facts import gate_run
+from tests.support.sample_traces import edited
 from tests.support.showcase import chain, crew_of, task
 
 
@@ -18,7 +19,7 @@ def test_an_interrupted_task_is_not_called_running():
     trace = crewviz.rehearse(chain(2))._trace
     tasks = (trace.tasks[0], replace(trace.tasks[1], status="running", output=None))
     for status, word in (("running", "running"), ("interrupted", "stopped")):
-        shown = " ".join(labels(crewviz.Run(replace(trace, tasks=tasks, status=status))))
+        shown = " ".join(labels(crewviz.Run(edited(trace, tasks=tasks, status=status))))
         assert set(re.findall("running|stopped", shown)) == {word}
 
 

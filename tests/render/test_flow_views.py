@@ -100,6 +100,12 @@ def test_a_click_takes_another_route_and_another_gives_the_choice_back():
     assert "data-assume" not in crewviz.explore(guide())._page["head"]
 
 
+def test_the_what_if_panel_warns_of_the_state_as_the_forecast_does():
+    [warning] = (note for note in guide().what_if(output_tokens={1: 50}).notes if "the state carries" in note)
+    view = WhatIf(ExplorerPage(guide()._trace)).view(1, {"name": "size", "value": 50}, 900, False)
+    assert warning in view["panel"]
+
+
 def test_what_if_stays_inside_one_crew_and_keeps_the_lanes():
     view = WhatIf(ExplorerPage(guide()._trace)).view(1, {"name": "mode", "value": "none"}, 900, False)
     assert sum(heights(view["scene"]).values()) == guide().what_if(context={1: []}).input_tokens

@@ -11,7 +11,7 @@ from crewviz.model.calls import Usage
 from crewviz.model.price import ModelFacts
 from crewviz.render.headline import headline
 from tests.support.building import chain
-from tests.support.sample_traces import all_prior_trace
+from tests.support.sample_traces import all_prior_trace, edited
 
 
 def head_of(run):
@@ -24,7 +24,7 @@ def test_a_recording_shows_what_was_billed_and_leaves_out_a_refused_call(tmp_pat
     refused = replace(second.calls[0], error="HTTP 429", reply="", output_tokens=0)
     first = replace(first, calls=(replace(first.calls[0], usage=Usage(3000, 25_000, reasoning_tokens=24_000)),))
     second = replace(second, calls=(refused, replace(second.calls[0], usage=Usage(9000, 571))))
-    run = crewviz.Run(replace(trace, origin="recording", tasks=(first, second)))
+    run = crewviz.Run(edited(trace, origin="recording", tasks=(first, second)))
     tokens = head_of(run).stats[0]
     assert (tokens.value, tokens.label.partition(",")[0]) == ("12,000", "input tokens billed")
     assert "billed 12,000 input and 25,571 output tokens" in tokens.detail
@@ -62,7 +62,7 @@ def test_a_window_warning_counts_in_the_models_own_tokens():
 
     def warned(model):
         tasks = tuple(replace(task, calls=(replace(task.calls[0], model=model),)) for task in trace.tasks)
-        run = crewviz.Run(replace(trace, tasks=tasks, models=(ModelFacts(model, context_window=size * 13 // 10),)))
+        run = crewviz.Run(edited(trace, tasks=tasks, models=(ModelFacts(model, context_window=size * 13 // 10),)))
         return "context-window" in [found.code for found in crewviz.check(run)]
 
     assert (warned("claude-sonnet-4-5"), warned("claude-sonnet-5")) == (False, True)

@@ -11,6 +11,7 @@ from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.what_if_panel import WhatIf
 from tests.support.building import lookup_tool
 from tests.support.pictures import chain_run, heights, labels, market_run, report_page, words
+from tests.support.sample_traces import edited
 from tests.support.showcase import AWKWARD, awkward_crew, crew_of, task
 
 
@@ -114,7 +115,7 @@ def test_awkward_text_passes_through_every_view(answer, tmp_path):
     crew = crew_of([task("first", callback=extend), task("second")])
     trace = crewviz.rehearse(crew, outputs={0: answer}, run_callbacks=True)._trace
     tasks = tuple(replace(each, name=name) for each in trace.outline.tasks)
-    run = crewviz.Run(replace(trace, outline=replace(trace.outline, name=name, tasks=tasks), notes=(name,)))
+    run = crewviz.Run(edited(trace, outline=replace(trace.outline, name=name, tasks=tasks), notes=(name,)))
     explorer_page = ExplorerPage(run._trace)
     views = [
         crewviz.explore(run)._page,

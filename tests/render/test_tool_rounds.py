@@ -14,6 +14,7 @@ from crewviz.render.theme import TASK_COLOURS
 from tests.support import building
 from tests.support.pictures import arcs, chain_run, heights, panel, report_page, stacks, story, words
 from tests.support.provider_wire import ProviderWire
+from tests.support.sample_traces import edited
 from tests.support.showcase import chain, tool_crew
 from tests.widgets.test_explorer import ask
 
@@ -78,7 +79,7 @@ def test_the_setting_is_a_control_only_where_there_are_tools_and_a_crew(run):
 def test_cache_breakpoints_writes_and_reasoning_are_shown():
     trace = chain_run(3)._trace
     call = replace(trace.tasks[0].calls[0], cache_breakpoints=(0,), usage=Usage(3000, 900, 1200, 1100, 640))
-    run = crewviz.Run(replace(trace, tasks=(replace(trace.tasks[0], calls=(call,)), *trace.tasks[1:])))
+    run = crewviz.Run(edited(trace, tasks=(replace(trace.tasks[0], calls=(call,)), *trace.tasks[1:])))
     system = sum(segment.tokens for segment in call.segments if segment.message == 0)
     assert f"cache breakpoint · {system} tokens to here user message" in panel(run, "prompt/0/first")
     assert "3,000 in (1,200 cached, 1,100 written to the cache), 900 out (640 reasoning)" in panel(run, "calls/0")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 from crewviz.api.run import Run
-from tests.support.sample_traces import all_prior_trace
+from tests.support.sample_traces import all_prior_trace, edited
 
 FIRST_START = datetime(2025, 3, 1, 9, tzinfo=timezone.utc)
 
@@ -17,6 +17,6 @@ def save_run(folder, number, name=None, tasks=2, **changes):
     facts = {"origin": "recording", "id": str(number), "started": FIRST_START + timedelta(hours=number)}
     folder.mkdir(exist_ok=True)
     file = folder / f"run-{number}.json"
-    Run(replace(trace, outline=outline, **facts | changes)).save(file)
+    Run(edited(trace, outline=outline, **facts | changes)).save(file)
     os.utime(file, (0, 1e9 - number))
     return file

@@ -1,5 +1,7 @@
 """Traces built without CrewAI, for tests of the run file and the command line."""
 
+from dataclasses import replace
+
 from crewviz.model.calls import Call, Envelope, Segment, Usage
 from crewviz.model.outline import (
     AgentOutline,
@@ -12,11 +14,17 @@ from crewviz.model.outline import (
     TaskOutline,
 )
 from crewviz.model.price import ModelFacts, Price
-from crewviz.model.trace import Invocation, MemoryRecord, Recall, TaskRun, TextEdit, Trace
+from crewviz.model.trace import Invocation, Kickoff, MemoryRecord, Recall, TaskRun, TextEdit, Trace
 
 MODEL = "gpt-4o-mini"
 _CHAT = (Envelope("system"), Envelope("user"))
 _AGENT = Segment("agent", None, "the agent", "You are a beekeeper.", 6, 0)
+
+
+def edited(trace, **fields):
+    """A crew's trace with other values for some fields, be they the trace's or its one kickoff's."""
+    of_kickoff = {name: fields.pop(name) for name in ("outline", "tasks", "crew_calls") if name in fields}
+    return replace(trace, kickoffs=(replace(trace.kickoffs[0], **of_kickoff),), **fields)
 
 
 def all_prior_trace(answers, names=None):
@@ -31,7 +39,7 @@ def all_prior_trace(answers, names=None):
         call = Call(position, "task", MODEL, _CHAT, segments, answer, len(answer) // 4, agent="Beekeeper")
         runs.append(TaskRun(name, "completed", answer, (call,)))
     outline = CrewOutline("hive", tuple(TaskOutline(name, agent=0) for name in names), (AgentOutline("Beekeeper"),))
-    return Trace(outline, tuple(runs), models=(ModelFacts(MODEL, Price(1, 4), 100_000, True),))
+    return Trace((Kickoff(outline, tuple(runs)),), models=(ModelFacts(MODEL, Price(1, 4), 100_000, True),))
 
 
 def varied_trace():
@@ -65,20 +73,23 @@ def varied_trace():
         Call(1, "tool_round", MODEL, (*_CHAT, tool_call), context, error="429"),
     )
     invocation = Invocation(guardrail, before="Hm", after="Hm", passed=False, feedback="Say more")
-    return Trace(
+    kickoff = Kickoff(
         outline,
         (
             TaskRun("count", "completed", "Forty", (count,), "{'n': 40}"),
             TaskRun("judge", "failed", None, judge, invocations=(invocation,), recalls=(Recall(0, 0.75),), error="429"),
             TaskRun("tell"),
         ),
+        crew_calls=(Call(None, "planning", MODEL, _CHAT[:1], (_AGENT,), "Plan", 1),),
+        hook_invocations=(Invocation(hook),),
+        edits=(TextEdit(2, "description", "Tell.", "Tell all.", guardrail, 1),),
+    )
+    return Trace(
+        (kickoff,),
         origin="recording",
         status="failed",
         error="429",
         inputs={"topic": "Forty", "more": [1, -2.5, True, None, {"text": 3, "object": []}]},
-        crew_calls=(Call(None, "planning", MODEL, _CHAT[:1], (_AGENT,), "Plan", 1),),
-        hook_invocations=(Invocation(hook),),
-        edits=(TextEdit(2, "description", "Tell.", "Tell all.", guardrail, 1),),
         memory=(MemoryRecord("Forty", 0),),
         models=(ModelFacts(MODEL, Price(0.15, 0.6, 0.075), 108_800, True),),
         notes=("A note.",),

@@ -5,9 +5,8 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 
-from crewviz.analysis.attribution.builder import TraceBuilder
 from crewviz.analysis.attribution.hiding import KeyHider
-from crewviz.analysis.attribution.state.flow_builder import FlowBuilder
+from crewviz.analysis.attribution.trace_builder import TraceBuilder
 from crewviz.analysis.wording import fault_note
 from crewviz.model import capture
 from crewviz.model.flow_capture import FlowStarted
@@ -25,7 +24,7 @@ class Attribution:
         self._events = events
         self._lock = threading.Lock()
         self._hider = KeyHider(events)
-        self._builder: TraceBuilder | FlowBuilder | None = None
+        self._builder: TraceBuilder | None = None
         self._read = 0
 
     def trace(self, count: int) -> Trace:
@@ -36,7 +35,7 @@ class Attribution:
             if self._hider.catch_up() or builder is None or count < self._read:
                 start = next(self._hider.without_keys(self._events[0]))
                 assert isinstance(start, capture.KickoffStarted | FlowStarted)
-                builder, self._read = FlowBuilder(start) if isinstance(start, FlowStarted) else TraceBuilder(start), 1
+                builder, self._read = TraceBuilder(start), 1
             for event in self._events[self._read : count]:
                 try:
                     for shown in self._hider.without_keys(event):

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import NamedTuple
-
 from crewviz.analysis.attribution.pieces import Piece
 from crewviz.analysis.attribution.progress import Progress
 from crewviz.model.calls import Call
@@ -20,11 +17,11 @@ _FROM_BEFORE = (
 )
 
 
-class Chains(NamedTuple):
-    """The kickoffs of a Flow share what is kept, so its sources are positions in the whole run."""
+class Chains:
+    """The conversations that OpenAI keeps, by response id. The kickoffs of a Flow share them."""
 
-    kept: dict[str, tuple[Piece, ...]]
-    first_task: int = 0
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[Piece, ...]] = {}
 
     def add(self, response_id: str, call: Call, progress: Progress) -> None:
         """Instructions and schemas are not kept."""
@@ -34,20 +31,18 @@ class Chains(NamedTuple):
             if each.part != "chain"
             and (each.kind == "history" if each.message is None else call.envelopes[each.message].role != "system")
         )
-        whose = "the crew" if call.task is None else progress.outline.node_name(call.task)
+        whose = (
+            "the crew" if call.task is None else progress.outline.node_name(call.task - progress.placement.first_task)
+        )
         pieces = [
             _INHERITED._replace(text=s.text, label=s.label, source=s.source) for s in call.segments if s.part == "chain"
         ]
         text = f"{''.join(own)}\n{call.reply}"
         pieces.append(_INHERITED._replace(text=text, label=f"a call of {whose}, inherited", source=call.task))
-        self.kept[response_id] = _moved(pieces, self.first_task)
+        self._kept[response_id] = tuple(pieces)
 
     def inherited_from(self, response_id: str | None, progress: Progress) -> tuple[Piece, ...]:
         if response_id is None:
             return ()
-        progress.notes[_CHAINED if response_id in self.kept else _FROM_BEFORE] = None
-        return _moved(self.kept.get(response_id, ()), -self.first_task)
-
-
-def _moved(pieces: Iterable[Piece], by: int) -> tuple[Piece, ...]:
-    return tuple(each._replace(source=each.source + by) if isinstance(each.source, int) else each for each in pieces)
+        progress.notes[_CHAINED if response_id in self._kept else _FROM_BEFORE] = None
+        return self._kept.get(response_id, ())

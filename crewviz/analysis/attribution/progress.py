@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from crewviz.analysis.attribution.fixed_wording import FixedWording
 from crewviz.analysis.attribution.pieces import Piece
 from crewviz.model.calls import Call
 from crewviz.model.capture import TaskChanged, Text
-from crewviz.model.outline import CrewOutline
-from crewviz.model.trace import Invocation, Recall, TaskField, TaskRun, ToolUse
+from crewviz.model.flow import KickoffKind
+from crewviz.model.outline import CrewOutline, NodeId
+from crewviz.model.trace import Invocation, Recall, TaskField, TaskRun, ToolUse, node_in_flow
 
 AS_WRITTEN: dict[TaskField, Piece] = {
     "description": Piece("", "task", "description", part="description"),
@@ -17,6 +19,22 @@ AS_WRITTEN: dict[TaskField, Piece] = {
 }
 Sent = dict[tuple[int | None, Text], list[Piece]]
 """What one call sent, by message index and text."""
+
+
+class Placement(NamedTuple):
+    """Where a kickoff stands in its run. Its events number tasks within the crew, and the trace within the run."""
+
+    number: int
+    first_task: int
+    is_in_flow: bool
+    kind: KickoffKind
+    step: int | None
+
+    def position(self, task: int | None) -> int | None:
+        return None if task is None else self.first_task + task
+
+    def node(self, node: NodeId | None) -> NodeId | None:
+        return node_in_flow(node, self.first_task) if node is not None and self.is_in_flow else node
 
 
 @dataclass(eq=False)
@@ -48,17 +66,19 @@ class TaskProgress:
     """Every form that its answer has taken. Hidden calls quote them."""
     tool_use: ToolUse | None = None
 
-    def frozen(self, name: str) -> TaskRun:
+    def frozen(self, name: str, calls: tuple[Call, ...], placement: Placement) -> TaskRun:
         return TaskRun(
             name=name,
             status=self.state.status,
             output=self.state.output,
-            calls=tuple(self.calls.values()),
+            calls=calls,
             typed_output=self.state.typed_output,
             invocations=tuple(self.invocations),
             recalls=tuple(self.recalls.values()),
             error=self.state.error,
             tool_use=self.tool_use,
+            step=placement.step,
+            kickoff=placement.number,
         )
 
 
@@ -67,9 +87,11 @@ class Progress:
     outline: CrewOutline
     wording: FixedWording
     tasks: list[TaskProgress]
+    placement: Placement
+    notes: dict[str, None]
+    """The whole run's, in order and without repeats."""
     conversations: dict[int, Conversation] = field(default_factory=dict)
     crew_calls: dict[int, Call] = field(default_factory=dict)
-    notes: dict[str, None] = field(default_factory=dict)
 
     def calls_of(self, task: int | None) -> dict[int, Call]:
         return self.crew_calls if task is None else self.tasks[task].calls

@@ -37,7 +37,7 @@ class Requests:
         segments = self._segments_of(call, purpose, self._conversation(call, purpose))
         role = call.agent.texts.role.strip() if call.agent else ""
         calls[call.number] = Call(
-            call.task,
+            self._progress.placement.position(call.task),
             purpose,
             call.model,
             _envelopes(call.messages),

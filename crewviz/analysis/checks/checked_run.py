@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from crewviz.analysis.billing import Pricing
-from crewviz.analysis.context_rule import context_sources
+from crewviz.analysis.context_rule import context_sources, parallel_batches
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.finding import Finding, Severity
 from crewviz.model.outline import NodeId
 from crewviz.model.sizes import RunSize
-from crewviz.model.trace import Trace
+from crewviz.model.trace import Kickoff
 
 SEVERITIES: dict[str, Severity] = {
     "implicit-context-growth": "warning",
@@ -60,19 +60,42 @@ def finding(
 
 
 class CheckedRun:
-    def __init__(self, trace: Trace, sizes: RunSize, price: Pricing = None) -> None:
-        self.trace = trace
-        self.outline = trace.outline
-        self.tasks = trace.outline.tasks
-        self.sizes = sizes
-        self.price = price
-        self.sources = [context_sources(self.tasks, position) for position in range(len(self.tasks))]
-        self.received: set[NodeId] = set().union(*self.sources)
-        self._name_counts = Counter(quote(task.name) for task in self.tasks)
+    """What a check looks at: one kickoff of a run, or all of it. Tasks go by their positions in the run."""
+
+    def __init__(self, sizes: RunSize, price: Pricing = None, kickoff: Kickoff | None = None) -> None:
+        self.trace, self.sizes, self.price = sizes.trace, sizes, price
+        self.outline = self.trace.outline
+        self.positions = kickoff.positions if kickoff else range(len(self.trace.tasks))
+        self.tasks = {position: self.outline.tasks[position] for position in self.positions}
+        self.runs = {position: self.trace.tasks[position] for position in self.positions}
+        self.sources = {position: context_sources(self.outline.tasks, position) for position in self.positions}
+        self.received: set[NodeId] = set().union(*self.sources.values())
+        self._name_counts = Counter(quote(task.name) for task in self.tasks.values())
 
     def name(self, node: NodeId) -> str:
         name = quote(self.outline.node_name(node))
-        return f"{name} (`tasks[{node}]`)" if isinstance(node, int) and self._name_counts[name] > 1 else name
+        is_shared = isinstance(node, int) and self._name_counts[name] > 1
+        return f"{name} (`tasks[{int(node) - self.positions.start}]`)" if is_shared else name
 
     def names(self, nodes: Iterable[NodeId]) -> str:
         return listing(map(self.name, dict.fromkeys(nodes)))
+
+
+class CheckedCrew(CheckedRun):
+    """One kickoff of a crew, on its own or in a Flow."""
+
+    def __init__(self, sizes: RunSize, price: Pricing, kickoff: Kickoff) -> None:
+        super().__init__(sizes, price, kickoff)
+        self.kickoff = kickoff
+        self.declared = kickoff.outline
+        """The crew's own outline, for its settings and agents. Its tasks are numbered from 0."""
+
+    def tasks_of_agent(self, agent: int) -> list[int]:
+        """Return the positions of the tasks that an agent of `declared` works on."""
+        return [
+            position for position, task in zip(self.positions, self.declared.tasks, strict=True) if task.agent == agent
+        ]
+
+    def parallel_batches(self) -> Iterator[range]:
+        first = self.positions.start
+        return (range(first + batch.start, first + batch.stop) for batch in parallel_batches(self.declared.tasks))

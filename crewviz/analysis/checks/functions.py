@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from crewviz.analysis.checks.checked_run import CheckedRun, finding
+from crewviz.analysis.checks.checked_run import CheckedCrew, finding
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.outline import Function
@@ -20,8 +20,8 @@ _NOT_TEXT = re.compile(r"True|False|-?\d+(\.\d+)?|<.* at 0x[0-9a-f]+.*>|\w*Path\
 _STATUS = re.compile(r"(ok|done|success(ful)?|saved|logged|sent|completed?|finished)?[.!]?", re.IGNORECASE)
 
 
-def guardrail_retry_drops_context(crew: CheckedRun) -> Iterator[Finding]:
-    for position, task in enumerate(crew.tasks):
+def guardrail_retry_drops_context(crew: CheckedCrew) -> Iterator[Finding]:
+    for position, task in crew.tasks.items():
         if crew.sources[position] and any(function.kind == "guardrail" for function in task.functions):
             yield finding(
                 "guardrail-retry-drops-context",
@@ -34,9 +34,9 @@ def guardrail_retry_drops_context(crew: CheckedRun) -> Iterator[Finding]:
             )
 
 
-def callback_return_ignored(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
+def callback_return_ignored(crew: CheckedCrew) -> Iterator[Finding | NotChecked]:
     unrun = []
-    for position, task in enumerate(crew.tasks):
+    for position, task in crew.tasks.items():
         for function in (function for function in task.functions if function.kind in _CALLBACKS):
             invocations = [
                 fired for fired in crew.trace.tasks[position].invocations if fired.function == function and fired.ran
@@ -80,8 +80,8 @@ def _is_changed_text(returned: str, invocation: Invocation) -> bool:
     )
 
 
-def task_text_edited(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
-    for edit in crew.trace.edits:
+def task_text_edited(crew: CheckedCrew) -> Iterator[Finding | NotChecked]:
+    for edit in crew.kickoff.edits:
         editor = quote(edit.function.name) if edit.function else "Something"
         by_hook = edit.function is not None and edit.function.kind == "before_kickoff"
         later = (
@@ -99,8 +99,8 @@ def task_text_edited(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
             else "Leave the task's text alone: add to the upstream `output.raw`, which reaches it as context.",
             () if edit.source is None else [edit.source],
         )
-    unrun = _unrun((fn for fn in crew.outline.functions if fn.kind == "before_kickoff"), crew.trace.hook_invocations)
-    for task, run in zip(crew.tasks, crew.trace.tasks, strict=True):
+    unrun = _unrun((fn for fn in crew.declared.functions if fn.kind == "before_kickoff"), crew.kickoff.hook_invocations)
+    for task, run in zip(crew.declared.tasks, crew.kickoff.tasks, strict=True):
         unrun += _unrun((function for function in task.functions if not function.judged_by_model), run.invocations)
     if unrun:
         yield NotChecked("task-text-edited", _did_not_run(crew, unrun))
@@ -111,11 +111,11 @@ def _unrun(functions: Iterable[Function], invocations: Iterable[Invocation]) -> 
     return [function for function in functions if function not in ran]
 
 
-def _did_not_run(crew: CheckedRun, functions: list[Function]) -> str:
+def _did_not_run(crew: CheckedCrew, functions: list[Function]) -> str:
     names = listing(dict.fromkeys(quote(function.name) for function in functions))
     invocations = [
-        *crew.trace.hook_invocations,
-        *(invocation for run in crew.trace.tasks for invocation in run.invocations),
+        *crew.kickoff.hook_invocations,
+        *(invocation for run in crew.runs.values() for invocation in run.invocations),
     ]
     held_back = any(not invocation.ran for invocation in invocations)
     return f"{names} did not run." + (" Pass `run_callbacks=True` to run your functions." if held_back else "")

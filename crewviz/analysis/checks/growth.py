@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
 from crewviz.analysis.billing import total_cost
-from crewviz.analysis.checks.checked_run import CheckedRun, finding
+from crewviz.analysis.checks.checked_run import CheckedCrew, CheckedRun, finding
 from crewviz.analysis.checks.needs import Needs
 from crewviz.analysis.context_rule import unset_means
-from crewviz.analysis.forecast.rewiring import plan_change, previous_step
-from crewviz.analysis.forecast.summary_prompt import blank_summary
-from crewviz.analysis.forecast.what_if import forecast
+from crewviz.analysis.forecast.result import Forecast
+from crewviz.analysis.forecast.rewiring import previous_step
 from crewviz.analysis.wording import counted, dollars, listing
 from crewviz.model.change import Change
 from crewviz.model.finding import Finding
@@ -23,7 +21,7 @@ _MOST_EXPLAINED = 4
 def leaner_wiring(crew: CheckedRun) -> dict[int, dict[int, str]]:
     """For each task that is given more than it shows a need for: what to keep, and why."""
     needs, wiring = Needs(crew), {}
-    for position, task in enumerate(crew.tasks):
+    for position, task in crew.tasks.items():
         if task.context_mode == "all_prior" and (sources := set(crew.sources[position])):
             kept = {source: why for source, why in needs.of(position).items() if source in sources}
             if 0 < len(kept) < len(sources):
@@ -31,8 +29,8 @@ def leaner_wiring(crew: CheckedRun) -> dict[int, dict[int, str]]:
     return wiring
 
 
-def implicit_context_growth(crew: CheckedRun) -> Iterator[Finding]:
-    unset = (position for position, task in enumerate(crew.tasks) if task.context_mode == "all_prior")
+def implicit_context_growth(crew: CheckedCrew) -> Iterator[Finding]:
+    unset = (position for position, task in crew.tasks.items() if task.context_mode == "all_prior")
     if all(_sent_again(crew, position) < _OLD_OUTPUTS_IN_A_LONG_CHAIN for position in unset):
         return
     if not (wiring := leaner_wiring(crew)):
@@ -40,11 +38,11 @@ def implicit_context_growth(crew: CheckedRun) -> Iterator[Finding]:
     last = max(wiring)
     message = (
         f"{crew.names(wiring)} {'sets' if len(wiring) == 1 else 'set'} no `context`, so CrewAI pastes in "
-        f"{unset_means(crew.tasks, last)}: {crew.name(last)} gets all {len(crew.sources[last])}."
+        f"{unset_means(crew.outline.tasks, last)}: {crew.name(last)} gets all {len(crew.sources[last])}."
     )
-    plan = plan_change(crew.outline, Change(context={position: tuple(kept) for position, kept in wiring.items()}))
+    change = Change(context={position: tuple(kept) for position, kept in wiring.items()})
     total = crew.sizes.billed.input_tokens
-    cured = forecast(crew.sizes, plan, partial(blank_summary, crew.trace))
+    cured = Forecast.of_change(crew.sizes, change).sizes
     at_stake, cost = total - cured.billed.input_tokens, total_cost(crew.sizes, crew.price)
     if at_stake > 0 and crew.trace.status == "completed":
         message += (
@@ -58,13 +56,13 @@ def implicit_context_growth(crew: CheckedRun) -> Iterator[Finding]:
     yield finding("implicit-context-growth", last, message, fix, crew.sources[last], {"context": context})
 
 
-def _sent_again(crew: CheckedRun, position: int) -> int:
+def _sent_again(crew: CheckedCrew, position: int) -> int:
     """Outputs from before the last step that another task has had already. Gathering independent ones is no growth."""
-    older = set(crew.sources[position]) - set(previous_step(crew.tasks, position))
-    return len(older & set().union(*crew.sources[:position]))
+    older = set(crew.sources[position]) - set(previous_step(crew.outline.tasks, position))
+    return len(older & set().union(*map(crew.sources.__getitem__, range(crew.positions.start, position))))
 
 
-def _reasons(crew: CheckedRun, wiring: dict[int, dict[int, str]]) -> str:
+def _reasons(crew: CheckedCrew, wiring: dict[int, dict[int, str]]) -> str:
     sentences = []
     # Those that keep more than the step before are the ones that need explaining.
     for position in sorted(sorted(wiring, key=lambda each: -len(set(wiring[each].values())))[:_MOST_EXPLAINED]):

@@ -54,7 +54,7 @@ def biggest_lever(crew: CheckedRun) -> Iterator[Finding]:
     message = f"The biggest lever is {biggest.name}: {worded(most)} of the run's {worded(total)} ({most / total:.0%})."
     if smaller := [f"{lever.name} ({worded(part)})" for part, lever in rest if part > _WORTH_A_MENTION * total]:
         message += f" After it {'comes' if len(smaller) == 1 else 'come'} {listing(smaller)}."
-    wiring = leaner_wiring(crew) if biggest is context and not crew.trace.flows else {}
+    wiring = leaner_wiring(crew) if biggest is context else {}
     change = {"context": {position: list(kept) for position, kept in wiring.items()}} if wiring else None
     yield finding("biggest-lever", None, message, biggest.fix, change=change)
 
@@ -68,13 +68,13 @@ def _other_levers(crew: CheckedRun) -> Iterator[_Lever]:
             "`run.what_if(tool_result_tokens=...)` sizes it.",
             _without(crew, lambda call, segment: segment.kind == "tool_result" and segment.part != "memory_tool"),
         )
-    if any(task.memory for task in crew.tasks):
+    if any(task.memory for task in crew.outline.tasks):
         yield _Lever(
             "memory",
             "Turn off `memory` where `context` can carry what a task needs, or give `Memory` a cheaper `llm`.",
             _without(crew, lambda call, segment: segment.kind == "memory" or segment.part == "memory_tool", "memory"),
         )
-    if crew.trace.origin == "recording" and any(task.tools for task in crew.tasks):
+    if crew.trace.origin == "recording" and any(task.tools for task in crew.outline.tasks):
         used = {plain_tool_name(request.name) for call in calls for request in requests_in(call)}
         yield _Lever(
             "tools that were never used",

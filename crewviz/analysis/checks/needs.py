@@ -29,11 +29,11 @@ class Needs:
     def of(self, position: int) -> dict[int, str]:
         """The tasks to keep in its context, in order, each with the reason."""
         crew, task = self._crew, self._crew.tasks[position]
-        step = step_before(crew.tasks, position)
+        step = step_before(crew.outline.tasks, position)
         kept = dict.fromkeys(step, "the step before")
         written = Passage(f"{task.description}\n{task.expected_output}")
         text, asks_for_all, own = _stems(written.words), _ASKS_FOR_ALL.search(written.joined), self._mentions[position]
-        for source in range(step.start):
+        for source in range(task.crew_start, step.start):
             if asks_for_all or any(phrase in text and phrase not in own for phrase in self._mentions[source]):
                 kept[source] = "its text asks for that"
             elif self._first_readers.get(source) == position:
@@ -44,10 +44,10 @@ class Needs:
         return dict(sorted(kept.items()))
 
     @cached_property
-    def _mentions(self) -> list[set[str]]:
+    def _mentions(self) -> dict[int, set[str]]:
         tasks = self._crew.tasks
-        workloads = Counter(task.agent for task in tasks)
-        return [self._ways_to_name(at, by_role=workloads[task.agent] == 1) for at, task in enumerate(tasks)]
+        workloads = Counter(task.agent for task in tasks.values())
+        return {at: self._ways_to_name(at, by_role=workloads[task.agent] == 1) for at, task in tasks.items()}
 
     def _ways_to_name(self, position: int, *, by_role: bool) -> set[str]:
         task = self._crew.tasks[position]
@@ -59,7 +59,7 @@ class Needs:
             phrases += [list(pair) for pair in pairwise(words) if min(map(len, pair)) > 3]
         else:
             phrases = [[*words[:1], word] for word in _WORDS_FOR_A_TASK] if words else []
-        if position == 0:
+        if position == task.crew_start:
             phrases += [["first", word] for word in _WORDS_FOR_A_TASK[:4]]
         if by_role:
             phrases.append(Passage(self._crew.outline.role_of(position)).words)
@@ -67,7 +67,7 @@ class Needs:
 
     @cached_property
     def _first_readers(self) -> dict[object, int]:
-        readers = reversed(list(enumerate(self._crew.sources)))
+        readers = reversed(self._crew.sources.items())
         return {source: position for position, sources in readers for source in sources}
 
     def _holders_of_its_words(self, position: int) -> list[list[int]]:
@@ -78,12 +78,13 @@ class Needs:
         segments = (segment for call in trace.tasks[position].calls[:1] for segment in call.segments)
         own = {each for segment in segments if segment.kind != "context" for each in _phrases(segment.text)}
         said = (self._sayers[each] for each in _phrases(trace.tasks[position].output or "") if each not in own)
-        return [earlier for sayers in said if (earlier := [task for task in sayers if task < position])]
+        before = range(self._crew.tasks[position].crew_start, position)
+        return [earlier for sayers in said if (earlier := [task for task in sayers if task in before])]
 
     @cached_property
     def _sayers(self) -> dict[str, list[int]]:
         sayers: dict[str, list[int]] = defaultdict(list)
-        for position, run in enumerate(self._crew.trace.tasks):
+        for position, run in self._crew.runs.items():
             for phrase in _phrases(run.output or ""):
                 sayers[phrase].append(position)
         return sayers

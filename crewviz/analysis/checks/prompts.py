@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from crewviz.analysis.checks.checked_run import CheckedRun, finding
+from crewviz.analysis.checks.checked_run import CheckedCrew, CheckedRun, finding
 from crewviz.analysis.checks.needs import Needs
 from crewviz.analysis.context_rule import agent_plans
 from crewviz.analysis.cost import window_use
@@ -16,28 +16,30 @@ NO_FINAL_OUTPUT = "Agent completed execution but produced no final output."
 _UNNAMED_SCOPE = "/crew/crew"
 
 
-def missing_input(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
-    if unseen := [f"`{{{name}}}`" for name in crew.trace.unseen_inputs]:
+def missing_input(crew: CheckedCrew) -> Iterator[Finding | NotChecked]:
+    if unseen := [f"`{{{name}}}`" for name in crew.kickoff.unseen_inputs]:
         yield NotChecked(
             "missing-input",
             f"Loading did not show whether the project's kickoff fills {listing(unseen)}. Make sure that it does.",
         )
-    hooks = [function for function in crew.outline.functions if function.kind == "before_kickoff"]
-    ran = [invocation.function for invocation in crew.trace.hook_invocations if invocation.ran]
+    hooks = [function for function in crew.declared.functions if function.kind == "before_kickoff"]
+    ran = [invocation.function for invocation in crew.kickoff.hook_invocations if invocation.ran]
     unrun = [quote(hook.name) for hook in hooks if hook not in ran and crew.trace.origin == "rehearsal"]
-    for name in crew.trace.missing_inputs:
+    for name in crew.kickoff.missing_inputs:
         position, holder = _holder(crew, name)
         effect = (
             "no input has that name, so the kickoff raises"
-            if crew.trace.inputs
+            if crew.kickoff.inputs
             else "no inputs were given, so the braces go to the model"
         )
         message = f"{holder} uses `{{{name}}}`, but {effect}."
         fix = f'Pass it to the kickoff: `inputs={{"{name}": ...}}`.'
         owners = [
             (upstream, task.output_model.name)
-            for upstream, task in enumerate(crew.tasks[: position or 0])
-            if task.output_model and any(field.name == name for field in task.output_model.fields)
+            for upstream, task in crew.tasks.items()
+            if upstream < (position or 0)
+            and task.output_model
+            and any(field.name == name for field in task.output_model.fields)
         ]
         if owners:
             upstream, model = owners[-1]
@@ -57,19 +59,18 @@ def missing_input(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
         yield found
 
 
-def _holder(crew: CheckedRun, placeholder: str) -> tuple[int | None, str]:
-    for position, task in enumerate(crew.tasks):
+def _holder(crew: CheckedCrew, placeholder: str) -> tuple[int | None, str]:
+    for position, task in crew.tasks.items():
         if placeholder in task.placeholders:
             return position, crew.name(position)
-    for index, agent in enumerate(crew.outline.agents):
+    for index, agent in enumerate(crew.declared.agents):
         if placeholder in agent.placeholders:
-            tasks = (position for position, task in enumerate(crew.tasks) if task.agent == index)
-            return next(tasks, None), f"The agent {quote(agent.role)}"
+            return next(iter(crew.tasks_of_agent(index)), None), f"The agent {quote(agent.role)}"
     return None, "The crew"
 
 
-def planning_drops_context(crew: CheckedRun) -> Iterator[Finding]:
-    for position, sources in enumerate(crew.sources):
+def planning_drops_context(crew: CheckedCrew) -> Iterator[Finding]:
+    for position, sources in crew.sources.items():
         if sources and agent_plans(crew.outline, position):
             yield finding(
                 "planning-drops-context",
@@ -81,12 +82,14 @@ def planning_drops_context(crew: CheckedRun) -> Iterator[Finding]:
             )
 
 
-def memory_crosses_isolation(crew: CheckedRun) -> Iterator[Finding]:
-    for position, task in enumerate(crew.tasks):
-        writers = [earlier for earlier in range(position) if crew.tasks[earlier].memory]
+def memory_crosses_isolation(crew: CheckedCrew) -> Iterator[Finding]:
+    for position, task in crew.tasks.items():
+        writers = [earlier for earlier in range(crew.positions.start, position) if crew.tasks[earlier].memory]
         if task.memory and task.context_mode == "none" and writers:
             recalled = (crew.trace.memory[recall.record].writer for recall in crew.trace.tasks[position].recalls)
-            seen = [writer for writer in recalled if writer is not None and writer != position]
+            seen = [
+                writer for writer in recalled if writer is not None and writer in crew.positions and writer != position
+            ]
             if not seen and _has_a_store_to_itself(crew, position, writers):
                 continue
             evidence = f" In this run it recalled text from {crew.names(seen)}." if seen else ""
@@ -98,7 +101,7 @@ def memory_crosses_isolation(crew: CheckedRun) -> Iterator[Finding]:
                 "Turn off the crew's `memory`, and give a `Memory` only to the agents that should share one.",
                 seen or writers,
             )
-    if crew.outline.memory and crew.outline.memory_scope == _UNNAMED_SCOPE:
+    if crew.declared.memory and crew.declared.memory_scope == _UNNAMED_SCOPE:
         yield finding(
             "memory-crosses-isolation",
             None,
@@ -108,22 +111,22 @@ def memory_crosses_isolation(crew: CheckedRun) -> Iterator[Finding]:
         )
 
 
-def _has_a_store_to_itself(crew: CheckedRun, position: int, writers: list[int]) -> bool:
+def _has_a_store_to_itself(crew: CheckedCrew, position: int, writers: list[int]) -> bool:
     """The outline does not say which agents share a store. A task that ran and recalled nothing of theirs shows it."""
     same_agent = any(crew.tasks[writer].agent == crew.tasks[position].agent for writer in writers)
-    return not (crew.outline.memory or same_agent) and crew.trace.tasks[position].status == "completed"
+    return not (crew.declared.memory or same_agent) and crew.trace.tasks[position].status == "completed"
 
 
 def _fewer_sources(crew: CheckedRun, needs: Needs, position: int) -> list[int]:
     sources = crew.sources[position]
-    kept = [] if crew.trace.flows else [source for source in needs.of(position) if source in sources]
+    kept = [source for source in needs.of(position) if source in sources]
     return kept if len(kept) < len(sources) else []
 
 
 def context_window(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
     over = {use.task: use for use in window_use(crew.sizes) if use.tokens > use.window}
     needs = Needs(crew)
-    for position, run in enumerate(crew.trace.tasks):
+    for position, run in crew.runs.items():
         gave_up = (run.output or "").strip() == NO_FINAL_OUTPUT
         sentences = []
         if use := over.get(position):
@@ -156,5 +159,5 @@ def context_window(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
             f"The window of {listing(unknown)} is not known. "
             "CrewAI then assumes a small one, and may summarise a longer conversation.",
         )
-    if unreached := [position for position, run in enumerate(crew.trace.tasks) if not run.calls]:
+    if unreached := [position for position, run in crew.runs.items() if not run.calls]:
         yield NotChecked("context-window", f"This run made no prompt for {crew.names(unreached)}.")

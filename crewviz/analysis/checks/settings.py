@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from crewviz.analysis.checks.checked_run import CheckedRun, finding
+from crewviz.analysis.checks.checked_run import CheckedCrew, CheckedRun, finding
 from crewviz.analysis.versions import OLD_EXECUTOR
 from crewviz.analysis.wording import did_you_mean, listing, quote
-from crewviz.model.calls import Segment
+from crewviz.model.calls import Call, Segment
 from crewviz.model.finding import Finding
-from crewviz.model.trace import Trace
 
 _READ_BY_CREWAI = ("crewai_trigger_payload", "crew_chat_messages", "id")
 _WRITTEN_BY_THE_USER = ("agent", "task", "tools", "schema", "framing")
 
 
-def _segments(trace: Trace) -> dict[Segment, int | None]:
+def _segments(calls: Sequence[Call]) -> dict[Segment, int | None]:
     """Each once, with the first task that was sent it."""
-    by_id = {id(segment): (segment, call.task) for call in reversed(trace.calls) for segment in call.segments}
+    by_id = {id(segment): (segment, call.task) for call in reversed(calls) for segment in call.segments}
     return dict(by_id.values())
 
 
@@ -32,12 +31,12 @@ def unused_input(crew: CheckedRun) -> Iterator[Finding]:
         used = trace.inputs if any(step.reads_any for step in steps) else known
     else:
         may_delegate = any(agent.delegates for agent in outline.agents) or outline.process == "hierarchical"
-        workers = {task.agent for task in crew.tasks}
+        workers = {task.agent for task in crew.tasks.values()}
         agents = [agent for at, agent in enumerate(outline.agents) if at in workers or may_delegate]
         known = list(outline.placeholders)
-        used = [name for holders in (crew.tasks, agents) for holder in holders for name in holder.placeholders]
+        used = [name for holders in (outline.tasks, agents) for holder in holders for name in holder.placeholders]
     unused = [name for name in trace.inputs if name not in used and name not in _READ_BY_CREWAI]
-    texts = [segment.text for segment in _segments(trace)] if unused else []
+    texts = [segment.text for segment in _segments(trace.calls)] if unused else []
     for name in unused:
         value = trace.inputs[name]
         if not (isinstance(value, str) and len(value) > 2 and any(value in text for text in texts)):
@@ -52,17 +51,17 @@ def unused_input(crew: CheckedRun) -> Iterator[Finding]:
             yield finding("unused-input", None, f"The input {quote(name)} reaches no prompt: {why}.", f"{hint}{cure}.")
 
 
-def unfilled_placeholder(crew: CheckedRun) -> Iterator[Finding]:
-    unlisted = [agent for agent in crew.outline.agents if not agent.listed]
-    names = dict.fromkeys([*crew.trace.inputs, *(name for agent in unlisted for name in agent.placeholders)])
-    segments = _segments(crew.trace) if names else {}
-    for name in names.keys() - crew.trace.missing_inputs:
+def unfilled_placeholder(crew: CheckedCrew) -> Iterator[Finding]:
+    unlisted = [agent for agent in crew.declared.agents if not agent.listed]
+    names = dict.fromkeys([*crew.kickoff.inputs, *(name for agent in unlisted for name in agent.placeholders)])
+    segments = _segments(crew.kickoff.calls) if names else {}
+    for name in names.keys() - crew.kickoff.missing_inputs:
         braced = f"{{{name}}}"
         sent = [each for each in segments if each.kind in _WRITTEN_BY_THE_USER and braced in each.text]
         if not sent:
             continue
         holder = next((agent for agent in unlisted if name in agent.placeholders), None)
-        is_manager = crew.outline.process == "hierarchical"
+        is_manager = crew.declared.process == "hierarchical"
         yield finding(
             "unfilled-placeholder",
             segments[sent[-1]],
@@ -75,12 +74,12 @@ def unfilled_placeholder(crew: CheckedRun) -> Iterator[Finding]:
         )
 
 
-def hook_returns_none(crew: CheckedRun) -> Iterator[Finding]:
-    observed = {invocation.function for invocation in crew.trace.hook_invocations if invocation.returned_none}
-    for hook in (each for each in crew.outline.functions if each.returns_nothing or each in observed):
+def hook_returns_none(crew: CheckedCrew) -> Iterator[Finding]:
+    observed = {invocation.function for invocation in crew.kickoff.hook_invocations if invocation.returned_none}
+    for hook in (each for each in crew.declared.functions if each.returns_nothing or each in observed):
         if hook.kind == "after_kickoff":
             effect, cure = "its result for the crew's, so `kickoff()` returns `None`", "result"
-        elif hook.kind == "before_kickoff" and (crew.trace.inputs or crew.outline.placeholders):
+        elif hook.kind == "before_kickoff" and (crew.kickoff.inputs or crew.declared.placeholders):
             effect, cure = "its result for the inputs, so no placeholder is filled", "inputs"
         else:
             continue
@@ -92,13 +91,13 @@ def hook_returns_none(crew: CheckedRun) -> Iterator[Finding]:
         )
 
 
-def memory_calls_openai(crew: CheckedRun) -> Iterator[Finding]:
+def memory_calls_openai(crew: CheckedCrew) -> Iterator[Finding]:
     def is_elsewhere(model: str, has_own_server: bool) -> bool:
         facts = next((each for each in crew.trace.models if each.name == model), None)
         return facts is not None and (facts.provider not in ("openai", "") or (has_own_server and facts.price is None))
 
-    agents = [crew.outline.agents[task.agent] for task in crew.tasks if task.agent is not None]
-    defaults = crew.outline.left_to_openai
+    agents = [crew.outline.agents[task.agent] for task in crew.tasks.values() if task.agent is not None]
+    defaults = crew.declared.left_to_openai
     if defaults and agents and all(is_elsewhere(agent.model, agent.has_own_server) for agent in agents):
         yield finding(
             "memory-calls-openai",
@@ -110,11 +109,11 @@ def memory_calls_openai(crew: CheckedRun) -> Iterator[Finding]:
         )
 
 
-def step_callback_unused(crew: CheckedRun) -> Iterator[Finding]:
-    outline = crew.outline
+def step_callback_unused(crew: CheckedCrew) -> Iterator[Finding]:
+    outline = crew.declared
     if not any(function.kind == "step_callback" for function in outline.functions):
         return
-    manager = outline.agents[crew.tasks[0].agent or 0] if outline.process == "hierarchical" else None
+    manager = outline.agents[outline.tasks[0].agent or 0] if outline.process == "hierarchical" else None
     if manager and not manager.has_step_callback:
         yield finding(
             "step-callback-unused",
@@ -125,7 +124,7 @@ def step_callback_unused(crew: CheckedRun) -> Iterator[Finding]:
     elif crew.trace.crewai_version not in OLD_EXECUTOR:  # That one calls it for a final answer too.
         silent = [
             position
-            for position, (task, run) in enumerate(zip(crew.tasks, crew.trace.tasks, strict=True))
+            for position, task, run in zip(crew.positions, outline.tasks, crew.kickoff.tasks, strict=True)
             if task.agent is not None and outline.agents[task.agent].has_step_callback
             if run.first_prompt and not any(segment.kind == "tools" for segment in run.first_prompt.segments)
         ]

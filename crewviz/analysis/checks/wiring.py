@@ -7,38 +7,43 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from crewviz.analysis import versions
-from crewviz.analysis.checks.checked_run import CheckedRun, finding
+from crewviz.analysis.checks.checked_run import CheckedCrew, finding
+from crewviz.analysis.checks.flows import writers_heard
 from crewviz.analysis.checks.needs import Needs
 from crewviz.analysis.context_rule import (
     can_isolate,
     condition_source,
-    parallel_batches,
     unset_means,
 )
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.finding import Finding
 
 
-def async_gets_no_context(crew: CheckedRun) -> Iterator[Finding]:
+def async_gets_no_context(crew: CheckedCrew) -> Iterator[Finding]:
     needs = Needs(crew)
-    for batch in parallel_batches(crew.tasks):
+    for batch in crew.parallel_batches():
+        earlier = range(crew.positions.start, batch.start)
         for position in batch:
-            if batch.start > 0 and crew.tasks[position].context_mode == "all_prior":
+            if earlier and crew.tasks[position].context_mode == "all_prior":
                 yield finding(
                     "async-gets-no-context",
                     position,
                     f"{crew.name(position)} is async and sets no `context`, so it is told nothing of "
-                    f"{crew.names(range(batch.start))}. Only synchronous tasks get earlier outputs by default.",
+                    f"{crew.names(earlier)}. Only synchronous tasks get earlier outputs by default.",
                     "List the tasks that it needs in `context=[...]`"
-                    + (", or set `context=[]` if it needs none." if can_isolate(crew.tasks[0].context_rule) else "."),
-                    range(batch.start),
+                    + (
+                        ", or set `context=[]` if it needs none."
+                        if can_isolate(crew.tasks[position].context_rule)
+                        else "."
+                    ),
+                    earlier,
                     {"context": {position: list(needs.of(position))}},
                 )
 
 
-def async_shares_agent(crew: CheckedRun) -> Iterator[Finding]:
-    managed = crew.outline.process == "hierarchical"
-    for batch in parallel_batches(crew.tasks) if crew.trace.crewai_version in versions.BUSY_AGENT_RAISES else ():
+def async_shares_agent(crew: CheckedCrew) -> Iterator[Finding]:
+    managed = crew.declared.process == "hierarchical"
+    for batch in crew.parallel_batches() if crew.trace.crewai_version in versions.BUSY_AGENT_RAISES else ():
         first_task: dict[int, int] = {}
         for position in batch:
             agent = crew.tasks[position].agent
@@ -57,8 +62,8 @@ def async_shares_agent(crew: CheckedRun) -> Iterator[Finding]:
                 )
 
 
-def condition_tests_previous_task(crew: CheckedRun) -> Iterator[Finding]:
-    for position, task in enumerate(crew.tasks):
+def condition_tests_previous_task(crew: CheckedCrew) -> Iterator[Finding]:
+    for position, task in crew.tasks.items():
         tested = condition_source(task, position)
         if tested is None or not task.context or tested in task.context:
             continue
@@ -77,8 +82,8 @@ def condition_tests_previous_task(crew: CheckedRun) -> Iterator[Finding]:
         )
 
 
-def stale_context(crew: CheckedRun) -> Iterator[Finding]:
-    for position, task in enumerate(crew.tasks):
+def stale_context(crew: CheckedCrew) -> Iterator[Finding]:
+    for position, task in crew.tasks.items():
         for source in task.context:
             if source == position:
                 yield finding(
@@ -101,14 +106,14 @@ def stale_context(crew: CheckedRun) -> Iterator[Finding]:
                 )
 
 
-def context_outside_crew(crew: CheckedRun) -> Iterator[Finding]:
-    for outside in crew.outline.outside:
+def context_outside_crew(crew: CheckedCrew) -> Iterator[Finding]:
+    for outside in (each for each in crew.outline.outside if each.id in crew.received):
         effect = (
             "It is passed whatever that task last produced, in some other run."
             if outside.has_output
             else "That task never runs here, so CrewAI silently passes nothing."
         )
-        for position, task in enumerate(crew.tasks):
+        for position, task in crew.tasks.items():
             if outside.id in task.context:
                 yield finding(
                     "context-outside-crew",
@@ -119,8 +124,8 @@ def context_outside_crew(crew: CheckedRun) -> Iterator[Finding]:
                 )
 
 
-def duplicate_context(crew: CheckedRun) -> Iterator[Finding]:
-    for position, task in enumerate(crew.tasks):
+def duplicate_context(crew: CheckedCrew) -> Iterator[Finding]:
+    for position, task in crew.tasks.items():
         for source, times in Counter(task.context).items():
             if times > 1:
                 yield finding(
@@ -134,28 +139,29 @@ def duplicate_context(crew: CheckedRun) -> Iterator[Finding]:
                 )
 
 
-def misspelt_context(crew: CheckedRun) -> Iterator[Finding]:
-    for slip in crew.outline.misspelt_context:
-        task = crew.tasks[slip.task]
+def misspelt_context(crew: CheckedCrew) -> Iterator[Finding]:
+    for slip in crew.declared.misspelt_context:
+        position = crew.positions[slip.task]
+        task = crew.tasks[position]
         effect = ""
         if task.context_mode == "all_prior":
-            effect = f", so the task gets {'no context' if task.is_async else unset_means(crew.tasks, slip.task)}"
+            effect = (
+                f", so the task gets {'no context' if task.is_async else unset_means(crew.outline.tasks, position)}"
+            )
         yield finding(
             "misspelt-context",
-            slip.task,
-            f"{crew.name(slip.task)} has the key {quote(slip.key)} ({slip.place}). CrewAI ignores it{effect}.",
+            position,
+            f"{crew.name(position)} has the key {quote(slip.key)} ({slip.place}). CrewAI ignores it{effect}.",
             "Spell the key `context`.",
         )
 
 
-def twin_tasks(crew: CheckedRun) -> Iterator[Finding]:
+def twin_tasks(crew: CheckedCrew) -> Iterator[Finding]:
     by_text: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-    for position, task in enumerate(crew.tasks):
+    for position, task in crew.tasks.items():
         by_text[task.description, task.expected_output].append(position)
     for *earlier, last in by_text.values():
-        listing_one = (
-            position for position, task in enumerate(crew.tasks) if not set(earlier).isdisjoint(task.context)
-        )
+        listing_one = (position for position, task in crew.tasks.items() if not set(earlier).isdisjoint(task.context))
         if earlier and (who := crew.names(listing_one)):
             yield finding(
                 "twin-tasks",
@@ -167,17 +173,19 @@ def twin_tasks(crew: CheckedRun) -> Iterator[Finding]:
             )
 
 
-def unused_output(crew: CheckedRun) -> Iterator[Finding]:
+def unused_output(crew: CheckedCrew) -> Iterator[Finding]:
     trace = crew.trace
-    recalled = {trace.memory[recall.record].writer for run in trace.tasks for recall in run.recalls}
-    tested = {condition_source(task, position) for position, task in enumerate(crew.tasks)}
-    taken = crew.received | recalled | tested
+    recalled = {trace.memory[recall.record].writer for run in crew.runs.values() for recall in run.recalls}
+    tested = {condition_source(task, position) for position, task in crew.tasks.items()}
+    in_state = {write.task for write in trace.state_writes}
+    taken = crew.received | recalled | tested | in_state
     # Any task from the last unconditional one on can turn out to be the result.
-    first_result = max((position for position, task in enumerate(crew.tasks) if not task.conditional), default=0)
-    for position, task in enumerate(crew.tasks[:first_result]):
+    first_result = max((position for position, task in crew.tasks.items() if not task.conditional), default=0)
+    for position, task in crew.tasks.items():
         has_callback = any(function.kind in ("callback", "task_callback") for function in task.functions)
         # A task with tools may do its work through them.
-        if position not in taken and not task.output_file and not has_callback and not task.tools:
+        is_used = position in taken or position >= first_result or task.output_file or has_callback or task.tools
+        if not is_used and position not in writers_heard(trace):
             yield finding(
                 "unused-output",
                 position,
@@ -187,10 +195,10 @@ def unused_output(crew: CheckedRun) -> Iterator[Finding]:
             )
 
 
-def usage_overcounted(crew: CheckedRun) -> Iterator[Finding]:
-    managers = {task.agent for task in crew.tasks} if crew.outline.process == "hierarchical" else set()
+def usage_overcounted(crew: CheckedCrew) -> Iterator[Finding]:
+    managers = {task.agent for task in crew.declared.tasks} if crew.declared.process == "hierarchical" else set()
     sharers: defaultdict[int, list[int]] = defaultdict(list)
-    for index, agent in enumerate(crew.outline.agents):
+    for index, agent in enumerate(crew.declared.agents):
         if agent.listed or index in managers:
             sharers[agent.llm_object].append(index)
     for agents in sharers.values():
@@ -198,9 +206,9 @@ def usage_overcounted(crew: CheckedRun) -> Iterator[Finding]:
             yield finding(
                 "usage-overcounted",
                 None,
-                f"{listing(quote(crew.outline.agents[index].role) for index in agents)} share one LLM object. CrewAI "
+                f"{listing(quote(crew.declared.agents[index].role) for index in agents)} share one LLM object. CrewAI "
                 f"adds up its tally once for each agent, so `token_usage` shows {len(agents)} times what they used. "
                 "The bill itself is not affected.",
                 "Give each agent its own `LLM(...)`, or read the totals from `crewviz.record`.",
-                (position for position, task in enumerate(crew.tasks) if task.agent in agents),
+                sorted(position for agent in agents for position in crew.tasks_of_agent(agent)),
             )

@@ -15,6 +15,7 @@ from crewviz.model.errors import InputError
 from crewviz.model.limits import MAX_TASKS
 from crewviz.model.outline import CrewOutline, TaskOutline
 from crewviz.model.sizes import CallSize, RunSize, TaskSize
+from crewviz.model.trace import Kickoff, Trace
 
 
 def chain_sizes(
@@ -39,7 +40,7 @@ def chain_sizes(
     change = read_change(outline, partial(find_task, outline), context, None, summary_after)
     plan = plan_change(outline, replace(change, output_tokens=dict(enumerate(outputs))))
     sizes = forecast(
-        RunSize(silent, "forecast"),
+        RunSize(Trace((Kickoff(outline, ()),)), silent),
         plan,
         lambda summary: BlankSummary(replace(silent[summary.lender], name=summary.outline.name, original=None)),
     )

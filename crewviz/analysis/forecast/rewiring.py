@@ -63,7 +63,7 @@ def step_before(tasks: Sequence[TaskOutline], position: int) -> range:
 
 def has_own_tools(outline: CrewOutline, position: int) -> bool:
     task = outline.tasks[position]
-    if outline.process == "hierarchical":
+    if outline.has_manager(position):
         # The outline names the manager, who gets the tools of whichever agent the task was given to.
         return bool(task.tools) and all(task.tools != agent.tools for agent in outline.agents)
     return task.agent is not None and task.tools != outline.agents[task.agent].tools

@@ -31,8 +31,10 @@ def blank_summary(trace: Trace, summary: PlannedTask) -> BlankSummary:
         for segment in (prompt.segments if prompt else ())
         if _comes_with_the_agent(segment) and not _is_lenders_own(segment, trace, summary)
     )
-    following = next((later.first_prompt for later in trace.tasks[summary.lender + 1 :] if later.first_prompt), None)
-    if prompt and following and trace.outline.memory:
+    kickoff = trace.kickoff_of(summary.lender)
+    later_tasks = trace.tasks[summary.lender + 1 : kickoff.positions.stop]
+    following = next((later.first_prompt for later in later_tasks if later.first_prompt), None)
+    if prompt and following and kickoff.outline.memory:
         # By then the store also holds what the lender said.
         tokens += _recalled(following) - _recalled(prompt)
     model = prompt.model if prompt else agent.model if agent else ""
@@ -53,31 +55,25 @@ def blank_summary(trace: Trace, summary: PlannedTask) -> BlankSummary:
         if call.is_made_for_every_task
     )
     # A crew's planning call lists every task, and answers with a plan for each.
-    crew_size, own_calls = _planning_of(trace, summary.lender)
+    first_call = sum(len(earlier.crew_calls) for earlier in trace.kickoffs[: run.kickoff])
     planning = tuple(
-        (index, entry, call.output_tokens // crew_size)
-        for index, call in enumerate(trace.crew_calls)
-        if index in own_calls and (entry := _planning_entry(call, trace, summary))
+        (index, entry, call.output_tokens // len(kickoff.tasks))
+        for index, call in enumerate(kickoff.crew_calls, first_call)
+        if (entry := _planning_entry(call, trace, summary))
     )
     blank = TaskSize(task.name, None, (main, *hidden), main.input_tokens, (), lent.answer_tokens, lent.answer_tokens)
     return BlankSummary(blank, planning)
-
-
-def _planning_of(trace: Trace, position: int) -> tuple[int, range]:
-    """The number of tasks in this task's crew, and which of the run's calls outside any task are that crew's."""
-    if (number := trace.tasks[position].kickoff) is None:
-        return len(trace.tasks), range(len(trace.crew_calls))
-    first, own = sum(each.crew_calls for each in trace.kickoffs[:number]), trace.kickoffs[number]
-    return len(own.tasks), range(first, first + own.crew_calls)
 
 
 def _planning_entry(call: Call, trace: Trace, summary: PlannedTask) -> int:
     """The lender's entry, with the summary's words in it. An entry states the description twice."""
     segments = call.segments
     edges = [index for index, each in enumerate(segments) if each.kind == "framing" and _ENTRY_EDGE.search(each.text)]
-    if len(edges) != len(trace.tasks) + 1:
+    kickoff = trace.kickoff_of(summary.lender)
+    if len(edges) != len(kickoff.tasks) + 1:
         return 0
-    *entry, closing = segments[edges[summary.lender] + 1 : edges[summary.lender + 1] + 1]
+    lender = summary.lender - kickoff.first_task
+    *entry, closing = segments[edges[lender] + 1 : edges[lender + 1] + 1]
     kept = (each.tokens for each in entry if each.kind != "task" and not _is_lenders_own(each, trace, summary))
     wording = _ENTRY_EDGE.sub("Task Number 1 - ", closing.text)
     task = summary.outline

@@ -76,7 +76,7 @@ def forecast(
         elif planned.original in before.leftovers:
             listed[position] = Slice(position, before.leftovers[planned.original])
         tasks.append(task)
-    return replace(before, tasks=tuple(tasks), crew_calls=tuple(crew_calls), basis="forecast")
+    return replace(before, tasks=tuple(tasks), crew_calls=tuple(crew_calls), is_forecast=True)
 
 
 def _conversation(task: TaskSize) -> int:
@@ -86,7 +86,7 @@ def _conversation(task: TaskSize) -> int:
 
 def without_context(sizes: RunSize) -> RunSize:
     """The naive estimate: the same run, had no task been passed any other's output."""
-    return replace(sizes, tasks=tuple(_with_context(task, (), sizes) for task in sizes.tasks), basis="forecast")
+    return replace(sizes, tasks=tuple(_with_context(task, (), sizes) for task in sizes.tasks), is_forecast=True)
 
 
 def _with_context(task: TaskSize, context: tuple[Slice, ...], sizes: RunSize) -> TaskSize:
@@ -95,7 +95,7 @@ def _with_context(task: TaskSize, context: tuple[Slice, ...], sizes: RunSize) ->
         return task
     tokens = sum([piece.tokens for piece in context])
     if tokens or len(context) > 1:
-        tokens += sizes.header_tokens + sizes.divider_tokens * (len(context) - 1)
+        tokens += sizes.trace.context_header_tokens + sizes.trace.divider_tokens * (len(context) - 1)
     calls = tuple(with_context_of(call, tokens) if call.carries_context else call for call in task.calls)
     prompt_tokens = task.prompt_tokens and task.prompt_tokens + tokens - carrier.context_tokens
     return replace(task, calls=calls, context=context, prompt_tokens=prompt_tokens)
@@ -113,7 +113,7 @@ def _with_answer(task: TaskSize, tokens: int) -> TaskSize:
 def caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask]) -> Iterator[str]:
     """What the reader must know about this forecast, one sentence each."""
     yield SIZE_NOT_QUALITY
-    if before.is_partial:
+    if before.trace.is_partial:
         yield "Some tools are stand-ins, so every figure is a lower bound."
     if unfinished := [quote(task.name) for task in before.tasks if not task.finished]:
         yield f"The run did not finish {listing(unfinished)}, so the totals cover only the calls that were made."
@@ -131,7 +131,7 @@ def caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask]) -> Ite
 
 def _may_get_previews(task: TaskSize, sizes: RunSize) -> bool:
     window = (
-        next((facts.context_window for facts in sizes.models if facts.name == task.calls[0].model), None)
+        next((facts.context_window for facts in sizes.trace.models if facts.name == task.calls[0].model), None)
         if task.calls
         else None
     )
@@ -140,7 +140,7 @@ def _may_get_previews(task: TaskSize, sizes: RunSize) -> bool:
 
 
 def _nears_its_window(task: TaskSize, sizes: RunSize) -> bool:
-    windows = {facts.name: facts.context_window or math.inf for facts in sizes.models}
+    windows = {facts.name: facts.context_window or math.inf for facts in sizes.trace.models}
     later = [call for call in task.calls if call.carries_context][1:]
     return any(prompt_tokens(sizes, call) >= NEAR_WINDOW * windows.get(call.model, math.inf) for call in later)
 

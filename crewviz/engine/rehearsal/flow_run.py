@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from crewviz.analysis.renumbering import crew_alone
 from crewviz.analysis.tool_use import uses_tools
 from crewviz.analysis.wording import error_text, listing
 from crewviz.engine import compat
@@ -27,10 +26,9 @@ from crewviz.engine.rehearsal.scripting.script import Script
 from crewviz.engine.rehearsal.scripting.turns import as_turns
 from crewviz.engine.rehearsal.setup import RehearsalSetup, current_setup
 from crewviz.model.errors import InputError
-from crewviz.model.flow import Kickoff
 from crewviz.model.limits import MAX_TASKS
 from crewviz.model.rehearsal_options import BY_TASK, RehearsalOptions
-from crewviz.model.trace import Trace
+from crewviz.model.trace import Kickoff, Trace
 
 _PATCHES = (*PATCHES, *steering.tap, *FLOW_CAPTURE)
 _MOST_TURNS_OF_AN_OPEN_LOOP = 100
@@ -207,7 +205,7 @@ def _same_kickoff(earlier: Trace, log: StepKickoffLog, replayed: set[int]) -> Tr
     in_step = [
         each for each in earlier.kickoffs if each.step is not None and earlier.steps[each.step].name == visit.name
     ]
-    answered = [each for each in in_step if any(earlier.tasks[at].output for at in each.tasks)]
+    answered = [each for each in in_step if any(task.output for task in each.tasks)]
     inputs, texts = getattr(log.events[0], "inputs", None), [task.description for task in log.outline.tasks]
 
     def distance(kickoff: Kickoff) -> tuple[int, bool, bool, int]:
@@ -219,6 +217,6 @@ def _same_kickoff(earlier: Trace, log: StepKickoffLog, replayed: set[int]) -> Tr
     alike = [each for each in answered if names & {task.name for task in each.outline.tasks}]
     if nearest := min(alike, key=distance, default=None):
         replayed.add(nearest.first_task)
-        return crew_alone(earlier, nearest)
+        return Trace((nearest,), inputs=nearest.inputs)
     log.note(f"The earlier run has no answer for {listing(sorted(names))} in {visit.name}, so that got filler.")
     return None

@@ -6,10 +6,12 @@ A step trusts nothing: it passes over what is malformed, which the decoder then 
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 Document = dict[str, Any]
 
+_OF_A_KICKOFF = ("outline", "tasks", "missing_inputs", "unseen_inputs", "crew_calls", "hook_invocations", "edits")
 # Version 1 told these apart only by their labels, which were always spelt as here.
 _PARTS_BY_LABEL = {
     ("task", "description"): "description",
@@ -41,21 +43,46 @@ def _from_version_1(document: Document) -> None:
 
 
 def _from_version_2(document: Document) -> None:
-    """The fewest tokens that a provider caches is no longer saved, since it follows from the model's name."""
-    match document:
-        case {"run": {"models": list(models)}}:
-            for facts in models:
-                if isinstance(facts, dict):
-                    facts.pop("cache_minimum", None)
-    match document:
-        case {"run": dict(run)}:
-            _rename(run, hook_firings="hook_invocations", lower_bound="is_partial")
-            for task in run.get("tasks") or ():
-                _rename(task, firings="invocations")
+    """Move each task, with all that is its crew's, into its kickoff. A plain crew gains its one kickoff."""
+    if not isinstance(run := document.get("run"), dict):
+        return
+    _rename(run, lower_bound="is_partial")
+    for facts in _records(run, "models"):
+        facts.pop("cache_minimum", None)
+    for task in _records(run, "tasks"):
+        _rename(task, firings="invocations")
+        task["kickoff"] = task.get("kickoff") or 0
+    if run.get("flows"):
+        with suppress(TypeError, LookupError):
+            _deal_out(run)
+    else:
+        _rename(run, hook_firings="hook_invocations")
+        kickoff = {name: run.pop(name) for name in _OF_A_KICKOFF if name in run}
+        run["kickoffs"] = [{**kickoff, "inputs": run.get("inputs", {"object": []})}]
 
 
-def _rename(record: Any, **names: str) -> None:
-    for old, new in names.items() if isinstance(record, dict) else ():
+def _deal_out(run: Document) -> None:
+    """Share a Flow's lists out among its kickoffs. Its joined outline is dropped, since it follows from theirs."""
+    tasks, calls, hooks, edits = (run.pop(name, []) for name in ("tasks", "crew_calls", "hook_firings", "edits"))
+    for name in ("outline", "missing_inputs", "unseen_inputs"):
+        run.pop(name, None)
+    for kickoff in run.setdefault("kickoffs", []):
+        first, declared = kickoff["first_task"], kickoff["outline"]
+        end, own_calls = first + len(declared["tasks"]), kickoff.get("crew_calls", 0)
+        own_hooks = [hook for hook in hooks if hook["function"] in declared.get("functions", ())]
+        kickoff["tasks"] = tasks[first:end]
+        kickoff["edits"] = [edit for edit in edits if first <= edit["task"] < end]
+        kickoff["crew_calls"], calls = calls[:own_calls], calls[own_calls:]
+        # Version 2 did not say which kickoff of a crew called a hook, so the first one gets them all.
+        kickoff["hook_invocations"], hooks = own_hooks, [hook for hook in hooks if hook not in own_hooks]
+
+
+def _records(holder: Document, name: str) -> list[Document]:
+    return [each for each in held if isinstance(each, dict)] if isinstance(held := holder.get(name), list) else []
+
+
+def _rename(record: Document, **names: str) -> None:
+    for old, new in names.items():
         if old in record:
             record[new] = record.pop(old)
 

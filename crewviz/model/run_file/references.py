@@ -14,25 +14,20 @@ from crewviz.model.trace import Trace
 
 
 def check_references(trace: Trace) -> None:
-    outline = trace.outline
-    positions = range(len(outline.tasks))
-    nodes: set[NodeId] = {*positions, *(task.id for task in outline.outside)}
-    if not outline.tasks and not trace.flows:  # A Flow may call no model.
-        raise Fault("is empty", "run.outline.tasks")
-    _check_outline(outline, nodes, "run.outline")
+    if not trace.flows and len(trace.kickoffs) != 1:  # A Flow may have any number, even none.
+        raise Fault("should have one entry in the run of a crew", "run.kickoffs")
+    require_at_most(len(trace.tasks), limits.MAX_SAVED_TASKS, "tasks")
+    first_task = 0
+    for number, kickoff in enumerate(trace.kickoffs):
+        _check_outline(kickoff.outline, f"run.kickoffs[{number}].outline")
+        if kickoff.first_task != first_task:
+            raise Fault(f"should be {first_task}", f"run.kickoffs[{number}].first_task")
+        first_task += len(kickoff.outline.tasks)
+    positions = range(first_task)
+    nodes: set[NodeId] = {*positions, *(task.id for task in trace.outline.outside)}
+    for number in range(len(trace.kickoffs)):
+        _check_kickoff(trace, number, nodes)
     _check_flow(trace, positions)
-    if len(trace.tasks) != len(positions):
-        raise Fault(f"has {len(trace.tasks)} entries, but the outline has {len(positions)} tasks", "run", "tasks")
-    for number, call in enumerate(trace.crew_calls):
-        _check_call(call, None, nodes, f"run.crew_calls[{number}]")
-    for position, task in enumerate(trace.tasks):
-        for number, call in enumerate(task.calls):
-            _check_call(call, position, nodes, f"run.tasks[{position}].calls[{number}]")
-        for recall in task.recalls:
-            _refers(recall.record, range(len(trace.memory)), "memory record", f"run.tasks[{position}].recalls")
-    for number, edit in enumerate(trace.edits):
-        _refers(edit.task, positions, "task", f"run.edits[{number}].task")
-        _refers(edit.source, positions, "task", f"run.edits[{number}].source")
     for number, record in enumerate(trace.memory):
         _refers(record.writer, positions, "task", f"run.memory[{number}].writer")
     for number, model in enumerate(trace.models):
@@ -40,7 +35,32 @@ def check_references(trace: Trace) -> None:
             raise Fault("should be null when it is unknown, never 0", f"run.models[{number}].context_window")
 
 
-def _check_outline(outline: CrewOutline, nodes: set[NodeId], place: str) -> None:
+def _check_kickoff(trace: Trace, index: int, nodes: set[NodeId]) -> None:
+    kickoff, place, steps = trace.kickoffs[index], f"run.kickoffs[{index}]", range(len(trace.steps))
+    if len(kickoff.tasks) != len(kickoff.positions):
+        raise Fault(
+            f"has {len(kickoff.tasks)} entries, but the outline has {len(kickoff.positions)} tasks", place, "tasks"
+        )
+    _refers(kickoff.step, steps, "step", f"{place}.step")
+    for number, call in enumerate(kickoff.crew_calls):
+        _check_call(call, None, nodes, f"{place}.crew_calls[{number}]")
+    for at, task in enumerate(kickoff.tasks):
+        _refers(task.step, steps, "step", f"{place}.tasks[{at}].step")
+        if task.kickoff != index:
+            raise Fault(f"should be {index}", f"{place}.tasks[{at}].kickoff")
+        for number, call in enumerate(task.calls):
+            _check_call(call, kickoff.first_task + at, nodes, f"{place}.tasks[{at}].calls[{number}]")
+        for recall in task.recalls:
+            _refers(recall.record, range(len(trace.memory)), "memory record", f"{place}.tasks[{at}].recalls")
+    for number, edit in enumerate(kickoff.edits):
+        _refers(edit.task, kickoff.positions, "task", f"{place}.edits[{number}].task")
+        _refers(edit.source, kickoff.positions, "task", f"{place}.edits[{number}].source")
+
+
+def _check_outline(outline: CrewOutline, place: str) -> None:
+    nodes: set[NodeId] = {*range(len(outline.tasks)), *(task.id for task in outline.outside)}
+    if not outline.tasks:
+        raise Fault("is empty", f"{place}.tasks")
     require_at_most(len(outline.tasks), limits.MAX_SAVED_TASKS, "tasks")
     require_at_most(len(outline.outside), limits.MAX_SAVED_TASKS, "tasks from outside the crew")
     if len(nodes) != len(outline.tasks) + len(outline.outside):
@@ -63,16 +83,6 @@ def _check_flow(trace: Trace, positions: range) -> None:
         _refers(step.trigger, range(number), "earlier step", f"{place}.trigger")
         for position in step.tasks:
             _refers(position, positions, "task", f"{place}.tasks")
-    for position, task in enumerate(trace.tasks):
-        _refers(task.step, steps, "step", f"run.tasks[{position}].step")
-        _refers(task.kickoff, range(len(trace.kickoffs)), "kickoff", f"run.tasks[{position}].kickoff")
-    for number, kickoff in enumerate(trace.kickoffs):
-        place, own = f"run.kickoffs[{number}]", kickoff.outline
-        if not own.tasks:
-            raise Fault("is empty", f"{place}.outline.tasks")
-        _refers(kickoff.step, steps, "step", f"{place}.step")
-        _refers(kickoff.tasks[-1], positions, "task", f"{place}.first_task")
-        _check_outline(own, {*range(len(own.tasks)), *(task.id for task in own.outside)}, f"{place}.outline")
     for number, write in enumerate(trace.state_writes):
         _refers(write.task, positions, "task", f"run.state_writes[{number}].task")
         _refers(write.step, steps, "step", f"run.state_writes[{number}].step")

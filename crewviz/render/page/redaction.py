@@ -7,6 +7,7 @@ of a Flow's steps, labels and state fields.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 
@@ -16,11 +17,11 @@ from crewviz.analysis.measure import measure
 from crewviz.analysis.wording import counted
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Envelope, Segment
 from crewviz.model.finding import Finding, NotChecked
+from crewviz.model.flow import LeftOver, Step
 from crewviz.model.outline import AgentOutline, CrewOutline, Function, OutputModel, OutsideTask, TaskOutline
 from crewviz.model.sizes import RunSize
-from crewviz.model.trace import Invocation, MemoryRecord, TaskRun, TextEdit, Trace
+from crewviz.model.trace import Invocation, Kickoff, MemoryRecord, TaskRun, TextEdit, Trace
 from crewviz.render.lenses import segment_lens
-from crewviz.render.page.flow_redaction import with_flow_of
 
 _LEFT_OUT = "(text left out)"
 _CHANGED = "(other text, left out)"
@@ -39,62 +40,18 @@ def sizes_without_text(trace: Trace, bare: Trace) -> RunSize:
     """The true sizes, under the names that the tasks have in `bare`."""
     sizes = measure(trace)
     renamed = (replace(size, name=run.name) for size, run in zip(sizes.tasks, bare.tasks, strict=True))
-    return replace(sizes, tasks=tuple(renamed))
+    return replace(sizes, trace=bare, tasks=tuple(renamed))
 
 
 def without_text(trace: Trace) -> Trace:
-    outline = _outline(trace)
-    segment = cache(_segment)
-
-    def call(old: Call) -> Call:
-        envelopes = tuple(Envelope(envelope.role) for envelope in old.envelopes)
-        segments = tuple(map(segment, old.segments))
-        return Call(
-            old.task,
-            old.purpose,
-            old.model,
-            envelopes,
-            segments,
-            output_tokens=old.output_tokens,
-            usage=old.usage,
-            error=_hide(old.error),
-            provider=old.provider,
-            service_tier=old.service_tier,
-            cache_breakpoints=old.cache_breakpoints,
-            client_retries=old.client_retries,
-            reply_usages=old.reply_usages,
-        )
-
+    segment, outlines = cache(_segment), _outlines(trace)
     left_out = f" So is the text of {counted(len(trace.notes), 'note')} on what was switched off or stood in for."
-    bare = Trace(
-        outline=outline,
-        tasks=tuple(
-            TaskRun(
-                name=task.name,
-                status=run.status,
-                output=None if run.output is None else "",
-                calls=tuple(map(call, run.calls)),
-                typed_output=None if run.typed_output is None else "",
-                invocations=tuple(map(_invocation, run.invocations)),
-                recalls=run.recalls,
-                error=_hide(run.error),
-                tool_use=run.tool_use,
-                step=run.step,
-                kickoff=run.kickoff,
-            )
-            for task, run in zip(outline.tasks, trace.tasks, strict=True)
-        ),
+    labels = {label for flow in trace.flows for step in flow.steps for label in (*step.labels, *step.triggers)}
+    return Trace(
+        kickoffs=tuple(_kickoff(old, outline, segment) for old, outline in zip(trace.kickoffs, outlines, strict=True)),
         origin=trace.origin,
         status=trace.status,
         error=_hide(trace.error),
-        crew_calls=tuple(map(call, trace.crew_calls)),
-        hook_invocations=tuple(map(_invocation, trace.hook_invocations)),
-        edits=tuple(
-            TextEdit(
-                edit.task, edit.field, _LEFT_OUT, _CHANGED, edit.function and _function(edit.function), edit.source
-            )
-            for edit in trace.edits
-        ),
         memory=tuple(MemoryRecord("", record.writer, record.earlier_run) for record in trace.memory),
         models=trace.models,
         embeddings=trace.embeddings,
@@ -106,8 +63,80 @@ def without_text(trace: Trace) -> Trace:
         divider_tokens=trace.divider_tokens,
         crewai_version=trace.crewai_version,
         version_caveat=trace.version_caveat,
+        flows=trace.flows,
+        steps=tuple(_step(step, labels) for step in trace.steps),
+        state_writes=trace.state_writes,
+        cut_loops=trace.cut_loops,
+        left_over=tuple(LeftOver(each.via, "") for each in trace.left_over),
     )
-    return with_flow_of(trace, bare, _LEFT_OUT)
+
+
+def _kickoff(old: Kickoff, outline: CrewOutline, segment: Callable[[Segment], Segment]) -> Kickoff:
+    tasks = tuple(
+        TaskRun(
+            name=task.name,
+            status=run.status,
+            output=None if run.output is None else "",
+            calls=tuple(_call(call, segment) for call in run.calls),
+            typed_output=None if run.typed_output is None else "",
+            invocations=tuple(map(_invocation, run.invocations)),
+            recalls=run.recalls,
+            error=_hide(run.error),
+            tool_use=run.tool_use,
+            step=run.step,
+            kickoff=run.kickoff,
+        )
+        for task, run in zip(outline.tasks, old.tasks, strict=True)
+    )
+    return Kickoff(
+        outline,
+        tasks,
+        old.kind,
+        old.first_task,
+        old.step,
+        crew_calls=tuple(_call(call, segment) for call in old.crew_calls),
+        hook_invocations=tuple(map(_invocation, old.hook_invocations)),
+        edits=tuple(
+            TextEdit(
+                edit.task, edit.field, _LEFT_OUT, _CHANGED, edit.function and _function(edit.function), edit.source
+            )
+            for edit in old.edits
+        ),
+    )
+
+
+def _call(old: Call, segment: Callable[[Segment], Segment]) -> Call:
+    return Call(
+        old.task,
+        old.purpose,
+        old.model,
+        tuple(Envelope(envelope.role) for envelope in old.envelopes),
+        tuple(map(segment, old.segments)),
+        output_tokens=old.output_tokens,
+        usage=old.usage,
+        error=_hide(old.error),
+        provider=old.provider,
+        service_tier=old.service_tier,
+        cache_breakpoints=old.cache_breakpoints,
+        client_retries=old.client_retries,
+        reply_usages=old.reply_usages,
+    )
+
+
+def _step(old: Step, labels: set[str]) -> Step:
+    return Step(
+        name=old.name,
+        visit=old.visit,
+        tasks=old.tasks,
+        # A label that the code does not spell may be a model's answer.
+        route=old.route if old.route is None or old.route in labels else _LEFT_OUT,
+        is_steered=old.is_steered,
+        status=old.status,
+        error=old.error and _LEFT_OUT,
+        flow=old.flow,
+        parent=old.parent,
+        trigger=old.trigger,
+    )
 
 
 def _hide(text: str | None) -> str | None:
@@ -137,12 +166,20 @@ def _invocation(old: Invocation) -> Invocation:
     )
 
 
-def _outline(trace: Trace) -> CrewOutline:
-    old, roles = trace.outline, dict[str, str]()
-    names = [task.name if task.named else f"task {position + 1}" for position, task in enumerate(old.tasks)]
+def _outlines(trace: Trace) -> Iterator[CrewOutline]:
+    """Yield each kickoff's outline, with agents and unnamed tasks numbered through the whole run."""
+    lone_agents: dict[str, str] = {}
+    first_agent = 0
     for kickoff in trace.kickoffs:
-        if kickoff.kind == "agent":
-            names[kickoff.first_task] = roles.setdefault(names[kickoff.first_task], f"lone agent {len(roles) + 1}")
+        old = kickoff.outline
+        names = [task.name if task.named else f"task {at}" for at, task in enumerate(old.tasks, kickoff.first_task + 1)]
+        if kickoff.kind == "agent":  # Its task and its kickoff are named by its role.
+            names = [lone_agents.setdefault(names[0], f"lone agent {len(lone_agents) + 1}")]
+        yield _outline(old, old.name if kickoff.kind == "crew" else "", names, first_agent)
+        first_agent += len(old.agents)
+
+
+def _outline(old: CrewOutline, name: str, names: list[str], first_agent: int) -> CrewOutline:
     tasks = tuple(
         TaskOutline(
             name=names[position],
@@ -151,7 +188,6 @@ def _outline(trace: Trace) -> CrewOutline:
             context_mode=task.context_mode,
             context=task.context,
             context_rule=task.context_rule,
-            crew_start=task.crew_start,
             is_async=task.is_async,
             conditional=task.conditional,
             output_model=task.output_model and OutputModel(task.output_model.name, task.output_model.argument),
@@ -161,9 +197,11 @@ def _outline(trace: Trace) -> CrewOutline:
         for position, task in enumerate(old.tasks)
     )
     return CrewOutline(
-        name=old.name,
+        name=name,
         tasks=tasks,
-        agents=tuple(AgentOutline(f"agent {index + 1}", agent.model) for index, agent in enumerate(old.agents)),
+        agents=tuple(
+            AgentOutline(f"agent {index + 1}", agent.model) for index, agent in enumerate(old.agents, first_agent)
+        ),
         outside=tuple(OutsideTask(task.id, f"task {chr(65 + index % 26)}") for index, task in enumerate(old.outside)),
         process=old.process,
         memory=old.memory,

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, get_args
 
 from crewviz.analysis.context_rule import context_sources, parallel_batches
 from crewviz.analysis.cost import cost_report
-from crewviz.analysis.forecast.change_code import Language, change_code
+from crewviz.analysis.forecast.change_code import Language
 from crewviz.analysis.forecast.change_input import token_count
+from crewviz.analysis.forecast.result import Forecast
 from crewviz.analysis.forecast.rewiring import plan_change, step_before
-from crewviz.analysis.forecast.summary_prompt import blank_summary
-from crewviz.analysis.forecast.what_if import SIZE_NOT_QUALITY, caveats, forecast
+from crewviz.analysis.forecast.what_if import SIZE_NOT_QUALITY
 from crewviz.analysis.wording import listing
 from crewviz.model.change import Change, PlannedTask
 from crewviz.model.errors import InputError
@@ -41,11 +40,11 @@ class WhatIf:
         explorer_page, refusal = self._explorer_page, None
         try:
             change = self._edited(task, edit) if edit else self.change
-            plan = plan_change(self._outline, change)
+            forecast = Forecast.of_change(explorer_page.sizes, change)
             self.change = change
         except InputError as error:
-            plan, refusal = plan_change(self._outline, self.change), str(error)
-        sizes = forecast(explorer_page.sizes, plan, partial(blank_summary, explorer_page.trace))
+            forecast, refusal = Forecast.of_change(explorer_page.sizes, self.change), str(error)
+        sizes, plan = forecast.sizes, forecast.plan
         costs = cost_report(sizes, explorer_page.price, explorer_page.runs_per_day)
         changed = self.change != Change()
         board = (
@@ -76,8 +75,8 @@ class WhatIf:
             largest=max(4 * answer, 2_000),
             resizable=explorer_page.sizes.tasks[task].passed_tokens is not None,
             summary=self.change.summary_after.get(task),
-            snippets={name: change_code(self._outline, plan, name) for name in get_args(Language)} if changed else {},
-            caveats=list(caveats(explorer_page.sizes, sizes, plan)),
+            snippets={name: forecast.to_code(name) for name in get_args(Language)} if changed else {},
+            caveats=forecast.caveats,
         )
         sentence = (
             _sentence(explorer_page.sizes, sizes) if changed else say("Change a task in the panel to see a forecast.")

@@ -51,7 +51,7 @@ def run_board(trace: Trace, windows: Sequence[WindowUse] = ()) -> Board:
         columns.append(Column(None, None, "", "crew", "its own calls", MUTED, slices=tuple(_caps(trace.crew_calls))))
     offset = len(columns)
     carried = _carried_lenses(trace)
-    longest = max((len(kickoff.tasks) for kickoff in trace.kickoffs), default=offset + len(trace.tasks))
+    longest = max((len(kickoff.tasks) for kickoff in trace.kickoffs), default=0) + offset * (not trace.steps)
     merged = longest > MOST_WITHOUT_MATRIX
     columns += [_column(trace, cast, position, carried, merged) for position in range(len(trace.tasks))]
     columns = columns or [Column(None, None, "", "no task", "no model was called", MUTED)]

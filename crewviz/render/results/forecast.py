@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crewviz.analysis.billing import total_cost
 from crewviz.analysis.cost import cost_report
-from crewviz.analysis.forecast.change_code import change_code
-from crewviz.model.change import PlannedTask
-from crewviz.model.outline import CrewOutline
+from crewviz.analysis.forecast.result import Forecast
 from crewviz.model.sizes import RunSize, TaskSize
 from crewviz.render.results.page import render
 from crewviz.render.theme import KIND_COLOURS, OUTSIDE_COLOUR, SUMMARY_COLOUR, faded, task_colour
@@ -26,9 +23,8 @@ class _Row:
     """A label, a colour and a size for each part of the bar."""
 
 
-def forecast_html(
-    sizes: RunSize, before: RunSize | None, outline: CrewOutline, plan: Sequence[PlannedTask], notes: Sequence[str]
-) -> str:
+def forecast_html(forecast: Forecast) -> str:
+    sizes, before = forecast.sizes, forecast.before
     rows = [
         _Row(
             task,
@@ -38,7 +34,7 @@ def forecast_html(
         )
         for task in sizes.tasks
     ]
-    changed = before is not None and any(task.rewired or task.answer_tokens is not None for task in plan)
+    changed = before is not None and any(task.rewired or task.answer_tokens is not None for task in forecast.plan)
     return render(
         "forecast",
         rows=rows,
@@ -49,13 +45,13 @@ def forecast_html(
         cost_before=None if before is None else total_cost(before),
         has_other_calls=any(row.task.input_tokens > row.task.prompt_tokens for row in rows),
         code=[
-            ("Python", change_code(outline, plan, "python")),
-            ("YAML", change_code(outline, plan, "yaml")),
-            ("JSONC", change_code(outline, plan, "jsonc")),
+            ("Python", forecast.to_code("python")),
+            ("YAML", forecast.to_code("yaml")),
+            ("JSONC", forecast.to_code("jsonc")),
         ]
         if changed
         else [],
-        notes=notes,
+        notes=forecast.notes,
     )
 
 

@@ -1,28 +1,36 @@
-"""Reads a capture's events in order, and builds the trace."""
+"""Reads the events of one kickoff in order, and builds its `Kickoff`."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 from crewviz.analysis.attribution.authorship import after_edit
 from crewviz.analysis.attribution.chains import Chains
-from crewviz.analysis.attribution.embeddings import by_model
 from crewviz.analysis.attribution.fixed_wording import fixed_wording
+from crewviz.analysis.attribution.lone_calls import as_asked
 from crewviz.analysis.attribution.pieces import Piece, joined, search
-from crewviz.analysis.attribution.progress import AS_WRITTEN, Conversation, Progress, TaskProgress
+from crewviz.analysis.attribution.progress import AS_WRITTEN, Conversation, Placement, Progress, TaskProgress
 from crewviz.analysis.attribution.requests import Requests
-from crewviz.analysis.prices import with_price
-from crewviz.analysis.tokens import count_tokens, is_exact_for
 from crewviz.analysis.tool_use import PREVIEW
 from crewviz.model import capture
+from crewviz.model.calls import Call, Segment
 from crewviz.model.outline import NodeId
-from crewviz.model.price import Embeddings, ModelFacts
-from crewviz.model.trace import Invocation, MemoryRecord, Recall, TextEdit, Trace
+from crewviz.model.trace import Invocation, Kickoff, MemoryRecord, Recall, TaskRun, TextEdit
 
 
-class TraceBuilder:
-    def __init__(self, start: capture.KickoffStarted, chains: Chains | None = None) -> None:
+class KickoffBuilder:
+    def __init__(
+        self,
+        start: capture.KickoffStarted,
+        placement: Placement,
+        chains: Chains,
+        notes: dict[str, None],
+        split: Callable[[Segment], tuple[Segment, ...]] | None,
+    ) -> None:
+        """`split` cuts out of a segment the text that came from other kickoffs. A plain crew has none."""
         tasks = [
             TaskProgress(
                 capture.TaskChanged(position, "not_run"),
@@ -30,21 +38,19 @@ class TraceBuilder:
             )
             for position, texts in enumerate(start.task_texts)
         ]
-        self._start = start
-        self._end = capture.KickoffEnded("running")
-        self._progress = Progress(start.outline, fixed_wording(start.wording), tasks)
-        self._requests = Requests(self._progress, chains or Chains({}))
+        self.start, self.placement, self._split = start, placement, split
+        self._built: Kickoff | None = None
+        self._progress = Progress(start.outline, fixed_wording(start.wording), tasks, placement, notes)
+        self._requests = Requests(self._progress, chains)
         self._unfilled = capture.InputsMissing(())
-        self._version_caveat: str | None = None
         self._hook_invocations: list[Invocation] = []
         self._edits: list[TextEdit] = []
-        self._memory: list[MemoryRecord] = []
-        self._models: dict[tuple[str, str], ModelFacts] = {}
-        self._embeddings: list[Embeddings] = []
+        self._memory: list[tuple[int, Piece]] = []
+        """For each memory record that the kickoff has met: its index in the whole run, and its origin."""
         self._output_label = cache(self._label_output)
 
     def read(self, event: capture.Event) -> None:
-        tasks = self._progress.tasks
+        tasks, self._built = self._progress.tasks, None
         match event:
             case capture.CallStarted():
                 self._requests.started(event)
@@ -73,53 +79,47 @@ class TraceBuilder:
                     invocations[-1] = replace(invocations[-1], after=event.text)
             case capture.AnswerSeen():
                 tasks[event.task].answers.append(event.text)
-            case capture.Remembered():
-                self._memory.append(event.record)
             case capture.Recalled():
                 self._recall(event)
-            case capture.ModelSeen():
-                facts = with_price(event.facts, self._start.time)
-                self._models[facts.name, facts.provider] = replace(facts, counts_exactly=is_exact_for(facts.name))
-            case capture.Embedded():
-                self._embeddings.append(event.request)
             case capture.ToolUseAssumed():
                 tasks[event.task].tool_use = event.use
             case capture.InputsMissing():
                 self._unfilled = event
-            case capture.Noted():
-                self._progress.notes[event.sentence] = None
-            case capture.VersionDiffers():
-                self._version_caveat = event.caveat
-                self._progress.notes[event.caveat] = None
-            case capture.KickoffEnded():
-                self._end = event
 
-    def trace(self) -> Trace:
-        start, progress = self._start, self._progress
-        return Trace(
+    def remember(self, number: int, record: MemoryRecord, writer_name: str) -> None:
+        """Take note of the kickoff's next memory record, which is the run's record of this number."""
+        label = "an earlier run" if record.earlier_run else "saved by a kickoff hook"
+        label = label if record.writer is None else f"saved by {writer_name}"
+        self._memory.append((number, Piece("", "memory", label, record.writer)))
+
+    def kickoff(self) -> Kickoff:
+        """Return the kickoff as it stands. It is built again only after a new event."""
+        start, placement = self.start, self.placement
+        self._built = self._built or Kickoff(
             outline=start.outline,
-            tasks=tuple(task.frozen(own.name) for task, own in zip(progress.tasks, start.outline.tasks, strict=True)),
-            origin="rehearsal" if start.is_rehearsal else "recording",
-            status=self._end.status,
-            error=self._end.error,
+            tasks=tuple(map(self.task, range(len(start.outline.tasks)))),
+            kind=placement.kind,
+            first_task=placement.first_task,
+            step=placement.step,
             inputs=start.inputs,
             missing_inputs=self._unfilled.names,
             unseen_inputs=self._unfilled.unseen,
-            crew_calls=tuple(progress.crew_calls.values()),
+            crew_calls=self._with_state(tuple(self._progress.crew_calls.values())),
             hook_invocations=tuple(self._hook_invocations),
             edits=tuple(self._edits),
-            memory=tuple(self._memory),
-            models=tuple(self._models[name] for name in sorted(self._models)),
-            notes=tuple(progress.notes),
-            is_partial=start.is_partial,
-            context_header_tokens=count_tokens(progress.wording.context_header.text),
-            divider_tokens=count_tokens(progress.wording.divider.text),
-            crewai_version=start.crewai_version,
-            version_caveat=self._version_caveat,
-            id=start.id,
-            started=start.time,
-            embeddings=by_model(self._embeddings, start.time),
         )
+        return self._built
+
+    def task(self, at: int) -> TaskRun:
+        """Return the run of the task at this position in the crew."""
+        progress = self._progress.tasks[at]
+        calls = self._with_state(as_asked(tuple(progress.calls.values()), self.placement.kind))
+        return progress.frozen(self.start.outline.tasks[at].name, calls, self.placement)
+
+    def _with_state(self, calls: tuple[Call, ...]) -> tuple[Call, ...]:
+        if (split := self._split) is None:
+            return calls
+        return tuple(replace(call, segments=tuple(chain.from_iterable(map(split, call.segments)))) for call in calls)
 
     def _note_preview(self, call: capture.CallStarted) -> None:
         calls = self._progress.calls_of(call.task)
@@ -136,7 +136,8 @@ class TraceBuilder:
     def _as_context(self, output: capture.Upstream) -> Piece:
         source = output.source
         is_skipped = isinstance(source, int) and self._progress.tasks[source].state.status == "skipped"
-        return Piece(output.text, "context", self._output_label(source, output.is_stale, is_skipped), source)
+        label = self._output_label(source, output.is_stale, is_skipped)
+        return Piece(output.text, "context", label, self.placement.node(source))
 
     def _label_output(self, source: NodeId | None, is_stale: bool, is_skipped: bool) -> str:
         if source is None:
@@ -175,8 +176,8 @@ class TraceBuilder:
             return
         texts[change.field] = after_edit(pieces, change.text, self._editor(change))
         if change.cause not in ("planner", "agent"):
-            edit = TextEdit(change.task, change.field, joined(pieces), change.text, change.function, change.owner)
-            self._edits.append(edit)
+            task, owner = self.placement.first_task + change.task, self.placement.position(change.owner)
+            self._edits.append(TextEdit(task, change.field, joined(pieces), change.text, change.function, owner))
 
     def _editor(self, change: capture.TextChanged) -> Piece:
         if change.cause == "planner":
@@ -186,13 +187,10 @@ class TraceBuilder:
         if change.function is None:
             return Piece("", "task", "changed while the crew ran")
         whose = ", a kickoff hook" if change.owner is None else f" of {self._progress.outline.node_name(change.owner)}"
-        return Piece("", "callback", f"added by {change.function.name}{whose}", change.owner)
+        return Piece("", "callback", f"added by {change.function.name}{whose}", self.placement.position(change.owner))
 
     def _recall(self, event: capture.Recalled) -> None:
-        conversation, record = self._progress.conversations[event.conversation], self._memory[event.record]
-        label = "an earlier run" if record.earlier_run else "saved by a kickoff hook"
-        if record.writer is not None:
-            label = f"saved by {self._progress.outline.node_name(record.writer)}"
-        conversation.recalled[Piece(event.text, "memory", label, record.writer)] = Recall(event.record, event.score)
+        conversation, (number, origin) = self._progress.conversations[event.conversation], self._memory[event.record]
+        conversation.recalled[origin.holding(event.text)] = Recall(number, event.score)
         # A slice of memory recalls from several scopes, and merges the results best first.
         conversation.recalled = dict(sorted(conversation.recalled.items(), key=lambda entry: -entry[1].score))
