@@ -70,7 +70,7 @@ def test_each_text_is_stored_once(path):
 
 def test_equal_segments_are_one_object_even_if_the_file_repeats_them(path):
     change(path, "segments", lambda segments: [*segments, segments[0]])
-    change(path, "run.tasks.0.calls.0.segments.0", len(json.loads(path.read_bytes())["segments"]) - 1)
+    change(path, "run.kickoffs.0.tasks.0.calls.0.segments.0", len(json.loads(path.read_bytes())["segments"]) - 1)
     assert len({id(call.segments[0]) for call in read_trace(path).calls}) == 1
 
 
@@ -142,30 +142,33 @@ def test_a_newer_file_asks_for_an_upgrade_whatever_it_holds(path):
     [
         ("version", "1", "version should be a whole number"),
         ("texts.0", 7, "texts[0] should be a string"),
-        ("run.outline.name", 9999, "run.outline.name should be the index of one of the"),
-        ("run.outline.name", -1, "run.outline.name should be the index"),
-        ("run.outline.tasks", [], "run.outline.tasks is empty"),
-        ("run.outline.tasks.0.agent", 1, "refers to agent 1,"),
-        ("run.outline.tasks.1.context", [3], "refers to task 3,"),
-        ("run.outline.tasks.1.context", [-1], "refers to task -1,"),
-        ("run.outline.tasks.1.context", [True], "should be int or str"),
-        ("run.outline.tasks.1.context", [None], "should be int or str"),
-        ("run.outline.outside", [], "refers to task 'outside:0',"),
-        ("run.outline.outside", lambda outside: outside * 2, "uses one id twice"),
-        ("run.outline.misspelt_context.0.task", 3, "misspelt_context refers to task 3"),
-        ("run.tasks", lambda tasks: tasks[:2], "has 2 entries, but the outline has 3 tasks"),
-        ("run.tasks.0", {}, "run.tasks[0] lacks the field 'name'"),
-        ("run.tasks.0.colour", 1, "unknown field 'colour'"),
-        ("run.tasks.0.status", "done", "should be one of not_run, running"),
-        ("run.tasks.0.calls.0.task", 1, "filed under 0"),
-        ("run.crew_calls.0.task", 0, "filed under None"),
-        ("run.tasks.0.calls.0.segments", [99], "should be indexes into"),
-        ("run.tasks.0.calls.0.envelopes", [], "refers to message"),
-        ("run.tasks.0.calls.0.envelopes.0.extra", 0, "envelopes[0].extra should be a JSON object"),
-        ("run.tasks.1.recalls.0.record", 1, "refers to memory record 1"),
-        ("run.tasks.1.recalls.0.score", float("nan"), "score should be a number"),
-        ("run.edits.0.task", 3, "run.edits[0].task refers to task 3"),
-        ("run.edits.0.source", 3, "run.edits[0].source refers to task 3"),
+        ("run.kickoffs.0.outline.name", 9999, "run.kickoffs[0].outline.name should be the index of one of the"),
+        ("run.kickoffs.0.outline.name", -1, "run.kickoffs[0].outline.name should be the index"),
+        ("run.kickoffs.0.outline.tasks", [], "run.kickoffs[0].outline.tasks is empty"),
+        ("run.kickoffs.0.outline.tasks.0.agent", 1, "refers to agent 1,"),
+        ("run.kickoffs.0.outline.tasks.1.context", [3], "refers to task 3,"),
+        ("run.kickoffs.0.outline.tasks.1.context", [-1], "refers to task -1,"),
+        ("run.kickoffs.0.outline.tasks.1.context", [True], "should be int or str"),
+        ("run.kickoffs.0.outline.tasks.1.context", [None], "should be int or str"),
+        ("run.kickoffs.0.outline.outside", [], "refers to task 'outside:0',"),
+        ("run.kickoffs.0.outline.outside", lambda outside: outside * 2, "uses one id twice"),
+        ("run.kickoffs.0.outline.misspelt_context.0.task", 3, "misspelt_context refers to task 3"),
+        ("run.kickoffs.0.tasks", lambda tasks: tasks[:2], "has 2 entries, but the outline has 3 tasks"),
+        ("run.kickoffs.0.tasks.0", {}, "run.kickoffs[0].tasks[0] lacks the field 'name'"),
+        ("run.kickoffs.0.tasks.0.colour", 1, "unknown field 'colour'"),
+        ("run.kickoffs.0.tasks.0.status", "done", "should be one of not_run, running"),
+        ("run.kickoffs.0.tasks.0.calls.0.task", 1, "filed under 0"),
+        ("run.kickoffs.0.crew_calls.0.task", 0, "filed under None"),
+        ("run.kickoffs.0.tasks.0.calls.0.segments", [99], "should be indexes into"),
+        ("run.kickoffs.0.tasks.0.calls.0.envelopes", [], "refers to message"),
+        ("run.kickoffs.0.tasks.0.calls.0.envelopes.0.extra", 0, "envelopes[0].extra should be a JSON object"),
+        ("run.kickoffs.0.tasks.1.recalls.0.record", 1, "refers to memory record 1"),
+        ("run.kickoffs.0.tasks.1.recalls.0.score", float("nan"), "score should be a number"),
+        ("run.kickoffs.0.edits.0.task", 3, "run.kickoffs[0].edits[0].task refers to task 3"),
+        ("run.kickoffs.0.edits.0.source", 3, "run.kickoffs[0].edits[0].source refers to task 3"),
+        ("run.kickoffs", [], "run.kickoffs should have one entry"),
+        ("run.kickoffs.0.first_task", 1, "first_task should be 0"),
+        ("run.kickoffs.0.tasks.0.kickoff", 1, "kickoff should be 0"),
         ("run.memory.0.writer", 3, "run.memory[0].writer refers to task 3"),
         ("run.models.0.price.input", -1, "price is not usable"),
         ("run.models.0.context_window", 0, "never 0"),
@@ -185,10 +188,10 @@ def test_damage_is_named(path, place, value, message):
 def test_the_most_tasks_open_and_one_more_does_not(path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_SAVED_TASKS", limits.MAX_TASKS)
     write_trace(all_prior_trace(["a"]), path)
-    change(path, "run.tasks", lambda tasks: [{"name": 0}] * limits.MAX_TASKS)
-    change(path, "run.outline.tasks", lambda tasks: tasks * limits.MAX_TASKS)
+    change(path, "run.kickoffs.0.tasks", lambda tasks: [{"name": 0}] * limits.MAX_TASKS)
+    change(path, "run.kickoffs.0.outline.tasks", lambda tasks: tasks * limits.MAX_TASKS)
     assert len(read_trace(path).tasks) == limits.MAX_TASKS
-    change(path, "run.outline.tasks", lambda tasks: [*tasks, tasks[0]])
+    change(path, "run.kickoffs.0.outline.tasks", lambda tasks: [*tasks, tasks[0]])
     with pytest.raises(RunFileError, match="more than 1,000 tasks"):
         read_trace(path)
 
@@ -202,7 +205,7 @@ def test_a_huge_file_is_refused(path):
 @pytest.mark.parametrize(
     ("place", "uses", "unit"),
     [
-        ("run.tasks.0.calls.0.segments", 101, "characters in one request"),
+        ("run.kickoffs.0.tasks.0.calls.0.segments", 101, "characters in one request"),
         ("run.notes", 10_001, "characters once its texts are written out"),
         ("run.notes", limits.MAX_ITEMS, "items"),
     ],
