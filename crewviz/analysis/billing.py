@@ -20,18 +20,21 @@ _Model = ModelFacts | Embeddings
 
 
 class Billed(NamedTuple):
+    """One call, with the usage that it is billed for and its model's price."""
+
     call: CallSize
     usage: Usage
     price: Price | None
 
     @property
     def rates(self) -> Rates | None:
-        """Those of its last request."""
+        """The rates of the call's last request, or None when the price is unknown."""
         last = (self.call.replies or (self.usage,))[-1]
         return self.price and self.price.rates_for(last.input_tokens, self.call.service_tier)
 
     @property
     def dollars(self) -> float | None:
+        """The call's cost, or None when the price is unknown."""
         if (price := self.price) is None:
             return None
         tier, replies = self.call.service_tier, self.call.replies or (self.usage,)
@@ -39,6 +42,7 @@ class Billed(NamedTuple):
 
 
 def _dollars_for(usage: Usage, rates: Rates) -> float:
+    """Return the cost of one request, with cache reads, cache writes and reasoning each at its own rate."""
     read = min(usage.cached_tokens, usage.input_tokens)
     written = min(usage.cache_write_tokens, usage.input_tokens - read)
     reasoning = min(usage.reasoning_tokens, usage.output_tokens)
@@ -53,6 +57,8 @@ def _dollars_for(usage: Usage, rates: Rates) -> float:
 
 
 class Bill(NamedTuple):
+    """Every billed call of a run: the crew's own, each task's, and the embedding requests."""
+
     crew: list[Billed]
     tasks: list[list[Billed]]
     embeddings: list[Billed]
@@ -64,7 +70,10 @@ class Bill(NamedTuple):
 
     @property
     def total(self) -> float | None:
-        """Embeddings cost so little that an unknown price for them is left out, and does not hide the rest."""
+        """The run's cost in dollars, or None when a model's price is unknown.
+
+        Embeddings cost so little that an unknown price for them is left out, and does not hide the rest.
+        """
         return cost_of([*self.calls, *(each for each in self.embeddings if each.price)])
 
 
@@ -91,11 +100,13 @@ def bill(sizes: RunSize, price: Pricing = None, other_models: Sequence[ModelFact
 
 
 def cost_of(calls: Iterable[Billed]) -> float | None:
+    """Return the calls' total cost in dollars, or None if any call has no price."""
     amounts = [call.dollars for call in calls]
     return None if None in amounts else math.fsum(filter(None, amounts))
 
 
 def total_cost(sizes: RunSize, price: Pricing = None) -> float | None:
+    """Return the run's cost in dollars, or None when a model's price is unknown."""
     return bill(sizes, price).total
 
 
@@ -147,7 +158,11 @@ class _GivenPrices:
         self.other = given.get(OTHER_MODELS)
         self._by_name = {name: value for name, value in given.items() if name != OTHER_MODELS}
         known = [*called, *others]
-        if self._by_name and called and not set(map(_bare, self._by_name)) & {_bare(each.name) for each in known}:
+        if (
+            self._by_name
+            and called
+            and not set(map(_without_provider, self._by_name)) & {_without_provider(each.name) for each in known}
+        ):
             names = dict.fromkeys(quote(facts.name) if facts.name else "no named model" for facts in called)
             raise InputError(
                 f"price names {listing(map(quote, self._by_name))}, but this run calls {listing(names)}. "
@@ -155,17 +170,26 @@ class _GivenPrices:
             )
         # A name that singles out one provider's model is not taken for another's.
         full_names = set(map(_full_name, known))
-        self._loose = {_bare(name): value for name, value in self._by_name.items() if name not in full_names}
+        self._loose = {
+            _without_provider(name): value for name, value in self._by_name.items() if name not in full_names
+        }
 
     def named(self, model: _Model) -> Price | None:
+        """Return the price that the user gave for this model by name, or None."""
         by_name = self._by_name
-        return by_name.get(_full_name(model)) or by_name.get(model.name) or self._loose.get(_bare(model.name))
+        return (
+            by_name.get(_full_name(model)) or by_name.get(model.name) or self._loose.get(_without_provider(model.name))
+        )
 
 
 def _full_name(model: _Model) -> str:
+    """Return the model's name as `provider/name`."""
     return f"{model.provider}/{model.name.removeprefix(f'{model.provider}/')}"
 
 
-def _bare(model: str) -> str:
-    """CrewAI drops the provider from some model names, so `openai/gpt-4o` must match `gpt-4o`."""
+def _without_provider(model: str) -> str:
+    """Return a model's name without its provider prefix.
+
+    CrewAI drops the provider from some model names, so `openai/gpt-4o` must match `gpt-4o`.
+    """
     return model.rpartition("/")[2]

@@ -10,7 +10,7 @@ from difflib import SequenceMatcher, unified_diff
 from crewviz.analysis.billing import Bill, cost_of
 from crewviz.analysis.graph import observed_edges
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
-from crewviz.model.difference import Edge, PromptChange, Side, TaskPair
+from crewviz.model.difference import Edge, PromptDifference, Side, TaskPair
 from crewviz.model.outline import CrewOutline, NodeId, TaskOutline
 from crewviz.model.sizes import CallSize, RunSize
 from crewviz.model.trace import Trace
@@ -28,6 +28,7 @@ _RECOGNISED_BY: tuple[Callable[[int, TaskOutline], Hashable], ...] = (
 
 
 def match_tasks(before: CrewOutline, after: CrewOutline) -> Matches:
+    """Pair each task of one crew with the same task of the other, by name, description or position."""
     partner: dict[int, int] = {}
     for key in _RECOGNISED_BY:
         waiting: defaultdict[Hashable, list[int]] = defaultdict(list)
@@ -46,18 +47,24 @@ def match_tasks(before: CrewOutline, after: CrewOutline) -> Matches:
 
 
 def on_one_footing(before: RunSize, after: RunSize) -> tuple[RunSize, RunSize]:
-    """A provider's counts hold caching, reasoning and a vocabulary of its own, so both sides have them or neither."""
+    """Return two runs' sizes made comparable, by dropping the provider's counts if only one run has them.
+
+    A provider's counts hold caching, reasoning and a vocabulary of its own, so both sides have them or neither.
+    """
     if is_reported(before) != is_reported(after):
         ratios = before.token_ratios | after.token_ratios
-        before, after = (replace(_as_counted(sizes), token_ratios=ratios) for sizes in (before, after))
+        before, after = (replace(_without_reported_usage(sizes), token_ratios=ratios) for sizes in (before, after))
     return before, after
 
 
 def is_reported(sizes: RunSize) -> bool:
+    """Return whether the provider reported usage for any call of the run."""
     return any(call.usage for call in sizes.calls)
 
 
-def _as_counted(sizes: RunSize) -> RunSize:
+def _without_reported_usage(sizes: RunSize) -> RunSize:
+    """Return the sizes without the provider's counts and the embedding requests."""
+
     def counted(calls: Sequence[CallSize]) -> tuple[CallSize, ...]:
         return tuple(replace(call, usage=None) for call in calls)
 
@@ -66,6 +73,7 @@ def _as_counted(sizes: RunSize) -> RunSize:
 
 
 def sides(trace: Trace, billed: Bill) -> list[Side]:
+    """Return each task's status, tokens and cost in one of the two runs."""
     return [
         Side(position, run.status, run.input_tokens, run.output_tokens, cost_of(calls))
         for position, (run, calls) in enumerate(zip(trace.tasks, billed.tasks, strict=True))
@@ -73,7 +81,7 @@ def sides(trace: Trace, billed: Bill) -> list[Side]:
 
 
 def crews_own_calls(before: Bill, after: Bill) -> TaskPair | None:
-    """The calls that belong to no task, such as crew planning, as one more row. It has no position."""
+    """Return a comparison row for the calls that belong to no task, such as crew planning, or None."""
 
     def side(billed: Bill) -> Side | None:
         calls = [each.call for each in billed.crew]
@@ -85,6 +93,7 @@ def crews_own_calls(before: Bill, after: Bill) -> TaskPair | None:
 
 
 def pair_tasks(before: Trace, after: Trace, matches: Matches, old: list[Side], new: list[Side]) -> tuple[TaskPair, ...]:
+    """Return a comparison row for each matched task, with its figures before and after."""
     return tuple(
         TaskPair(
             name=before.tasks[was or 0].name if now is None else after.tasks[now].name,
@@ -96,7 +105,10 @@ def pair_tasks(before: Trace, after: Trace, matches: Matches, old: list[Side], n
 
 
 def edges_only_in(trace: Trace, other: Trace, partner: dict[int, int]) -> tuple[Edge, ...]:
-    """An implicit edge that became explicit carries the same text, so it counts as kept."""
+    """Return the edges of `trace` that `other` lacks. `partner` maps positions in `trace` to those in `other`.
+
+    An implicit edge that became explicit carries the same text, so it counts as kept.
+    """
 
     def key(owner: Trace, source: NodeId, target: int, kind: str, rename: Callable[[int], int | None]) -> Hashable:
         start = rename(source) if isinstance(source, int) else owner.outline.node_name(source)
@@ -116,14 +128,17 @@ def edges_only_in(trace: Trace, other: Trace, partner: dict[int, int]) -> tuple[
 
 
 def prompt_of(trace: Trace, position: int | None) -> Call | None:
+    """Return a task's first prompt, or None if the task is absent or made none."""
     return None if position is None else trace.tasks[position].first_prompt
 
 
 def prompt_diff(before: Call | None, after: Call | None) -> str:
+    """Return a unified diff of two prompts."""
     return "\n".join(unified_diff(_lines(before), _lines(after), "before", "after", lineterm=""))
 
 
 def _lines(prompt: Call | None) -> list[str]:
+    """Return a prompt as lines of text, with a heading above each message and schema."""
     if prompt is None:
         return []
     blocks = [f"[{message['role']}]\n{message['content']}" for message in prompt.messages]
@@ -133,39 +148,46 @@ def _lines(prompt: Call | None) -> list[str]:
 
 def prompt_changes(
     before: Trace, after: Trace, matches: Matches, was: int | None, now: int | None
-) -> list[PromptChange]:
-    """The parts of a task's first prompt that differ, leaving out the dividers that come and go with them."""
+) -> list[PromptDifference]:
+    """Return the parts of a task's first prompt that differ between two runs, leaving out dividers.
+
+    `was` and `now` are the task's positions in the two runs.
+    """
     partner: dict[NodeId | None, NodeId | None] = {
         old: -1 - old if new is None else new for old, new in matches if old is not None
     }
-    old, new = _parts(prompt_of(before, was)), _parts(prompt_of(after, now))
+    old, new = _content_segments(prompt_of(before, was)), _content_segments(prompt_of(after, now))
     old_keys = [(segment.kind, partner.get(segment.source, segment.source), segment.text) for segment in old]
     new_keys = [(segment.kind, segment.source, segment.text) for segment in new]
 
-    def differences() -> Iterator[PromptChange]:
+    def differences() -> Iterator[PromptDifference]:
         for tag, start, end, new_start, new_end in SequenceMatcher(None, old_keys, new_keys, False).get_opcodes():
             arrivals = list(range(new_start, new_end)) if tag != "equal" else []
             for index in range(start, end) if tag != "equal" else ():
                 gone = old[index]
                 twin = next((other for other in arrivals if new_keys[other][:2] == old_keys[index][:2]), None)
                 if twin is None:
-                    yield PromptChange("removed", _label(before, gone), gone.text, "", -gone.tokens)
+                    yield PromptDifference("removed", _label(before, gone), gone.text, "", -gone.tokens)
                 else:
                     arrivals.remove(twin)
                     come = new[twin]
-                    yield PromptChange("changed", _label(after, come), gone.text, come.text, come.tokens - gone.tokens)
+                    yield PromptDifference(
+                        "changed", _label(after, come), gone.text, come.text, come.tokens - gone.tokens
+                    )
             for index in arrivals:
-                yield PromptChange("added", _label(after, new[index]), "", new[index].text, new[index].tokens)
+                yield PromptDifference("added", _label(after, new[index]), "", new[index].text, new[index].tokens)
 
     return list(differences())
 
 
-def _parts(prompt: Call | None) -> list[Segment]:
+def _content_segments(prompt: Call | None) -> list[Segment]:
+    """Return the prompt's segments, without blank ones, the context header and the dividers."""
     segments = prompt.segments if prompt else ()
     return [segment for segment in segments if segment.text.strip() and segment.part not in CONTEXT_FRAMING]
 
 
 def _label(trace: Trace, segment: Segment) -> str:
+    """Return the name that a comparison shows for a segment."""
     if segment.kind == "context" and segment.source is not None:
         return f"context from {trace.outline.node_name(segment.source)}"
     return segment.label

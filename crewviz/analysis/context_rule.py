@@ -19,23 +19,24 @@ UNSET_MEANS: dict[ContextRule, str] = {
 
 @cache
 def rule_of(version: str) -> ContextRule:
+    """Return the context rule that this version of CrewAI follows."""
     return next(rule for rule, held_in in versions.CONTEXT_RULES.items() if version in held_in)
 
 
 def can_isolate(rule: ContextRule) -> bool:
-    """Whether `None` and `[]` mean no context. Before that they meant the same as leaving it unset."""
+    """Return whether `None` and `[]` mean no context under this rule. Under older rules they mean unset."""
     return rule in versions.EMPTY_CONTEXT_ISOLATES
 
 
 def unset_means(tasks: Sequence[TaskOutline], position: int) -> str:
-    """What this synchronous task gets with no `context`, in words."""
+    """Describe, in words, what this synchronous task gets when it sets no `context`."""
     rule = tasks[position].context_rule
     follows_async = any(task.is_async for task in tasks[tasks[position].crew_start : position])
     return UNSET_MEANS[rule if follows_async or rule == "0.80" else "1.14.5"]
 
 
 def context_sources(tasks: Sequence[TaskOutline], position: int, skipped: Container[int] = ()) -> Sequence[NodeId]:
-    """The tasks whose outputs are pasted into this task's prompt, in prompt order and with duplicates."""
+    """Return the tasks whose outputs are pasted into this task's prompt, in prompt order and with duplicates."""
     task = tasks[position]
     if task.context_mode == "explicit":
         return task.context
@@ -47,6 +48,7 @@ def context_sources(tasks: Sequence[TaskOutline], position: int, skipped: Contai
 
 
 def _kept_by_older_crewai(tasks: Sequence[TaskOutline], position: int, skipped: Container[int]) -> list[int]:
+    """Return the tasks whose outputs a task with no `context` gets under the rules before CrewAI 1.14.5."""
     kept: list[int] = []
     batch: list[int] = []
     start = tasks[position].crew_start
@@ -64,18 +66,18 @@ def _kept_by_older_crewai(tasks: Sequence[TaskOutline], position: int, skipped: 
 
 
 def condition_source(task: TaskOutline, position: int) -> int | None:
-    """The task whose output a conditional task tests: always the one before it, whatever `context` says."""
+    """Return the task whose output a conditional task tests: always the previous one, whatever `context` says."""
     return position - 1 if task.conditional and position > task.crew_start else None
 
 
 def agent_plans(outline: CrewOutline, position: int) -> bool:
-    """An agent that plans is never told the context."""
+    """Return whether the task's agent plans its work, in which case the agent never sees the context."""
     agent = outline.tasks[position].agent
     return agent is not None and outline.agents[agent].planning
 
 
 def parallel_batches(tasks: Sequence[TaskOutline]) -> Iterator[range]:
-    """The stretches of adjacent async tasks. The tasks of one stretch run at the same time."""
+    """Yield the positions of each stretch of adjacent async tasks, which run at the same time."""
     for (is_async, _), group in groupby(range(len(tasks)), lambda at: (tasks[at].is_async, tasks[at].crew_start)):
         if is_async:
             positions = list(group)

@@ -8,8 +8,7 @@ from dataclasses import replace
 from numbers import Real
 
 from crewviz.analysis.billing import Billed, Pricing, bill, cost_of, prompt_tokens
-from crewviz.analysis.caching import caching_notes
-from crewviz.analysis.cost_notes import cost_notes, qualifiers
+from crewviz.analysis.cost_notes import caching_notes, cost_notes, qualifiers
 from crewviz.analysis.forecast.what_if import without_context
 from crewviz.analysis.tool_floor import assumption_note, floor_note
 from crewviz.model.costs import NEAR_WINDOW, Charge, CostReport, WindowUse
@@ -18,6 +17,7 @@ from crewviz.model.sizes import RunSize
 
 
 def cost_report(sizes: RunSize, price: Pricing = None, runs_per_day: float | None = None) -> CostReport:
+    """Build a run's cost report: each task's charge, the total, the naive estimate and the notes."""
     if runs_per_day is not None and (
         isinstance(runs_per_day, bool) or not isinstance(runs_per_day, Real) or not 0 <= runs_per_day < math.inf
     ):
@@ -47,6 +47,7 @@ def cost_report(sizes: RunSize, price: Pricing = None, runs_per_day: float | Non
 
 
 def charge(name: str, calls: Sequence[Billed]) -> Charge:
+    """Add up the tokens and the cost of some calls, as one row of a cost report."""
     return Charge(
         name=name,
         input_tokens=sum(each.usage.input_tokens for each in calls),
@@ -60,7 +61,7 @@ def charge(name: str, calls: Sequence[Billed]) -> Charge:
 
 
 def window_use(sizes: RunSize) -> Iterator[WindowUse]:
-    """Each task's fullest prompt, where its model's window is known."""
+    """Yield each task's fullest prompt against its model's context window, where that window is known."""
     windows = {facts.name: facts.context_window for facts in sizes.trace.models}
     for position, task in enumerate(sizes.tasks):
         uses = [

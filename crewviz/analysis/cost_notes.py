@@ -1,13 +1,13 @@
-"""Says where a cost report's figures come from, and what they leave out."""
+"""Writes the notes on a cost: where its figures come from, what they assume and what they leave out."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
-from crewviz.analysis.billing import Bill, token_ratio
+from crewviz.analysis.billing import Bill, Billed, token_ratio
 from crewviz.analysis.measure import uses_embeddings
 from crewviz.analysis.model_families import family_of
-from crewviz.analysis.wording import counted, listing, quote
+from crewviz.analysis.wording import counted, dollars, listing, quote
 from crewviz.model.price import Embeddings, ModelFacts
 from crewviz.model.sizes import RunSize
 
@@ -22,21 +22,23 @@ def qualifiers(sizes: RunSize) -> Iterator[str]:
 
 
 def cost_notes(sizes: RunSize, billed: Bill, unpriced: Sequence[str]) -> Iterator[str]:
+    """Yield the notes on where a cost report's figures come from and what they leave out."""
     if sizes.trace.version_caveat:
         yield sizes.trace.version_caveat
-    yield from _basis(sizes)
-    yield from _estimates(sizes)
-    yield from _failures(sizes)
-    yield from _embeddings(sizes, billed)
+    yield from _basis_notes(sizes)
+    yield from _estimate_notes(sizes)
+    yield from _failure_notes(sizes)
+    yield from _embedding_notes(sizes, billed)
     if sizes.trace.is_partial:
         yield "Some tools are stand-ins, or a Flow's loop was cut, so every figure is a lower bound."
     if unpriced:
         whose = f" for {listing(map(quote, unpriced))}" if all(unpriced) else ""
         yield f"No price is known{whose}. Give one with `Price(input=..., output=...)`."
-    yield from _price_ages(sizes, billed)
+    yield from _price_source_notes(sizes, billed)
 
 
-def _basis(sizes: RunSize) -> Iterator[str]:
+def _basis_notes(sizes: RunSize) -> Iterator[str]:
+    """Yield a note on whether the token counts are the provider's, crewviz's own or scaled."""
     calls = [call for call in sizes.calls if call.usage or not call.failed]
     reported = sum(call.usage is not None for call in calls)
     if sizes.basis == "rehearsal" and reported:
@@ -52,7 +54,8 @@ def _basis(sizes: RunSize) -> Iterator[str]:
         yield "The provider reported no usage, so tokens are counted."
 
 
-def _estimates(sizes: RunSize) -> Iterator[str]:
+def _estimate_notes(sizes: RunSize) -> Iterator[str]:
+    """Yield the notes on why crewviz's own token counts may differ from the provider's."""
     models, scaled = _counted_models(sizes), _scaled_models(sizes)
     if inexact := [quote(each.name) for each in sizes.trace.models if each.name in models and not each.counts_exactly]:
         yield f"Counts for {listing(dict.fromkeys(inexact))} are estimates, made with OpenAI's vocabulary."
@@ -72,7 +75,8 @@ def _estimates(sizes: RunSize) -> Iterator[str]:
         )
 
 
-def _failures(sizes: RunSize) -> Iterator[str]:
+def _failure_notes(sizes: RunSize) -> Iterator[str]:
+    """Yield the notes on how failed and repeated requests are billed."""
     failed = [call for call in sizes.calls if call.failed]
     if paid := sum(call.usage is not None for call in failed):
         yield f"The cost includes {counted(paid, 'failed call')} that the provider answered and billed."
@@ -82,7 +86,8 @@ def _failures(sizes: RunSize) -> Iterator[str]:
         yield f"The providers' clients repeated {counted(retries, 'request')}. Only billed replies are charged."
 
 
-def _embeddings(sizes: RunSize, billed: Bill) -> Iterator[str]:
+def _embedding_notes(sizes: RunSize, billed: Bill) -> Iterator[str]:
+    """Yield the notes on which embedding requests the cost includes."""
     for made, priced in zip(sizes.trace.embeddings, billed.embeddings, strict=True):
         tokens = f"{'about ' * made.is_estimate}{counted(made.tokens, 'token')}"
         what = f"{counted(made.requests, 'embedding request')} to {quote(made.name)}, of {tokens}"
@@ -91,7 +96,8 @@ def _embeddings(sizes: RunSize, billed: Bill) -> Iterator[str]:
         yield "Embedding requests for memory and knowledge are left out: only a recording shows them."
 
 
-def _price_ages(sizes: RunSize, billed: Bill) -> Iterator[str]:
+def _price_source_notes(sizes: RunSize, billed: Bill) -> Iterator[str]:
+    """Yield the notes on which price table was used, and how old the table is."""
     used = {(each.call.model, each.price) for each in (*billed.calls, *billed.embeddings)}
     models: list[ModelFacts | Embeddings] = [*sizes.trace.models, *sizes.trace.embeddings]
     paid = (each for each in models if each.price and each.price.input)
@@ -103,13 +109,65 @@ def _price_ages(sizes: RunSize, billed: Bill) -> Iterator[str]:
 
 
 def _counted_models(sizes: RunSize) -> list[str]:
+    """Return the models with a call whose tokens crewviz counted, since the provider reported none."""
     return list(dict.fromkeys(call.model for call in sizes.calls if call.usage is None and not call.failed))
 
 
 def _scaled_models(sizes: RunSize) -> list[str]:
+    """Return the models whose counted tokens are scaled to their own vocabulary."""
     return [model for model in _counted_models(sizes) if round(token_ratio(sizes, model).input, 2) != 1]
 
 
 def _reasoning_models(sizes: RunSize) -> list[str]:
+    """Return the models whose counted tokens may leave out hidden reasoning."""
     asked = {facts.name: facts.asked_to_reason for facts in sizes.trace.models if facts.asked_to_reason is not None}
     return [model for model in _counted_models(sizes) if asked.get(model, family_of(model).reasons)]
+
+
+def caching_notes(calls: Sequence[Billed]) -> Iterator[str]:
+    """Yield the notes on what prompt caching is assumed to cost, what it wastes and what it could save."""
+    assumed = [each.usage for each in calls if each.call.usage is None]
+    if written := sum(usage.cache_write_tokens for usage in assumed):
+        read = sum(usage.cached_tokens for usage in assumed)
+        yield (
+            f"CrewAI asks Claude to cache its prompts, so {written:,} tokens are priced as cache writes "
+            f"and {read:,} as reads. The cache is taken to start empty and to last the run."
+        )
+    tokens, premium, holds_context = _unread_writes(calls)
+    if premium > 0:
+        why = " A task's context comes after its own description, so no other task can reuse it." * holds_context
+        yield f"{tokens:,} tokens are written to the cache and never read in this run, adding {dollars(premium)}.{why}"
+    if saving := sum(map(_implicit_saving, calls)):
+        yield (
+            f"The provider may cache what is sent again, unasked. That could save up to {dollars(saving)}, "
+            "which is not taken off here."
+        )
+
+
+def _unread_writes(calls: Sequence[Billed]) -> tuple[int, float, bool]:
+    """Return the tokens that are cached and never read, what writing them adds, and whether context is among them."""
+    tokens, premium, holds_context = 0, 0.0, False
+    wanted_later: set[Hashable] = set()
+    for each in reversed(calls):
+        usage, rates, prefixes = each.usage, each.rates, each.call.prefixes
+        if usage.cache_write_tokens and prefixes and rates and rates.cache_write:
+            per_token = (usage.cached_tokens + usage.cache_write_tokens) / max(prefixes[-1].tokens, 1)
+            reused = (round(prefix.tokens * per_token) for prefix in prefixes if prefix.key in wanted_later)
+            kept = max((size for size in reused if size >= family_of(each.call.model).cache_minimum), default=0)
+            unread = max(0, usage.cache_write_tokens - max(0, kept - usage.cached_tokens))
+            tokens += unread
+            holds_context |= bool(unread and each.call.context_tokens and not each.call.resent_tokens)
+            premium += unread * (rates.cache_write - rates.input) / 1e6
+        wanted_later.update(each.call.look_back, (prefix.key for prefix in prefixes))
+    return tokens, premium, holds_context
+
+
+def _implicit_saving(billed: Billed) -> float:
+    """Return the most dollars that a provider's automatic caching could save on this call."""
+    call, rates = billed.call, billed.rates
+    # Claude and Bedrock cache only on request.
+    if call.usage or call.failed or "claude" in call.model or call.provider == "bedrock":
+        return 0
+    if rates is None or rates.cached is None or call.resent_tokens < family_of(call.model).cache_minimum:
+        return 0
+    return max(0, call.resent_tokens * (rates.input - rates.cached) / 1e6)

@@ -39,6 +39,7 @@ class GraphEdge:
 
 
 def declared_edges(outline: CrewOutline) -> Iterator[GraphEdge]:
+    """Yield the context and condition edges that a crew's outline implies."""
     for position, task in enumerate(outline.tasks):
         for order, source in enumerate(context_sources(outline.tasks, position)):
             yield GraphEdge(source, position, _context_kind(task), order)
@@ -47,12 +48,13 @@ def declared_edges(outline: CrewOutline) -> Iterator[GraphEdge]:
 
 
 def observed_edges(trace: Trace) -> Iterator[GraphEdge]:
+    """Yield every edge along which text reached a task in this run, and the condition edges."""
     for position in range(len(trace.tasks)):
         yield from edges_into(trace, position)
 
 
 def edges_into(trace: Trace, position: int) -> Iterator[GraphEdge]:
-    """What reached one task from other tasks."""
+    """Yield the edges along which something reached this task from other tasks."""
     task, run = trace.outline.tasks[position], trace.tasks[position]
     if prompt := run.first_prompt:
         context = (segment for segment in prompt.segments if segment.kind == "context")
@@ -62,14 +64,14 @@ def edges_into(trace: Trace, position: int) -> Iterator[GraphEdge]:
     tested = condition_source(task, position)
     if tested is not None and run.status != "not_run":
         yield GraphEdge(tested, position, "condition", tokens=0)
-    yield from _side_edges(run, position)
+    yield from _memory_and_callback_edges(run, position)
     yield from _chain_edges(run, position)
     if run.kickoff:  # State comes from an earlier kickoff.
         yield from _state_edges(run, position, inferred=trace.origin == "recording")
 
 
 def _chain_edges(run: TaskRun, position: int) -> Iterator[GraphEdge]:
-    """What the provider kept of other tasks' calls, with the most that any one call inherited."""
+    """Yield an edge from each task whose calls the provider kept, with the most tokens that one call inherited."""
     most: Counter[NodeId] = Counter()
     for call in run.calls:
         tokens: Counter[NodeId] = Counter()
@@ -83,7 +85,7 @@ def _chain_edges(run: TaskRun, position: int) -> Iterator[GraphEdge]:
 
 
 def _state_edges(run: TaskRun, position: int, *, inferred: bool) -> Iterator[GraphEdge]:
-    """One for each writer and carrier, with the most that any one call held."""
+    """Yield an edge for each writer and carrier of a Flow's text, with the most tokens that one call held."""
     most: Counter[tuple[NodeId, str | None]] = Counter()
     for call in run.calls:
         tokens: Counter[tuple[NodeId, str | None]] = Counter()
@@ -95,8 +97,8 @@ def _state_edges(run: TaskRun, position: int, *, inferred: bool) -> Iterator[Gra
         yield GraphEdge(source, position, "state", tokens=count, via=via, inferred=inferred)
 
 
-def _side_edges(run: TaskRun, position: int) -> Iterator[GraphEdge]:
-    """Memory and callback text: one edge for each writer."""
+def _memory_and_callback_edges(run: TaskRun, position: int) -> Iterator[GraphEdge]:
+    """Yield an edge from each task whose memory records or callback text reached this task."""
     for kind in ("memory", "callback"):
         tokens: Counter[NodeId] = Counter()
         for call in run.calls:
@@ -113,10 +115,12 @@ def _context_kind(task: TaskOutline) -> EdgeKind:
 
 
 def declared_graph(outline: CrewOutline | FlowOutline) -> TaskGraph:
-    return _step_graph(outline) if isinstance(outline, FlowOutline) else _graph(outline, declared_edges(outline))
+    """Build the networkx graph of a crew's tasks or a Flow's steps, from the outline alone."""
+    return _step_graph(outline) if isinstance(outline, FlowOutline) else _task_graph(outline, declared_edges(outline))
 
 
 def _step_graph(outline: FlowOutline) -> TaskGraph:
+    """Build the networkx graph of a Flow's steps, with listen and route edges."""
     import networkx as nx
 
     graph: TaskGraph = nx.MultiDiGraph(name=outline.name, process="flow")
@@ -132,7 +136,8 @@ def _step_graph(outline: FlowOutline) -> TaskGraph:
 
 
 def observed_graph(trace: Trace) -> TaskGraph:
-    graph = _graph(trace.outline, observed_edges(trace))
+    """Build the networkx graph of a run's tasks, with their statuses, their tokens and the observed edges."""
+    graph = _task_graph(trace.outline, observed_edges(trace))
     for position, run in enumerate(trace.tasks):
         graph.nodes[position].update(status=run.status, input_tokens=run.input_tokens, output_tokens=run.output_tokens)
         if trace.flows:
@@ -143,7 +148,8 @@ def observed_graph(trace: Trace) -> TaskGraph:
     return graph
 
 
-def _graph(outline: CrewOutline, edges: Iterator[GraphEdge]) -> TaskGraph:
+def _task_graph(outline: CrewOutline, edges: Iterator[GraphEdge]) -> TaskGraph:
+    """Build a networkx graph with a node for each task, inside the crew or outside, and these edges."""
     import networkx as nx
 
     graph: TaskGraph = nx.MultiDiGraph(name=outline.name, process=outline.process)

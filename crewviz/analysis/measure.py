@@ -10,32 +10,33 @@ from crewviz.analysis.prompt_cache import cache_prefixes
 from crewviz.analysis.tokens import count_tokens
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
 from crewviz.model.outline import NodeId
-from crewviz.model.sizes import CallSize, RunSize, Slice, TaskSize, TokenRatio
+from crewviz.model.sizes import CallSize, ContextItem, RunSize, TaskSize, TokenRatio
 from crewviz.model.trace import Trace
 
 
 def measure(trace: Trace) -> RunSize:
-    slices: dict[int, Slice] = {}
-    contexts = [_context(run.first_prompt, slices) for run in trace.tasks]
-    received = {piece.source: piece.tokens for piece in slices.values()}
-    tasks = tuple(_task(trace, position, context, received) for position, context in enumerate(contexts))
+    """Reduce a trace to the token sizes of its tasks and calls."""
+    items: dict[int, ContextItem] = {}
+    contexts = [_context_items(run.first_prompt, items) for run in trace.tasks]
+    received = {item.source: item.tokens for item in items.values()}
+    tasks = tuple(_task_size(trace, position, context, received) for position, context in enumerate(contexts))
     leftovers = {
-        piece.source: piece.tokens
-        for piece in slices.values()
-        if piece.tokens and (isinstance(piece.source, str) or tasks[piece.source].passed_tokens is None)
+        item.source: item.tokens
+        for item in items.values()
+        if item.tokens and (isinstance(item.source, str) or tasks[item.source].passed_tokens is None)
     }
-    crew_calls = tuple(map(_call, trace.crew_calls))
+    crew_calls = tuple(map(_call_size, trace.crew_calls))
     return RunSize(trace, tasks, crew_calls, leftovers=leftovers, token_ratios=dict(_token_ratios(trace)))
 
 
 def uses_embeddings(trace: Trace) -> bool:
-    """Whether the run has memory or knowledge."""
+    """Return whether the run has memory or knowledge."""
     outline = trace.outline
     return outline.memory or outline.knowledge or any(agent.memory or agent.knowledge for agent in outline.agents)
 
 
 def _token_ratios(trace: Trace) -> Iterator[tuple[str, TokenRatio]]:
-    """Set the provider's counts against ours, for each model that has a vocabulary of its own."""
+    """Yield the ratio of the provider's counts to crewviz's, for each model with a vocabulary of its own."""
     for facts in (facts for facts in trace.models if not facts.counts_exactly):
         calls = [call for call in trace.calls if call.model == facts.name and call.error is None]
         pairs = [(call, call.usage) for call in calls if call.usage and not call.reply_usages]
@@ -46,20 +47,25 @@ def _token_ratios(trace: Trace) -> Iterator[tuple[str, TokenRatio]]:
             yield facts.name, TokenRatio(ratio, visible / said if said else ratio)
 
 
-def _context(prompt: Call | None, slices: dict[int, Slice]) -> tuple[Slice, ...]:
-    """Equal segments are one object, so `slices` makes one slice for each, however many prompts hold it."""
+def _context_items(prompt: Call | None, items: dict[int, ContextItem]) -> tuple[ContextItem, ...]:
+    """Return the source and size of each upstream output in a prompt.
+
+    Equal segments are one object, so `items` makes one item for each, however many prompts hold it.
+    """
     return tuple(
-        slices.get(id(segment)) or slices.setdefault(id(segment), Slice(segment.source, segment.tokens))
+        items.get(id(segment)) or items.setdefault(id(segment), ContextItem(segment.source, segment.tokens))
         for segment in (prompt.segments if prompt else ())
         if segment.kind == "context" and segment.source is not None
     )
 
 
 def measure_task(trace: Trace, position: int) -> TaskSize:
-    return _task(trace, position, _context(trace.tasks[position].first_prompt, {}), {})
+    """Return the sizes of one task, without measuring the rest of the run."""
+    return _task_size(trace, position, _context_items(trace.tasks[position].first_prompt, {}), {})
 
 
-def _task(trace: Trace, position: int, context: tuple[Slice, ...], received: dict[NodeId, int]) -> TaskSize:
+def _task_size(trace: Trace, position: int, context: tuple[ContextItem, ...], received: dict[NodeId, int]) -> TaskSize:
+    """Return a task's sizes. `received` has the size of each output as later prompts held it."""
     run = trace.tasks[position]
     awaits_context = not context and not agent_plans(trace.outline, position)
     output = run.output if run.status == "completed" else None
@@ -69,7 +75,7 @@ def _task(trace: Trace, position: int, context: tuple[Slice, ...], received: dic
     answered = final[0].output_tokens if final and final[0].reply == answer else count_tokens(answer)
     attempt = set(map(id, first_attempt(run)))
     calls = tuple(
-        _call(
+        _call_size(
             call,
             could_carry=awaits_context and _has_room_for_context(call),
             answers=any(call is last or (call.reply == last.reply and call.is_own_work) for last in final),
@@ -102,6 +108,7 @@ def _task(trace: Trace, position: int, context: tuple[Slice, ...], received: dic
 
 
 def _continued_task(trace: Trace, position: int) -> int | None:
+    """Return the earlier task of the same agent whose conversation this task's prompt also holds, or None."""
     prompt, tasks = trace.tasks[position].first_prompt, trace.outline.tasks
     if prompt is None or all(envelope.role != "assistant" for envelope in prompt.envelopes):
         return None
@@ -109,7 +116,7 @@ def _continued_task(trace: Trace, position: int) -> int | None:
     return next((other for other in earlier if tasks[other].agent == tasks[position].agent), None)
 
 
-def _call(
+def _call_size(
     call: Call,
     could_carry: bool = False,
     answers: bool = False,
@@ -117,6 +124,7 @@ def _call(
     position: int | None = None,
     in_rounds: bool = False,
 ) -> CallSize:
+    """Return a call's sizes, with how much of the call is context and how often it quotes the task's `answer`."""
     segments = call.segments if call.may_hold_context else ()
     context = [segment.tokens for segment in segments if segment.kind == "context" and segment.source != position]
     if context:
@@ -147,13 +155,17 @@ def _call(
 
 
 def _quotes(segment: Segment, answer: str, position: int | None) -> bool:
+    """Return whether the segment quotes the answer of the task at this position."""
     if segment.kind == "context":
         return segment.source == position
     return segment.kind in ("history", "feedback", "unknown") and answer in segment.text
 
 
 def _has_room_for_context(call: Call) -> bool:
-    """A guardrail's feedback takes the context's place, in the message that states the task."""
+    """Return whether the call would hold the task's context, if the task had any.
+
+    A guardrail's feedback takes the context's place, in the message that states the task.
+    """
     if not call.may_hold_context:
         return False
     stated = {segment.message for segment in call.segments if segment.kind == "task"}

@@ -16,7 +16,7 @@ from crewviz.analysis.tool_use import (
     has_native_tools,
     plain_tool_name,
     requests_in,
-    stand_in_delegation,
+    scripted_delegation,
     uses_tools,
 )
 from crewviz.model.calls import CONTEXT_FRAMING, Call
@@ -34,12 +34,13 @@ _COWORKER_TOOL_AS_TEXT = re.compile(
 
 
 def first_attempt(run: TaskRun) -> list[Call]:
-    """Its first prompt, with the tool rounds and the coworkers' calls that follow from it."""
+    """Return a task's first prompt, with the tool rounds and the coworkers' calls before any retry."""
     calls = takewhile(lambda call: call.purpose != "retry", run.calls)
     return [call for call in calls if call.is_own_work or call.is_tool_work]
 
 
 def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallSize]]) -> ToolRounds | None:
+    """Measure how a task used its tools and what each round adds. Return None if it has no tools or coworkers."""
     outline, run = trace.outline, trace.tasks[position]
     if not (attempt and uses_tools(outline, position)):
         return None
@@ -50,7 +51,7 @@ def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallS
     coworker = keeps = None
     request = ToolRequest(plain_tool_name(task.tools[0]) if task.tools else "", _USUAL_ARGUMENTS)
     if delegates(outline, position):
-        request = stand_in_delegation(outline.agents[_coworker(trace, position)].role, 1)
+        request = scripted_delegation(outline.agents[_coworker(trace, position)].role, 1)
         seen = (replace(size, usage=None) for call, size in attempt if call.purpose == "delegation")
         estimate, schemas = _coworkers_call(trace, position, prompt)
         coworker = next(seen, estimate)
@@ -59,13 +60,13 @@ def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallS
     asked = [call.output_tokens for call, _ in attempt if call.purpose != "delegation" and requests_in(call)]
     reminder = 0 if is_native else listed
     return ToolRounds(
-        use=run.tool_use or _use_seen(rounds, reminder),
+        use=run.tool_use or _observed_use(rounds, reminder),
         is_assumed=run.tool_use is not None,
         most=outline.agents[task.agent or 0].max_iter,
         request_tokens=round(sum(asked) / len(asked))
         if asked
         else count_tokens(request.as_native() if is_native else request.as_written()),
-        wording_tokens=_wording(trace.crewai_version, is_native),
+        wording_tokens=_wording_tokens(trace.crewai_version, is_native),
         reminder_tokens=reminder,
         coworker=coworker,
         coworker_keeps=keeps,
@@ -73,21 +74,23 @@ def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallS
     )
 
 
-def _use_seen(rounds: Sequence[Call], reminder: int) -> ToolUse:
+def _observed_use(rounds: Sequence[Call], reminder: int) -> ToolUse:
+    """Return the number of tool rounds that a task made, and the mean size of a result."""
     if not rounds:
         return ToolUse()
     results = sum(segment.tokens for segment in rounds[-1].segments if segment.kind == "tool_result")
     return ToolUse(len(rounds), max(1, round((results - reminder * (len(rounds) // 3)) / len(rounds))))
 
 
-def _wording(version: str, is_native: bool) -> int:
+def _wording_tokens(version: str, is_native: bool) -> int:
+    """Return the tokens of CrewAI's own wording that each tool round adds."""
     if is_native:
         return _NUDGE if version in versions.OLD_EXECUTOR else 0
     return _OBSERVATION + (0 if version in versions.OLD_EXECUTOR else _NUDGE)
 
 
 def _coworker(trace: Trace, position: int) -> int:
-    """The one that a rehearsal delegates to: the agent that the task names, or else the first of its crew."""
+    """Return the index of the agent that a rehearsal delegates to: the task's own, or else the crew's first."""
     task, agents = trace.outline.tasks[position], trace.outline.agents
     crew = [each.agent or 0 for each in trace.outline.tasks if each.crew_start == task.crew_start]
     others = [index for index in range(len(agents)) if index != task.agent]
@@ -95,7 +98,10 @@ def _coworker(trace: Trace, position: int) -> int:
 
 
 def _coworkers_call(trace: Trace, position: int, prompt: Call) -> tuple[CallSize, int]:
-    """With the size of its tools. It is worded as the task's own prompt is, with another agent and a short request."""
+    """Estimate the call that a coworker makes for one delegation. Also return the size of the coworker's tools.
+
+    The call is worded as the task's own prompt is, with another agent and a short request.
+    """
     index = _coworker(trace, position)
     agent = trace.outline.agents[index]
     # An agent shows its tools in a task of its own, and a manager is lent those of the agent that the task names.

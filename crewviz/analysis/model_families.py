@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 
 class Family(NamedTuple):
+    """How one family of models counts tokens, caches and reasons."""
+
     token_ratio: float = 1
     """Its tokens for each one of OpenAI's vocabulary, which crewviz counts with."""
     cache_minimum: int = 1024
@@ -35,5 +37,6 @@ _FAMILIES = {
 
 @lru_cache(maxsize=256)
 def family_of(model: str) -> Family:
+    """Return the family that a model's name matches, or the defaults for an unknown model."""
     name = model.lower().replace(".", "-")
     return next((family for pattern, family in _FAMILIES.items() if re.search(pattern, name)), Family())

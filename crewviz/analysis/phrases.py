@@ -11,7 +11,7 @@ _WORD_OR_SIGN = re.compile(f"{_WORD_CHARACTER}+|.", re.DOTALL)
 
 
 def find_phrase(phrase: str, within: str) -> int:
-    """Where `phrase` stands as whole words, so that "Ann" is not found in "Annual"; -1 if nowhere."""
+    """Return the index of `phrase` as whole words, so that "Ann" is not found in "Annual", or -1."""
     start = within.find(phrase)
     while start >= 0 and (_INSIDE_A_WORD.match(within, start) or _INSIDE_A_WORD.match(within, start + len(phrase))):
         start = within.find(phrase, start + 1)
@@ -32,7 +32,7 @@ class PhraseIndex:
         self._initials = {phrase[:1] for phrase in self._phrases.values()}
 
     def found_in(self, text: str) -> set[str]:
-        """The phrases that `find_phrase` would find."""
+        """Return the indexed phrases that the text holds as whole words."""
         starts = (word.start() for word in _WORD_OR_SIGN.finditer(text) if word[0][0] in self._initials)
         return {
             phrase
@@ -42,7 +42,7 @@ class PhraseIndex:
         }
 
     def starting_at(self, text: str, at: int) -> Iterator[str]:
-        """The phrases that `text` continues with at this place, even if they end inside a word."""
+        """Yield the indexed phrases that start at this index of the text, even if they end inside a word."""
         node = 0
         while (child := self._children.get(_edge(node, text, at))) and text.startswith(self._labels[child], at):
             node, at = child, at + len(self._labels[child])
@@ -50,7 +50,7 @@ class PhraseIndex:
                 yield self._phrases[node]
 
     def _add(self, phrase: str) -> int:
-        """The node at which the phrase ends."""
+        """Insert a phrase into the tree, and return the node at which the phrase ends."""
         node = at = 0
         while at < len(phrase):
             edge = _edge(node, phrase, at)
@@ -62,7 +62,7 @@ class PhraseIndex:
         return node
 
     def _fork(self, node: int, text: str) -> int:
-        """A new parent for `node`, which takes over the part of its label that `text` also starts with."""
+        """Give `node` a new parent that takes the start of its label shared with `text`, and return the parent."""
         label = self._labels[node]
         differences = (at for at, (ours, theirs) in enumerate(zip(label, text, strict=False)) if ours != theirs)
         shared = next(differences, len(text))
@@ -77,4 +77,5 @@ class PhraseIndex:
 
 
 def _edge(parent: int, text: str, at: int) -> str:
+    """Return the lookup key of the child of `parent` whose label starts with the character `text[at]`."""
     return f"{parent}:{text[at : at + 1]}"

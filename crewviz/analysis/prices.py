@@ -63,6 +63,7 @@ def with_missing_prices(trace: Trace) -> Trace:
 
 
 def load_price_table() -> list[Provider]:
+    """Load the providers and their prices from the table that `genai-prices` ships."""
     from genai_prices.data_snapshot import get_snapshot
 
     return get_snapshot().providers
@@ -80,6 +81,7 @@ def _entry(provider: str, name: str) -> ModelInfo | None:
 
 
 def _spellings(provider: str, name: str) -> Iterator[tuple[str | None, str]]:
+    """Yield the (provider, name) pairs under which the price table may list a model."""
     if provider:
         yield from ((provider, name), (provider.removesuffix("_ai"), name))
     # CrewAI says `openai` of any server that speaks its protocol, and of a custom model that names no provider.
@@ -90,6 +92,7 @@ def _spellings(provider: str, name: str) -> Iterator[tuple[str | None, str]]:
 
 @lru_cache(maxsize=256)
 def _price(provider: str, name: str, moment: datetime) -> Price | None:
+    """Return a listed model's price at this moment, with its size and service tiers, or None if it has none."""
     entry = _entry(provider, name)
     assert entry is not None
     standard = entry.get_prices(moment)
@@ -121,7 +124,10 @@ def _rates(prices: ModelPrice, prompt_tokens: int) -> dict[str, float]:
 
 @cache
 def _source(today: date) -> PriceSource:
-    """The package does not say when it was published, so its age is told by the latest change that it knows of."""
+    """Return the price table's name and the date of its latest change.
+
+    The package does not say when it was published, so its age is told by the latest change that it knows of.
+    """
     from genai_prices import __version__
 
     dated = (model.prices for provider in load_price_table() for model in provider.models)

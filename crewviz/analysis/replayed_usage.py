@@ -14,15 +14,16 @@ from crewviz.model.trace import Trace
 
 
 def with_usage_of(earlier: Trace, replay: Trace) -> Trace:
+    """Return the replay with the provider's counts and the embedding requests of the earlier run."""
     matches = match_tasks(earlier.outline, replay.outline)
     recorded = {new: earlier.tasks[old].calls for old, new in matches if old is not None}
-    crew_calls = _paired(earlier.crew_calls, replay.crew_calls)
+    crew_calls = _with_recorded_usage(earlier.crew_calls, replay.crew_calls)
     kickoffs = tuple(
         replace(
             kickoff,
             crew_calls=tuple(islice(crew_calls, len(kickoff.crew_calls))),
             tasks=tuple(
-                replace(task, calls=tuple(_paired(recorded.get(position, ()), task.calls)))
+                replace(task, calls=tuple(_with_recorded_usage(recorded.get(position, ()), task.calls)))
                 for position, task in zip(kickoff.positions, kickoff.tasks, strict=True)
             ),
         )
@@ -32,10 +33,11 @@ def with_usage_of(earlier: Trace, replay: Trace) -> Trace:
     return replace(replay, kickoffs=kickoffs, embeddings=embeddings)
 
 
-def _paired(recorded: Sequence[Call], replayed: Sequence[Call]) -> Iterator[Call]:
+def _with_recorded_usage(recorded: Sequence[Call], replayed: Sequence[Call]) -> Iterator[Call]:
+    """Yield each replayed call with the usage of the matching recorded call, scaled to the replayed call's size."""
     waiting = [call for call in recorded if call.usage]
     for call in replayed:
-        alike = [each for each in waiting if _kind(each) == _kind(call)]
+        alike = [each for each in waiting if _match_key(each) == _match_key(call)]
         twin = next((each for each in alike if each.reply == call.reply), next(iter(alike), None))
         if twin is None:
             yield call
@@ -45,5 +47,6 @@ def _paired(recorded: Sequence[Call], replayed: Sequence[Call]) -> Iterator[Call
         yield replace(call, service_tier=call.service_tier or twin.service_tier, **usage)
 
 
-def _kind(call: Call) -> tuple[str, str, bool]:
+def _match_key(call: Call) -> tuple[str, str, bool]:
+    """Return what a recorded and a replayed call must share to match: purpose, model and success."""
     return call.purpose, call.model, call.error is None

@@ -1,4 +1,4 @@
-"""What counts as a key: a value under a secret's name, a credential in an address, or a token by its shape."""
+"""What counts as a secret: a value under a secret's name, a credential in an address, or a token by its shape."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-_SHORTEST_KEY = 8
+_SHORTEST_SECRET = 8
 _DEEPEST = 12
 
 # Names
@@ -28,7 +28,7 @@ _NAME_OF_DATA = re.compile(
 
 # Values
 
-# Words such as "postgres" and "placeholder" are given as keys too. Hiding them would garble the prompts.
+# Words such as "postgres" and "placeholder" are given as secrets too. Hiding them would garble the prompts.
 _WORD = r"[A-Za-z][a-z]{0,13}"
 _ONE_WORD = re.compile(rf"{_WORD}|[A-Z]{{1,14}}")
 _PLAIN_WORDS = re.compile(rf"{_WORD}([_./-]+{_WORD})*|[A-Z_]+")
@@ -36,7 +36,7 @@ _SENTENCE = re.compile(r"[A-Z][a-z]*(\W+[a-z]+)+\W*")
 _PATH = re.compile(r"(~|\.{1,2})?/[\w./-]*")
 _APP_PASSWORD = re.compile(r"\w{4}( \w{4}){3,}")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])|\d+|[A-Za-z]")
-_PLACEHOLDER = re.compile(r"[<{$*\[]|%s|\.\.\.")
+_DUMMY_SIGN = re.compile(r"[<{$*\[]|%s|\.\.\.")
 _SCHEME = re.compile(r"(?i)^(bearer|basic|token) +")
 
 # Shapes, each with a text that it needs, by which most texts are passed over quickly
@@ -66,45 +66,49 @@ _ASSIGNING = re.compile(
 
 
 @lru_cache(maxsize=4096)
-def _words(name: str) -> str:
+def _snake_case(name: str) -> str:
+    """Return a name in lower case, with an underscore between its words."""
     return "_".join(filter(None, _WORD_BREAK.split(name))).lower()
 
 
 @lru_cache(maxsize=4096)
 def is_secret_name(name: str) -> bool:
-    """For a variable, an input, a header or an attribute, in any spelling: `OPENAI_KEY`, `authToken`, `x-api-key`."""
-    words = _words(name)
+    """Return whether a variable, input, header or attribute of this name holds a secret.
+
+    Any spelling counts: `OPENAI_KEY`, `authToken`, `x-api-key`.
+    """
+    words = _snake_case(name)
     return bool(_SECRET_NAME.search(words) or _PASSWORD_NAME.search(words)) and not _NAME_OF_DATA.search(words)
 
 
 def keys_among(named: Mapping[Any, Any], depth: int = 0) -> Iterator[str]:
-    """The keys among named values, however nested: settings, inputs or the environment."""
+    """Yield the secrets among named values, however nested: settings, inputs or the environment."""
     for name, value in named.items():
         for item in value if isinstance(value, list | tuple) else [value]:
             if isinstance(item, dict) and depth < _DEEPEST:
                 yield from keys_among(item, depth + 1)
             elif isinstance(item, str):
-                yield from _if_key(str(name), item)
-                yield from keys_by_shape(item)
+                yield from _if_secret(str(name), item)
+                yield from secrets_by_shape(item)
 
 
-def keys_in_code(text: str) -> Iterator[str]:
-    """The literals that source code, or an error that quotes it, gives to a secret's name."""
+def secrets_in_code(text: str) -> Iterator[str]:
+    """Yield the literals that source code, or an error that quotes code, assigns to a secret's name."""
     for literal in _LITERAL.finditer(text):
         value = literal[1]
         if not _PLAIN_WORDS.fullmatch(value):
             for start in re.finditer(r"\b[\w-]+", before := text[max(0, literal.start() - 120) : literal.start()]):
                 if assigning := _ASSIGNING.match(before, start.start()):
-                    yield from _if_key(assigning[1], value)
+                    yield from _if_secret(assigning[1], value)
 
 
-def keys_by_shape(text: str) -> Iterator[str]:
-    """Those that any text gives away by itself."""
+def secrets_by_shape(text: str) -> Iterator[str]:
+    """Yield the secrets that a text gives away by itself: known token formats, URL passwords and `name=value`."""
     for sign, shape in _KNOWN_SHAPES.items():
         if sign in text:
             yield from (each.strip() for each in shape.findall(text) if not _PLAIN_WORDS.fullmatch(each))
     if "://" in text:
-        yield from _keys_in_addresses(text)
+        yield from _secrets_in_urls(text)
     if _PREFIXED.search(text):
         yield from (token[0] for token in _TOKEN.finditer(text) if _is_vendors_token(*token.groups()))
     for found in _AFTER_A_NAME.finditer(text):
@@ -114,49 +118,58 @@ def keys_by_shape(text: str) -> Iterator[str]:
             # A sentence puts a colon after any word, as in "First pass: v2-draft".
             is_prose = found[0] == ": " and named[2].isalpha() and not _PASSWORD_NAME.search(named[2].lower())
             if not (
-                is_prose and (_is_readable(value) or len(value) < 2 * _SHORTEST_KEY or not is_secret_name(named[2]))
+                is_prose and (_is_readable(value) or len(value) < 2 * _SHORTEST_SECRET or not is_secret_name(named[2]))
             ):
-                yield from _if_key("secret" if is_parameter else named[2], value)
+                yield from _if_secret("secret" if is_parameter else named[2], value)
 
 
-def _keys_in_addresses(text: str) -> Iterator[str]:
+def _secrets_in_urls(text: str) -> Iterator[str]:
+    """Yield the passwords and webhook tokens in the URLs of a text."""
     for user, password in _URL_PASSWORD.findall(text):
-        if not (_PLACEHOLDER.search(password) or is_secret_name(password) or password == "pass"):
+        if not (_DUMMY_SIGN.search(password) or is_secret_name(password) or password == "pass"):
             # One that is too short or plain to look for by itself is known by its user.
-            yield next(_if_key("password", password), f"{user}:{password}")
+            yield next(_if_secret("password", password), f"{user}:{password}")
     for address in _WEBHOOK.findall(text):
         parts = address.rstrip(".").split("/")[3:]
-        yield from (part for part in parts if len(part) >= 2 * _SHORTEST_KEY and (part.isupper() or _is_opaque(part)))
+        yield from (
+            part for part in parts if len(part) >= 2 * _SHORTEST_SECRET and (part.isupper() or _is_opaque(part))
+        )
 
 
 def _is_vendors_token(prefix: str, body: str) -> bool:
-    """Most services give their tokens a short prefix and at least 30 characters. Ids are shorter, or are digests."""
+    """Return whether `prefix_body` looks like a service's access token, and not an id.
+
+    Most services give their tokens a short prefix and at least 30 characters. Ids are shorter, or are digests.
+    """
     return prefix not in _PREFIXES_OF_IDS and not (_DIGEST.fullmatch(body) or body.isdigit() or _is_readable(body))
 
 
 def _is_readable(text: str) -> bool:
-    """Whether it is mostly made of words, as a path or a name is, and a random text is not."""
+    """Return whether the text is mostly made of words, as a path or a name is and a random text is not."""
     parts = _SYLLABLE.findall(text)
     return sum(map(len, parts)) >= 3 * len(parts) and not any(len(set(part)) < len(part) / 4 for part in parts)
 
 
 def _is_opaque(value: str) -> bool:
-    """Whether nobody would take it for words, a name in code or a number."""
+    """Return whether the value looks random, so that nobody would take it for words, a name or a number."""
     if _PLAIN_WORDS.fullmatch(value) or "://" in value or not re.search("[A-Za-z]", value):
         return False
     return re.search(r"\d", value) is not None or not _is_readable(value)
 
 
-def _if_key(name: str, value: str) -> Iterator[str]:
-    key, words = _SCHEME.sub("", value.strip()), _words(name)
+def _if_secret(name: str, value: str) -> Iterator[str]:
+    """Yield the value, without a scheme such as `Bearer`, if its name and its form both suggest a secret."""
+    secret, words = _SCHEME.sub("", value.strip()), _snake_case(name)
     is_possible = _POSSIBLE_NAME.search(words) is not None
-    if len(key) < _SHORTEST_KEY or not (is_possible or is_secret_name(name)) or _ONE_WORD.fullmatch(key):
+    if len(secret) < _SHORTEST_SECRET or not (is_possible or is_secret_name(name)) or _ONE_WORD.fullmatch(secret):
         return
-    if re.search(r"\s", key) and not key.startswith("-----BEGIN"):
-        is_key = _APP_PASSWORD.fullmatch(key) or (_PASSWORD_NAME.search(words) and not _SENTENCE.fullmatch(key))
-    elif _PATH.fullmatch(key):
-        is_key = not (key.islower() or "." in key or _is_readable(key))
+    if re.search(r"\s", secret) and not secret.startswith("-----BEGIN"):
+        is_secret = _APP_PASSWORD.fullmatch(secret) or (
+            _PASSWORD_NAME.search(words) and not _SENTENCE.fullmatch(secret)
+        )
+    elif _PATH.fullmatch(secret):
+        is_secret = not (secret.islower() or "." in secret or _is_readable(secret))
     else:
-        is_key = is_secret_name(name) or not _PLAIN_WORDS.fullmatch(key) or words.endswith(("pass", "pwd"))
-    if is_key:
-        yield key
+        is_secret = is_secret_name(name) or not _PLAIN_WORDS.fullmatch(secret) or words.endswith(("pass", "pwd"))
+    if is_secret:
+        yield secret

@@ -1,4 +1,4 @@
-"""Hides keys wherever they stand. `secret_rules.py` says what one is."""
+"""Hides secrets wherever they stand. `secret_rules.py` says what a secret is."""
 
 from __future__ import annotations
 
@@ -15,10 +15,12 @@ HIDDEN = "[hidden]"
 _Record = TypeVar("_Record")
 
 
-def hiding(keys: Collection[str]) -> Callable[[str], str]:
-    """A function that hides these keys in a text, also where JSON or a URL has escaped them."""
+def text_hider(secrets: Collection[str]) -> Callable[[str], str]:
+    """Return a function that hides these secrets in a text, also where JSON or a URL has escaped them."""
     spellings = {
-        spelling for key in keys for spelling in (key, json.dumps(key)[1:-1], quote(key, "", errors="replace"))
+        spelling
+        for secret in secrets
+        for spelling in (secret, json.dumps(secret)[1:-1], quote(secret, "", errors="replace"))
     }
     longest_first = sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
 
@@ -32,7 +34,7 @@ def hiding(keys: Collection[str]) -> Callable[[str], str]:
 
 
 def with_named_secrets_hidden(value: Any) -> Any:
-    """For inputs: a text under a secret's name is hidden even if it is too short or plain to look for elsewhere."""
+    """Return a copy of inputs with each text under a secret's name hidden, however short or plain the text is."""
     if isinstance(value, dict):
         return {
             name: HIDDEN if isinstance(item, str) and is_secret_name(name) else with_named_secrets_hidden(item)
@@ -42,7 +44,7 @@ def with_named_secrets_hidden(value: Any) -> Any:
 
 
 def texts_in(record: object) -> set[str]:
-    """Every text of a plain record, at any depth."""
+    """Return every string in a plain record, at any depth."""
     texts: set[str] = set()
     waiting = [record]
     while waiting:
@@ -59,7 +61,7 @@ def texts_in(record: object) -> set[str]:
 
 
 def with_texts(record: _Record, change: Callable[[str], str]) -> _Record:
-    """A copy of a plain record with every text changed."""
+    """Return a copy of a plain record with `change` applied to every string."""
     value: Any = record
     if isinstance(value, str):
         value = change(value)

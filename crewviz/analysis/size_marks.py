@@ -10,10 +10,12 @@ _MARK = re.compile(r"\(about ([1-9]\d{0,5}) tokens\)")
 
 
 def size_mark(tokens: int) -> str:
+    """Return the words that, in an expected output, tell a rehearsal how long to make the answer."""
     return f"(about {tokens} tokens)"
 
 
 def marked_size(task: object) -> int | None:
+    """Return the answer size that pasted code gave a live `Task`, by attribute or by size mark, or None."""
     if type(size := getattr(task, SIZE_ATTRIBUTE, None)) is int and 0 < size < 10**6:
         return size
     return int(found[1]) if (found := _MARK.search(getattr(task, "expected_output", None) or "")) else None

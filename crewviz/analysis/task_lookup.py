@@ -39,7 +39,10 @@ def find_task(
 
 
 def _looks_like(outline: CrewOutline, position: int, task: object, template: str | None) -> bool:
-    """A saved run has no `Task` objects, so one is recognised by its name, or else by its text."""
+    """Return whether a live `Task` is the outline's task at this position, by its name or else by its text.
+
+    A saved run has no `Task` objects to compare with.
+    """
     known = outline.tasks[position]
     if name := getattr(task, "name", None):
         return bool(known.name == name)
@@ -47,6 +50,7 @@ def _looks_like(outline: CrewOutline, position: int, task: object, template: str
 
 
 def _choices(outline: CrewOutline, positions: Sequence[int]) -> str:
+    """List these tasks by position and name, for an error message."""
     listed = ", ".join(f"{position} {outline.tasks[position].name!r}" for position in positions[:_MOST_CHOICES_LISTED])
     more = len(positions) - _MOST_CHOICES_LISTED
     return f"{listed} and {more} more" if more > 0 else listed

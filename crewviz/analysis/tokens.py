@@ -41,14 +41,14 @@ _UP_TO_LAST_WORD_BREAK = re.compile(r".*\S(?= \S)", re.DOTALL)
 
 
 def count_tokens(text: str) -> int:
-    """Count `text` as ordinary text: a special token's spelling is just characters."""
+    """Count the tokens of a text. The spelling of a special token counts as ordinary characters."""
     if len(text) <= _CHUNK:
         return _count_chunk(text)
     return sum(map(_count_chunk, _chunks(text)))
 
 
 def is_exact_for(model: str) -> bool:
-    """Whether the model uses this vocabulary."""
+    """Return whether the model uses this vocabulary, so that counts for it are exact."""
     from tiktoken.model import encoding_name_for_model
 
     try:
@@ -63,6 +63,7 @@ def _count_chunk(text: str) -> int:
 
 
 def _count_here(text: str) -> int:
+    """Count tokens with tiktoken, in this process."""
     return len(_encoding().encode_ordinary(text))
 
 
@@ -70,13 +71,13 @@ _counter: Callable[[str], int] = _count_here
 
 
 def count_with(counter: Callable[[str], int]) -> None:
-    """For a process that has no tiktoken, and must ask another."""
+    """Make `count_tokens` use this counter, in a process that has no tiktoken and must ask another process."""
     global _counter
     _counter = counter
 
 
 def _chunks(text: str) -> Iterator[str]:
-    """Cut before a word's leading space where there is one, since no token spans that place."""
+    """Split a long text into chunks, before a word's leading space where possible, since no token spans that place."""
     start = 0
     while len(text) - start > _CHUNK:
         found = _UP_TO_LAST_WORD_BREAK.match(text, start, start + _CHUNK)
@@ -88,6 +89,7 @@ def _chunks(text: str) -> Iterator[str]:
 
 @cache
 def _encoding() -> tiktoken.Encoding:
+    """Build the tiktoken encoding from the bundled vocabulary, after checking its checksum."""
     import tiktoken
 
     vocabulary = gzip.decompress((files("crewviz.analysis") / "data" / "o200k_base.tiktoken.gz").read_bytes())

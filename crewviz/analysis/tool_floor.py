@@ -14,12 +14,14 @@ A_FEW_CALLS = ToolUse(calls=3, result_tokens=1000)
 
 
 def with_a_few_calls(sizes: RunSize) -> RunSize:
+    """Return the run's sizes with `A_FEW_CALLS` assumed for each task that was assumed to call none of its tools."""
     calls, size = A_FEW_CALLS.calls, A_FEW_CALLS.result_tokens
     tasks = (with_tool_use(task, calls, size) if task.leaves_tools_idle else task for task in sizes.tasks)
     return replace(sizes, tasks=tuple(tasks), is_forecast=True)
 
 
 def assumption_note(sizes: RunSize) -> str | None:
+    """Return the note on which tool use is assumed in which tasks, or None if no tool call is assumed."""
     names: dict[ToolUse, dict[str, None]] = {}
     for task in sizes.tasks:
         if task.tools and task.tools.is_assumed and task.tools.use.calls:
@@ -32,6 +34,7 @@ def assumption_note(sizes: RunSize) -> str | None:
 
 
 def floor_note(sizes: RunSize, price: Pricing = None) -> str | None:
+    """Return the note that the figures are a floor, with what a few tool calls would cost, or None if they are not."""
     if not (idle := list(dict.fromkeys(quote(task.name) for task in sizes.tasks if task.leaves_tools_idle))):
         return None
     example = with_a_few_calls(sizes)

@@ -31,31 +31,35 @@ PREVIEW = re.compile(
 
 
 class ToolRequest(NamedTuple):
+    """A model's request to call one tool."""
+
     name: str
     arguments: str
     """As the model wrote them."""
 
     def as_native(self) -> str:
+        """Return the request as crewviz writes a native tool call: `name(arguments)`."""
         return f"{self.name}({self.arguments})"
 
     def as_written(self) -> str:
-        """For a model that is offered its tools as text."""
+        """Return the request as a model writes it when tools are offered as text."""
         return f"Thought: I need a tool.\nAction: {self.name}\nAction Input: {self.arguments}"
 
 
 def plain_tool_name(name: str) -> str:
-    """With no difference of case or punctuation."""
+    """Return a tool's name in lower case with underscores, so that different spellings compare equal."""
     return "_".join(re.findall(r"[^\W_]+", name.casefold()))
 
 
-def stand_in_delegation(coworker: str, number: int) -> ToolRequest:
+def scripted_delegation(coworker: str, number: int) -> ToolRequest:
+    """Return the tool request with which a rehearsal delegates to this coworker for the `number`th time."""
     task, context = STAND_IN_DELEGATION
     arguments = {"task": task.format(number), "context": context, "coworker": coworker}
     return ToolRequest(DELEGATION_TOOL, json.dumps(arguments, ensure_ascii=False))
 
 
 def requests_in(call: Call) -> list[ToolRequest]:
-    """The tools that the call's reply asks for."""
+    """Return the tool calls that a call's reply asks for."""
     if has_native_tools(call):
         found = _NATIVE_REQUEST.findall(call.reply) if _NATIVE_REQUEST.match(call.reply) else []
     else:
@@ -64,11 +68,12 @@ def requests_in(call: Call) -> list[ToolRequest]:
 
 
 def has_native_tools(call: Call) -> bool:
+    """Return whether the call offers tools as schemas, and not as text in a message."""
     return any(segment.kind == "tools" and segment.message is None for segment in call.segments)
 
 
 def delegates(outline: CrewOutline, position: int) -> bool:
-    """Whether the task's tool calls are delegations: a manager's always are."""
+    """Return whether the task's tool calls are delegations. A manager's always are."""
     task = outline.tasks[position]
     if task.agent is None or len(outline.agents) < 2:
         return False
@@ -76,7 +81,7 @@ def delegates(outline: CrewOutline, position: int) -> bool:
 
 
 def uses_tools(outline: CrewOutline, position: int) -> bool:
-    """The tools that come with memory do not count: it recalls without them."""
+    """Return whether the task has tools or coworkers. Memory's tools do not count, since it recalls without them."""
     return bool(outline.tasks[position].tools) or delegates(outline, position)
 
 
@@ -102,6 +107,7 @@ def by_tool_user(argument: str, given: object, outline: CrewOutline, find: Calla
 
 
 def checked_setting(argument: str, value: object) -> int:
+    """Check that one value of `tool_calls` or `tool_result_tokens` is in range, and return it."""
     least, most = _RANGES[argument]
     if isinstance(value, bool) or not isinstance(value, SupportsIndex) or not least <= operator.index(value) <= most:
         raise InputError(

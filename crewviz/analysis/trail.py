@@ -1,4 +1,4 @@
-"""Finds a piece of text in a run: who was told it, who said it, and who said it without being told."""
+"""Finds a text in a run, for `follow`: which prompts held it, and which replies and answers did."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ _GAP = r"(?:\s|\\[nrt])*"
 _AROUND = 60
 
 
-class Piece(NamedTuple):
+class Span(NamedTuple):
+    """One part of a passage with a single origin. It ends at the character index `end`."""
+
     end: int
     kind: MentionKind
     source: NodeId | None = None
@@ -29,7 +31,7 @@ class Passage(NamedTuple):
     """Text that reads on without a break, and the origin of each part of it."""
 
     text: str
-    pieces: tuple[Piece, ...]
+    pieces: tuple[Span, ...]
 
 
 class Corpus:
@@ -45,42 +47,47 @@ class Corpus:
         """For each task, in order: a call's index or None for the answer, and the passages that were new in it."""
 
     def _turns(self, run: TaskRun) -> Iterator[tuple[int | None, list[int]]]:
+        """Index a task's texts, and yield each call's index, or None for the answer, with its new passages."""
         for number, call in enumerate(run.calls):
             if call.is_own_work or call.purpose == "planning":
-                yield number, [*self._read(call.segments), self._add(call.reply, "reply")]
+                yield number, [*self._add_segments(call.segments), self._add(call.reply, "reply")]
             elif call.purpose == "delegation":
-                yield number, list(self._read(call.segments))
+                yield number, list(self._add_segments(call.segments))
         yield None, [self._add(run.output or "", "answer")]
 
-    def _read(self, segments: Sequence[Segment]) -> Iterator[int]:
+    def _add_segments(self, segments: Sequence[Segment]) -> Iterator[int]:
+        """Group a call's new segments into passages, and yield each passage's index."""
         stretch: list[Segment] = []
         for segment in segments:
             if segment.resent or segment.part == "divider":
                 continue
             is_alone = segment.kind in _STANDS_ALONE
             if stretch and (is_alone or segment.message != stretch[0].message):
-                yield self._join(stretch)
+                yield self._add_joined(stretch)
                 stretch = []
             if not is_alone:
                 stretch.append(segment)
             elif (number := self._by_segment.get(id(segment))) is not None:
                 yield number
             else:
-                yield self._by_segment.setdefault(id(segment), self._join([segment]))
+                yield self._by_segment.setdefault(id(segment), self._add_joined([segment]))
         if stretch:
-            yield self._join(stretch)
+            yield self._add_joined(stretch)
 
-    def _join(self, segments: list[Segment]) -> int:
+    def _add_joined(self, segments: list[Segment]) -> int:
+        """Store these segments as one passage, and return its index."""
         pieces, end = [], 0
         for segment in segments:
             end += len(segment.text)
-            pieces.append(Piece(end, segment.kind, segment.source, segment.via or segment.label))
-        return self._number(Passage("".join([segment.text for segment in segments]), tuple(pieces)))
+            pieces.append(Span(end, segment.kind, segment.source, segment.via or segment.label))
+        return self._index_of(Passage("".join([segment.text for segment in segments]), tuple(pieces)))
 
     def _add(self, text: str, kind: MentionKind, source: NodeId | None = None, label: str = "") -> int:
-        return self._number(Passage(text, (Piece(len(text), kind, source, label),)))
+        """Store a text with one origin as a passage, and return its index."""
+        return self._index_of(Passage(text, (Span(len(text), kind, source, label),)))
 
-    def _number(self, passage: Passage) -> int:
+    def _index_of(self, passage: Passage) -> int:
+        """Return a passage's index, storing the passage if it is new."""
         number = self._numbers.setdefault(passage, len(self.passages))
         if number == len(self.passages):
             self.passages.append(passage)
@@ -92,11 +99,12 @@ def _as_text(value: object) -> str:
 
 
 def pattern_of(text: str) -> re.Pattern[str]:
-    """Any white space may stand between its words, even as JSON writes it."""
+    """Compile a pattern that finds the text in any case, with any white space, even escaped, between its words."""
     return re.compile(_GAP.join(map(re.escape, text.split())), re.IGNORECASE)
 
 
 def mentions_of(corpus: Corpus, text: str) -> Iterator[Mention]:
+    """Yield each place that holds the text: inputs and memory first, then each task's prompts and answer."""
     pattern = pattern_of(text)
     holders = {text for text in {passage.text for passage in corpus.passages} if pattern.search(text)}
     hits = {at: _hits(pattern, passage) for at, passage in enumerate(corpus.passages) if passage.text in holders}
@@ -110,19 +118,22 @@ def mentions_of(corpus: Corpus, text: str) -> Iterator[Mention]:
 
 
 def _hits(pattern: re.Pattern[str], passage: Passage) -> list[tuple[MentionKind, NodeId | None, str, str]]:
-    """The first match in each piece. One that spans several counts for the piece that another task wrote."""
-    hits: dict[Piece, str] = {}
-    starts = [0, *(piece.end for piece in passage.pieces)]
+    """Return the kind, source, label and excerpt of the first match in each span of a passage.
+
+    A match that crosses several spans counts for the span that another task wrote.
+    """
+    hits: dict[Span, str] = {}
+    starts = [0, *(span.end for span in passage.pieces)]
     for match in pattern.finditer(passage.text):
         touched = [
-            piece
-            for start, piece in zip(starts, passage.pieces, strict=False)
-            if start < match.end() and piece.end > match.start()
+            span
+            for start, span in zip(starts, passage.pieces, strict=False)
+            if start < match.end() and span.end > match.start()
         ]
-        piece = min(touched, key=lambda piece: (piece.source is None, piece.kind == "framing"))
-        if piece not in hits:
+        span = min(touched, key=lambda span: (span.source is None, span.kind == "framing"))
+        if span not in hits:
             start, end = max(match.start() - _AROUND, 0), match.end() + _AROUND
-            hits[piece] = "…" * (start > 0) + passage.text[start:end] + "…" * (end < len(passage.text))
+            hits[span] = "…" * (start > 0) + passage.text[start:end] + "…" * (end < len(passage.text))
         if len(hits) == len(passage.pieces):
             break
-    return [(piece.kind, piece.source, piece.label, excerpt) for piece, excerpt in hits.items()]
+    return [(span.kind, span.source, span.label, excerpt) for span, excerpt in hits.items()]

@@ -22,6 +22,7 @@ class Versions(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _numbers(version: str) -> tuple[int, ...]:
+    """Return a version's major, minor and patch numbers."""
     return (*map(int, re.findall(r"\d+", version)), 0, 0, 0)[:3]
 
 

@@ -12,12 +12,13 @@ _MOST_LISTED = 4
 
 
 def quote(text: str) -> str:
-    """The user's own words, on one line and marked off from ours."""
+    """Put the user's own words in curly quotes, on one line and shortened if long."""
     line = " ".join(text[: 4 * _LONGEST_QUOTE].split()).replace("”", '"')
     return f"“{line if len(line) <= _LONGEST_QUOTE else line[: _LONGEST_QUOTE - 1] + '…'}”"
 
 
 def listing(phrases: Iterable[str], most: int = _MOST_LISTED) -> str:
+    """Join phrases as prose, "a, b and c". Beyond `most` phrases, the list ends with "and 3 more"."""
     items = list(phrases)
     if len(items) > most:
         items[most - 1 :] = [f"{len(items) - most + 1} more"]
@@ -25,11 +26,12 @@ def listing(phrases: Iterable[str], most: int = _MOST_LISTED) -> str:
 
 
 def listed(choices: Iterable[str]) -> str:
-    """Every choice, however many: `listing` is for prose."""
+    """Join every choice with commas, however many, or return "none". `listing` is for prose."""
     return ", ".join(choices) or "none"
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 task" or "2,000 tasks"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -46,19 +48,21 @@ def dollars(amount: float | None, down_to: float | None = None) -> str:
 
 
 def tallied(nouns: Iterable[str]) -> str:
-    """Such as "2 errors, 1 note"."""
+    """Count each distinct noun, and return a tally such as "2 errors, 1 note"."""
     return ", ".join(counted(number, noun) for noun, number in Counter(nouns).items())
 
 
 def error_text(error: BaseException) -> str:
+    """Return an exception's type and message, as the last line of a traceback gives them."""
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
 def fault_note(fault: Exception) -> str:
+    """Return the note that a run gets when crewviz's own capture or attribution raised."""
     return f"crewviz failed to follow part of this run, so the record may have gaps ({error_text(fault)})."
 
 
 def did_you_mean(word: object, choices: Iterable[str]) -> str:
-    """A sentence with the nearest choice, ending in a space; or nothing."""
+    """Return a sentence that suggests the nearest choice and ends in a space, or "" if no choice is near."""
     nearest = difflib.get_close_matches(str(word), list(choices), n=1)
     return f"Did you mean `{nearest[0]}`? " if nearest else ""

@@ -151,36 +151,37 @@ class Call:
 
     @property
     def is_own_work(self) -> bool:
-        """Whether the task's own agent made it, for the task itself: its first prompt, a tool round or a retry."""
+        """Whether the task's own agent made the call, for the task itself: a first prompt, a tool round or a retry."""
         return self.purpose in OWN_WORK
 
     @property
     def is_tool_work(self) -> bool:
-        """Whether it comes from using a tool: the round after a result, or a coworker's call."""
+        """Whether the call comes from using a tool: the round after a result, or a coworker's call."""
         return self.purpose in ("tool_round", "delegation")
 
     @property
     def may_answer(self) -> bool:
-        """Whether its reply can become the task's answer."""
+        """Whether the call's reply can become the task's answer."""
         return self.is_own_work or self.purpose == "conversion"
 
     @property
     def may_hold_context(self) -> bool:
+        """Whether CrewAI puts the task's context into a call of this purpose."""
         return self.is_own_work or self.purpose == "knowledge"
 
     @property
     def may_quote_answer(self) -> bool:
-        """Whether its prompt can hold the task's own answer, as a call that judges or remembers it does."""
+        """Whether the prompt can hold the task's own answer, as that of a guardrail or memory call does."""
         return self.purpose not in ("task", "delegation", "routing", "other")
 
     @property
     def is_made_for_every_task(self) -> bool:
-        """Whether it is a hidden call that an agent's memory, knowledge or planning makes, whatever the task."""
+        """Whether this is a hidden call that an agent's memory, knowledge or planning makes, whatever the task."""
         return self.purpose in ("memory", "knowledge", "planning")
 
     @property
     def billed(self) -> Usage:
-        """The provider's count if it gave one, else ours. A call that failed with no count is not billed."""
+        """The billed usage: the provider's count, or else crewviz's. A call that failed with no count is free."""
         return self.usage or (Usage(self.input_tokens, self.output_tokens) if self.error is None else Usage(0, 0))
 
     def __repr__(self) -> str:

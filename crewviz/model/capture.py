@@ -1,7 +1,8 @@
 """What is written down during a kickoff: a list of events, in the order that they happened.
 
 It is plain data, which knows nothing of segments and holds no live object, so it can be attributed in another process.
-It may hold keys, which are hidden before it is attributed or written to a journal.
+It may hold secrets, which are hidden before it is attributed or written to a journal. A journal stores
+each event under the names of its class and its fields, so those names are part of the file format.
 """
 
 from __future__ import annotations
@@ -33,6 +34,8 @@ class Wording:
 
 
 class Message(NamedTuple):
+    """One message of a request, as it was captured."""
+
     role: str
     text: Text
     name: str | None = None
@@ -102,6 +105,8 @@ class Upstream(NamedTuple):
 
 
 class KickoffStarted(NamedTuple):
+    """The first event of a kickoff, with what the crew declares and was given."""
+
     outline: CrewOutline
     wording: Wording
     task_texts: tuple[tuple[str, str], ...]
@@ -115,11 +120,15 @@ class KickoffStarted(NamedTuple):
 
 
 class KickoffEnded(NamedTuple):
+    """The last event of a kickoff."""
+
     status: RunStatus
     error: str | None = None
 
 
 class Noted(NamedTuple):
+    """A sentence for the run's notes."""
+
     sentence: str
 
 
@@ -130,19 +139,27 @@ class VersionDiffers(NamedTuple):
 
 
 class KeysSeen(NamedTuple):
+    """Secrets that were found in the crew's settings or environment, to be hidden wherever they appear."""
+
     values: tuple[str, ...]
 
 
 class ModelSeen(NamedTuple):
+    """A model that the run uses, on first meeting it."""
+
     facts: ModelFacts
 
 
 class InputsMissing(NamedTuple):
+    """The placeholders that no input filled. `unseen` are those that the project's own kickoff may fill."""
+
     names: tuple[str, ...]
     unseen: tuple[str, ...] = ()
 
 
 class TextChanged(NamedTuple):
+    """A change to a task's description or expected output."""
+
     task: int
     field: TaskField
     text: str
@@ -155,11 +172,15 @@ class TextChanged(NamedTuple):
 
 
 class ContextGathered(NamedTuple):
+    """The upstream outputs that CrewAI gathered as a task's context."""
+
     task: int
     outputs: tuple[Upstream, ...]
 
 
 class TaskChanged(NamedTuple):
+    """A task's new status, with its output or error."""
+
     task: int
     status: TaskStatus
     output: str | None = None
@@ -178,6 +199,8 @@ class ConversationStarted(NamedTuple):
 
 
 class ToolUseAssumed(NamedTuple):
+    """The tool use that a rehearsal assumes for a task."""
+
     task: int
     use: ToolUse
 
@@ -189,6 +212,8 @@ class Remembered(NamedTuple):
 
 
 class Recalled(NamedTuple):
+    """A memory record that was recalled for a conversation, with the text that stands for it in the prompt."""
+
     conversation: int
     record: int
     text: str
@@ -196,6 +221,8 @@ class Recalled(NamedTuple):
 
 
 class CallStarted(NamedTuple):
+    """The start of a call, with its messages and the texts that they could have been built from."""
+
     number: int
     task: int | None
     model: str
@@ -223,7 +250,7 @@ class CallStarted(NamedTuple):
 
 
 class RequestSent(NamedTuple):
-    """What the provider's client made of a call. When it has to ask again, the last one counts."""
+    """The request that the provider's client sent for a call. If the client asks again, the last one counts."""
 
     call: int
     messages: tuple[Message, ...]
@@ -245,6 +272,8 @@ class MessagesEdited(NamedTuple):
 
 
 class CallEnded(NamedTuple):
+    """The end of a call, with its reply or error."""
+
     call: int
     reply: str = ""
     printed: str = ""
@@ -260,6 +289,8 @@ class CallEnded(NamedTuple):
 
 
 class Embedded(NamedTuple):
+    """A request to an embedding model."""
+
     request: Embeddings
 
 
@@ -271,12 +302,14 @@ class AnswerSeen(NamedTuple):
 
 
 class Invoked(NamedTuple):
+    """An invocation of one of the user's functions. `task` is None for a kickoff hook."""
+
     task: int | None
     invocation: Invocation
 
 
 class GuardrailApplied(NamedTuple):
-    """What a passing guardrail returns becomes the output's text only after its verdict."""
+    """The output's text after a passing guardrail, whose return value CrewAI applies only after the verdict."""
 
     task: int
     text: str

@@ -9,7 +9,7 @@ from crewviz.model.outline import NodeId, TaskOutline
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """What was asked for. Tasks are positions in the crew as it was."""
+    """A what-if edit, as it was asked for. Tasks are positions in the crew before the edit."""
 
     context: dict[int, tuple[NodeId, ...] | None] = field(default_factory=dict)
     """None leaves `context` unset, which means all prior outputs."""

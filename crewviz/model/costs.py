@@ -11,7 +11,7 @@ NEAR_WINDOW = 0.8
 
 @dataclass(frozen=True, slots=True)
 class Charge:
-    """Some calls, as they are billed: the provider's count where it gave one, else ours."""
+    """The billed tokens and cost of some calls: by the provider's count where it gave one, else by crewviz's."""
 
     name: str
     input_tokens: int
@@ -39,6 +39,8 @@ class WindowUse:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class CostReport:
+    """What a run costs, by task and in total, with notes on where the figures come from."""
+
     tasks: tuple[Charge, ...]
     crew: Charge | None
     """The calls that belong to no task, such as crew planning, if there are any."""
@@ -72,7 +74,7 @@ class CostReport:
 
     @property
     def per_month(self) -> float | None:
-        """For 30 days of `runs_per_day`."""
+        """The cost of 30 days at `runs_per_day`."""
         return self._monthly(self.total.cost)
 
     @property

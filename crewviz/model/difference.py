@@ -10,7 +10,7 @@ from crewviz.model.outline import NodeId
 
 @dataclass(frozen=True, slots=True)
 class Edge:
-    """A flow between two tasks. Positions are those of the later run, or of the earlier for a removed edge."""
+    """An edge that only one of two runs has. Positions are those of the later run, or of the earlier if removed."""
 
     source: NodeId
     target: int
@@ -45,7 +45,7 @@ class TaskPair:
 
 
 @dataclass(frozen=True, slots=True)
-class PromptChange:
+class PromptDifference:
     """One part of a prompt that is not the same in both runs."""
 
     change: Literal["added", "removed", "changed"]

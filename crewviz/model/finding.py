@@ -13,7 +13,10 @@ Severity = Literal["error", "warning", "note"]
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Finding:
-    """In `message` and `fix`, the user's own words stand in “curly quotes” and code in `backticks`."""
+    """One result of a check: a problem, and how to fix it.
+
+    In `message` and `fix`, the user's own words stand in “curly quotes” and code in `backticks`.
+    """
 
     code: str
     severity: Severity
@@ -40,6 +43,8 @@ class NotChecked:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Leak:
+    """Text that belongs to one run and was found in a prompt of another."""
+
     source_run: int
     """The position, among the runs given, of the run that the text belongs to."""
     target_run: int

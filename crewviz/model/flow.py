@@ -42,17 +42,21 @@ class StepOutline:
 
 @dataclass(frozen=True, slots=True)
 class FlowOutline:
+    """What a Flow declares: its name and its steps."""
+
     name: str
     steps: tuple[StepOutline, ...]
 
     def step(self, name: str) -> StepOutline:
+        """Return the step of this name. An unknown name gets a blank step that may read the whole state."""
         return next((step for step in self.steps if step.name == name), StepOutline(name, reads_any=True))
 
     def listeners(self, trigger: str) -> tuple[StepOutline, ...]:
+        """Return the steps that listen for this step or label."""
         return tuple(step for step in self.steps if trigger in step.triggers)
 
     def choices(self, router: str) -> tuple[str, ...]:
-        """The labels that this router could be made to take."""
+        """Return the labels that this router could be made to take."""
         step, given = self.step(router), {label for each in self.steps for label in (each.name, *each.labels)}
         unexplained = (trigger for each in self.steps for trigger in each.triggers if trigger not in given)
         return tuple(dict.fromkeys([*step.labels, *(unexplained if step.has_other_labels else ())]))

@@ -12,6 +12,8 @@ Texts = tuple[tuple[int, str], ...]
 
 
 class FlowStarted(NamedTuple):
+    """The first event of a Flow's run."""
+
     outline: FlowOutline
     inputs: dict[str, Any]
     crewai_version: str
@@ -26,13 +28,14 @@ class FlowOpened(NamedTuple):
     outline: FlowOutline
     parent: int | None
     left_over: tuple[tuple[str, Texts], ...] = ()
-    """By field."""
+    """The texts that an earlier kickoff left in the state, by field."""
 
 
 class StepStarted(NamedTuple):
-    """Steps are numbered in this order."""
+    """The start of a visit to a step. Steps are numbered in this order."""
 
     opening: int
+    """The number of the `FlowOpened` event of its Flow's kickoff."""
     name: str
     visit: int
     trigger: int | None
@@ -40,6 +43,8 @@ class StepStarted(NamedTuple):
 
 
 class StepEnded(NamedTuple):
+    """The end of a visit to a step, with its result or its router's label."""
+
     step: int
     status: StepStatus
     route: str | None = None
@@ -57,7 +62,7 @@ class StateChanged(NamedTuple):
 
 
 class KickoffPlaced(NamedTuple):
-    """Comes before the kickoff's own first event."""
+    """The step that makes a kickoff, and the kickoff's kind. It comes before the kickoff's own first event."""
 
     kickoff: int
     kind: KickoffKind
@@ -65,11 +70,15 @@ class KickoffPlaced(NamedTuple):
 
 
 class Within(NamedTuple):
+    """An event of one of a Flow's kickoffs, wrapped with that kickoff's number."""
+
     kickoff: int
     event: Any
 
 
 class LoopCut(NamedTuple):
+    """A loop that a rehearsal stopped at `max_visits`."""
+
     loop: CutLoop
 
 

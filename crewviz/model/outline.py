@@ -33,6 +33,8 @@ class Function:
 
 @dataclass(frozen=True, slots=True)
 class ModelField:
+    """One field of a task's output model."""
+
     name: str
     type: str
     description: str = ""
@@ -49,6 +51,8 @@ class OutputModel:
 
 @dataclass(frozen=True, slots=True)
 class AgentOutline:
+    """What an agent declares."""
+
     role: str
     model: str = ""
     llm_object: int = 0
@@ -85,6 +89,8 @@ class ContextPlace:
 
 @dataclass(frozen=True, slots=True)
 class TaskOutline:
+    """What a task declares."""
+
     name: str
     """`Task.name`, or the first words of the description when `named` is false."""
     named: bool = True
@@ -138,6 +144,8 @@ class MisspeltContext:
 
 @dataclass(frozen=True, slots=True)
 class CrewOutline:
+    """What a crew declares: its tasks, its agents and its settings."""
+
     name: str
     tasks: tuple[TaskOutline, ...]
     agents: tuple[AgentOutline, ...] = ()
@@ -155,15 +163,17 @@ class CrewOutline:
     """The parts of memory and knowledge that were given no provider, in words."""
 
     def node_name(self, node: NodeId) -> str:
+        """Return the name of a task, whether in the crew or outside."""
         if isinstance(node, int):
             return self.tasks[node].name
         return next(task.name for task in self.outside if task.id == node)
 
     def has_manager(self, position: int) -> bool:
-        """Whether this task's crew is hierarchical."""
+        """Return whether this task's crew is hierarchical."""
         return self.process == "hierarchical" or self.tasks[position].is_in_managed_crew
 
     def role_of(self, position: int) -> str:
+        """Return the role of the agent that gets this task's prompt, or "" if the task has no agent."""
         agent = self.tasks[position].agent
         return "" if agent is None else self.agents[agent].role
 

@@ -13,6 +13,8 @@ OTHER_MODELS = "*"
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Rates:
+    """Dollars per million tokens, for each kind of token."""
+
     input: float
     output: float
     cached: float | None = None
@@ -73,6 +75,7 @@ class Price(Rates):
         object.__setattr__(self, "tiers", tuple(self.tiers))
 
     def rates_for(self, prompt_tokens: int, service: str | None) -> Rates:
+        """Return the rates for a prompt of this size and service tier: the best-fitting tier's, or else the base."""
         fitting = [tier for tier in self.tiers if prompt_tokens > tier.above and tier.service in (None, service)]
         return max(fitting, key=lambda tier: (tier.above, tier.service is not None)) if fitting else self
 

@@ -15,7 +15,7 @@ BY_TASK = ("outputs", "tool_calls", "tool_result_tokens")
 
 @dataclass(frozen=True)
 class RehearsalOptions:
-    """`crewviz.rehearse` describes each option."""
+    """The options of one rehearsal. `crewviz.rehearse` describes each."""
 
     outputs: Mapping[Any, Any] | Trace = field(default_factory=dict)
     output_tokens: int = DEFAULT_OUTPUT_TOKENS
@@ -29,6 +29,7 @@ class RehearsalOptions:
 
     @property
     def runs_users_functions(self) -> bool:
+        """Whether the rehearsal really runs the user's callbacks or tools."""
         return bool(self.run_callbacks or self.run_tools)
 
     @property

@@ -32,6 +32,8 @@ class TokenRatio(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class CallSize:
+    """The token sizes of one call, and how they would respond to a change of context or answer."""
+
     model: str
     input_tokens: int
     output_tokens: int
@@ -66,7 +68,7 @@ class CallSize:
 
     @property
     def billed(self) -> Usage:
-        """As for `Call.billed`."""
+        """The billed usage: the provider's count, or else crewviz's. A call that failed with no count is free."""
         return self.usage or (Usage(0, 0) if self.failed else Usage(self.input_tokens, self.output_tokens))
 
 
@@ -92,8 +94,8 @@ class ToolRounds:
 
 
 @dataclass(frozen=True, slots=True)
-class Slice:
-    """One upstream output inside a prompt."""
+class ContextItem:
+    """The source and size of one upstream output inside a prompt."""
 
     source: NodeId
     tokens: int
@@ -101,13 +103,15 @@ class Slice:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class TaskSize:
+    """The token sizes of one task, as measured or forecast."""
+
     name: str
     original: int | None
     """Its position in the run that was measured. None for an inserted summary task."""
     calls: tuple[CallSize, ...] = ()
     prompt_tokens: int = 0
     """The size of its first prompt."""
-    context: tuple[Slice, ...] = ()
+    context: tuple[ContextItem, ...] = ()
     """The upstream outputs in that prompt, by their positions among these tasks."""
     answer_tokens: int = 0
     """The size of the model's final answer."""
@@ -123,7 +127,7 @@ class TaskSize:
 
     @property
     def leaves_tools_idle(self) -> bool:
-        """Whether it is only assumed to call none of its tools."""
+        """Whether the task has tools, and is merely assumed to call none."""
         return self.tools is not None and self.tools.is_assumed and not self.tools.use.calls
 
     @property
@@ -153,6 +157,8 @@ class TaskSize:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class RunSize:
+    """The token sizes of a whole run, as measured or forecast."""
+
     trace: Trace
     """The run that was measured, for its models and whatever else a forecast leaves as it is."""
     tasks: tuple[TaskSize, ...]
@@ -195,5 +201,6 @@ class RunSize:
 
 
 def _billed(calls: tuple[CallSize, ...]) -> Usage:
+    """Add up the billed input and output tokens of these calls."""
     usages = [call.billed for call in calls]
     return Usage(sum(usage.input_tokens for usage in usages), sum(usage.output_tokens for usage in usages))

@@ -56,6 +56,8 @@ class TextEdit:
 
 @dataclass(frozen=True, slots=True)
 class MemoryRecord:
+    """One text in CrewAI's memory, and the task that saved it."""
+
     text: str
     writer: int | None = None
     """The task that saved it. None when it predates this run, or a kickoff hook saved it."""
@@ -82,6 +84,8 @@ class ToolUse:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class TaskRun:
+    """What happened to one task in a run: its status, its calls and its output."""
+
     name: str
     status: TaskStatus = "not_run"
     output: str | None = None
@@ -229,6 +233,7 @@ class Trace:
         return tuple(dict.fromkeys(name for kickoff in self.kickoffs for name in kickoff.missing_inputs))
 
     def kickoff_of(self, position: int) -> Kickoff:
+        """Return the kickoff that the task at this position belongs to."""
         return self.kickoffs[self.tasks[position].kickoff]
 
     @property
@@ -249,6 +254,7 @@ class Trace:
         return sum(call.billed.input_tokens for call in self.calls)
 
     def model_facts(self, name: str) -> ModelFacts:
+        """Return what was known of the named model, or a blank record for an unknown one."""
         return next((facts for facts in self.models if facts.name == name), ModelFacts(name))
 
 
@@ -258,6 +264,7 @@ def node_in_flow(node: NodeId, first_task: int) -> NodeId:
 
 
 def _joined_outline(name: str, kickoffs: tuple[Kickoff, ...]) -> CrewOutline:
+    """Build one outline that lists the tasks and agents of all a Flow's kickoffs, renumbered end to end."""
     tasks: list[TaskOutline] = []
     first_agent = 0
     for kickoff in kickoffs:

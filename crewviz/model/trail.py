@@ -11,6 +11,8 @@ MentionKind = SegmentKind | Literal["input", "record", "reply", "answer"]
 
 
 class Mention(NamedTuple):
+    """One place in a run where a followed text was found."""
+
     task: int | None
     """None for an input or a memory record."""
     call: int | None

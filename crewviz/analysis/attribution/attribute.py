@@ -1,4 +1,4 @@
-"""From a capture to a trace, with the keys hidden on the way."""
+"""Turns a capture's events into a trace, and hides secrets on the way."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from crewviz.model.trace import Trace
 
 
 def attribute(events: Sequence[capture.Event]) -> Trace:
+    """Build the trace of a whole capture."""
     return Attribution(events).trace(len(events))
 
 
 class Attribution:
-    """Follows a capture that may still be growing, so that each live update costs only its new events."""
+    """An incremental attribution of a growing capture, so that each live update costs only its new events."""
 
     def __init__(self, events: Sequence[capture.Event]) -> None:
         self._events = events
@@ -28,7 +29,7 @@ class Attribution:
         self._read = 0
 
     def trace(self, count: int) -> Trace:
-        """The run as it stood after that many events."""
+        """Return the trace of the run as it stood after the first `count` events."""
         with self._lock:
             # The builder is lent out, so that one which an interrupt leaves half way is never used again.
             builder, self._builder = self._builder, None

@@ -14,19 +14,19 @@ _SHORTEST_SURVIVOR = 6
 
 
 def after_edit(pieces: Sequence[Piece], new: str, editor: Piece) -> list[Piece]:
-    """Cut `new` so that surviving text keeps its author and the rest is credited to `editor`."""
+    """Cut the edited text `new` into pieces: surviving text keeps its author, and the rest is credited to `editor`."""
     result: list[Piece] = []
     cursor = 0
-    for old_start, new_start, length in _survivors(joined(pieces), new):
+    for old_start, new_start, length in _unchanged_stretches(joined(pieces), new):
         result.append(editor.holding(new[cursor:new_start]))
-        result.extend(_slice(pieces, old_start, old_start + length))
+        result.extend(_pieces_between(pieces, old_start, old_start + length))
         cursor = new_start + length
     result.append(editor.holding(new[cursor:]))
     return [piece for piece in result if piece.text]
 
 
-def _survivors(old: str, new: str) -> Iterator[tuple[int, int, int]]:
-    """Each stretch that both texts hold: its start in the old, its start in the new, and its length."""
+def _unchanged_stretches(old: str, new: str) -> Iterator[tuple[int, int, int]]:
+    """Yield each stretch that both texts hold, as its start in `old`, its start in `new` and its length."""
     if old in new:
         yield 0, new.index(old), len(old)
         return
@@ -37,7 +37,11 @@ def _survivors(old: str, new: str) -> Iterator[tuple[int, int, int]]:
 
 
 def _shared_runs(old: tuple[str, ...], new: tuple[str, ...]) -> Iterator[tuple[int, int, int]]:
-    """The common start and end, and the long runs between them. `difflib` can take minutes where this is linear."""
+    """Yield the word runs that both sequences hold, as (start in `old`, start in `new`, length).
+
+    They are the common start, the common end and the long runs between. `difflib` can take minutes where this is
+    linear.
+    """
     head = _run_length(old, new, 0, 0)
     tail = _run_length(old[head:][::-1], new[head:][::-1], 0, 0)
     old, new = old[: len(old) - tail], new[: len(new) - tail]
@@ -54,11 +58,13 @@ def _shared_runs(old: tuple[str, ...], new: tuple[str, ...]) -> Iterator[tuple[i
 
 
 def _run_length(old: Sequence[str], new: Sequence[str], a: int, b: int) -> int:
+    """Count the consecutive words that match, from index `a` of `old` and index `b` of `new`."""
     longest = min(len(old) - a, len(new) - b)
     return next((size for size in range(longest) if old[a + size] != new[b + size]), longest)
 
 
-def _slice(pieces: Sequence[Piece], start: int, end: int) -> Iterator[Piece]:
+def _pieces_between(pieces: Sequence[Piece], start: int, end: int) -> Iterator[Piece]:
+    """Yield each piece, trimmed to the characters from `start` to `end` of the joined text."""
     offset = 0
     for piece in pieces:
         yield piece.holding(piece.text[max(start - offset, 0) : max(end - offset, 0)])

@@ -1,9 +1,12 @@
-"""With `auto_chain`, OpenAI keeps each conversation and puts it before the next request, whichever task makes that."""
+"""Tracks the conversations that OpenAI keeps with `auto_chain`.
+
+OpenAI puts a kept conversation before the next request, whichever task makes that request.
+"""
 
 from __future__ import annotations
 
+from crewviz.analysis.attribution.drafts import KickoffDraft
 from crewviz.analysis.attribution.pieces import Piece
-from crewviz.analysis.attribution.progress import Progress
 from crewviz.model.calls import Call
 
 _INHERITED = Piece("", "history", "", part="chain")
@@ -17,23 +20,21 @@ _FROM_BEFORE = (
 )
 
 
-class Chains:
+class ResponseChains:
     """The conversations that OpenAI keeps, by response id. The kickoffs of a Flow share them."""
 
     def __init__(self) -> None:
         self._kept: dict[str, tuple[Piece, ...]] = {}
 
-    def add(self, response_id: str, call: Call, progress: Progress) -> None:
-        """Instructions and schemas are not kept."""
+    def add(self, response_id: str, call: Call, draft: KickoffDraft) -> None:
+        """Store the conversation that OpenAI keeps under this response id, which omits instructions and schemas."""
         own = (
             each.text
             for each in call.segments
             if each.part != "chain"
             and (each.kind == "history" if each.message is None else call.envelopes[each.message].role != "system")
         )
-        whose = (
-            "the crew" if call.task is None else progress.outline.node_name(call.task - progress.placement.first_task)
-        )
+        whose = "the crew" if call.task is None else draft.outline.node_name(call.task - draft.placement.first_task)
         pieces = [
             _INHERITED._replace(text=s.text, label=s.label, source=s.source) for s in call.segments if s.part == "chain"
         ]
@@ -41,8 +42,9 @@ class Chains:
         pieces.append(_INHERITED._replace(text=text, label=f"a call of {whose}, inherited", source=call.task))
         self._kept[response_id] = tuple(pieces)
 
-    def inherited_from(self, response_id: str | None, progress: Progress) -> tuple[Piece, ...]:
+    def inherited_from(self, response_id: str | None, draft: KickoffDraft) -> tuple[Piece, ...]:
+        """Return the pieces that a request inherits by naming this earlier response, and add a note to the run."""
         if response_id is None:
             return ()
-        progress.notes[_CHAINED if response_id in self._kept else _FROM_BEFORE] = None
+        draft.notes[_CHAINED if response_id in self._kept else _FROM_BEFORE] = None
         return self._kept.get(response_id, ())

@@ -1,4 +1,4 @@
-"""Recognises CrewAI's own words."""
+"""Recognises the text that comes from CrewAI's own prompt templates."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from crewviz.model.capture import Wording
 
 
 class FixedWording:
+    """The prompt templates and constant strings of one CrewAI version, ready to be searched for in prompts."""
+
     def __init__(self, wording: Wording) -> None:
         self._wording = wording
         self.divider = Piece(wording.divider, "framing", "divider", part="divider")
@@ -19,19 +21,23 @@ class FixedWording:
         self.as_framing = lru_cache(maxsize=512)(self._as_framing)
 
     def template(self, name: str, section: str = "slices") -> str:
-        """One of CrewAI's templates, or "" when this version has none of that name."""
+        """Return one of CrewAI's templates, or "" when this version has none of that name."""
         return self._wording.templates.get(f"{section}.{name}", "")
 
     def opening(self, name: str, section: str = "slices") -> str:
-        """A template's words up to its first hole."""
+        """Return a template's text up to its first `{slot}`."""
         return next(iter(literals(self.template(name, section))), "")
 
     def begins_like(self, text: str, name: str, section: str = "slices") -> bool:
+        """Return whether the text starts with the opening words of the named template."""
         opening = self.opening(name, section)
         return bool(opening) and text.startswith(opening.rstrip())
 
-    def around(self, text: str, name: str, content: Piece, section: str = "slices") -> list[Piece]:
-        """The text as a template of one hole with `content` in it, or nothing if it is not that."""
+    def split_as_template(self, text: str, name: str, content: Piece, section: str = "slices") -> list[Piece]:
+        """Cut text that fits a one-slot template into framing and the slot's text, whose origin is that of `content`.
+
+        The result is empty if the text does not fit the template.
+        """
         match literals(self.template(name, section)):
             case [head, tail] if text.startswith(head) and (end := text.rfind(tail := tail.rstrip())) >= len(head):
                 pieces = [FRAMING.holding(head), content.holding(text[len(head) : end]), FRAMING.holding(tail)]
@@ -40,13 +46,14 @@ class FixedWording:
 
     @cached_property
     def pieces(self) -> tuple[Piece, ...]:
+        """Every fixed stretch of CrewAI's templates and constants, as framing pieces."""
         stretches = [part for template in self._wording.templates.values() for part in literals(template)]
         stretches += self._wording.constants
         trimmed = (text.strip() for text in stretches if " " in text.strip())
         return tuple(FRAMING.holding(text) for text in dict.fromkeys([*stretches, *trimmed]))
 
     def _as_framing(self, gap: str) -> Sequence[Piece]:
-        """The gap as one piece of framing, or nothing if it holds anything else."""
+        """Return the text as one piece of framing, or nothing if it holds anything but CrewAI's wording."""
         pieces = search(gap, self.pieces)
         return tuple(pieces) if all(piece.kind == "framing" for piece in pieces) else ()
 

@@ -1,4 +1,4 @@
-"""Takes the keys out of a capture's events, before they are attributed or written anywhere."""
+"""Hides the secrets in a capture's events, before the events are attributed or written anywhere."""
 
 from __future__ import annotations
 
@@ -12,37 +12,40 @@ _HIDDEN_NOTE = f"A prompt held a key, which is shown and counted as {secrets.HID
 
 
 class KeyHider:
-    """Follows a capture that may still be growing."""
+    """A filter that learns the secrets in a growing capture, and hides them in its events."""
 
     def __init__(self, events: Sequence[capture.Event]) -> None:
         self._events = events
-        self._keys: set[str] = set()
+        self._secrets: set[str] = set()
         self._texts: set[str] = set()
         self._searched = 0
-        self._shows_a_key = False
-        self.hide = secrets.hiding(())
+        self._holds_a_secret = False
+        self.hide = secrets.text_hider(())
 
     def catch_up(self) -> bool:
-        """Search the new events. Returns whether an earlier one has turned out to hold a key."""
-        events, known = self._events[self._searched :], set(self._keys)
-        texts = secrets.texts_in(list(map(_showable, events))) - self._texts
-        self._keys.update(key for event in events for key in _declared_keys(_bare(event)))
-        self._keys.update(key for text in texts for key in secret_rules.keys_by_shape(text))
+        """Search the new events for secrets. Return whether an earlier event has turned out to hold one."""
+        events, known = self._events[self._searched :], set(self._secrets)
+        texts = secrets.texts_in(list(map(_searchable_part, events))) - self._texts
+        self._secrets.update(secret for event in events for secret in _declared_secrets(_unwrapped(event)))
+        self._secrets.update(secret for text in texts for secret in secret_rules.secrets_by_shape(text))
         was_shown = False
-        if len(self._keys) > len(known):
-            self.hide, hide_new = secrets.hiding(self._keys), secrets.hiding(self._keys - known)
+        if len(self._secrets) > len(known):
+            self.hide, hide_new = secrets.text_hider(self._secrets), secrets.text_hider(self._secrets - known)
             was_shown = any(hide_new(text) != text for text in self._texts)
-        self._shows_a_key = self._shows_a_key or was_shown or any(self.hide(text) != text for text in texts)
+        self._holds_a_secret = self._holds_a_secret or was_shown or any(self.hide(text) != text for text in texts)
         self._texts |= texts
         self._searched += len(events)
         return was_shown
 
     def without_keys(self, event: capture.Event) -> Iterator[capture.Event]:
-        """The event as it may be shown, perhaps with a note after it."""
-        bare = _bare(event)
+        """Yield the event with its secrets hidden, then a note if a prompt held one.
+
+        An event that only lists secrets yields nothing.
+        """
+        bare = _unwrapped(event)
         if isinstance(bare, capture.KeysSeen):
             return
-        shown = secrets.with_texts(bare, self.hide) if self._shows_a_key else bare
+        shown = secrets.with_texts(bare, self.hide) if self._holds_a_secret else bare
         if isinstance(bare, capture.KickoffStarted | FlowStarted):
             shown = shown._replace(inputs=secrets.with_named_secrets_hidden(shown.inputs))  # type: ignore[call-arg,union-attr]
         if isinstance(bare, capture.KickoffStarted):
@@ -52,18 +55,20 @@ class KeyHider:
             yield capture.Noted(_HIDDEN_NOTE)
 
 
-def _bare(event: capture.Event) -> capture.Event:
+def _unwrapped(event: capture.Event) -> capture.Event:
+    """Return the event without the wrapper that a Flow puts round its kickoffs' events."""
     return event.event if isinstance(event, Within) else event
 
 
-def _showable(event: capture.Event) -> object:
-    """The part of an event in which a key would have to be hidden."""
-    if isinstance(bare := _bare(event), capture.KickoffStarted):
+def _searchable_part(event: capture.Event) -> object:
+    """Return the part of an event in which a secret would have to be hidden."""
+    if isinstance(bare := _unwrapped(event), capture.KickoffStarted):
         return [part for part in bare if part is not bare.wording]
     return None if isinstance(bare, capture.KeysSeen) else bare
 
 
-def _declared_keys(event: capture.Event) -> Iterator[str]:
+def _declared_secrets(event: capture.Event) -> Iterator[str]:
+    """Yield the secrets that an event lists, or holds under a secret's name in inputs, state, code or an error."""
     code: list[str | None] = []
     match event:
         case capture.KeysSeen():
@@ -80,4 +85,4 @@ def _declared_keys(event: capture.Event) -> Iterator[str]:
             code = [event.invocation.function.source, event.invocation.error]
         case capture.CallEnded() | capture.TaskChanged() | capture.KickoffEnded() | StepEnded():
             code = [event.error]
-    yield from (key for text in set(code) if text for key in secret_rules.keys_in_code(text))
+    yield from (secret for text in set(code) if text for secret in secret_rules.secrets_in_code(text))

@@ -12,11 +12,13 @@ from crewviz.model.outline import NodeId
 
 # Shorter text turns up by chance, so it is only recognised where it touches text that is already explained.
 _DISTINCTIVE = 24
-_HOLE = re.compile(r"\{(\w+)\}")
+_SLOT = re.compile(r"\{(\w+)\}")
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
 
 class Piece(NamedTuple):
+    """A stretch of text with one origin, which becomes a `Segment` once it is placed and counted."""
+
     text: str
     kind: SegmentKind
     label: str
@@ -24,6 +26,7 @@ class Piece(NamedTuple):
     part: SegmentPart | None = None
 
     def holding(self, text: str) -> Piece:
+        """Return a piece with the same origin and this text."""
         return Piece(text, self.kind, self.label, self.source, self.part)
 
 
@@ -35,13 +38,14 @@ UNKNOWN = Piece("", "unknown", "of unknown origin")
 
 
 def joined(pieces: Iterable[Piece]) -> str:
+    """Return the pieces' texts as one string."""
     return "".join([piece.text for piece in pieces])
 
 
-def expand(template: str, values: Mapping[str, Block], wording: Piece = FRAMING) -> list[Piece]:
-    """Fill a template's `{holes}` with pieces. Its own words become `wording`."""
+def fill_template(template: str, values: Mapping[str, Block], wording: Piece = FRAMING) -> list[Piece]:
+    """Fill a template's `{slots}` with pieces. The template's own words get the origin of `wording`."""
     pieces: list[Piece] = []
-    for index, part in enumerate(_HOLE.split(template)):
+    for index, part in enumerate(_SLOT.split(template)):
         if index % 2:
             pieces.extend(values.get(part, [wording.holding(f"{{{part}}}")]))
         elif part:
@@ -50,12 +54,15 @@ def expand(template: str, values: Mapping[str, Block], wording: Piece = FRAMING)
 
 
 def literals(template: str) -> list[str]:
-    """The fixed stretches of a template."""
-    return [part for part in _HOLE.split(template)[::2] if part]
+    """Return the fixed stretches of a template, between its `{slots}`."""
+    return [part for part in _SLOT.split(template)[::2] if part]
 
 
 def cut(content: str, blocks: Iterable[Block], explain_gap: Callable[[str], Sequence[Piece]]) -> list[Piece]:
-    """Find the blocks in order, passing over those that are absent, and have what lies between them explained."""
+    """Cut `content` into pieces by finding the expected blocks in order.
+
+    A block that is absent is passed over. `explain_gap` attributes the text between the blocks.
+    """
     pieces: list[Piece] = []
     cursor = 0
     for block in blocks:
@@ -78,12 +85,16 @@ def cut(content: str, blocks: Iterable[Block], explain_gap: Callable[[str], Sequ
 
 
 def _find(content: str, text: str, cursor: int) -> int:
-    """`str.find` studies the whole needle first, which for a long context costs more than all the rest."""
+    """Return the index of `text` in `content` from `cursor` on, or -1, trying a short prefix first.
+
+    `str.find` studies the whole needle first, which for a long context costs more than all the rest.
+    """
     start = content.find(text[:_DISTINCTIVE], cursor)
     return start if start < 0 or content.startswith(text, start) else content.find(text, start)
 
 
 def _clipped(block: Block, length: int) -> list[Piece]:
+    """Return the block cut down to its first `length` characters. Context pieces are kept even when emptied."""
     pieces = []
     for piece in block:
         if length > 0 or piece.kind == "context":
@@ -93,7 +104,10 @@ def _clipped(block: Block, length: int) -> list[Piece]:
 
 
 def search(text: str, known: Iterable[Piece], otherwise: Piece = UNKNOWN) -> list[Piece]:
-    """Recognise known texts wherever they stand, longest first. What is left gets the origin of `otherwise`."""
+    """Cut the text into the known pieces, wherever they stand, longest first.
+
+    What is left gets the origin of `otherwise`.
+    """
     candidates = sorted((piece for piece in known if 0 < len(piece.text) <= len(text)), key=lambda p: -len(p.text))
     parts: list[Piece | str] = [text]
     for piece in candidates:
@@ -102,11 +116,12 @@ def search(text: str, known: Iterable[Piece], otherwise: Piece = UNKNOWN) -> lis
     short = [piece for piece in candidates if len(piece.text) < _DISTINCTIVE and piece.text in text]
     pieces: list[Piece] = []
     for part in parts:
-        pieces.extend(_peel(part, short, otherwise) if isinstance(part, str) else [part])
+        pieces.extend(_match_at_ends(part, short, otherwise) if isinstance(part, str) else [part])
     return _merge_framing(pieces)
 
 
 def _split_on(part: Piece | str, piece: Piece) -> list[Piece | str]:
+    """Split unattributed text at each occurrence of the piece. A part that is already a piece stays whole."""
     if not isinstance(part, str):
         return [part]
     parts: list[Piece | str] = []
@@ -115,8 +130,8 @@ def _split_on(part: Piece | str, piece: Piece) -> list[Piece | str]:
     return parts[:-1]
 
 
-def _peel(text: str, short: Sequence[Piece], otherwise: Piece) -> list[Piece]:
-    """Take short known texts off both ends, never cutting a word."""
+def _match_at_ends(text: str, short: Sequence[Piece], otherwise: Piece) -> list[Piece]:
+    """Match short known pieces at both ends of the text, never inside a word. The middle goes to `otherwise`."""
     start, end = 0, len(text)
     head: list[Piece] = []
     tail: list[Piece] = []
@@ -133,19 +148,21 @@ def _peel(text: str, short: Sequence[Piece], otherwise: Piece) -> list[Piece]:
         tail.append(piece)
         end -= len(piece.text)
     rest = text[start:end]
-    if _is_glue(rest):
+    if _is_punctuation(rest):
         return head + ([FRAMING.holding(rest)] if rest else []) + tail[::-1]
     # A full stop that ends an unexplained sentence is that sentence's, though CrewAI's wording has one too.
-    while tail and _is_glue(tail[-1].text) and not tail[-1].text.isspace():
+    while tail and _is_punctuation(tail[-1].text) and not tail[-1].text.isspace():
         end += len(tail.pop().text)
     return [*head, otherwise.holding(text[start:end]), *tail[::-1]]
 
 
-def _is_glue(text: str) -> bool:
+def _is_punctuation(text: str) -> bool:
+    """Return whether the text is a short run of ASCII punctuation and white space."""
     return len(text) < _DISTINCTIVE and text.isascii() and not _LETTER_OR_DIGIT.search(text)
 
 
 def _merge_framing(pieces: Iterable[Piece]) -> list[Piece]:
+    """Join each run of adjacent framing pieces into one piece."""
     merged: list[Piece] = []
     for kind, group in groupby(pieces, key=lambda piece: piece.kind):
         run = list(group)

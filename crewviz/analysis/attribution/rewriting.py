@@ -11,43 +11,53 @@ from crewviz.model.capture import CallStarted, Message, RequestSent
 
 _ADDED = Piece("", "framing", "added by the provider's client")
 _INSTRUCTIONS = Piece("", "agent", "the model's own instructions")
-_SHORTEST_STRAY = 24
+_SHORTEST_MOVED_PIECE = 24
 
 
-class Handed(NamedTuple):
-    """A message as CrewAI gave it to the client."""
+class ClientInput(NamedTuple):
+    """One message as CrewAI gave it to the provider's client, cut into pieces."""
 
     pieces: list[Piece]
     resent: bool
 
 
-def handed_in(call: Call) -> list[Handed]:
+def client_inputs_of(call: Call) -> list[ClientInput]:
+    """Return a call's messages as CrewAI gave them to the provider's client, rebuilt from its segments."""
     pieces: dict[tuple[int, bool], list[Piece]] = {}
     for each in call.segments:
         if each.message is not None:
             piece = Piece(each.text, each.kind, each.label, each.source, each.part)
             pieces.setdefault((each.message, each.resent), []).append(piece)
-    return [Handed(found, resent) for (_, resent), found in pieces.items()]
+    return [ClientInput(found, resent) for (_, resent), found in pieces.items()]
 
 
-def as_sent(
-    call: CallStarted, handed: Sequence[Handed], sent: RequestSent, of_result: Callable[[int, Message], list[Piece]]
+def attribute_sent_request(
+    call: CallStarted,
+    inputs: Sequence[ClientInput],
+    sent: RequestSent,
+    of_result: Callable[[int, Message], list[Piece]],
 ) -> Iterator[tuple[int, Piece, bool | None]]:
-    """Each piece with its message, and whether it was sent before: None for text that CrewAI did not hand over."""
+    """Yield each piece of the request that the client sent, as (message index, piece, whether it was sent before).
+
+    The last is None for text that CrewAI did not give to the client. `of_result` attributes a tool's result that the
+    client has reformatted.
+    """
     texts = ["".join(message.text) for message in sent.messages]
-    waiting: dict[str, list[Handed]] = {}
-    for given in handed:
+    waiting: dict[str, list[ClientInput]] = {}
+    for given in inputs:
         waiting.setdefault(joined(given.pieces), []).append(given)
     whole = {index: waiting[text].pop(0) for index, text in enumerate(texts) if waiting.get(text)}
     taken = set(map(id, whole.values()))
-    moved = [message for message in handed if id(message) not in taken]
+    moved = [message for message in inputs if id(message) not in taken]
     # By identity, since a tool may give the same result twice.
-    resent = {id(piece): message.resent for message in handed for piece in message.pieces}
-    strays = [piece for message in moved for piece in message.pieces if len(piece.text) >= _SHORTEST_STRAY]
+    resent = {id(piece): message.resent for message in inputs for piece in message.pieces}
+    moved_pieces = [piece for message in moved for piece in message.pieces if len(piece.text) >= _SHORTEST_MOVED_PIECE]
 
     def explain_gap(gap: str) -> list[Piece]:
         return (
-            search(gap, strays, _author_of(gap, call, sent)) if strays else [_author_of(gap, call, sent).holding(gap)]
+            search(gap, moved_pieces, _origin_of_added_text(gap, call, sent))
+            if moved_pieces
+            else [_origin_of_added_text(gap, call, sent).holding(gap)]
         )
 
     for index, (message, text) in enumerate(zip(sent.messages, texts, strict=True)):
@@ -61,8 +71,11 @@ def as_sent(
         yield from ((index, piece, resent.get(id(piece))) for piece in pieces)
 
 
-def _author_of(gap: str, call: CallStarted, sent: RequestSent) -> Piece:
-    """For a model that cannot take schemas or tool calls as such, the client writes them into the text."""
+def _origin_of_added_text(gap: str, call: CallStarted, sent: RequestSent) -> Piece:
+    """Return an empty piece with the origin of text that the provider's client added to a message.
+
+    For a model that cannot take schemas or tool calls as such, the client writes them into the text.
+    """
     if "properties" in gap and call.response_schema and not sent.schemas:
         return Piece("", "schema", "output schema, as the client's text")
     if "properties" in gap and call.tools and not sent.tools:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from crewviz.analysis.attribution.state.carriers import Carriers, Held
+from crewviz.analysis.attribution.state.tracker import Sources, StateTracker
 from crewviz.analysis.wording import counted, listing
 from crewviz.model import flow_capture as events
 from crewviz.model.flow import CutLoop, FlowOutline, Step
@@ -17,44 +17,47 @@ _INFERRED = "State edges are inferred, from wording that an answer and a later p
 
 
 class StepReader:
-    """Collects the steps of a run. For a plain crew it gets no event, and stays empty."""
+    """A collector of a Flow's steps. For a plain crew it gets no event, and stays empty."""
 
-    def __init__(self, carriers: Carriers, flows: list[FlowOutline], *, is_rehearsal: bool) -> None:
+    def __init__(self, tracker: StateTracker, flows: list[FlowOutline], *, is_rehearsal: bool) -> None:
         self.flows = flows
         self.steps: list[Step] = []
         self.cut_loops: list[CutLoop] = []
-        self._carriers = carriers
+        self._tracker = tracker
         self._is_rehearsal = is_rehearsal
         self._flow_kickoffs: list[events.FlowOpened] = []
-        self._held_at_start: dict[int, Held] = {}
+        self._available_at_start: dict[int, Sources] = {}
         """In a rehearsal, the answers that each step began with."""
 
     def read(self, event: object) -> None:
+        """Apply one of a Flow's own events to the steps and to the state tracker."""
         match event:
             case events.FlowOpened():
                 self._flow_kickoffs.append(event)
-                self._carriers.opened(event)
+                self._tracker.open_flow(event)
                 if event.outline not in self.flows:
                     self.flows.append(event.outline)
             case events.StepStarted():
                 flow = self._flow_kickoffs[event.opening]
                 step = Step(event.name, event.visit, status="running", parent=flow.parent, trigger=event.trigger)
                 self.steps.append(replace(step, flow=self.flows.index(flow.outline)))
-                self._carriers.step_started(event)
+                self._tracker.start_step(event)
                 if self._is_rehearsal:
-                    self._held_at_start[len(self.steps) - 1] = self._carriers.held_by(len(self.steps) - 1)
+                    self._available_at_start[len(self.steps) - 1] = self._tracker.available_to(len(self.steps) - 1)
             case events.StepEnded(step=number):
                 ended = {name: getattr(event, name) for name in ("status", "route", "is_steered", "error")}
-                self.steps[number] = replace(self.steps[number], **ended, only_returns=self._carriers.step_ended(event))
+                self.steps[number] = replace(self.steps[number], **ended, only_returns=self._tracker.end_step(event))
             case events.StateChanged():
-                self._carriers.state_changed(event)
+                self._tracker.update_field(event)
             case events.LoopCut():
                 self.cut_loops.append(event.loop)
 
     def add_tasks(self, step: int, positions: range) -> None:
+        """Record that a step ran the tasks at these positions."""
         self.steps[step] = replace(self.steps[step], tasks=(*self.steps[step].tasks, *positions))
 
     def notes(self, kickoffs: Sequence[Kickoff], name_of: Callable[[int], str], *, is_completed: bool) -> Iterator[str]:
+        """Yield the run's notes on cut loops, assumed fan-outs, steps that never ran and untraced state."""
         for loop in self.cut_loops:
             yield (
                 f"A loop was cut after {counted(loop.visits, 'visit')} to {loop.name}, so the total is a floor. "
@@ -71,11 +74,11 @@ class StepReader:
     def _assumed_fan_outs(self, kickoffs: Sequence[Kickoff], name_of: Callable[[int], str]) -> Iterator[str]:
         """Yield a note for each step whose number of kickoffs may follow from a scripted answer."""
         made = Counter((kickoff.step, kickoff.outline.name) for kickoff in kickoffs)
-        for number, held in self._held_at_start.items():
+        for number, available in self._available_at_start.items():
             step = self.steps[number]
             width = max((count for (where, _), count in made.items() if where == number), default=0)
             if step.status == "completed" and (width > 1 or self.flows[step.flow].step(step.name).may_fan_out):
-                writers = sorted({writer for value in held for writer in set(value.writers) if writer is not None})
+                writers = sorted({writer for value in available for writer in set(value.writers) if writer is not None})
                 if names := dict.fromkeys(name_of(writer) for writer in writers if writer >= 0):
                     yield (
                         f"{step.name} was taken to make {counted(width, 'kickoff')}. If that follows from the answer "

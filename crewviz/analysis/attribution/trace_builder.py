@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cache, partial
 
-from crewviz.analysis.attribution.chains import Chains
+from crewviz.analysis.attribution.chains import ResponseChains
+from crewviz.analysis.attribution.drafts import Placement
 from crewviz.analysis.attribution.fixed_wording import fixed_wording
 from crewviz.analysis.attribution.kickoff_builder import KickoffBuilder
-from crewviz.analysis.attribution.progress import Placement
-from crewviz.analysis.attribution.state.carriers import Carriers, Held
+from crewviz.analysis.attribution.state.tracker import Sources, StateTracker
 from crewviz.analysis.attribution.steps import StepReader
 from crewviz.analysis.prices import with_price
 from crewviz.analysis.tokens import count_tokens, is_exact_for
@@ -22,15 +22,15 @@ _MAY_HOLD_STATE = ("task", "agent", "unknown", "callback")
 
 
 class TraceBuilder:
-    """Keeps what belongs to the whole run, and hands each kickoff's events to a `KickoffBuilder` of its own."""
+    """A builder of a whole run's trace, which hands each kickoff's events to a `KickoffBuilder` of its own."""
 
     def __init__(self, start: capture.KickoffStarted | flow_capture.FlowStarted) -> None:
         self._start = start
         self._end = capture.KickoffEnded("running")
-        self._carriers = Carriers(self._calls_of, is_rehearsal=start.is_rehearsal)
+        self._tracker = StateTracker(self._calls_of, is_rehearsal=start.is_rehearsal)
         flows = [start.outline] if isinstance(start, flow_capture.FlowStarted) else []
-        self._steps = StepReader(self._carriers, flows, is_rehearsal=start.is_rehearsal)
-        self._chains = Chains()
+        self._steps = StepReader(self._tracker, flows, is_rehearsal=start.is_rehearsal)
+        self._chains = ResponseChains()
         self._placed: dict[int, flow_capture.KickoffPlaced] = {}
         self._kickoffs: dict[int, KickoffBuilder] = {}
         self._owners: list[KickoffBuilder] = []
@@ -73,6 +73,7 @@ class TraceBuilder:
                 self._steps.read(event)
 
     def trace(self) -> Trace:
+        """Return the trace of the events read so far."""
         start, steps = self._start, self._steps
         kickoffs = tuple(builder.kickoff() for builder in self._kickoffs.values())
         wording = next((fixed_wording(builder.start.wording) for builder in self._kickoffs.values()), None)
@@ -96,16 +97,17 @@ class TraceBuilder:
             started=start.time,
             flows=tuple(steps.flows),
             steps=tuple(steps.steps),
-            state_writes=self._carriers.writes(),
+            state_writes=self._tracker.writes(),
             cut_loops=tuple(steps.cut_loops),
-            left_over=self._carriers.left_over_in_prompts(),
+            left_over=self._tracker.left_over_in_prompts(),
         )
 
     def _begin_kickoff(self, placed: flow_capture.KickoffPlaced, start: capture.KickoffStarted) -> None:
+        """Create the builder for a new kickoff, whose tasks follow those of the earlier kickoffs."""
         first, is_in_flow = len(self._owners), bool(self._steps.flows)
         placement = Placement(len(self._kickoffs), first, is_in_flow, placed.kind, placed.step)
-        held, others = self._carriers.held_by(placed.step), self._carriers.answers()
-        split = cache(partial(self._split_off_state, held, others)) if is_in_flow else None
+        available, others = self._tracker.available_to(placed.step), self._tracker.answers()
+        split = cache(partial(self._split_off_state, available, others)) if is_in_flow else None
         builder = self._kickoffs[placed.kickoff] = KickoffBuilder(start, placement, self._chains, self._notes, split)
         self._owners += [builder] * len(start.outline.tasks)
         self._is_partial |= start.is_partial
@@ -113,19 +115,20 @@ class TraceBuilder:
             self._steps.add_tasks(placed.step, range(first, len(self._owners)))
 
     def _read_for_kickoff(self, builder: KickoffBuilder, event: capture.Event) -> None:
+        """Pass an event to its kickoff's builder, recording answers and memory records for the whole run."""
         placement = builder.placement
         match event:
             case capture.TaskChanged(task, "completed", str(output)) if placement.is_in_flow:
-                self._carriers.answered(placement.first_task + task, output, placement.step)
+                self._tracker.add_answer(placement.first_task + task, output, placement.step)
                 builder.read(event)
             case capture.Remembered(record):
-                number = self._number_of(record, placement)
+                number = self._add_memory_record(record, placement)
                 writer = self._memory[number].writer
-                builder.remember(number, self._memory[number], "" if writer is None else self._name_of(writer))
+                builder.add_memory_record(number, self._memory[number], "" if writer is None else self._name_of(writer))
             case _:
                 builder.read(event)
 
-    def _number_of(self, record: MemoryRecord, placement: Placement) -> int:
+    def _add_memory_record(self, record: MemoryRecord, placement: Placement) -> int:
         """Return a memory record's index in the run, adding it unless an earlier kickoff of this run saved it."""
         if record.earlier_run and placement.number:
             for number, known in enumerate(self._memory):
@@ -135,6 +138,7 @@ class TraceBuilder:
         return len(self._memory) - 1
 
     def _add_embedding(self, request: Embeddings) -> None:
+        """Add an embedding request to the running total for its model."""
         key = request.name, request.provider
         so_far = self._embeddings.get(key) or with_price(replace(request, requests=0, tokens=0), self._start.time)
         self._embeddings[key] = replace(
@@ -144,10 +148,10 @@ class TraceBuilder:
             is_estimate=so_far.is_estimate or request.is_estimate,
         )
 
-    def _split_off_state(self, held: Held, others: Held, segment: Segment) -> tuple[Segment, ...]:
+    def _split_off_state(self, available: Sources, others: Sources, segment: Segment) -> tuple[Segment, ...]:
         """Return the segment in pieces, with any text that a Flow carried there attributed to its writer."""
         if segment.source is None and segment.kind in _MAY_HOLD_STATE:
-            return self._carriers.cut(segment, held, others, self._name_of)
+            return self._tracker.cut(segment, available, others, self._name_of)
         return (segment,)
 
     def _calls_of(self, position: int) -> tuple[Call, ...]:

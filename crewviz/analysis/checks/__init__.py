@@ -61,7 +61,7 @@ _GRAVEST_FIRST = ("error", "warning", "note")
 def run_checks(
     trace: Trace, sizes: RunSize | None = None, price: Pricing = None
 ) -> tuple[tuple[Finding, ...], tuple[NotChecked, ...]]:
-    """The findings, gravest first and then in run order, and the checks that could not be made."""
+    """Run every check. Return the findings, gravest first and then in run order, and the checks not made."""
     sizes = sizes or measure(trace)
     crews = (CheckedCrew(sizes, price, kickoff) for kickoff in trace.kickoffs if kickoff.kind == "crew")
     whole_run = CheckedRun(sizes, price)
@@ -72,13 +72,13 @@ def run_checks(
     for result in found:
         firsts.setdefault((result.code, result.message) if isinstance(result, Finding) else result, result)
     results = list(firsts.values())
-    findings = [_with_its_place(trace, result) for result in results if isinstance(result, Finding)]
+    findings = [_with_checked_fix(trace, result) for result in results if isinstance(result, Finding)]
     findings.sort(key=lambda found: (_GRAVEST_FIRST.index(found.severity), -1 if found.task is None else found.task))
     return tuple(findings), tuple(result for result in results if isinstance(result, NotChecked))
 
 
-def _with_its_place(trace: Trace, found: Finding) -> Finding:
-    """A cure that CrewAI would refuse is dropped. One for a project on disk says which lines to edit."""
+def _with_checked_fix(trace: Trace, found: Finding) -> Finding:
+    """Return the finding without a suggested change that CrewAI would refuse, or else with the lines to edit."""
     if found.change is None:
         return found
     context = found.change["context"]

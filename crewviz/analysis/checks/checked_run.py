@@ -56,11 +56,12 @@ def finding(
     related: Iterable[NodeId] = (),
     change: dict[str, Any] | None = None,
 ) -> Finding:
+    """Build a finding with the severity that belongs to its code."""
     return Finding(code, SEVERITIES[code], task, message, fix, tuple(dict.fromkeys(related)), change)
 
 
 class CheckedRun:
-    """What a check looks at: one kickoff of a run, or all of it. Tasks go by their positions in the run."""
+    """The subject of a check: one kickoff of a run, or the whole run. Tasks go by their positions in the run."""
 
     def __init__(self, sizes: RunSize, price: Pricing = None, kickoff: Kickoff | None = None) -> None:
         self.trace, self.sizes, self.price = sizes.trace, sizes, price
@@ -73,11 +74,13 @@ class CheckedRun:
         self._name_counts = Counter(quote(task.name) for task in self.tasks.values())
 
     def name(self, node: NodeId) -> str:
+        """Return a task's quoted name for a message, with its index if another task has the same name."""
         name = quote(self.outline.node_name(node))
         is_shared = isinstance(node, int) and self._name_counts[name] > 1
         return f"{name} (`tasks[{int(node) - self.positions.start}]`)" if is_shared else name
 
     def names(self, nodes: Iterable[NodeId]) -> str:
+        """Return the tasks' quoted names as a list in prose."""
         return listing(map(self.name, dict.fromkeys(nodes)))
 
 
@@ -97,5 +100,6 @@ class CheckedCrew(CheckedRun):
         ]
 
     def parallel_batches(self) -> Iterator[range]:
+        """Yield the positions in the run of each batch of async tasks that run at the same time."""
         first = self.positions.start
         return (range(first + batch.start, first + batch.stop) for batch in parallel_batches(self.declared.tasks))

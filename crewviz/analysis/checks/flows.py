@@ -19,31 +19,35 @@ _MEANS_A_LABEL = re.compile(
 )
 
 
-def _code_of(trace: Trace, step: Step) -> StepOutline:
+def _outline_of(trace: Trace, step: Step) -> StepOutline:
+    """Return the outline of the Flow method that this step is a visit to."""
     return trace.flows[step.flow].step(step.name)
 
 
 def _tasks_under(trace: Trace, number: int) -> list[int]:
-    """With those of the Flows that it kicked off."""
+    """Return the positions of a step's tasks, including those of the Flows that the step kicked off."""
     nested = (inner for inner, step in enumerate(trace.steps) if step.parent == number)
     return [*trace.steps[number].tasks, *(task for inner in nested for task in _tasks_under(trace, inner))]
 
 
 def _labels(trace: Trace, flow: int, router: StepOutline) -> list[str]:
+    """Return every label that a router declares or returned in this run."""
     taken = (step.route for step in trace.steps if (step.flow, step.name) == (flow, router.name))
     return list(dict.fromkeys([*router.labels, *filter(None, taken)]))
 
 
 def _first_task(trace: Trace, flow: int, name: str) -> int | None:
+    """Return the position of the first task that the named step ran, or None."""
     return next((task for step in trace.steps if (step.flow, step.name) == (flow, name) for task in step.tasks), None)
 
 
-def writers_heard(trace: Trace) -> set[object]:
-    """The tasks whose answers reached a later prompt through the Flow."""
+def tasks_reaching_prompts(trace: Trace) -> set[object]:
+    """Return the positions of the tasks whose answers the Flow carried into a later prompt."""
     return {segment.source for call in trace.calls for segment in call.segments if segment.kind == "state"}
 
 
 def stale_state(run: CheckedRun) -> Iterator[Finding]:
+    """Report text that an earlier kickoff of the same Flow object left in the state, and that reached a prompt."""
     for via in dict.fromkeys(each.via for each in run.trace.left_over):
         text = next(each.text for each in run.trace.left_over if each.via == via)
         told = (c.task for c in run.trace.calls if any(text.strip() in m["content"] for m in c.messages))
@@ -65,6 +69,7 @@ def stale_state(run: CheckedRun) -> Iterator[Finding]:
 
 
 def unheard_label(run: CheckedRun) -> Iterator[Finding | NotChecked]:
+    """Report each label that a router returns and no step listens for."""
     trace = run.trace
     for number, flow in enumerate(trace.flows):
         routers = {step: _labels(trace, number, step) for step in flow.steps if step.is_router}
@@ -88,17 +93,18 @@ def unheard_label(run: CheckedRun) -> Iterator[Finding | NotChecked]:
 
 
 def label_as_data(run: CheckedRun) -> Iterator[Finding]:
+    """Report each step that uses its argument as data, though a router passes it only a label."""
     trace = run.trace
     for number, flow in enumerate(trace.flows):
         for step in flow.steps:
             # After a person's feedback, a listener is given that and not the label.
             routers = [each for each in flow.steps if each.is_router and not each.asks_a_person]
-            heard = {
+            reached = {
                 label: each for each in routers for label in _labels(trace, number, each) if label in step.triggers
             }
-            tells_labels_apart = len(heard) == len(step.triggers) > 1 or _MEANS_A_LABEL.fullmatch(step.argument or "")
-            if heard and step.uses_argument and not tells_labels_apart and not step.needs_all:
-                label, router = next(iter(heard.items()))
+            tells_labels_apart = len(reached) == len(step.triggers) > 1 or _MEANS_A_LABEL.fullmatch(step.argument or "")
+            if reached and step.uses_argument and not tells_labels_apart and not step.needs_all:
+                label, router = next(iter(reached.items()))
                 yield finding(
                     "label-as-data",
                     _first_task(trace, number, step.name),
@@ -109,9 +115,10 @@ def label_as_data(run: CheckedRun) -> Iterator[Finding]:
 
 
 def and_passes_last(run: CheckedRun) -> Iterator[Finding]:
-    trace, heard = run.trace, writers_heard(run.trace)
+    """Report each `and_` step that lost results, since it is passed only that of the last step to finish."""
+    trace, reached = run.trace, tasks_reaching_prompts(run.trace)
     for number, step in enumerate(trace.steps):
-        code = _code_of(trace, step)
+        code = _outline_of(trace, step)
         if not (code.needs_all and code.uses_argument and step.trigger is not None):
             continue
         joined = {
@@ -122,7 +129,7 @@ def and_passes_last(run: CheckedRun) -> Iterator[Finding]:
         lost = [
             at
             for at in joined.values()
-            if at != step.trigger and trace.steps[at].only_returns and heard.isdisjoint(_tasks_under(trace, at))
+            if at != step.trigger and trace.steps[at].only_returns and reached.isdisjoint(_tasks_under(trace, at))
         ]
         if lost:
             yield finding(
@@ -136,12 +143,13 @@ def and_passes_last(run: CheckedRun) -> Iterator[Finding]:
 
 
 def or_loser_paid(run: CheckedRun) -> Iterator[Finding]:
-    trace, heard = run.trace, writers_heard(run.trace)
+    """Report each step that lost an `or_` race, but still paid for model calls that no prompt used."""
+    trace, reached = run.trace, tasks_reaching_prompts(run.trace)
     followed = {*(step.trigger for step in trace.steps), *(loop.after for loop in trace.cut_loops)}
     for number, loser in enumerate(trace.steps):
         tasks = _tasks_under(trace, number)
         tokens = sum(trace.tasks[task].input_tokens + trace.tasks[task].output_tokens for task in tasks)
-        if not tokens or number in followed or loser.route is not None or not heard.isdisjoint(tasks):
+        if not tokens or number in followed or loser.route is not None or not reached.isdisjoint(tasks):
             continue
         waiting = trace.flows[loser.flow].listeners(loser.name)
         for step in trace.steps if not any(each.needs_all for each in waiting) else ():
@@ -149,7 +157,7 @@ def or_loser_paid(run: CheckedRun) -> Iterator[Finding]:
             is_rival = (
                 winner and (winner.flow, winner.parent) == (loser.flow, loser.parent) and winner.name != loser.name
             )
-            if winner and is_rival and _code_of(trace, step) in waiting and loser.status != "failed":
+            if winner and is_rival and _outline_of(trace, step) in waiting and loser.status != "failed":
                 yield finding(
                     "or-loser-paid",
                     tasks[0],
@@ -162,11 +170,12 @@ def or_loser_paid(run: CheckedRun) -> Iterator[Finding]:
 
 
 def unread_state(run: CheckedRun) -> Iterator[Finding]:
-    trace, heard = run.trace, writers_heard(run.trace)
+    """Report each answer that is saved in the state, and that no step reads and no prompt holds."""
+    trace, reached = run.trace, tasks_reaching_prompts(run.trace)
     leads_on = {step.trigger for step in trace.steps}
     for write in trace.state_writes if trace.status == "completed" else ():
         # What the last step saves is there for whoever kicked the Flow off.
-        if write.task in heard or write.step is None or write.step not in leads_on:
+        if write.task in reached or write.step is None or write.step not in leads_on:
             continue
         step = trace.steps[write.step]
         if not any(
@@ -182,12 +191,14 @@ def unread_state(run: CheckedRun) -> Iterator[Finding]:
 
 
 def _is_read(flow: FlowOutline, via: str) -> bool:
+    """Return whether any step of the Flow may read the state field that `via` names."""
     return any(
         step.reads_any or any(f"{via} ".startswith(f"state.{field} ") for field in step.reads) for step in flow.steps
     )
 
 
 def steps_not_run(run: CheckedRun) -> Iterator[NotChecked]:
+    """Report that the steps which this run never reached were not checked."""
     ran = {(step.flow, step.name) for step in run.trace.steps}
     unrun = [quote(s.name) for at, flow in enumerate(run.trace.flows) for s in flow.steps if (at, s.name) not in ran]
     if unrun:

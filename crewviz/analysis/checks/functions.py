@@ -21,6 +21,7 @@ _STATUS = re.compile(r"(ok|done|success(ful)?|saved|logged|sent|completed?|finis
 
 
 def guardrail_retry_drops_context(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report each task with both context and a guardrail, whose retry would lose that context."""
     for position, task in crew.tasks.items():
         if crew.sources[position] and any(function.kind == "guardrail" for function in task.functions):
             yield finding(
@@ -35,6 +36,7 @@ def guardrail_retry_drops_context(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def callback_return_ignored(crew: CheckedCrew) -> Iterator[Finding | NotChecked]:
+    """Report each callback whose work is lost, or that treats its `TaskOutput` as a string."""
     unrun = []
     for position, task in crew.tasks.items():
         for function in (function for function in task.functions if function.kind in _CALLBACKS):
@@ -52,10 +54,11 @@ def callback_return_ignored(crew: CheckedCrew) -> Iterator[Finding | NotChecked]
             elif not invocations:
                 unrun.append(function)
     if unrun:
-        yield NotChecked("callback-return-ignored", _did_not_run(crew, unrun))
+        yield NotChecked("callback-return-ignored", _did_not_run_message(crew, unrun))
 
 
 def _callback_fault(function: Function, invocations: list[Invocation], has_readers: bool) -> str | None:
+    """Return the end of a sentence that says what is wrong with a callback, or None if nothing is."""
     for invocation in invocations:
         if (returned := invocation.ignored_return) is not None and _is_changed_text(returned, invocation):
             return f"returned {quote(returned)}. CrewAI drops a callback's return value, so that text goes nowhere."
@@ -73,6 +76,7 @@ def _callback_fault(function: Function, invocations: list[Invocation], has_reade
 
 
 def _is_changed_text(returned: str, invocation: Invocation) -> bool:
+    """Return whether a callback's return value looks like a new answer, and not a status or an echo."""
     return not (
         returned in (invocation.before, invocation.after)
         or _NOT_TEXT.fullmatch(returned)
@@ -81,6 +85,7 @@ def _is_changed_text(returned: str, invocation: Invocation) -> bool:
 
 
 def task_text_edited(crew: CheckedCrew) -> Iterator[Finding | NotChecked]:
+    """Report each edit that was made to a task's description or expected output while the crew ran."""
     for edit in crew.kickoff.edits:
         editor = quote(edit.function.name) if edit.function else "Something"
         by_hook = edit.function is not None and edit.function.kind == "before_kickoff"
@@ -99,19 +104,25 @@ def task_text_edited(crew: CheckedCrew) -> Iterator[Finding | NotChecked]:
             else "Leave the task's text alone: add to the upstream `output.raw`, which reaches it as context.",
             () if edit.source is None else [edit.source],
         )
-    unrun = _unrun((fn for fn in crew.declared.functions if fn.kind == "before_kickoff"), crew.kickoff.hook_invocations)
+    unrun = _never_invoked(
+        (fn for fn in crew.declared.functions if fn.kind == "before_kickoff"), crew.kickoff.hook_invocations
+    )
     for task, run in zip(crew.declared.tasks, crew.kickoff.tasks, strict=True):
-        unrun += _unrun((function for function in task.functions if not function.judged_by_model), run.invocations)
+        unrun += _never_invoked(
+            (function for function in task.functions if not function.judged_by_model), run.invocations
+        )
     if unrun:
-        yield NotChecked("task-text-edited", _did_not_run(crew, unrun))
+        yield NotChecked("task-text-edited", _did_not_run_message(crew, unrun))
 
 
-def _unrun(functions: Iterable[Function], invocations: Iterable[Invocation]) -> list[Function]:
+def _never_invoked(functions: Iterable[Function], invocations: Iterable[Invocation]) -> list[Function]:
+    """Return the functions that none of these invocations ran."""
     ran = {invocation.function for invocation in invocations if invocation.ran}
     return [function for function in functions if function not in ran]
 
 
-def _did_not_run(crew: CheckedCrew, functions: list[Function]) -> str:
+def _did_not_run_message(crew: CheckedCrew, functions: list[Function]) -> str:
+    """Return the sentence that says these functions did not run, and how to run them."""
     names = listing(dict.fromkeys(quote(function.name) for function in functions))
     invocations = [
         *crew.kickoff.hook_invocations,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from crewviz.analysis.billing import total_cost
 from crewviz.analysis.checks.checked_run import CheckedCrew, CheckedRun, finding
-from crewviz.analysis.checks.needs import Needs
+from crewviz.analysis.checks.needs import ContextNeeds
 from crewviz.analysis.context_rule import unset_means
 from crewviz.analysis.forecast.result import Forecast
 from crewviz.analysis.forecast.rewiring import previous_step
@@ -19,8 +19,8 @@ _MOST_EXPLAINED = 4
 
 
 def leaner_wiring(crew: CheckedRun) -> dict[int, dict[int, str]]:
-    """For each task that is given more than it shows a need for: what to keep, and why."""
-    needs, wiring = Needs(crew), {}
+    """Return, for each task that gets more context than it shows a need for, the sources to keep and why."""
+    needs, wiring = ContextNeeds(crew), {}
     for position, task in crew.tasks.items():
         if task.context_mode == "all_prior" and (sources := set(crew.sources[position])):
             kept = {source: why for source, why in needs.of(position).items() if source in sources}
@@ -30,8 +30,9 @@ def leaner_wiring(crew: CheckedRun) -> dict[int, dict[int, str]]:
 
 
 def implicit_context_growth(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report tasks that set no `context` and so get ever more earlier outputs, with what a fix would save."""
     unset = (position for position, task in crew.tasks.items() if task.context_mode == "all_prior")
-    if all(_sent_again(crew, position) < _OLD_OUTPUTS_IN_A_LONG_CHAIN for position in unset):
+    if all(_count_repeated_sources(crew, position) < _OLD_OUTPUTS_IN_A_LONG_CHAIN for position in unset):
         return
     if not (wiring := leaner_wiring(crew)):
         return
@@ -51,18 +52,22 @@ def implicit_context_growth(crew: CheckedCrew) -> Iterator[Finding]:
         )
         if cost:
             message += f" That is {dollars(cost - (total_cost(cured, crew.price) or 0))} of {dollars(cost)}."
-    fix = f"List what each task needs in `context=[...]`, or insert a summary task. {_reasons(crew, wiring)}"
+    fix = f"List what each task needs in `context=[...]`, or insert a summary task. {_explain_wiring(crew, wiring)}"
     context = {position: list(kept) for position, kept in wiring.items()}
     yield finding("implicit-context-growth", last, message, fix, crew.sources[last], {"context": context})
 
 
-def _sent_again(crew: CheckedCrew, position: int) -> int:
-    """Outputs from before the last step that another task has had already. Gathering independent ones is no growth."""
+def _count_repeated_sources(crew: CheckedCrew, position: int) -> int:
+    """Count the task's sources from before the previous step that an earlier task has been given already.
+
+    Gathering independent outputs is not growth.
+    """
     older = set(crew.sources[position]) - set(previous_step(crew.outline.tasks, position))
     return len(older & set().union(*map(crew.sources.__getitem__, range(crew.positions.start, position))))
 
 
-def _reasons(crew: CheckedCrew, wiring: dict[int, dict[int, str]]) -> str:
+def _explain_wiring(crew: CheckedCrew, wiring: dict[int, dict[int, str]]) -> str:
+    """Return the sentences that say which sources each rewired task keeps and loses, and why."""
     sentences = []
     # Those that keep more than the step before are the ones that need explaining.
     for position in sorted(sorted(wiring, key=lambda each: -len(set(wiring[each].values())))[:_MOST_EXPLAINED]):

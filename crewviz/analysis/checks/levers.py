@@ -23,6 +23,8 @@ _NAME_IN_SCHEMA = re.compile(r'"name":\s*"([^"]+)"')
 
 
 class _Lever(NamedTuple):
+    """One part of a run's cost that could be cut, and how to cut it."""
+
     name: str
     fix: str
     without: RunSize
@@ -30,7 +32,10 @@ class _Lever(NamedTuple):
 
 
 def biggest_lever(crew: CheckedRun) -> Iterator[Finding]:
-    """Where context is all that there is to cut, `implicit-context-growth` speaks for it."""
+    """Report the largest part of the run's cost that could be cut: context, tool results, memory or unused tools.
+
+    Where context is all that there is to cut, `implicit-context-growth` speaks for it.
+    """
     if crew.trace.status != "completed" or not (others := list(_other_levers(crew))):
         return
     cost = total_cost(crew.sizes, crew.price)
@@ -60,38 +65,42 @@ def biggest_lever(crew: CheckedRun) -> Iterator[Finding]:
 
 
 def _other_levers(crew: CheckedRun) -> Iterator[_Lever]:
+    """Yield the parts of the cost, other than context, that this run could cut."""
     calls = crew.trace.calls
     if any(call.purpose == "tool_round" for call in calls):
         yield _Lever(
             "tool results",
             "Have tools return less, or lower the agent's `max_iter`: each result is sent again in every later round. "
             "`run.what_if(tool_result_tokens=...)` sizes it.",
-            _without(crew, lambda call, segment: segment.kind == "tool_result" and segment.part != "memory_tool"),
+            _sizes_without(crew, lambda call, segment: segment.kind == "tool_result" and segment.part != "memory_tool"),
         )
     if any(task.memory for task in crew.outline.tasks):
         yield _Lever(
             "memory",
             "Turn off `memory` where `context` can carry what a task needs, or give `Memory` a cheaper `llm`.",
-            _without(crew, lambda call, segment: segment.kind == "memory" or segment.part == "memory_tool", "memory"),
+            _sizes_without(
+                crew, lambda call, segment: segment.kind == "memory" or segment.part == "memory_tool", "memory"
+            ),
         )
     if crew.trace.origin == "recording" and any(task.tools for task in crew.outline.tasks):
         used = {plain_tool_name(request.name) for call in calls for request in requests_in(call)}
         yield _Lever(
             "tools that were never used",
             "Offer each task only the tools that it needs, with `Task(tools=[...])`: every call carries their schemas.",
-            _without(crew, lambda call, segment: _is_unused_tool(crew, call, segment, used)),
+            _sizes_without(crew, lambda call, segment: _is_unused_tool(crew, call, segment, used)),
         )
 
 
 def _is_unused_tool(crew: CheckedRun, call: Call, segment: Segment, used: set[str]) -> bool:
+    """Return whether the segment describes only tools that the run never called."""
     if segment.kind != "tools" or segment.part is not None or call.task is None:
         return False
     named = _NAME_IN_SCHEMA.search(segment.text) if segment.message is None else None
     return used.isdisjoint(map(plain_tool_name, [named[1]] if named else crew.tasks[call.task].tools))
 
 
-def _without(crew: CheckedRun, belongs: Callable[[Call, Segment], bool], purpose: str | None = None) -> RunSize:
-    """The run with no such segment, and no call of that purpose."""
+def _sizes_without(crew: CheckedRun, belongs: Callable[[Call, Segment], bool], purpose: str | None = None) -> RunSize:
+    """Return the run's sizes without the segments that `belongs` picks, and without the calls of this purpose."""
     tasks = []
     for run, task in zip(crew.trace.tasks, crew.sizes.tasks, strict=True):
         calls = (

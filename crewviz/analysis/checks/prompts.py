@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from crewviz.analysis.checks.checked_run import CheckedCrew, CheckedRun, finding
-from crewviz.analysis.checks.needs import Needs
+from crewviz.analysis.checks.needs import ContextNeeds
 from crewviz.analysis.context_rule import agent_plans
 from crewviz.analysis.cost import window_use
 from crewviz.analysis.wording import listing, quote
@@ -17,6 +17,7 @@ _UNNAMED_SCOPE = "/crew/crew"
 
 
 def missing_input(crew: CheckedCrew) -> Iterator[Finding | NotChecked]:
+    """Report each placeholder that no input fills."""
     if unseen := [f"`{{{name}}}`" for name in crew.kickoff.unseen_inputs]:
         yield NotChecked(
             "missing-input",
@@ -26,7 +27,7 @@ def missing_input(crew: CheckedCrew) -> Iterator[Finding | NotChecked]:
     ran = [invocation.function for invocation in crew.kickoff.hook_invocations if invocation.ran]
     unrun = [quote(hook.name) for hook in hooks if hook not in ran and crew.trace.origin == "rehearsal"]
     for name in crew.kickoff.missing_inputs:
-        position, holder = _holder(crew, name)
+        position, holder = _first_user_of(crew, name)
         effect = (
             "no input has that name, so the kickoff raises"
             if crew.kickoff.inputs
@@ -59,7 +60,8 @@ def missing_input(crew: CheckedCrew) -> Iterator[Finding | NotChecked]:
         yield found
 
 
-def _holder(crew: CheckedCrew, placeholder: str) -> tuple[int | None, str]:
+def _first_user_of(crew: CheckedCrew, placeholder: str) -> tuple[int | None, str]:
+    """Return the position and the name, for a message, of the first task or agent that uses a placeholder."""
     for position, task in crew.tasks.items():
         if placeholder in task.placeholders:
             return position, crew.name(position)
@@ -70,6 +72,7 @@ def _holder(crew: CheckedCrew, placeholder: str) -> tuple[int | None, str]:
 
 
 def planning_drops_context(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report each task whose agent plans, and so never sees the task's context."""
     for position, sources in crew.sources.items():
         if sources and agent_plans(crew.outline, position):
             yield finding(
@@ -83,6 +86,7 @@ def planning_drops_context(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def memory_crosses_isolation(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report memory that can bring text into a task with an empty `context`, or from other unnamed crews."""
     for position, task in crew.tasks.items():
         writers = [earlier for earlier in range(crew.positions.start, position) if crew.tasks[earlier].memory]
         if task.memory and task.context_mode == "none" and writers:
@@ -112,20 +116,25 @@ def memory_crosses_isolation(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def _has_a_store_to_itself(crew: CheckedCrew, position: int, writers: list[int]) -> bool:
-    """The outline does not say which agents share a store. A task that ran and recalled nothing of theirs shows it."""
+    """Return whether the task's memory store appears to be separate from the stores of these earlier tasks.
+
+    The outline does not say which agents share a store. A task that ran and recalled nothing of theirs shows it.
+    """
     same_agent = any(crew.tasks[writer].agent == crew.tasks[position].agent for writer in writers)
     return not (crew.declared.memory or same_agent) and crew.trace.tasks[position].status == "completed"
 
 
-def _fewer_sources(crew: CheckedRun, needs: Needs, position: int) -> list[int]:
+def _fewer_sources(crew: CheckedRun, needs: ContextNeeds, position: int) -> list[int]:
+    """Return the sources that the task needs, if they are fewer than it gets, or else an empty list."""
     sources = crew.sources[position]
     kept = [source for source in needs.of(position) if source in sources]
     return kept if len(kept) < len(sources) else []
 
 
 def context_window(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
+    """Report each task whose prompt is over its model's context window, or that gave no answer as if it were."""
     over = {use.task: use for use in window_use(crew.sizes) if use.tokens > use.window}
-    needs = Needs(crew)
+    needs = ContextNeeds(crew)
     for position, run in crew.runs.items():
         gave_up = (run.output or "").strip() == NO_FINAL_OUTPUT
         sentences = []

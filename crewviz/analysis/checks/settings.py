@@ -14,14 +14,17 @@ _READ_BY_CREWAI = ("crewai_trigger_payload", "crew_chat_messages", "id")
 _WRITTEN_BY_THE_USER = ("agent", "task", "tools", "schema", "framing")
 
 
-def _segments(calls: Sequence[Call]) -> dict[Segment, int | None]:
-    """Each once, with the first task that was sent it."""
+def _first_task_by_segment(calls: Sequence[Call]) -> dict[Segment, int | None]:
+    """Map each distinct segment of these calls to the first task that was sent it."""
     by_id = {id(segment): (segment, call.task) for call in reversed(calls) for segment in call.segments}
     return dict(by_id.values())
 
 
 def unused_input(crew: CheckedRun) -> Iterator[Finding]:
-    """A hook may turn an input into another, so a crew that has one is passed."""
+    """Report each input that reaches no prompt.
+
+    A crew with a `before_kickoff` hook is skipped, since the hook may turn one input into another.
+    """
     trace, outline = crew.trace, crew.outline
     if trace.status != "completed" or any(function.kind == "before_kickoff" for function in outline.functions):
         return
@@ -31,12 +34,12 @@ def unused_input(crew: CheckedRun) -> Iterator[Finding]:
         used = trace.inputs if any(step.reads_any for step in steps) else known
     else:
         may_delegate = any(agent.delegates for agent in outline.agents) or outline.process == "hierarchical"
-        workers = {task.agent for task in crew.tasks.values()}
-        agents = [agent for at, agent in enumerate(outline.agents) if at in workers or may_delegate]
+        working_agents = {task.agent for task in crew.tasks.values()}
+        agents = [agent for at, agent in enumerate(outline.agents) if at in working_agents or may_delegate]
         known = list(outline.placeholders)
         used = [name for holders in (outline.tasks, agents) for holder in holders for name in holder.placeholders]
     unused = [name for name in trace.inputs if name not in used and name not in _READ_BY_CREWAI]
-    texts = [segment.text for segment in _segments(trace.calls)] if unused else []
+    texts = [segment.text for segment in _first_task_by_segment(trace.calls)] if unused else []
     for name in unused:
         value = trace.inputs[name]
         if not (isinstance(value, str) and len(value) > 2 and any(value in text for text in texts)):
@@ -52,9 +55,10 @@ def unused_input(crew: CheckedRun) -> Iterator[Finding]:
 
 
 def unfilled_placeholder(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report each placeholder that reaches the model unfilled, in a text that CrewAI does not fill inputs into."""
     unlisted = [agent for agent in crew.declared.agents if not agent.listed]
     names = dict.fromkeys([*crew.kickoff.inputs, *(name for agent in unlisted for name in agent.placeholders)])
-    segments = _segments(crew.kickoff.calls) if names else {}
+    segments = _first_task_by_segment(crew.kickoff.calls) if names else {}
     for name in names.keys() - crew.kickoff.missing_inputs:
         braced = f"{{{name}}}"
         sent = [each for each in segments if each.kind in _WRITTEN_BY_THE_USER and braced in each.text]
@@ -75,6 +79,7 @@ def unfilled_placeholder(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def hook_returns_none(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report each kickoff hook that returns nothing, and so wipes the inputs or the crew's result."""
     observed = {invocation.function for invocation in crew.kickoff.hook_invocations if invocation.returned_none}
     for hook in (each for each in crew.declared.functions if each.returns_nothing or each in observed):
         if hook.kind == "after_kickoff":
@@ -92,6 +97,8 @@ def hook_returns_none(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def memory_calls_openai(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report memory or knowledge that defaults to OpenAI, in a crew whose agents all use other providers."""
+
     def is_elsewhere(model: str, has_own_server: bool) -> bool:
         facts = next((each for each in crew.trace.models if each.name == model), None)
         return facts is not None and (facts.provider not in ("openai", "") or (has_own_server and facts.price is None))
@@ -110,6 +117,7 @@ def memory_calls_openai(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def step_callback_unused(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report a `step_callback` that CrewAI never calls: for a manager, or for an agent with no tools."""
     outline = crew.declared
     if not any(function.kind == "step_callback" for function in outline.functions):
         return

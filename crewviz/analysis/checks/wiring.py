@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from crewviz.analysis import versions
 from crewviz.analysis.checks.checked_run import CheckedCrew, finding
-from crewviz.analysis.checks.flows import writers_heard
-from crewviz.analysis.checks.needs import Needs
+from crewviz.analysis.checks.flows import tasks_reaching_prompts
+from crewviz.analysis.checks.needs import ContextNeeds
 from crewviz.analysis.context_rule import (
     can_isolate,
     condition_source,
@@ -20,7 +20,8 @@ from crewviz.model.finding import Finding
 
 
 def async_gets_no_context(crew: CheckedCrew) -> Iterator[Finding]:
-    needs = Needs(crew)
+    """Report each async task that sets no `context`, and so gets none of the earlier outputs."""
+    needs = ContextNeeds(crew)
     for batch in crew.parallel_batches():
         earlier = range(crew.positions.start, batch.start)
         for position in batch:
@@ -42,6 +43,7 @@ def async_gets_no_context(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def async_shares_agent(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report async tasks that run at the same time on one agent, on versions of CrewAI where that raises."""
     managed = crew.declared.process == "hierarchical"
     for batch in crew.parallel_batches() if crew.trace.crewai_version in versions.BUSY_AGENT_RAISES else ():
         first_task: dict[int, int] = {}
@@ -63,6 +65,7 @@ def async_shares_agent(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def condition_tests_previous_task(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report each conditional task whose condition tests the previous task, which its `context` does not list."""
     for position, task in crew.tasks.items():
         tested = condition_source(task, position)
         if tested is None or not task.context or tested in task.context:
@@ -83,6 +86,7 @@ def condition_tests_previous_task(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def stale_context(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report each task that lists itself or a skippable task, and so can get an earlier kickoff's output."""
     for position, task in crew.tasks.items():
         for source in task.context:
             if source == position:
@@ -107,6 +111,7 @@ def stale_context(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def context_outside_crew(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report each task whose `context` lists a task that is not in the crew."""
     for outside in (each for each in crew.outline.outside if each.id in crew.received):
         effect = (
             "It is passed whatever that task last produced, in some other run."
@@ -125,6 +130,7 @@ def context_outside_crew(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def duplicate_context(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report each task whose `context` lists the same task more than once."""
     for position, task in crew.tasks.items():
         for source, times in Counter(task.context).items():
             if times > 1:
@@ -140,6 +146,7 @@ def duplicate_context(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def misspelt_context(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report each misspelling of the `context` key in a configuration file, which CrewAI ignores."""
     for slip in crew.declared.misspelt_context:
         position = crew.positions[slip.task]
         task = crew.tasks[position]
@@ -157,6 +164,7 @@ def misspelt_context(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def twin_tasks(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report tasks with identical text, which copying the crew would confuse when it rewires `context`."""
     by_text: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     for position, task in crew.tasks.items():
         by_text[task.description, task.expected_output].append(position)
@@ -174,6 +182,7 @@ def twin_tasks(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def unused_output(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report each task whose output no task, file or callback takes."""
     trace = crew.trace
     recalled = {trace.memory[recall.record].writer for run in crew.runs.values() for recall in run.recalls}
     tested = {condition_source(task, position) for position, task in crew.tasks.items()}
@@ -185,7 +194,7 @@ def unused_output(crew: CheckedCrew) -> Iterator[Finding]:
         has_callback = any(function.kind in ("callback", "task_callback") for function in task.functions)
         # A task with tools may do its work through them.
         is_used = position in taken or position >= first_result or task.output_file or has_callback or task.tools
-        if not is_used and position not in writers_heard(trace):
+        if not is_used and position not in tasks_reaching_prompts(trace):
             yield finding(
                 "unused-output",
                 position,
@@ -196,6 +205,7 @@ def unused_output(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def usage_overcounted(crew: CheckedCrew) -> Iterator[Finding]:
+    """Report agents that share one LLM object, whose usage CrewAI then counts once for each agent."""
     managers = {task.agent for task in crew.declared.tasks} if crew.declared.process == "hierarchical" else set()
     sharers: defaultdict[int, list[int]] = defaultdict(list)
     for index, agent in enumerate(crew.declared.agents):

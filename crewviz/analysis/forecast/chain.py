@@ -1,4 +1,4 @@
-"""A crew that exists only as numbers, put through the same arithmetic as a real one."""
+"""Forecasts a chain of tasks that is given only as sizes, with the same arithmetic as a real crew."""
 
 from __future__ import annotations
 
@@ -21,9 +21,10 @@ from crewviz.model.trace import Kickoff, Trace
 def chain_sizes(
     base_tokens: object, output_tokens: object, context: object = "all_prior", summary_after: object = None
 ) -> tuple[RunSize, tuple[PlannedTask, ...]]:
-    outputs = _sizes("output_tokens", output_tokens)
+    """Check the arguments of `forecast_chain`, and return the chain's sizes and its planned tasks."""
+    outputs = _read_sizes("output_tokens", output_tokens)
     if isinstance(base_tokens, Iterable) and not isinstance(base_tokens, str):
-        bases = _sizes("base_tokens", base_tokens)
+        bases = _read_sizes("base_tokens", base_tokens)
     else:
         bases = [token_count("base_tokens", base_tokens)] * len(outputs)
     if len(bases) != len(outputs):
@@ -47,7 +48,8 @@ def chain_sizes(
     return sizes, tuple(task if task.original is None else replace(task, answer_tokens=None) for task in plan)
 
 
-def _sizes(argument: str, given: object) -> list[int]:
+def _read_sizes(argument: str, given: object) -> list[int]:
+    """Check an argument that lists a token count for each task, and return the counts."""
     if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
         raise InputError(f"{argument} must list one size for each task, such as [500] * 5; got {given!r:.60}.")
     sizes = [token_count(argument, size) for size, _ in zip(given, range(MAX_TASKS + 1), strict=False)]

@@ -21,14 +21,15 @@ _YAML_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 
 
 def change_code(outline: CrewOutline, plan: Sequence[PlannedTask], language: Language) -> str:
-    writers = {"python": _python, "yaml": _yaml, "jsonc": _jsonc}
+    """Return the planned change as Python, YAML or JSONC for the user to paste."""
+    writers = {"python": _python_lines, "yaml": _yaml_lines, "jsonc": _jsonc_lines}
     if not isinstance(language, str) or language not in writers:
         raise InputError(f'language must be "python", "yaml" or "jsonc"; got {language!r:.60}.')
     comment = "//" if language == "jsonc" else "#"
     has_code = any(task.rewired or (language == "python" and _is_resized(task)) for task in plan)
     lines = list(writers[language](outline, plan)) if has_code else []
     lines += [
-        f"{comment} Ask {_text(task.outline.name)} for about {round(task.answer_tokens * 0.75):,} words "
+        f"{comment} Ask {_literal(task.outline.name)} for about {round(task.answer_tokens * 0.75):,} words "
         f"({task.answer_tokens:,} tokens) in its expected_output."
         + f" End it with {size_mark(task.answer_tokens)}, which a rehearsal obeys."
         * (language != "python")
@@ -41,24 +42,26 @@ def change_code(outline: CrewOutline, plan: Sequence[PlannedTask], language: Lan
 
 
 def _is_resized(task: PlannedTask) -> bool:
+    """Return whether the change gives an existing task's answer a new size."""
     return task.original is not None and bool(task.answer_tokens)
 
 
-def _where(task: PlannedTask, comment: str) -> Iterator[str]:
-    """For a project on disk, the line to edit."""
+def _edit_location_comment(task: PlannedTask, comment: str) -> Iterator[str]:
+    """Yield a comment that names the line to edit, for a rewired task of a project on disk."""
     if task.rewired and (place := task.outline.context_place):
-        yield f"{comment} {_text(task.outline.name)}: edit {_text(place.line)[1:-1]}"
+        yield f"{comment} {_literal(task.outline.name)}: edit {_literal(place.line)[1:-1]}"
 
 
-def _set_in_python(task: PlannedTask, listed: Sequence[str], comment: str) -> Iterator[str]:
-    """A configuration file cannot rewire this task."""
+def _python_override_comment(task: PlannedTask, listed: Sequence[str], comment: str) -> Iterator[str]:
+    """Yield a warning comment if Python sets the task's context, so that a configuration file cannot rewire it."""
     if task.rewired and (place := task.outline.context_place) and place.in_python:
-        wanted = f"Write context={_text(list(listed)).replace(chr(34), '')}"
+        wanted = f"Write context={_literal(list(listed)).replace(chr(34), '')}"
         cure = "Delete its context=" if task.outline.context_mode == "all_prior" else wanted
         yield f"{comment} Python sets this task's context, so an edit to this file is ignored. {cure} there."
 
 
-def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
+def _python_lines(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
+    """Yield the lines of Python that apply the change to a variable named `crew`."""
     names = _variables(outline, plan)
     changed = [(position, task) for position, task in enumerate(plan) if task.rewired]
     imports = ""
@@ -71,7 +74,7 @@ def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
         yield imports
     if summaries := [task.outline.name for _, task in changed if task.original is None]:
         yield "# This line makes the code safe to run twice."
-        yield f"crew.tasks = [task for task in crew.tasks if task.name not in {_text(summaries)}]"
+        yield f"crew.tasks = [task for task in crew.tasks if task.name not in {_literal(summaries)}]"
     used = _mentioned(plan)
     for position, task in enumerate(plan):
         if position in used and task.original is not None:
@@ -86,27 +89,28 @@ def _python(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
         if _is_resized(task):
             yield f"{names[position]}.{SIZE_ATTRIBUTE} = {task.answer_tokens}  # Only a rehearsal reads this."
     for position, task in changed:
-        yield from _where(task, "#")
+        yield from _edit_location_comment(task, "#")
         listed = f"[{', '.join(names[node] for node in task.outline.context)}]"
         if task.original is not None:
             yield f"{names[position]}.context = {unset if task.outline.context_mode == 'all_prior' else listed}"
             continue
         yield f"{names[position]} = Task("
-        for key, value in _own_text(task).items():
-            yield f"    {key}={_text(value)},"
+        for key, value in _text_fields(task).items():
+            yield f"    {key}={_literal(value)},"
         yield f"    agent={names[_lender(plan, task)]}.agent,"
         yield f"    context={listed},"
         yield ")"
         yield f"crew.tasks.insert({position - task.outline.crew_start}, {names[position]})"
 
 
-def _yaml(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
+def _yaml_lines(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
+    """Yield the lines that apply the change in `tasks.yaml`."""
     yield "# In tasks.yaml. Keep each task's other keys. A context= in the task's Python wins over this file."
-    keys = {node: _yaml_scalar(key) for node, key in _keys(outline, plan).items()}
+    keys = {node: _yaml_scalar(key) for node, key in _config_keys(outline, plan).items()}
     for position, task in enumerate(plan):
         listed = [keys[node] for node in task.outline.context]
-        elsewhere = list(_set_in_python(task, listed, "#"))
-        yield from (*_where(task, "#"), *elsewhere)
+        elsewhere = list(_python_override_comment(task, listed, "#"))
+        yield from (*_edit_location_comment(task, "#"), *elsewhere)
         if not task.rewired or elsewhere:
             continue
         if task.outline.context_mode == "all_prior":
@@ -118,39 +122,41 @@ def _yaml(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
             yield f"# In the @CrewBase class, put this right after the method of {keys[position - 1]}:"
             yield "#     @task"
             yield f"#     def {keys[position]}(self) -> Task:"
-            yield f"#         return Task(config=self.tasks_config[{_text(task.outline.name)}])"
+            yield f"#         return Task(config=self.tasks_config[{_literal(task.outline.name)}])"
         yield f"{keys[position]}:"
         if task.original is None:
-            yield f"  description: {_text(task.outline.description)}"
-            yield f"  expected_output: {_text(task.outline.expected_output)}"
+            yield f"  description: {_literal(task.outline.description)}"
+            yield f"  expected_output: {_literal(task.outline.expected_output)}"
         yield f"  context: [{', '.join(listed)}]"
 
 
-def _jsonc(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
+def _jsonc_lines(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
+    """Yield the lines that apply the change in `crew.jsonc`."""
     yield '// In the "tasks" of crew.jsonc. Keep each task\'s other keys.'
-    keys = _keys(outline, plan)
+    keys = _config_keys(outline, plan)
     mentioned = _mentioned(plan)
     for position, task in enumerate(plan):
         if position in mentioned and not task.outline.named:
-            yield f'// Add "name": {_text(keys[position])} to the task {_text(task.outline.name)}.'
+            yield f'// Add "name": {_literal(keys[position])} to the task {_literal(task.outline.name)}.'
     for position, task in enumerate(plan):
         listed = [keys[node] for node in task.outline.context]
-        elsewhere = list(_set_in_python(task, listed, "//"))
-        yield from (*_where(task, "//"), *elsewhere)
+        elsewhere = list(_python_override_comment(task, listed, "//"))
+        yield from (*_edit_location_comment(task, "//"), *elsewhere)
         if not task.rewired or elsewhere:
             continue
         if task.outline.context_mode == "all_prior":
-            yield f'// Delete the "context" key of {_text(keys[position])}.'
+            yield f'// Delete the "context" key of {_literal(keys[position])}.'
         elif task.original is None:
-            yield f"// New. Put it right after {_text(keys[position - 1])}."
-            yield f'// Copy the "agent" key of {_text(keys[_lender(plan, task)])}.'
-            fields = {**_own_text(task), "context": listed}
-            yield "{\n" + ",\n".join(f'  "{key}": {_text(value)}' for key, value in fields.items()) + "\n},"
+            yield f"// New. Put it right after {_literal(keys[position - 1])}."
+            yield f'// Copy the "agent" key of {_literal(keys[_lender(plan, task)])}.'
+            fields = {**_text_fields(task), "context": listed}
+            yield "{\n" + ",\n".join(f'  "{key}": {_literal(value)}' for key, value in fields.items()) + "\n},"
         else:
-            yield f'{{ "name": {_text(keys[position])}, "context": {_text(listed)} }},'
+            yield f'{{ "name": {_literal(keys[position])}, "context": {_literal(listed)} }},'
 
 
 def _mentioned(plan: Sequence[PlannedTask]) -> set[NodeId]:
+    """Return the tasks that the generated code has to refer to."""
     changed = [(position, task) for position, task in enumerate(plan) if task.rewired]
     lenders = {_lender(plan, task) for _, task in changed if task.original is None}
     resized = {position for position, task in enumerate(plan) if _is_resized(task)}
@@ -158,26 +164,29 @@ def _mentioned(plan: Sequence[PlannedTask]) -> set[NodeId]:
 
 
 def _lender(plan: Sequence[PlannedTask], summary: PlannedTask) -> int:
+    """Return the position in the plan of the task whose agent does this summary task."""
     return next(position for position, task in enumerate(plan) if task.original == summary.lender)
 
 
-def _own_text(task: PlannedTask) -> dict[str, str]:
+def _text_fields(task: PlannedTask) -> dict[str, str]:
+    """Return a task's name, description and expected output, by argument name."""
     outline = task.outline
     return {"name": outline.name, "description": outline.description, "expected_output": outline.expected_output}
 
 
-def _text(value: object) -> str:
-    """A literal that Python, YAML and JSON all read, on one line so that it is safe in a comment too."""
+def _literal(value: object) -> str:
+    """Return a literal that Python, YAML and JSON all read, on one line so that it is safe in a comment too."""
     literal = json.dumps(value, ensure_ascii=False)
     return re.sub(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", literal)
 
 
 def _yaml_scalar(key: str) -> str:
-    return key if key.isidentifier() and key.lower() not in _YAML_WORDS else _text(key)
+    """Return a task's key as YAML, quoted where YAML would misread it."""
+    return key if key.isidentifier() and key.lower() not in _YAML_WORDS else _literal(key)
 
 
-def _keys(outline: CrewOutline, plan: Sequence[PlannedTask]) -> dict[NodeId, str]:
-    """A configuration file knows a task by its name. One that has none goes by its variable."""
+def _config_keys(outline: CrewOutline, plan: Sequence[PlannedTask]) -> dict[NodeId, str]:
+    """Return each task's key in a configuration file: its name, or its variable's name if it has none."""
     named = {position: task.outline.name for position, task in enumerate(plan) if task.outline.named}
     return {
         node: named.get(node, name) if isinstance(node, int) else name
@@ -186,6 +195,7 @@ def _keys(outline: CrewOutline, plan: Sequence[PlannedTask]) -> dict[NodeId, str
 
 
 def _variables(outline: CrewOutline, plan: Sequence[PlannedTask]) -> dict[NodeId, str]:
+    """Return a distinct, valid Python variable name for each task."""
     wanted: dict[NodeId, str] = {
         position: task.outline.name if task.outline.named else f"task_{(task.original or 0) + 1}"
         for position, task in enumerate(plan)

@@ -27,7 +27,10 @@ def read_change(
     tool_calls: object = None,
     tool_result_tokens: object = None,
 ) -> Change:
-    """`find` turns a task, however it is named, into its position."""
+    """Check the arguments of a what-if, and return them as a `Change`.
+
+    `find` turns a task, however it is named, into its position.
+    """
     outside = {task.id for task in outline.outside}
 
     def sources(position: int, value: object) -> tuple[NodeId, ...] | None:
@@ -59,6 +62,7 @@ def read_change(
 
 
 def token_count(argument: str, value: object, least: int = 0) -> int:
+    """Check that an argument is a whole number of tokens, and return the number. Raises `InputError`."""
     if isinstance(value, bool) or not isinstance(value, SupportsIndex) or operator.index(value) < least:
         raise InputError(f"{argument} needs a whole number of tokens, {least} or more; got {value!r:.60}.")
     if operator.index(value) > _MOST_TOKENS:
@@ -69,6 +73,7 @@ def token_count(argument: str, value: object, least: int = 0) -> int:
 def _by_task(
     argument: str, given: object, find: Callable[[object], int], read: Callable[[object], _Value], example: str
 ) -> dict[int, _Value]:
+    """Check an argument that is a dict by task, and return its values, passed through `read`, by position."""
     if given is None:
         return {}
     if not isinstance(given, Mapping):

@@ -12,6 +12,7 @@ from crewviz.model.sizes import CallSize
 
 
 def resized(call: CallSize, more_input: int, more_output: int = 0) -> CallSize:
+    """Return the call's size with this many more input and output tokens. Either number may be negative."""
     if not more_input and not more_output:
         return call
     inputs, outputs = max(0, call.input_tokens + more_input), max(0, call.output_tokens + more_output)
@@ -23,6 +24,7 @@ def resized(call: CallSize, more_input: int, more_output: int = 0) -> CallSize:
 
 
 def with_context_of(call: CallSize, tokens: int) -> CallSize:
+    """Return the call's size with its context replaced by one of this many tokens."""
     if not (growth := tokens - call.context_tokens):
         return call
     prefixes = (replace(each, tokens=each.tokens + growth) if each.holds_context else each for each in call.prefixes)
@@ -45,7 +47,10 @@ def scaled_usage(call: Call | CallSize, input_tokens: int, output_tokens: int) -
 
 
 def _scaled(usage: Usage, scale: float, more_output: int) -> Usage:
-    """The provider's input count keeps its proportion to ours. Hidden reasoning does not grow with the answer."""
+    """Return the provider's usage with its input multiplied by `scale` and `more_output` tokens added.
+
+    The provider's input count keeps its proportion to ours. Hidden reasoning does not grow with the answer.
+    """
     inputs = round(usage.input_tokens * scale)
     cached = min(usage.cached_tokens, round(usage.cached_tokens * scale))
     # A call that wrote its prompt to the cache writes what is added to it too.

@@ -22,10 +22,12 @@ _Forecast = TypeVar("_Forecast", bound="Forecast")
 
 
 class Forecast:
+    """The predicted sizes of a run after a change."""
+
     def __init__(
         self, sizes: RunSize, plan: tuple[PlannedTask, ...], before: RunSize | None = None, change: Change | None = None
     ) -> None:
-        """A chain of tasks, which has no run behind it, has no `before` or `change`."""
+        """Wrap predicted sizes. A chain of tasks, which has no run behind it, has no `before` or `change`."""
         self.sizes, self.plan, self.before = sizes, plan, before
         self._change = change or Change()
 
@@ -60,7 +62,7 @@ class Forecast:
         """The notes on the change itself, without those on the tool use that is assumed."""
         if self.before is None:
             return (SIZE_NOT_QUALITY,)
-        across_kickoffs = dict.fromkeys(_across_kickoffs(self.sizes.trace, self._change))
+        across_kickoffs = dict.fromkeys(_other_kickoff_caveats(self.sizes.trace, self._change))
         return (*caveats(self.before, self.sizes, self.plan), *across_kickoffs)
 
     def cost(self, price: Pricing = None) -> float | None:
@@ -77,6 +79,7 @@ class Forecast:
 
 
 def _refuse_outside_crews(trace: Trace, change: Change) -> None:
+    """Raise `InputError` if the change rewires, or puts a summary after, a lone agent or model call."""
     for position in (*change.context, *change.summary_after):
         if trace.kickoff_of(position).kind != "crew":
             raise InputError(
@@ -85,8 +88,8 @@ def _refuse_outside_crews(trace: Trace, change: Change) -> None:
             )
 
 
-def _across_kickoffs(trace: Trace, change: Change) -> Iterator[str]:
-    """Yield what a change leaves as it was in a Flow's other kickoffs."""
+def _other_kickoff_caveats(trace: Trace, change: Change) -> Iterator[str]:
+    """Yield the caveats on what a change leaves as it was in a Flow's other kickoffs."""
     resized = {*change.output_tokens, *change.summary_after}
     readers = (
         task.name

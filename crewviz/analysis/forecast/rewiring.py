@@ -16,6 +16,7 @@ SUMMARY_DESCRIPTION = "Summarise the work so far. Keep every fact, figure and de
 
 
 def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]:
+    """Return the tasks of the crew after a change. Raises `InputError` for wiring that CrewAI would refuse."""
     plan = [
         PlannedTask(
             task,
@@ -37,7 +38,7 @@ def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]
                 f"{quote(outline.tasks[position].name)} cannot be given no context: before CrewAI 0.120, `context=[]` "
                 "means the same as leaving it unset. List a task with a short output, or upgrade CrewAI."
             )
-        plan[position] = _wired(plan[position], sources)
+        plan[position] = _with_sources(plan[position], sources)
     for inserted, (position, tokens) in enumerate(sorted(change.summary_after.items())):
         lender = _agent_lender(outline, position)
         plan = _with_summary(plan, position + inserted, tokens, lender, outline.tasks[lender].agent)
@@ -46,7 +47,7 @@ def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]
 
 
 def previous_step(tasks: Sequence[TaskOutline], position: int) -> range:
-    """The task before this one, or the whole parallel batch that ends there."""
+    """Return the position of the task before this one, or those of the whole parallel batch that ends there."""
     first = tasks[position].crew_start if position < len(tasks) else 0
     start = max(position - 1, first)
     while start > first and tasks[start].is_async and tasks[start - 1].is_async:
@@ -55,13 +56,17 @@ def previous_step(tasks: Sequence[TaskOutline], position: int) -> range:
 
 
 def step_before(tasks: Sequence[TaskOutline], position: int) -> range:
-    """The last step that has ended when this task starts: an async task does not wait for its own batch."""
+    """Return the positions of the last task or batch that has ended when this task starts.
+
+    An async task does not wait for its own batch.
+    """
     while position > tasks[position].crew_start and tasks[position].is_async and tasks[position - 1].is_async:
         position -= 1
     return previous_step(tasks, position)
 
 
 def has_own_tools(outline: CrewOutline, position: int) -> bool:
+    """Return whether the task has tools of its own, other than its agent's."""
     task = outline.tasks[position]
     if outline.has_manager(position):
         # The outline names the manager, who gets the tools of whichever agent the task was given to.
@@ -70,7 +75,10 @@ def has_own_tools(outline: CrewOutline, position: int) -> bool:
 
 
 def _agent_lender(outline: CrewOutline, anchor: int) -> int:
-    """The task nearest to `anchor`, itself first, whose prompt is sure to show what its agent sends for any task."""
+    """Choose the task whose agent will do a summary that is put after `anchor`.
+
+    It is the nearest task, `anchor` first, whose prompt is sure to show what its agent sends for any task.
+    """
 
     def unfitness(position: int) -> tuple[bool, bool, bool, bool, int]:
         # An agent that plans would never see the text to summarise.
@@ -81,7 +89,8 @@ def _agent_lender(outline: CrewOutline, anchor: int) -> int:
     return min((at for at, task in enumerate(outline.tasks) if task.crew_start == start), key=unfitness)
 
 
-def _wired(task: PlannedTask, sources: Sequence[NodeId] | None) -> PlannedTask:
+def _with_sources(task: PlannedTask, sources: Sequence[NodeId] | None) -> PlannedTask:
+    """Return the planned task with these sources as its context. None leaves `context` unset."""
     if not sources and not can_isolate(task.outline.context_rule):
         sources = None
     outline = replace(
@@ -95,7 +104,10 @@ def _wired(task: PlannedTask, sources: Sequence[NodeId] | None) -> PlannedTask:
 def _with_summary(
     plan: list[PlannedTask], anchor: int, tokens: int, lender: int, agent: int | None
 ) -> list[PlannedTask]:
-    """The summary reads what would have crossed its place in the crew, and later tasks read it instead."""
+    """Return the plan with a summary task inserted after `anchor`.
+
+    The summary reads what would have crossed its place in the crew, and later tasks read it instead.
+    """
     place = anchor + 1
     covered = {anchor}
     later = []
@@ -112,14 +124,14 @@ def _with_summary(
             elif place not in moved:
                 moved.append(place)
         if crossing:
-            task = _wired(task, moved)
+            task = _with_sources(task, moved)
         elif moved:
             task = replace(task, outline=replace(task.outline, context=tuple(moved)))
         if task.outline.crew_start >= place:
             task = replace(task, outline=replace(task.outline, crew_start=task.outline.crew_start + 1))
         later.append(task)
     summary = TaskOutline(
-        name=_free_name(plan, plan[anchor].outline),
+        name=_unused_summary_name(plan, plan[anchor].outline),
         description=SUMMARY_DESCRIPTION,
         expected_output=f"A summary of at most {max(1, round(tokens * 0.75))} words {size_mark(tokens)}.",
         agent=agent,
@@ -131,7 +143,8 @@ def _with_summary(
     return [*plan[:place], PlannedTask(summary, None, plan[anchor].original, lender, True, tokens), *later]
 
 
-def _free_name(plan: list[PlannedTask], anchor: TaskOutline) -> str:
+def _unused_summary_name(plan: list[PlannedTask], anchor: TaskOutline) -> str:
+    """Return a name for the summary after `anchor` that no task of the plan has."""
     taken = {task.outline.name for task in plan}
     stem = f"summary_after_{anchor.name}" if anchor.named and anchor.name.isidentifier() else "summary"
     names = (stem if number == 1 else f"{stem}_{number}" for number in range(1, len(plan) + 2))
@@ -139,6 +152,7 @@ def _free_name(plan: list[PlannedTask], anchor: TaskOutline) -> str:
 
 
 def _refuse_later_sources(outline: CrewOutline, position: int, sources: Sequence[NodeId]) -> None:
+    """Raise `InputError` if a task would take context from itself, a later task or another kickoff."""
     name = quote(outline.tasks[position].name)
     for source in sources:
         if source == position:
@@ -158,6 +172,7 @@ def _refuse_later_sources(outline: CrewOutline, position: int, sources: Sequence
 
 
 def _refuse_parallel_sources(plan: list[PlannedTask]) -> None:
+    """Raise `InputError` if a rewired async task would take context from its own parallel batch."""
     tasks = [task.outline for task in plan]
     for batch in parallel_batches(tasks):
         for position in batch:

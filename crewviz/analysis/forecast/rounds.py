@@ -1,4 +1,4 @@
-"""A task with another number of tool rounds, or results of another size."""
+"""Forecasts a task's calls with another number of tool rounds, or with tool results of another size."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _ROUNDS_TO_A_REMINDER = 3
 
 
 def with_tool_use(task: TaskSize, calls: int | None, result_tokens: int | None) -> TaskSize:
-    """What is not given stays as it was in the run."""
+    """Return the task's sizes with this many tool calls and this size of result. None keeps the run's value."""
     if (tools := task.tools) is None or task.passed_tokens is None:
         return task
     use = ToolUse(
@@ -26,11 +26,11 @@ def with_tool_use(task: TaskSize, calls: int | None, result_tokens: int | None) 
     own = [call for call in task.calls if call.in_rounds and not call.by_coworker]
     later = (call for call in task.calls[start:] if not call.in_rounds)
     tools = replace(tools, use=use, is_assumed=tools.is_assumed or calls is not None)
-    return replace(task, calls=(*task.calls[:start], *_rounds(own, tools), *later), tools=tools)
+    return replace(task, calls=(*task.calls[:start], *_round_calls(own, tools), *later), tools=tools)
 
 
-def _rounds(own: Sequence[CallSize], tools: ToolRounds) -> Iterator[CallSize]:
-    """Each round sends the whole conversation again."""
+def _round_calls(own: Sequence[CallSize], tools: ToolRounds) -> Iterator[CallSize]:
+    """Yield the size of each call in the assumed tool rounds. Each round sends the whole conversation again."""
     sent, before = own[0].input_tokens, 0
     previous = own[0]
     for number in range(tools.use.calls + 1):
@@ -39,7 +39,7 @@ def _rounds(own: Sequence[CallSize], tools: ToolRounds) -> Iterator[CallSize]:
         reply = own[-1].output_tokens if is_last else tools.request_tokens
         call = resized(model, sent - model.input_tokens, reply - model.output_tokens)
         if number and own[0].prefixes:
-            call = _cached_after(previous, call, own[0].prefixes, tools.caches_each_round)
+            call = _with_round_caching(previous, call, own[0].prefixes, tools.caches_each_round)
         if number >= len(own):
             call = replace(call, client_retries=0)
         previous = call
@@ -52,8 +52,13 @@ def _rounds(own: Sequence[CallSize], tools: ToolRounds) -> Iterator[CallSize]:
         sent += tools.request_tokens + tools.use.result_tokens + tools.wording_tokens + reminder
 
 
-def _cached_after(previous: CallSize, call: CallSize, opening: Sequence[Prefix], caches_each_round: bool) -> CallSize:
-    """A later round keeps the first prompt's breakpoints and may add one at its end. It reads what was written."""
+def _with_round_caching(
+    previous: CallSize, call: CallSize, opening: Sequence[Prefix], caches_each_round: bool
+) -> CallSize:
+    """Return a later round's call with its cache prefixes and usage set to follow the previous round.
+
+    The round keeps the first prompt's breakpoints, may add one at its end, and reads what the previous round wrote.
+    """
     prefixes = [replace(each, is_whole=False) for each in opening]
     written_before = previous.prefixes[-1].key
     if caches_each_round:

@@ -15,7 +15,7 @@ from crewviz.analysis.wording import listing, quote
 from crewviz.model.change import PlannedTask
 from crewviz.model.costs import NEAR_WINDOW
 from crewviz.model.outline import NodeId
-from crewviz.model.sizes import RunSize, Slice, TaskSize
+from crewviz.model.sizes import ContextItem, RunSize, TaskSize
 
 SIZE_NOT_QUALITY = "This forecasts size, not the quality of the answers."
 # CrewAI's limit is a quarter of the window, by a count that is often higher than ours.
@@ -34,10 +34,11 @@ class BlankSummary(NamedTuple):
 def forecast(
     before: RunSize, plan: Sequence[PlannedTask], blank_summary: Callable[[PlannedTask], BlankSummary]
 ) -> RunSize:
+    """Return the sizes that a run would have with the planned tasks. `blank_summary` sizes each new summary task."""
     crew_calls = list(before.crew_calls)
-    implicit: dict[NodeId, Slice] = {}
-    listed: dict[NodeId, Slice] = {
-        node: Slice(node, tokens) for node, tokens in before.leftovers.items() if isinstance(node, str)
+    implicit: dict[NodeId, ContextItem] = {}
+    listed: dict[NodeId, ContextItem] = {
+        node: ContextItem(node, tokens) for node, tokens in before.leftovers.items() if isinstance(node, str)
     }
     tasks: list[TaskSize] = []
     outlines = [planned.outline for planned in plan]
@@ -56,7 +57,7 @@ def forecast(
             task = with_tool_use(task, planned.tool_calls, planned.tool_result_tokens)
         if task.continues is not None and planned.original is not None:
             earlier = next(each for each in tasks if each.original == task.continues)
-            growth = _conversation(earlier) - _conversation(before.tasks[task.continues])
+            growth = _conversation_tokens(earlier) - _conversation_tokens(before.tasks[task.continues])
             task = replace(task, calls=tuple(resized(call, growth * call.carries_context) for call in task.calls))
         if planned.rewired or upstream_changed:
             sources = context_sources(outlines, position, skipped)
@@ -68,28 +69,29 @@ def forecast(
             task = _with_answer(task, planned.answer_tokens)
             upstream_changed = True
         # A skipped task leaves an empty slot among all prior outputs, but no slot in a list.
-        implicit[position] = Slice(position, task.passed_tokens or 0)
+        implicit[position] = ContextItem(position, task.passed_tokens or 0)
         if task.skipped:
             skipped.add(position)
         if task.passed_tokens is not None:
             listed[position] = implicit[position]
         elif planned.original in before.leftovers:
-            listed[position] = Slice(position, before.leftovers[planned.original])
+            listed[position] = ContextItem(position, before.leftovers[planned.original])
         tasks.append(task)
     return replace(before, tasks=tuple(tasks), crew_calls=tuple(crew_calls), is_forecast=True)
 
 
-def _conversation(task: TaskSize) -> int:
-    """Its size when the task ends."""
+def _conversation_tokens(task: TaskSize) -> int:
+    """Return the size of the task's conversation when the task ends."""
     return next((call.input_tokens + call.output_tokens for call in reversed(task.calls) if call.answers), 0)
 
 
 def without_context(sizes: RunSize) -> RunSize:
-    """The naive estimate: the same run, had no task been passed any other's output."""
+    """Return the naive estimate: the run's sizes if no task had been passed any other's output."""
     return replace(sizes, tasks=tuple(_with_context(task, (), sizes) for task in sizes.tasks), is_forecast=True)
 
 
-def _with_context(task: TaskSize, context: tuple[Slice, ...], sizes: RunSize) -> TaskSize:
+def _with_context(task: TaskSize, context: tuple[ContextItem, ...], sizes: RunSize) -> TaskSize:
+    """Return the task's sizes with these upstream outputs as its context."""
     carrier = next((call for call in task.calls if call.carries_context), None)
     if carrier is None:
         return task
@@ -102,6 +104,7 @@ def _with_context(task: TaskSize, context: tuple[Slice, ...], sizes: RunSize) ->
 
 
 def _with_answer(task: TaskSize, tokens: int) -> TaskSize:
+    """Return the task's sizes with an answer of this many tokens, also in the calls that quote the answer."""
     if task.passed_tokens is None:
         return task
     growth = tokens - task.answer_tokens
@@ -111,7 +114,7 @@ def _with_answer(task: TaskSize, tokens: int) -> TaskSize:
 
 
 def caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask]) -> Iterator[str]:
-    """What the reader must know about this forecast, one sentence each."""
+    """Yield what the reader must know about this forecast, one sentence each."""
     yield SIZE_NOT_QUALITY
     if before.trace.is_partial:
         yield "Some tools are stand-ins, so every figure is a lower bound."
@@ -130,6 +133,7 @@ def caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask]) -> Ite
 
 
 def _may_get_previews(task: TaskSize, sizes: RunSize) -> bool:
+    """Return whether the task's tool results are so large that CrewAI may replace them with previews."""
     window = (
         next((facts.context_window for facts in sizes.trace.models if facts.name == task.calls[0].model), None)
         if task.calls
@@ -140,12 +144,14 @@ def _may_get_previews(task: TaskSize, sizes: RunSize) -> bool:
 
 
 def _nears_its_window(task: TaskSize, sizes: RunSize) -> bool:
+    """Return whether any of the task's calls after its first prompt nears the model's context window."""
     windows = {facts.name: facts.context_window or math.inf for facts in sizes.trace.models}
     later = [call for call in task.calls if call.carries_context][1:]
     return any(prompt_tokens(sizes, call) >= NEAR_WINDOW * windows.get(call.model, math.inf) for call in later)
 
 
 def _task_caveats(before: RunSize, plan: Sequence[PlannedTask], position: int) -> Iterator[str]:
+    """Yield the caveats on one rewired, resized or inserted task."""
     planned, name = plan[position], quote(plan[position].outline.name)
     if planned.original is None:
         following = plan[position + 1].outline if position + 1 < len(plan) else None

@@ -13,6 +13,7 @@ from crewviz.model.trace import Trace
 
 
 def find_leaks(traces: Sequence[Trace]) -> list[Leak]:
+    """Return every text of one run that reached a prompt of another, ordered by source and target."""
     runs = [RunText(trace) for trace in traces]
     leaks = [leak for source, target in suspect_pairs(runs) for leak in leaks_between(runs, source, target)]
     by_state = {(leak.source_run, leak.target_run, leak.text): leak for leak in leaks_through_state(runs)}

@@ -14,11 +14,14 @@ _FIX = "A kickoff does not reset a Flow's state. Construct a new Flow for each r
 
 
 def leaks_through_state(runs: Sequence[RunText]) -> Iterator[Leak]:
+    """Yield the leaks of text that one run left in a Flow object's state for a later run."""
     for target_number, target in enumerate(runs):
         for left in target.trace.left_over:
             for source_number, source in enumerate(runs):
-                found = _own_text(source, left.text) if source is not target and _came_first(source, target) else None
-                if found and (told := _told(target, found[0])):
+                found = (
+                    _find_own_part(source, left.text) if source is not target and _came_first(source, target) else None
+                )
+                if found and (told := _first_prompt_with(target, found[0])):
                     (text, origin, whole), (task, prompt) = found, told
                     reader = quote(target.trace.tasks[task].name)
                     yield Leak(
@@ -38,22 +41,24 @@ def leaks_through_state(runs: Sequence[RunText]) -> Iterator[Leak]:
 
 
 def _came_first(source: RunText, target: RunText) -> bool:
+    """Return whether the source run may have started before the target run."""
     first, second = source.trace.started, target.trace.started
     return first is None or second is None or first <= second
 
 
-def _own_text(source: RunText, left: str) -> tuple[str, str, str] | None:
-    """The part of the left-over text that is this run's, where it had it, and the text round it there."""
+def _find_own_part(source: RunText, left: str) -> tuple[str, str, str] | None:
+    """Return the part of left-over text that belongs to this run, its origin and its surrounding text, or None."""
     inherited = [each.text for each in source.trace.left_over]
-    candidates = [(part, secret.origin, secret.whole) for secret in source.secrets for part in secret.parts]
-    if not source.trace.flows and (told := _told(source, left.strip())):
+    candidates = [(part, own_text.origin, own_text.whole) for own_text in source.own_texts for part in own_text.parts]
+    if not source.trace.flows and (told := _first_prompt_with(source, left.strip())):
         # A crew that is recorded on its own may have had the text written into its task, and not as an input.
         candidates.append((left.strip(), "a prompt", told[1]))
     own = (each for each in candidates if all(find_phrase(each[0], text) < 0 for text in inherited))
     return next((each for each in own if find_phrase(each[0], left) >= 0), None)
 
 
-def _told(run: RunText, text: str) -> tuple[int, str] | None:
+def _first_prompt_with(run: RunText, text: str) -> tuple[int, str] | None:
+    """Return the first task whose prompt held this left-over text, and the whole message, or None."""
     for call in run.calls:
         for segment in call.segments if call.task is not None else ():
             is_candidate = (

@@ -1,4 +1,4 @@
-"""One run's side of a leak: the text that is its own, the text that it was told, and what it may rightly share."""
+"""One run's side of a leak: its own texts, what its prompts held, and the routes by which text can arrive."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from crewviz.analysis.attribution.authorship import after_edit
 from crewviz.analysis.attribution.pieces import FRAMING, UNKNOWN
-from crewviz.analysis.leaks.routes import ROUTES
 from crewviz.analysis.phrases import find_phrase
 from crewviz.analysis.wording import quote
 from crewviz.model.calls import Segment, SegmentKind
@@ -20,10 +19,42 @@ _SHORTEST_INPUT = 3
 _SHORTEST_ANSWER = 8
 _SHORTEST_SENTENCE = 20
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
+# The kinds of prompt text through which a leak can travel, each with its name and its fix.
+ROUTES: dict[SegmentKind, tuple[str, str]] = {
+    "task": (
+        "the task's own text",
+        "Do not edit a description in a hook: use a `{placeholder}`. If runs overlap, build a fresh crew for each.",
+    ),
+    "agent": (
+        "the agent's role, goal or backstory",
+        "Do not edit an agent in a hook: use a `{placeholder}`. If runs overlap, build a fresh crew for each.",
+    ),
+    "callback": (
+        "text that a hook or callback added",
+        "Pass each run's values through a `{placeholder}`, and keep no state in the function between runs.",
+    ),
+    "context": (
+        "the context",
+        "A `Task` keeps its last output. Build a fresh crew, with fresh tasks, for each request.",
+    ),
+    "tool_result": (
+        "a tool's result",
+        "Runs share their tool objects, even under `kickoff_for_each`. Keep each run's state in a `ContextVar`.",
+    ),
+    "memory": (
+        "memory",
+        "Give each user or request its own `Memory` storage, or a `root_scope` that no other starts with, "
+        "or turn memory off.",
+    ),
+    "knowledge": ("knowledge", "Give each user or request its own knowledge sources and storage."),
+    "feedback": ("a guardrail's feedback", "Keep no state in the guardrail between runs."),
+    "history": ("the conversation's history", "Build fresh agents for each request."),
+    "unknown": ("text of unknown origin", "Build a fresh crew for each request, and look for state in global hooks."),
+}
 
 
 @dataclass(frozen=True)
-class Secret:
+class OwnText:
     """A value that one run was given or wrote, whole and in the parts that could travel alone."""
 
     origin: str
@@ -36,17 +67,19 @@ class Secret:
 
     @property
     def spellings(self) -> dict[str, str]:
-        """The part that each spelling stands for."""
+        """The part that each spelling, plain or JSON-escaped, stands for."""
         return {spelling: part for part in self.parts for spelling in (part, _as_json(part))}
 
 
 class RunText:
+    """The texts of one run that the search for leaks needs: its own, its templates and its prompts'."""
+
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.calls = trace.calls
-        self.secrets = list(_secrets(trace))
+        self.own_texts = list(_own_texts(trace))
         self.given = "\n".join(_leaves(trace.inputs))
-        self.added = "\n".join(secret.whole for secret in self.secrets if secret.added)
+        self.added = "\n".join(own_text.whole for own_text in self.own_texts if own_text.added)
         outline = trace.outline
         self.templates = [
             *(text for task in outline.tasks for text in (task.description, task.expected_output)),
@@ -63,34 +96,41 @@ class RunText:
             replies.add(call.reply)
         self.told = "\n".join(text for _, text in self.first_seen)
 
-    def owns(self, part: str, secret: Secret) -> bool:
-        """False for the crew's own wording, and for what the run merely repeats."""
+    def owns(self, part: str, own_text: OwnText) -> bool:
+        """Return whether the part belongs to this run, and is neither the crew's wording nor an echo of a prompt."""
         if self.templates_holding(part):
             return False
-        return secret.written_at is None or not self._was_told_before(part, secret.written_at)
+        return own_text.written_at is None or not self._was_in_prompt_before(part, own_text.written_at)
 
     def has_right_to(self, part: str, added: bool) -> bool:
-        """Whether its own inputs hold the text or, for text that a function added, its own functions added it too."""
+        """Return whether this run's inputs hold the part or, if `added`, this run's own functions added it too."""
         return find_phrase(part, self.given) >= 0 or (added and part in self.added)
 
     def could_have_planted(self, part: str, holders: Iterable[str]) -> bool:
-        """A template that this run had without the text, or edited it into, has had the text frozen into it."""
+        """Return whether this run could have frozen the part into another run's templates, `holders`.
+
+        That is so if this run edited the part into a task, or had one of those templates without the part.
+        """
         return any(part in edit.after for edit in self.trace.edits) or any(
             own and holder.startswith(own) for holder in holders for own in self.templates
         )
 
     def shares_knowledge(self, segment: Segment) -> bool:
+        """Return whether the segment is knowledge that this run's prompts held too."""
         return segment.kind == "knowledge" and (segment.kind, segment.text) in self.first_seen
 
     def templates_holding(self, part: str) -> list[str]:
+        """Return the task and agent texts, as written, that hold this part."""
         return [template for template in self.templates if find_phrase(part, template) >= 0]
 
     def wrote_before(self, text: str, number: int) -> bool:
+        """Return whether this run's model wrote the text in a reply before call `number`."""
         escaped = _as_json(text)
         # Latest first: a prompt most often quotes the answer just before it.
         return any(text in call.reply or escaped in call.reply for call in reversed(self.calls[:number]))
 
-    def _was_told_before(self, text: str, number: int) -> bool:
+    def _was_in_prompt_before(self, text: str, number: int) -> bool:
+        """Return whether a prompt before call `number` held the text before this run's model wrote it."""
         return any(
             seen < number and find_phrase(text, segment.text) >= 0 and not self.wrote_before(text, seen)
             for seen, segment in self.first_seen.values()
@@ -98,32 +138,37 @@ class RunText:
 
 
 def _as_json(text: str) -> str:
-    """A tool or a hook may pass text on as JSON, with its accents and quotation marks escaped."""
+    """Return the text as it stands inside a JSON string.
+
+    A tool or a hook may pass text on as JSON, with its accents and quotation marks escaped.
+    """
     return json.dumps(text)[1:-1]
 
 
-def _secrets(trace: Trace) -> Iterator[Secret]:
+def _own_texts(trace: Trace) -> Iterator[OwnText]:
+    """Yield the texts that belong to a run: inputs, outputs, saved memories and what its functions added."""
     for key, value in trace.inputs.items():
         for leaf in _leaves(value):
             if len(leaf) >= _SHORTEST_INPUT and any(map(str.isalnum, leaf)):
-                yield Secret(f"the input {quote(key)}", leaf, _parts(leaf))
+                yield OwnText(f"the input {quote(key)}", leaf, _parts(leaf))
     made = len(trace.crew_calls)
     for position, run in enumerate(trace.tasks):
         made += len(run.calls)
         output = (run.output or "").strip()
         if len(output) >= _SHORTEST_ANSWER:
-            yield Secret(f"the output of {quote(run.name)}", output, _parts(output), made)
+            yield OwnText(f"the output of {quote(run.name)}", output, _parts(output), made)
         for record in trace.memory:
             if record.writer == position and not record.earlier_run and len(record.text) >= _SHORTEST_ANSWER:
-                yield Secret(f"a memory saved by {quote(run.name)}", record.text, (record.text,), made)
+                yield OwnText(f"a memory saved by {quote(run.name)}", record.text, (record.text,), made)
     for edit in trace.edits:
         pieces = after_edit([FRAMING.holding(edit.before)], edit.after, UNKNOWN)
         for text in (piece.text.strip() for piece in pieces if piece.kind == UNKNOWN.kind):
             if edit.function and len(text) >= _SHORTEST_ANSWER:
-                yield Secret(f"what {quote(edit.function.name)} added", text, _parts(text), added=True)
+                yield OwnText(f"what {quote(edit.function.name)} added", text, _parts(text), added=True)
 
 
 def _leaves(value: object) -> Iterator[str]:
+    """Yield every string and number inside a JSON value, as text."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _leaves(item)
@@ -132,7 +177,7 @@ def _leaves(value: object) -> Iterator[str]:
 
 
 def _parts(text: str) -> tuple[str, ...]:
-    """The text, its sentences and, if it is JSON, its longer values."""
+    """Return the parts of a text that could leak alone: the whole, its sentences and its longer JSON values."""
     try:
         fields = list(_leaves(json.loads(text)))
     except (ValueError, RecursionError):

@@ -17,14 +17,17 @@ from crewviz.model.calls import Segment
 
 
 class _Part(NamedTuple):
-    """A part of a secret, whichever runs have it."""
+    """A part of some run's own text, whichever runs have that part."""
 
     text: str
     added: bool
 
 
 class _Sighting(NamedTuple):
-    """All that decides which runs leaked a part into a target. Like targets have equal sightings."""
+    """A part that was found in a target's prompts, with all that decides which runs leaked it.
+
+    Like targets have equal sightings.
+    """
 
     part: _Part
     template_starts: frozenset[str] | None
@@ -34,7 +37,7 @@ class _Sighting(NamedTuple):
 
 
 def suspect_pairs(runs: Sequence[RunText]) -> list[tuple[int, int]]:
-    """The numbers of each source and target, in order."""
+    """Return the (source, target) indexes of the pairs of runs that have a leak, in order."""
     index = _BatchIndex(runs)
     targets: dict[_Sighting, list[int]] = defaultdict(list)
     for number, run in enumerate(runs):
@@ -53,16 +56,18 @@ def suspect_pairs(runs: Sequence[RunText]) -> list[tuple[int, int]]:
 
 
 def _owners(runs: Sequence[RunText], parts: Iterable[_Part]) -> dict[_Part, set[int]]:
+    """Return the indexes of the runs that each part belongs to."""
     owners: dict[_Part, set[int]] = {part: set() for part in parts}
     for number, run in enumerate(runs):
-        for secret in run.secrets:
-            for text in secret.parts:
-                if (part := _Part(text, secret.added)) in owners and run.owns(text, secret):
+        for own_text in run.own_texts:
+            for text in own_text.parts:
+                if (part := _Part(text, own_text.added)) in owners and run.owns(text, own_text):
                     owners[part].add(number)
     return owners
 
 
 def _could_cause(source: RunText, sighting: _Sighting) -> bool:
+    """Return whether this run could have leaked the part that was sighted."""
     part, starts, knowledge = sighting
     if knowledge is not None and all(map(source.shares_knowledge, knowledge)):
         return False
@@ -70,23 +75,27 @@ def _could_cause(source: RunText, sighting: _Sighting) -> bool:
 
 
 class _BatchIndex:
+    """An index of the own texts of all the runs."""
+
     def __init__(self, runs: Sequence[RunText]) -> None:
         self._runs = runs
         self._texts_spelt: dict[str, tuple[str, ...]] = {}
-        for secret in (secret for run in runs for secret in run.secrets):
-            for spelling, text in secret.spellings.items():
+        for own_text in (own_text for run in runs for own_text in run.own_texts):
+            for spelling, text in own_text.spellings.items():
                 if text not in (known := self._texts_spelt.get(spelling, ())):
                     self._texts_spelt[spelling] = (*known, text)
         self._spellings_in = cache(PhraseIndex(self._texts_spelt).found_in)
 
     def sightings_in(self, target: RunText) -> Iterator[_Sighting]:
-        for text, segments in self._told_but_not_written(target).items():
+        """Yield a sighting for each indexed text that the target's prompts held and the target has no right to."""
+        for text, segments in self._found_in_prompts(target).items():
             knowledge = frozenset(segments) if all(segment.kind == "knowledge" for segment in segments) else None
             for added in (False, True):
                 if not target.has_right_to(text, added):
                     yield _Sighting(_Part(text, added), self._template_starts(text, target), knowledge)
 
-    def _told_but_not_written(self, target: RunText) -> dict[str, list[Segment]]:
+    def _found_in_prompts(self, target: RunText) -> dict[str, list[Segment]]:
+        """Return the indexed texts that the target's prompts held before its model wrote them, with the segments."""
         found = defaultdict(list)
         for number, segment in target.first_seen.values():
             for spelling in self._spellings_in(segment.text):
@@ -96,6 +105,7 @@ class _BatchIndex:
         return found
 
     def _template_starts(self, text: str, target: RunText) -> frozenset[str] | None:
+        """Return the templates without this text that begin a target's template with it. None if no template has it."""
         holders = target.templates_holding(text)
         starts = (start for holder in holders for start in self._templates.starting_at(holder, 0))
         return frozenset(start for start in starts if find_phrase(text, start) < 0) if holders else None

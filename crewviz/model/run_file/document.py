@@ -17,9 +17,7 @@ from crewviz.model import limits
 from crewviz.model.atomic_write import write_atomically
 from crewviz.model.capture import Event
 from crewviz.model.errors import InputError, RunFileError
-from crewviz.model.run_file.decoder import decode
-from crewviz.model.run_file.encoder import encode
-from crewviz.model.run_file.faults import Fault, OverLimit, expected, require_at_most
+from crewviz.model.run_file.encoder import Fault, OverLimit, decode, encode, expected, require_at_most
 from crewviz.model.run_file.journal import JOURNAL_HEADER, read_events
 from crewviz.model.run_file.migrations import FORMAT_VERSION, migrate
 from crewviz.model.run_file.references import check_references
@@ -34,6 +32,7 @@ _SAVE_AGAIN = "Copy it again from its source, or save the run again."
 
 
 def write_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
+    """Save a trace as a run file that only its owner can read. Raises `RunFileError`."""
     target = _as_path(path)
     try:
         body = encode(trace)
@@ -50,6 +49,7 @@ def write_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
 
 
 def start_journal(path: Path, lines: bytes) -> None:
+    """Create a journal file, with its header and these first lines."""
     _write(path, JOURNAL_HEADER.encode() + b"\n" + lines)
 
 
@@ -62,7 +62,10 @@ def _write(target: Path, content: bytes) -> None:
 
 
 def read_trace(path: str | os.PathLike[str], attribute: Callable[[list[Event]], Trace] | None = None) -> Trace:
-    """With `attribute`, the journal of a recording that has not ended is read too."""
+    """Read a run file of any format version. Raises `RunFileError`.
+
+    With `attribute`, the journal of a recording that has not ended is read too.
+    """
     source = _as_path(path)
     try:
         text = _read_text(source)
@@ -81,6 +84,7 @@ def read_trace(path: str | os.PathLike[str], attribute: Callable[[list[Event]], 
 
 
 def _trace_of_journal(text: str, attribute: Callable[[list[Event]], Trace]) -> Trace:
+    """Attribute a journal's events, and check the resulting trace as a saved run is checked."""
     events = list(read_events(text))
     try:
         body = encode(attribute(events))
@@ -90,13 +94,16 @@ def _trace_of_journal(text: str, attribute: Callable[[list[Event]], Trace]) -> T
 
 
 def refuse_to_replace_a_run(path: str | os.PathLike[str]) -> None:
-    """For every output but a run: the one that is there may have been paid for."""
+    """Raise `InputError` if the path holds a saved run.
+
+    Every output but a run is checked so, since the run that is there may have been paid for.
+    """
     if holds_a_run(Path(path).expanduser()):
         raise InputError(f"{path} is a saved run, which this would replace. Give another file.")
 
 
 def holds_a_run(path: Path) -> bool:
-    """Whether the file is there, and has our header."""
+    """Return whether the file exists and has a run file's header."""
     try:
         if not path.is_file():
             return False
@@ -108,7 +115,7 @@ def holds_a_run(path: Path) -> bool:
 
 
 def is_run_file(source: str | os.PathLike[str]) -> bool:
-    """Whether `source` is meant as a run rather than a crew: any .json but `crew.json`, or a file with our header."""
+    """Return whether `source` is meant as a run: any .json but `crew.json`, or a file with a run file's header."""
     path = _as_path(source)
     if path.suffix.lower() == ".json" and path.name != "crew.json":
         return not path.is_dir()
@@ -116,6 +123,7 @@ def is_run_file(source: str | os.PathLike[str]) -> bool:
 
 
 def _as_path(path: object) -> Path:
+    """Check that an argument is a path, and return it with `~` expanded."""
     text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
     if not isinstance(text, str) or "\0" in text:
         raise InputError(f"{reprlib.repr(path)} is not a path. Give a file name, such as 'run.json'.")
@@ -123,13 +131,14 @@ def _as_path(path: object) -> Path:
 
 
 def _trace_of(body: dict[str, Any]) -> Trace:
+    """Decode a run file's JSON, and check the trace's cross-references."""
     trace = decode(body)
     check_references(trace)
     return trace
 
 
 def _serialize(body: dict[str, Any]) -> bytes:
-    """One line for each text and segment, so that a file can be searched and compared with ordinary tools."""
+    """Return a run file's bytes, with a line for each text and segment so that ordinary tools can search it."""
     dump = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
     texts, segments = (",\n".join(map(dump, body[table])) for table in ("texts", "segments"))
     text = (
@@ -141,6 +150,7 @@ def _serialize(body: dict[str, Any]) -> bytes:
 
 
 def _read_text(source: Path) -> str:
+    """Read a run file as text, in any encoding that JSON allows, within the size limit."""
     require_at_most(source.stat().st_size, limits.MAX_FILE_BYTES, "bytes")
     with source.open("rb") as file:
         content = file.read(limits.MAX_FILE_BYTES + 1)
@@ -150,23 +160,24 @@ def _read_text(source: Path) -> str:
         return codecs.getincrementaldecoder(json.detect_encoding(content))().decode(content)
     except UnicodeError:
         if FORMAT_NAME.encode() not in content:
-            raise _foreign(source) from None
+            raise _not_a_run_error(source) from None
         raise Fault("it is not UTF-8 text") from None
 
 
 def _parse(text: str, source: Path) -> Any:
+    """Parse a run file's JSON, telling apart a foreign, a truncated and a damaged file."""
     if _OPENING.startswith(text.strip()):
-        raise _truncated(source)
+        raise _truncated_error(source)
     if f'"{FORMAT_NAME}"' not in text:
-        raise _foreign(source)
+        raise _not_a_run_error(source)
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
         if not text.lstrip().startswith("{"):
-            raise _foreign(source) from None
+            raise _not_a_run_error(source) from None
         at_the_end = error.msg.startswith("Unterminated string") or _UNFINISHED_TOKEN.fullmatch(text, error.pos)
         if at_the_end and error.msg != "Extra data":
-            raise _truncated(source) from None
+            raise _truncated_error(source) from None
         raise Fault(f"it is not valid JSON at line {error.lineno}, column {error.colno} ({error.msg})") from None
     except RecursionError:
         raise OverLimit(f"it has more than {limits.MAX_NESTING} levels of nesting") from None
@@ -175,8 +186,9 @@ def _parse(text: str, source: Path) -> Any:
 
 
 def _check_header(document: object, source: Path) -> None:
+    """Raise unless the document is a run file in a format version that this crewviz reads."""
     if not isinstance(document, dict) or document.get("format") != FORMAT_NAME:
-        raise _foreign(source)
+        raise _not_a_run_error(source)
     version = document.get("version")
     if type(version) is not int or version < 1:
         raise Fault(expected("a whole number from 1", version).problem, "version")
@@ -187,9 +199,9 @@ def _check_header(document: object, source: Path) -> None:
         )
 
 
-def _foreign(source: Path) -> RunFileError:
+def _not_a_run_error(source: Path) -> RunFileError:
     return RunFileError(f"{source} is not a crewviz run file. Give a file that Run.save wrote.")
 
 
-def _truncated(source: Path) -> RunFileError:
+def _truncated_error(source: Path) -> RunFileError:
     return RunFileError(f"{source} is truncated: it ends before the run does. {_SAVE_AGAIN}")

@@ -13,26 +13,31 @@ from datetime import datetime
 from typing import Any
 
 from crewviz.model import calls, capture, flow, flow_capture, outline, price, trace
-from crewviz.model.run_file.faults import Fault
+from crewviz.model.run_file.encoder import Fault
+from crewviz.model.run_file.migrations import JOURNAL_TAGS
 
 JOURNAL_HEADER = '{"format": "crewviz-run", "journal": 1}'
 
-_RECORDS = {
+_CLASSES = {
     f"{module.__name__.rpartition('.')[2]}.{name}": kind
     for module in (calls, capture, flow, flow_capture, outline, price, trace)
     for name, kind in vars(module).items()
     if isinstance(kind, type) and kind.__module__ == module.__name__
     if dataclasses.is_dataclass(kind) or issubclass(kind, tuple)
 }
+_RECORDS = {JOURNAL_TAGS.get(name, name): kind for name, kind in _CLASSES.items()}
 _NAMES = {kind: name for name, kind in _RECORDS.items()}
 
 
 class JournalWriter:
+    """An encoder of a capture's events as journal lines, which writes each distinct text only once."""
+
     def __init__(self) -> None:
         self._numbers: dict[str, str] = {}
         self._new_texts: list[str] = []
 
     def lines(self, events: Iterable[capture.Event]) -> bytes:
+        """Return the journal lines for these events, to be appended to those returned before."""
         return "".join(map(self._line, events)).encode()
 
     def _line(self, event: capture.Event) -> str:
@@ -40,6 +45,7 @@ class JournalWriter:
         return json.dumps([self._new_texts, self._stored(event)], separators=(",", ":")) + "\n"
 
     def _stored(self, value: Any) -> Any:
+        """Return a value as JSON, with records tagged by name and texts replaced by their numbers."""
         if isinstance(value, str):
             if value not in self._numbers:
                 self._numbers[value] = str(len(self._numbers))
@@ -57,7 +63,7 @@ class JournalWriter:
 
 
 def read_events(text: str) -> Iterator[capture.Event]:
-    """Raises `Fault`."""
+    """Yield the events in a journal's text, passing over a last line that was cut. Raises `Fault`."""
     texts: list[str] = []
 
     def restored(value: Any) -> Any:

@@ -11,6 +11,9 @@ from typing import Any
 
 Document = dict[str, Any]
 
+JOURNAL_TAGS = {"flow_capture.InKickoff": "flow_capture.Within"}
+"""A journal tags each record with its module and class. These are the records whose tag differs from that."""
+
 _OF_A_KICKOFF = ("outline", "tasks", "missing_inputs", "unseen_inputs", "crew_calls", "hook_invocations", "edits")
 # Version 1 told these apart only by their labels, which were always spelt as here.
 _PARTS_BY_LABEL = {
@@ -33,6 +36,7 @@ _PARTS_BY_LABEL = {
 
 
 def _from_version_1(document: Document) -> None:
+    """Give each segment the `part` that its label stood for."""
     texts, segments = document.get("texts"), document.get("segments")
     if not isinstance(texts, list) or not isinstance(segments, list):
         return
@@ -54,14 +58,14 @@ def _from_version_2(document: Document) -> None:
         task["kickoff"] = task.get("kickoff") or 0
     if run.get("flows"):
         with suppress(TypeError, LookupError):
-            _deal_out(run)
+            _split_among_kickoffs(run)
     else:
         _rename(run, hook_firings="hook_invocations")
         kickoff = {name: run.pop(name) for name in _OF_A_KICKOFF if name in run}
         run["kickoffs"] = [{**kickoff, "inputs": run.get("inputs", {"object": []})}]
 
 
-def _deal_out(run: Document) -> None:
+def _split_among_kickoffs(run: Document) -> None:
     """Share a Flow's lists out among its kickoffs. Its joined outline is dropped, since it follows from theirs."""
     tasks, calls, hooks, edits = (run.pop(name, []) for name in ("tasks", "crew_calls", "hook_firings", "edits"))
     for name in ("outline", "missing_inputs", "unseen_inputs"):
@@ -78,10 +82,12 @@ def _deal_out(run: Document) -> None:
 
 
 def _records(holder: Document, name: str) -> list[Document]:
+    """Return the objects in a stored list, passing over anything malformed."""
     return [each for each in held if isinstance(each, dict)] if isinstance(held := holder.get(name), list) else []
 
 
 def _rename(record: Document, **names: str) -> None:
+    """Rename the fields of a stored object in place, given as `old="new"`."""
     for old, new in names.items():
         if old in record:
             record[new] = record.pop(old)
@@ -93,5 +99,6 @@ FORMAT_VERSION = len(_STEPS) + 1
 
 
 def migrate(document: Document, version: int) -> None:
+    """Upgrade a document of this format version to the current one, in place."""
     for step in _STEPS[version - 1 :]:
         step(document)

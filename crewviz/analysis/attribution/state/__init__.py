@@ -1,1 +1,1 @@
-"""Joins the kickoffs of a Flow into one trace, and finds the text that travelled between them."""
+"""Finds the text that travelled between the kickoffs of a Flow."""

@@ -1,4 +1,4 @@
-"""Text as a row of words, so that it is known again after a slice, a change of case, a `repr` or JSON escaping."""
+"""Splits text into words, so that a copy is recognised after a slice, a change of case, a `repr` or JSON escaping."""
 
 from __future__ import annotations
 
@@ -13,12 +13,14 @@ _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt])")
 
 
 def _unescaped(escape: re.Match[str]) -> str:
-    """Padded to the same length, so that places in the text stay as they are."""
+    """Return the character that an escape stands for, padded to the escape's length so that offsets stay valid."""
     character = chr(int(escape[1] or escape[2] or "20", 16))
     return character.ljust(len(escape[0]), "\0" if character.isalnum() else " ")
 
 
-class Passage:
+class WordSequence:
+    """A text as a list of lower-case words, with the task that wrote each word."""
+
     def __init__(self, text: str, writer: int | None = None) -> None:
         self.text = text
         plain = _ESCAPE.sub(_unescaped, text) if "\\" in text else text
@@ -38,21 +40,24 @@ class Passage:
 
     @cached_property
     def spans(self) -> list[tuple[int, int]]:
+        """The start and end of each word in the text, in characters."""
         return [word.span() for word in (_ASCII_WORD if self._is_ascii else _WORD).finditer(self._plain)]
 
     @cached_property
-    def joined(self) -> str:
-        return joined(self.words)
+    def as_phrase(self) -> str:
+        """The words as one phrase, with a space before and after each."""
+        return as_phrase(self.words)
 
     def places_of(self, phrase: str) -> Iterator[int]:
-        """The numbers of the words at which a joined phrase starts."""
+        """Yield the index of each word at which the phrase starts. `as_phrase` makes such a phrase."""
         place, counted = 0, 0
-        at = self.joined.find(phrase)
+        at = self.as_phrase.find(phrase)
         while at >= 0:
-            place, counted = place + self.joined.count(" ", counted, at), at
+            place, counted = place + self.as_phrase.count(" ", counted, at), at
             yield place
-            at = self.joined.find(phrase, at + len(phrase) - 1)
+            at = self.as_phrase.find(phrase, at + len(phrase) - 1)
 
 
-def joined(words: list[str]) -> str:
+def as_phrase(words: list[str]) -> str:
+    """Join the words with a space before and after each, so that a substring search matches only whole words."""
     return f" {' '.join(words)} "

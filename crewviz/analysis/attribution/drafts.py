@@ -1,4 +1,4 @@
-"""What is known of each task and conversation, part of the way through a capture."""
+"""The mutable drafts of a kickoff, its tasks and its conversations, which attribution fills in event by event."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ AS_WRITTEN: dict[TaskField, Piece] = {
     "description": Piece("", "task", "description", part="description"),
     "expected_output": Piece("", "task", "expected output", part="expected_output"),
 }
-Sent = dict[tuple[int | None, Text], list[Piece]]
-"""What one call sent, by message index and text."""
+PiecesByMessage = dict[tuple[int | None, Text], list[Piece]]
+"""The pieces that one call sent, by message index and text."""
 
 
 class Placement(NamedTuple):
-    """Where a kickoff stands in its run. Its events number tasks within the crew, and the trace within the run."""
+    """A kickoff's place in its run. Events number tasks within the crew, and the trace numbers them within the run."""
 
     number: int
     first_task: int
@@ -31,9 +31,11 @@ class Placement(NamedTuple):
     step: int | None
 
     def position(self, task: int | None) -> int | None:
+        """Convert a task's position in its crew to its position in the run."""
         return None if task is None else self.first_task + task
 
     def node(self, node: NodeId | None) -> NodeId | None:
+        """Convert a graph node's id in its crew to its id in the run."""
         return node_in_flow(node, self.first_task) if node is not None and self.is_in_flow else node
 
 
@@ -45,15 +47,17 @@ class Conversation:
     delegated: bool = False
     is_retry: bool = False
     recalled: dict[Piece, Recall] = field(default_factory=dict)
-    sent: Sent = field(default_factory=dict)
-    """By the latest call. `sent_before` is the same for the call before it."""
-    sent_before: Sent = field(default_factory=dict)
+    sent: PiecesByMessage = field(default_factory=dict)
+    """What the latest call sent. `sent_before` is the same for the call before that."""
+    sent_before: PiecesByMessage = field(default_factory=dict)
     latest: Call | None = None
     """Its last call to have ended, as the provider's client sent it."""
 
 
 @dataclass(eq=False)
-class TaskProgress:
+class TaskDraft:
+    """What the events so far say about one task."""
+
     state: TaskChanged
     texts: dict[TaskField, list[Piece]]
     """Its description and expected output as they stand, cut by who wrote them."""
@@ -66,7 +70,8 @@ class TaskProgress:
     """Every form that its answer has taken. Hidden calls quote them."""
     tool_use: ToolUse | None = None
 
-    def frozen(self, name: str, calls: tuple[Call, ...], placement: Placement) -> TaskRun:
+    def to_task_run(self, name: str, calls: tuple[Call, ...], placement: Placement) -> TaskRun:
+        """Return the task's frozen record, with these calls."""
         return TaskRun(
             name=name,
             status=self.state.status,
@@ -83,17 +88,20 @@ class TaskProgress:
 
 
 @dataclass(eq=False)
-class Progress:
+class KickoffDraft:
+    """What the events so far say about one kickoff."""
+
     outline: CrewOutline
     wording: FixedWording
-    tasks: list[TaskProgress]
+    tasks: list[TaskDraft]
     placement: Placement
     notes: dict[str, None]
-    """The whole run's, in order and without repeats."""
+    """The whole run's notes, in order and without repeats."""
     conversations: dict[int, Conversation] = field(default_factory=dict)
     crew_calls: dict[int, Call] = field(default_factory=dict)
 
     def calls_of(self, task: int | None) -> dict[int, Call]:
+        """Return a task's calls by number, or for None the calls that belong to no task."""
         return self.crew_calls if task is None else self.tasks[task].calls
 
     def conversation(self, number: int | None) -> Conversation | None:
