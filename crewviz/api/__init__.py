@@ -1,1 +1,1 @@
-"""The public verbs and result objects: thin faces over the layers below."""
+"""The public functions and the objects that they return. Each is a thin wrapper round the layers below."""

@@ -43,7 +43,10 @@ class Findings(list[Finding]):
         """Why the run that was checked failed, if it did."""
 
     def __repr__(self) -> str:
-        """It names the findings, since pytest shows it when `assert not crewviz.check(crew)` fails."""
+        """Return one line that counts and names the findings.
+
+        pytest shows this line when `assert not crewviz.check(crew)` fails.
+        """
         parts = [tallied(found.severity for found in self) or "none"]
         if self.not_checked:
             parts.append(f"{len({entry.code for entry in self.not_checked})} not checked")
@@ -55,7 +58,7 @@ class Findings(list[Finding]):
         return f"<{textwrap.shorten(line, _LONGEST_REPR, placeholder='…')}>"
 
     def __str__(self) -> str:
-        """Every finding in full."""
+        """Return every finding in full, with its fix."""
         lines = (f"{found.severity} [{found.code}] {found.message}\n  Fix: {found.fix}" for found in self)
         return "\n".join(lines) or repr(self)
 
@@ -106,11 +109,11 @@ def check(
 
         run = as_run(crew_or_run, inputs, **rehearsal_options)
     findings, not_checked = run_checks(run._trace, run._sizes, price)
-    return Findings((Finding(*_values(found)) for found in findings), not_checked, run.error)
+    return Findings((Finding(*_field_values(found)) for found in findings), not_checked, run.error)
 
 
 def find_leaks(runs: Iterable[Run]) -> Leaks:
-    """Find text from one run's inputs or outputs in another run's prompts. Values that the runs share are passed.
+    """Find text from one run's inputs or outputs in another run's prompts. Values that the runs share are ignored.
 
     >>> with crewviz.recording() as runs:
     ...     results = crew.kickoff_for_each([{"topic": "tides"}, {"topic": "storms"}])
@@ -126,8 +129,9 @@ def find_leaks(runs: Iterable[Run]) -> Leaks:
             )
     if len(given) < 2:
         raise InputError(f"A leak goes from one run to another, so find_leaks needs two or more; got {len(given)}.")
-    return Leaks(Leak(*_values(leak)) for leak in leaks.find_leaks([run._trace for run in given]))
+    return Leaks(Leak(*_field_values(leak)) for leak in leaks.find_leaks([run._trace for run in given]))
 
 
-def _values(record: finding.Finding | finding.Leak) -> list[Any]:
+def _field_values(record: finding.Finding | finding.Leak) -> list[Any]:
+    """Return a record's field values in order, for building its public subclass."""
     return [getattr(record, field.name) for field in fields(record)]

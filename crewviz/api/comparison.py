@@ -33,29 +33,31 @@ class Comparison:
 
     @cached_property
     def edges_added(self) -> tuple[Edge, ...]:
+        """The edges that only the later run has."""
         partner = {new: old for old, new in self._matches if old is not None and new is not None}
         return analysis.edges_only_in(self.after._trace, self.before._trace, partner)
 
     @cached_property
     def edges_removed(self) -> tuple[Edge, ...]:
+        """The edges that only the earlier run has."""
         partner = {old: new for old, new in self._matches if old is not None and new is not None}
         return analysis.edges_only_in(self.before._trace, self.after._trace, partner)
 
     @property
     def input_change(self) -> int:
-        """Input tokens after, less those before."""
+        """The later run's input tokens minus the earlier run's."""
         return self.after.input_tokens - self.before.input_tokens
 
     @property
     def cost_change(self) -> float | None:
-        """Dollars after, less those before. None when either is unknown."""
+        """The later run's cost minus the earlier run's, in dollars. None when either is unknown."""
         if self._cost_before is None or self._cost_after is None:
             return None
         return self._cost_after - self._cost_before
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """How the two were priced, and what either run switched off, stood in for or assumed."""
+        """Notes on how the two runs were priced, and on what either switched off, stood in for or assumed."""
         old, new = self.before.notes, self.after.notes
         caveats = dict.fromkeys(each for sizes in self._priced_sizes for each in qualifiers(sizes))
         notes = [f"{'Both runs' if note in new else 'Before'}: {note}" for note in old]
@@ -73,7 +75,10 @@ class Comparison:
         return tuple(notes)
 
     def prompt_diff(self, task: object) -> str:
-        """A unified diff of a task's first prompt; empty when it is the same. A position is one in the later run."""
+        """Return a unified diff of a task's first prompt in the two runs, or "" if the prompt is the same.
+
+        A task given by position is looked up in the later run first.
+        """
         try:
             side, position = 1, self.after._position(task)
         except InputError:

@@ -1,4 +1,4 @@
-"""`CostReport`: what a run costs, as a value that displays."""
+"""What the methods of a `Run` return: `CostReport`, `Forecast` and `Trail`, each with a notebook display."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ class CostReport(costs.CostReport):
         return cost_html(self)
 
 
-def report_on(sizes: RunSize, price: Pricing, runs_per_day: float | None) -> CostReport:
+def build_cost_report(sizes: RunSize, price: Pricing, runs_per_day: float | None) -> CostReport:
+    """Price a run's sizes, and return the result as the public `CostReport`."""
     report = cost_report(sizes, price, runs_per_day)
     return CostReport(*(getattr(report, field.name) for field in fields(report)))

@@ -8,18 +8,18 @@ from typing import Any, Literal
 from crewviz.analysis.billing import Pricing
 from crewviz.analysis.forecast import result
 from crewviz.analysis.forecast.chain import chain_sizes
-from crewviz.api.costs import CostReport, report_on
+from crewviz.api.costs import CostReport, build_cost_report
 
 
 class Forecast(result.Forecast):
-    """Sizes worked out by arithmetic. It comes from `Run.what_if` or `forecast_chain`."""
+    """The predicted size of a run, worked out with no kickoff. Returned by `Run.what_if` and `forecast_chain`."""
 
     def cost_report(self, price: Pricing = None, *, runs_per_day: float | None = None) -> CostReport:
         """Return the cost per task, per run and per month, against the naive estimate."""
-        return report_on(self.sizes, price, runs_per_day)
+        return build_cost_report(self.sizes, price, runs_per_day)
 
     def _repr_html_(self) -> str:
-        from crewviz.render.results.forecast import forecast_html
+        from crewviz.render.results.costs import forecast_html
 
         return forecast_html(self)
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 
-import networkx as nx
-
 from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
 from crewviz.api.verbs import build_graph
@@ -14,7 +12,7 @@ from crewviz.render.mermaid import flowchart
 
 
 def to_mermaid(crew_or_run_or_graph: object) -> str:
-    """A Mermaid flowchart of a crew's wiring, of the flows and tokens seen in a run, or of either one's graph.
+    """Return a Mermaid flowchart of a crew's wiring, of the edges and tokens seen in a run, or of either one's graph.
 
     Nothing is kicked off. Explicit edges are solid and implicit ones dotted.
 
@@ -27,6 +25,8 @@ def to_mermaid(crew_or_run_or_graph: object) -> str:
         t0 -.-> t2
         t1 -.-> t2
     """
+    import networkx as nx
+
     source = crew_or_run_or_graph
     if isinstance(source, nx.DiGraph):
         return flowchart(nx.MultiDiGraph(source))

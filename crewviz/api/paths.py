@@ -1,4 +1,4 @@
-"""Looking at a project by its path, which happens in a process of its own."""
+"""Reads or rehearses a project on disk, in a worker process."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from typing import Any, SupportsIndex
 
 from crewviz.analysis.attribution.attribute import attribute
 from crewviz.analysis.tool_use import checked_setting
+from crewviz.api.live_runs import collect_rehearsal
 from crewviz.api.run import Run
-from crewviz.api.sandboxed import rehearsed
 from crewviz.engine.request import plain
 from crewviz.loading.find.extent import extent_of
 from crewviz.loading.find.pins import version_caveat
@@ -31,6 +31,8 @@ StrPath = str | os.PathLike[str]
 
 
 class ProjectPath:
+    """A crew or a Flow that is given as a path, with the Python interpreter that opens it."""
+
     def __init__(self, path: StrPath, name: str | None = None, python: object = None) -> None:
         self._job = Job(existing_path(path), name)
         self._extent = extent_of(self._job.path, name)
@@ -41,31 +43,33 @@ class ProjectPath:
         self._uses_own_crewai = False
 
     def outline(self) -> tuple[CrewOutline | FlowOutline, tuple[str, ...]]:
-        """The crew's wiring, and the notes on how it was read."""
-        done = self._do(self._job)
+        """Return what the crew or Flow declares, and the loader's notes on how it was read."""
+        done = self._run_job(self._job)
         if done.outline is None:
             raise done.failure() or LoadError("The crew could not be read.")
-        caveat = self._caveat(done.crewai_version) if self._uses_own_crewai else None
+        caveat = self._version_warning(done.crewai_version) if self._uses_own_crewai else None
         return done.outline, (*filter(None, [caveat]), *self._notes, *done.notes)
 
     def rehearse(
         self, inputs: dict[str, Any] | None, options: RehearsalOptions
     ) -> tuple[Run | None, BaseException | None]:
-        """The run as far as it got, and what ended it early, if anything did."""
+        """Rehearse the project. Return the run as far as it got, and the exception that ended it early, if any."""
         job = replace(self._job, inputs=plain(inputs), rehearsal=_portable(options))
-        failure = rehearsed(partial(self._do, job), self._events)
+        failure = collect_rehearsal(partial(self._run_job, job), self._events)
         start = self._events[0] if self._events else None
         if not isinstance(start, capture.KickoffStarted | FlowStarted):
             return None, failure
         events = [*self._events, *map(capture.Noted, self._notes)]
-        if self._uses_own_crewai and (caveat := self._caveat(start.crewai_version)):
+        if self._uses_own_crewai and (caveat := self._version_warning(start.crewai_version)):
             events.insert(1, capture.VersionDiffers(caveat))
         return Run(partial(attribute, events)), failure
 
-    def _caveat(self, shown: str) -> str | None:
+    def _version_warning(self, shown: str) -> str | None:
+        """Return a warning if the project asks for another version of CrewAI than the one `shown`."""
         return version_caveat(self._folders, shown, projects_python(*self._folders) is not None)
 
-    def _do(self, job: Job) -> Done:
+    def _run_job(self, job: Job) -> Done:
+        """Run a job in a worker under the project's Python, falling back to crewviz's own if that is unusable."""
         python = self._named_python or projects_python(*self._folders)
         try:
             done = do_job(python or OWN_PYTHON, job, self._extent, self._events)
@@ -94,12 +98,14 @@ def _portable(options: RehearsalOptions) -> RehearsalOptions:
 
 
 def _portable_task(task: object) -> object:
+    """Return a task's position, name or description, which a worker can receive in place of the object."""
     if isinstance(task, SupportsIndex) and not isinstance(task, bool):
         return operator.index(task)
     return task if type(task) in (str, bool) else str(getattr(task, "name", None) or getattr(task, "description", task))
 
 
 def _portable_turns(task: object, scripted: object) -> list[object]:
+    """Return a task's scripted turns as plain data that a worker can receive."""
     from pydantic import BaseModel
 
     from crewviz.engine.rehearsal.scripting.turns import ToolCall, as_turns

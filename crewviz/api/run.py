@@ -1,4 +1,4 @@
-"""`Run`: the public face of a trace."""
+"""`Run`, the public face of a trace, and `load_run`, which opens a saved one."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from crewviz.analysis.measure import measure
 from crewviz.analysis.task_lookup import find_task
 from crewviz.analysis.tool_floor import floor_note
 from crewviz.analysis.trail import Corpus
-from crewviz.api.costs import CostReport, report_on
+from crewviz.api.costs import CostReport, build_cost_report
 from crewviz.api.forecast import Forecast
 from crewviz.api.trail import Trail
 from crewviz.engine import compat
@@ -46,18 +46,19 @@ class Run:
 
     @property
     def _trace(self) -> Trace:
+        """The run's trace, which is attributed on first use."""
         if callable(source := self._source):
             source = self._source = source()
         return source
 
     @property
     def id(self) -> str | None:
-        """Tells one recording from another. A rehearsal has none."""
+        """The id that tells one recording from another. A rehearsal has none."""
         return self._trace.id
 
     @property
     def started(self) -> datetime | None:
-        """When a recorded kickoff began, in UTC. A rehearsal has none."""
+        """The time at which a recorded kickoff began, in UTC. A rehearsal has none."""
         return self._trace.started
 
     @property
@@ -84,7 +85,7 @@ class Run:
 
     @cached_property
     def graph(self) -> TaskGraph:
-        """The flows that were observed, each with its `tokens`."""
+        """The graph of what was seen to pass between tasks. Each edge has its `tokens`."""
         return observed_graph(self._trace)
 
     @property
@@ -93,15 +94,16 @@ class Run:
 
     @property
     def error(self) -> str | None:
-        """Why the kickoff failed, if it did."""
+        """The reason that the kickoff failed, if it did."""
         return self._trace.error
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What was switched off, stood in for or assumed."""
+        """Notes on what was switched off, stood in for or assumed."""
         return self._notes_at(None)
 
     def _notes_at(self, price: Pricing) -> tuple[str, ...]:
+        """Return the run's notes, led by a warning priced at `price` if its tool use makes the figures a floor."""
         trace = self._trace
         if any(task.tool_use for task in trace.tasks) and (floor := floor_note(self._sizes, price)):
             return (floor, *trace.notes)
@@ -117,26 +119,27 @@ class Run:
 
     @property
     def result(self) -> Any:
-        """What a recorded kickoff returned. It is not saved, and a rehearsal has none."""
+        """The value that a recorded kickoff returned. It is not saved, and a rehearsal has none."""
         return self._result
 
     def task(self, task: object) -> TaskRun:
-        """One task of the run, by its position, its name or the `Task` itself."""
+        """Return one task of the run, given its position, its name or the `Task` itself."""
         return self._trace.tasks[self._position(task)]
 
     def _position(self, task: object) -> int:
+        """Return the position of a task that is given by position, by name or as the `Task` itself."""
         return find_task(self._trace.outline, task, self._live_tasks, compat.AS_WRITTEN["description"].of(task))
 
     def cost(self, price: Pricing = None) -> float | None:
-        """Dollars for the run, by each call's own model; None when a price is unknown.
+        """Return the run's cost in dollars, by each call's own model, or None when a price is unknown.
 
         `price` is one `Price` for every model, or a dict of them by model name.
         """
         return total_cost(self._sizes, price)
 
     def cost_report(self, price: Pricing = None, *, runs_per_day: float | None = None) -> CostReport:
-        """The cost per task, per run and per month, against the naive estimate."""
-        return report_on(self._sizes, price, runs_per_day)
+        """Return the cost per task, per run and per month, against the naive estimate."""
+        return build_cost_report(self._sizes, price, runs_per_day)
 
     def what_if(
         self,
@@ -175,14 +178,16 @@ class Run:
 
     @cached_property
     def _corpus(self) -> Corpus:
+        """The run's text, indexed for `follow`."""
         return Corpus(self._trace)
 
     @cached_property
     def _sizes(self) -> RunSize:
+        """The token counts from which costs and forecasts are worked out."""
         return measure(self._trace)
 
     def to_records(self) -> list[dict[str, Any]]:
-        """One flat dict for each segment of each call, ready for `pandas.DataFrame`."""
+        """Return one flat dict for each segment of each call, ready for `pandas.DataFrame`."""
         return [
             {
                 "task": call.task,
@@ -209,7 +214,7 @@ class Run:
     def figure(
         self, kind: FigureKind = "flow", *, lens: Lens = "all", width: int = 960, price: Pricing = None
     ) -> go.Figure:
-        """A plotly figure: `"flow"` (bars over the graph), `"bars"`, `"graph"`, or the four `"patterns"` side by side.
+        """Return a plotly figure: `"flow"` (bars over the graph), `"bars"`, `"graph"`, or `"patterns"` side by side.
 
         `lens` dims all but `"context"`, `"pydantic"`, `"memory"` or `"callbacks"`. `width` is in pixels.
 
@@ -230,11 +235,11 @@ class Run:
         write_report(self._trace, path, include_text, price)
 
     def __reduce__(self) -> tuple[type[Run], tuple[Trace]]:
-        """A copy, or a run sent to another process, holds what a saved one does."""
+        """Copy or pickle only the trace, as a saved run does: the result and the live tasks are left behind."""
         return Run, (self._trace,)
 
     def _repr_html_(self) -> str:
-        from crewviz.render.page.summary import summary_html
+        from crewviz.render.page.explorer_page import summary_html
 
         return summary_html(self._trace, self._sizes)
 

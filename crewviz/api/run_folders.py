@@ -27,9 +27,11 @@ _MOST_IN_AN_ERROR = 3
 
 @dataclass(frozen=True, slots=True)
 class RunSummary:
+    """One saved run's row in the listing of a folder."""
+
     file: str
     time: datetime
-    """In the local time zone. For a run that does not say when it started, when it was saved."""
+    """When the run started, or failing that when it was saved, in the local time zone."""
     crew: str
     inputs: str
     status: RunStatus
@@ -53,15 +55,18 @@ class RunListing:
 
 
 class RunFolder:
-    """Each listing looks at the folder afresh. Only the runs on its page are decoded, and only when they changed."""
+    """A folder of saved runs, which can be listed a page at a time.
+
+    Each listing reads the folder afresh. Only the runs on its page are decoded, and only when they have changed.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
         self._entries: dict[tuple[Path, int, int], _Entry] = {}
 
     def listing(self, page: int, page_size: int) -> RunListing:
-        """Pages count from 1. One past the end gives the last."""
-        self._entries = {key: self._entries.get(key) or _Entry(key[0], key[1] / 1e9) for key in self._versions()}
+        """Return one page of runs, newest first. Pages count from 1, and a page past the end gives the last."""
+        self._entries = {key: self._entries.get(key) or _Entry(key[0], key[1] / 1e9) for key in self._file_stamps()}
         entries = sorted(self._entries.values(), key=lambda entry: (entry.time, entry.file), reverse=True)
         while True:
             readable = [entry for entry in entries if entry.problem is None]
@@ -72,7 +77,8 @@ class RunFolder:
             if len(runs) == len(shown):
                 return RunListing(runs, page, len(readable), [each.problem for each in entries if each.problem])
 
-    def _versions(self) -> Iterator[tuple[Path, int, int]]:
+    def _file_stamps(self) -> Iterator[tuple[Path, int, int]]:
+        """Yield each JSON file in the folder with its modification time and size."""
         for file in _json_files(self.path):
             with suppress(FileNotFoundError):
                 facts = file.stat()
@@ -80,6 +86,8 @@ class RunFolder:
 
 
 class _Entry:
+    """One file in a folder of runs. Its start time is read at once, and the rest on demand."""
+
     def __init__(self, file: Path, saved: float) -> None:
         self.file = file
         self.problem: str | None = None
@@ -94,6 +102,7 @@ class _Entry:
 
     @cached_property
     def summary(self) -> RunSummary | None:
+        """The file's row in a listing. None if the file cannot be loaded, and `problem` then says why."""
         try:
             run = load_run(self.file)
         except RunFileError as error:
@@ -116,16 +125,16 @@ class _Entry:
 
 
 def is_run_folder(source: object) -> bool:
-    """Whether it is a folder with a saved run in it, and with no crew anywhere below it."""
+    """Return whether `source` is a folder that holds a saved run, with no crew anywhere below it."""
     if not isinstance(source, str | os.PathLike):
         return False
     folder = Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises on a name such as "~draft"
     header = f'"{FORMAT_NAME}"'.encode()
-    return any(header in _start_of(file, 4096) for file in _json_files(folder)) and not _holds_a_crew(folder)
+    return any(header in _read_start(file, 4096) for file in _json_files(folder)) and not _holds_a_crew(folder)
 
 
 def refuse_run_folder(source: object) -> None:
-    """For what works on one run or crew."""
+    """Raise `InputError`, listing the newest files, if a folder of runs was given in place of one run or crew."""
     if not isinstance(source, str | os.PathLike) or not is_run_folder(source):
         return
     listing = RunFolder(source).listing(1, _MOST_IN_AN_ERROR)
@@ -143,6 +152,7 @@ def refuse_run_folder(source: object) -> None:
 
 
 def _json_files(folder: Path) -> list[Path]:
+    """Return the JSON files directly in a folder, except hidden ones. An unreadable folder has none."""
     try:
         files = list(folder.iterdir())
         return [file for file in files if file.suffix.lower() == ".json" and file.name[0] != "." and file.is_file()]
@@ -151,16 +161,20 @@ def _json_files(folder: Path) -> list[Path]:
 
 
 def _holds_a_crew(folder: Path) -> bool:
-    """A script or notebook that only looks at the runs does not count."""
+    """Return whether a crew's config file, or code that mentions CrewAI, is anywhere under a folder.
+
+    A script or notebook that only looks at the runs does not count.
+    """
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         for name in names:
-            if name in _CREW_FILES or (name.endswith(_CODE_SUFFIXES) and b"crewai" in _start_of(Path(parent, name))):
+            if name in _CREW_FILES or (name.endswith(_CODE_SUFFIXES) and b"crewai" in _read_start(Path(parent, name))):
                 return True
     return False
 
 
-def _start_of(file: Path, size: int = 2**24) -> bytes:
+def _read_start(file: Path, size: int = 2**24) -> bytes:
+    """Return the first `size` bytes of a file, or no bytes if it cannot be read."""
     with suppress(OSError):
         if file.is_file():
             with file.open("rb") as stream:

@@ -9,12 +9,12 @@ from crewviz.model.trace import Trace
 
 
 class Trail:
-    """What `Run.follow` found. Reworded text is not found.
+    """The places where a text appears in a run, as found by `Run.follow`. Reworded text is not found.
 
     Attributes:
-        told: The positions of the tasks that have it in a prompt, in order.
-        said: Those that have it in their answer.
-        origins: Those that said it without having been told.
+        told: The positions of the tasks that have the text in a prompt, in order.
+        said: The positions of the tasks that have the text in their answer.
+        origins: The positions of the tasks that said the text without having been told it.
         mentions: Each place, with its `task`, `call`, `kind`, `source` and `excerpt`.
     """
 
@@ -35,6 +35,6 @@ class Trail:
         return f"<Trail of {quote(self.text[:30])}: told to {told}, said by {said}>"
 
     def _repr_html_(self) -> str:
-        from crewviz.render.results.trail import trail_html
+        from crewviz.render.results.findings import trail_html
 
         return trail_html(self._trace, self.text, self.mentions, self.origins)

@@ -1,7 +1,8 @@
-"""Read, rehearse and record a crew. CrewAI is imported only when one of these is called."""
+"""The functions that graph, rehearse and record a crew. CrewAI is imported only when one of these is called."""
 
 from __future__ import annotations
 
+import enum
 import inspect
 import os
 import threading
@@ -12,7 +13,6 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 
 from crewviz.analysis.graph import declared_graph
 from crewviz.analysis.replayed_usage import with_usage_of
-from crewviz.api.flow_options import read_max_visits, read_routes
 from crewviz.api.live_runs import LiveRun, RecordedRuns
 from crewviz.api.run import Run
 from crewviz.api.run_files import load_run
@@ -28,9 +28,12 @@ if TYPE_CHECKING:
     from crewviz.api.paths import ProjectPath, StrPath
     from crewviz.engine.capture.kickoff_log import KickoffLog
 
+# CrewAI itself gives up on a step after this many.
+_MOST_VISITS = 100
+
 
 def build_graph(crew: object, *, name: str | None = None, python: StrPath | None = None) -> TaskGraph:
-    """The crew's task graph, by CrewAI's context rule. Nothing is run.
+    """Return the crew's task graph, by CrewAI's context rule. Nothing is run.
 
     Nodes are positions in `crew.tasks`, and each edge has a `kind`: `explicit`, `implicit` or `condition`.
     A Flow's nodes are its steps' names, and the kinds are `listen` and `route`.
@@ -92,13 +95,13 @@ def rehearse(
         memory=memory_from._trace.memory if memory_from else (),
         tool_calls=tool_calls,
         tool_result_tokens=tool_result_tokens,
-        routes=read_routes(routes),
-        max_visits=read_max_visits(max_visits),
+        routes=_read_routes(routes),
+        max_visits=_read_max_visits(max_visits),
     )
-    run, failure = (_project_at(crew, name, python) or _in_memory(crew)).rehearse(_as_dict(inputs), options)
+    run, failure = (_project_at(crew, name, python) or _in_memory(crew)).rehearse(_read_inputs(inputs), options)
     if run is not None and isinstance(outputs, Run):
         run = Run(with_usage_of(outputs._trace, run._trace), live_tasks=run._live_tasks)
-    return _outcome(run, failure)
+    return _return_or_raise(run, failure)
 
 
 def record(
@@ -130,7 +133,7 @@ def record(
             live = live or LiveRun(log)
             try:
                 if on_update is not None:
-                    on_update(live.so_far())
+                    on_update(live.snapshot())
             except Exception as error:
                 log.note(f"on_update raised {type(error).__name__}; the kickoff went on.")
 
@@ -139,10 +142,10 @@ def record(
         from crewviz.loading.find.survey import existing_path
         from crewviz.loading.program import Program
 
-        failure = Program(existing_path(crew), name, _as_dict(inputs), report).run()
+        failure = Program(existing_path(crew), name, _read_inputs(inputs), report).run()
     else:
-        failure = _in_memory(crew).record(_as_dict(inputs), report)
-    return _outcome(live.so_far() if live else None, failure)
+        failure = _in_memory(crew).record(_read_inputs(inputs), report)
+    return _return_or_raise(live.snapshot() if live else None, failure)
 
 
 @contextmanager
@@ -161,7 +164,7 @@ def recording() -> Iterator[list[Run]]:
 
     recorded = RecordedRuns()
     try:
-        with listening(recorded.started, recorded.changed):
+        with listening(recorded.on_start, recorded.on_change):
             yield recorded.runs
     except Exception:
         recorded.wait_for_async_tasks()
@@ -169,11 +172,11 @@ def recording() -> Iterator[list[Run]]:
     else:
         recorded.wait_for_async_tasks()
     finally:
-        recorded.list_unfinished()
+        recorded.add_unfinished()
 
 
 def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Run:
-    """The run to show or check: the one given, a saved one, or a rehearsal as far as it got."""
+    """Return a `Run` for any source: the run itself, a loaded run file, or a crew's rehearsal as far as it got."""
     known = list(inspect.signature(rehearse).parameters)[2:]
     if unknown := [name for name in rehearsal_options if name not in known]:
         raise InputError(f"There is no rehearsal option {unknown[0]!r}. The options are {', '.join(known)}.")
@@ -191,19 +194,22 @@ def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehea
         return partial
 
 
-def _as_dict(inputs: object) -> dict[str, Any] | None:
+def _read_inputs(inputs: object) -> dict[str, Any] | None:
+    """Return a kickoff's inputs as a new dict, or raise `InputError` if they are not a mapping."""
     if inputs is not None and not isinstance(inputs, Mapping):
         raise InputError(f"inputs must be a dict such as {{'topic': 'tides'}}, not {type(inputs).__name__}.")
     return None if inputs is None else dict(inputs)
 
 
 def _is_path(crew: object, name: str | None, python: object = None) -> TypeGuard[StrPath]:
+    """Return whether `crew` is a path. Raise `InputError` if it is not, yet `name` or `python` was given."""
     if not isinstance(crew, str | os.PathLike) and (name is not None or python is not None):
         raise InputError("name and python say how to open a path. Drop them, or pass the path in place of the crew.")
     return isinstance(crew, str | os.PathLike)
 
 
 def _project_at(crew: object, name: str | None, python: object) -> ProjectPath | None:
+    """Return the project at the path `crew`, or None if `crew` is not a path."""
     if _is_path(crew, name, python):
         from crewviz.api.paths import ProjectPath
 
@@ -212,6 +218,7 @@ def _project_at(crew: object, name: str | None, python: object) -> ProjectPath |
 
 
 def _in_memory(crew: object) -> InMemory:
+    """Import CrewAI, and wrap a crew object so that it can be read, rehearsed or recorded."""
     if isinstance(crew, Run):
         raise InputError("This is a finished Run, not a crew. Pass the crew itself; the run's graph is run.graph.")
     require_crewai()
@@ -220,7 +227,8 @@ def _in_memory(crew: object) -> InMemory:
     return InMemory(crew)
 
 
-def _outcome(run: Run | None, failure: BaseException | None) -> Run:
+def _return_or_raise(run: Run | None, failure: BaseException | None) -> Run:
+    """Return the run if nothing failed. Otherwise raise an error that has the run so far as `.run`."""
     if run is None:
         raise failure or RunFailed("The kickoff could not be followed. Check that this CrewAI version is supported.")
     if failure is None:
@@ -235,3 +243,29 @@ def _outcome(run: Run | None, failure: BaseException | None) -> Run:
     raise RunFailed(
         f"The kickoff failed{where}: {run.error}\nThe run up to there is this error's .run.", run
     ) from failure
+
+
+def _read_routes(routes: object) -> dict[str, tuple[str, ...]]:
+    """Validate the `routes` option, and return each router's labels, one for each visit, by the router's name."""
+    example = "{'review': ['revise', 'publish']}"
+    if not isinstance(routes, Mapping | None):
+        raise InputError(f"routes must be a dict such as {example}, not {type(routes).__name__}.")
+    read = {}
+    for router, given in (routes or {}).items():
+        labels = given if isinstance(given, list | tuple) else [given]
+        labels = [label.value if isinstance(label, enum.Enum) else label for label in labels]
+        name = getattr(router, "__name__", router)
+        if not (isinstance(name, str) and labels and all(isinstance(label, str) for label in labels)):
+            raise InputError(
+                f"routes has {router!r:.60}: {given!r:.60}. Give a router's name with a label, or with a label for "
+                f"each visit, as in {example}."
+            )
+        read[str(name)] = tuple(map(str, labels))
+    return read
+
+
+def _read_max_visits(visits: object) -> int:
+    """Return the `max_visits` option, or raise `InputError` if it is out of range."""
+    if isinstance(visits, bool) or not isinstance(visits, int) or not 1 <= visits <= _MOST_VISITS:
+        raise InputError(f"max_visits is {visits!r:.60}. Give a whole number from 1 to {_MOST_VISITS}.")
+    return visits

@@ -18,6 +18,11 @@ class Title(str):
 
 
 class Cast:
+    """The name, title and colour by which every view shows each task of a run.
+
+    It also knows a Flow's fan-outs: the tasks that one visit to a step ran several times, independently.
+    """
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._titles: dict[NodeId, Title] = {}
@@ -32,6 +37,7 @@ class Cast:
         self._leads = {member: lead for lead, members in self.fan_outs.items() for member in members}
 
     def title(self, node: NodeId) -> Title:
+        """Return a task's number and name, such as "2 draft", with its colour attached."""
         if node not in self._titles:
             name = shorten(self._trace.outline.node_name(node), 40)
             self._titles[node] = Title(f"{node + 1} {name}" if isinstance(node, int) else f"{name} (outside the crew)")
@@ -39,14 +45,16 @@ class Cast:
         return self._titles[node]
 
     def name(self, node: NodeId) -> str:
-        """As a sentence has it: with its number only where another task has the same name."""
+        """Return a task's name for use in a sentence, with its number only if another task has the same name."""
         name = self.short_name(node)
         return f"{node + 1} {name}" if isinstance(node, int) and self._name_counts[name] > 1 else name
 
     def short_name(self, node: NodeId) -> str:
+        """Return a task's name alone, cut to 36 characters."""
         return shorten(self._trace.outline.node_name(node), 36)
 
     def names(self, nodes: Iterable[NodeId | None]) -> str:
+        """Return several tasks' names as one phrase. A fan-out is named once, with its count."""
         stacks: dict[NodeId, list[NodeId]] = {}
         for node in dict.fromkeys(nodes):
             if node is not None:
@@ -58,14 +66,15 @@ class Cast:
         return listing([*names, *[""] * (len(stacks) - 4)])
 
     def colour(self, node: NodeId) -> str:
-        """A task keeps its colour through a loop and across a fan-out."""
+        """Return a task's colour, which stays the same through a loop and across a fan-out."""
         return task_colour(self._ranks[node]) if isinstance(node, int) else OUTSIDE_COLOUR
 
     def lead(self, node: NodeId) -> NodeId:
-        """The first task of its fan-out, or itself."""
+        """Return the first task of the fan-out that `node` is in, or `node` itself if it is in none."""
         return self._leads.get(node, node) if isinstance(node, int) else node
 
     def _identity(self, position: int) -> Hashable:
+        """Return a key that is equal for tasks that are the same piece of a Flow's code, run more than once."""
         trace = self._trace
         run, task = trace.tasks[position], trace.outline.tasks[position]
         if run.step is None:
@@ -75,7 +84,10 @@ class Cast:
         return step.name, kickoff.kind, kickoff.outline.name, position - kickoff.first_task, task.named and task.name
 
     def _is_fan_out(self, group: list[int]) -> bool:
-        """Tasks that read one another are a chain, which a stack would hide."""
+        """Return whether these repeats of a task are several, and none reads another's output.
+
+        Tasks that read one another are a chain, which drawing them as one stack would hide.
+        """
         members = set(group)
         return len(group) > 1 and not any(
             segment.kind == "state" and segment.source in members
@@ -86,5 +98,5 @@ class Cast:
 
 
 def lone_call(trace: Trace, position: int) -> str | None:
-    """What a step called, for a task that is in no crew."""
+    """Return "Agent.kickoff" or "LLM.call" for a task that stands for such a call, or None for a crew's task."""
     return {"agent": "Agent.kickoff", "call": "LLM.call"}.get(trace.kickoff_of(position).kind)

@@ -1,4 +1,4 @@
-"""Pictures of a run that stand alone, as `go.Figure`s."""
+"""Draws a run as a figure that stands alone, outside the explorer: a plotly figure or a PNG."""
 
 from __future__ import annotations
 
@@ -17,7 +17,14 @@ from crewviz.render.headline import Headline, headline
 from crewviz.render.lenses import Lens, checked_lens, patterns_of
 from crewviz.render.narration import Narrator
 from crewviz.render.picture.board import Board
-from crewviz.render.picture.compose import draw, frame, legend_height, legend_marks, note, single_layout
+from crewviz.render.picture.compose import (
+    draw_picture,
+    fixed_layout,
+    legend_height,
+    legend_marks,
+    single_layout,
+    text_annotation,
+)
 from crewviz.render.picture.layout import LEFT, RIGHT
 from crewviz.render.picture.marks import Cue, Mark
 from crewviz.render.picture.run_board import run_board
@@ -34,10 +41,12 @@ _MOST_NOTES = 5
 
 
 def run_figure(trace: Trace, kind: FigureKind, lens: Lens, width: int, price: Pricing = None) -> go.Figure:
+    """Return the plotly figure for `Run.figure`."""
     return go.Figure(plain_figure(trace, kind, lens, width, price))
 
 
 def plain_figure(trace: Trace, kind: FigureKind, lens: Lens, width: int, price: Pricing = None) -> dict[str, Any]:
+    """Return a run's figure, with its headline, summary and notes, as plain dicts in plotly's format."""
     if kind not in get_args(FigureKind):
         raise InputError(f"There is no figure {kind!r:.60}. Choose one of: {', '.join(get_args(FigureKind))}.")
     if isinstance(width, bool) or not isinstance(width, int) or not 480 <= width <= 4000:
@@ -58,22 +67,24 @@ def plain_figure(trace: Trace, kind: FigureKind, lens: Lens, width: int, price: 
         notes.append(f"• {len(trace.notes) - _MOST_NOTES} more in run.notes")
     above, below = _HEADLINE_HEIGHT + _LINE * len(story) + 4, 15 * len(notes) + 10 * bool(notes)
     if kind == "patterns":
-        data, layout = _patterns(trace, board, width, above, below)
+        data, layout = _draw_pattern_grid(trace, board, width, above, below)
     else:
-        picture = draw(board, width, kind)
-        data = list(_through(lens, [*picture.drawing.marks, *legend_marks(picture)]))
+        picture = draw_picture(board, width, kind)
+        data = list(_apply_lens(lens, [*picture.drawing.marks, *legend_marks(picture)]))
         layout = single_layout(picture, above, below)
     top = layout["margin"]["t"]
-    layout["annotations"] += _headline(head, width, top)
+    layout["annotations"] += _headline_annotations(head, width, top)
     if story:
-        layout["annotations"].append(note("<br>".join(story), _EDGE, top - _HEADLINE_HEIGHT, 13, INK))
+        layout["annotations"].append(text_annotation("<br>".join(story), _EDGE, top - _HEADLINE_HEIGHT, 13, INK))
     if notes:
-        layout["annotations"].append(note("<br>".join(notes), _EDGE, below - layout["margin"]["b"], 11, MUTED, y=0))
+        layout["annotations"].append(
+            text_annotation("<br>".join(notes), _EDGE, below - layout["margin"]["b"], 11, MUTED, y=0)
+        )
     return {"data": data, "layout": {**layout, "width": width}}
 
 
-def _through(lens: Lens, marks: Iterable[Mark]) -> Iterator[dict[str, Any]]:
-    """The traces as one lens shows them."""
+def _apply_lens(lens: Lens, marks: Iterable[Mark]) -> Iterator[dict[str, Any]]:
+    """Yield each mark's plotly trace, dimmed or left out as `lens` requires."""
     for mark in marks:
         trace = copy.deepcopy(mark.trace)
         if isinstance(mark.cues, Cue):
@@ -93,29 +104,32 @@ def _through(lens: Lens, marks: Iterable[Mark]) -> Iterator[dict[str, Any]]:
             yield trace
 
 
-def _headline(head: Headline, width: int, top: float) -> list[dict[str, Any]]:
+def _headline_annotations(head: Headline, width: int, top: float) -> list[dict[str, Any]]:
+    """Return the plotly annotations that write the title and the main statistics above a figure."""
     annotations, used = [], 4.0
     for stat in reversed(head.stats if width >= 760 else head.stats[:1]):
         place = {"x": 1, "xanchor": "right"}
-        annotations.append(note(f"<b>{escape_label(stat.value)}</b>", -used, top - 8, 18, INK, **place))
-        annotations.append(note(escape_label(stat.label), -used, top - 34, 11, MUTED, **place))
+        annotations.append(text_annotation(f"<b>{escape_label(stat.value)}</b>", -used, top - 8, 18, INK, **place))
+        annotations.append(text_annotation(escape_label(stat.label), -used, top - 34, 11, MUTED, **place))
         used += max(text_width(stat.value, 19), text_width(stat.label, 11)) + 22
     room = width - used - 24
-    annotations.append(note(f"<b>{fitted_label(head.title, room, 18)}</b>", _EDGE, top - 8, 17, INK))
-    annotations.append(note(fitted_label(f"{head.basis} · {head.facts}", room, 10.5), _EDGE, top - 34, 11, MUTED))
+    annotations.append(text_annotation(f"<b>{fitted_label(head.title, room, 18)}</b>", _EDGE, top - 8, 17, INK))
+    annotations.append(
+        text_annotation(fitted_label(f"{head.basis} · {head.facts}", room, 10.5), _EDGE, top - 34, 11, MUTED)
+    )
     return annotations
 
 
-def _patterns(
+def _draw_pattern_grid(
     trace: Trace, board: Board, width: int, above: float, below: float
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """The same picture under each lens, two to a row."""
-    picture, narrator = draw(board, width / 2, compact=True), Narrator(trace)
+    """Return the plotly data and layout that show the same picture under each lens, two to a row."""
+    picture, narrator = draw_picture(board, width / 2, compact=True), Narrator(trace)
     panel = _PANEL_HEADING + picture.plot_height + 8
     lenses = patterns_of(trace)
     height, inner = -(-len(lenses) // 2) * panel, width - LEFT - RIGHT
-    layout = {**frame(height, above, below + legend_height(picture, width)), "shapes": [], "annotations": []}
-    data = list(_through("all", legend_marks(picture)))
+    layout = {**fixed_layout(height, above, below + legend_height(picture, width)), "shapes": [], "annotations": []}
+    data = list(_apply_lens("all", legend_marks(picture)))
     for index, lens in enumerate(lenses):
         row, left = index // 2, index % 2 * width / 2
         top = height - row * panel - _PANEL_HEADING
@@ -125,14 +139,14 @@ def _patterns(
         for key, axis in picture.axes(across, ((top - picture.plot_height) / height, top / height)).items():
             name = names[key.replace("axis", "")]
             layout[f"{name[0]}axis{name[1:]}"] = {**axis, "anchor": names[axis["anchor"]]}
-        for each in _through(lens, picture.drawing.marks):
+        for each in _apply_lens(lens, picture.drawing.marks):
             data.append({**each, "xaxis": names["x"], "yaxis": names[each["yaxis"]]})
         for shape in picture.drawing.shapes:
             axis_name, space, unit = shape["yref"].partition(" ")
             layout["shapes"].append({**shape, "xref": names["x"], "yref": names[axis_name] + space + unit})
         sentence = "<br>".join(narrator.summary(lens).lines(width / 2 - 36, 11.5)[:3])
         layout["annotations"] += [
-            note(f"<b>{lens.title()}</b>", left + _EDGE, -row * panel - 4, 14, INK),
-            note(sentence, left + _EDGE, -row * panel - 25, 11.5, MUTED),
+            text_annotation(f"<b>{lens.title()}</b>", left + _EDGE, -row * panel - 4, 14, INK),
+            text_annotation(sentence, left + _EDGE, -row * panel - 25, 11.5, MUTED),
         ]
     return data, layout

@@ -10,16 +10,19 @@ from crewviz.render.routes import quoted, step_name
 from crewviz.render.sentence import Sentence, say
 
 
-def step_opening(trace: Trace, position: int) -> Iterator[Sentence]:
-    """Before a step's first task."""
+def describe_step_start(trace: Trace, position: int) -> Iterator[Sentence]:
+    """Yield the words that introduce a Flow's step, if the task at `position` is the step's first."""
     index = trace.tasks[position].step
     if index is not None and (step := trace.steps[index]).tasks[:1] == (position,):
         visit = f", visit {step.visit}" * (step.visit > 1)
         yield say("Step **{}**" + visit + ":", step_name(trace, step.flow, step.name))
 
 
-def step_closing(trace: Trace, positions: Sequence[int]) -> Iterator[Sentence]:
-    """After a step's last task: what it and the steps with no task of their own then decide."""
+def describe_step_end(trace: Trace, positions: Sequence[int]) -> Iterator[Sentence]:
+    """Yield sentences on the routes taken and loops cut after a step, if `positions` has the step's last task.
+
+    They also cover the steps that follow it and have no task of their own.
+    """
     index = trace.tasks[positions[0]].step
     if index is None or trace.steps[index].tasks[-1] not in positions:
         return
@@ -34,20 +37,22 @@ def step_closing(trace: Trace, positions: Sequence[int]) -> Iterator[Sentence]:
                 yield say("The loop is cut here: **{}** has had its {}.", cut.name, counted(cut.visits, "visit"))
 
 
-def fan_out(trace: Trace, members: Sequence[int], name: str) -> Sentence:
+def describe_fan_out(trace: Trace, members: Sequence[int], name: str) -> Sentence:
+    """Return a sentence on how often a fan-out's task ran, and how many tokens it sent in all."""
     tokens = sum(trace.tasks[member].billed_input_tokens for member in members)
     return say("**{}** runs **{}** times, and sends **{}** tokens in all.", name, len(members), tokens)
 
 
-def flow_summary(trace: Trace) -> Sentence:
+def summarise_flow(trace: Trace) -> Sentence:
+    """Return sentences on a Flow's kickoffs and input tokens, and on the step that sent the most."""
     if not trace.calls:
         return say("The Flow ran {}, and called no model.", counted(len(trace.steps), "step"))
-    dearest = max(trace.steps, key=lambda step: sum(trace.tasks[task].billed_input_tokens for task in step.tasks))
-    same = [step for step in trace.steps if (step.flow, step.name) == (dearest.flow, dearest.name)]
+    largest = max(trace.steps, key=lambda step: sum(trace.tasks[task].billed_input_tokens for task in step.tasks))
+    same = [step for step in trace.steps if (step.flow, step.name) == (largest.flow, largest.name)]
     tokens = sum(trace.tasks[task].billed_input_tokens for step in same for task in step.tasks)
     kickoffs = counted(len(trace.kickoffs), "kickoff")
     told = say("The Flow made {}, which sent **{}** input tokens.", kickoffs, trace.billed_input_tokens)
     if tokens == trace.billed_input_tokens:
         return told
     visits = f" over {len(same)} visits" * (len(same) > 1)
-    return told + say("Step **{}** sends the most: **{}**" + visits + ".", dearest.name, tokens)
+    return told + say("Step **{}** sends the most: **{}**" + visits + ".", largest.name, tokens)

@@ -1,4 +1,4 @@
-"""What stands above every picture of a run: its name, its basis and the main figures."""
+"""The headline above every picture of a run: its name, whether it is real, and its main statistics."""
 
 from __future__ import annotations
 
@@ -21,18 +21,20 @@ _USUAL_RESULT_TOKENS = (50, 200, 450, 1_000, 2_000, 5_000, 10_000)
 
 
 @dataclass(frozen=True, slots=True)
-class Assumed:
-    """One of a rehearsal's options, as it stands and as a reader could set it."""
+class ToolSetting:
+    """One of a rehearsal's options for tool use: its value, and the choices that a reader is offered."""
 
     option: str
     value: int | None
-    """None when it differs from task to task."""
+    """The option's value, or None when it differs from task to task."""
     text: str
     choices: tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Stat:
+    """One number in the headline, with the label under it and a longer explanation."""
+
     value: str
     label: str
     detail: str = ""
@@ -40,6 +42,8 @@ class Stat:
 
 @dataclass(frozen=True, slots=True)
 class Headline:
+    """The text and statistics above a run's picture, already formatted."""
+
     title: str
     basis: str
     facts: str
@@ -48,12 +52,13 @@ class Headline:
     failure: str | None
     caveats: tuple[str, ...]
     floor: str
-    """What goes before a figure: a sign that the truth may be larger, or nothing."""
-    tool_use: tuple[Assumed, Assumed] | None
+    """The prefix for a figure: "≥ " if the truth may be larger, or else nothing."""
+    tool_use: tuple[ToolSetting, ToolSetting] | None
     """The calls and the size of their results, in a rehearsal whose tasks have tools."""
 
 
 def headline(trace: Trace, sizes: RunSize, costs: CostReport, price: Pricing = None) -> Headline:
+    """Build the headline of a run from its trace, sizes and costs."""
     total, floor = sizes.billed.input_tokens, "≥ " if sizes.is_floor else ""
     models = listing(shorten(model, 40) for model in dict.fromkeys(call.model for call in trace.calls) if model)
     is_reported = any(call.usage for call in sizes.calls)
@@ -75,10 +80,12 @@ def headline(trace: Trace, sizes: RunSize, costs: CostReport, price: Pricing = N
     )
     # The naive estimate leaves out only context, which in a Flow is the lesser route.
     against = "" if trace.flows else f", naive {dollars(costs.naive.cost)}"
-    tool_use = _tool_use(trace)
+    tool_use = _tool_settings(trace)
     stats = (
-        Stat(f"{floor}{total:,}", "input tokens" + " billed" * is_reported + _qualifier(tool_use, ratio), detail),
-        Stat(_share(earlier_output_tokens(trace), trace.input_tokens), "is earlier output"),
+        Stat(
+            f"{floor}{total:,}", "input tokens" + " billed" * is_reported + _tokens_qualifier(tool_use, ratio), detail
+        ),
+        Stat(_format_share(earlier_output_tokens(trace), trace.input_tokens), "is earlier output"),
         Stat("unknown", f"cost {span}", " ".join(costs.notes))
         if costs.per_run is None
         else Stat(
@@ -87,36 +94,39 @@ def headline(trace: Trace, sizes: RunSize, costs: CostReport, price: Pricing = N
     )
     return Headline(
         title=shorten(trace.outline.name, 80),
-        basis=_basis(trace),
+        basis=_describe_origin(trace),
         facts=" · ".join(filter(None, [*shape, models, version])),
         routes=routes_of(trace),
         # The setting for tool use needs the room.
         stats=stats[::2] if tool_use else stats,
-        failure=_failure(trace),
+        failure=_describe_failure(trace),
         caveats=tuple(filter(None, [trace.version_caveat, floor_note(sizes, price)])),
         floor=floor,
         tool_use=tool_use,
     )
 
 
-def _tool_use(trace: Trace) -> tuple[Assumed, Assumed] | None:
+def _tool_settings(trace: Trace) -> tuple[ToolSetting, ToolSetting] | None:
+    """Return the number of tool calls and the result size that a rehearsal assumed, or None if no task has tools."""
     uses = [run.tool_use for run in trace.tasks if run.tool_use]
     if not uses:
         return None
     return (
-        _assumed("tool_calls", {use.calls for use in uses}, _USUAL_CALLS),
-        _assumed("tool_result_tokens", {use.result_tokens for use in uses}, _USUAL_RESULT_TOKENS),
+        _tool_setting("tool_calls", {use.calls for use in uses}, _USUAL_CALLS),
+        _tool_setting("tool_result_tokens", {use.result_tokens for use in uses}, _USUAL_RESULT_TOKENS),
     )
 
 
-def _assumed(option: str, values: Collection[int], usual: tuple[int, ...]) -> Assumed:
+def _tool_setting(option: str, values: Collection[int], usual: tuple[int, ...]) -> ToolSetting:
+    """Describe one option, given the values that it has across the tasks and the `usual` choices to offer."""
     low, high = min(values), max(values)
     if low != high:
-        return Assumed(option, None, f"{low:,} to {high:,}", usual)
-    return Assumed(option, low, f"{low:,}", tuple(sorted({*usual, low})))
+        return ToolSetting(option, None, f"{low:,} to {high:,}", usual)
+    return ToolSetting(option, low, f"{low:,}", tuple(sorted({*usual, low})))
 
 
-def _qualifier(tool_use: tuple[Assumed, Assumed] | None, ratio: float) -> str:
+def _tokens_qualifier(tool_use: tuple[ToolSetting, ToolSetting] | None, ratio: float) -> str:
+    """Return the words after "input tokens": the tool use assumed, or else the ratio to the naive estimate."""
     if tool_use is None:
         return "" if ratio < 1.05 else f", {ratio:.1f}× naive"
     calls, size = tool_use
@@ -125,19 +135,21 @@ def _qualifier(tool_use: tuple[Assumed, Assumed] | None, ratio: float) -> str:
     return f", if each tool user makes {calls.text} call{'s' * (calls.value != 1)} of {size.text}"
 
 
-def _share(part: int, whole: int) -> str:
-    """Rounding never turns some into none, or most into all."""
+def _format_share(part: int, whole: int) -> str:
+    """Format `part` as a percentage of `whole`, never rounding some to 0% or most to 100%."""
     share = part / (whole or 1)
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-def _basis(trace: Trace) -> str:
+def _describe_origin(trace: Trace) -> str:
+    """Return the words that say whether a run is a rehearsal, a recording or still live."""
     if trace.origin == "rehearsal":
         return "Rehearsal: scripted answers, nothing spent"
     return "Live: a real run in progress" if trace.status == "running" else "Recording of a real run"
 
 
-def _failure(trace: Trace) -> str | None:
+def _describe_failure(trace: Trace) -> str | None:
+    """Return a sentence on why a run failed or was interrupted, or None if it did neither."""
     if trace.status in ("running", "completed"):
         return None
     opening = "The run failed" if trace.status == "failed" else "The run was interrupted"

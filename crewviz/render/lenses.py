@@ -14,38 +14,38 @@ LENSES: tuple[Lens, ...] = get_args(Lens)
 PATTERNS = LENSES[1:]
 
 
-class Switch(NamedTuple):
-    """What to tell a reader whose crew does not use a pattern."""
+class LensHint(NamedTuple):
+    """The text for a lens whose pattern a crew does not use: that fact, how to turn it on, and sample code."""
 
     absent: str
     hint: str
     code: str
 
 
-_SWITCHES: dict[Lens, Switch] = {
-    "context": Switch(
+_HINTS: dict[Lens, LensHint] = {
+    "context": LensHint(
         "No task here receives another's output.",
         "Give a task `context=[earlier_task]`, or leave `context` unset.",
         'draft = Task(\n    description="Write the report.",\n    expected_output="A report",\n'
         "    agent=writer,\n    context=[research],\n)",
     ),
-    "pydantic": Switch(
+    "pydantic": LensHint(
         "No task here has an output model.",
         "Give a task `output_pydantic=YourModel`.",
         "class Ranking(BaseModel):\n    best: str\n    score: float\n\nanalyse = Task(..., output_pydantic=Ranking)",
     ),
-    "memory": Switch(
+    "memory": LensHint(
         "This {} has no memory.",
         "Turn it on with `Crew(memory=True)`.",
         "crew = Crew(\n    agents=agents,\n    tasks=tasks,\n    memory=True,\n)",
     ),
-    "callbacks": Switch(
+    "callbacks": LensHint(
         "This {} has no callbacks or guardrails.",
         "Give a task `callback=your_function`.",
         'def tag(output):\n    output.raw += "\\n(checked)"\n\ncheck = Task(..., callback=tag)\n'
         "crewviz.explore(crew, run_callbacks=True)",
     ),
-    "state": Switch(
+    "state": LensHint(
         "No answer here is seen to travel through a Flow's state.",
         "In a Flow, save an answer to `self.state` and pass it to a later kickoff.",
         "@start()\ndef plan(self):\n    self.state.plan = planners.kickoff().raw\n\n"
@@ -69,12 +69,14 @@ _KIND_LENSES: dict[str, Lens] = {
 }
 
 
-def switch_of(trace: Trace, lens: Lens) -> Switch:
-    switch = _SWITCHES[lens]
-    return switch._replace(absent=switch.absent.format("Flow" if trace.flows else "crew"))
+def hint_for(trace: Trace, lens: Lens) -> LensHint:
+    """Return the text to show for a lens whose pattern this run does not use."""
+    hint = _HINTS[lens]
+    return hint._replace(absent=hint.absent.format("Flow" if trace.flows else "crew"))
 
 
 def checked_lens(lens: object) -> Lens:
+    """Return `lens` if it names a lens, or raise `InputError`."""
     for known in LENSES:
         if lens == known:
             return known
@@ -82,6 +84,7 @@ def checked_lens(lens: object) -> Lens:
 
 
 def is_used(trace: Trace, lens: Lens) -> bool:
+    """Return whether a run uses the sharing pattern that `lens` shows."""
     outline = trace.outline
     if lens == "context":
         told = (each for run in trace.tasks if run.first_prompt for each in run.first_prompt.segments)
@@ -100,11 +103,12 @@ def is_used(trace: Trace, lens: Lens) -> bool:
 
 
 def patterns_of(trace: Trace) -> tuple[Lens, ...]:
-    """The lenses on offer. A crew on its own has no state."""
+    """Return the lenses to offer for a run, apart from "all". A crew on its own has no "state" lens."""
     return tuple(lens for lens in PATTERNS if lens != "state" or trace.flows or trace.left_over)
 
 
 def segment_lens(segment: Segment) -> Lens | None:
+    """Return the lens that highlights a segment, or None if no lens does."""
     if segment.part == "memory_tool":
         return "memory"
     if segment.kind == "history" and segment.source is not None:
@@ -113,7 +117,7 @@ def segment_lens(segment: Segment) -> Lens | None:
 
 
 def edited_output(invocation: Invocation) -> bool:
-    """Whether it changed the text that travels."""
+    """Return whether an invocation changed the output text that later tasks receive."""
     return (
         None not in (invocation.before, invocation.after)
         and invocation.before != invocation.after
@@ -122,7 +126,7 @@ def edited_output(invocation: Invocation) -> bool:
 
 
 def outcome(invocation: Invocation) -> str:
-    """What came of one function's turn, in a word or two."""
+    """Return a word or two for the result of an invocation, such as "edited", "rejected" or "not run"."""
     if not invocation.ran:
         return "not run"
     if invocation.error is not None:
@@ -141,7 +145,7 @@ def outcome(invocation: Invocation) -> str:
 
 
 def invocations_of(trace: Trace, position: int) -> tuple[Invocation, ...]:
-    """A task's invocations, then its functions that never had a turn."""
+    """Return a task's invocations, then one marked as not run for each of its functions that was never called."""
     invocations = trace.tasks[position].invocations
     fired = {(invocation.function.kind, invocation.function.name) for invocation in invocations}
     functions = trace.outline.tasks[position].functions

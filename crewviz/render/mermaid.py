@@ -28,7 +28,7 @@ _ARROWS = {
 }
 _EVERY_KIND = (*_ARROWS, "listen")
 _UNSHOWABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-# Mermaid 11 acts on formulas, icons, line breaks and its own stand-ins even when they are escaped.
+# Mermaid 11 acts on formulas, icons, line breaks and its own escape codes even when they are escaped.
 # An invisible word joiner breaks them up.
 _ACTED_ON_ANYWAY = re.compile(r"(?<=\$)(?=\$)|(?<=:)(?=fa-)|(?<=\\)(?=n)|(?<=ﬂ)(?=°)|(?<=¶)(?=ß)")
 _SPECIAL = re.compile(
@@ -43,28 +43,34 @@ _SPECIAL = re.compile(
 
 
 def flowchart(graph: TaskGraph) -> str:
-    """As full as Mermaid will draw. Edges are merged first, then names are cut, and last the later tasks left out."""
+    """Return a graph as Mermaid text, in as much detail as Mermaid's size limits allow.
+
+    To make it fit, edges are merged first, then names are cut, and last the later tasks are left out.
+    """
     for merged, longest_name in (((), None), (("implicit",), None), (_EVERY_KIND, None), (_EVERY_KIND, 24)):
-        if text := _if_it_fits(graph, merged, longest_name):
+        if text := _flowchart_if_it_fits(graph, merged, longest_name):
             return text
     kept, nodes = min(len(graph), _MOST_EDGES), list(graph)
-    while not (text := _if_it_fits(graph.subgraph(nodes[:kept]), _EVERY_KIND, 24, len(graph) - kept)):
+    while not (text := _flowchart_if_it_fits(graph.subgraph(nodes[:kept]), _EVERY_KIND, 24, len(graph) - kept)):
         kept = kept * 9 // 10
     return text
 
 
-def _if_it_fits(graph: TaskGraph, merged: Container[str], longest_name: int | None, left_out: int = 0) -> str | None:
+def _flowchart_if_it_fits(
+    graph: TaskGraph, merged: Container[str], longest_name: int | None, left_out: int = 0
+) -> str | None:
+    """Return the flowchart with the `merged` kinds of edge merged, or None if it exceeds Mermaid's limits."""
     ids = {node: f"t{node}" if isinstance(node, int) else f"x{place}" for place, node in enumerate(graph)}
     edges = list(
         islice(((*each, target) for target in graph for each in _edges_into(graph, target, merged)), _MOST_EDGES + 1)
     )
     if len(edges) > _MOST_EDGES:
         return None
-    lines = [_node(ids[node], node, attributes, longest_name) for node, attributes in graph.nodes(data=True)]
+    lines = [_node_line(ids[node], node, attributes, longest_name) for node, attributes in graph.nodes(data=True)]
     if steps := graph.graph.get("steps"):
         owners = [graph.nodes[node].get("step") for node in graph]
         shown = steps[: max(filter(None, owners), default=0) + 1] if left_out or longest_name else steps
-        lines = list(_under_steps(lines, owners, shown))
+        lines = list(_group_by_step(lines, owners, shown))
     lines += [f"{ids[source]} {_arrow(edge)} {ids[target]}" for source, edge, target in edges]
     lines += [f'rest["and {left_out:,} more, too many for Mermaid"]'] * bool(left_out)
     text = "flowchart LR\n" + "".join(f"    {line}\n" for line in lines)
@@ -72,7 +78,8 @@ def _if_it_fits(graph: TaskGraph, merged: Container[str], longest_name: int | No
     return text if len(text.encode("utf-16-le")) // 2 <= _MOST_CHARACTERS else None
 
 
-def _under_steps(nodes: list[str], owners: list[Any], steps: list[Mapping[str, Any]]) -> Iterator[str]:
+def _group_by_step(nodes: list[str], owners: list[Any], steps: list[Mapping[str, Any]]) -> Iterator[str]:
+    """Yield the nodes' lines, with each wrapped in a subgraph for the Flow step that owns it."""
     yield from (node for node, owner in zip(nodes, owners, strict=True) if owner is None)
     for number, step in enumerate(steps):
         title = _escape(step["name"]) + (f", visit {step['visit']}" if step["visit"] > 1 else "")
@@ -83,7 +90,8 @@ def _under_steps(nodes: list[str], owners: list[Any], steps: list[Mapping[str, A
             yield f's{number}{{{{"{title}"}}}}'
 
 
-def _node(node_id: str, node: NodeId, attributes: Mapping[str, Any], longest: int | None) -> str:
+def _node_line(node_id: str, node: NodeId, attributes: Mapping[str, Any], longest: int | None) -> str:
+    """Return the Mermaid line that declares a node. `longest` limits its name, and drops its agent."""
     traits = {"async_execution": "async", "conditional": "conditional", "outside": "outside the crew", "start": "start"}
     waits = ["waits for all"] if attributes.get("condition") == "and" else []
     marks = ", ".join([*(word for trait, word in traits.items() if attributes.get(trait)), *waits])
@@ -100,7 +108,10 @@ def _node(node_id: str, node: NodeId, attributes: Mapping[str, Any], longest: in
 
 
 def _edges_into(graph: TaskGraph, target: NodeId, merged: Container[str]) -> Iterator[tuple[NodeId, Mapping[str, Any]]]:
-    """A task's edges in prompt order. Those of a kind that is merged leave from the last of their sources."""
+    """Yield the source and attributes of each edge into a task, in prompt order.
+
+    Edges of a kind that is in `merged` become one, which leaves from the last of their sources.
+    """
     edges = [(source, edge) for source, _, edge in graph.in_edges(target, data=True)]
     edges.sort(key=lambda pair: pair[1].get("order", math.inf))
     groups: dict[object, list[tuple[NodeId, Mapping[str, Any]]]] = {}
@@ -117,6 +128,7 @@ def _edges_into(graph: TaskGraph, target: NodeId, merged: Container[str]) -> Ite
 
 
 def _arrow(edge: Mapping[str, Any]) -> str:
+    """Return the Mermaid arrow for an edge, with its label."""
     kind = edge.get("kind", "explicit")
     words = (
         [] if kind in ("explicit", "implicit", "listen") else [_escape(str(edge.get("via", edge.get("label", kind))))]
@@ -131,5 +143,6 @@ def _arrow(edge: Mapping[str, Any]) -> str:
 
 
 def _escape(text: str) -> str:
+    """Return text as one line that Mermaid shows as typed."""
     one_line = _UNSHOWABLE.sub("\N{REPLACEMENT CHARACTER}", " ".join(text.split()))
     return _SPECIAL.sub(lambda match: f"#{ord(match[0])};", _ACTED_ON_ANYWAY.sub("\N{WORD JOINER}", one_line))

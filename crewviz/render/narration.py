@@ -8,14 +8,22 @@ from crewviz.analysis.context_rule import parallel_batches
 from crewviz.analysis.wording import counted
 from crewviz.model.trace import Trace
 from crewviz.render.cast import Cast
-from crewviz.render.flow_narration import fan_out, step_closing, step_opening
+from crewviz.render.flow_narration import describe_fan_out, describe_step_end, describe_step_start
 from crewviz.render.lenses import Lens, invocations_of, is_used, outcome
-from crewviz.render.prompt_parts import inherited, lost_context, outputs_in, parts, readers_of, tokens_of
+from crewviz.render.prompt_parts import (
+    chained_history,
+    context_outputs,
+    describe_rounds,
+    lost_context,
+    readers_of,
+    rounds_of,
+    segments_of_kind,
+    tokens_of,
+)
 from crewviz.render.sentence import Sentence, say
-from crewviz.render.state import StateTraffic
-from crewviz.render.summaries import summary
+from crewviz.render.state import StateTransfers
+from crewviz.render.summaries import summarise_run
 from crewviz.render.theme import shorten
-from crewviz.render.tool_rounds import rounds_of, told_rounds
 
 _OUTCOMES = {
     "not run": "`{}` was not run, so any change it makes is missing here.",
@@ -32,57 +40,68 @@ _OUTCOMES = {
 
 
 class Narrator:
+    """The writer of the sentences that explain a run: one for each task, and a summary, under each lens."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._outline = trace.outline
         self._batches = {position: batch for batch in parallel_batches(trace.outline.tasks) for position in batch}
-        self._cast, self._traffic = Cast(trace), StateTraffic(trace)
+        self._labels, self._transfers = Cast(trace), StateTransfers(trace)
 
     def story(self, lens: Lens) -> list[Sentence]:
-        """One sentence for each task, and a last one for the resting picture."""
+        """Return one sentence for each task, and then the summary of the whole run."""
         positions = range(len(self._trace.tasks))
         if not is_used(self._trace, lens):
             return [self.summary(lens)] * (len(positions) + 1)
         tell: Callable[[int], Iterator[Sentence]] = {
-            "all": self._everything,
-            "context": self._context,
-            "pydantic": self._pydantic,
-            "memory": self._memory,
-            "callbacks": self._callbacks,
-            "state": self._own_state,
+            "all": self._describe_all,
+            "context": self._describe_context,
+            "pydantic": self._describe_pydantic,
+            "memory": self._describe_memory,
+            "callbacks": self._describe_callbacks,
+            "state": self._describe_task_state,
         }[lens]
-        steps = [self._absence(position) or sum(tell(position), Sentence()) for position in positions]
+        steps = [self._describe_if_unfinished(position) or sum(tell(position), Sentence()) for position in positions]
         return [*steps, self.summary(lens)]
 
     def summary(self, lens: Lens) -> Sentence:
-        return summary(self._trace, self._cast, lens)
+        """Return the sentence that sums up the whole run under a lens."""
+        return summarise_run(self._trace, self._labels, lens)
 
     def stack_stories(self) -> dict[int, dict[Lens, Sentence]]:
-        """For each fan-out while it is one stack, by its first task."""
+        """Return each fan-out's sentences, by lens, for when it is drawn as one stack. The key is its first task."""
         stories: dict[int, dict[Lens, Sentence]] = {}
-        for lead, members in self._cast.fan_outs.items():
-            whole = fan_out(self._trace, members, self._cast.short_name(lead))
-            told = self._traffic.told(members, say("It"), self._cast.names)
-            everything = [*step_opening(self._trace, lead), whole, *told, *step_closing(self._trace, members)]
+        for lead, members in self._labels.fan_outs.items():
+            whole = describe_fan_out(self._trace, members, self._labels.short_name(lead))
+            told = self._transfers.describe_incoming(members, say("It"), self._labels.names)
+            everything = [
+                *describe_step_start(self._trace, lead),
+                whole,
+                *told,
+                *describe_step_end(self._trace, members),
+            ]
             stories[lead] = {"all": sum(everything, Sentence())}
             if is_used(self._trace, "state"):
-                subject = say("Over {} runs, **{}**", len(members), self._cast.short_name(lead))
-                stories[lead]["state"] = sum(self._state(members, subject), Sentence())
+                subject = say("Over {} runs, **{}**", len(members), self._labels.short_name(lead))
+                stories[lead]["state"] = sum(self._describe_state(members, subject), Sentence())
         return stories
 
-    def _own_state(self, position: int) -> Iterator[Sentence]:
-        return self._state([position], say("**{}**", self._cast.name(position)))
+    def _describe_task_state(self, position: int) -> Iterator[Sentence]:
+        """Yield one task's sentences for the state lens."""
+        return self._describe_state([position], say("**{}**", self._labels.name(position)))
 
-    def _state(self, positions: Sequence[int], subject: Sentence) -> Iterator[Sentence]:
-        yield from list(self._traffic.told(positions, subject, self._cast.names)) or [
+    def _describe_state(self, positions: Sequence[int], subject: Sentence) -> Iterator[Sentence]:
+        """Yield sentences on what tasks get from a Flow's state, and where their answers go through it."""
+        yield from list(self._transfers.describe_incoming(positions, subject, self._labels.names)) or [
             subject + say("gets nothing from the state.")
         ]
-        yield from self._traffic.passed_on(positions, self._cast.names)
+        yield from self._transfers.describe_outgoing(positions, self._labels.names)
 
-    def _absence(self, position: int) -> Sentence | None:
-        run, name = self._trace.tasks[position], self._cast.name(position)
+    def _describe_if_unfinished(self, position: int) -> Sentence | None:
+        """Return a sentence for a task that was skipped, failed or has made no call yet. Otherwise return None."""
+        run, name = self._trace.tasks[position], self._labels.name(position)
         if run.status == "skipped":
-            tested = self._cast.name(max(position - 1, 0))
+            tested = self._labels.name(max(position - 1, 0))
             return say("**{}** is skipped: its condition said no to the output of **{}**.", name, tested)
         if run.status == "failed":
             return say("**{}** failed: {}", name, run.error or self._trace.error or "the cause was not recorded.")
@@ -93,46 +112,48 @@ class Narrator:
             return say("**{}** has not started yet." if waiting else "**{}** never ran: the run stopped first.", name)
         return None
 
-    def _everything(self, position: int) -> Iterator[Sentence]:
+    def _describe_all(self, position: int) -> Iterator[Sentence]:
+        """Yield a task's sentences for the "all" lens: its context, state, memory, tool rounds and other calls."""
         run, task = self._trace.tasks[position], self._outline.tasks[position]
-        yield from step_opening(self._trace, position)
-        has_context = bool(outputs_in(self._trace, run.first_prompt))
-        subject = say("It also") if has_context else say("**{}**", self._cast.name(position))
-        told = list(self._traffic.told([position], subject, self._cast.names))
+        yield from describe_step_start(self._trace, position)
+        has_context = bool(context_outputs(self._trace, run.first_prompt))
+        subject = say("It also") if has_context else say("**{}**", self._labels.name(position))
+        told = list(self._transfers.describe_incoming([position], subject, self._labels.names))
         if has_context or not told:
-            yield self._wiring(position)
+            yield self._describe_wiring(position)
         yield from told
-        yield from self._inheritance(position)
+        yield from self._describe_auto_chain(position)
         if len(batch := self._batches.get(position, ())) > 1:
-            yield say("It runs alongside **{}**.", self._cast.names(other for other in batch if other != position))
+            yield say("It runs alongside **{}**.", self._labels.names(other for other in batch if other != position))
         elif task.conditional:
             tested = any(invocation.ran and invocation.function.kind == "condition" for invocation in run.invocations)
             yield say("Its condition let it run." if tested else "Its condition is assumed to hold.")
-        at_first = min(len(parts(run.first_prompt, "memory")), len(run.recalls))
+        at_first = min(len(segments_of_kind(run.first_prompt, "memory")), len(run.recalls))
         if at_first:
             yield say("Memory adds {}.", counted(at_first, "record"))
         if later := len(run.recalls) - at_first:
             yield say("A later call recalls {}.", counted(later, "more record" if at_first else "record"))
         if rounds := rounds_of(run):
-            yield told_rounds(rounds, len(rounds) > 1)
+            yield describe_rounds(rounds, len(rounds) > 1)
         if others := [call for call in run.calls if call is not run.first_prompt and call.purpose != "tool_round"]:
             tokens = sum(call.input_tokens for call in others)
             yield say("Another **{}** tokens go out in {}.", tokens, counted(len(others), "more call"))
-        yield from step_closing(self._trace, [position])
+        yield from describe_step_end(self._trace, [position])
 
-    def _wiring(self, position: int) -> Sentence:
-        task, name = self._outline.tasks[position], self._cast.name(position)
+    def _describe_wiring(self, position: int) -> Sentence:
+        """Return a sentence on which earlier outputs a task's first prompt holds, and why."""
+        task, name = self._outline.tasks[position], self._labels.name(position)
         prompt = self._trace.tasks[position].first_prompt
         if prompt is None:
             return say("**{}** has no ordinary task prompt, so no call holds earlier output.", name)
-        context, total = outputs_in(self._trace, prompt), prompt.input_tokens
+        context, total = context_outputs(self._trace, prompt), prompt.input_tokens
         if context and task.context_mode == "explicit":
-            sources = self._cast.names(segment.source for segment in context)
+            sources = self._labels.names(segment.source for segment in context)
             template = "**{}** lists **{}** in `context`, and gets just that: **{}** of its {} tokens."
             return say(template, name, sources, tokens_of(context), total)
         if context:
             what = "the one earlier output" if len(context) == 1 else f"all {len(context)} earlier outputs"
-            if len(context) < len(parts(prompt, "context")):
+            if len(context) < len(segments_of_kind(prompt, "context")):
                 what += " (a skipped task has none)"
             template = "**{}** sets no `context`, so CrewAI pastes in {}: **{}** of its {} tokens."
             return say(template, name, what, tokens_of(context), total)
@@ -148,36 +169,41 @@ class Narrator:
             why = "is async and sets no `context`"
         else:
             why = "finds nothing to paste in"
-        result = "CrewAI pastes in nothing" if inherited(prompt) else "it gets no earlier output"
+        result = "CrewAI pastes in nothing" if chained_history(prompt) else "it gets no earlier output"
         return say(f"**{{}}** {why}, so {result}: its prompt is **{{}}** tokens.", name, total)
 
-    def _inheritance(self, position: int) -> Iterator[Sentence]:
-        if chained := [each for each in inherited(self._trace.tasks[position].first_prompt) if each.source != position]:
+    def _describe_auto_chain(self, position: int) -> Iterator[Sentence]:
+        """Yield a sentence on the other tasks' calls that `auto_chain` puts in a task's prompt, if any."""
+        if chained := [
+            each for each in chained_history(self._trace.tasks[position].first_prompt) if each.source != position
+        ]:
             template = "Whatever `context` says, `auto_chain` brings in the calls of **{}**: **{}** tokens."
-            yield say(template, self._cast.names(each.source for each in chained), tokens_of(chained))
+            yield say(template, self._labels.names(each.source for each in chained), tokens_of(chained))
 
-    def _context(self, position: int) -> Iterator[Sentence]:
-        yield self._wiring(position)
-        yield from self._inheritance(position)
+    def _describe_context(self, position: int) -> Iterator[Sentence]:
+        """Yield a task's sentences for the context lens: what it receives, and who receives its output."""
+        yield self._describe_wiring(position)
+        yield from self._describe_auto_chain(position)
         if readers := readers_of(self._trace, position):
-            yield say("Its own output goes on to **{}**.", self._cast.names(readers))
+            yield say("Its own output goes on to **{}**.", self._labels.names(readers))
         elif position < len(self._trace.tasks) - 1 and self._trace.status == "completed":
-            has_other_ways = self._trace.flows or inherited(self._trace.tasks[position + 1].first_prompt)
+            has_other_ways = self._trace.flows or chained_history(self._trace.tasks[position + 1].first_prompt)
             yield say("No task gets its output as `context`." if has_other_ways else "No task reads its output.")
 
-    def _pydantic(self, position: int) -> Iterator[Sentence]:
-        run, name = self._trace.tasks[position], self._cast.name(position)
+    def _describe_pydantic(self, position: int) -> Iterator[Sentence]:
+        """Yield a task's sentences for the pydantic lens: the typed answers that it reads, and its schema's cost."""
+        run, name = self._trace.tasks[position], self._labels.name(position)
         model = self._outline.tasks[position].output_model
         typed = [
             segment
-            for segment in parts(run.first_prompt, "context")
+            for segment in segments_of_kind(run.first_prompt, "context")
             if isinstance(segment.source, int) and self._outline.tasks[segment.source].output_model
         ]
         if typed:
             template = "**{}** gets the answer of **{}** as **{}** tokens of plain text, never as an object."
-            yield say(template, name, self._cast.names(segment.source for segment in typed), tokens_of(typed))
+            yield say(template, name, self._labels.names(segment.source for segment in typed), tokens_of(typed))
         if model:
-            schema = parts(run.first_prompt, "schema")
+            schema = segments_of_kind(run.first_prompt, "schema")
             beside = tokens_of(segment for segment in schema if segment.message is None)
             template = "**{}** must answer as `{}`. The schema costs **{}** tokens in the prompt"
             template += ", and **{}** more beside it as `response_format`." if beside else "."
@@ -187,11 +213,12 @@ class Narrator:
         if not typed and not model:
             yield say("**{}** has no output model, and reads no typed answer.", name)
 
-    def _memory(self, position: int) -> Iterator[Sentence]:
-        run, name = self._trace.tasks[position], self._cast.name(position)
+    def _describe_memory(self, position: int) -> Iterator[Sentence]:
+        """Yield a task's sentences for the memory lens: what it recalls and saves, and memory's own calls."""
+        run, name = self._trace.tasks[position], self._labels.name(position)
         recalled = [self._trace.memory[recall.record] for recall in run.recalls]
         if recalled:
-            writers = [self._cast.names(record.writer for record in recalled)]
+            writers = [self._labels.names(record.writer for record in recalled)]
             writers += ["an earlier run"] * any(record.earlier_run for record in recalled)
             isolated = self._outline.tasks[position].context_mode == "none"
             template = "**{}** recalls {} saved by **{}**" + (", despite its empty `context`." if isolated else ".")
@@ -204,8 +231,9 @@ class Narrator:
             tokens = sum(call.input_tokens for call in hidden)
             yield say("Memory makes {}: **{}** tokens.", counted(len(hidden), "hidden call"), tokens)
 
-    def _callbacks(self, position: int) -> Iterator[Sentence]:
-        run, name = self._trace.tasks[position], self._cast.name(position)
+    def _describe_callbacks(self, position: int) -> Iterator[Sentence]:
+        """Yield a task's sentences for the callbacks lens: what each of the user's functions did."""
+        run, name = self._trace.tasks[position], self._labels.name(position)
         invocations = invocations_of(self._trace, position)
         edits = [edit for edit in self._trace.edits if position in (edit.task, edit.source)]
         if not invocations and not edits:
@@ -220,5 +248,5 @@ class Narrator:
         for edit in edits[:1]:
             editor = edit.function.name if edit.function else "some code"
             yield say(
-                "`{}` rewrote the {} of **{}**.", editor, edit.field.replace("_", " "), self._cast.name(edit.task)
+                "`{}` rewrote the {} of **{}**.", editor, edit.field.replace("_", " "), self._labels.name(edit.task)
             )

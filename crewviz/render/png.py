@@ -10,6 +10,7 @@ PIXEL_RATIO = 1.5
 
 
 def figure_png(figure: go.Figure) -> bytes:
+    """Export a figure as a PNG with kaleido, for notebooks that are read without a kernel."""
     try:
         import kaleido  # type: ignore[import-untyped]
     except ImportError as error:

@@ -1,21 +1,24 @@
-"""Picks out of a prompt the parts that the sentences and panels speak of."""
+"""Picks out of a task's calls what the sentences and panels speak of: context, history and tool rounds."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from crewviz.analysis.context_rule import context_sources
 from crewviz.model.calls import Call, Segment
-from crewviz.model.trace import Trace
+from crewviz.model.trace import TaskRun, Trace
+from crewviz.render.sentence import Sentence, say
 
 
-def parts(call: Call | None, kind: str) -> list[Segment]:
+def segments_of_kind(call: Call | None, kind: str) -> list[Segment]:
+    """Return a call's segments of one kind. With no call there are none."""
     return [segment for segment in call.segments if segment.kind == kind] if call else []
 
 
-def inherited(call: Call | None) -> list[Segment]:
-    """Earlier calls that the provider puts before this one, under `auto_chain`."""
-    return [segment for segment in parts(call, "history") if segment.source is not None]
+def chained_history(call: Call | None) -> list[Segment]:
+    """Return the segments of earlier calls that the provider puts before this call, under `auto_chain`."""
+    return [segment for segment in segments_of_kind(call, "history") if segment.source is not None]
 
 
 def tokens_of(things: Iterable[Segment]) -> int:
@@ -23,7 +26,7 @@ def tokens_of(things: Iterable[Segment]) -> int:
 
 
 def earlier_output_tokens(trace: Trace) -> int:
-    """Input tokens that are another task's output, counted each time that they are sent."""
+    """Count the input tokens that are another task's output, each time that they are sent."""
     return sum(
         segment.tokens
         for call in trace.calls
@@ -34,7 +37,7 @@ def earlier_output_tokens(trace: Trace) -> int:
 
 
 def readers_of(trace: Trace, position: int) -> list[int]:
-    """The tasks that were given this one's output in this run."""
+    """Return the positions of the tasks that were given this task's output as context."""
     if trace.tasks[position].status != "completed":
         return []
     tasks = trace.outline.tasks
@@ -43,15 +46,46 @@ def readers_of(trace: Trace, position: int) -> list[int]:
 
 
 def lost_context(first: Call | None, retry: Call) -> list[Segment]:
-    """The earlier outputs that the first prompt held and a retry does not."""
-    kept = {segment.source for segment in parts(retry, "context")}
-    return [segment for segment in parts(first, "context") if segment.source not in kept]
+    """Return the earlier outputs that the first prompt held and a retry does not."""
+    kept = {segment.source for segment in segments_of_kind(retry, "context")}
+    return [segment for segment in segments_of_kind(first, "context") if segment.source not in kept]
 
 
-def outputs_in(trace: Trace, prompt: Call | None) -> list[Segment]:
-    """Without the empty slots that skipped tasks leave."""
+def context_outputs(trace: Trace, prompt: Call | None) -> list[Segment]:
+    """Return the earlier outputs in a prompt's context, without the empty slots that skipped tasks leave."""
     return [
         segment
-        for segment in parts(prompt, "context")
+        for segment in segments_of_kind(prompt, "context")
         if segment.tokens or not isinstance(segment.source, int) or trace.tasks[segment.source].status != "skipped"
     ]
+
+
+class Round(NamedTuple):
+    """One call that follows a tool's result: the tokens that are `new` in it, and the tokens that it sends `again`."""
+
+    call: int
+    """The round's index among the task's calls."""
+    new: int
+    again: int
+
+
+def rounds_of(run: TaskRun) -> list[Round]:
+    """Return a task's tool rounds, in order."""
+    rounds = []
+    for index, call in enumerate(run.calls):
+        if call.purpose == "tool_round":
+            again = sum(segment.tokens for segment in call.segments if segment.resent)
+            rounds.append(Round(index, call.input_tokens - again, again))
+    return rounds
+
+
+def describe_rounds(rounds: Sequence[Round], repeated: bool) -> Sentence:
+    """Return a sentence on the tokens that tool rounds add and send again.
+
+    `repeated` is whether some of the rounds follow one another in the same task.
+    """
+    new, again = sum(each.new for each in rounds), sum(each.again for each in rounds)
+    if len(rounds) == 1:
+        return say("One tool round adds **{}** tokens, and sends **{}** again.", new, again)
+    why = ": each repeats all before it, so the cost grows with the square of their number." if repeated else "."
+    return say("The {} tool rounds add **{}** tokens, and send **{}** again" + why, len(rounds), new, again)

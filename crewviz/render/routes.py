@@ -16,35 +16,37 @@ _MOST_ALIKE = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
-    """One visit to a router."""
+class RouterVisit:
+    """One visit to a router: the label that it took, and the labels that it could have taken."""
 
     taken: str
     is_steered: bool
     choices: dict[str, str]
     """For each label, the `routes` that take it at this visit, as JSON."""
     times: int = 1
-    """More for a long stretch of visits that all took this label."""
+    """The number of visits that this stands for: over 1 for a long stretch that all took this label."""
 
 
 @dataclass(frozen=True, slots=True)
 class Routes:
-    routers: dict[str, list[Turn]]
+    """The path of a run through a Flow: each router's visits, the steps that never ran, and the loops cut short."""
+
+    routers: dict[str, list[RouterVisit]]
     never_ran: tuple[str, ...]
     cuts: tuple[Sentence, ...]
 
     @property
     def is_steered(self) -> bool:
-        return any(turn.is_steered for turns in self.routers.values() for turn in turns)
+        return any(visit.is_steered for visits in self.routers.values() for visit in visits)
 
     def sentence(self) -> Sentence:
-        """For a picture with no controls."""
+        """Return the routes as sentences, for a picture that has no controls."""
         told = Sentence()
-        for name, turns in self.routers.items():
+        for name, visits in self.routers.items():
             told += say(
                 "**{}** took {}.",
                 name,
-                listing((quoted(turn.taken) + f" × {turn.times}" * (turn.times > 1) for turn in turns), most=6),
+                listing((quoted(visit.taken) + f" × {visit.times}" * (visit.times > 1) for visit in visits), most=6),
             )
         if self.never_ran:
             told += say("Never ran: **{}**.", listing(self.never_ran, most=6))
@@ -52,16 +54,16 @@ class Routes:
 
 
 def routes_of(trace: Trace) -> Routes | None:
-    """None for a crew, and for a Flow that ran straight through."""
-    routers: dict[str, list[Turn]] = {}
+    """Return the path that a run took through a Flow. None for a crew, and for a Flow that ran straight through."""
+    routers: dict[str, list[RouterVisit]] = {}
     for step in trace.steps:
         if step.route is not None:
-            turns = routers.setdefault(step_name(trace, step.flow, step.name), [])
-            before = [turn.taken for turn in turns[max(len(turns) - step.visit + 1, 0) :]]
+            visits = routers.setdefault(step_name(trace, step.flow, step.name), [])
+            before = [visit.taken for visit in visits[max(len(visits) - step.visit + 1, 0) :]]
             labels = dict.fromkeys([*trace.flows[step.flow].choices(step.name), step.route])
             choices = {label: json.dumps({step.name: [*before, label]}) for label in labels}
-            turns.append(Turn(step.route, step.is_steered, choices))
-    routers = {name: list(_condensed(turns)) for name, turns in routers.items()}
+            visits.append(RouterVisit(step.route, step.is_steered, choices))
+    routers = {name: list(_collapse_repeats(visits)) for name, visits in routers.items()}
     ran = {step_name(trace, step.flow, step.name) for step in trace.steps}
     declared = (step_name(trace, index, step.name) for index, flow in enumerate(trace.flows) for step in flow.steps)
     never_ran = tuple(name for name in dict.fromkeys(declared) if name not in ran and trace.status != "running")
@@ -72,16 +74,18 @@ def routes_of(trace: Trace) -> Routes | None:
     return Routes(routers, never_ran, cuts) if routers or never_ran or cuts else None
 
 
-def _condensed(turns: list[Turn]) -> Iterator[Turn]:
-    for _, group in groupby(turns, key=lambda turn: turn.taken):
+def _collapse_repeats(visits: list[RouterVisit]) -> Iterator[RouterVisit]:
+    """Yield the visits, with each long stretch that took the same label collapsed into one."""
+    for _, group in groupby(visits, key=lambda visit: visit.taken):
         alike = list(group)
         yield from alike if len(alike) <= _MOST_ALIKE else [replace(alike[0], times=len(alike))]
 
 
 def step_name(trace: Trace, flow: int, name: str) -> str:
-    """A nested Flow's steps carry its name."""
+    """Return a step's name for display, prefixed with its Flow's name if that Flow is nested."""
     return shorten(f"{trace.flows[flow].name}.{name}" if flow else name, 60)
 
 
 def quoted(label: str) -> str:
+    """Return a route's label, shortened, in quotation marks."""
     return f"“{shorten(label, 30)}”"

@@ -18,6 +18,8 @@ _LONGEST_VALUE = 160
 
 @dataclass(frozen=True, slots=True)
 class Sentence:
+    """Text made of plain, bold and code spans. Adding two joins them with a space."""
+
     spans: tuple[tuple[str, Style], ...] = ()
 
     def __add__(self, other: Sentence) -> Sentence:
@@ -34,7 +36,7 @@ class Sentence:
         return Markup(showable("".join([tags[style].format(escape(text)) for text, style in self.spans])))
 
     def lines(self, width: float, size: float) -> list[str]:
-        """As plotly labels, wrapped to `width` pixels."""
+        """Return the text as escaped plotly labels, wrapped to `width` pixels at font `size`."""
         lines, used = [""], 0.0
         for text, style in self.spans:
             for word in re.findall(r"\S+|\s+", text):
@@ -49,7 +51,10 @@ class Sentence:
 
 
 def say(template: str, *values: object) -> Sentence:
-    """Fill each `{}` with a value. Only the template is read for **bold** and `code`, never the values."""
+    """Build a `Sentence` by filling each `{}` in a template with a value.
+
+    Only the template is read for **bold** and `code`, never the values.
+    """
     queue = iter(values)
 
     def fill(_: re.Match[str]) -> str:
@@ -62,6 +67,6 @@ def say(template: str, *values: object) -> Sentence:
 
 
 def prose(text: str) -> Sentence:
-    """A note or a finding: code stands in `backticks`, except inside the user's “quoted” words."""
+    """Build a `Sentence` from a note or a finding: `backticks` mark code, except inside the user's “quoted” words."""
     parts = re.split(r"(“[^”]*”)|`([^`]+)`", text)
     return Sentence(tuple((part, "code" if index % 3 == 2 else "plain") for index, part in enumerate(parts) if part))

@@ -18,30 +18,40 @@ NOT_TRACED = "Numbers, booleans and reworded text are not traced."
 Names = Callable[[Iterable[NodeId | None]], str]
 
 
-class StateTraffic:
+class StateTransfers:
+    """The text that passed between a run's tasks through a Flow's state, and sentences that describe it."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
 
     @cached_property
     def edges(self) -> list[GraphEdge]:
+        """The observed edges that go through the state."""
         return [edge for edge in observed_edges(self._trace) if edge.kind == "state"] if self._trace.flows else []
 
     def into(self, positions: Sequence[int]) -> list[GraphEdge]:
+        """Return the state edges that end at any of these tasks."""
         return [edge for edge in self.edges if edge.target in positions]
 
     def out_of(self, positions: Sequence[int]) -> list[GraphEdge]:
+        """Return the state edges that start at any of these tasks."""
         return [edge for edge in self.edges if edge.source in positions]
 
     def unread(self, positions: Sequence[int]) -> list[StateWrite]:
-        """While a run goes on, any field may yet be read."""
+        """Return these tasks' writes to the state that reached no prompt.
+
+        There are none while a run goes on, since any field may yet be read.
+        """
         writes = () if self._trace.status == "running" else self._trace.state_writes
         return [write for write in writes if write.task in positions and not write.reached_a_prompt]
 
     def left_over(self, position: int) -> list[Segment]:
+        """Return the segments of a task's first prompt that an earlier kickoff left in the state."""
         prompt = self._trace.tasks[position].first_prompt
         return [each for each in (prompt.segments if prompt else ()) if each.kind == "state" and each.source is None]
 
-    def told(self, positions: Sequence[int], subject: Sentence, names: Names) -> Iterator[Sentence]:
+    def describe_incoming(self, positions: Sequence[int], subject: Sentence, names: Names) -> Iterator[Sentence]:
+        """Yield sentences, opening with `subject`, on what these tasks receive through the state."""
         if edges := self.into(positions):
             tokens, writers = sum(edge.tokens or 0 for edge in edges), names(edge.source for edge in edges)
             ending = " (inferred from matching words)." if edges[0].inferred else "."
@@ -50,13 +60,15 @@ class StateTraffic:
             template = "gets **{}** tokens that an earlier kickoff left in `{}`."
             yield (say("It also") if edges else subject) + say(template, sum(each.tokens for each in old), vias_of(old))
 
-    def passed_on(self, positions: Sequence[int], names: Names) -> Iterator[Sentence]:
+    def describe_outgoing(self, positions: Sequence[int], names: Names) -> Iterator[Sentence]:
+        """Yield sentences on which tasks receive these tasks' answers through the state."""
         if edges := self.out_of(positions):
             yield say("Its answer goes through `{}` to **{}**.", vias_of(edges), names(edge.target for edge in edges))
         if unread := self.unread(positions):
             yield say("No prompt is seen to get it from `{}`.", vias_of(unread))
 
     def summary(self, names: Names) -> Sentence:
+        """Return sentences on how much text went through the state in the whole run, and what was never read."""
         noun = "inferred edge" if self._trace.origin == "recording" else "edge"
         tokens = sum(edge.tokens or 0 for edge in self.edges)
         told = say("**{}** tokens travel between kickoffs, on {}.", tokens, counted(len(self.edges), noun))
@@ -66,6 +78,9 @@ class StateTraffic:
 
 
 def vias_of(carried: Iterable[GraphEdge | StateWrite | Segment]) -> str:
-    """With commas only, since a sentence sets the whole list as code."""
+    """Return the names of up to three state fields or arguments that carried the text, joined by commas.
+
+    There is no "and", since a sentence sets the whole list as code.
+    """
     names = list(dict.fromkeys(each.via or "state" for each in carried))
     return ", ".join(names[:3]) + ", …" * (len(names) > 3)

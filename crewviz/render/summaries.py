@@ -8,32 +8,43 @@ from crewviz.analysis.wording import counted, listing
 from crewviz.model.calls import Segment
 from crewviz.model.trace import Invocation, Trace
 from crewviz.render.cast import Cast
-from crewviz.render.flow_narration import flow_summary
-from crewviz.render.lenses import Lens, edited_output, invocations_of, is_used, outcome, switch_of
-from crewviz.render.prompt_parts import inherited, outputs_in, parts, tokens_of
+from crewviz.render.flow_narration import summarise_flow
+from crewviz.render.lenses import Lens, edited_output, hint_for, invocations_of, is_used, outcome
+from crewviz.render.prompt_parts import (
+    chained_history,
+    context_outputs,
+    describe_rounds,
+    rounds_of,
+    segments_of_kind,
+    tokens_of,
+)
 from crewviz.render.sentence import Sentence, say
-from crewviz.render.state import StateTraffic
-from crewviz.render.tool_rounds import rounds_of, told_rounds
+from crewviz.render.state import StateTransfers
 
 
-def summary(trace: Trace, cast: Cast, lens: Lens) -> Sentence:
+def summarise_run(trace: Trace, labels: Cast, lens: Lens) -> Sentence:
+    """Return the sentence that sums up a whole run under one lens."""
     if not is_used(trace, lens):
-        switch = switch_of(trace, lens)
-        return say(f"{switch.absent} {switch.hint}")
+        unused = hint_for(trace, lens)
+        return say(f"{unused.absent} {unused.hint}")
     if lens == "state":
-        return StateTraffic(trace).summary(cast.names)
+        return StateTransfers(trace).summary(labels.names)
     if lens in ("memory", "callbacks"):
-        return _memory(trace) if lens == "memory" else _callbacks(trace)
-    return {"all": _all, "context": _context, "pydantic": _pydantic}[lens](trace, cast)
+        return _summarise_memory(trace) if lens == "memory" else _summarise_callbacks(trace)
+    return {"all": _summarise_all, "context": _summarise_context, "pydantic": _summarise_pydantic}[lens](trace, labels)
 
 
-def _all(trace: Trace, cast: Cast) -> Sentence:
+def _summarise_all(trace: Trace, labels: Cast) -> Sentence:
+    """Sum up a run's input tokens and how its prompts grew, or say where it stopped."""
     if trace.status != "completed":
         active = [index for index, run in enumerate(trace.tasks) if run.status in ("failed", "running")]
         verb = {"running": "is", "failed": "stopped", "interrupted": "was interrupted"}[trace.status]
         if active:
             return say(
-                "The run {} at **{}**, after **{}** input tokens.", verb, cast.names(active), trace.billed_input_tokens
+                "The run {} at **{}**, after **{}** input tokens.",
+                verb,
+                labels.names(active),
+                trace.billed_input_tokens,
             )
         if steps := [step.name for step in trace.steps if step.status in ("failed", "running")]:
             return say(
@@ -47,11 +58,11 @@ def _all(trace: Trace, cast: Cast) -> Sentence:
     total = say(
         "In all, {} " + ("sent" if is_counted else "came to a bill of") + " **{}** input tokens.", calls, billed
     )
-    total = flow_summary(trace) if trace.flows else total
+    total = summarise_flow(trace) if trace.flows else total
     rounds = [rounds_of(run) for run in trace.tasks]
     if any(rounds):
         every = [each for task in rounds for each in task]
-        return total + told_rounds(every, max(map(len, rounds)) > 1)
+        return total + describe_rounds(every, max(map(len, rounds)) > 1)
     if trace.flows:
         return total
     if is_counted and (others := len(trace.calls) - len(prompts)):
@@ -61,40 +72,43 @@ def _all(trace: Trace, cast: Cast) -> Sentence:
         return say("The run sent **{}** input tokens in {}.", billed, calls) if is_counted else total
     (first, start), (largest, peak) = prompts[0], max(prompts, key=lambda prompt: prompt[1])
     if largest == first:
-        return say("No prompt is larger than the first: **{}** tokens, at **{}**.", peak, cast.name(first)) + total
+        return say("No prompt is larger than the first: **{}** tokens, at **{}**.", peak, labels.name(first)) + total
     template = "Prompts grow from **{}** tokens at **{}** to **{}** at **{}**."
-    return say(template, start, cast.name(first), peak, cast.name(largest)) + total
+    return say(template, start, labels.name(first), peak, labels.name(largest)) + total
 
 
-def _context(trace: Trace, cast: Cast) -> Sentence:
+def _summarise_context(trace: Trace, labels: Cast) -> Sentence:
+    """Sum up the tokens on explicit and implicit edges, and name the tasks that get no context."""
     sentence, unfed = Sentence(), []
     edges: dict[str, list[Segment]] = {"explicit": [], "implicit": []}
     for position, (task, run) in enumerate(zip(trace.outline.tasks, trace.tasks, strict=True)):
-        context = outputs_in(trace, run.first_prompt)
+        context = context_outputs(trace, run.first_prompt)
         edges["explicit" if task.context_mode == "explicit" else "implicit"] += context
-        if run.first_prompt and not context and not inherited(run.first_prompt):
+        if run.first_prompt and not context and not chained_history(run.first_prompt):
             unfed.append(position)
     for kind, segments in edges.items():
         if segments:
             sentence += say("**{}** tokens travel on {}.", tokens_of(segments), counted(len(segments), f"{kind} edge"))
-    if chained := tokens_of(each for run in trace.tasks for each in inherited(run.first_prompt)):
+    if chained := tokens_of(each for run in trace.tasks for each in chained_history(run.first_prompt)):
         sentence += say("`auto_chain` carries **{}** tokens from task to task.", chained)
     nothing = "No context reaches **{}**." if trace.flows else "Nothing reaches **{}**."
-    return sentence + say(nothing, cast.names(unfed)) if unfed else sentence
+    return sentence + say(nothing, labels.names(unfed)) if unfed else sentence
 
 
-def _pydantic(trace: Trace, cast: Cast) -> Sentence:
+def _summarise_pydantic(trace: Trace, labels: Cast) -> Sentence:
+    """Sum up the tokens that the schemas of output models cost."""
     typed = [position for position, task in enumerate(trace.outline.tasks) if task.output_model]
     # Memory's and a guardrail's calls send schemas too, but their own.
     calls = (call for position in typed for call in trace.tasks[position].calls if call.may_answer)
-    schema = sum(tokens_of(parts(call, "schema")) for call in calls)
+    schema = sum(tokens_of(segments_of_kind(call, "schema")) for call in calls)
     template = (
         "Typing the output of **{}** costs **{}** tokens of schema. Only text travels; the object stays in Python."
     )
-    return say(template, cast.names(typed), schema)
+    return say(template, labels.names(typed), schema)
 
 
-def _memory(trace: Trace) -> Sentence:
+def _summarise_memory(trace: Trace) -> Sentence:
+    """Sum up memory's records, recalls and hidden calls."""
     hidden = [call for call in trace.calls if call.purpose == "memory"]
     return say(
         "Memory holds {} and makes {}, with no edge in your code. Its {} cost **{}** tokens.",
@@ -105,7 +119,8 @@ def _memory(trace: Trace) -> Sentence:
     )
 
 
-def _callbacks(trace: Trace) -> Sentence:
+def _summarise_callbacks(trace: Trace) -> Sentence:
+    """Sum up how often the user's functions ran, and what they changed."""
     invocations: Sequence[Invocation] = [
         *trace.hook_invocations,
         *(invocation for position in range(len(trace.tasks)) for invocation in invocations_of(trace, position)),

@@ -1,4 +1,4 @@
-"""The one way in which templates are filled: users' text is escaped, and what no page can hold is made visible."""
+"""Fills HTML templates, the explorer's among them. Users' text is escaped, and control characters are made visible."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from crewviz.render.theme import shorten, showable
 
 
 class Templates:
-    """Fills the HTML files in a package's `templates` folder."""
+    """The HTML templates in a package's `templates` folder. Call it with a template's name and values to fill one."""
 
     def __init__(self, package: str, **filters: Callable[..., Any]) -> None:
         self._environment = Environment(

@@ -48,16 +48,21 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;",
 
 
 def task_colour(node: NodeId) -> str:
+    """Return the colour for a task's position, or grey for a task outside the crew."""
     return TASK_COLOURS[node % len(TASK_COLOURS)] if isinstance(node, int) else OUTSIDE_COLOUR
 
 
 def faded(colour: str, opacity: float) -> str:
+    """Return a `#RRGGBB` colour as `rgba(...)` with the given opacity."""
     red, green, blue = bytes.fromhex(colour[1:])
     return f"rgba({red},{green},{blue},{opacity:g})"
 
 
 def base_layout(**overrides: Any) -> dict[str, Any]:
-    """A layout for a figure that stands alone. It is opaque, so that its PNG can be read on a dark page too."""
+    """Return the plotly layout that every figure starts from.
+
+    It is opaque, so that a PNG can be read on a dark page too.
+    """
     return {
         "template": {},
         "paper_bgcolor": "#FFFFFF",
@@ -71,7 +76,10 @@ def base_layout(**overrides: Any) -> dict[str, Any]:
 
 
 def plot_config() -> dict[str, Any]:
-    """Our charts hold prompts, so the button that uploads a chart stays off; MathJax would eat dollar signs."""
+    """Return the plotly options for every chart: no toolbar, no upload button and no MathJax.
+
+    Our charts hold prompts, which must not be uploaded, and MathJax would eat dollar signs.
+    """
     return {"showSendToCloud": False, "displayModeBar": False, "displaylogo": False, "typesetMath": False}
 
 
@@ -81,22 +89,23 @@ def showable(text: str) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
-    """One line of at most `limit` characters."""
+    """Return text as one line of at most `limit` characters, with an ellipsis if it was cut."""
     line = " ".join(text[: limit * 20].split())
     return showable(line if len(line) <= limit else line[: max(limit - 1, 0)].rstrip() + "…")
 
 
 def escape_label(text: str, limit: int = 60) -> str:
-    """A user's text as a plotly label: one short line, in which tags, entities and dollar signs stay as typed."""
+    """Return a user's text as one short plotly label, in which tags, entities and dollar signs stay as typed."""
     return shorten(text, limit).translate(_ENTITIES)
 
 
 def text_width(text: str, size: float) -> float:
-    """An estimate in pixels, on the generous side: the reader's font is not known here."""
+    """Estimate the width of text in pixels, erring on the wide side: the reader's font is not known here."""
     return size * sum(map(_em_width, text))
 
 
 def _em_width(character: str) -> float:
+    """Estimate a character's width as a fraction of the font size."""
     if character in " .,:;'|!iljtfrI()[]{}·":
         return 0.35
     if character in "mwMW@%…" or unicodedata.east_asian_width(character) in "WF":
@@ -105,7 +114,7 @@ def _em_width(character: str) -> float:
 
 
 def fitted_label(text: str, width: float, size: float) -> str:
-    """`escape_label`, cut to fit `width` pixels."""
+    """Return text as an escaped plotly label, cut to fit `width` pixels at font `size`."""
     line = shorten(text, 80)
     while len(line) > 2 and text_width(line, size) > width:
         line = line[:-2].rstrip() + "…"
@@ -113,7 +122,10 @@ def fitted_label(text: str, width: float, size: float) -> str:
 
 
 def wrapped_label(text: str, widths: list[float], size: float) -> list[str]:
-    """As labels, on lines of at most these widths. A name breaks at a space, an underscore, a hyphen or a capital."""
+    """Wrap a name into escaped plotly labels, one for each of the line `widths` at most.
+
+    It breaks at a space, an underscore, a hyphen or a capital.
+    """
     parts = re.split(r"(?<=[ _-])|(?<=[a-z])(?=[A-Z])", shorten(text, 80))
     lines = [parts[0]]
     for part in filter(None, parts[1:]):

@@ -1,4 +1,7 @@
-"""Everything that the page can show of one run. The script asks for each part by a path, such as `prompt/2/first`."""
+"""The explorer's page for one run, and the small table that stands for a run in a cell's output.
+
+The explorer's script asks for each part of the page by a path, such as `prompt/2/first`.
+"""
 
 from __future__ import annotations
 
@@ -22,9 +25,10 @@ from crewviz.render.narration import Narrator
 from crewviz.render.page.markup import fill
 from crewviz.render.page.panels import Panels
 from crewviz.render.page.scene import scene
-from crewviz.render.page.trail_corpus import corpus_data
 from crewviz.render.picture.board import MOST_WITH_EVERY_ARC, Board, with_ghost
 from crewviz.render.picture.run_board import run_board
+from crewviz.render.picture.stacks import stacked
+from crewviz.render.trail_text import corpus_data
 
 Checked = tuple[Sequence[Finding], Sequence[NotChecked]]
 
@@ -34,10 +38,13 @@ RUNS_PER_DAY = (1, 10, 50, 100, 1_000, 10_000)
 _BLOCK_EDGE = "<!---->"
 # Users' text cannot match: its quotation marks are escaped.
 _LINK = re.compile(r'data-(?:open|more)="([^"]+)"')
+_MOST_ROWS = 30
 
 
 @dataclass(frozen=True)
 class ExplorerPage:
+    """One run as the explorer shows it. It makes the page's starting data, and each picture or panel on request."""
+
     trace: Trace
     price: Pricing = None
     runs_per_day: float = 50
@@ -45,7 +52,7 @@ class ExplorerPage:
     checked: Checked | None = None
     """Findings that were made elsewhere, for a trace that no longer holds what the checks read."""
     measured: RunSize | None = None
-    """Likewise its sizes: which prompts share a cache, for one, is told from their text."""
+    """Sizes that were measured elsewhere: which prompts share a cache, for one, is told from their text."""
     rehearsed: Sequence[int] = ()
     """Each task's input tokens in a rehearsal, to draw behind a real run."""
     can_rehearse: bool = False
@@ -55,7 +62,10 @@ class ExplorerPage:
     def page(
         self, preloaded: Iterable[str], widths: Sequence[int], tabs: Sequence[str] = (), follow_links: bool = False
     ) -> dict[str, Any]:
-        """What the script starts from. `tabs` are the further panels that the host can answer."""
+        """Return the data that the script starts from, with the answers to the `preloaded` paths.
+
+        `tabs` are the further panels that the host can answer.
+        """
         trace, narrator = self.trace, Narrator(self.trace)
         rates = sorted({*RUNS_PER_DAY, self.runs_per_day})
         head = fill(
@@ -89,17 +99,17 @@ class ExplorerPage:
         }
 
     def _overview(self) -> str:
-        """What the side panel shows while no task is chosen."""
+        """Return the HTML that the side panel shows while no task is chosen: a list of the largest tasks."""
         largest = sorted(enumerate(self.trace.tasks), key=lambda pair: -pair[1].input_tokens)[:_MOST_IN_OVERVIEW]
-        return fill("overview", largest=largest, title=self.panels.cast.title) if largest else ""
+        return fill("overview", largest=largest, title=self.panels.labels.title) if largest else ""
 
     def answer(self, path: str) -> str | dict[str, Any]:
-        """A scene, or the HTML of a panel."""
+        """Return the part of the page that the script asked for by `path`: a scene's data, or a panel's HTML."""
         answer = self._scene_or_blocks(path)
         return "".join(answer) if isinstance(answer, list) else answer
 
     def panel_paths(self) -> Iterator[str]:
-        """Every panel that the script asks for unprompted. The rest are behind links in these."""
+        """Yield the path of every panel that the script may ask for directly. Links in these lead to the rest."""
         yield "findings"
         lenses = patterns_of(self.trace)
         for task in range(len(self.trace.tasks)):
@@ -109,16 +119,17 @@ class ExplorerPage:
 
     @property
     def fanned_steps(self) -> list[int]:
-        """The steps whose scene can be asked for with its fan-out open."""
+        """The indices of the Flow's steps that have a fan-out, which a scene can show opened."""
         return sorted({each.group for each in self.board.columns if each.lead is not None and each.group is not None})
 
     @property
     def is_small(self) -> bool:
+        """Whether the run has few enough tasks to draw every arc."""
         return len(self.trace.tasks) <= MOST_WITH_EVERY_ARC
 
     @property
     def opening_task(self) -> int | None:
-        """The task that the side panel starts on. A large crew's prompts wait until one is asked for."""
+        """The task that the side panel starts on. None for a large crew, whose prompts wait until one is asked for."""
         runs = list(enumerate(self.trace.tasks))
         if active := [position for position, run in runs if run.status in ("failed", "running")]:
             return active[-1]
@@ -148,11 +159,13 @@ class ExplorerPage:
 
     @cached_property
     def _checked(self) -> Checked:
+        """The run's findings, and the checks that could not be made. Both are empty while the run goes on."""
         if self.trace.status == "running":
             return (), ()
         return self.checked or run_checks(self.trace, self.sizes, self.price)
 
     def _scene_or_blocks(self, path: str) -> dict[str, Any] | list[str]:
+        """Return the part at `path`: a dict of data for the script, or a panel's HTML as a list of blocks."""
         match path.split("/"):
             case ["scene", width, size, *opened]:
                 return scene(self.board, int(width), size == "compact", *map(int, opened))
@@ -165,16 +178,20 @@ class ExplorerPage:
             case ["text", key, start]:
                 return [self.panels.more_text(int(key), int(start))]
             case ["corpus"] if self.has_text:
-                return corpus_data(self.trace, self.panels.cast)
+                return corpus_data(self.trace, self.panels.labels)
             case ["findings"]:
                 findings, unchecked = self._checked
-                titles = {each.task: self.panels.cast.title(each.task) for each in findings if each.task is not None}
+                titles = {each.task: self.panels.labels.title(each.task) for each in findings if each.task is not None}
                 return [
                     fill("findings", findings=findings, unchecked=unchecked, titles=titles, can_try=self.can_forecast)
                 ]
         raise LookupError(f"The explorer has no part {path!r:.60}.")
 
     def _bundle(self, paths: Iterable[str], follow_links: bool) -> dict[str, Any]:
+        """Return the answers to several paths, with each distinct block of HTML stored once.
+
+        With `follow_links`, the panels that they link to are included too.
+        """
         blocks: dict[str, int] = {}
         answers: dict[str, object] = {}
         waiting = list(paths)
@@ -189,3 +206,18 @@ class ExplorerPage:
                 waiting += [link for block in answer if block not in blocks for link in _LINK.findall(block)]
             answers[path] = [blocks.setdefault(block, len(blocks)) for block in answer]
         return {"answers": answers, "blocks": list(blocks)}
+
+
+def summary_html(trace: Trace, sizes: RunSize) -> str:
+    """Return a run as a small HTML table for a cell's output, with no script and inline styles only."""
+    board = stacked(run_board(trace))
+    columns = [column for column in board.columns if column.step is not None or column.slices]
+    return fill(
+        "summary",
+        head=headline(trace, sizes, cost_report(sizes)),
+        columns=columns[:_MOST_ROWS],
+        hidden=len(columns[_MOST_ROWS:]),
+        widest=max((column.tokens for column in columns), default=0) or 1,
+        signs=board.signs,
+        notes=trace.notes,
+    )

@@ -7,11 +7,11 @@ from crewviz.render.templating import Templates
 
 _GAP = "<!--gap-->"
 
-fill = Templates(__package__, counted=counted)
+fill = Templates("crewviz.render.page", counted=counted)
 
 
 def fill_around(template: str, **values: Any) -> list[str]:
-    """The HTML before, between and after a template's gaps.
+    """Fill one of the explorer's templates, and return the HTML before, between and after its gap markers.
 
     Filling copies all that passes through it several times, so what is large goes into a gap afterwards.
     """

@@ -15,17 +15,17 @@ from crewviz.render.lenses import (
     PATTERNS,
     Lens,
     edited_output,
+    hint_for,
     invocations_of,
     is_used,
     outcome,
     segment_lens,
-    switch_of,
 )
 from crewviz.render.page.diff import word_diff
 from crewviz.render.page.markup import fill, fill_around
 from crewviz.render.picture.board import KIND_NAMES, SOURCED, anchor_of
-from crewviz.render.prompt_parts import inherited, lost_context, parts, readers_of, tokens_of
-from crewviz.render.state import NOT_TRACED, StateTraffic
+from crewviz.render.prompt_parts import chained_history, lost_context, readers_of, segments_of_kind, tokens_of
+from crewviz.render.state import NOT_TRACED, StateTransfers
 from crewviz.render.theme import KIND_COLOURS, shorten
 
 FIRST_CHARACTERS = 4_000
@@ -35,9 +35,11 @@ _LONGEST_JOINT = 2
 
 @dataclass(frozen=True, slots=True)
 class Excerpt:
+    """The part of a long text that a panel shows at once, and the number of characters `left` after it."""
+
     text: str
     more: str | None
-    """The request for what follows, if anything does."""
+    """The path by which the script asks for the rest, or None if there is no more."""
     left: int
 
 
@@ -53,7 +55,8 @@ class Card:
     segments: tuple[Segment, ...]
 
 
-def _stretches(segments: Iterable[Segment]) -> list[list[Segment]]:
+def _group_into_cards(segments: Iterable[Segment]) -> list[list[Segment]]:
+    """Group a call's segments, one group for each card: the agent's or task's words join CrewAI's between them."""
     stretches: list[list[Segment]] = []
     kinds: set[str] = set()
     for segment in segments:
@@ -67,25 +70,29 @@ def _stretches(segments: Iterable[Segment]) -> list[list[Segment]]:
     return stretches
 
 
-def _cached(call: Call | None) -> dict[int, int]:
-    """The tokens up to each cache breakpoint, by its message."""
+def _cached_tokens(call: Call | None) -> dict[int, int]:
+    """Return the tokens up to each of a call's cache breakpoints, by the index of the breakpoint's message."""
     if call is None:
         return {}
     return {last: prefix.tokens for last, prefix in zip(call.cache_breakpoints, cache_prefixes(call)[0], strict=True)}
 
 
 class Panels:
+    """The maker of the side panel's HTML for one run."""
+
     def __init__(self, trace: Trace, has_text: bool = True) -> None:
         self._trace = trace
         self._has_text = has_text
         self._long_texts: dict[str, int] = {}
         self._cards: dict[tuple[bool, tuple[Segment, ...]], str] = {}
-        self._traffic = StateTraffic(trace)
+        self._transfers = StateTransfers(trace)
         self._lenses_in_use = {lens for lens in PATTERNS if is_used(trace, lens)}
-        self.cast = Cast(trace)
+        self.labels = Cast(trace)
 
     def prompt(self, position: int, number: int | None) -> list[str]:
-        """Call `number` of a task, counted from 0 and on through the crew's own calls. None means its first prompt.
+        """Return the HTML that shows call `number` of a task, or its first prompt if `number` is None.
+
+        Calls count from 0, and on through the crew's own calls.
 
         The page comes in blocks, one for each card: joined, a long chain's prompts come to gigabytes.
         """
@@ -97,13 +104,18 @@ class Panels:
         call = calls[number] if calls else None
         explicit = self._trace.outline.tasks[position].context_mode == "explicit"
         groups: dict[int | None, list[str]] = {}
-        for stretch in _stretches(call.segments if call else ()):
+        for stretch in _group_into_cards(call.segments if call else ()):
             cards = groups.setdefault(stretch[0].message, [])
             # A line break between two texts from a Flow's state would be a card with nothing on it but a 0.
             if any(segment.tokens or segment.text.strip() for segment in stretch):
                 cards.append(self._card_html(stretch, explicit))
         opening, *closings = fill_around(
-            "prompt", **self._about(position), call=call, number=number, messages=groups, cached=_cached(call)
+            "prompt",
+            **self._task_values(position),
+            call=call,
+            number=number,
+            messages=groups,
+            cached=_cached_tokens(call),
         )
         blocks = [opening]
         for cards, closing in zip(groups.values(), closings, strict=True):
@@ -111,31 +123,35 @@ class Panels:
         return blocks
 
     def calls(self, position: int) -> str:
+        """Return the HTML that lists a task's calls and the crew's own, with their sizes."""
         calls = self._calls(position)
         resent = [tokens_of(segment for segment in call.segments if segment.resent) for call in calls]
         widest = max((call.input_tokens for call in calls), default=0) or 1
-        return fill("calls", **self._about(position), rows=list(zip(calls, resent, strict=True)), widest=widest)
+        return fill("calls", **self._task_values(position), rows=list(zip(calls, resent, strict=True)), widest=widest)
 
     def lens(self, lens: Lens, position: int) -> str:
+        """Return the HTML that explains a task under one lens, or how to turn on a pattern that is not used."""
         if lens not in self._lenses_in_use:
-            return fill("unused", switch=switch_of(self._trace, lens))
+            return fill("unused", switch=hint_for(self._trace, lens))
         facts = {
-            "context": self._context,
-            "pydantic": self._pydantic,
-            "memory": self._memory,
-            "state": self._state,
-        }.get(lens, self._callbacks)
+            "context": self._context_values,
+            "pydantic": self._pydantic_values,
+            "memory": self._memory_values,
+            "state": self._state_values,
+        }.get(lens, self._callbacks_values)
         others = [other for other in self.tasks_using(lens) if other != position][:8]
-        return fill(lens, **self._about(position), others=others, **facts(position))
+        return fill(lens, **self._task_values(position), others=others, **facts(position))
 
     def more_text(self, key: int, start: int) -> str:
+        """Return the HTML for the next part of a long text that was cut short, from character `start`."""
         text = list(self._long_texts)[key]
         return fill("more_text", excerpt=self._excerpt(text, start, MORE_CHARACTERS))
 
     def tasks_using(self, lens: Lens) -> list[int]:
+        """Return the positions of the tasks that use a lens's pattern. The context lens lists none."""
         trace = self._trace
         edited = {position for edit in trace.edits for position in (edit.task, edit.source)}
-        told = {edge.target for edge in self._traffic.edges}
+        told = {edge.target for edge in self._transfers.edges}
         return [
             position
             for position, (task, run) in enumerate(zip(trace.outline.tasks, trace.tasks, strict=True))
@@ -145,21 +161,24 @@ class Panels:
             or (lens == "callbacks" and (task.functions or position in edited))
         ]
 
-    def _about(self, position: int) -> dict[str, Any]:
+    def _task_values(self, position: int) -> dict[str, Any]:
+        """Return the template values that every panel about a task needs."""
         return {
             "trace": self._trace,
             "position": position,
             "task": self._trace.outline.tasks[position],
             "run": self._trace.tasks[position],
-            "title": self.cast.title,
+            "title": self.labels.title,
             "excerpt": self._excerpt,
             "has_text": self._has_text,
         }
 
     def _calls(self, position: int) -> tuple[Call, ...]:
+        """Return a task's calls, followed by the crew's own."""
         return (*self._trace.tasks[position].calls, *self._trace.crew_calls)
 
     def _excerpt(self, text: str, start: int = 0, length: int = FIRST_CHARACTERS) -> Excerpt:
+        """Return `length` characters of a text from `start`, with the path by which to ask for more."""
         end = start + length
         if len(text) <= end:
             return Excerpt(text[start:], None, 0)
@@ -167,7 +186,10 @@ class Panels:
         return Excerpt(text[start:end], f"text/{key}/{end}", len(text) - end)
 
     def _card_html(self, stretch: list[Segment], explicit: bool) -> str:
-        """In a long chain each output is in hundreds of prompts, so its card is made once."""
+        """Return the HTML of the card for a group of segments.
+
+        It is cached, since in a long chain each output is in hundreds of prompts.
+        """
         key = (explicit, tuple(stretch))
         if key not in self._cards:
             card = self._card(stretch, explicit)
@@ -175,13 +197,14 @@ class Panels:
         return self._cards[key]
 
     def _card(self, stretch: list[Segment], explicit: bool) -> Card:
+        """Work out the title, detail and colour of the card for a group of segments."""
         own = [segment for segment in stretch if segment.kind != "framing"] or stretch
         segment = own[0]
         source, kind = segment.source, segment.kind
         labels = ", ".join(dict.fromkeys(each.label for each in own if each.label))
         title, details, colour = KIND_NAMES.get(kind, kind), [shorten(labels, 80)], KIND_COLOURS[kind]
         if kind == "context" and source is not None:
-            title, colour = f"from {self.cast.title(source)}", self.cast.colour(source)
+            title, colour = f"from {self.labels.title(source)}", self.labels.colour(source)
             details = ["explicit" if explicit else "implicit"]
             if isinstance(source, int):
                 if model := self._trace.outline.tasks[source].output_model:
@@ -189,12 +212,12 @@ class Panels:
                 editors = (each for each in self._trace.tasks[source].invocations if edited_output(each))
                 details += dict.fromkeys(f"edited by {each.function.kind.replace('_', ' ')}" for each in editors)
         elif kind == "memory" and source is not None:
-            details = [f"written by {self.cast.title(source)}"]
+            details = [f"written by {self.labels.title(source)}"]
         elif kind in SOURCED and source is not None:
-            title, colour = f"from {self.cast.title(source)}", self.cast.colour(source)
+            title, colour = f"from {self.labels.title(source)}", self.labels.colour(source)
             is_inferred = kind == "state" and self._trace.origin == "recording"
             details = [shorten(segment.via or "auto_chain", 40), "inferred" * is_inferred]
-            source = self.cast.lead(source)
+            source = self.labels.lead(source)
         elif kind == "state":
             title, details = "from an earlier kickoff", [shorten(segment.via or "", 40)]
         detail = " · ".join(each for each in [*details, "re-sent" * segment.resent] if each and each != title)
@@ -204,45 +227,50 @@ class Panels:
             anchor = "framing"
         return Card(title, detail, colour, anchor, segment_lens(segment), tuple(stretch))
 
-    def _context(self, position: int) -> dict[str, Any]:
+    def _context_values(self, position: int) -> dict[str, Any]:
+        """Return the template values for a task's panel under the context lens."""
         return {
-            "incoming": parts(self._trace.tasks[position].first_prompt, "context"),
-            "inherited": inherited(self._trace.tasks[position].first_prompt),
+            "incoming": segments_of_kind(self._trace.tasks[position].first_prompt, "context"),
+            "inherited": chained_history(self._trace.tasks[position].first_prompt),
             "unset_means": unset_means(self._trace.outline.tasks, position),
             "readers": readers_of(self._trace, position),
         }
 
-    def _state(self, position: int) -> dict[str, Any]:
+    def _state_values(self, position: int) -> dict[str, Any]:
+        """Return the template values for a task's panel under the state lens."""
         trace, run = self._trace, self._trace.tasks[position]
         return {
             "step": None if run.step is None else trace.steps[run.step],
-            "incoming": self._traffic.into([position]),
-            "left_over": self._traffic.left_over(position),
-            "outgoing": self._traffic.out_of([position]),
-            "unread": self._traffic.unread([position]),
+            "incoming": self._transfers.into([position]),
+            "left_over": self._transfers.left_over(position),
+            "outgoing": self._transfers.out_of([position]),
+            "unread": self._transfers.unread([position]),
             "not_traced": NOT_TRACED,
         }
 
-    def _pydantic(self, position: int) -> dict[str, Any]:
+    def _pydantic_values(self, position: int) -> dict[str, Any]:
+        """Return the template values for a task's panel under the pydantic lens."""
         run = self._trace.tasks[position]
-        schema = parts(run.first_prompt, "schema")
+        schema = segments_of_kind(run.first_prompt, "schema")
         return {
             "in_prompt": tokens_of(segment for segment in schema if segment.message is not None),
             "beside": tokens_of(segment for segment in schema if segment.message is None),
             "conversions": [call for call in run.calls if call.purpose == "conversion"],
         }
 
-    def _memory(self, position: int) -> dict[str, Any]:
+    def _memory_values(self, position: int) -> dict[str, Any]:
+        """Return the template values for a task's panel under the memory lens."""
         run = self._trace.tasks[position]
         return {
             "saved": [record for record in self._trace.memory if record.writer == position],
             "hidden": [call for call in run.calls if call.purpose == "memory"],
             "tool_tokens": tokens_of(
-                each for each in parts(run.first_prompt, "tools") if segment_lens(each) == "memory"
+                each for each in segments_of_kind(run.first_prompt, "tools") if segment_lens(each) == "memory"
             ),
         }
 
-    def _callbacks(self, position: int) -> dict[str, Any]:
+    def _callbacks_values(self, position: int) -> dict[str, Any]:
+        """Return the template values for a task's panel under the callbacks lens."""
         trace, run = self._trace, self._trace.tasks[position]
         fired = {invocation.function for invocation in trace.hook_invocations}
         return {

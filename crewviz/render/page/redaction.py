@@ -28,7 +28,7 @@ _CHANGED = "(other text, left out)"
 
 
 def findings_without_text(trace: Trace, price: Pricing) -> tuple[list[Finding], list[NotChecked]]:
-    """Their explanations quote the run, so only what was found, and where, is kept."""
+    """Run the checks, and keep only what was found and where: the explanations quote the run."""
     findings, unchecked = run_checks(trace, price=price)
     return (
         [Finding(each.code, each.severity, each.task, "", "", each.related) for each in findings],
@@ -37,21 +37,24 @@ def findings_without_text(trace: Trace, price: Pricing) -> tuple[list[Finding], 
 
 
 def sizes_without_text(trace: Trace, bare: Trace) -> RunSize:
-    """The true sizes, under the names that the tasks have in `bare`."""
+    """Return the sizes of `trace`, under the names that the tasks have in its redacted copy, `bare`."""
     sizes = measure(trace)
     renamed = (replace(size, name=run.name) for size, run in zip(sizes.tasks, bare.tasks, strict=True))
     return replace(sizes, trace=bare, tasks=tuple(renamed))
 
 
 def without_text(trace: Trace) -> Trace:
-    segment, outlines = cache(_segment), _outlines(trace)
+    """Return a copy of a trace with every prompt, answer, input and memory removed."""
+    segment, outlines = cache(_redact_segment), _redact_outlines(trace)
     left_out = f" So is the text of {counted(len(trace.notes), 'note')} on what was switched off or stood in for."
     labels = {label for flow in trace.flows for step in flow.steps for label in (*step.labels, *step.triggers)}
     return Trace(
-        kickoffs=tuple(_kickoff(old, outline, segment) for old, outline in zip(trace.kickoffs, outlines, strict=True)),
+        kickoffs=tuple(
+            _redact_kickoff(old, outline, segment) for old, outline in zip(trace.kickoffs, outlines, strict=True)
+        ),
         origin=trace.origin,
         status=trace.status,
-        error=_hide(trace.error),
+        error=_redact_text(trace.error),
         memory=tuple(MemoryRecord("", record.writer, record.earlier_run) for record in trace.memory),
         models=trace.models,
         embeddings=trace.embeddings,
@@ -64,24 +67,25 @@ def without_text(trace: Trace) -> Trace:
         crewai_version=trace.crewai_version,
         version_caveat=trace.version_caveat,
         flows=trace.flows,
-        steps=tuple(_step(step, labels) for step in trace.steps),
+        steps=tuple(_redact_step(step, labels) for step in trace.steps),
         state_writes=trace.state_writes,
         cut_loops=trace.cut_loops,
         left_over=tuple(LeftOver(each.via, "") for each in trace.left_over),
     )
 
 
-def _kickoff(old: Kickoff, outline: CrewOutline, segment: Callable[[Segment], Segment]) -> Kickoff:
+def _redact_kickoff(old: Kickoff, outline: CrewOutline, segment: Callable[[Segment], Segment]) -> Kickoff:
+    """Return a kickoff without its text, given its redacted outline and a function that redacts a segment."""
     tasks = tuple(
         TaskRun(
             name=task.name,
             status=run.status,
             output=None if run.output is None else "",
-            calls=tuple(_call(call, segment) for call in run.calls),
+            calls=tuple(_redact_call(call, segment) for call in run.calls),
             typed_output=None if run.typed_output is None else "",
-            invocations=tuple(map(_invocation, run.invocations)),
+            invocations=tuple(map(_redact_invocation, run.invocations)),
             recalls=run.recalls,
-            error=_hide(run.error),
+            error=_redact_text(run.error),
             tool_use=run.tool_use,
             step=run.step,
             kickoff=run.kickoff,
@@ -94,18 +98,24 @@ def _kickoff(old: Kickoff, outline: CrewOutline, segment: Callable[[Segment], Se
         old.kind,
         old.first_task,
         old.step,
-        crew_calls=tuple(_call(call, segment) for call in old.crew_calls),
-        hook_invocations=tuple(map(_invocation, old.hook_invocations)),
+        crew_calls=tuple(_redact_call(call, segment) for call in old.crew_calls),
+        hook_invocations=tuple(map(_redact_invocation, old.hook_invocations)),
         edits=tuple(
             TextEdit(
-                edit.task, edit.field, _LEFT_OUT, _CHANGED, edit.function and _function(edit.function), edit.source
+                edit.task,
+                edit.field,
+                _LEFT_OUT,
+                _CHANGED,
+                edit.function and _redact_function(edit.function),
+                edit.source,
             )
             for edit in old.edits
         ),
     )
 
 
-def _call(old: Call, segment: Callable[[Segment], Segment]) -> Call:
+def _redact_call(old: Call, segment: Callable[[Segment], Segment]) -> Call:
+    """Return a call without its text, given a function that redacts a segment."""
     return Call(
         old.task,
         old.purpose,
@@ -114,7 +124,7 @@ def _call(old: Call, segment: Callable[[Segment], Segment]) -> Call:
         tuple(map(segment, old.segments)),
         output_tokens=old.output_tokens,
         usage=old.usage,
-        error=_hide(old.error),
+        error=_redact_text(old.error),
         provider=old.provider,
         service_tier=old.service_tier,
         cache_breakpoints=old.cache_breakpoints,
@@ -123,7 +133,8 @@ def _call(old: Call, segment: Callable[[Segment], Segment]) -> Call:
     )
 
 
-def _step(old: Step, labels: set[str]) -> Step:
+def _redact_step(old: Step, labels: set[str]) -> Step:
+    """Return a Flow's step without its error's text, and without its route unless that is among `labels`."""
     return Step(
         name=old.name,
         visit=old.visit,
@@ -139,34 +150,37 @@ def _step(old: Step, labels: set[str]) -> Step:
     )
 
 
-def _hide(text: str | None) -> str | None:
+def _redact_text(text: str | None) -> str | None:
+    """Return "(text left out)" in place of any text. None stays None."""
     return None if text is None else _LEFT_OUT
 
 
-def _segment(old: Segment) -> Segment:
+def _redact_segment(old: Segment) -> Segment:
     label = old.label if old.part in CONTEXT_FRAMING else "memory" if segment_lens(old) == "memory" else ""
     return Segment(old.kind, old.source, label, "", old.tokens, old.message, old.resent, old.part, old.via)
 
 
-def _function(old: Function) -> Function:
+def _redact_function(old: Function) -> Function:
+    """Return a function's kind and name alone. A guardrail that is a sentence loses its name too."""
     return Function(old.kind, "a sentence" if old.judged_by_model else old.name, judged_by_model=old.judged_by_model)
 
 
-def _invocation(old: Invocation) -> Invocation:
+def _redact_invocation(old: Invocation) -> Invocation:
+    """Return an invocation without its text, still showing whether it changed the output."""
     return Invocation(
-        function=_function(old.function),
+        function=_redact_function(old.function),
         ran=old.ran,
-        before=_hide(old.before),
-        after=_hide(old.after) if old.after in (None, old.before) else _CHANGED,
+        before=_redact_text(old.before),
+        after=_redact_text(old.after) if old.after in (None, old.before) else _CHANGED,
         passed=old.passed,
-        feedback=_hide(old.feedback),
-        ignored_return=_hide(old.ignored_return),
+        feedback=_redact_text(old.feedback),
+        ignored_return=_redact_text(old.ignored_return),
         object_edited=old.object_edited,
-        error=_hide(old.error),
+        error=_redact_text(old.error),
     )
 
 
-def _outlines(trace: Trace) -> Iterator[CrewOutline]:
+def _redact_outlines(trace: Trace) -> Iterator[CrewOutline]:
     """Yield each kickoff's outline, with agents and unnamed tasks numbered through the whole run."""
     lone_agents: dict[str, str] = {}
     first_agent = 0
@@ -175,11 +189,12 @@ def _outlines(trace: Trace) -> Iterator[CrewOutline]:
         names = [task.name if task.named else f"task {at}" for at, task in enumerate(old.tasks, kickoff.first_task + 1)]
         if kickoff.kind == "agent":  # Its task and its kickoff are named by its role.
             names = [lone_agents.setdefault(names[0], f"lone agent {len(lone_agents) + 1}")]
-        yield _outline(old, old.name if kickoff.kind == "crew" else "", names, first_agent)
+        yield _redact_outline(old, old.name if kickoff.kind == "crew" else "", names, first_agent)
         first_agent += len(old.agents)
 
 
-def _outline(old: CrewOutline, name: str, names: list[str], first_agent: int) -> CrewOutline:
+def _redact_outline(old: CrewOutline, name: str, names: list[str], first_agent: int) -> CrewOutline:
+    """Return a crew's outline with its wiring alone, under the given names and with its agents numbered."""
     tasks = tuple(
         TaskOutline(
             name=names[position],
@@ -192,7 +207,7 @@ def _outline(old: CrewOutline, name: str, names: list[str], first_agent: int) ->
             conditional=task.conditional,
             output_model=task.output_model and OutputModel(task.output_model.name, task.output_model.argument),
             memory=task.memory,
-            functions=tuple(map(_function, task.functions)),
+            functions=tuple(map(_redact_function, task.functions)),
         )
         for position, task in enumerate(old.tasks)
     )
@@ -205,5 +220,5 @@ def _outline(old: CrewOutline, name: str, names: list[str], first_agent: int) ->
         outside=tuple(OutsideTask(task.id, f"task {chr(65 + index % 26)}") for index, task in enumerate(old.outside)),
         process=old.process,
         memory=old.memory,
-        functions=tuple(map(_function, old.functions)),
+        functions=tuple(map(_redact_function, old.functions)),
     )

@@ -30,12 +30,13 @@ _WIDTHS_OF_AN_OPEN_STACK = (440, 800)
 def write_report(
     trace: Trace, path: str | os.PathLike[str], include_text: bool, price: Pricing = None, runs_per_day: float = 50
 ) -> None:
+    """Write the explorer for a run to `path`, as one HTML file that needs no network."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be a file's path, such as 'report.html', not {type(path).__name__}.")
     if not isinstance(include_text, bool):
         raise InputError(f"include_text must be True or False; got {include_text!r:.60}.")
     refuse_to_replace_a_run(path)
-    content = _report_file(trace, include_text, price, runs_per_day)
+    content = _build_report(trace, include_text, price, runs_per_day)
     try:
         write_atomically(Path(path).expanduser(), content)
     except (OSError, ValueError) as error:
@@ -45,7 +46,8 @@ def write_report(
         ) from error
 
 
-def _report_file(trace: Trace, include_text: bool, price: Pricing, runs_per_day: float) -> bytes:
+def _build_report(trace: Trace, include_text: bool, price: Pricing, runs_per_day: float) -> bytes:
+    """Return the bytes of the report's HTML file."""
     if include_text:
         explorer_page = ExplorerPage(trace, price, runs_per_day)
     else:
@@ -65,6 +67,7 @@ def _report_file(trace: Trace, include_text: bool, price: Pricing, runs_per_day:
 
 
 def page_json(explorer_page: ExplorerPage) -> bytes:
+    """Return every scene and panel that a page with no kernel can ask for, as JSON that is safe in a `<script>`."""
     widths = _WIDTHS if len(stacked(explorer_page.board).columns) <= MOST_WITH_EVERY_ARC else _WIDTHS_OF_A_LARGE_CREW
     scenes = [*(f"scene/{width}/full" for width in widths), *(f"scene/{width}/compact" for width in widths[-3:])]
     scenes += [

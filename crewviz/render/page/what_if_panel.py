@@ -30,16 +30,18 @@ _SUMMARY_TOKENS = 200
 
 
 class WhatIf:
+    """The state of the What if panel: the change that the reader has built up, one edit at a time."""
+
     def __init__(self, explorer_page: ExplorerPage, change: Change | None = None) -> None:
         self._explorer_page = explorer_page
         self._outline = explorer_page.trace.outline
         self.change = change or Change()
 
     def view(self, task: int, edit: Mapping[str, Any] | None, width: int, compact: bool) -> dict[str, Any]:
-        """Make one edit to `task`, unless CrewAI would refuse it, and show the result."""
+        """Apply one edit to `task`, unless CrewAI would refuse it. Return the forecast's panel, scene and sentence."""
         explorer_page, refusal = self._explorer_page, None
         try:
-            change = self._edited(task, edit) if edit else self.change
+            change = self._with_edit(task, edit) if edit else self.change
             forecast = Forecast.of_change(explorer_page.sizes, change)
             self.change = change
         except InputError as error:
@@ -48,14 +50,16 @@ class WhatIf:
         costs = cost_report(sizes, explorer_page.price, explorer_page.runs_per_day)
         changed = self.change != Change()
         board = (
-            replace(_board(explorer_page, plan, sizes), windows=costs.near_window) if changed else explorer_page.board
+            replace(_forecast_board(explorer_page, plan, sizes), windows=costs.near_window)
+            if changed
+            else explorer_page.board
         )
-        sources = self._sources(task)
+        sources = self._context_sources(task)
         answer = explorer_page.sizes.tasks[task].answer_tokens
         panel = fill(
             "what_if",
             position=task,
-            title=explorer_page.panels.cast.title,
+            title=explorer_page.panels.labels.title,
             before=explorer_page.costs,
             after=costs,
             tokens=(explorer_page.sizes.billed.input_tokens, sizes.billed.input_tokens),
@@ -64,8 +68,8 @@ class WhatIf:
             floor="≥ " * sizes.is_floor,
             completed=explorer_page.trace.status == "completed",
             refusal=refusal,
-            remark=self._remark(task, sources),
-            mode=self._mode(task),
+            remark=self._explain_difference(task, sources),
+            mode=self._context_mode(task),
             candidates=[
                 *(outside.id for outside in self._outline.outside),
                 *range(self._outline.tasks[task].crew_start, task),
@@ -79,43 +83,51 @@ class WhatIf:
             caveats=forecast.caveats,
         )
         sentence = (
-            _sentence(explorer_page.sizes, sizes) if changed else say("Change a task in the panel to see a forecast.")
+            _describe_change(explorer_page.sizes, sizes)
+            if changed
+            else say("Change a task in the panel to see a forecast.")
         )
         # The task in hand is never hidden in a stack, and a click on another stack picks one of its tasks.
         picture = {**scene(board, width, compact, explorer_page.trace.tasks[task].step), "stacks": []}
         return {"panel": panel, "scene": picture, "sentence": str(sentence.__html__())}
 
-    def _sources(self, task: int) -> Sequence[NodeId]:
+    def _context_sources(self, task: int) -> Sequence[NodeId]:
+        """Return the tasks whose output `task` gets as context under the change, before any summary is inserted."""
         plan = plan_change(self._outline, Change(context=self.change.context))
         return context_sources([each.outline for each in plan], task)
 
-    def _remark(self, task: int, sources: Sequence[NodeId]) -> Sentence | None:
-        """Why the controls, which show the wiring before any summary, differ from the picture."""
-        if task and self._outline.tasks[task].is_async and self._mode(task) == "all_prior":
+    def _explain_difference(self, task: int, sources: Sequence[NodeId]) -> Sentence | None:
+        """Return a sentence on why a task's controls differ from the picture, or None if they agree.
+
+        The controls show the wiring before any summary.
+        """
+        if task and self._outline.tasks[task].is_async and self._context_mode(task) == "all_prior":
             return say("It is async, so with `context` unset it gets nothing. Give it a list.")
         last_summary = max((after for after in self.change.summary_after if after < task), default=-1)
         covered = (node for node in dict.fromkeys(sources) if isinstance(node, int) and node <= last_summary)
-        if names := listing(self._explorer_page.panels.cast.title(node) for node in covered):
+        if names := listing(self._explorer_page.panels.labels.title(node) for node in covered):
             return say("It gets a summary in place of {}. A summary's size is the same whatever it covers.", names)
         return None
 
-    def _mode(self, task: int) -> str:
+    def _context_mode(self, task: int) -> str:
+        """Return a task's context mode under the change: "all_prior", "explicit" or "none"."""
         if task not in self.change.context:
             return self._outline.tasks[task].context_mode
         listed = self.change.context[task]
         return "all_prior" if listed is None else "explicit" if listed else "none"
 
-    def _edited(self, task: int, edit: Mapping[str, Any]) -> Change:
+    def _with_edit(self, task: int, edit: Mapping[str, Any]) -> Change:
+        """Return the change that results from one edit in the panel. An edit of any other name resets it."""
         change, value = self.change, edit.get("value")
         match edit["name"]:
             case "mode":
                 previous = tuple(step_before(self._outline.tasks, task))
-                modes = {"all_prior": None, "none": (), "explicit": tuple(self._sources(task)) or previous}
+                modes = {"all_prior": None, "none": (), "explicit": tuple(self._context_sources(task)) or previous}
                 return replace(change, context={**change.context, task: modes[str(value)]})
             case "edge":
-                kept = [source for source in self._sources(task) if source != edit["source"]]
+                kept = [source for source in self._context_sources(task) if source != edit["source"]]
                 if value:
-                    later = (at for at, each in enumerate(kept) if _order(each) > _order(edit["source"]))
+                    later = (at for at, each in enumerate(kept) if _sort_key(each) > _sort_key(edit["source"]))
                     kept.insert(next(later, len(kept)), edit["source"])
                 return replace(change, context={**change.context, task: tuple(kept)})
             case "cure":
@@ -131,11 +143,13 @@ class WhatIf:
         return Change()
 
 
-def _order(node: NodeId) -> int:
+def _sort_key(node: NodeId) -> int:
+    """Return a key that sorts tasks by position, with those outside the crew first."""
     return node if isinstance(node, int) else -1
 
 
-def _sentence(before: RunSize, after: RunSize) -> Sentence:
+def _describe_change(before: RunSize, after: RunSize) -> Sentence:
+    """Return a sentence on how the input tokens differ between a run and its forecast."""
     old, new = before.billed.input_tokens, after.billed.input_tokens
     share = f"{(new - old) / (old or 1):+.0%}".replace("-", "−")
     if new == old:
@@ -143,8 +157,8 @@ def _sentence(before: RunSize, after: RunSize) -> Sentence:
     return say("The input goes from {} to **{}** tokens ({}). {}", old, new, share, SIZE_NOT_QUALITY)
 
 
-def _board(explorer_page: ExplorerPage, plan: Sequence[PlannedTask], sizes: RunSize) -> Board:
-    """The run's own board, with its context redrawn from the forecast. Tasks keep their numbers and colours."""
+def _forecast_board(explorer_page: ExplorerPage, plan: Sequence[PlannedTask], sizes: RunSize) -> Board:
+    """Return the run's board with its context redrawn from a forecast. Tasks keep their numbers and colours."""
     extras = [column for column in explorer_page.board.columns if column.step is None]
     originals = [column for column in explorer_page.board.columns if column.step is not None]
     columns = [column if column.node is not None else _crew_column(column, sizes) for column in extras]
@@ -167,8 +181,8 @@ def _board(explorer_page: ExplorerPage, plan: Sequence[PlannedTask], sizes: RunS
     ]
     for position, (planned, size) in enumerate(zip(plan, sizes.tasks, strict=True)):
         target = index[position]
-        sources = [columns[index[piece.source]] for piece in size.context]
-        slices = _slices(columns[target], size, sources, before.merged)
+        sources = [columns[index[part.source]] for part in size.context]
+        slices = _forecast_slices(columns[target], size, sources, before.merged)
         columns[target] = replace(
             columns[target], slices=tuple(each for each in slices if each.tokens > 0 or each.calls)
         )
@@ -186,7 +200,7 @@ def _board(explorer_page: ExplorerPage, plan: Sequence[PlannedTask], sizes: RunS
 
 
 def _crew_column(column: Column, sizes: RunSize) -> Column:
-    """A summary task lengthens the crew's planning call."""
+    """Return the column of the crew's own calls, with a slice for what a summary task adds to the planning call."""
     growth = sum(call.input_tokens for call in sizes.crew_calls) - column.tokens
     if growth <= 0:
         return column
@@ -194,23 +208,26 @@ def _crew_column(column: Column, sizes: RunSize) -> Column:
     return replace(column, ghost=column.tokens, slices=(*column.slices, added))
 
 
-def _slices(column: Column, size: TaskSize, sources: Sequence[Column], merged: bool) -> Iterator[Slice]:
-    """The wording round the context comes and goes with it, so the task's own text is drawn as one slice."""
+def _forecast_slices(column: Column, size: TaskSize, sources: Sequence[Column], merged: bool) -> Iterator[Slice]:
+    """Yield the slices of a task's bar at its forecast size.
+
+    The wording round the context comes and goes with it, so the task's own text is drawn as one slice.
+    """
     redrawn = ("agent", "task", "framing", "context", "calls", *ROUND_NAMES)
-    kept = [piece for piece in column.slices if piece.kind not in redrawn]
-    context = sum(piece.tokens for piece in size.context)
-    own = size.prompt_tokens - context - sum(piece.tokens for piece in kept)
+    kept = [part for part in column.slices if part.kind not in redrawn]
+    context = sum(part.tokens for part in size.context)
+    own = size.prompt_tokens - context - sum(part.tokens for part in kept)
     yield Slice("task", "agent and task", own, KIND_COLOURS["task"])
-    yield from (piece for piece in kept if piece.kind in ("tools", "schema"))
+    yield from (part for part in kept if part.kind in ("tools", "schema"))
     if merged:
         yield Slice("context", "earlier outputs", context, task_colour(0), frozenset({"context"}))
     else:
-        for piece, source in zip(size.context, sources, strict=True):
+        for part, source in zip(size.context, sources, strict=True):
             label = f"from {source.number} {shorten(source.name, 40)}"
-            yield Slice("context", label, piece.tokens, source.colour, frozenset({"context"}), piece.source)
-    yield from (piece for piece in kept if piece.kind not in ("tools", "schema"))
+            yield Slice("context", label, part.tokens, source.colour, frozenset({"context"}), part.source)
+    yield from (part for part in kept if part.kind not in ("tools", "schema"))
     later = size.input_tokens - size.prompt_tokens
-    rounds = [piece for piece in column.slices if piece.calls]
+    rounds = [part for part in column.slices if part.calls]
     for again, new in zip(rounds[::2], rounds[1::2], strict=True):
         sent = sum(size.calls[index].input_tokens for index in new.calls)
         later -= sent

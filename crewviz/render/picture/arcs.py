@@ -18,13 +18,13 @@ from crewviz.render.picture.marks import (
     Cue,
     Curve,
     Drawing,
+    FocusArc,
     Mark,
     Move,
-    Trail,
-    along,
+    curve_trace,
+    exclusive_cue,
     label,
-    line,
-    only,
+    point_on_curve,
 )
 from crewviz.render.theme import KIND_COLOURS, MUTED, text_width
 
@@ -39,25 +39,28 @@ _MOST_LABELLED = 15
 
 @dataclass(frozen=True, slots=True)
 class _Arc:
+    """A link with its geometry and style worked out, ready to draw."""
+
     link: Link
     step: int | None
     curve: Curve
     colour: str
     weight: float
-    """Its tokens, from 0 to 1."""
+    """The link's tokens as a share of the heaviest link's."""
     width: float
     carries: tuple[str, ...]
 
 
 def draw_arcs(drawing: Drawing, board: Board, layout: Layout) -> None:
+    """Add the arcs between cards to a drawing, with their arrowheads, animation and legend entries."""
     focus = board.focus
-    arcs = list(_arcs(board, layout))
+    arcs = list(_lay_out_arcs(board, layout))
     shown = [arc for arc in arcs if focus in (None, arc.link.target)]
     cues = [
         Cue(arc.step, "recede" if focus is None else "rest", 0, arc.link.lenses, carries=arc.carries) for arc in shown
     ]
     for arc, cue in zip(shown, cues, strict=True):
-        trace = line(arc.curve, arc.link.kind, arc.colour, arc.width, _DASHES[arc.link.kind])
+        trace = curve_trace(arc.curve, arc.link.kind, arc.colour, arc.width, _DASHES[arc.link.kind])
         drawing.marks.append(Mark(trace, cue))
     heads = (
         {"x": arc.curve[6], "y": arc.curve[7] - 2, "marker.color": arc.colour, "marker.size": 6 + arc.width}
@@ -67,35 +70,37 @@ def draw_arcs(drawing: Drawing, board: Board, layout: Layout) -> None:
     drawing.add_points({**style, "marker.line.width": 0}, zip(cues, heads, strict=True))
     for arc in arcs:
         if arc.step is not None:
-            drawing.moves += (replace(move, carries=arc.carries) for move in _moves(arc, arc.step))
+            drawing.moves += (replace(move, carries=arc.carries) for move in _arc_moves(arc, arc.step))
             if focus is not None:
                 lenses: tuple[Lens, ...] = ("all", *sorted(arc.link.lenses))
                 dash = _DASHES[arc.link.kind]
-                drawing.trails.append(Trail(arc.step, arc.curve, arc.colour, arc.width, dash, lenses, arc.carries))
+                drawing.focus_arcs.append(
+                    FocusArc(arc.step, arc.curve, arc.colour, arc.width, dash, lenses, arc.carries)
+                )
     for kind in _LEGEND:
         if any(arc.link.kind == kind for arc in arcs):
             colour = KIND_COLOURS["callback"] if kind == "callback" else MUTED
             swatch = {"color": colour, "width": 2, "dash": _DASHES[kind]}
             drawing.legend[_LEGEND[kind]] = {"type": "scatter", "mode": "lines", "line": swatch}
     if focus is not None:
-        _say_what_is_shown(drawing, board, layout, focus)
+        _draw_focus_note(drawing, board, layout, focus)
     if layout.slot >= NARROWEST_NAME:
         _draw_retries(drawing, board, layout)
 
 
 def draw_arc_labels(drawing: Drawing, board: Board, layout: Layout) -> None:
-    """The tokens on each edge, for the context lens. With many edges, only those between neighbours."""
+    """Write the tokens on each arc, for the context lens. With many arcs, label only those between neighbours."""
     if board.focus is not None or layout.slot < 30:
         return
-    arcs = [arc for arc in _arcs(board, layout) if "context" in arc.link.lenses]
+    arcs = [arc for arc in _lay_out_arcs(board, layout) if "context" in arc.link.lenses]
     if len(arcs) > _MOST_LABELLED:
         arcs = [arc for arc in arcs if arc.link.target - arc.link.source == 1]
     plates, words = [], []
     taken: list[tuple[float, float, float]] = []
     for arc in arcs:
-        cue, text = only("context", arc.step, ARRIVAL), f"{arc.link.tokens:,}"
-        width = layout.across(text_width(text, 10) + 8)
-        x, y = _clear_spot(arc.curve, width, taken)
+        cue, text = exclusive_cue("context", arc.step, ARRIVAL), f"{arc.link.tokens:,}"
+        width = layout.to_columns(text_width(text, 10) + 8)
+        x, y = _find_label_spot(arc.curve, width, taken)
         taken.append((x, y, width))
         plates.append((cue, {"x": x, "base": y - 7, "y": 14, "width": width, "marker.line.color": arc.colour}))
         words.append((cue, label(x, y, text, size=10)))
@@ -105,26 +110,27 @@ def draw_arc_labels(drawing: Drawing, board: Board, layout: Layout) -> None:
     drawing.add_labels("edge tokens", words, zorder=1)
 
 
-def _clear_spot(curve: Curve, width: float, taken: list[tuple[float, float, float]]) -> tuple[float, float]:
-    """As near the arc's middle as the plates so far allow."""
-    spots = [along(curve, 0.5 + side * offset / 20) for offset in range(7) for side in (1, -1)]
+def _find_label_spot(curve: Curve, width: float, taken: list[tuple[float, float, float]]) -> tuple[float, float]:
+    """Return the point near a curve's middle where a label overlaps the fewest labels already `taken`."""
+    spots = [point_on_curve(curve, 0.5 + side * offset / 20) for offset in range(7) for side in (1, -1)]
     return min(
         spots, key=lambda spot: sum(abs(spot[0] - x) < (width + w) / 2 and abs(spot[1] - y) < 16 for x, y, w in taken)
     )
 
 
-def _arcs(board: Board, layout: Layout) -> Iterator[_Arc]:
+def _lay_out_arcs(board: Board, layout: Layout) -> Iterator[_Arc]:
+    """Yield the curve, colour and width of each link that is drawn as an arc."""
     heaviest = max((link.tokens for link in board.arcs), default=0) or 1
     longest = max((abs(link.target - link.source) for link in board.arcs), default=1)
     incoming: dict[int, list[Link]] = {}
     for link in board.arcs:
         incoming.setdefault(link.target, []).append(link)
-    card, top = layout.across(layout.card_width), layout.card_bottom
+    card, top = layout.to_columns(layout.card_width), layout.card_bottom
     thickest = 4.5 if len(board.arcs) <= _MOST_LABELLED else 2.4 if len(board.arcs) <= 2 * _MOST_LABELLED else 1.4
     for target, links in incoming.items():
         # Nearer sources land further left, so that the arcs into one card nest and never cross.
-        ordered = sorted(_thinned(links, _most_in_focus(board)), key=lambda link: -link.source)
-        gap = min(layout.across(13), card * 0.5 / len(ordered))
+        ordered = sorted(_sample_evenly(links, _max_arcs_per_card(board)), key=lambda link: -link.source)
+        gap = min(layout.to_columns(13), card * 0.5 / len(ordered))
         for place, link in enumerate(ordered):
             start, end = link.source + 0.5 + card * 0.3, target + 0.5 - card * 0.3 + gap * place
             reach = (abs(target - link.source) - 1) / max(longest - 1, 1)
@@ -149,22 +155,24 @@ def _arcs(board: Board, layout: Layout) -> Iterator[_Arc]:
                 colours.get(link.kind, board.columns[link.source].colour),
                 weight,
                 round(1.2 + (thickest - 1.2) * weight, 1),
-                board.carried(link),
+                board.segment_keys(link),
             )
 
 
-def _most_in_focus(board: Board) -> int:
+def _max_arcs_per_card(board: Board) -> int:
+    """Return the most arcs that are drawn into one card."""
     return 16 if len(board.columns) <= _MOST_COLUMNS_WITH_MANY_ARCS else 6
 
 
-def _thinned(links: Sequence[Link], most: int) -> Sequence[Link]:
-    """An even sample, from the farthest source to the nearest."""
+def _sample_evenly(links: Sequence[Link], most: int) -> Sequence[Link]:
+    """Return at most `most` links, evenly spaced from the first to the last."""
     if len(links) <= most:
         return links
     return [links[round(index * (len(links) - 1) / (most - 1))] for index in range(most)]
 
 
-def _moves(arc: _Arc, step: int) -> Iterator[Move]:
+def _arc_moves(arc: _Arc, step: int) -> Iterator[Move]:
+    """Yield the markers that travel along an arc during its step of the animation."""
     journey = (step, arc.curve, DEPARTURE, ARRIVAL, arc.colour)
     if "context" not in arc.link.lenses:
         yield Move(*journey, ("all", "callbacks"), "diamond", 11)
@@ -178,26 +186,27 @@ def _moves(arc: _Arc, step: int) -> Iterator[Move]:
         yield Move(*journey, ("callbacks",), "tag", text="edited")
 
 
-def _say_what_is_shown(drawing: Drawing, board: Board, layout: Layout, focus: int) -> None:
-    most = _most_in_focus(board)
+def _draw_focus_note(drawing: Drawing, board: Board, layout: Layout, focus: int) -> None:
+    """Add the note that says that only the arcs into one task are drawn."""
+    most = _max_arcs_per_card(board)
     thinned = sum(link.target == focus for link in board.arcs) > most
     text = f"arcs into one task{f', {most} at most' * thinned}"
     drawing.add_labels("focus", [(Cue(), label(0, layout.lane_top - 12, text, MUTED, 10.5, "middle right"))])
 
 
 def _draw_retries(drawing: Drawing, board: Board, layout: Layout) -> None:
-    """A rejected answer loops back into its own card."""
+    """Draw a loop on the card of each task whose answer was rejected and retried."""
     colour = KIND_COLOURS["callback"]
     for x, column in enumerate(board.columns):
         if column.retries and column.step is not None:
             edge, bulge = (
-                x + 0.5 + layout.across(layout.card_width / 2),
-                layout.across(min(13, layout.slot - layout.card_width)),
+                x + 0.5 + layout.to_columns(layout.card_width / 2),
+                layout.to_columns(min(13, layout.slot - layout.card_width)),
             )
             low, high = layout.card_bottom - 8, CARD_TOP + 16
             curve = (edge, low, edge + bulge, low + 8, edge + bulge, high - 8, edge, high)
             cue = Cue(column.step, "appear", LATER_CALLS, frozenset({"callbacks"}))
-            drawing.marks.append(Mark(line(curve, "retry", colour, 1.8), cue))
+            drawing.marks.append(Mark(curve_trace(curve, "retry", colour, 1.8), cue))
             drawing.moves.append(
                 Move(column.step, curve, ARRIVAL, FINISHED, colour, ("callbacks",), "tag", text="retry")
             )

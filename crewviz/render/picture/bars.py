@@ -10,7 +10,7 @@ from typing import Any
 from crewviz.render.picture.board import KIND_NAMES, ROUND_NAMES, SOURCED, Board, Column, Slice
 from crewviz.render.picture.layout import Layout
 from crewviz.render.picture.marks import ARRIVAL, FINISHED, LATER_CALLS, PAPER, RECALLED, Cue, Drawing, label
-from crewviz.render.picture.rounds import delays, draw_rounds
+from crewviz.render.picture.rounds import draw_rounds, slice_delays
 from crewviz.render.sentence import say
 from crewviz.render.theme import DANGER, INK, KIND_COLOURS, MUTED, TRANSPARENT, escape_label, faded, text_width
 
@@ -23,8 +23,8 @@ _GREYS = {"task": 0.62, "framing": 0.34}
 _STATUS_WORDS = {"not_run": "not run", **{word: word for word in ("skipped", "failed", "running", "stopped")}}
 
 
-def ceiling(board: Board, layout: Layout) -> float:
-    """The top of the axis, with room for the labels above the tallest bar."""
+def axis_top(board: Board, layout: Layout) -> float:
+    """Return the top of the bars' axis in tokens, with room for the labels above the tallest bar."""
     heights = [max(column.tokens, column.ghost or 0) for column in board.columns]
     headroom = layout.signs + 24 + 16 * bool(board.batches) + 14 * any(column.ghost for column in board.columns)
     headroom += 10 * (layout.slot < 70 and any(column.members for column in board.columns))
@@ -32,11 +32,15 @@ def ceiling(board: Board, layout: Layout) -> float:
 
 
 def draw_bars(drawing: Drawing, board: Board, layout: Layout) -> None:
-    whole = layout.across(layout.bar_width)
+    """Add each task's stacked bar to a drawing, with its total, its legend entries and any context window."""
+    whole = layout.to_columns(layout.bar_width)
     bar = {"type": "bar", "yaxis": "y", "width": whole}
-    placed = list(_placed(board, layout))
+    placed = list(_place_bars(board, layout))
     ghosts = [
-        (Cue(), {"x": x, "y": task.ghost, "width": min(width + layout.across(12), 0.98) if width >= whole else width})
+        (
+            Cue(),
+            {"x": x, "y": task.ghost, "width": min(width + layout.to_columns(12), 0.98) if width >= whole else width},
+        )
         for x, width, task in placed
         if task.ghost
     ]
@@ -52,89 +56,95 @@ def draw_bars(drawing: Drawing, board: Board, layout: Layout) -> None:
         "marker.pattern.solidity": 0.5,
         "hoverinfo": "text",
     }
-    pixel = ceiling(board, layout) / layout.bars
-    slices = (point for x, width, task in placed for point in _stack(x, width, task, pixel, layout))
+    pixel = axis_top(board, layout) / layout.bars
+    slices = (point for x, width, task in placed for point in _slice_points(x, width, task, pixel, layout))
     drawing.add_points(style, slices)
     drawing.add_labels("caps", _cap_labels(board, layout, pixel), yaxis="y")
-    drawing.add_labels("totals", _totals(board, layout, pixel), yaxis="y")
+    drawing.add_labels("totals", _total_labels(board, layout, pixel), yaxis="y")
     draw_rounds(drawing, board, layout, pixel)
-    for piece in (piece for column in board.columns for piece in column.slices if piece.source is None):
-        if piece.kind == "calls":
+    for part in (part for column in board.columns for part in column.slices if part.source is None):
+        if part.kind == "calls":
             drawing.legend["other calls"] = _swatch(faded(MUTED, 0.2), MUTED)
-        elif piece.calls:
-            drawing.legend[ROUND_NAMES[piece.kind]] = _swatch(_fill(piece), piece.colour)
+        elif part.calls:
+            drawing.legend[ROUND_NAMES[part.kind]] = _swatch(_fill(part), part.colour)
         else:
-            name = piece.label if piece.kind in ("task", "context", "state") else KIND_NAMES.get(piece.kind, piece.kind)
-            drawing.legend[name] = _swatch(_fill(piece), TRANSPARENT, _HATCHES.get(piece.kind, ""))
+            name = part.label if part.kind in ("task", "context", "state") else KIND_NAMES.get(part.kind, part.kind)
+            drawing.legend[name] = _swatch(_fill(part), TRANSPARENT, _HATCHES.get(part.kind, ""))
     _draw_windows(drawing, board)
 
 
-def _placed(board: Board, layout: Layout) -> Iterator[tuple[float, float, Column]]:
-    """Each bar's middle and width. The tasks of a stack share a column, and a step of the animation."""
+def _place_bars(board: Board, layout: Layout) -> Iterator[tuple[float, float, Column]]:
+    """Yield each bar's middle, width and column.
+
+    The tasks of a stack share a column, and a step of the animation.
+    """
     for x, column in enumerate(board.columns):
         if not column.members:
-            yield x + 0.5, layout.across(layout.bar_width), column
+            yield x + 0.5, layout.to_columns(layout.bar_width), column
             continue
         pitch = min(layout.card_width * 0.9, layout.bar_width * 1.5) / len(column.members)
         for place, member in enumerate(column.members):
-            middle = x + 0.5 + layout.across(pitch * (place - (len(column.members) - 1) / 2))
-            yield middle, layout.across(pitch - min(1.5, pitch / 5)), replace(member, step=column.step)
+            middle = x + 0.5 + layout.to_columns(pitch * (place - (len(column.members) - 1) / 2))
+            yield middle, layout.to_columns(pitch - min(1.5, pitch / 5)), replace(member, step=column.step)
 
 
-def _stack(
+def _slice_points(
     x: float, width: float, column: Column, pixel: float, layout: Layout
 ) -> Iterator[tuple[Cue, dict[str, Any]]]:
+    """Yield the cue and the plotly point for each slice of one bar, from the bottom up."""
     base = 0
-    for piece, delay in zip(column.slices, delays(column), strict=False):
-        is_outlined = piece.kind in _PALE or piece.kind == "round"
-        at = _MOMENTS.get(piece.kind, 0) + (delay or 0.08 * base / max(column.tokens, 1))
+    for part, delay in zip(column.slices, slice_delays(column), strict=False):
+        is_outlined = part.kind in _PALE or part.kind == "round"
+        at = _MOMENTS.get(part.kind, 0) + (delay or 0.08 * base / max(column.tokens, 1))
         # The gap between slices is their outline, which would swallow a thin slice.
-        gap = 1 if piece.tokens > 3 * pixel and width * layout.slot > 8 else 0
+        gap = 1 if part.tokens > 3 * pixel and width * layout.slot > 8 else 0
         yield (
-            Cue(column.step, "grow", at, piece.lenses, anchor=piece.anchor),
+            Cue(column.step, "grow", at, part.lenses, anchor=part.anchor),
             {
                 "x": x,
                 "width": width,
-                "y": piece.tokens,
+                "y": part.tokens,
                 "base": base,
-                "marker.color": _fill(piece),
-                "marker.line.color": piece.colour if is_outlined else PAPER,
+                "marker.color": _fill(part),
+                "marker.line.color": part.colour if is_outlined else PAPER,
                 "marker.line.width": gap,
-                "marker.pattern.shape": _HATCHES.get(piece.kind, "") if piece.source is None else "",
-                "marker.pattern.bgcolor": faded(piece.colour, 0.2),
-                "marker.pattern.fgcolor": piece.colour,
-                "hovertext": _hover(column, piece),
+                "marker.pattern.shape": _HATCHES.get(part.kind, "") if part.source is None else "",
+                "marker.pattern.bgcolor": faded(part.colour, 0.2),
+                "marker.pattern.fgcolor": part.colour,
+                "hovertext": _hover_text(column, part),
             },
         )
-        base += piece.tokens
+        base += part.tokens
 
 
-def _fill(piece: Slice) -> str:
-    if piece.kind in _GREYS:
-        return faded(KIND_COLOURS["agent"], _GREYS[piece.kind])
-    return faded(piece.colour, 0.16) if piece.kind in _PALE else piece.colour
+def _fill(part: Slice) -> str:
+    """Return the colour that fills a slice."""
+    if part.kind in _GREYS:
+        return faded(KIND_COLOURS["agent"], _GREYS[part.kind])
+    return faded(part.colour, 0.16) if part.kind in _PALE else part.colour
 
 
 def _cap_labels(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, dict[str, Any]]]:
-    """A cap says what it is, where there is room: it can be most of a bar."""
+    """Yield a label for each slice of other calls that has room for one: such a slice can be most of a bar."""
     for x, column in enumerate(board.columns):
-        for piece, top in zip(column.slices, accumulate(each.tokens for each in column.slices), strict=True):
-            lines = say("{}", piece.label).lines(layout.bar_width - 4, 10) if piece.kind == "calls" else []
+        for part, top in zip(column.slices, accumulate(each.tokens for each in column.slices), strict=True):
+            lines = say("{}", part.label).lines(layout.bar_width - 4, 10) if part.kind == "calls" else []
             fits = all(text_width(line.strip(), 10) < layout.bar_width for line in lines)
-            if lines and fits and not column.members and piece.tokens / pixel > 13 * len(lines) + 2:
+            if lines and fits and not column.members and part.tokens / pixel > 13 * len(lines) + 2:
                 text = "<br>".join(line.strip() for line in lines)
                 yield (
-                    Cue(column.step, "appear", FINISHED + delays(column)[-1], piece.lenses | {"all"}, True),
-                    label(x + 0.5, top - piece.tokens / 2, text, MUTED, 10),
+                    Cue(column.step, "appear", FINISHED + slice_delays(column)[-1], part.lenses | {"all"}, True),
+                    label(x + 0.5, top - part.tokens / 2, text, MUTED, 10),
                 )
 
 
-def _hover(column: Column, piece: Slice) -> str:
-    what = f"{piece.label}, {ROUND_NAMES[piece.kind]}" if piece.calls else piece.label
-    return f"<b>{escape_label(column.name, 40)}</b><br>{escape_label(what)}: {piece.tokens:,} tokens"
+def _hover_text(column: Column, part: Slice) -> str:
+    what = f"{part.label}, {ROUND_NAMES[part.kind]}" if part.calls else part.label
+    return f"<b>{escape_label(column.name, 40)}</b><br>{escape_label(what)}: {part.tokens:,} tokens"
 
 
-def _totals(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, dict[str, Any]]]:
+def _total_labels(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, dict[str, Any]]]:
+    """Yield the label above each bar: its tokens, its status, and its difference from the ghost."""
     tallest = max(board.columns, key=lambda column: column.tokens)
     size = 12 if layout.slot > 60 else 10
     crowded = text_width(f"{tallest.tokens:,}", size) > layout.slot
@@ -144,7 +154,7 @@ def _totals(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, d
         word = _STATUS_WORDS.get(column.status, "")
         figure = f"<b>{column.tokens:,}</b>" if column.tokens else ""
         if column.members and column.tokens:
-            figure = _product(column.members, layout.slot, size)
+            figure = _stack_total(column.members, layout.slot, size)
         text = f"{figure} {word}".strip() if layout.slot > 90 else word or figure
         if column.ghost and column.ghost != column.tokens and not column.members and text == figure != "":
             text += f"<br>{column.tokens - column.ghost:+,}".replace("-", "−")
@@ -156,18 +166,19 @@ def _totals(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[Cue, d
             for edge in sorted([column.ghost or 0, *(use.window for use in board.windows)]):
                 if 0 < edge - top < (36 if "<br>" in text else 20) * pixel:
                     top = edge
-            cue = Cue(column.step, "appear", FINISHED + delays(column)[-1])
+            cue = Cue(column.step, "appear", FINISHED + slice_delays(column)[-1])
             yield cue, label(x + 0.5, top + 3 * pixel, text, colour, size, side)
 
 
-def _product(members: Sequence[Column], room: float, size: float) -> str:
-    """Such as "6 × 690", or about that, with the mean, where they differ."""
+def _stack_total(members: Sequence[Column], room: float, size: float) -> str:
+    """Return the label above a stack, such as "6 × 690". Where the members differ, it gives their mean."""
     sizes = [member.tokens for member in members]
     text = f"{'≈' * (len(set(sizes)) > 1)}{len(sizes):,} × {round(sum(sizes) / len(sizes)):,}"
     return f"<b>{text if text_width(text, size) < room + 8 else text.replace(' × ', ' ×<br>')}</b>"
 
 
 def _draw_windows(drawing: Drawing, board: Board) -> None:
+    """Draw a dashed line across the bars at each context window that a call comes near."""
     for window, model in {use.window: use.model for use in board.windows}.items():
         text = f"context window that CrewAI allows {escape_label(model, 30)}: {window:,} a call"
         drawing.shapes.append(
@@ -182,5 +193,6 @@ def _draw_windows(drawing: Drawing, board: Board) -> None:
 
 
 def _swatch(fill: str, outline: str, hatch: str = "") -> dict[str, Any]:
+    """Return the style of a legend entry for a kind of slice."""
     pattern = {"shape": hatch, "size": 4, "solidity": 0.5}
     return {"type": "bar", "marker": {"color": fill, "line": {"color": outline, "width": 1}, "pattern": pattern}}

@@ -28,19 +28,21 @@ ROUND_NAMES = {"round": "new tool result", "resent": "sent again"}
 
 @dataclass(frozen=True, slots=True)
 class Slice:
+    """One coloured part of a task's bar: the input tokens that have one origin."""
+
     kind: str
-    """A segment kind, `calls` for the cap, or `resent` and `round` for the two parts of a tool round."""
+    """A segment kind, `calls` for the other calls, or `resent` and `round` for the two parts of a tool round."""
     label: str
     tokens: int
     colour: str
     lenses: Lenses = frozenset()
     source: NodeId | None = None
     calls: tuple[int, ...] = ()
-    """The tool rounds that it is part of, as indices among the task's calls."""
+    """The tool rounds that the slice is part of, as indices among the task's calls."""
 
     @property
     def anchor(self) -> str:
-        """The name of the matching text in the side panel."""
+        """The id of the matching text in the side panel, which a click on the slice opens."""
         if self.calls:
             return f"call-{self.calls[0]}" if len(self.calls) == 1 else "calls"
         return anchor_of(self.kind, self.source)
@@ -48,14 +50,18 @@ class Slice:
 
 @dataclass(frozen=True, slots=True)
 class Chip:
+    """A small tag on a task's card, for its output model or its callback."""
+
     wordings: tuple[str, ...]
-    """From the fullest to the shortest."""
+    """Versions of the text, from the fullest to the shortest."""
     colour: str
     lens: Lens
 
 
 @dataclass(frozen=True, slots=True)
 class Column:
+    """One task in the picture: its bar and its card. It may also be a stack of tasks, or the crew's own calls."""
+
     node: NodeId | None
     step: int | None
     """The position of the task that a click selects. None for an outside task, and for the crew's own calls."""
@@ -73,7 +79,7 @@ class Column:
     """What the provider reported for the task, in words."""
     recalls: tuple[Recall, ...] = ()
     ghost: int | None = None
-    """The total that it is being compared with."""
+    """A total to compare with, which is drawn as an outline behind the bar."""
     group: int | None = None
     """In a Flow, the index of its step's sign."""
     lead: int | None = None
@@ -83,19 +89,21 @@ class Column:
 
     @property
     def tokens(self) -> int:
-        return sum(piece.tokens for piece in self.slices)
+        return sum(part.tokens for part in self.slices)
 
 
 @dataclass(frozen=True, slots=True)
 class Link:
+    """An edge between two columns: text that passed from one task to another, or a condition that tested it."""
+
     source: int
     target: int
-    """Both are indices of columns."""
+    """The index of a column, as `source` is."""
     kind: str
     tokens: int
     lenses: Lenses = frozenset()
     via: str | None = None
-    """In a Flow, the field or argument that carried it. Such a link runs in a lane, and the others are arcs."""
+    """In a Flow, the field or argument that carried the text. Such a link runs in a lane, and others are arcs."""
     inferred: bool = False
 
 
@@ -110,10 +118,10 @@ class Write:
 
 @dataclass(frozen=True, slots=True)
 class StepSign:
-    """What is written over one visit to a Flow's step."""
+    """The label over one visit to a Flow's step."""
 
     wordings: tuple[str, ...]
-    """From the fullest to the shortest."""
+    """Versions of the text, from the fullest to the shortest."""
     is_router: bool = False
     failed: bool = False
     cut_after: bool = False
@@ -121,6 +129,8 @@ class StepSign:
 
 @dataclass(frozen=True)
 class Board:
+    """The content of a run's picture, with no positions yet: its columns, links, memory records and Flow steps."""
+
     columns: tuple[Column, ...]
     links: tuple[Link, ...]
     batches: tuple[range, ...] = ()
@@ -135,11 +145,12 @@ class Board:
 
     @cached_property
     def places(self) -> dict[NodeId | None, int]:
-        """The column of each task, be it alone there or in a stack."""
+        """The index of the column that each task is in, alone or in a stack."""
         return {task.node: x for x, column in enumerate(self.columns) for task in column.members or [column]}
 
     @cached_property
     def arcs(self) -> list[Link]:
+        """The links that are drawn as arcs: all but those that go through a Flow's state."""
         return [link for link in self.links if link.via is None]
 
     @cached_property
@@ -149,23 +160,24 @@ class Board:
         uses += [(link.source, link.via) for link in self.links if link.via]
         return list(dict.fromkeys(via for _, via in sorted(uses, key=lambda use: use[0])))
 
-    def carried(self, *links: Link) -> tuple[str, ...]:
-        """The kind of segment that each link makes, with its source."""
+    def segment_keys(self, *links: Link) -> tuple[str, ...]:
+        """Return a key such as "context-2" for each link: the kind of segment that it delivers, and the source."""
         kinds = {"explicit": "context", "implicit": "context", "chain": "history"}
         return tuple(f"{kinds.get(link.kind, link.kind)}-{self.columns[link.source].node}" for link in links)
 
     @property
     def is_sparse(self) -> bool:
-        """A Flow's arcs mostly stay inside its crews, so even a long one can show them all."""
+        """Whether this is a Flow with few enough arcs to show them all, as is usual: most stay inside its crews."""
         return bool(self.signs) and len(self.arcs) <= 2 * len(self.columns)
 
     @property
     def has_matrix(self) -> bool:
+        """Whether there are so many tasks that the edges are also drawn as a matrix."""
         return len(self.columns) > MOST_WITHOUT_MATRIX and not self.is_sparse
 
     @cached_property
     def focus(self) -> int | None:
-        """The one column whose arcs the resting picture shows, when there are too many to show them all."""
+        """The one column whose arcs are shown when the animation is at rest, or None if all arcs are shown."""
         if len(self.columns) <= MOST_WITH_EVERY_ARC or self.is_sparse:
             return None
         received: Counter[int] = Counter()
@@ -175,11 +187,12 @@ class Board:
 
 
 def anchor_of(kind: str, source: NodeId | None) -> str:
+    """Return the id that links a slice of a bar to the matching text in the side panel."""
     return f"{kind}-{source}" if kind in SOURCED else kind
 
 
 def with_ghost(board: Board, totals: Sequence[int], name: str) -> Board:
-    """The same board, set against another total for each task."""
+    """Return the board with an outline behind each bar at the given total, called `name` in the legend."""
     columns = (
         column if column.step is None or column.step >= len(totals) else replace(column, ghost=totals[column.step])
         for column in board.columns

@@ -21,7 +21,7 @@ _CUT = StepSign(("loop cut",), cut_after=True)
 
 @dataclass(frozen=True, slots=True)
 class _Ruler:
-    """Turns pixels from the top of the picture into a place on whichever axis is there."""
+    """A map from pixels below the top of the picture to a value on the bars' axis, or else on the graph's."""
 
     axis: str
     top: float
@@ -31,8 +31,8 @@ class _Ruler:
         return round(self.top + down * self.pixel, 2)
 
 
-def spans(board: Board) -> dict[int, range]:
-    """The columns under each step that has any."""
+def step_spans(board: Board) -> dict[int, range]:
+    """Return the range of columns under each step of a Flow that has tasks, by the step's index."""
     found = {}
     for group, pairs in groupby(enumerate(board.columns), key=lambda pair: pair[1].group):
         places = [place for place, _ in pairs]
@@ -42,30 +42,31 @@ def spans(board: Board) -> dict[int, range]:
 
 
 def draw_brackets(drawing: Drawing, board: Board, layout: Layout, ceiling: float) -> None:
+    """Draw a labelled bracket over the tasks of each step, and a marker for the steps that have no task."""
     y = _Ruler("y", ceiling, -ceiling / layout.bars) if layout.bars else _Ruler("y2", -layout.signs, 1)
-    rule, inset = layout.signs - 8, layout.across(layout.slot - layout.card_width) / 2
+    rule, inset = layout.signs - 8, layout.to_columns(layout.slot - layout.card_width) / 2
     pen: list[tuple[float, float] | None] = []
     words: list[Point] = []
-    for index, span in spans(board).items():
+    for index, span in step_spans(board).items():
         sign, left, right = board.signs[index], span.start + inset, span.stop - inset
         pen += [(left, y(rule + 6)), (left, y(rule)), (right, y(rule)), (right, y(rule + 6)), None]
-        text = _fitting([sign], len(span) * layout.slot - 6)
+        text = _fit_sign_text([sign], len(span) * layout.slot - 6)
         point = label((left + right) / 2, y(rule - 10), text, DANGER if sign.failed else INK, _SIZE)
         words.append((Cue(board.columns[span.start].step), {**point, "hovertext": escape_label(sign.wordings[0], 120)}))
     dots: list[Point] = []
-    for x, signs, left, right in _between(board):
+    for x, signs, left, right in _signs_between_columns(board):
         before = board.columns[x - 1].step if x else None
         cue = Cue(before, "appear" if x else "stay", FINISHED)
         colour = DANGER if any(sign.failed for sign in signs) else WARNING if _CUT in signs else MUTED
         reach = min(x - left, right - x) * 2 if 0 < x < len(board.columns) else right - left
         side = "middle right" if x == 0 else "middle left" if x == len(board.columns) else "middle center"
         hover = "<br>".join(escape_label(sign.wordings[0], 80) for sign in signs[:12])
-        at = min(max(x, layout.across(0.6)), len(board.columns) - layout.across(0.6))
+        at = min(max(x, layout.to_columns(0.6)), len(board.columns) - layout.to_columns(0.6))
         words.append(
             (
                 cue,
                 {
-                    **label(x, y(rule - 27), _fitting(signs, reach * layout.slot - 10), colour, _SIZE, side),
+                    **label(x, y(rule - 27), _fit_sign_text(signs, reach * layout.slot - 10), colour, _SIZE, side),
                     "hovertext": hover,
                 },
             )
@@ -82,9 +83,9 @@ def draw_brackets(drawing: Drawing, board: Board, layout: Layout, ceiling: float
     drawing.add_labels("steps", words, yaxis=y.axis, hoverinfo="text")
 
 
-def _between(board: Board) -> Iterator[tuple[int, list[StepSign], float, float]]:
-    """Each edge between columns that has signs, with how far to the left and right their words may reach."""
-    covered, edge = spans(board), 0
+def _signs_between_columns(board: Board) -> Iterator[tuple[int, list[StepSign], float, float]]:
+    """Yield each boundary between columns that has signs, the signs, and how far left and right they may reach."""
+    covered, edge = step_spans(board), 0
     edges: dict[int, list[StepSign]] = {}
     for index, sign in enumerate(board.signs):
         if index in covered:
@@ -100,8 +101,11 @@ def _between(board: Board) -> Iterator[tuple[int, list[StepSign], float, float]]
         yield x, signs, left, right
 
 
-def _fitting(signs: Sequence[StepSign], room: float) -> str:
-    """The fullest words that fit. Short of room, a route, a failure or a cut goes before a plain step's name."""
+def _fit_sign_text(signs: Sequence[StepSign], room: float) -> str:
+    """Return the fullest wording of some signs that fits in `room` pixels.
+
+    Short of room, a route, a failure or a cut is kept in preference to a plain step's name.
+    """
     telling = [sign for sign in signs if sign.is_router or sign.failed or sign is _CUT] or signs
     for chosen, brevity in ((signs, 0), (signs, 1), (signs, 2), (telling, 2), (telling, 3)):
         text = " · ".join(sign.wordings[min(brevity, len(sign.wordings) - 1)] for sign in chosen)

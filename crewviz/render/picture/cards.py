@@ -8,7 +8,7 @@ from typing import Any
 
 from crewviz.render.picture.board import Board, Chip, Column
 from crewviz.render.picture.layout import CARD_TOP, NAME_LINE, NARROWEST_CARD, NARROWEST_NAME, Layout
-from crewviz.render.picture.marks import FINISHED, PAPER, Cue, Drawing, label, only
+from crewviz.render.picture.marks import FINISHED, PAPER, Cue, Drawing, exclusive_cue, label
 from crewviz.render.theme import DANGER, INK, MUTED, escape_label, faded, fitted_label, text_width
 
 Points = Iterator[tuple[Cue, dict[str, Any]]]
@@ -19,7 +19,7 @@ _ON_COLOUR = "#FEFEFE"
 
 
 def draw_batches(drawing: Drawing, board: Board, layout: Layout) -> None:
-    """A band behind the tasks that run at the same time."""
+    """Draw a band behind each group of tasks that run at the same time."""
     for batch in board.batches:
         text = "async" if len(batch) == 1 else "in parallel"
         fits = text_width(text, 11) < len(batch) * layout.slot
@@ -47,17 +47,20 @@ def draw_batches(drawing: Drawing, board: Board, layout: Layout) -> None:
 
 
 def draw_cards(drawing: Drawing, board: Board, layout: Layout) -> None:
+    """Draw each task's card, with its number, name and chips."""
     floating = {"type": "bar", "hoverinfo": "text"}
     radius = 8 if layout.slot >= NARROWEST_NAME else 0 if layout.slot < _NARROWEST_NUMBER else 4
     backs = {"type": "bar", "name": "stacks", "marker.color": PAPER, "marker.line.width": 1}
-    drawing.add_points({**backs, "marker.cornerradius": radius}, _cards_behind(board, layout))
-    drawing.add_points({**floating, "name": "cards", "marker.cornerradius": radius}, _cards(board, layout))
+    drawing.add_points({**backs, "marker.cornerradius": radius}, _stack_back_points(board, layout))
+    drawing.add_points({**floating, "name": "cards", "marker.cornerradius": radius}, _card_points(board, layout))
     if layout.slot >= NARROWEST_NAME:
         style = {"type": "scatter", "mode": "markers+text", "name": "numbers", "textfont.size": 11}
-        drawing.add_points({**style, "textfont.color": _ON_COLOUR, "marker.line.width": 0}, _badges(board, layout))
-    drawing.add_labels("names", _names(board, layout))
+        drawing.add_points(
+            {**style, "textfont.color": _ON_COLOUR, "marker.line.width": 0}, _badge_points(board, layout)
+        )
+    drawing.add_labels("names", _name_labels(board, layout))
     if layout.slot >= NARROWEST_NAME:
-        chips = list(_chips(board, layout))
+        chips = list(_chip_points(board, layout))
         words = [(cue, label(chip["x"], CARD_TOP - 1, chip.pop("text"), _ON_COLOUR, _CHIP_TEXT)) for cue, chip in chips]
         drawing.add_points({**floating, "name": "chips", "marker.cornerradius": 8, "marker.line.width": 0}, chips)
         drawing.add_labels("chip words", words)
@@ -65,11 +68,14 @@ def draw_cards(drawing: Drawing, board: Board, layout: Layout) -> None:
         diamond = {"symbol": "diamond", "color": MUTED, "size": 9}
         drawing.legend["conditional"] = {"type": "scatter", "mode": "markers", "marker": diamond}
     if board.signs and layout.slot < NARROWEST_NAME:
-        _name_the_colours(drawing, board)
+        _add_task_legend(drawing, board)
 
 
-def _name_the_colours(drawing: Drawing, board: Board) -> None:
-    """A long Flow's cards have no room for names, but are mostly a few tasks over and over."""
+def _add_task_legend(drawing: Drawing, board: Board) -> None:
+    """Add each task's name and colour to the legend, if they pair one to one.
+
+    A long Flow's cards have no room for names, but are mostly a few tasks over and over.
+    """
     tasks = dict.fromkeys((column.name, column.colour) for column in board.columns if column.step is not None)
     if len(tasks) == len({name for name, _ in tasks}) == len({colour for _, colour in tasks}):
         for name, colour in tasks:
@@ -77,7 +83,7 @@ def _name_the_colours(drawing: Drawing, board: Board) -> None:
 
 
 def draw_captions(drawing: Drawing, board: Board, layout: Layout) -> None:
-    """The few words that a lens writes under a card."""
+    """Write each lens's few words under the cards, if the columns are wide enough."""
     if layout.slot < 70:
         return
     size = 11 if layout.slot >= 125 else 9.5
@@ -92,17 +98,19 @@ def draw_captions(drawing: Drawing, board: Board, layout: Layout) -> None:
                     # Arcs arrive at these cards, so their captions stand clear, at the foot of the arcs.
                     point = label(x + 0.5, layout.lane_top - 13 * (len(lines[:3]) - row) + 4, fitted, size=size)
                 else:
-                    port = x + 0.5 + layout.across(layout.card_width * 0.3 - 5)
+                    port = x + 0.5 + layout.to_columns(layout.card_width * 0.3 - 5)
                     point = label(port, layout.card_bottom + 16 + 13 * row, fitted, size=size, side="middle left")
-                points.append((only(lens, column.step, FINISHED * (lens != "context")), point))
+                points.append((exclusive_cue(lens, column.step, FINISHED * (lens != "context")), point))
     drawing.add_labels("captions", points, **{"textfont.shadow": "auto"})
 
 
 def _colour(column: Column) -> str:
+    """Return a card's colour: the task's own, or grey if the task did not run."""
     return MUTED if column.status in ("skipped", "not_run") else column.colour
 
 
-def _cards(board: Board, layout: Layout) -> Points:
+def _card_points(board: Board, layout: Layout) -> Points:
+    """Yield the rectangle and hover text of each card."""
     is_strip = layout.slot < _NARROWEST_NUMBER
     for x, column in enumerate(board.columns):
         colour = DANGER if column.status == "failed" else _colour(column)
@@ -118,7 +126,7 @@ def _cards(board: Board, layout: Layout) -> Points:
                 "x": x + 0.5,
                 "base": CARD_TOP,
                 "y": layout.card_bottom - CARD_TOP,
-                "width": layout.across(layout.card_width),
+                "width": layout.to_columns(layout.card_width),
                 "marker.color": faded(colour, 0.9 if column.status == "failed" else 0.35)
                 if is_strip
                 else faded(colour, 0.07),
@@ -131,24 +139,28 @@ def _cards(board: Board, layout: Layout) -> Points:
         )
 
 
-def _cards_behind(board: Board, layout: Layout) -> Points:
-    """A stack shows the edges of two more cards. The last of these blanks is under the top card, which is clear."""
+def _stack_back_points(board: Board, layout: Layout) -> Points:
+    """Yield the blank cards that make a stack look like a pile.
+
+    Two show their edges. The third is directly under the top card, which is translucent.
+    """
     shift = min(4, (layout.slot - layout.card_width) / 3)
-    size = {"y": layout.card_bottom - CARD_TOP, "width": layout.across(layout.card_width)}
+    size = {"y": layout.card_bottom - CARD_TOP, "width": layout.to_columns(layout.card_width)}
     for x, column in enumerate(board.columns):
         for depth in (2, 1, 0) if column.members else ():
-            place = {"x": x + 0.5 + layout.across(shift * depth), "base": CARD_TOP - 4 * depth}
+            place = {"x": x + 0.5 + layout.to_columns(shift * depth), "base": CARD_TOP - 4 * depth}
             yield Cue(column.step), {**place, **size, "marker.line.color": faded(_colour(column), 0.6)}
 
 
-def _badges(board: Board, layout: Layout) -> Points:
+def _badge_points(board: Board, layout: Layout) -> Points:
+    """Yield the numbered badge on each card."""
     is_full = layout.slot >= NARROWEST_CARD
     for x, column in enumerate(board.columns):
         if column.number:
             yield (
                 Cue(column.step),
                 {
-                    "x": x + 0.5 - layout.across(layout.card_width / 2 - 16) * is_full,
+                    "x": x + 0.5 - layout.to_columns(layout.card_width / 2 - 16) * is_full,
                     "y": CARD_TOP + (18 if is_full else 16),
                     "text": column.number,
                     "marker.color": _colour(column),
@@ -158,21 +170,25 @@ def _badges(board: Board, layout: Layout) -> Points:
             )
 
 
-def _names(board: Board, layout: Layout) -> Points:
+def _name_labels(board: Board, layout: Layout) -> Points:
+    """Yield the text on each card: as much of the name, role and number as the column's width allows."""
     width = layout.card_width
     stride = next(step for step in (1, 2, 5, 10, 20, 50, 100, 200, math.inf) if step * layout.slot >= 30)
     for x, column in enumerate(board.columns):
         cue, ink = Cue(column.step), MUTED if column.status in ("skipped", "not_run") else INK
         if layout.slot >= NARROWEST_CARD:
-            left, indent = x + 0.5 - layout.across(width / 2), 29 if column.number else 8
-            lines, size = layout.name_of(column)
+            left, indent = x + 0.5 - layout.to_columns(width / 2), 29 if column.number else 8
+            lines, size = layout.wrap_name(column)
             for row, line in enumerate(lines):
-                start, y = left + layout.across(8 if row else indent), CARD_TOP + 18 + NAME_LINE * row + 2 * bool(row)
+                start, y = (
+                    left + layout.to_columns(8 if row else indent),
+                    CARD_TOP + 18 + NAME_LINE * row + 2 * bool(row),
+                )
                 yield cue, label(start, y, f"<b>{line}</b>", ink, size, "middle right")
             role = fitted_label(column.role, width - 14, 11)
-            yield cue, label(left + layout.across(8), layout.card_bottom - 11, role, MUTED, 11, "middle right")
+            yield cue, label(left + layout.to_columns(8), layout.card_bottom - 11, role, MUTED, 11, "middle right")
         elif layout.slot >= NARROWEST_NAME:
-            lines, size = layout.name_of(column)
+            lines, size = layout.wrap_name(column)
             for row, line in enumerate(lines):
                 yield cue, label(x + 0.5, CARD_TOP + 34 + NAME_LINE * row, line, ink, size)
             if column.members:
@@ -188,19 +204,20 @@ def _names(board: Board, layout: Layout) -> Points:
             yield Cue(), label(x + 0.5, CARD_TOP - 7, column.number, MUTED, 10)
 
 
-def _chips(board: Board, layout: Layout) -> Points:
+def _chip_points(board: Board, layout: Layout) -> Points:
+    """Yield the rectangle and text of each chip, placed from the right of its card's top edge."""
     for x, column in enumerate(board.columns):
         right = layout.card_width / 2 + min(6, (layout.slot - layout.card_width) / 2)
         room = layout.card_width - 18 if layout.slot >= NARROWEST_CARD else layout.card_width + 4
-        for chip, text in reversed(_wordings(column.chips, room)):
+        for chip, text in reversed(_fit_chip_text(column.chips, room)):
             width = _chip_width(text)
             yield (
                 Cue(column.step, "pulse", FINISHED, frozenset({"all", chip.lens}), True, f"lens-{chip.lens}"),
                 {
-                    "x": x + 0.5 + layout.across(right - width / 2),
+                    "x": x + 0.5 + layout.to_columns(right - width / 2),
                     "base": CARD_TOP - 9,
                     "y": 16,
-                    "width": layout.across(width),
+                    "width": layout.to_columns(width),
                     "text": escape_label(text),
                     "marker.color": chip.colour,
                     "hovertext": escape_label(chip.wordings[0]),
@@ -213,8 +230,8 @@ def _chip_width(text: str) -> float:
     return text_width(text, _CHIP_TEXT) + 10
 
 
-def _wordings(chips: tuple[Chip, ...], room: float) -> list[tuple[Chip, str]]:
-    """The fullest wordings that fit side by side."""
+def _fit_chip_text(chips: tuple[Chip, ...], room: float) -> list[tuple[Chip, str]]:
+    """Return each chip with the fullest wording at which they all fit side by side in `room` pixels."""
     for brevity in range(3):
         chosen = [(chip, chip.wordings[min(brevity, len(chip.wordings) - 1)]) for chip in chips]
         if sum(_chip_width(text) + 3 for _, text in chosen) <= room:

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from crewviz.render.picture.arcs import draw_arc_labels, draw_arcs
-from crewviz.render.picture.bars import ceiling, draw_bars
+from crewviz.render.picture.bars import axis_top, draw_bars
 from crewviz.render.picture.board import Board
 from crewviz.render.picture.brackets import draw_brackets
 from crewviz.render.picture.cards import draw_batches, draw_captions, draw_cards
@@ -28,6 +28,8 @@ _LEGEND_SWATCH = 50
 
 @dataclass(frozen=True, slots=True)
 class Picture:
+    """A board that has been laid out and drawn at one width."""
+
     board: Board
     layout: Layout
     drawing: Drawing
@@ -38,7 +40,10 @@ class Picture:
         return (self.layout.bars or self.layout.signs) + self.layout.graph
 
     def axes(self, across: tuple[float, float] = (0, 1), down: tuple[float, float] = (0, 1)) -> dict[str, Any]:
-        """The three axes, within a part of the plotting area. `down` runs from the bottom up, as plotly's do."""
+        """Return plotly's layout for the picture's axes, within the given fractions of the plotting area.
+
+        `down` runs from the bottom up, as plotly's domains do.
+        """
         layout, (low, high) = self.layout, down
         seam = low + (high - low) * layout.graph / self.plot_height if layout.bars else high
         still = {"fixedrange": True, "showgrid": False, "zeroline": False, "visible": False}
@@ -48,14 +53,14 @@ class Picture:
             ticks = {"tickfont": {"color": MUTED, "size": 11}, "tickformat": "~s", "nticks": 5, "ticklabelstandoff": 6}
             grid = {"visible": True, "showgrid": True, "gridcolor": GRID, "anchor": "x"}
             if layout.signs:
-                highest = ceiling(self.board, layout) * (1 - (layout.signs + 8) / layout.bars)
+                highest = axis_top(self.board, layout) * (1 - (layout.signs + 8) / layout.bars)
                 ticks |= {"tickvals": round_ticks(highest)}
             axes["yaxis"] = {
                 **still,
                 **ticks,
                 **grid,
                 "domain": [seam, high],
-                "range": [0, ceiling(self.board, layout)],
+                "range": [0, axis_top(self.board, layout)],
             }
         if layout.has_graph:
             axes["yaxis2"] = {
@@ -73,13 +78,21 @@ class Picture:
 
 
 def round_ticks(highest: float) -> list[int]:
-    """Round numbers that stop short of a Flow's brackets, which plotly's own would strike through."""
+    """Return round tick values from 0 to at most `highest`.
+
+    plotly's own ticks would go higher, and strike through a Flow's brackets.
+    """
     stride = next(digit * 10**power for power in count() for digit in (1, 2, 5) if digit * 10**power * 4 >= highest)
     return list(range(0, int(highest) + 1, stride))
 
 
-def draw(board: Board, width: float, part: Part = "flow", compact: bool = False, opened: int | None = None) -> Picture:
-    """`opened` is the step of a Flow whose fan-out is spread out."""
+def draw_picture(
+    board: Board, width: float, part: Part = "flow", compact: bool = False, opened: int | None = None
+) -> Picture:
+    """Lay out a board at `width` pixels, and draw all its layers.
+
+    `opened` is the step of a Flow whose fan-out is spread out.
+    """
     board = stacked(board, opened)
     layout, drawing = lay_out(board, width, part, compact), Drawing()
     draw_batches(drawing, board, layout)
@@ -97,11 +110,12 @@ def draw(board: Board, width: float, part: Part = "flow", compact: bool = False,
     if layout.bars:
         draw_bars(drawing, board, layout)
     if board.signs:
-        draw_brackets(drawing, board, layout, ceiling(board, layout) if layout.bars else 0)
+        draw_brackets(drawing, board, layout, axis_top(board, layout) if layout.bars else 0)
     return Picture(board, layout, drawing, width)
 
 
 def legend_marks(picture: Picture) -> list[Mark]:
+    """Return an empty plotly trace for each legend entry, which makes plotly show the entry."""
     axis = "y" if picture.layout.bars else "y2"
     return [
         Mark({**style, "name": name, "x": [None], "y": [None], "yaxis": axis, "showlegend": True, "hoverinfo": "skip"})
@@ -110,7 +124,10 @@ def legend_marks(picture: Picture) -> list[Mark]:
 
 
 def legend_height(picture: Picture, width: float) -> float:
-    """plotly sets a legend that does not fit on one line in columns of equal width."""
+    """Estimate the legend's height in pixels.
+
+    plotly sets a legend that does not fit on one line in columns of equal width.
+    """
     entries = [
         text_width(name.replace("<b>", "").replace("</b>", ""), 11) + _LEGEND_SWATCH for name in picture.drawing.legend
     ]
@@ -119,8 +136,8 @@ def legend_height(picture: Picture, width: float) -> float:
     return 12 + _LEGEND_ROW * rows
 
 
-def frame(plot_height: float, above: float, below: float, legend_gap: float = 2) -> dict[str, Any]:
-    """A layout with fixed margins, so that a pixel in the picture is a pixel on the screen."""
+def fixed_layout(plot_height: float, above: float, below: float, legend_gap: float = 2) -> dict[str, Any]:
+    """Return a plotly layout with fixed margins, so that a pixel in the picture is a pixel on the screen."""
     return base_layout(
         height=round(above + plot_height + below),
         margin={"l": LEFT, "r": RIGHT, "t": above, "b": below, "autoexpand": False},
@@ -138,23 +155,23 @@ def frame(plot_height: float, above: float, below: float, legend_gap: float = 2)
 
 
 def single_layout(picture: Picture, above: float = 0, below: float = 0) -> dict[str, Any]:
-    """The layout of one picture with its title and legend, and `above` and `below` pixels to spare."""
+    """Return the plotly layout of one picture with its title and legend, and `above` and `below` pixels to spare."""
     layout = picture.layout
     ticks = 0 if layout.has_graph else _TICK_ROOM
     title = "Input tokens per task, by origin" if layout.bars else "Who reads whose output"
-    if layout.bars and any(piece.source is not None for column in picture.board.columns for piece in column.slices):
+    if layout.bars and any(part.source is not None for column in picture.board.columns for part in column.slices):
         title += " · a task's colour marks its output" * (picture.width > 480)
     bottom = below + ticks + legend_height(picture, picture.width)
     return {
-        **frame(picture.plot_height, above + TITLE_HEIGHT, bottom, ticks + 2),
+        **fixed_layout(picture.plot_height, above + TITLE_HEIGHT, bottom, ticks + 2),
         **picture.axes(),
         "shapes": picture.drawing.shapes,
-        "annotations": [note(title, 16 - LEFT, TITLE_HEIGHT - 8, size=12, colour=MUTED)],
+        "annotations": [text_annotation(title, 16 - LEFT, TITLE_HEIGHT - 8, size=12, colour=MUTED)],
     }
 
 
-def note(text: str, right: float, up: float, size: float, colour: str, **placing: Any) -> dict[str, Any]:
-    """Text hung from a point so many pixels right of and above the top left corner of the plotting area."""
+def text_annotation(text: str, right: float, up: float, size: float, colour: str, **placing: Any) -> dict[str, Any]:
+    """Return a plotly annotation, placed `right` and `up` pixels from the top left corner of the plotting area."""
     return {
         **{"xref": "paper", "yref": "paper", "x": 0, "y": 1, "xanchor": "left", "yanchor": "top", "align": "left"},
         **{"text": text, "xshift": right, "yshift": up, "showarrow": False, "font": {"size": size, "color": colour}},

@@ -1,4 +1,4 @@
-"""Where things go. Across, one unit is one column; down, under the bars, one unit is one pixel."""
+"""The sizes and positions of a picture's parts. In x, one unit is a column; in y, under the bars, it is a pixel."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ NARROWEST_CARD, NARROWEST_NAME = 104, 46
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    """The measurements of one picture: the width of a column, and the height of each layer."""
+
     slot: float
     """A column's width in pixels."""
     columns: int
@@ -35,7 +37,8 @@ class Layout:
     name_lines: int = 1
     """The most lines that a card's name takes."""
 
-    def across(self, pixels: float) -> float:
+    def to_columns(self, pixels: float) -> float:
+        """Convert a width in pixels to x units, in which a column is 1 wide."""
         return pixels / self.slot
 
     @property
@@ -51,8 +54,11 @@ class Layout:
         height = 48 if self.slot >= NARROWEST_CARD else 44 if self.slot >= NARROWEST_NAME else 18
         return CARD_TOP + height + NAME_LINE * (self.name_lines - 1)
 
-    def name_of(self, column: Column) -> tuple[list[str], float]:
-        """Its lines, and their size. On a full card the first line stands beside the number."""
+    def wrap_name(self, column: Column) -> tuple[list[str], float]:
+        """Return a card's name wrapped into lines, and their font size.
+
+        On a full card the first line stands beside the number.
+        """
         if self.slot < NARROWEST_CARD:
             size = 11 if self.slot > 75 else 9.5
             return wrapped_label(column.name, [self.card_width - 2] * (2 if self.slot > 75 else 1), size), size
@@ -62,14 +68,17 @@ class Layout:
 
     @property
     def lane_top(self) -> float:
+        """The y at which the arcs end and the memory lane, if any, begins."""
         return self.card_bottom + self.arcs + 6
 
     @property
     def state_top(self) -> float:
+        """The y at which the lanes of a Flow's state begin."""
         return self.lane_top + (LANE_HEIGHT + 8) * self.has_lane
 
     @property
     def state_pitch(self) -> float:
+        """The height of one lane of a Flow's state, in pixels."""
         return 26 if self.state_lanes <= 5 else 18
 
     @property
@@ -85,6 +94,7 @@ class Layout:
 
 
 def lay_out(board: Board, width: float, part: Part = "flow", compact: bool = False) -> Layout:
+    """Work out the measurements for drawing a board at `width` pixels."""
     count = len(board.columns)
     span = max((abs(link.target - link.source) for link in board.arcs), default=0)
     arcs = min(40 + 34 * math.sqrt(span), 140) if board.focus is None else 64 if board.has_matrix else 110
@@ -108,4 +118,4 @@ def lay_out(board: Board, width: float, part: Part = "flow", compact: bool = Fal
         state_lanes=len(board.lanes),
     )
     named = board.columns if layout.slot >= NARROWEST_NAME else ()
-    return replace(layout, name_lines=max((len(layout.name_of(column)[0]) for column in named), default=1))
+    return replace(layout, name_lines=max((len(layout.wrap_name(column)[0]) for column in named), default=1))

@@ -1,4 +1,4 @@
-"""A plotly trace together with its cues: when each of its points appears, and under which lenses it is lit."""
+"""What a picture is drawn with: plotly traces, cues for when and under which lenses they show, and moving markers."""
 
 from __future__ import annotations
 
@@ -25,37 +25,45 @@ DEPARTURE, ARRIVAL, RECALLED, LATER_CALLS, FINISHED = 0.08, 0.46, 0.56, 0.66, 0.
 
 @dataclass(frozen=True, slots=True)
 class Cue:
+    """The rule for showing a mark: when it appears in the animation, with what effect, and which lenses light it."""
+
     step: int | None = None
+    """The position of the task whose step of the animation shows the mark."""
     effect: Effect = "stay"
     at: float = 0
+    """The moment within that step, as a share of its length."""
     lenses: frozenset[Lens] = ALWAYS
     exclusive: bool = False
-    """Outside its lenses it is hidden, not dimmed."""
+    """Whether other lenses hide the mark, rather than dim it."""
     anchor: str = ""
-    """What a click on it opens."""
+    """The id of the text in the side panel that a click on the mark opens."""
     carries: tuple[str, ...] = ()
-    """What it brings into its task, such as `context-2` or `memory`, or `answer` for what it takes out."""
+    """Keys for the text that the mark delivers, such as `context-2` or `memory`, or `answer` for a task's output."""
 
     def opacity(self, lens: Lens) -> float:
+        """Return the mark's opacity under a lens: full, dimmed or hidden."""
         if lens in self.lenses:
             return 1
         return 0 if self.exclusive else 1 if lens == "all" else DIMMED
 
 
-def only(lens: Lens, step: int | None, at: float, effect: Effect = "appear") -> Cue:
+def exclusive_cue(lens: Lens, step: int | None, at: float, effect: Effect = "appear") -> Cue:
+    """Return a cue for a mark that shows under one lens, and is hidden under all others."""
     return Cue(step, effect, at, frozenset({lens}), exclusive=True)
 
 
 @dataclass(frozen=True, slots=True)
 class Mark:
+    """A plotly trace with the cues that say when it shows."""
+
     trace: dict[str, Any]
     cues: Cue | list[Cue] = Cue()
-    """One for the whole trace, or one for each point."""
+    """One cue for the whole trace, or one for each point."""
 
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    """Something that travels during a step."""
+    """A marker that travels along a curve during one step of the animation."""
 
     step: int
     curve: Curve
@@ -70,7 +78,7 @@ class Move:
 
 
 @dataclass(frozen=True, slots=True)
-class Trail:
+class FocusArc:
     """An arc that is drawn only while its task is in focus."""
 
     step: int
@@ -84,15 +92,17 @@ class Trail:
 
 @dataclass(slots=True)
 class Drawing:
+    """Everything that has been drawn for a picture so far. Each layer adds to it."""
+
     marks: list[Mark] = field(default_factory=list)
     moves: list[Move] = field(default_factory=list)
-    trails: list[Trail] = field(default_factory=list)
+    focus_arcs: list[FocusArc] = field(default_factory=list)
     shapes: list[dict[str, Any]] = field(default_factory=list)
     legend: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The style of each entry, by its name."""
 
     def add_points(self, style: dict[str, Any], points: Iterable[tuple[Cue, dict[str, Any]]]) -> None:
-        """Gather points into one trace, which draws far faster than many. Their keys are dotted plotly paths."""
+        """Add points as one plotly trace, which draws far faster than many. Their keys are dotted plotly paths."""
         cues: list[Cue] = []
         columns: dict[str, list[Any]] = {}
         for cue, point in points:
@@ -111,25 +121,28 @@ class Drawing:
         self.marks.append(Mark(trace, cues))
 
     def add_labels(self, name: str, points: Iterable[tuple[Cue, dict[str, Any]]], **style: Any) -> None:
+        """Add text labels, as made by `label`, as one plotly trace."""
         self.add_points({"type": "scatter", "mode": "text", "name": name, "cliponaxis": False, **style}, points)
 
 
 def label(
     x: float, y: float, text: str, colour: str = INK, size: float = 11, side: str = "middle center"
 ) -> dict[str, Any]:
-    """A point for `add_labels`. `text` must already be escaped."""
+    """Return one text label for `Drawing.add_labels`. `text` must already be escaped."""
     return {"x": x, "y": y, "text": text, "textfont.color": colour, "textfont.size": size, "textposition": side}
 
 
-def along(curve: Curve, share: float) -> tuple[float, float]:
+def point_on_curve(curve: Curve, share: float) -> tuple[float, float]:
+    """Return the point at `share` of the way along a Bézier curve, from 0 to 1."""
     rest = 1 - share
     weights = (rest**3, 3 * rest**2 * share, 3 * rest * share**2, share**3)
     x, y = (sum(weight * value for weight, value in zip(weights, curve[axis::2], strict=True)) for axis in (0, 1))
     return round(x, 4), round(y, 1)
 
 
-def line(curve: Curve, name: str, colour: str, width: float, dash: str = "solid") -> dict[str, Any]:
-    points = [along(curve, index / 20) for index in range(21)]
+def curve_trace(curve: Curve, name: str, colour: str, width: float, dash: str = "solid") -> dict[str, Any]:
+    """Return a plotly trace that draws a Bézier curve."""
+    points = [point_on_curve(curve, index / 20) for index in range(21)]
     return polyline(points, name, colour, width, dash, shape="spline")
 
 
@@ -141,7 +154,7 @@ def polyline(
     dash: str = "solid",
     shape: str = "linear",
 ) -> dict[str, Any]:
-    """None lifts the pen."""
+    """Return a plotly trace that joins points with a line. A None among the points leaves a gap."""
     xs, ys = zip(*((round(point[0], 4), point[1]) if point else (None, None) for point in points), strict=True)
     return {
         "type": "scatter",

@@ -12,6 +12,7 @@ _MOST_ROWS = 250
 
 
 def draw_matrix(drawing: Drawing, board: Board, layout: Layout) -> None:
+    """Draw a large crew's context edges as a grid, with a filled cell where one task reads another."""
     count = len(board.columns)
     # Past a few hundred tasks a cell is smaller than a pixel, so neighbours share one.
     pool = -(-count // _MOST_ROWS)
@@ -38,7 +39,7 @@ def draw_matrix(drawing: Drawing, board: Board, layout: Layout) -> None:
         if column.step is not None and (column.step == 0 or (column.step + 1) % stride == 0)
     ]
     key = "A filled cell: the task of that column<br>reads the output of the task of that row."
-    labels.append((Cue(), label(layout.across(24), top + layout.matrix - 32, key, MUTED, 11, "middle right")))
+    labels.append((Cue(), label(layout.to_columns(24), top + layout.matrix - 32, key, MUTED, 11, "middle right")))
     drawing.add_labels("matrix labels", labels)
     for kind, (_, colour) in _KINDS.items():
         if any(link.kind == kind for link in board.links):

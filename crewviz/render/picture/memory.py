@@ -18,9 +18,9 @@ from crewviz.render.picture.marks import (
     Effect,
     Mark,
     Move,
+    curve_trace,
+    exclusive_cue,
     label,
-    line,
-    only,
 )
 from crewviz.render.theme import KIND_COLOURS, MUTED, escape_label, faded, task_colour
 
@@ -31,24 +31,27 @@ _MOST_MOVING = 8
 
 
 def draw_memory(drawing: Drawing, board: Board, layout: Layout) -> None:
+    """Draw the memory lane, with a square for each record and a line up to each task that recalls any."""
     records = board.memory or ()
     middle, count = layout.lane_top + LANE_HEIGHT / 2, len(board.columns)
     lane = {"x": count / 2, "width": count, "base": layout.lane_top, "y": LANE_HEIGHT}
     style = {"type": "bar", "name": "memory lane", "marker.cornerradius": 14, "marker.line.width": 0}
-    drawing.add_points({**style, "marker.color": faded(_VIOLET, 0.13)}, [(_cue(None, "stay", 0), lane)])
+    drawing.add_points({**style, "marker.color": faded(_VIOLET, 0.13)}, [(_memory_cue(None, "stay", 0), lane)])
     drawing.add_labels(
-        "memory title", [(_cue(None, "stay", 0), label(0, middle, "<b>memory</b> ", _VIOLET, 10, "middle left"))]
+        "memory title", [(_memory_cue(None, "stay", 0), label(0, middle, "<b>memory</b> ", _VIOLET, 10, "middle left"))]
     )
-    places = _places(board, layout, records)
+    places = _place_records(board, layout, records)
     squares = [
         (
-            _cue(None if record.writer is None else board.columns[board.places[record.writer]].step, "appear", _LANDED),
+            _memory_cue(
+                None if record.writer is None else board.columns[board.places[record.writer]].step, "appear", _LANDED
+            ),
             {
                 "x": places[index],
                 "y": middle,
                 "marker.color": _colour(board, record),
                 "marker.symbol": "square" if record.writer is not None else "square-open",
-                "hovertext": f"<b>{_origin(record)}</b><br>{escape_label(record.text, 90)}",
+                "hovertext": f"<b>{_describe_origin(record)}</b><br>{escape_label(record.text, 90)}",
             },
         )
         for index, record in enumerate(records)
@@ -71,36 +74,40 @@ def draw_memory(drawing: Drawing, board: Board, layout: Layout) -> None:
     drawing.add_labels("recalls", labels, **{"textfont.shadow": "auto"})
 
 
-def _cue(step: int | None, effect: Effect, at: float) -> Cue:
+def _memory_cue(step: int | None, effect: Effect, at: float) -> Cue:
+    """Return a cue for a mark that belongs to the memory lens."""
     return Cue(step, effect, at, frozenset({"memory"}), anchor="lens-memory")
 
 
 def _colour(board: Board, record: MemoryRecord) -> str:
+    """Return the colour of the task that saved a record, or grey if no task did."""
     if record.writer is None:
         return MUTED
     return board.columns[board.places[record.writer]].colour if board.signs else task_colour(record.writer)
 
 
-def _origin(record: MemoryRecord) -> str:
+def _describe_origin(record: MemoryRecord) -> str:
+    """Return the words that say who saved a record."""
     if record.writer is not None:
         return f"saved by task {record.writer + 1}"
     return "from an earlier run" if record.earlier_run else "saved outside any task"
 
 
-def _places(board: Board, layout: Layout, records: tuple[MemoryRecord, ...]) -> dict[int, float]:
-    """Each record's x. Those with no writer share the first column, to the left of its own."""
+def _place_records(board: Board, layout: Layout, records: tuple[MemoryRecord, ...]) -> dict[int, float]:
+    """Return each record's x, by its index. Records with no writer share the first column, left of its own."""
     groups: dict[int, list[int]] = {}
     for index, record in sorted(enumerate(records), key=lambda item: item[1].writer is not None):
         groups.setdefault(0 if record.writer is None else board.places[record.writer], []).append(index)
     places = {}
     for x, group in groups.items():
-        gap = min(layout.across(13), 0.86 / len(group))
+        gap = min(layout.to_columns(13), 0.86 / len(group))
         places.update({index: round(x + 0.5 + gap * (at - (len(group) - 1) / 2), 3) for at, index in enumerate(group)})
     return places
 
 
-def _port(layout: Layout, x: int) -> float:
-    return round(x + 0.5 + layout.across(layout.card_width) * 0.42, 3)
+def _recall_x(layout: Layout, x: int) -> float:
+    """Return the x at which the line from the memory lane enters the card in column `x`."""
+    return round(x + 0.5 + layout.to_columns(layout.card_width) * 0.42, 3)
 
 
 def _add_moves(
@@ -113,7 +120,8 @@ def _add_moves(
     records: tuple[MemoryRecord, ...],
     places: dict[int, float],
 ) -> None:
-    lane, card, port = layout.lane_top + LANE_HEIGHT / 2, layout.card_bottom + 6, _port(layout, x)
+    """Add the markers that travel during a task's step: recalled records going up, and saved ones going down."""
+    lane, card, port = layout.lane_top + LANE_HEIGHT / 2, layout.card_bottom + 6, _recall_x(layout, x)
     for order, recall in enumerate(column.recalls[:_MOST_MOVING]):
         start, colour = places[recall.record], _colour(board, records[recall.record])
         curve = (start, lane, port, lane, port, lane, port, card)
@@ -136,14 +144,14 @@ def _draw_recalls(
     drawing: Drawing, board: Board, layout: Layout, x: int, column: Column, step: int, records: tuple[MemoryRecord, ...]
 ) -> list[tuple[Cue, dict[str, Any]]]:
     """Draw the line from the lane to a card, and return the labels that go beside it."""
-    port, top, bottom = _port(layout, x), layout.card_bottom + 6, layout.lane_top
-    stem = line((port, bottom, port, bottom, port, top, port, top), "recall", _VIOLET, 1.6, "2px,3px")
+    port, top, bottom = _recall_x(layout, x), layout.card_bottom + 6, layout.lane_top
+    stem = curve_trace((port, bottom, port, bottom, port, top, port, top), "recall", _VIOLET, 1.6, "2px,3px")
     stem.update(x=[port, port], y=[bottom, top], mode="lines+markers")
     stem["marker"] = {"symbol": "triangle-up", "size": [0, 9], "color": _VIOLET, "opacity": 1, "line": {"width": 0}}
-    drawing.marks.append(Mark(stem, replace(_cue(step, "recede", 0), carries=("memory",))))
+    drawing.marks.append(Mark(stem, replace(_memory_cue(step, "recede", 0), carries=("memory",))))
     if layout.slot < NARROWEST_NAME:
         return []
-    beside = port - layout.across(5)
+    beside = port - layout.to_columns(5)
     text = f"recalls {len(column.recalls)}" if layout.slot > 70 else str(len(column.recalls))
     cue = Cue(step, "appear", DEPARTURE, frozenset({"all", "memory"}), exclusive=True)
     labels = [(cue, label(beside, bottom - 8, text, _VIOLET, 10.5, "middle left"))]
@@ -152,5 +160,5 @@ def _draw_recalls(
         record = records[recall.record]
         square = f'<span style="color:{_colour(board, record)}">{"□" if record.writer is None else "■"}</span>'
         point = label(beside, top + 9 + pitch * row, f"{recall.score:.2f} {square}", size=10.5, side="middle left")
-        labels.append((only("memory", step, RECALLED), point))
+        labels.append((exclusive_cue("memory", step, RECALLED), point))
     return labels

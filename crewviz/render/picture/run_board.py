@@ -1,4 +1,4 @@
-"""Makes the board of a run: one column for each task, in order."""
+"""Builds a `Board`, the content of a run's picture, from a trace."""
 
 from __future__ import annotations
 
@@ -29,9 +29,9 @@ from crewviz.render.picture.board import (
     StepSign,
     Write,
 )
+from crewviz.render.prompt_parts import Round, rounds_of
 from crewviz.render.routes import quoted, step_name
 from crewviz.render.theme import KIND_COLOURS, MUTED, OUTSIDE_COLOUR, shorten, task_colour
-from crewviz.render.tool_rounds import Round, rounds_of
 
 _MOST_ROUND_BLOCKS = 25
 _STACKING = ("agent", "task", "framing", "tools", "schema", "unknown", "history", "tool_result", "state", "context")
@@ -41,36 +41,39 @@ _LABELS: dict[tuple[str, Lens | None], str] = {
     ("state", "state"): "text in state",
 }
 _UNNAMED_CREW = "crew"
-_TELLING = ("raised", "edited", "rejected", "return ignored", "object only", "not run", "passed", "ran")
+_OUTCOME_PRIORITY = ("raised", "edited", "rejected", "return ignored", "object only", "not run", "passed", "ran")
 
 
 def run_board(trace: Trace, windows: Sequence[WindowUse] = ()) -> Board:
-    outline, cast = trace.outline, Cast(trace)
+    """Build the board for a run: a column for each task, and the links between them."""
+    outline, labels = trace.outline, Cast(trace)
     columns = [Column(task.id, None, "", task.name, "not in crew", OUTSIDE_COLOUR) for task in outline.outside]
     if trace.crew_calls:
-        columns.append(Column(None, None, "", "crew", "its own calls", MUTED, slices=tuple(_caps(trace.crew_calls))))
+        columns.append(
+            Column(None, None, "", "crew", "its own calls", MUTED, slices=tuple(_other_call_slices(trace.crew_calls)))
+        )
     offset = len(columns)
-    carried = _carried_lenses(trace)
+    carried = _output_lenses(trace)
     longest = max((len(kickoff.tasks) for kickoff in trace.kickoffs), default=0) + offset * (not trace.steps)
     merged = longest > MOST_WITHOUT_MATRIX
-    columns += [_column(trace, cast, position, carried, merged) for position in range(len(trace.tasks))]
+    columns += [_build_column(trace, labels, position, carried, merged) for position in range(len(trace.tasks))]
     columns = columns or [Column(None, None, "", "no task", "no model was called", MUTED)]
     index = {column.node: place for place, column in enumerate(columns)}
     side: dict[str, Lenses] = {"condition": frozenset({"callbacks"}), "callback": frozenset({"callbacks"})}
     side |= {"state": frozenset({"state"}), "chain": frozenset({"context"})}
     links = [
         Link(
-            index[flow.source],
+            index[edge.source],
             offset + position,
-            flow.kind,
-            flow.tokens or 0,
-            side.get(flow.kind) or carried[flow.source],
-            flow.via or ("state" if flow.kind == "state" else None),
-            bool(flow.inferred),
+            edge.kind,
+            edge.tokens or 0,
+            side.get(edge.kind) or carried[edge.source],
+            edge.via or ("state" if edge.kind == "state" else None),
+            bool(edge.inferred),
         )
         for position in range(len(trace.tasks))
-        for flow in _flows_shown(trace, position)
-        if flow.kind != "memory" and flow.source != position
+        for edge in _edges_to_draw(trace, position)
+        if edge.kind != "memory" and edge.source != position
     ]
     return Board(
         columns=tuple(columns),
@@ -78,7 +81,7 @@ def run_board(trace: Trace, windows: Sequence[WindowUse] = ()) -> Board:
         batches=tuple(range(batch.start + offset, batch.stop + offset) for batch in parallel_batches(outline.tasks)),
         memory=trace.memory if is_used(trace, "memory") else None,
         windows=tuple(windows),
-        signs=tuple(_sign(trace, index) for index in range(len(trace.steps))),
+        signs=tuple(_step_sign(trace, index) for index in range(len(trace.steps))),
         writes=tuple(
             Write(offset + write.task, write.via, not write.reached_a_prompt and trace.status != "running")
             for write in trace.state_writes
@@ -87,7 +90,8 @@ def run_board(trace: Trace, windows: Sequence[WindowUse] = ()) -> Board:
     )
 
 
-def _sign(trace: Trace, index: int) -> StepSign:
+def _step_sign(trace: Trace, index: int) -> StepSign:
+    """Return the label for the Flow's step at `index`, in wordings from the fullest to the shortest."""
     step = trace.steps[index]
     name, route = step_name(trace, step.flow, step.name), "" if step.route is None else f" → {quoted(step.route)}"
     ending = route + {"failed": " failed", "cancelled": " (cancelled)"}.get(step.status, "")
@@ -101,18 +105,18 @@ def _sign(trace: Trace, index: int) -> StepSign:
     return StepSign(wordings, step.route is not None, step.status == "failed", cut_after)
 
 
-def _flows_shown(trace: Trace, position: int) -> list[GraphEdge]:
-    """What arrived, and as an empty arc each task that was listed as context but gave nothing."""
-    flows = list(edges_into(trace, position))
+def _edges_to_draw(trace: Trace, position: int) -> list[GraphEdge]:
+    """Return the edges into a task, plus an empty one from each task that was listed as context but gave nothing."""
+    edges = list(edges_into(trace, position))
     if trace.tasks[position].first_prompt is None:
-        return flows
-    arrived = {flow.source for flow in flows if flow.kind == "explicit"}
+        return edges
+    arrived = {edge.source for edge in edges if edge.kind == "explicit"}
     listed = dict.fromkeys(trace.outline.tasks[position].context)
-    return flows + [GraphEdge(source, position, "explicit", tokens=0) for source in listed if source not in arrived]
+    return edges + [GraphEdge(source, position, "explicit", tokens=0) for source in listed if source not in arrived]
 
 
-def _carried_lenses(trace: Trace) -> dict[NodeId, Lenses]:
-    """The lenses under which each node's output stays lit: a typed or edited output belongs to two."""
+def _output_lenses(trace: Trace) -> dict[NodeId, Lenses]:
+    """Return the lenses that light each task's output: context, and pydantic or callbacks if it is typed or edited."""
     carried: dict[NodeId, Lenses] = {task.id: frozenset({"context"}) for task in trace.outline.outside}
     for position, (task, run) in enumerate(zip(trace.outline.tasks, trace.tasks, strict=True)):
         lenses: set[Lens] = {"context"}
@@ -124,18 +128,20 @@ def _carried_lenses(trace: Trace) -> dict[NodeId, Lenses]:
     return carried
 
 
-def _billed(calls: Sequence[Call]) -> str:
+def _describe_billing(calls: Sequence[Call]) -> str:
+    """Return a phrase for the tokens that the provider billed for some calls, or "" if it reported none."""
     if not any(call.usage for call in calls):
         return ""
     sent, said = sum(call.billed.input_tokens for call in calls), sum(call.billed.output_tokens for call in calls)
     return f"billed for {sent:,} tokens in and {said:,} out"
 
 
-def _column(trace: Trace, cast: Cast, position: int, carried: dict[NodeId, Lenses], merged: bool) -> Column:
+def _build_column(trace: Trace, labels: Cast, position: int, carried: dict[NodeId, Lenses], merged: bool) -> Column:
+    """Build the column for one task: the slices of its bar, and the text of its card."""
     task, run = trace.outline.tasks[position], trace.tasks[position]
     prompt = run.first_prompt
     segments = prompt.segments if prompt else ()
-    slices = _merged_slices(segments) if merged else _slices(cast, segments, carried)
+    slices = _merged_slices(segments) if merged else _prompt_slices(labels, segments, carried)
     invocations = invocations_of(trace, position)
     captions: dict[Lens, tuple[str, ...]] = {
         "callbacks": tuple(
@@ -152,7 +158,7 @@ def _column(trace: Trace, cast: Cast, position: int, carried: dict[NodeId, Lense
             f"{'dict' if model.argument == 'output_json' else 'object'} → Python",
         )
     if acting := [invocation for invocation in invocations if invocation.function.kind != "condition"]:
-        main = min(acting, key=lambda invocation: _TELLING.index(outcome(invocation)))
+        main = min(acting, key=lambda invocation: _OUTCOME_PRIORITY.index(outcome(invocation)))
         wordings = (f"{main.function.kind.split('_')[-1]}: {outcome(main)}", f"ƒ {outcome(main)}", "ƒ")
         chips.append(Chip(wordings, KIND_COLOURS["callback"] if main.ran else MUTED, "callbacks"))
     return Column(
@@ -161,15 +167,15 @@ def _column(trace: Trace, cast: Cast, position: int, carried: dict[NodeId, Lense
         number=str(position + 1),
         name=task.name,
         role=_role(trace, position),
-        billed=_billed(run.calls),
-        colour=task_colour(0) if merged else cast.colour(position),
+        billed=_describe_billing(run.calls),
+        colour=task_colour(0) if merged else labels.colour(position),
         group=run.step,
-        lead=lead if isinstance(lead := cast.lead(position), int) and lead in cast.fan_outs else None,
+        lead=lead if isinstance(lead := labels.lead(position), int) and lead in labels.fan_outs else None,
         status="stopped" if run.status == "running" != trace.status else run.status,
         slices=(
             *slices,
-            *_round_blocks(rounds_of(run), 1 if merged else _MOST_ROUND_BLOCKS),
-            *_caps(call for call in run.calls if call is not prompt and call.purpose != "tool_round"),
+            *_round_slices(rounds_of(run), 1 if merged else _MOST_ROUND_BLOCKS),
+            *_other_call_slices(call for call in run.calls if call is not prompt and call.purpose != "tool_round"),
         ),
         chips=tuple(chips),
         captions=captions,
@@ -180,7 +186,7 @@ def _column(trace: Trace, cast: Cast, position: int, carried: dict[NodeId, Lense
 
 
 def _role(trace: Trace, position: int) -> str:
-    """The card's second line."""
+    """Return the second line of a task's card: its visit in a loop, the kind of lone call, or its agent's role."""
     run = trace.tasks[position]
     if run.step is not None and trace.steps[run.step].visit > 1:
         return f"visit {trace.steps[run.step].visit}"
@@ -188,40 +194,47 @@ def _role(trace: Trace, position: int) -> str:
     return lone_call(trace, position) or agent or trace.outline.role_of(position)
 
 
-def _slices(cast: Cast, segments: Sequence[Segment], carried: dict[NodeId, Lenses]) -> list[Slice]:
+def _prompt_slices(labels: Cast, segments: Sequence[Segment], carried: dict[NodeId, Lenses]) -> list[Slice]:
+    """Return the slices for a prompt in stacking order, with one for each earlier output."""
     outputs = [
-        Slice("context", f"from {cast.title(source)}", each.tokens, cast.colour(source), carried[source], source)
+        Slice("context", f"from {labels.title(source)}", each.tokens, labels.colour(source), carried[source], source)
         for each in segments
         if each.kind == "context" and (source := each.source) is not None and each.tokens
     ]
-    rest = _by_kind(each for each in segments if each.kind not in SOURCED or each.source is None)
-    by_writer = [*_by_writer(cast, segments, "history", "context"), *_by_writer(cast, segments, "state", "state")]
-    return sorted([*rest, *by_writer, *outputs], key=_height_in_stack)
+    rest = _slices_by_kind(each for each in segments if each.kind not in SOURCED or each.source is None)
+    by_writer = [
+        *_slices_by_writer(labels, segments, "history", "context"),
+        *_slices_by_writer(labels, segments, "state", "state"),
+    ]
+    return sorted([*rest, *by_writer, *outputs], key=_stacking_order)
 
 
-def _by_writer(cast: Cast, segments: Sequence[Segment], kind: str, lens: Lens) -> Iterator[Slice]:
-    """One slice for each writer, and one for a whole fan-out of them."""
+def _slices_by_writer(labels: Cast, segments: Sequence[Segment], kind: str, lens: Lens) -> Iterator[Slice]:
+    """Yield a slice for each task that wrote segments of this kind. A whole fan-out shares one slice."""
     by_lead: dict[NodeId, Counter[NodeId]] = {}
     for each in segments:
         if each.kind == kind and each.source is not None:
-            by_lead.setdefault(cast.lead(each.source), Counter())[each.source] += each.tokens
+            by_lead.setdefault(labels.lead(each.source), Counter())[each.source] += each.tokens
     for lead, writers in by_lead.items():
-        label = f"from {cast.title(next(iter(writers)))}" + f" and {len(writers) - 1} like it" * (len(writers) > 1)
-        yield Slice(kind, label, writers.total(), cast.colour(lead), frozenset({lens}), lead)
+        label = f"from {labels.title(next(iter(writers)))}" + f" and {len(writers) - 1} like it" * (len(writers) > 1)
+        yield Slice(kind, label, writers.total(), labels.colour(lead), frozenset({lens}), lead)
 
 
 def _merged_slices(segments: Sequence[Segment]) -> list[Slice]:
+    """Return the slices for a prompt in a large crew, where all earlier outputs share one slice."""
     own = sum(each.tokens for each in segments if each.kind in ("agent", "task", "framing"))
-    rest = _by_kind(each for each in segments if each.kind not in ("agent", "task", "framing"))
+    rest = _slices_by_kind(each for each in segments if each.kind not in ("agent", "task", "framing"))
     slices = [Slice("task", "agent and task", own, KIND_COLOURS["task"])] if own else []
-    return slices + sorted(rest, key=_height_in_stack)
+    return slices + sorted(rest, key=_stacking_order)
 
 
-def _height_in_stack(piece: Slice) -> int:
-    return _STACKING.index(piece.kind) if piece.kind in _STACKING else len(_STACKING)
+def _stacking_order(part: Slice) -> int:
+    """Return a key that sorts a bar's slices from the bottom up."""
+    return _STACKING.index(part.kind) if part.kind in _STACKING else len(_STACKING)
 
 
-def _by_kind(segments: Iterable[Segment]) -> Iterator[Slice]:
+def _slices_by_kind(segments: Iterable[Segment]) -> Iterator[Slice]:
+    """Yield one slice for each kind of segment, with the tokens of all segments of that kind."""
     tokens: Counter[tuple[str, Lens | None]] = Counter()
     for segment in segments:
         tokens[segment.kind, segment_lens(segment)] += segment.tokens
@@ -232,8 +245,11 @@ def _by_kind(segments: Iterable[Segment]) -> Iterator[Slice]:
             yield Slice(kind, label or KIND_NAMES.get(kind, kind), count, colour, frozenset([lens] if lens else []))
 
 
-def _round_blocks(rounds: Sequence[Round], most: int) -> Iterator[Slice]:
-    """Two slices for each round. Past `most` rounds, neighbours share them."""
+def _round_slices(rounds: Sequence[Round], most: int) -> Iterator[Slice]:
+    """Yield two slices for each tool round: what is sent again, and what is new.
+
+    Past `most` rounds, neighbours share their slices.
+    """
     pool = -(-len(rounds) // most) or 1
     for start in range(0, len(rounds), pool):
         calls, new, again = zip(*rounds[start : start + pool], strict=True)
@@ -242,7 +258,8 @@ def _round_blocks(rounds: Sequence[Round], most: int) -> Iterator[Slice]:
         yield Slice("round", name, sum(new), KIND_COLOURS["tools"], calls=calls)
 
 
-def _caps(calls: Iterable[Call]) -> Iterator[Slice]:
+def _other_call_slices(calls: Iterable[Call]) -> Iterator[Slice]:
+    """Yield the slices that top a bar: one for the given calls of each purpose, such as memory or retries."""
     by_purpose: dict[str, list[Call]] = {}
     for call in calls:
         by_purpose.setdefault(call.purpose, []).append(call)

@@ -8,11 +8,14 @@ from dataclasses import replace
 
 from crewviz.render.picture.board import Board, Column, ColumnStatus, Link, Write
 
-_MOST_TELLING: tuple[ColumnStatus, ...] = ("failed", "running", "stopped", "completed", "skipped", "not_run")
+_STATUS_PRIORITY: tuple[ColumnStatus, ...] = ("failed", "running", "stopped", "completed", "skipped", "not_run")
 
 
 def stacked(board: Board, opened: int | None = None) -> Board:
-    """`opened` is the step whose fan-out is spread out."""
+    """Return a Flow's board with its columns in step order, and each fan-out collapsed into one stack.
+
+    `opened` is the step whose fan-out stays spread out. A crew's board is returned as it is.
+    """
     if not board.signs:
         return board
     piles: dict[tuple[str, int], list[int]] = {}
@@ -31,7 +34,7 @@ def stacked(board: Board, opened: int | None = None) -> Board:
     batches = ([moved[place] for place in batch] for batch in board.batches)
     return replace(
         board,
-        columns=tuple(_stack([board.columns[place] for place in pile]) for pile in piles.values()),
+        columns=tuple(_merge_columns([board.columns[place] for place in pile]) for pile in piles.values()),
         links=tuple(replace(link, tokens=tokens) for link, tokens in links.items() if link.source != link.target),
         batches=tuple(dict.fromkeys(range(min(batch), max(batch) + 1) for batch in batches)),
         writes=tuple(Write(*spot, is_unread) for spot, is_unread in unread.items()),
@@ -39,10 +42,12 @@ def stacked(board: Board, opened: int | None = None) -> Board:
 
 
 def _step_order(column: Column) -> int:
+    """Return a key that sorts columns by their step, with those in no step first."""
     return -1 if column.group is None else column.group
 
 
-def _stack(members: Sequence[Column]) -> Column:
+def _merge_columns(members: Sequence[Column]) -> Column:
+    """Return one column that stands for all the tasks of a fan-out."""
     first = members[0]
     if len(members) == 1:
         return first
@@ -50,7 +55,7 @@ def _stack(members: Sequence[Column]) -> Column:
         first,
         number="",
         role=f"× {len(members):,}" + f" · {first.role}" * bool(first.role),
-        status=min((member.status for member in members), key=_MOST_TELLING.index),
+        status=min((member.status for member in members), key=_STATUS_PRIORITY.index),
         slices=max(members, key=lambda member: member.tokens).slices,
         ghost=max(member.ghost or 0 for member in members) or None,
         members=tuple(members),

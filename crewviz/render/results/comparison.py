@@ -25,6 +25,7 @@ def comparison_html(
     notes: Sequence[str],
     floors: Sequence[bool],
 ) -> str:
+    """Return the HTML that sets two runs side by side: each task's tokens, the changed edges and prompts, and notes."""
     matches = [
         (pair.before.position if pair.before else None, pair.after.position if pair.after else None) for pair in tasks
     ]

@@ -20,7 +20,7 @@ _DASHES = {"solid": None, "dash": "9,9", "dot": "3,3", "dashdot": "9,3,3,3", "lo
 
 
 def element(name: str, content: str = "", /, **attributes: object) -> str:
-    """Underscores in the attributes' names become hyphens, and None leaves one out."""
+    """Return an SVG element. Underscores in the attributes' names become hyphens, and None leaves one out."""
     written = "".join(
         f' {key.replace("_", "-")}="{escape(f"{round(value, 2):g}" if isinstance(value, float) else value)}"'
         for key, value in attributes.items()
@@ -30,6 +30,7 @@ def element(name: str, content: str = "", /, **attributes: object) -> str:
 
 
 def stroke(line: Spec) -> dict[str, Any]:
+    """Return the SVG stroke attributes for a plotly line style."""
     if not line.get("width") or "color" not in line:
         return {}
     dash = line.get("dash", "solid")
@@ -37,7 +38,10 @@ def stroke(line: Spec) -> dict[str, Any]:
 
 
 def text(label: str, x: float, y: float, font: Spec, across: str = "center", down: str = "middle") -> str:
-    """`across` and `down` name the point of the label that lies at `x` and `y`."""
+    """Return an SVG text element for a plotly label.
+
+    `across` and `down` name the point of the label that lies at `x` and `y`.
+    """
     size, lines = font.get("size", 12), label.split("<br>")
     top = y - _SHARE_ABOVE[down] * len(lines) * size * _LINE_HEIGHT
     halo = {"stroke": "#fff", "stroke_width": 4, "stroke_linejoin": "round", "paint_order": "stroke"}
@@ -49,11 +53,14 @@ def text(label: str, x: float, y: float, font: Spec, across: str = "center", dow
         line = "<b>" * is_bold + line
         is_bold = line.count("<b>") > line.count("</b>")
         baseline = top + size * (1 + row * _LINE_HEIGHT)
-        spans.append(element("tspan", _spans(line + "</b>" * is_bold), x=float(x), y=float(baseline)))
+        spans.append(element("tspan", _tags_to_tspans(line + "</b>" * is_bold), x=float(x), y=float(baseline)))
     return element("text", "".join(spans), **style) if label else ""
 
 
-def _spans(line: str) -> str:
-    """Users' text was escaped for plotly, in entities that XML shares. So every tag here is one of ours."""
+def _tags_to_tspans(line: str) -> str:
+    """Turn the bold and colour tags in one line of a plotly label into SVG spans.
+
+    Users' text was escaped for plotly, in entities that XML shares, so every tag here is one of ours.
+    """
     line = re.sub(r'<span style="color:([^"]+)">', r'<tspan fill="\1">', line)
     return re.sub(r"</(?:b|span)>", "</tspan>", line.replace("<b>", '<tspan font-weight="700">'))

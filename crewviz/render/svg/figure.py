@@ -18,26 +18,28 @@ _PIXELS = Scale(0, 1)
 
 
 def figure_svg(figure: Spec) -> str:
+    """Return a plotly figure, given as plain dicts, as an SVG document."""
     data, layout = figure["data"], figure["layout"]
     axes, painter = Axes(data, layout), Painter()
     shapes = layout.get("shapes", ())
     stacked = sorted(data, key=lambda trace: (trace.get("zorder", 0), _STACKING.index(trace["type"])))
     parts = [
         element("rect", width="100%", height="100%", fill=layout["paper_bgcolor"]),
-        *(_shape(shape, axes) for shape in shapes if shape.get("layer") == "below"),
+        *(_draw_shape(shape, axes) for shape in shapes if shape.get("layer") == "below"),
         *axes.draw(),
-        *(painter.trace(trace, *axes.of(trace, "axis")) for trace in stacked),
-        *(_shape(shape, axes) for shape in shapes if shape.get("layer") != "below"),
-        *_legend([trace for trace in data if trace.get("showlegend")], layout, axes, painter),
-        *(_annotation(annotation, axes) for annotation in layout.get("annotations", ())),
+        *(painter.trace(trace, *axes.scales_for(trace, "axis")) for trace in stacked),
+        *(_draw_shape(shape, axes) for shape in shapes if shape.get("layer") != "below"),
+        *_draw_legend([trace for trace in data if trace.get("showlegend")], layout, axes, painter),
+        *(_draw_annotation(annotation, axes) for annotation in layout.get("annotations", ())),
     ]
     size = {"width": layout["width"], "height": layout["height"], "viewBox": "0 0 {width} {height}".format_map(layout)}
     page = {"xmlns": "http://www.w3.org/2000/svg", "xml:space": "preserve", "font_family": layout["font"]["family"]}
     return element("svg", "".join((*painter.definitions(), *parts)), **size, **page)
 
 
-def _shape(shape: Spec, axes: Axes) -> str:
-    x, y = axes.of(shape, "ref")
+def _draw_shape(shape: Spec, axes: Axes) -> str:
+    """Return the SVG for a plotly line or rectangle, with its label."""
+    x, y = axes.scales_for(shape, "ref")
     (left, right), (top, bottom) = (
         sorted(map(x, (shape["x0"], shape["x1"]))),
         sorted(map(y, (shape["y0"], shape["y1"]))),
@@ -51,13 +53,14 @@ def _shape(shape: Spec, axes: Axes) -> str:
     return outline + text(label["text"], (left + right) / 2, top + label.get("padding", 3), label["font"], down="top")
 
 
-def _annotation(note: Spec, axes: Axes) -> str:
-    x, y = axes.of(note, "ref")
+def _draw_annotation(note: Spec, axes: Axes) -> str:
+    x, y = axes.scales_for(note, "ref")
     place = x(note["x"]) + note.get("xshift", 0), y(note["y"]) - note.get("yshift", 0)
     return text(note["text"], *place, note.get("font", {}), note["xanchor"], note["yanchor"])
 
 
-def _legend(entries: Sequence[Spec], layout: Spec, axes: Axes, painter: Painter) -> Iterator[str]:
+def _draw_legend(entries: Sequence[Spec], layout: Spec, axes: Axes, painter: Painter) -> Iterator[str]:
+    """Yield the SVG for a swatch and a name for each entry, wrapped into rows."""
     legend, across = layout.get("legend", {}), axes.paper["x"]
     font = {"size": 12, **legend.get("font", {})}
     x, y = across.start, axes.paper["y"](legend.get("y", 0)) + 14

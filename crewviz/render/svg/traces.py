@@ -1,4 +1,4 @@
-"""Bars, lines, markers and the matrix."""
+"""Draws plotly's traces as SVG: bars, lines, markers and heatmaps."""
 
 from __future__ import annotations
 
@@ -20,16 +20,18 @@ _OPPOSITE = {"top": "bottom", "bottom": "top", "left": "right", "right": "left"}
 
 
 class Painter:
-    """Draws traces, and gathers the hatchings that they refer to."""
+    """The drawer of plotly traces as SVG. It gathers the hatch patterns that they refer to."""
 
     def __init__(self) -> None:
         self._hatchings: dict[tuple[str, str, str], str] = {}
 
     def trace(self, trace: Spec, x: Scale, y: Scale) -> str:
-        draw = {"bar": self._bars, "scatter": _scatter, "heatmap": _cells}[trace["type"]]
-        return _faded("".join(draw(trace, x, y)), trace)
+        """Return the SVG for one plotly trace on the given scales."""
+        draw = {"bar": self._draw_bars, "scatter": _draw_scatter, "heatmap": _draw_heatmap}[trace["type"]]
+        return _with_opacity("".join(draw(trace, x, y)), trace)
 
     def definitions(self) -> Iterator[str]:
+        """Yield an SVG pattern for each hatching that the traces drawn so far use."""
         for (shape, ink, ground), name in self._hatchings.items():
             angles = _HATCH_ANGLES.get(shape, (0,))
             stripes = element("path", d="M0 2.5H5" * (len(angles) > 1) + "M2.5 0V5", stroke=ink, stroke_width=2)
@@ -38,16 +40,19 @@ class Painter:
             content = element("rect", width=5, height=5, fill=ground) + mark
             yield element("pattern", content, id=name, patternTransform=f"rotate({angles[0]})", **tile)
 
-    def _bars(self, trace: Spec, x: Scale, y: Scale) -> Iterator[str]:
-        for bar in _points(trace):
+    def _draw_bars(self, trace: Spec, x: Scale, y: Scale) -> Iterator[str]:
+        for bar in _split_into_points(trace):
             marker, base, half = bar["marker"], bar.get("base", 0), bar["width"] / 2
             left, right = x(bar["x"] - half), x(bar["x"] + half)
             top, bottom = sorted((y(base), y(base + bar["y"])))
             radius = min(marker.get("cornerradius", 0), (bottom - top) / 2)
             box = {"x": left, "y": top, "width": right - left, "height": bottom - top, "rx": radius or None}
-            yield _faded(element("rect", fill=self._fill(marker), **box, **stroke(marker.get("line", {}))), marker)
+            yield _with_opacity(
+                element("rect", fill=self._fill(marker), **box, **stroke(marker.get("line", {}))), marker
+            )
 
     def _fill(self, marker: Spec) -> str:
+        """Return the SVG fill for a bar: its colour, or a reference to its hatch pattern."""
         pattern = marker.get("pattern", {})
         if not pattern.get("shape"):
             return str(marker["color"])
@@ -55,8 +60,8 @@ class Painter:
         return f"url(#{self._hatchings.setdefault(key, f'hatching{len(self._hatchings)}')})"
 
 
-def _points(trace: Spec) -> Iterator[dict[str, Any]]:
-    """The trace as each of its points sees it: any setting may be a list, with a value for each."""
+def _split_into_points(trace: Spec) -> Iterator[dict[str, Any]]:
+    """Yield a copy of a plotly trace for each point, with every list replaced by that point's value."""
 
     def pick(value: Any, index: int) -> Any:
         if isinstance(value, dict):
@@ -66,39 +71,41 @@ def _points(trace: Spec) -> Iterator[dict[str, Any]]:
     return (pick(trace, index) for index, x in enumerate(trace["x"]) if x is not None)
 
 
-def _faded(drawn: str, part: Spec) -> str:
+def _with_opacity(drawn: str, part: Spec) -> str:
+    """Return SVG wrapped in the opacity that `part` asks for, or "" if that is 0."""
     opacity = part.get("opacity", 1)
     return drawn if opacity == 1 else element("g", drawn, opacity=opacity) if opacity else ""
 
 
-def _scatter(trace: Spec, x: Scale, y: Scale) -> Iterator[str]:
+def _draw_scatter(trace: Spec, x: Scale, y: Scale) -> Iterator[str]:
+    """Yield the SVG for a scatter trace's lines, markers and text."""
     mode = trace["mode"].split("+")
     if "lines" in mode:
         stretches = groupby(zip(trace["x"], trace["y"], strict=True), lambda point: point[0] is not None)
         lines = (" ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in points) for is_drawn, points in stretches if is_drawn)
         yield element("path", d="".join(f"M{line}" for line in lines), fill="none", **stroke(trace["line"]))
-    for point in _points(trace) if mode != ["lines"] else ():
+    for point in _split_into_points(trace) if mode != ["lines"] else ():
         place = x(point["x"]), y(point["y"])
         if "markers" in mode:
-            yield _marker({"color": point.get("line", {}).get("color"), **point["marker"]}, *place)
+            yield _draw_marker({"color": point.get("line", {}).get("color"), **point["marker"]}, *place)
         if "text" in mode:
             down, across = (_OPPOSITE.get(side, side) for side in point.get("textposition", "middle center").split())
             yield text(str(point["text"]), *place, point["textfont"], across, down)
 
 
-def _marker(marker: Spec, x: float, y: float) -> str:
+def _draw_marker(marker: Spec, x: float, y: float) -> str:
     symbol, radius, line = marker.get("symbol", "circle"), marker.get("size", 6) / 2, marker.get("line", {})
     paint = {"fill": marker["color"], **stroke(line)}
     if symbol.endswith("-open"):
         paint = {"fill": "none", **stroke({"color": marker["color"], "width": line.get("width") or 1})}
     if corners := _OUTLINES.get(symbol.removesuffix("-open")):
         points = " ".join(f"{x + a * radius:.1f},{y + b * radius:.1f}" for a, b in corners)
-        return _faded(element("polygon", points=points, **paint), marker)
-    return _faded(element("circle", cx=x, cy=y, r=radius, **paint), marker)
+        return _with_opacity(element("polygon", points=points, **paint), marker)
+    return _with_opacity(element("circle", cx=x, cy=y, r=radius, **paint), marker)
 
 
-def _cells(trace: Spec, x: Scale, y: Scale) -> Iterator[str]:
-    """Neighbours of one colour are one dashed line, which keeps a large matrix small."""
+def _draw_heatmap(trace: Spec, x: Scale, y: Scale) -> Iterator[str]:
+    """Yield the SVG for a heatmap. Neighbours of one colour are one dashed line, which keeps a large matrix small."""
     width, height, gap = x(trace["dx"]) - x(0), y(trace["dy"]) - y(0), trace["xgap"]
     left, top = x(trace["x0"]) - width / 2, y(trace["y0"])
     for kind, colour in trace["colorscale"]:
