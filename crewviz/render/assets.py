@@ -46,15 +46,7 @@ def styles() -> str:
 @cache
 def packed_plotly() -> bytes:
     """Return plotly.js, gzipped to a third of its size. The browser unpacks it."""
-    return gzip.compress(_compiled_eagerly(get_plotlyjs().encode()), compresslevel=1, mtime=0)
-
-
-def _compiled_eagerly(bundle: bytes) -> bytes:
-    """Browsers compile a function in parentheses at once and off the main thread, which saves parsing it twice."""
-    head, opening, body = bundle.rstrip().partition(b"self : this, () => {")
-    if not (opening and len(head) < 1000 and body.endswith(b"}));")):
-        return bundle
-    return b"".join((head, b"self : this, (function () {", body.removesuffix(b";"), b");"))
+    return gzip.compress(get_plotlyjs().encode(), compresslevel=1, mtime=0)
 
 
 def asset(name: str) -> str:
