@@ -66,12 +66,10 @@ def _totals(run: Run, cost: float | None) -> dict[str, Any]:
 
 def _findings(run: Run, other: Run, price: Pricing) -> list[dict[str, Any]]:
     """Return the findings of `run` as JSON data. `price` may also name the models of `other`."""
-    # A price may name a model that only the other run calls.
-    sizes = replace(run._sizes, models=(*other._sizes.models, *run._sizes.models))
     trace = replace(run._trace, models=(*run._trace.models, *other._trace.models))
     return [
         {**asdict(found), "task_name": None if found.task is None else run.tasks[found.task].name}
-        for found in run_checks(trace, sizes, price)[0]
+        for found in run_checks(trace, replace(run._sizes, trace=trace), price)[0]
     ]
 
 

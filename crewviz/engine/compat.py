@@ -445,6 +445,7 @@ ANSWER_MARKER = "Final Answer:"
 DECORATED_METHOD = Name("crewai.project.wrappers:DecoratedMethod._meth")
 CREW_CLASS_METHODS = Name("crewai.project.crew_base:CrewBaseMeta._all_methods")
 STORE_FOLDER = Name("crewai.memory.storage.lancedb_storage:LanceDBStorage._path")
+MCP_TOOLS_METHOD = "get_mcp_tools"
 BOUND_HOOK = "callback_wrapper.<locals>.bound_callback"
 
 # The modules of CrewAI's own tools, which only move text about inside it.

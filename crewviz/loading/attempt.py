@@ -207,7 +207,7 @@ class Attempt:
     def active(self) -> Iterator[None]:
         """Make this the attempt of the calling thread, and of the threads that it starts."""
         try:
-            with _attempt.being(self), self.cleanup:
+            with _attempt.set_for_block(self), self.cleanup:
                 self.cleanup.callback(switchboard.release, self)
                 switchboard.hold(self, FOLLOW_THREADS)
                 self.intercept((threading.Thread, "start"), _start_and_track_thread)

@@ -94,8 +94,3 @@ class CostReport:
 
     def _monthly(self, cost: float | None) -> float | None:
         return None if cost is None or self.runs_per_day is None else cost * self.runs_per_day * DAYS_PER_MONTH
-
-    def __repr__(self) -> str:
-        cost = "cost unknown" if self.per_run is None else f"${self.per_run:,.4f} a run"
-        floor = "at least " if self.is_floor else ""
-        return f"<CostReport {floor}{self.total.input_tokens:,} in, {self.total.output_tokens:,} out, {cost}>"

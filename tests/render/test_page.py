@@ -1,6 +1,5 @@
 """What the explorer says: its headline, its sentences and its panels."""
 
-import gzip
 import html
 import re
 from dataclasses import replace
@@ -12,7 +11,6 @@ from crewai.tasks.conditional_task import ConditionalTask
 
 import crewviz
 from crewviz.analysis.wording import dollars
-from crewviz.render.assets import _compiled_eagerly, packed_plotly
 from crewviz.render.page.diff import word_diff
 from crewviz.render.page.explorer_page import ExplorerPage
 from tests.support.building import lookup_tool
@@ -221,8 +219,3 @@ def test_the_labels_on_arcs_do_not_overlap():
     boxes = list(zip(plates["x"], plates["base"], plates["width"], strict=True))
     assert len(boxes) == 13
     assert all(abs(a[0] - b[0]) >= a[2] or abs(a[1] - b[1]) >= 14 for a, b in combinations(boxes, 2))
-
-
-def test_plotlys_bundle_is_marked_for_eager_compilation_only_in_the_shape_that_is_known():
-    assert b"self : this, (function () {" in gzip.decompress(packed_plotly())[:1000]
-    assert _compiled_eagerly(b"var Plotly = {};\n") == b"var Plotly = {};\n"

@@ -59,7 +59,7 @@ def unfilled_placeholder(crew: CheckedCrew) -> Iterator[Finding]:
     unlisted = [agent for agent in crew.declared.agents if not agent.listed]
     names = dict.fromkeys([*crew.kickoff.inputs, *(name for agent in unlisted for name in agent.placeholders)])
     segments = _first_task_by_segment(crew.kickoff.calls) if names else {}
-    for name in names.keys() - crew.kickoff.missing_inputs:
+    for name in (name for name in names if name not in crew.kickoff.missing_inputs):
         braced = f"{{{name}}}"
         sent = [each for each in segments if each.kind in _WRITTEN_BY_THE_USER and braced in each.text]
         if not sent:

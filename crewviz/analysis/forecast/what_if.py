@@ -117,7 +117,7 @@ def caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask]) -> Ite
     """Yield what the reader must know about this forecast, one sentence each."""
     yield SIZE_NOT_QUALITY
     if before.trace.is_partial:
-        yield "Some tools are stand-ins, so every figure is a lower bound."
+        yield "Some tools are stand-ins, or a Flow's loop was cut, so every figure is a lower bound."
     if unfinished := [quote(task.name) for task in before.tasks if not task.finished]:
         yield f"The run did not finish {listing(unfinished)}, so the totals cover only the calls that were made."
     for position, planned in enumerate(plan):

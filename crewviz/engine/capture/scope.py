@@ -85,7 +85,7 @@ def _reaches_other_threads(scope: Scope) -> bool:
 
 
 _scope = Inherited[Scope]("crewviz_scope", _reaches_other_threads)
-current_scope, entering = _scope.get, _scope.being
+current_scope, entering = _scope.get, _scope.set_for_block
 
 
 def report_fault(fault: Exception) -> None:

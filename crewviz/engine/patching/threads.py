@@ -41,7 +41,7 @@ class Inherited(Generic[_Value]):
     def set(self, value: _Value | None) -> None:
         self._own.set(value)
 
-    def being(self, value: _Value) -> AbstractContextManager[None]:
+    def set_for_block(self, value: _Value) -> AbstractContextManager[None]:
         """Return a context manager that sets the value for a block."""
         return _Setting(self._own, value)
 

@@ -136,7 +136,7 @@ class FlowRehearsal:
             shared.bad_script = shared.bad_script or error
             raise _Halt(error_text(error)) from error
         with ExitStack() as stack:
-            stack.enter_context(current_setup.being(setup))
+            stack.enter_context(current_setup.set_for_block(setup))
             stack.callback(kickoff_in_flow.reset, kickoff_in_flow.set(_identity(log)))
             if log.kind != "crew" and compat.SET_CURRENT_TASK:
                 stack.callback(compat.RESET_CURRENT_TASK.get(), compat.SET_CURRENT_TASK.get()(str(log.tasks[0].id)))

@@ -43,19 +43,19 @@ class Rehearsal:
     def run(self, perform: Callable[[], BaseException | None] | None = None) -> BaseException | None:
         """Return what ended the kickoff early, if anything did. Mistakes in the arguments are raised."""
         check_size(self.options.output_tokens, "output_tokens")
-        # The worker sets up and restores the crew itself, so no interrupt can land in the middle of either.
+        # The thread sets up and restores the crew itself, so no interrupt can land in the middle of either.
         # A thread that a Flow's step starts would be a daemon if this one were, and so pass for background work.
-        worker = Worker(perform or self._perform, daemon=perform is None)
+        thread = Worker(perform or self._perform, daemon=perform is None)
         try:
-            worker.start()
-            worker.join()
+            thread.start()
+            thread.join()
         except KeyboardInterrupt as interrupt:
             self.is_interrupted = True
             if self.log is not None:
                 self.log.finish(error=interrupt)
-            worker.join()
+            thread.join()
             return interrupt
-        return worker.result()
+        return thread.result()
 
     def _perform(self) -> BaseException | None:
         crew = self.crew

@@ -39,7 +39,7 @@ class _CurrentSetup:
 
     def __init__(self) -> None:
         self._setup = Inherited["RehearsalSetup"]("crewviz_rehearsal", lambda setup: True)
-        self.set, self.being = self._setup.set, self._setup.being
+        self.set, self.set_for_block = self._setup.set, self._setup.set_for_block
 
     def get(self) -> RehearsalSetup:
         setup = self._setup.get()

@@ -55,7 +55,7 @@ class Sandbox:
         _whole_process[:] = [self] if is_whole_process else _whole_process
         self.has_ended = False
         try:
-            with switchboard.holding(FOLLOW_THREADS), _sandbox.being(self):
+            with switchboard.holding(FOLLOW_THREADS), _sandbox.set_for_block(self):
                 yield
         finally:
             self.has_ended = True
