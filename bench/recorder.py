@@ -16,7 +16,7 @@ from crewai.flow.flow import Flow, start
 
 import crewviz
 from crewviz.analysis import tokens
-from crewviz.cli.recorder.saving import GrowingRun
+from crewviz.cli.recorder.saving import RunFileWriter
 from crewviz.engine.capture.listening import listening
 from crewviz.loading.process.codec import Encoder, decode
 
@@ -61,7 +61,7 @@ def _time_saving(batches: list[list]) -> float:
     def once() -> float:
         tokens._count_chunk.cache_clear()
         with tempfile.TemporaryDirectory() as folder:
-            began, run, encoder = time.process_time(), GrowingRun(Path(folder, "run.json")), Encoder()
+            began, run, encoder = time.process_time(), RunFileWriter(Path(folder, "run.json")), Encoder()
             for events in decode(io.BytesIO(b"".join(map(encoder.encode, batches)))):
                 run.append(events)
             run.finish()

@@ -19,7 +19,7 @@ import plotly.graph_objects as go
 from nbclient import NotebookClient
 from playwright.sync_api import sync_playwright
 
-from crewviz.render.png import PIXEL_RATIO, figure_png
+from crewviz.render.figures import PIXEL_RATIO, figure_png
 
 LESSONS = Path(__file__).resolve().parents[1] / "notebooks"
 PLOTLY = "application/vnd.plotly.v1+json"

@@ -43,7 +43,7 @@ def main():
         take_all(notebook)
         patterns = "remembering.run.figure('patterns')"
         notebook.execute(
-            "from crewviz.render.png import figure_png\n"
+            "from crewviz.render.figures import figure_png\n"
             f"open({str(IMAGES / 'patterns.png')!r}, 'wb').write(figure_png({patterns}))"
         )
         notebook.close()

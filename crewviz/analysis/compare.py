@@ -46,7 +46,7 @@ def match_tasks(before: CrewOutline, after: CrewOutline) -> Matches:
     return matches
 
 
-def on_one_footing(before: RunSize, after: RunSize) -> tuple[RunSize, RunSize]:
+def make_comparable(before: RunSize, after: RunSize) -> tuple[RunSize, RunSize]:
     """Return two runs' sizes made comparable, by dropping the provider's counts if only one run has them.
 
     A provider's counts hold caching, reasoning and a vocabulary of its own, so both sides have them or neither.
@@ -146,7 +146,7 @@ def _lines(prompt: Call | None) -> list[str]:
     return "\n".join(blocks).split("\n")
 
 
-def prompt_changes(
+def prompt_differences(
     before: Trace, after: Trace, matches: Matches, was: int | None, now: int | None
 ) -> list[PromptDifference]:
     """Return the parts of a task's first prompt that differ between two runs, leaving out dividers.

@@ -9,8 +9,8 @@ from numbers import Real
 
 from crewviz.analysis.billing import Billed, Pricing, bill, cost_of, prompt_tokens
 from crewviz.analysis.cost_notes import caching_notes, cost_notes, qualifiers
+from crewviz.analysis.forecast.rounds import assumption_note, floor_note
 from crewviz.analysis.forecast.what_if import without_context
-from crewviz.analysis.tool_floor import assumption_note, floor_note
 from crewviz.model.costs import NEAR_WINDOW, Charge, CostReport, WindowUse
 from crewviz.model.errors import InputError
 from crewviz.model.sizes import RunSize

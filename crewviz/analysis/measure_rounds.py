@@ -10,7 +10,7 @@ from itertools import takewhile
 from crewviz.analysis import versions
 from crewviz.analysis.tokens import count_tokens
 from crewviz.analysis.tool_use import (
-    STAND_IN_DELEGATION,
+    SCRIPTED_DELEGATION,
     ToolRequest,
     delegates,
     has_native_tools,
@@ -112,7 +112,7 @@ def _coworkers_call(trace: Trace, position: int, prompt: Call) -> tuple[CallSize
     if not (agent.tools or has_native_tools(prompt)) and trace.crewai_version in versions.OLD_EXECUTOR:
         tools = [_ANSWER_FORMAT]
     wording = [each.tokens for each in prompt.segments if each.kind == "framing" and each.part not in CONTEXT_FRAMING]
-    texts = [agent.role, agent.text, *STAND_IN_DELEGATION]
+    texts = [agent.role, agent.text, *SCRIPTED_DELEGATION]
     for name, value in trace.inputs.items():
         texts = [text.replace(f"{{{name}}}", str(value)) for text in texts]
     tokens = sum([*tools, *wording, *map(count_tokens, texts), trace.context_header_tokens, _COWORKERS_BRIEF])

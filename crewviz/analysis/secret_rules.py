@@ -81,12 +81,12 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(words) or _PASSWORD_NAME.search(words)) and not _NAME_OF_DATA.search(words)
 
 
-def keys_among(named: Mapping[Any, Any], depth: int = 0) -> Iterator[str]:
+def secrets_among(named: Mapping[Any, Any], depth: int = 0) -> Iterator[str]:
     """Yield the secrets among named values, however nested: settings, inputs or the environment."""
     for name, value in named.items():
         for item in value if isinstance(value, list | tuple) else [value]:
             if isinstance(item, dict) and depth < _DEEPEST:
-                yield from keys_among(item, depth + 1)
+                yield from secrets_among(item, depth + 1)
             elif isinstance(item, str):
                 yield from _if_secret(str(name), item)
                 yield from secrets_by_shape(item)

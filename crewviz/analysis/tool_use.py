@@ -15,7 +15,7 @@ from crewviz.model.limits import MAX_ANSWER_CHARS
 from crewviz.model.outline import CrewOutline
 
 DELEGATION_TOOL = "delegate_work_to_coworker"
-STAND_IN_DELEGATION = ("Do part {} of this task.", "All that you need is in the request.")
+SCRIPTED_DELEGATION = ("Do part {} of this task.", "All that you need is in the request.")
 """With the coworker's role, what an assumed delegation says."""
 
 # Filler takes under ten characters a token.
@@ -53,7 +53,7 @@ def plain_tool_name(name: str) -> str:
 
 def scripted_delegation(coworker: str, number: int) -> ToolRequest:
     """Return the tool request with which a rehearsal delegates to this coworker for the `number`th time."""
-    task, context = STAND_IN_DELEGATION
+    task, context = SCRIPTED_DELEGATION
     arguments = {"task": task.format(number), "context": context, "coworker": coworker}
     return ToolRequest(DELEGATION_TOOL, json.dumps(arguments, ensure_ascii=False))
 
@@ -85,7 +85,9 @@ def uses_tools(outline: CrewOutline, position: int) -> bool:
     return bool(outline.tasks[position].tools) or delegates(outline, position)
 
 
-def by_tool_user(argument: str, given: object, outline: CrewOutline, find: Callable[[object], int]) -> dict[int, int]:
+def read_tool_setting(
+    argument: str, given: object, outline: CrewOutline, find: Callable[[object], int]
+) -> dict[int, int]:
     """Read `tool_calls` or `tool_result_tokens`: a number for every task that uses tools, or a dict by task."""
     if given is None:
         return {}

@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from crewviz.model.calls import Segment
+from crewviz.model.calls import Segment, SegmentKind
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import TaskRun, Trace
-from crewviz.model.trail import Mention, MentionKind
 
 # Memory, guardrails and conversions only read a task's answer back, which tells the task nothing.
 _STANDS_ALONE = ("context", "memory", "knowledge", "tool_result", "tools")
@@ -31,7 +30,7 @@ class Passage(NamedTuple):
     """Text that reads on without a break, and the origin of each part of it."""
 
     text: str
-    pieces: tuple[Span, ...]
+    spans: tuple[Span, ...]
 
 
 class Corpus:
@@ -76,11 +75,11 @@ class Corpus:
 
     def _add_joined(self, segments: list[Segment]) -> int:
         """Store these segments as one passage, and return its index."""
-        pieces, end = [], 0
+        spans, end = [], 0
         for segment in segments:
             end += len(segment.text)
-            pieces.append(Span(end, segment.kind, segment.source, segment.via or segment.label))
-        return self._index_of(Passage("".join([segment.text for segment in segments]), tuple(pieces)))
+            spans.append(Span(end, segment.kind, segment.source, segment.via or segment.label))
+        return self._index_of(Passage("".join([segment.text for segment in segments]), tuple(spans)))
 
     def _add(self, text: str, kind: MentionKind, source: NodeId | None = None, label: str = "") -> int:
         """Store a text with one origin as a passage, and return its index."""
@@ -123,17 +122,39 @@ def _hits(pattern: re.Pattern[str], passage: Passage) -> list[tuple[MentionKind,
     A match that crosses several spans counts for the span that another task wrote.
     """
     hits: dict[Span, str] = {}
-    starts = [0, *(span.end for span in passage.pieces)]
+    starts = [0, *(span.end for span in passage.spans)]
     for match in pattern.finditer(passage.text):
         touched = [
             span
-            for start, span in zip(starts, passage.pieces, strict=False)
+            for start, span in zip(starts, passage.spans, strict=False)
             if start < match.end() and span.end > match.start()
         ]
         span = min(touched, key=lambda span: (span.source is None, span.kind == "framing"))
         if span not in hits:
             start, end = max(match.start() - _AROUND, 0), match.end() + _AROUND
             hits[span] = "…" * (start > 0) + passage.text[start:end] + "…" * (end < len(passage.text))
-        if len(hits) == len(passage.pieces):
+        if len(hits) == len(passage.spans):
             break
     return [(span.kind, span.source, span.label, excerpt) for span, excerpt in hits.items()]
+
+
+MentionKind = SegmentKind | Literal["input", "record", "reply", "answer"]
+
+
+class Mention(NamedTuple):
+    """One place in a run where a followed text was found."""
+
+    task: int | None
+    """None for an input or a memory record."""
+    call: int | None
+    """Its index among the task's calls. None for the answer."""
+    kind: MentionKind
+    """A kind of segment, or `input`, `record`, `answer`, or `reply` for a reply that was not passed on."""
+    source: NodeId | None
+    """The task that wrote that part of the prompt, or that record."""
+    label: str
+    excerpt: str
+
+    @property
+    def is_in_a_prompt(self) -> bool:
+        return self.task is not None and self.kind not in ("reply", "answer")

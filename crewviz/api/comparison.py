@@ -19,7 +19,7 @@ class Comparison:
         self.before = before
         self.after = after
         self._matches = analysis.match_tasks(before._trace.outline, after._trace.outline)
-        self._priced_sizes = was, now = analysis.on_one_footing(before._sizes, after._sizes)
+        self._priced_sizes = was, now = analysis.make_comparable(before._sizes, after._sizes)
         old, new = bill(was, price, now.trace.models), bill(now, price, was.trace.models)
         self._cost_before, self._cost_after = old.total, new.total
         sides = analysis.sides(before._trace, old), analysis.sides(after._trace, new)

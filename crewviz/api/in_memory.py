@@ -18,16 +18,16 @@ from crewviz.api.run import Run
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.recording import Recording
 from crewviz.engine.crewai_version import require_crewai
-from crewviz.engine.crews import checked_crew, home_of, load_facts, remember_load
+from crewviz.engine.crews import checked_crew, load_facts, loaded_project_of, remember_load
 from crewviz.engine.flows.outline import as_instance, is_flow, read_flow_outline
+from crewviz.loading.crew_or_flow import outline_of, rehearsal_of
 from crewviz.loading.find.pins import version_caveat
 from crewviz.loading.loaded import Loaded
-from crewviz.loading.looking import outline_of, rehearsal_of
-from crewviz.loading.process.fork import in_sandbox
-from crewviz.loading.process.interpreter import projects_python
-from crewviz.loading.process.messages import Done
-from crewviz.loading.process.work import Work
-from crewviz.loading.run.guarded_steps import guarding
+from crewviz.loading.process.fork import run_in_sandbox
+from crewviz.loading.process.interpreter import find_project_python
+from crewviz.loading.process.messages import WorkResult
+from crewviz.loading.process.work import SandboxedWork
+from crewviz.loading.run.guarded_steps import guarding_user_code
 from crewviz.model import capture
 from crewviz.model.errors import CrewvizError, InputError
 from crewviz.model.flow import FlowOutline
@@ -67,7 +67,7 @@ class InMemory:
         if needs_building(self._source) and options.runs_users_functions and self._builds_harmlessly():
             self._source = build_subject(self._source)
         source, inputs = self._source, self._with_project_inputs(inputs)
-        if isinstance(source, Crew) and home_of(source) is None:
+        if isinstance(source, Crew) and loaded_project_of(source) is None:
             rehearsal = rehearsal_of(source, inputs, options)
             failure = rehearsal.run()
             return LiveRun(rehearsal.log).snapshot() if rehearsal.log else None, failure
@@ -75,9 +75,9 @@ class InMemory:
         failure = collect_rehearsal(partial(self._run_in_sandbox, inputs, options, events), events)
         if not events or not isinstance(events[0], capture.KickoffStarted | FlowStarted):
             return None, failure
-        if loaded := home_of(source):
+        if loaded := loaded_project_of(source):
             folders = [loaded._project.root]
-            if caveat := version_caveat(folders, require_crewai(), projects_python(*folders) is not None):
+            if caveat := version_caveat(folders, require_crewai(), find_project_python(*folders) is not None):
                 events.append(capture.VersionDiffers(caveat))
         return Run(partial(attribute, events), live_tasks=source.tasks if isinstance(source, Crew) else ()), failure
 
@@ -87,7 +87,7 @@ class InMemory:
         if is_flow(subject):
             read_flow_outline(subject)  # Refuses a CrewAI that is too old, before anything is spent.
             subject = as_instance(subject)
-        with loaded._entered() if (loaded := home_of(subject)) else nullcontext():
+        with loaded._entered() if (loaded := loaded_project_of(subject)) else nullcontext():
             return Recording(subject, self._with_project_inputs(inputs), on_change).run()
 
     def _with_project_inputs(self, inputs: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -96,24 +96,26 @@ class InMemory:
 
     def _builds_harmlessly(self) -> bool:
         """Call the factory in a trial sandbox, and return whether it built a crew with no side effect."""
-        trial = in_sandbox(partial(self._build_and_inspect, None, None), Path.cwd(), is_trial=True)
+        trial = run_in_sandbox(partial(self._build_and_inspect, None, None), Path.cwd(), is_trial=True)
         return trial.outline is not None and not (trial.effects or trial.needs_confinement or trial.used_open_handle)
 
     def _run_in_sandbox(
         self, inputs: dict[str, Any] | None, options: RehearsalOptions | None, events: list[capture.Event]
-    ) -> Done:
+    ) -> WorkResult:
         """Rehearse the crew in a sandbox, appending to `events`. With no `options`, only read its outline."""
-        with loaded._entered() if (loaded := home_of(self._source)) else nullcontext():
+        with loaded._entered() if (loaded := loaded_project_of(self._source)) else nullcontext():
             look = partial(self._build_and_inspect, inputs, options)
-            return in_sandbox(
+            return run_in_sandbox(
                 look, Path.cwd(), events=events, for_callbacks=bool(options and options.runs_users_functions)
             )
 
-    def _build_and_inspect(self, inputs: dict[str, Any] | None, options: RehearsalOptions | None, work: Work) -> Done:
+    def _build_and_inspect(
+        self, inputs: dict[str, Any] | None, options: RehearsalOptions | None, work: SandboxedWork
+    ) -> WorkResult:
         """Build the crew if need be, then read or rehearse it. This is the part that runs inside the sandbox."""
         if not needs_building(subject := self._source):
             return work.look(subject, inputs, options)
-        with guarding(subject, "while the crew was built") as attempt:
+        with guarding_user_code(subject, "while the crew was built") as attempt:
             subject = build_subject(subject)
         facts = load_facts(subject)
         notes = (*facts.notes, *attempt.notes, *work.sandbox.take_notes("Building the crew"))

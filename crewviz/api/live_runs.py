@@ -14,7 +14,7 @@ from crewviz.model.trace import RunStatus
 
 if TYPE_CHECKING:
     from crewviz.engine.capture.kickoff_log import KickoffLog
-    from crewviz.loading.process.messages import Done
+    from crewviz.loading.process.messages import WorkResult
 
 
 class LiveRun:
@@ -76,18 +76,18 @@ class RecordedRuns:
                 self.runs[:] = [self._latest[each] for each in self._live if each in self._latest]
 
 
-def collect_rehearsal(do: Callable[[], Done], events: list[capture.Event]) -> BaseException | None:
+def collect_rehearsal(do: Callable[[], WorkResult], events: list[capture.Event]) -> BaseException | None:
     """Run a sandboxed rehearsal, and return the exception that ended it early, if any.
 
     Calling `do` runs the rehearsal and fills `events`. The sandbox's notes, or the reason that it died, are then
     appended.
     """
-    from crewviz.loading.process.channel import Died
+    from crewviz.loading.process.channel import ProcessDied
 
     try:
         done = do()
-    except (Died, KeyboardInterrupt) as error:
-        status: RunStatus = "failed" if isinstance(error, Died) else "interrupted"
+    except (ProcessDied, KeyboardInterrupt) as error:
+        status: RunStatus = "failed" if isinstance(error, ProcessDied) else "interrupted"
         events.append(capture.KickoffEnded(status, str(error) or "KeyboardInterrupt"))
         return error
     events += map(capture.Noted, done.notes)

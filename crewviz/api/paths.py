@@ -17,9 +17,9 @@ from crewviz.engine.request import plain
 from crewviz.loading.find.extent import extent_of
 from crewviz.loading.find.pins import version_caveat
 from crewviz.loading.find.survey import existing_path
-from crewviz.loading.process.client import UnusableInterpreter, do_job
-from crewviz.loading.process.interpreter import OWN_PYTHON, named_python, projects_python
-from crewviz.loading.process.messages import Done, Job
+from crewviz.loading.process.client import UnusableInterpreter, run_in_worker
+from crewviz.loading.process.interpreter import OWN_PYTHON, find_project_python, resolve_python
+from crewviz.loading.process.messages import Job, WorkResult
 from crewviz.model import capture
 from crewviz.model.errors import LoadError
 from crewviz.model.flow import FlowOutline
@@ -37,7 +37,7 @@ class ProjectPath:
         self._job = Job(existing_path(path), name)
         self._extent = extent_of(self._job.path, name)
         self._folders = self._extent.folders
-        self._named_python = None if python is None else named_python(python)
+        self._named_python = None if python is None else resolve_python(python)
         self._events: list[capture.Event] = []
         self._notes: list[str] = []
         self._uses_own_crewai = False
@@ -66,20 +66,20 @@ class ProjectPath:
 
     def _version_warning(self, shown: str) -> str | None:
         """Return a warning if the project asks for another version of CrewAI than the one `shown`."""
-        return version_caveat(self._folders, shown, projects_python(*self._folders) is not None)
+        return version_caveat(self._folders, shown, find_project_python(*self._folders) is not None)
 
-    def _run_job(self, job: Job) -> Done:
+    def _run_job(self, job: Job) -> WorkResult:
         """Run a job in a worker under the project's Python, falling back to crewviz's own if that is unusable."""
-        python = self._named_python or projects_python(*self._folders)
+        python = self._named_python or find_project_python(*self._folders)
         try:
-            done = do_job(python or OWN_PYTHON, job, self._extent, self._events)
+            done = run_in_worker(python or OWN_PYTHON, job, self._extent, self._events)
         except UnusableInterpreter as error:
             if self._named_python or python in (None, OWN_PYTHON):
                 raise
             self._notes.append(
                 f"The project's environment could not be used, so crewviz's own CrewAI is shown. {error}"
             )
-            python, done = None, do_job(OWN_PYTHON, job, self._extent, self._events)
+            python, done = None, run_in_worker(OWN_PYTHON, job, self._extent, self._events)
         self._uses_own_crewai = python is None
         return done
 

@@ -9,20 +9,20 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from crewviz.analysis.attribution.attribute import attribute
 from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.forecast.change_input import read_change
+from crewviz.analysis.forecast.rounds import floor_note
 from crewviz.analysis.graph import observed_graph
 from crewviz.analysis.measure import measure
+from crewviz.analysis.prices import with_missing_prices
 from crewviz.analysis.task_lookup import find_task
-from crewviz.analysis.tool_floor import floor_note
 from crewviz.analysis.trail import Corpus
-from crewviz.api.costs import CostReport, build_cost_report
-from crewviz.api.forecast import Forecast
-from crewviz.api.trail import Trail
+from crewviz.api.results import CostReport, Forecast, Trail, build_cost_report
 from crewviz.engine import compat
 from crewviz.model.calls import Call
 from crewviz.model.flow import Step
-from crewviz.model.run_file import write_trace
+from crewviz.model.run_file import read_trace, write_trace
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import RunStatus, TaskRun, Trace
 
@@ -249,3 +249,15 @@ class Run:
             f"<Run {trace.outline.name[:40]!r}: {trace.origin}, {trace.status}, {len(trace.tasks)} tasks, "
             f"{trace.input_tokens:,} input tokens>"
         )
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Open a file that `Run.save` wrote. It runs no code and does not import CrewAI.
+
+    >>> crewviz.rehearse(crew).save("run.json")
+    >>> crewviz.load_run("run.json").status
+    'completed'
+
+    Raises `RunFileError` for a file that is missing, truncated, damaged, foreign, too big or from a newer crewviz.
+    """
+    return Run(with_missing_prices(read_trace(path, attribute)))

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from crewviz.analysis.cost_notes import qualifiers
 from crewviz.analysis.wording import counted, quote
-from crewviz.api.run_files import load_run
+from crewviz.api.run import load_run
 from crewviz.model.errors import InputError, RunFileError
 from crewviz.model.limits import MAX_FILE_BYTES
 from crewviz.model.run_file.document import FORMAT_NAME

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 from crewviz.analysis.graph import declared_graph
 from crewviz.analysis.replayed_usage import with_usage_of
 from crewviz.api.live_runs import LiveRun, RecordedRuns
-from crewviz.api.run import Run
-from crewviz.api.run_files import load_run
+from crewviz.api.run import Run, load_run
 from crewviz.api.run_folders import refuse_run_folder
 from crewviz.engine.crewai_version import require_crewai
 from crewviz.model.errors import InputError, RunFailed
 from crewviz.model.rehearsal_options import RehearsalOptions
 from crewviz.model.run_file import is_run_file
+from crewviz.render.mermaid import flowchart
 
 if TYPE_CHECKING:
     from crewviz.analysis.graph import TaskGraph
@@ -269,3 +269,27 @@ def _read_max_visits(visits: object) -> int:
     if isinstance(visits, bool) or not isinstance(visits, int) or not 1 <= visits <= _MOST_VISITS:
         raise InputError(f"max_visits is {visits!r:.60}. Give a whole number from 1 to {_MOST_VISITS}.")
     return visits
+
+
+def to_mermaid(crew_or_run_or_graph: object) -> str:
+    """Return a Mermaid flowchart of a crew's wiring, of the edges and tokens seen in a run, or of either one's graph.
+
+    Nothing is kicked off. Explicit edges are solid and implicit ones dotted.
+
+    >>> print(crewviz.to_mermaid(crew), end="")
+    flowchart LR
+        t0["research<br>Guide"]
+        t1["draft<br>Guide"]
+        t2["edit<br>Guide"]
+        t0 -.-> t1
+        t0 -.-> t2
+        t1 -.-> t2
+    """
+    import networkx as nx
+
+    source = crew_or_run_or_graph
+    if isinstance(source, nx.DiGraph):
+        return flowchart(nx.MultiDiGraph(source))
+    if isinstance(source, str | os.PathLike) and is_run_file(source):
+        source = load_run(source)
+    return flowchart(source.graph if isinstance(source, Run) else build_graph(source))

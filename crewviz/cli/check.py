@@ -10,7 +10,7 @@ from dataclasses import asdict
 
 from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.checks import CODES, run_checks
-from crewviz.analysis.tool_floor import A_FEW_CALLS, with_a_few_calls
+from crewviz.analysis.forecast.rounds import A_FEW_CALLS, with_a_few_calls
 from crewviz.analysis.wording import counted, did_you_mean, dollars, listed, tallied
 from crewviz.api.run import Run
 from crewviz.cli.arguments import given_prices

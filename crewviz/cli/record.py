@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from crewviz.analysis.wording import counted
-from crewviz.cli.recorder.app_process import end_like, run_app
+from crewviz.cli.recorder.app_process import exit_like_app, run_app
 from crewviz.cli.recorder.session import Session, receiving
 from crewviz.cli.terminal import ExitCode, say
 from crewviz.model.errors import InputError
@@ -35,7 +35,7 @@ def run_command(arguments: Namespace) -> int:
             return ExitCode.NO_SUCH_COMMAND if isinstance(error, FileNotFoundError) else ExitCode.NOT_EXECUTABLE
     with suppress(OSError):  # a closed terminal must not change the exit status
         _print_summary(session, arguments)
-    return end_like(status)
+    return exit_like_app(status)
 
 
 def _prepare_folder(folder: Path) -> None:

@@ -6,8 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from crewviz.analysis.wording import listing
-from crewviz.api.run import Run
-from crewviz.api.run_files import load_run
+from crewviz.api.run import Run, load_run
 from crewviz.api.run_folders import refuse_run_folder
 from crewviz.api.verbs import as_run
 from crewviz.cli.arguments import rehearsal_options

@@ -13,8 +13,7 @@ from importlib.resources import as_file, files
 from pathlib import Path
 
 from crewviz.analysis import versions
-from crewviz.api.run import Run
-from crewviz.api.run_files import load_run
+from crewviz.api.run import Run, load_run
 from crewviz.course.kernel import watch_cells
 from crewviz.model.errors import EngineError
 

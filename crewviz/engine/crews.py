@@ -30,7 +30,7 @@ class LoadFacts:
     """The inputs that the project may supply as it runs, and so cannot be called missing."""
     context_places: tuple[tuple[Any, ContextPlace], ...] = ()
     """Where each task's `context` is written, paired with the `Task`, since a loaded crew's list may be edited."""
-    half_done: str = ""
+    why_not_runnable: str = ""
     """If its load changed files or was refused something: why it cannot run for real, and the remedy."""
 
 
@@ -59,12 +59,12 @@ def _private_values(holder: Any) -> dict[str, Any]:
     return values
 
 
-def remember_home(crew: Any, loaded: object) -> None:
+def remember_loaded_project(crew: Any, loaded: object) -> None:
     """Store a `LoadedCrew` or `LoadedFlow` on its crew, so that `loaded.crew` alone still runs inside its project."""
     _private_values(crew)[_LOADED_PROJECT] = loaded
 
 
-def home_of(crew: Any) -> Any:
+def loaded_project_of(crew: Any) -> Any:
     """Return the `LoadedCrew` or `LoadedFlow` that holds this crew or Flow, or None."""
     return _private_values(crew).get(_LOADED_PROJECT)
 

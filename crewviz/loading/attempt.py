@@ -16,8 +16,8 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from crewviz.analysis.wording import error_text
-from crewviz.engine.patching.switchboard import Layer, Patch, Target, switchboard
-from crewviz.engine.patching.threads import FOLLOW_THREADS, Inherited
+from crewviz.engine.patching.patch_registry import Layer, Patch, Target, patch_registry
+from crewviz.engine.patching.threads import FOLLOW_THREADS, InheritedVar
 from crewviz.engine.patching.wrappers import Body, around, caller
 from crewviz.loading.failures import causes
 from crewviz.loading.find.crew_locations import CrewLocation
@@ -144,11 +144,11 @@ class Attempt:
         patch = around(
             target, lambda: self if current_attempt() is self else None, body, Layer.LOADING, subclasses=subclasses
         )
-        switchboard.hold(self, [patch])
+        patch_registry.hold(self, [patch])
 
     def replace(self, target: Target, value: object) -> None:
         """Set the attribute `target` to `value` for every thread, until the attempt ends."""
-        switchboard.hold(self, [Patch(target, lambda real, slot: value, Layer.LOADING)])
+        patch_registry.hold(self, [Patch(target, lambda real, slot: value, Layer.LOADING)])
 
     def is_called_by_project(self) -> bool:
         """Return whether the project's own code called the function that is being intercepted."""
@@ -208,8 +208,8 @@ class Attempt:
         """Make this the attempt of the calling thread, and of the threads that it starts."""
         try:
             with _attempt.set_for_block(self), self.cleanup:
-                self.cleanup.callback(switchboard.release, self)
-                switchboard.hold(self, FOLLOW_THREADS)
+                self.cleanup.callback(patch_registry.release, self)
+                patch_registry.hold(self, FOLLOW_THREADS)
                 self.intercept((threading.Thread, "start"), _start_and_track_thread)
                 if not self.project.for_real:
                     self.intercept((threading, "excepthook"), do_nothing)
@@ -258,7 +258,7 @@ def _applies_to_this_thread(attempt: Attempt) -> bool:
     return not attempt.ended or (not attempt.project.for_real and threading.current_thread() in attempt.own_threads)
 
 
-_attempt = Inherited[Attempt]("crewviz_load", _applies_to_this_thread)
+_attempt = InheritedVar[Attempt]("crewviz_load", _applies_to_this_thread)
 
 
 def current_attempt() -> Attempt | None:

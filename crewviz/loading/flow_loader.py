@@ -17,7 +17,7 @@ from crewviz.analysis import versions
 from crewviz.analysis.wording import listed
 from crewviz.engine import compat
 from crewviz.engine.crewai_version import crewai_is, require_crewai
-from crewviz.engine.crews import LoadFacts, remember_home, remember_load
+from crewviz.engine.crews import LoadFacts, remember_load, remember_loaded_project
 from crewviz.engine.flows.outline import is_users_flow
 from crewviz.loading.attempt import Attempt
 from crewviz.loading.explanations import explain
@@ -49,7 +49,7 @@ class LoadedFlow(Loaded):
     _environment: Environment
 
     def __post_init__(self) -> None:
-        remember_home(self.flow, self)
+        remember_loaded_project(self.flow, self)
 
     @property
     def _subject(self) -> Any:

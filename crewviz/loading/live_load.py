@@ -17,14 +17,14 @@ from pathlib import Path
 from crewviz.analysis.secrets import with_texts
 from crewviz.analysis.wording import listing
 from crewviz.engine.crews import load_facts, remember_load
-from crewviz.engine.worker import Worker
+from crewviz.engine.job_thread import JobThread
 from crewviz.loading.find.extent import extent_of
 from crewviz.loading.find.survey import Survey, existing_path
 from crewviz.loading.loaded import LoadedCrew
 from crewviz.loading.loader import open_crew, open_crew_for_real
-from crewviz.loading.process.fork import in_sandbox
-from crewviz.loading.process.messages import Done
-from crewviz.loading.process.work import Work
+from crewviz.loading.process.fork import run_in_sandbox
+from crewviz.loading.process.messages import WorkResult
+from crewviz.loading.process.work import SandboxedWork
 from crewviz.loading.run.environment import project_lock
 from crewviz.loading.sandbox import confinement
 from crewviz.loading.sandbox.scratch import Scratch, ScratchFolder
@@ -60,7 +60,7 @@ def load_crew(path: str | os.PathLike[str], name: str | None = None, *, for_real
         return open_crew_for_real(opened, Survey(opened), name)._with_kickoff_hooks()
     extent = extent_of(opened, name)
     with project_lock:
-        trial = in_sandbox(partial(_trial_load, opened, name), extent.top, extent.sources, is_trial=True)
+        trial = run_in_sandbox(partial(_trial_load, opened, name), extent.top, extent.sources, is_trial=True)
     if failure := trial.failure():
         raise failure
     if trial.used_open_handle:
@@ -74,22 +74,22 @@ def load_crew(path: str | os.PathLike[str], name: str | None = None, *, for_real
     # After a trial that the system confined, it is known whether Python's refusals are enough.
     sandbox = Sandbox(extent.top, scratch, is_confined=trial.is_confined)
     load = partial(_load_here, opened, name, sandbox, trial)
-    loaded = Worker(partial(_load_confined, folder.path, load)).run() if trial.needs_confinement else load()
+    loaded = JobThread(partial(_load_confined, folder.path, load)).run() if trial.needs_confinement else load()
     loaded._environment.scratch_folder = folder if scratch else folder.remove()
     notes, inputs = with_texts((loaded.notes, loaded.inputs), sandbox.with_real_paths)
     effects = tuple(dict.fromkeys((*sandbox.effects, *trial.effects)))
     remember_load(
-        loaded.crew, replace(load_facts(loaded.crew), notes=notes, half_done=_incomplete_setup_message(effects))
+        loaded.crew, replace(load_facts(loaded.crew), notes=notes, why_not_runnable=_incomplete_setup_message(effects))
     )
     return replace(loaded, inputs=inputs, notes=notes, path=opened)._with_kickoff_hooks()
 
 
-def _trial_load(opened: Path, name: str | None, work: Work) -> Done:
+def _trial_load(opened: Path, name: str | None, work: SandboxedWork) -> WorkResult:
     """Load the crew from the scratch copy and discard it, so that the sandbox records the load's effects."""
     assert work.sandbox.scratch is not None
     copy = work.sandbox.scratch.copy_of(opened)
     open_crew(copy, Survey(copy), name)
-    return Done()
+    return WorkResult()
 
 
 def _load_confined(folder: Path, load: Callable[[], LoadedCrew]) -> LoadedCrew:
@@ -102,7 +102,7 @@ def _load_confined(folder: Path, load: Callable[[], LoadedCrew]) -> LoadedCrew:
     return load()
 
 
-def _load_here(opened: Path, name: str | None, sandbox: Sandbox, trial: Done) -> LoadedCrew:
+def _load_here(opened: Path, name: str | None, sandbox: Sandbox, trial: WorkResult) -> LoadedCrew:
     """Load the crew in the caller's process, from the sandbox's scratch copy if it has one."""
     watch_writes()
     with project_lock, sandbox.entered(), ExitStack() as stack:

@@ -11,7 +11,7 @@ from typing import Any
 from crewai import Crew
 
 from crewviz.analysis.wording import counted
-from crewviz.engine.crews import load_facts, remember_home
+from crewviz.engine.crews import load_facts, remember_loaded_project
 from crewviz.loading.project import Project
 from crewviz.loading.run.environment import Environment
 from crewviz.loading.sandbox.state import current_sandbox
@@ -61,12 +61,12 @@ class LoadedCrew(Loaded):
     _environment: Environment
 
     def __post_init__(self) -> None:
-        remember_home(self.crew, self)
+        remember_loaded_project(self.crew, self)
 
     def _with_kickoff_hooks(self) -> LoadedCrew:
         """Add the hooks that a direct `loaded.crew.kickoff()` needs, if any, and return self."""
         has_hooks = "before_kickoff_callbacks" in vars(self.crew)
-        if has_hooks and (load_facts(self.crew).half_done or self._environment.log_files):
+        if has_hooks and (load_facts(self.crew).why_not_runnable or self._environment.log_files):
             vars(self.crew)["before_kickoff_callbacks"].insert(0, self._before_own_kickoff)
             vars(self.crew)["after_kickoff_callbacks"].append(self._after_own_kickoff)
         return self
@@ -85,8 +85,8 @@ class LoadedCrew(Loaded):
 
         This hook is all that crewviz sees of a direct `loaded.crew.kickoff()`.
         """
-        if (half_done := load_facts(self.crew).half_done) and current_sandbox() is None:
-            raise InputError(half_done)
+        if (why_not_runnable := load_facts(self.crew).why_not_runnable) and current_sandbox() is None:
+            raise InputError(why_not_runnable)
         if not self._environment.is_entered:
             self._environment.log_files.attach()
         return inputs

@@ -170,7 +170,7 @@ class Program:
 
     def _on_log_started(self, log: KickoffLog) -> None:
         """Keep a new kickoff's log if it is the chosen kickoff's, and otherwise count it."""
-        subject = log.openings[0].flow if isinstance(log, FlowLog) else log.crew
+        subject = log.flow_kickoffs[0].flow if isinstance(log, FlowLog) else log.crew
         if self._log is None and (subject is self._chosen or (self._runs_copies and isinstance(subject, Crew))):
             self._log = log
         else:

@@ -34,7 +34,9 @@ class Project:
 
     def is_user_frame(self, frame: FrameType | None) -> bool:
         """Return whether a frame runs the user's code, or CrewAI's import of crewai_tools on the user's behalf."""
-        return frame is not None and (self.owns(frame.f_code.co_filename) or frame.f_code.co_name == compat.MCP_TOOLS_METHOD)
+        return frame is not None and (
+            self.owns(frame.f_code.co_filename) or frame.f_code.co_name == compat.MCP_TOOLS_METHOD
+        )
 
     def provides(self, module_name: str) -> bool:
         """Return whether the project has a Python file or package with this top-level name."""

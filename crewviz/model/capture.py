@@ -138,7 +138,7 @@ class VersionDiffers(NamedTuple):
     caveat: str
 
 
-class KeysSeen(NamedTuple):
+class SecretsSeen(NamedTuple):
     """Secrets that were found in the crew's settings or environment, to be hidden wherever they appear."""
 
     values: tuple[str, ...]
@@ -320,7 +320,7 @@ Event = (
     | KickoffEnded
     | Noted
     | VersionDiffers
-    | KeysSeen
+    | SecretsSeen
     | ModelSeen
     | InputsMissing
     | TextChanged

@@ -1,4 +1,4 @@
-"""The events that a Flow adds to a capture. Its crews' own events come wrapped in `Within`."""
+"""The events that a Flow adds to a capture. Its crews' own events come wrapped in `InKickoff`."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class KickoffPlaced(NamedTuple):
     step: int | None
 
 
-class Within(NamedTuple):
+class InKickoff(NamedTuple):
     """An event of one of a Flow's kickoffs, wrapped with that kickoff's number."""
 
     kickoff: int
@@ -87,5 +87,13 @@ class PartlyHidden(NamedTuple):
 
 
 FlowEvent = (
-    FlowStarted | FlowOpened | StepStarted | StepEnded | StateChanged | KickoffPlaced | Within | LoopCut | PartlyHidden
+    FlowStarted
+    | FlowOpened
+    | StepStarted
+    | StepEnded
+    | StateChanged
+    | KickoffPlaced
+    | InKickoff
+    | LoopCut
+    | PartlyHidden
 )

@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 from crewviz.analysis.billing import Pricing
 from crewviz.analysis.cost import cost_report
 from crewviz.analysis.measure import measure
-from crewviz.model.errors import InputError
+from crewviz.model.errors import CrewvizError, InputError
 from crewviz.model.trace import Trace
 from crewviz.render.headline import Headline, headline
 from crewviz.render.lenses import Lens, checked_lens, patterns_of
@@ -150,3 +150,18 @@ def _draw_pattern_grid(
             text_annotation(sentence, left + _EDGE, -row * panel - 25, 11.5, MUTED),
         ]
     return data, layout
+
+
+PIXEL_RATIO = 1.5
+
+
+def figure_png(figure: go.Figure) -> bytes:
+    """Export a figure as a PNG with kaleido, for notebooks that are read without a kernel."""
+    try:
+        import kaleido  # type: ignore[import-untyped]
+    except ImportError as error:
+        raise CrewvizError("Static pictures need kaleido and Chrome. Install them, or unset CREWVIZ_STATIC.") from error
+    options = {"format": "png", "scale": PIXEL_RATIO, "width": figure.layout.width, "height": figure.layout.height}
+    # Left on, MathJax would be fetched from the network.
+    png: bytes = kaleido.calc_fig_sync(figure, opts=options, kopts={"mathjax": False})
+    return png

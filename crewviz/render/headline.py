@@ -6,8 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from crewviz.analysis.billing import Pricing
+from crewviz.analysis.forecast.rounds import floor_note
 from crewviz.analysis.forecast.what_if import without_context
-from crewviz.analysis.tool_floor import floor_note
 from crewviz.analysis.wording import counted, dollars, listing
 from crewviz.model.costs import CostReport
 from crewviz.model.sizes import RunSize

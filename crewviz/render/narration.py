@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from crewviz.analysis.context_rule import parallel_batches
 from crewviz.analysis.wording import counted
 from crewviz.model.trace import Trace
-from crewviz.render.cast import Cast
 from crewviz.render.flow_narration import describe_fan_out, describe_step_end, describe_step_start
 from crewviz.render.lenses import Lens, invocations_of, is_used, outcome
 from crewviz.render.prompt_parts import (
@@ -23,6 +22,7 @@ from crewviz.render.prompt_parts import (
 from crewviz.render.sentence import Sentence, say
 from crewviz.render.state import StateTransfers
 from crewviz.render.summaries import summarise_run
+from crewviz.render.task_labels import TaskLabels
 from crewviz.render.theme import shorten
 
 _OUTCOMES = {
@@ -46,7 +46,7 @@ class Narrator:
         self._trace = trace
         self._outline = trace.outline
         self._batches = {position: batch for batch in parallel_batches(trace.outline.tasks) for position in batch}
-        self._labels, self._transfers = Cast(trace), StateTransfers(trace)
+        self._labels, self._transfers = TaskLabels(trace), StateTransfers(trace)
 
     def story(self, lens: Lens) -> list[Sentence]:
         """Return one sentence for each task, and then the summary of the whole run."""

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from crewviz.analysis.wording import counted, listing
 from crewviz.model.calls import Segment
 from crewviz.model.trace import Invocation, Trace
-from crewviz.render.cast import Cast
 from crewviz.render.flow_narration import summarise_flow
 from crewviz.render.lenses import Lens, edited_output, hint_for, invocations_of, is_used, outcome
 from crewviz.render.prompt_parts import (
@@ -20,9 +19,10 @@ from crewviz.render.prompt_parts import (
 )
 from crewviz.render.sentence import Sentence, say
 from crewviz.render.state import StateTransfers
+from crewviz.render.task_labels import TaskLabels
 
 
-def summarise_run(trace: Trace, labels: Cast, lens: Lens) -> Sentence:
+def summarise_run(trace: Trace, labels: TaskLabels, lens: Lens) -> Sentence:
     """Return the sentence that sums up a whole run under one lens."""
     if not is_used(trace, lens):
         unused = hint_for(trace, lens)
@@ -34,7 +34,7 @@ def summarise_run(trace: Trace, labels: Cast, lens: Lens) -> Sentence:
     return {"all": _summarise_all, "context": _summarise_context, "pydantic": _summarise_pydantic}[lens](trace, labels)
 
 
-def _summarise_all(trace: Trace, labels: Cast) -> Sentence:
+def _summarise_all(trace: Trace, labels: TaskLabels) -> Sentence:
     """Sum up a run's input tokens and how its prompts grew, or say where it stopped."""
     if trace.status != "completed":
         active = [index for index, run in enumerate(trace.tasks) if run.status in ("failed", "running")]
@@ -77,7 +77,7 @@ def _summarise_all(trace: Trace, labels: Cast) -> Sentence:
     return say(template, start, labels.name(first), peak, labels.name(largest)) + total
 
 
-def _summarise_context(trace: Trace, labels: Cast) -> Sentence:
+def _summarise_context(trace: Trace, labels: TaskLabels) -> Sentence:
     """Sum up the tokens on explicit and implicit edges, and name the tasks that get no context."""
     sentence, unfed = Sentence(), []
     edges: dict[str, list[Segment]] = {"explicit": [], "implicit": []}
@@ -95,7 +95,7 @@ def _summarise_context(trace: Trace, labels: Cast) -> Sentence:
     return sentence + say(nothing, labels.names(unfed)) if unfed else sentence
 
 
-def _summarise_pydantic(trace: Trace, labels: Cast) -> Sentence:
+def _summarise_pydantic(trace: Trace, labels: TaskLabels) -> Sentence:
     """Sum up the tokens that the schemas of output models cost."""
     typed = [position for position, task in enumerate(trace.outline.tasks) if task.output_model]
     # Memory's and a guardrail's calls send schemas too, but their own.

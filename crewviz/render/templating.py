@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from crewviz.analysis.wording import dollars
+from crewviz.analysis.wording import counted, dollars
 from crewviz.render.sentence import prose
 from crewviz.render.theme import shorten, showable
 
@@ -29,3 +29,16 @@ class Templates:
 
     def __call__(self, template: str, **values: Any) -> str:
         return showable(self._environment.get_template(f"{template}.html").render(values))
+
+
+_GAP = "<!--gap-->"
+
+fill = Templates("crewviz.render.page", counted=counted)
+
+
+def fill_around(template: str, **values: Any) -> list[str]:
+    """Fill one of the explorer's templates, and return the HTML before, between and after its gap markers.
+
+    Filling copies all that passes through it several times, so what is large goes into a gap afterwards.
+    """
+    return fill(template, **values).split(_GAP)

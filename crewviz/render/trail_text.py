@@ -5,11 +5,10 @@ from __future__ import annotations
 from functools import cache, partial
 from typing import Any
 
-from crewviz.analysis.trail import Corpus, Passage
+from crewviz.analysis.trail import Corpus, MentionKind, Passage
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import TaskRun, Trace
-from crewviz.model.trail import MentionKind
-from crewviz.render.cast import Cast
+from crewviz.render.task_labels import TaskLabels
 from crewviz.render.theme import shorten, showable
 
 NOT_REWORDED = "Reworded text is not found."
@@ -30,7 +29,7 @@ _PLACES = {
 }
 
 
-def describe_place(labels: Cast, kind: MentionKind, source: NodeId | None, label: str) -> str:
+def describe_place(labels: TaskLabels, kind: MentionKind, source: NodeId | None, label: str) -> str:
     """Return a phrase for the place where a followed text was found, such as "context from draft"."""
     if kind == "input":
         return f"the input {{{shorten(label, 40)}}}"
@@ -38,15 +37,15 @@ def describe_place(labels: Cast, kind: MentionKind, source: NodeId | None, label
     return place if source is None else f"{place} from {labels.name(source)}"
 
 
-def corpus_data(trace: Trace, labels: Cast) -> dict[str, Any]:
+def corpus_data(trace: Trace, labels: TaskLabels) -> dict[str, Any]:
     """Return all of a run's text, with its origins, in the form that `frontend/trail.js` searches."""
     corpus, place = Corpus(trace), cache(partial(describe_place, labels))
 
-    def pieces(passage: Passage) -> list[object]:
-        starts = (0, *(piece.end for piece in passage.pieces))
+    def spans(passage: Passage) -> list[object]:
+        starts = (0, *(span.end for span in passage.spans))
         return [
             (showable(passage.text[start:end]), kind, source, place(kind, source, label))
-            for start, (end, kind, source, label) in zip(starts, passage.pieces, strict=False)
+            for start, (end, kind, source, label) in zip(starts, passage.spans, strict=False)
         ]
 
     tasks = [
@@ -56,7 +55,7 @@ def corpus_data(trace: Trace, labels: Cast) -> dict[str, Any]:
         }
         for position, (run, turns) in enumerate(zip(trace.tasks, corpus.tasks, strict=True))
     ]
-    return {"passages": list(map(pieces, corpus.passages)), "outside": corpus.outside, "tasks": tasks}
+    return {"passages": list(map(spans, corpus.passages)), "outside": corpus.outside, "tasks": tasks}
 
 
 def _panel_call_id(run: TaskRun, call: int | None) -> str:

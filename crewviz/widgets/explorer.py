@@ -19,8 +19,8 @@ from crewviz.render.assets import script, styles
 from crewviz.render.figures import plain_figure
 from crewviz.render.lenses import Lens, checked_lens
 from crewviz.render.page.explorer_page import ExplorerPage
-from crewviz.render.page.markup import fill
 from crewviz.render.page.what_if_panel import WhatIf
+from crewviz.render.templating import fill
 from crewviz.render.theme import shorten
 from crewviz.widgets.fallback import WidgetWithFallback
 from crewviz.widgets.plotly_library import PlotlyLibrary

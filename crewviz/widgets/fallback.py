@@ -31,7 +31,7 @@ class WidgetWithFallback(anywidget.AnyWidget):
             return {"text/plain": repr(self)}, {}
         import plotly.graph_objects as go
 
-        from crewviz.render.png import figure_png
+        from crewviz.render.figures import figure_png
 
         png = figure_png(go.Figure(figure))
         return {"image/png": png, "text/plain": repr(self)}, {"image/png": {"width": figure["layout"]["width"]}}

@@ -14,13 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from crewviz.analysis.wording import listed
-from crewviz.api.run import Run
-from crewviz.api.run_files import load_run
+from crewviz.api.run import Run, load_run
 from crewviz.api.run_folders import RunFolder, is_run_folder
 from crewviz.api.verbs import as_run
 from crewviz.model.errors import InputError, LoadError
 from crewviz.model.run_file import is_run_file
-from crewviz.render.page.markup import fill
+from crewviz.render.templating import fill
 from crewviz.render.theme import showable
 
 _ASSUMPTIONS = ("tool_calls", "tool_result_tokens", "routes")

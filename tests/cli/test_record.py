@@ -16,7 +16,7 @@ import pytest
 
 import crewviz
 from crewviz.cli.recorder.receiver import Receiver
-from crewviz.cli.recorder.saving import GrowingRun
+from crewviz.cli.recorder.saving import RunFileWriter
 from crewviz.engine.capture.listening import listening
 from tests.support.building import chain
 from tests.support.wire import Refusal, prompt_of
@@ -179,7 +179,7 @@ def test_the_file_of_a_recorder_that_was_killed_opens(wire, tmp_path):
     logs = []
     with listening(logs.append, lambda log: None):
         chain(3, wire.llm()).kickoff()
-    growing = GrowingRun(file := tmp_path / "run.json")
+    growing = RunFileWriter(file := tmp_path / "run.json")
     for event in logs[0].events[:-1]:
         growing.append([event])
     journal = file.read_bytes()

@@ -371,7 +371,7 @@ def test_a_failure_in_a_block_is_the_crews_own_and_the_run_is_kept():
 
 
 @pytest.mark.parametrize(
-    ("ours", "name"), [(Origins, "of_message"), (KickoffLog, "task_changed"), (KickoffLog, "saw_model")]
+    ("ours", "name"), [(Origins, "of_message"), (KickoffLog, "task_changed"), (KickoffLog, "log_model")]
 )
 def test_a_fault_of_ours_never_breaks_a_paid_run(wire, monkeypatch, ours, name):
     monkeypatch.setattr(ours, name, lambda *args: 1 / 0)

@@ -8,7 +8,7 @@ import pytest
 
 import crewviz
 from crewviz.model.run_file import FORMAT_VERSION
-from crewviz.model.run_file.encoder import encode
+from crewviz.model.run_file.codec import encode
 
 DATA = Path(__file__).parent / "data"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 
-from crewviz.analysis.attribution.hiding import KeyHider
+from crewviz.analysis.attribution.hiding import SecretHider
 from crewviz.analysis.attribution.trace_builder import TraceBuilder
 from crewviz.analysis.wording import fault_note
 from crewviz.model import capture
@@ -24,7 +24,7 @@ class Attribution:
     def __init__(self, events: Sequence[capture.Event]) -> None:
         self._events = events
         self._lock = threading.Lock()
-        self._hider = KeyHider(events)
+        self._hider = SecretHider(events)
         self._builder: TraceBuilder | None = None
         self._read = 0
 
@@ -34,12 +34,12 @@ class Attribution:
             # The builder is lent out, so that one which an interrupt leaves half way is never used again.
             builder, self._builder = self._builder, None
             if self._hider.catch_up() or builder is None or count < self._read:
-                start = next(self._hider.without_keys(self._events[0]))
+                start = next(self._hider.without_secrets(self._events[0]))
                 assert isinstance(start, capture.KickoffStarted | FlowStarted)
                 builder, self._read = TraceBuilder(start), 1
             for event in self._events[self._read : count]:
                 try:
-                    for shown in self._hider.without_keys(event):
+                    for shown in self._hider.without_secrets(event):
                         builder.read(shown)
                 except Exception as fault:  # the rest of a paid run is still worth having
                     builder.read(capture.Noted(self._hider.hide(fault_note(fault))))

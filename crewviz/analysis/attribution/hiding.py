@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from crewviz.analysis import secret_rules, secrets
 from crewviz.model import capture
-from crewviz.model.flow_capture import FlowStarted, StateChanged, StepEnded, Within
+from crewviz.model.flow_capture import FlowStarted, InKickoff, StateChanged, StepEnded
 
 _HIDDEN_NOTE = f"A prompt held a key, which is shown and counted as {secrets.HIDDEN}. The model is sent the key itself."
 
 
-class KeyHider:
+class SecretHider:
     """A filter that learns the secrets in a growing capture, and hides them in its events."""
 
     def __init__(self, events: Sequence[capture.Event]) -> None:
@@ -37,50 +37,50 @@ class KeyHider:
         self._searched += len(events)
         return was_shown
 
-    def without_keys(self, event: capture.Event) -> Iterator[capture.Event]:
+    def without_secrets(self, event: capture.Event) -> Iterator[capture.Event]:
         """Yield the event with its secrets hidden, then a note if a prompt held one.
 
         An event that only lists secrets yields nothing.
         """
         bare = _unwrapped(event)
-        if isinstance(bare, capture.KeysSeen):
+        if isinstance(bare, capture.SecretsSeen):
             return
         shown = secrets.with_texts(bare, self.hide) if self._holds_a_secret else bare
         if isinstance(bare, capture.KickoffStarted | FlowStarted):
             shown = shown._replace(inputs=secrets.with_named_secrets_hidden(shown.inputs))  # type: ignore[call-arg,union-attr]
         if isinstance(bare, capture.KickoffStarted):
             shown = shown._replace(wording=bare.wording)  # type: ignore[call-arg]
-        yield event._replace(event=shown) if isinstance(event, Within) else shown
+        yield event._replace(event=shown) if isinstance(event, InKickoff) else shown
         if isinstance(shown, capture.CallStarted) and shown.messages != getattr(bare, "messages", None):
             yield capture.Noted(_HIDDEN_NOTE)
 
 
 def _unwrapped(event: capture.Event) -> capture.Event:
     """Return the event without the wrapper that a Flow puts round its kickoffs' events."""
-    return event.event if isinstance(event, Within) else event
+    return event.event if isinstance(event, InKickoff) else event
 
 
 def _searchable_part(event: capture.Event) -> object:
     """Return the part of an event in which a secret would have to be hidden."""
     if isinstance(bare := _unwrapped(event), capture.KickoffStarted):
         return [part for part in bare if part is not bare.wording]
-    return None if isinstance(bare, capture.KeysSeen) else bare
+    return None if isinstance(bare, capture.SecretsSeen) else bare
 
 
 def _declared_secrets(event: capture.Event) -> Iterator[str]:
     """Yield the secrets that an event lists, or holds under a secret's name in inputs, state, code or an error."""
     code: list[str | None] = []
     match event:
-        case capture.KeysSeen():
+        case capture.SecretsSeen():
             yield from event.values
         case capture.KickoffStarted():
-            yield from secret_rules.keys_among(event.inputs)
+            yield from secret_rules.secrets_among(event.inputs)
             holders = (event.outline.functions, *(task.functions for task in event.outline.tasks))
             code = [function.source for functions in holders for function in functions]
         case FlowStarted():
-            yield from secret_rules.keys_among(event.inputs)
+            yield from secret_rules.secrets_among(event.inputs)
         case StateChanged(field=name, texts=[(_, text)]):
-            yield from secret_rules.keys_among({name: text})
+            yield from secret_rules.secrets_among({name: text})
         case capture.Invoked():
             code = [event.invocation.function.source, event.invocation.error]
         case capture.CallEnded() | capture.TaskChanged() | capture.KickoffEnded() | StepEnded():

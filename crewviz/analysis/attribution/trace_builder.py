@@ -45,9 +45,9 @@ class TraceBuilder:
             self._begin_kickoff(flow_capture.KickoffPlaced(0, "crew", None), start)
 
     def read(self, event: capture.Event) -> None:
-        """Take in one event. A Flow wraps its kickoffs' events in `Within`; a plain crew's come bare."""
-        is_wrapped = isinstance(event, flow_capture.Within)
-        number, event = event if isinstance(event, flow_capture.Within) else (0, event)
+        """Take in one event. A Flow wraps its kickoffs' events in `InKickoff`; a plain crew's come bare."""
+        is_wrapped = isinstance(event, flow_capture.InKickoff)
+        number, event = event if isinstance(event, flow_capture.InKickoff) else (0, event)
         match event:
             case flow_capture.KickoffPlaced():
                 self._placed[event.kickoff] = event

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from typing import SupportsIndex, TypeVar
 
 from crewviz.analysis.forecast.rewiring import step_before
-from crewviz.analysis.tool_use import by_tool_user
+from crewviz.analysis.tool_use import read_tool_setting
 from crewviz.model.change import Change
 from crewviz.model.errors import InputError
 from crewviz.model.outline import CrewOutline, NodeId
@@ -56,8 +56,8 @@ def read_change(
         summary_after=_by_task(
             "summary_after", summary_after, find, lambda size: token_count("summary_after", size, 1), '{"draft": 200}'
         ),
-        tool_calls=by_tool_user("tool_calls", tool_calls, outline, find),
-        tool_result_tokens=by_tool_user("tool_result_tokens", tool_result_tokens, outline, find),
+        tool_calls=read_tool_setting("tool_calls", tool_calls, outline, find),
+        tool_result_tokens=read_tool_setting("tool_result_tokens", tool_result_tokens, outline, find),
     )
 
 

@@ -9,9 +9,9 @@ from typing import TypeVar
 from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.forecast.change_code import Language, change_code
 from crewviz.analysis.forecast.rewiring import plan_change
+from crewviz.analysis.forecast.rounds import assumption_note, floor_note
 from crewviz.analysis.forecast.summary_prompt import blank_summary
 from crewviz.analysis.forecast.what_if import SIZE_NOT_QUALITY, caveats, forecast
-from crewviz.analysis.tool_floor import assumption_note, floor_note
 from crewviz.analysis.wording import counted, listing, quote
 from crewviz.model.change import Change, PlannedTask
 from crewviz.model.errors import InputError

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crewviz.analysis.context_rule import agent_plans, can_isolate, context_sources, parallel_batches
-from crewviz.analysis.size_marks import size_mark
+from crewviz.analysis.forecast.change_code import size_mark
 from crewviz.analysis.wording import quote
 from crewviz.model.change import Change, PlannedTask
 from crewviz.model.errors import InputError

@@ -55,7 +55,7 @@ def _witness_got_signal(witness: subprocess.Popen[bytes], number: int) -> bool:
     return witness.stdout.read(1) == b"1"
 
 
-def end_like(status: int) -> int:
+def exit_like_app(status: int) -> int:
     """Kill this process with the signal that ended the app, if one did. Otherwise return the app's exit status.
 
     A shell stops its loop only for a real interrupt.

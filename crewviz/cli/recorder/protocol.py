@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from crewviz.model import capture
-from crewviz.model.flow_capture import Within
+from crewviz.model.flow_capture import InKickoff
 
 HOST = "127.0.0.1"
 SAVED = b"."
@@ -23,5 +23,5 @@ def must_be_saved(events: Iterable[capture.Event]) -> bool:
     return any(
         isinstance(event, capture.CallEnded | capture.KickoffEnded)
         or (isinstance(event, capture.TaskChanged) and event.status != "running")
-        for event in (each.event if isinstance(each, Within) else each for each in events)
+        for event in (each.event if isinstance(each, InKickoff) else each for each in events)
     )

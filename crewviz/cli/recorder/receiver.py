@@ -14,7 +14,7 @@ from typing import Any
 
 from crewviz.analysis.wording import error_text
 from crewviz.cli.recorder.protocol import HOST, SAVED, must_be_saved
-from crewviz.cli.recorder.saving import GrowingRun, file_name
+from crewviz.cli.recorder.saving import RunFileWriter, file_name
 from crewviz.cli.terminal import say
 from crewviz.loading.process.codec import decode
 from crewviz.model.capture import Event, KickoffStarted
@@ -48,7 +48,7 @@ class Receiver(socketserver.ThreadingTCPServer):
             return
         assert isinstance(events[0], KickoffStarted | FlowStarted)
         file = self._folder / file_name(events[0])
-        run = GrowingRun(file)
+        run = RunFileWriter(file)
         with self.kickoffs.setdefault(file, threading.Lock()):
             while events:
                 self._save(file, partial(run.append, events))

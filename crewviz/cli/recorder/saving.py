@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from crewviz.analysis.attribution.attribute import attribute
-from crewviz.analysis.attribution.hiding import KeyHider
+from crewviz.analysis.attribution.hiding import SecretHider
 from crewviz.model import capture
-from crewviz.model.flow_capture import FlowStarted, StepEnded, StepStarted, Within
+from crewviz.model.flow_capture import FlowStarted, InKickoff, StepEnded, StepStarted
 from crewviz.model.run_file import start_journal, write_trace
 from crewviz.model.run_file.journal import JournalWriter
 
@@ -22,7 +22,7 @@ def file_name(start: capture.KickoffStarted | FlowStarted) -> str:
     return f"{start.time:%Y%m%dT%H%M%S}.{start.time.microsecond // 1000:03}Z-{start.id[:8]}.json"
 
 
-class GrowingRun:
+class RunFileWriter:
     """The writer of one kickoff's run file.
 
     The file is a journal while the kickoff goes on, so that each call costs one line. It is attributed once, at the
@@ -32,7 +32,7 @@ class GrowingRun:
     def __init__(self, file: Path) -> None:
         self.file = file
         self._events: list[capture.Event] = []
-        self._hider = KeyHider(self._events)
+        self._hider = SecretHider(self._events)
         self._journal: JournalWriter | None = None
 
     def append(self, events: Sequence[capture.Event]) -> None:
@@ -49,7 +49,7 @@ class GrowingRun:
         self._journal = journal
 
     def _without_secrets(self, events: Sequence[capture.Event]) -> Iterator[capture.Event]:
-        return (shown for event in events for shown in self._hider.without_keys(event))
+        return (shown for event in events for shown in self._hider.without_secrets(event))
 
     def finish(self) -> None:
         """Attribute all the events, and replace the journal with the finished trace."""
@@ -66,9 +66,9 @@ def _fail_unfinished(events: Sequence[capture.Event]) -> Iterator[capture.Event]
     """Yield a failure event for each step, call and task that these events start and never end."""
     kickoffs: defaultdict[int, list[capture.Event]] = defaultdict(list)
     for event in events:
-        if isinstance(event, Within):
+        if isinstance(event, InKickoff):
             kickoffs[event.kickoff].append(event.event)
-    yield from (Within(number, event) for number, own in kickoffs.items() for event in _fail_unfinished(own))
+    yield from (InKickoff(number, event) for number, own in kickoffs.items() for event in _fail_unfinished(own))
     steps = set(range(sum(isinstance(event, StepStarted) for event in events)))
     for step in sorted(steps - {event.step for event in events if isinstance(event, StepEnded)}):
         yield StepEnded(step, "failed", error=_DIED)

@@ -9,9 +9,9 @@ from crewviz.analysis.context_rule import context_sources, unset_means
 from crewviz.analysis.graph import EdgeKind, GraphEdge, edges_into
 from crewviz.model.outline import NodeId, TaskOutline
 from crewviz.model.trace import Trace
-from crewviz.render.cast import Cast, lone_call
 from crewviz.render.sentence import Sentence, say
 from crewviz.render.state import vias_of
+from crewviz.render.task_labels import TaskLabels, lone_call
 from crewviz.render.theme import shorten
 
 _LONGEST_NAME = 40
@@ -49,13 +49,13 @@ class Question:
 
 def build_cards(trace: Trace) -> list[Card]:
     """Return the quiz's cards: first the context tasks from outside the crew, then the crew's own tasks."""
-    cast = Cast(trace)
+    cast = TaskLabels(trace)
     return [_card(trace, cast, node) for node in _card_nodes(trace, cast)]
 
 
 def build_questions(trace: Trace) -> list[Question]:
     """Return a question for each task that sent a prompt and has a card before it. A fan-out gets one question."""
-    cast = Cast(trace)
+    cast = TaskLabels(trace)
     places = {node: place for place, node in enumerate(_card_nodes(trace, cast))}
     questions = []
     for position, task in enumerate(trace.tasks):
@@ -72,12 +72,12 @@ def build_questions(trace: Trace) -> list[Question]:
     return questions
 
 
-def _card_nodes(trace: Trace, cast: Cast) -> list[NodeId]:
+def _card_nodes(trace: Trace, cast: TaskLabels) -> list[NodeId]:
     """Return the graph nodes that get a card, in order. A fan-out's first task stands for all of its tasks."""
     return [*(task.id for task in trace.outline.outside), *dict.fromkeys(map(cast.lead, range(len(trace.tasks))))]
 
 
-def _card(trace: Trace, cast: Cast, node: NodeId) -> Card:
+def _card(trace: Trace, cast: TaskLabels, node: NodeId) -> Card:
     """Build the card for one task."""
     name = shorten(trace.outline.node_name(node), _LONGEST_NAME)
     if isinstance(node, str):
@@ -94,7 +94,7 @@ def _card(trace: Trace, cast: Cast, node: NodeId) -> Card:
     return Card(str(node + 1), name, cast.colour(node), setting, tuple(traits))
 
 
-def _explain_state(trace: Trace, cast: Cast, edges: list[GraphEdge]) -> Sentence:
+def _explain_state(trace: Trace, cast: TaskLabels, edges: list[GraphEdge]) -> Sentence:
     """Return a sentence on the text that these edges carry through a Flow's state. It is empty if they carry none."""
     carried = [edge for edge in edges if edge.kind == "state"]
     if not carried:

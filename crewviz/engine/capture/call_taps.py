@@ -10,9 +10,9 @@ from crewviz.analysis import versions
 from crewviz.analysis.wording import error_text, fault_note
 from crewviz.engine import compat
 from crewviz.engine.capture.prompt_sources import sources_of
-from crewviz.engine.capture.scope import OpenCall, Scope, capture_taps, entering
+from crewviz.engine.capture.scope import OpenCall, Scope, capture_taps, enter_scope
 from crewviz.engine.crewai_version import crewai_is
-from crewviz.engine.patching.switchboard import Target
+from crewviz.engine.patching.patch_registry import Target
 from crewviz.engine.patching.taps import TapGenerator
 from crewviz.engine.request import (
     Request,
@@ -37,7 +37,7 @@ def _mark_activity(activity: Purpose, *targets: Target) -> None:
     @tap(*targets)
     def within(scope: Scope, /, *args: Any, **kwargs: Any) -> TapGenerator:
         # Crew planning converts its own output, and that is still planning.
-        with entering(scope._replace(activity=scope.activity or activity)):
+        with enter_scope(scope._replace(activity=scope.activity or activity)):
             yield
 
 
@@ -106,7 +106,7 @@ def _log_call(scope: Scope, request: Request) -> TapGenerator:
     log.raise_if_stopping()
     call, ended = begin_call(scope, request)
     try:
-        with entering(scope._replace(call=call)):
+        with enter_scope(scope._replace(call=call)):
             reply = yield
     except BaseException as error:
         ended(error=error_text(error))
@@ -121,7 +121,7 @@ def _call_started_event(scope: Scope, call: OpenCall, request: Request) -> CallS
     log, conversation = scope.log, scope.conversation
     if any(message.get("files") or attachments_of(message) for message in request.messages):
         log.note("Images and files in messages are neither kept nor counted.")
-    provider, model = log.saw_model(request.llm)
+    provider, model = log.log_model(request.llm)
     contents: dict[str, Any] = {}
     try:
         contents["messages"] = plain_messages(scope, request.sent_messages())

@@ -16,7 +16,7 @@ from crewviz.engine.capture.lone_taps import LoneCaller, LoneTask, current_lone_
 from crewviz.engine.capture.reply_taps import current_real_call, store_usage
 from crewviz.engine.capture.response_copy import when_read, when_read_from_aws
 from crewviz.engine.capture.scope import Scope, current_scope, report_fault
-from crewviz.engine.patching.switchboard import Layer
+from crewviz.engine.patching.patch_registry import Layer
 from crewviz.engine.patching.taps import TapGenerator, Taps
 from crewviz.engine.reply_body import text_of_reply
 from crewviz.engine.request import Request

@@ -50,7 +50,7 @@ class FlowKickoff:
 class OpenStep:
     """One visit to a Flow's step, with the number of kickoffs that it has made so far."""
 
-    opening: FlowKickoff
+    flow_kickoff: FlowKickoff
     name: str
     visit: int
     parent: int | None
@@ -69,7 +69,7 @@ class FlowLog(KickoffLog):
     def __init__(self, flow: Any, inputs: object, *, is_rehearsal: bool, runs_functions: bool = True) -> None:
         self.declared = read_flow_outline(flow)
         self.steps: list[OpenStep] = []
-        self.openings: list[FlowKickoff] = []
+        self.flow_kickoffs: list[FlowKickoff] = []
         self.kickoffs: list[StepKickoffLog] = []
         self.listeners: tuple[object, ...] = ()
         self.prepare: Callable[[StepKickoffLog], AbstractContextManager[object]] = nullcontext
@@ -98,17 +98,17 @@ class FlowLog(KickoffLog):
         with self._lock:
             self._constants |= {id(text): text for text in constants_of(type(flow), [s.name for s in outline.steps])}
             flow_kickoff = FlowKickoff(
-                len(self.openings), flow, outline, parent, sum(o.parent == parent for o in self.openings)
+                len(self.flow_kickoffs), flow, outline, parent, sum(o.parent == parent for o in self.flow_kickoffs)
             )
             flow_kickoff.state = {
                 name: self._number_texts(texts) for name, texts in leftover_texts(flow, outline, inputs).items()
             }
-            self.openings.append(flow_kickoff)
+            self.flow_kickoffs.append(flow_kickoff)
             self.add(events.FlowOpened(outline, parent, tuple(flow_kickoff.state.items())))
 
     def kickoff_of(self, flow: object) -> FlowKickoff | None:
         """Return the latest kickoff of this Flow object, or None if it has had none."""
-        return next((each for each in reversed(self.openings) if each.flow is flow), None)
+        return next((each for each in reversed(self.flow_kickoffs) if each.flow is flow), None)
 
     def start_step(self, flow_kickoff: FlowKickoff, name: str, trigger: int | None, arguments: object) -> int:
         """Log the start of a visit to a step, and return the visit's index in `steps`."""
@@ -142,7 +142,7 @@ class FlowLog(KickoffLog):
 
     def _log_state_changes(self, step: int) -> None:
         """Log a `StateChanged` event, credited to this step, for each state field whose texts have changed."""
-        flow_kickoff = self.steps[step].opening
+        flow_kickoff = self.steps[step].flow_kickoff
         fields = fields_of(compat.FLOW_STATE.of(flow_kickoff.flow))
         for name in {**flow_kickoff.state, **fields}:
             if (texts := self._number_texts(texts_in(fields.get(name)))) != flow_kickoff.state.get(name, ()):
@@ -197,7 +197,7 @@ class StepKickoffLog(KickoffLog):
     def add(self, event: capture.Event) -> None:
         """Append an event to this log and to the Flow's."""
         self.events.append(event)
-        self.flow.add(events.Within(self.number, event))
+        self.flow.add(events.InKickoff(self.number, event))
 
     def task_changed(self, position: int, status: TaskStatus, output: Any = None, error: str | None = None) -> None:
         super().task_changed(position, status, output, error)
@@ -210,7 +210,7 @@ class StepKickoffLog(KickoffLog):
         super().raise_if_stopping()
 
 
-def place_in_flow(scope: Scope | None) -> tuple[FlowLog | None, int | None]:
+def flow_and_step_of(scope: Scope | None) -> tuple[FlowLog | None, int | None]:
     """Return the log of the Flow that a scope belongs to and the index of its step, or two Nones outside a Flow."""
     if scope is not None and isinstance(scope.log, FlowLog):
         return scope.log, scope.step

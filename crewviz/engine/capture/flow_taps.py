@@ -9,8 +9,8 @@ from typing import Any
 
 from crewviz.engine import compat
 from crewviz.engine.capture.flow_log import FlowKickoff, FlowLog, error_with_line
-from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
-from crewviz.engine.patching.switchboard import Layer
+from crewviz.engine.capture.scope import Scope, current_scope, enter_scope, report_fault
+from crewviz.engine.patching.patch_registry import Layer
 from crewviz.engine.patching.taps import TapGenerator, Taps
 from crewviz.model.flow_capture import StepEnded
 
@@ -49,7 +49,7 @@ def log_step(scope: Scope, flow: Any, name: str, method: Any, /, *args: Any, **k
     log.raise_if_stopping()
     step = log.start_step(flow_kickoff, str(name), trigger_of(log, flow_kickoff, name), args)
     try:
-        with entering(Scope(log, step=step)):
+        with enter_scope(Scope(log, step=step)):
             returned = yield
     except BaseException as error:
         if isinstance(error, compat.AWAITS_FEEDBACK.get(())):

@@ -14,7 +14,7 @@ from crewai.tasks.conditional_task import ConditionalTask
 from crewviz.analysis import versions
 from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
-from crewviz.engine.capture.scope import Scope, capture_taps, entering
+from crewviz.engine.capture.scope import Scope, capture_taps, enter_scope
 from crewviz.engine.crew_outline import condition_of
 from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.patching.taps import TapGenerator
@@ -49,7 +49,7 @@ def _log_invocation(scope: Scope, invocation: Invocation, outcome: Callable[[Any
     log.texts.log_changes("unseen")
     by_user = not invocation.function.judged_by_model
     try:
-        with entering(scope._replace(in_users_code=by_user, conversation=None)):
+        with enter_scope(scope._replace(in_users_code=by_user, conversation=None)):
             result = yield
         invocation = outcome(result)
     except BaseException as error:

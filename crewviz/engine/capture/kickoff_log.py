@@ -162,7 +162,7 @@ class KickoffLog:
         upstream = self._outputs[id(output)][0] if id(output) in self._outputs else capture.Upstream(output.raw, None)
         return upstream if upstream.text is output.raw else self.shared(upstream._replace(text=output.raw))
 
-    def saw_model(self, llm: object) -> tuple[str, str]:
+    def log_model(self, llm: object) -> tuple[str, str]:
         """Return a model's provider and name. Log its facts and its secrets the first time that it is seen."""
         if llm is None:
             return "", ""
@@ -189,7 +189,7 @@ class KickoffLog:
 
     def _log_secrets(self, keys: tuple[str, ...]) -> None:
         if keys:
-            self.add(capture.KeysSeen(keys))
+            self.add(capture.SecretsSeen(keys))
 
     def raise_if_stopping(self) -> None:
         """Raise `Stopped` if the kickoff has failed or been interrupted, so that no more work starts."""

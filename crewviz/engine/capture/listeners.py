@@ -11,7 +11,7 @@ from weakref import WeakSet
 from crewviz.engine.capture.flow_log import FlowLog
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import Scope
-from crewviz.engine.patching.threads import Inherited
+from crewviz.engine.patching.threads import InheritedVar
 from crewviz.model.capture import Embedded
 
 _Log = TypeVar("_Log", bound=KickoffLog)
@@ -46,7 +46,7 @@ class Listener:
             os.register_at_fork(after_in_child=_logs_of_this_process.clear)
 
 
-_listeners = Inherited[tuple[Listener, ...]](
+_listeners = InheritedVar[tuple[Listener, ...]](
     "crewviz_listeners", lambda found: any(each.is_listening for each in found)
 )
 _process_listeners: list[Listener] = []

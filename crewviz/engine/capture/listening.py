@@ -21,15 +21,15 @@ from crewviz.engine.capture import (
     reply_taps,
     task_taps,
 )
-from crewviz.engine.capture.flow_log import FlowLog, place_in_flow
+from crewviz.engine.capture.flow_log import FlowLog, flow_and_step_of
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.listeners import Listener, attach_listeners, listeners_for
 from crewviz.engine.capture.lone_taps import follow_kickoff
-from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
-from crewviz.engine.capture.traffic import mark_running
+from crewviz.engine.capture.reservations import mark_running
+from crewviz.engine.capture.scope import Scope, current_scope, enter_scope, report_fault
 from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.flows.outline import is_users_flow
-from crewviz.engine.patching.switchboard import Layer, Patch, switchboard
+from crewviz.engine.patching.patch_registry import Layer, Patch, patch_registry
 from crewviz.engine.patching.taps import TapGenerator, Taps
 from crewviz.engine.patching.threads import FOLLOW_THREADS, copying_context
 from crewviz.engine.patching.wrappers import always
@@ -49,20 +49,20 @@ def listening(
     """
     compat.require("record")
     listener = Listener(on_start, on_change, once=only is not None)
-    with switchboard.holding(CAPTURE if isinstance(only, Crew) else _patches_for_any_code()):
+    with patch_registry.holding(CAPTURE if isinstance(only, Crew) else _patches_for_any_code()):
         listener.subscribe()
         try:
             yield
         finally:
             listener.unsubscribe()
-            switchboard.release(listener)
+            patch_registry.release(listener)
 
 
 def listen_to_process(on_start: Callable[[KickoffLog], None], on_change: Callable[[KickoffLog], None]) -> None:
     """Watch every outermost real kickoff from now on, in any thread. A crew that one kicks off is part of it."""
     compat.require("record")
     listener = Listener(on_start, on_change)
-    switchboard.hold(listener, _patches_for_any_code())
+    patch_registry.hold(listener, _patches_for_any_code())
     listener.subscribe_to_process()
 
 
@@ -84,7 +84,7 @@ def log_crew_kickoff(
     A real kickoff first waits for any rehearsal of the same crew.
     """
     # Given a checkpoint to restore, a crew only hands over to the restored one.
-    flow, step = place_in_flow(scope := current_scope())
+    flow, step = flow_and_step_of(scope := current_scope())
     is_rehearsal = scope is not None and scope.log.is_rehearsal
     if (is_rehearsal and flow is None) or getattr(from_checkpoint, "restore_from", None):
         yield
@@ -125,7 +125,7 @@ def log_resumed_flow(_: object, flow: Any, /, *args: Any, **kwargs: Any) -> TapG
 
 def _follow_flow(flow: Any, inputs: Any) -> TapGenerator:
     """Run a Flow under a new log if someone is listening, or under the log of the watched Flow that it is in."""
-    outer, step = place_in_flow(scope := current_scope())
+    outer, step = flow_and_step_of(scope := current_scope())
     is_rehearsal = scope is not None and scope.log.is_rehearsal
     listeners = () if is_rehearsal else listeners_for(scope, outer)
     if getattr(flow, "stream", False) or (is_rehearsal and outer is None) or not crewai_is(versions.FLOWS):
@@ -137,11 +137,11 @@ def _follow_flow(flow: Any, inputs: Any) -> TapGenerator:
         log.listeners = listeners
         log.start_flow(flow, inputs, None)
         # A step that has lost a race may still be at work when the Flow ends, so these last as long as the listener.
-        switchboard.hold(listeners[0], FLOW_CAPTURE)
+        patch_registry.hold(listeners[0], FLOW_CAPTURE)
         yield from follow_kickoff(attach_listeners(log, listeners))
     elif outer is not None:
         outer.start_flow(flow, inputs, step)
-        with entering(Scope(outer, step=step)):
+        with enter_scope(Scope(outer, step=step)):
             yield
     else:
         yield
@@ -155,8 +155,8 @@ def follow_async_task(_: object, /, *args: Any, **kwargs: Any) -> TapGenerator:
         future = yield
     if scope := current_scope():
         # The task can outlive a kickoff that fails, and must not run on unwatched.
-        switchboard.hold(future, CAPTURE)
-        future.add_done_callback(switchboard.release)
+        patch_registry.hold(future, CAPTURE)
+        future.add_done_callback(patch_registry.release)
         scope.log.async_tasks.append(future)
 
 

@@ -17,12 +17,12 @@ from crewviz.engine.capture.flow_log import FlowLog, StepKickoffLog
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.listeners import Listener, attach_listeners, listeners_for
 from crewviz.engine.capture.lone_crew import LoneCrew, lone_task
-from crewviz.engine.capture.scope import OpenConversation, Scope, current_scope, entering, report_fault
+from crewviz.engine.capture.scope import OpenConversation, Scope, current_scope, enter_scope, report_fault
 from crewviz.engine.crewai_version import crewai_is
-from crewviz.engine.patching.switchboard import Layer
+from crewviz.engine.job_thread import loop_is_running
+from crewviz.engine.patching.patch_registry import Layer
 from crewviz.engine.patching.taps import TapGenerator, Taps
 from crewviz.engine.request import Request, reply_text
-from crewviz.engine.worker import loop_is_running
 from crewviz.model.capture import ConversationStarted
 from crewviz.model.flow import KickoffKind
 
@@ -61,7 +61,7 @@ tap = Taps(current_lone_caller, report_fault, Layer.CAPTURE)
 def follow_kickoff(log: KickoffLog) -> TapGenerator:
     """Run the tapped kickoff with its log in scope, then finish the log with the result or the error."""
     try:
-        with _rehearsal_context(log), entering(Scope(log)):
+        with _rehearsal_context(log), enter_scope(Scope(log)):
             result = yield
     except BaseException as error:
         log.finish(error=error)
@@ -106,7 +106,7 @@ class LoneTask:
     def follow(self, read: Callable[[Any], tuple[str, object]]) -> TapGenerator:
         """Run the tapped function as this task. `read` takes the answer's text and object from its result."""
         try:
-            with _rehearsal_context(self.scope.log), entering(self.scope):
+            with _rehearsal_context(self.scope.log), enter_scope(self.scope):
                 result = yield
         except BaseException as error:
             self.fail(error)

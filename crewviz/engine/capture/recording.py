@@ -12,7 +12,7 @@ from crewai import Crew, Flow
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.listening import listening
 from crewviz.engine.crews import load_facts
-from crewviz.engine.worker import Worker, loop_is_running
+from crewviz.engine.job_thread import JobThread, loop_is_running
 from crewviz.model.errors import InputError
 
 
@@ -37,12 +37,12 @@ class Recording:
                 f"This {what} was loaded with stand-ins ({'; '.join(stand_ins)}), so it cannot run for real. "
                 "Install or set what is missing and load it again, or rehearse it."
             )
-        if half_done := load_facts(self.crew).half_done:
-            raise InputError(half_done)
+        if why_not_runnable := load_facts(self.crew).why_not_runnable:
+            raise InputError(why_not_runnable)
         # The caller's own thread is best where it will do: callbacks may hold objects that are bound to it.
         if not loop_is_running():
             return contextvars.copy_context().run(self._kick_off_and_listen)
-        thread = Worker(self._kick_off_and_listen)
+        thread = JobThread(self._kick_off_and_listen)
         try:
             thread.start()
             thread.join()

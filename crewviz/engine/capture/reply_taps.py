@@ -13,11 +13,10 @@ from crewviz.engine import compat
 from crewviz.engine.capture.client_taps import is_model_call, json_body
 from crewviz.engine.capture.lone_taps import LoneCaller, current_lone_caller
 from crewviz.engine.capture.response_copy import when_read, when_read_from_aws
-from crewviz.engine.capture.scope import OpenCall, Scope, current_scope, entering, report_fault
-from crewviz.engine.capture.usage import read_usage
-from crewviz.engine.patching.switchboard import Layer
+from crewviz.engine.capture.scope import OpenCall, Scope, current_scope, enter_scope, report_fault
+from crewviz.engine.patching.patch_registry import Layer
 from crewviz.engine.patching.taps import TapGenerator, Taps
-from crewviz.engine.reply_body import usage_of_reply
+from crewviz.engine.reply_body import read_usage, usage_of_reply
 from crewviz.engine.request import compact_json
 from crewviz.engine.request_body import Json, model_named, service_tier_in
 from crewviz.engine.stacks import in_library
@@ -108,7 +107,7 @@ def read_crewai_usage(call: OpenCall, /, llm: Any, *args: Any, **kwargs: Any) ->
         call.usages += filter(None, [read_usage(reported)])
     scope = current_scope()
     assert scope is not None
-    with entering(scope._replace(call=None)):  # A subclass may hand the same figures on to its base.
+    with enter_scope(scope._replace(call=None)):  # A subclass may hand the same figures on to its base.
         yield
 
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from crewviz.analysis.wording import error_text, fault_note
 from crewviz.engine.capture.kickoff_log import KickoffLog, Stopped
-from crewviz.engine.patching.switchboard import Layer
+from crewviz.engine.patching.patch_registry import Layer
 from crewviz.engine.patching.taps import Taps
-from crewviz.engine.patching.threads import Inherited
+from crewviz.engine.patching.threads import InheritedVar
 from crewviz.engine.request import Request
 from crewviz.model.calls import Purpose, Usage
 from crewviz.model.capture import RequestSent
@@ -84,8 +84,8 @@ def _reaches_other_threads(scope: Scope) -> bool:
     return scope.log.status == "running" and (not scope.log.is_rehearsal or scope.log.is_in_flow)
 
 
-_scope = Inherited[Scope]("crewviz_scope", _reaches_other_threads)
-current_scope, entering = _scope.get, _scope.set_for_block
+_scope = InheritedVar[Scope]("crewviz_scope", _reaches_other_threads)
+current_scope, enter_scope = _scope.get, _scope.set_for_block
 
 
 def report_fault(fault: Exception) -> None:

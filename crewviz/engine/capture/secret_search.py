@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from crewai import Crew
 
-from crewviz.analysis.secret_rules import keys_among
+from crewviz.analysis.secret_rules import secrets_among
 from crewviz.engine.crews import agents_of
 
 _SETTINGS = ("llm", "manager_llm", "planning_llm", "function_calling_llm", "embedder", "memory", "tools", "mcps")
@@ -24,7 +24,7 @@ def settings_of(crew: Crew) -> Iterator[object]:
 def secrets_of(holders: Iterable[object]) -> tuple[str, ...]:
     """Return the distinct secrets among these objects' attributes, or these mappings' values."""
     distinct = {id(holder): holder for holder in holders}.values()
-    return tuple({key: None for holder in distinct for key in keys_among(_named_values(holder))})
+    return tuple({key: None for holder in distinct for key in secrets_among(_named_values(holder))})
 
 
 def secrets_in_environment() -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from crewviz.analysis import versions
 from crewviz.analysis.wording import error_text, listing
 from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import KickoffLog
-from crewviz.engine.capture.scope import OpenConversation, Scope, capture_taps, entering
+from crewviz.engine.capture.scope import OpenConversation, Scope, capture_taps, enter_scope
 from crewviz.engine.crew_outline import crew_placeholders, leaves_context_unset, missing_inputs
 from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.crews import load_facts
@@ -107,13 +107,13 @@ def log_task(scope: Scope, /, task: Any, *args: Any, **kwargs: Any) -> TapGenera
         return
     position = log.next_position_of(task)
     if position is None:
-        with entering(scope._replace(activity=scope.activity or "other")):
+        with enter_scope(scope._replace(activity=scope.activity or "other")):
             yield
         return
     log.raise_if_stopping()
     log.task_changed(position, "running")
     try:
-        with entering(Scope(log, position)):
+        with enter_scope(Scope(log, position)):
             output = yield
     except BaseException as error:
         log.task_changed(position, "failed", error=error_text(error))
@@ -139,7 +139,7 @@ def log_conversation(
         "own" if is_own else "delegated" if scope.activity is None else "other",
     )
     log.add(started)
-    with entering(scope._replace(conversation=conversation, call=None)):
+    with enter_scope(scope._replace(conversation=conversation, call=None)):
         yield
 
 

@@ -14,7 +14,7 @@ from functools import partial
 from types import GeneratorType
 from typing import Any, TypeVar
 
-from crewviz.engine.patching.switchboard import Layer, Patch, Target
+from crewviz.engine.patching.patch_registry import Layer, Patch, Target
 from crewviz.engine.patching.wrappers import StateGetter, around, on_reading, wrap
 
 TapGenerator = Generator[None, Any, Any]

@@ -10,16 +10,16 @@ from contextvars import Context, ContextVar, copy_context
 from functools import partial, wraps
 from typing import Any, Generic, TypeVar
 
-from crewviz.engine.patching.switchboard import Layer, Patch, Slot
+from crewviz.engine.patching.patch_registry import Layer, Patch, Slot
 from crewviz.engine.patching.wrappers import always, around
 
 _Value = TypeVar("_Value")
 _Values = list[tuple[ContextVar[Any], Any]]
-_variables: list[Inherited[Any]] = []
+_variables: list[InheritedVar[Any]] = []
 _copying: ContextVar[bool] = ContextVar("crewviz_copying", default=False)
 
 
-class Inherited(Generic[_Value]):
+class InheritedVar(Generic[_Value]):
     """A context variable whose value also reaches the threads and pool jobs that the running code starts.
 
     A thread can outlive its starter's work, so an inherited value counts only while `lasts` says so.
@@ -119,4 +119,4 @@ FOLLOW_THREADS = (
     around((threading.Thread, "start"), always, _start_thread, Layer.CAPTURE),
     Patch((ThreadPoolExecutor, "submit"), _wrap_submit, Layer.CAPTURE),
 )
-"""The patches that pass `Inherited` variables on to new threads and pool jobs."""
+"""The patches that pass `InheritedVar` variables on to new threads and pool jobs."""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from crewviz.engine.patching.switchboard import ABSENT, Layer, Patch, Slot, Target
+from crewviz.engine.patching.patch_registry import ABSENT, Layer, Patch, Slot, Target
 
 StateGetter = Callable[[], Any]
 """A function that returns the state for a wrapper to act on, such as a scope, or None to let the call through."""

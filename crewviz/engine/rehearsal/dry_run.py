@@ -15,11 +15,11 @@ from weakref import WeakKeyDictionary
 from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
 from crewviz.engine.capture.client_taps import is_model_call
-from crewviz.engine.capture.flow_log import place_in_flow
+from crewviz.engine.capture.flow_log import flow_and_step_of
 from crewviz.engine.capture.kickoff_log import KickoffLog
-from crewviz.engine.capture.scope import Scope, entering
+from crewviz.engine.capture.scope import Scope, enter_scope
 from crewviz.engine.crew_outline import model_name
-from crewviz.engine.patching.switchboard import Layer, Patch, Target, switchboard
+from crewviz.engine.patching.patch_registry import Layer, Patch, Target, patch_registry
 from crewviz.engine.patching.wrappers import Body, around
 from crewviz.engine.request import Request
 
@@ -73,14 +73,14 @@ def _run_until_sending(scope: Scope, llm: Any, send: Callable[[Any], object]) ->
     """Call `send` with a copy of the model, and halt it where it would connect. Note it if no request was built."""
     if (call := scope.call) is None or not call.has_known_client:
         return
-    switchboard.hold(scope.log, _patches)
+    patch_registry.hold(scope.log, _patches)
     model_copy, token, why = (
-        _copy_model(place_in_flow(scope)[0] or scope.log, llm),
+        _copy_model(flow_and_step_of(scope)[0] or scope.log, llm),
         _dry_run.set(scope),
         "it sent nothing",
     )
     try:
-        with entering(scope._replace(in_users_code=False)):
+        with enter_scope(scope._replace(in_users_code=False)):
             send(model_copy)
     except _Halt as halt:
         why = str(halt)

@@ -13,15 +13,15 @@ from crewviz.engine import compat
 from crewviz.engine.capture.flow_log import FlowLog, StepKickoffLog
 from crewviz.engine.capture.kickoff_log import Stopped
 from crewviz.engine.capture.listening import FLOW_CAPTURE
-from crewviz.engine.capture.scope import Scope, entering
-from crewviz.engine.capture.traffic import Reservation
+from crewviz.engine.capture.reservations import Reservation
+from crewviz.engine.capture.scope import Scope, enter_scope
 from crewviz.engine.flows.outline import as_instance
 from crewviz.engine.flows.step_code import function_of
 from crewviz.engine.loops import awaiting_loops, may_never_end, running_loops
-from crewviz.engine.patching.switchboard import switchboard
+from crewviz.engine.patching.patch_registry import patch_registry
 from crewviz.engine.rehearsal import steering
 from crewviz.engine.rehearsal.run import PATCHES, Rehearsal
-from crewviz.engine.rehearsal.scripting.filler import kickoff_in_flow
+from crewviz.engine.rehearsal.scripting.filler import kickoff_seed
 from crewviz.engine.rehearsal.scripting.script import Script
 from crewviz.engine.rehearsal.scripting.turns import as_turns
 from crewviz.engine.rehearsal.setup import RehearsalSetup, current_setup
@@ -68,7 +68,7 @@ class FlowRehearsal:
 
     def _perform(self) -> BaseException | None:
         options = self.options
-        with switchboard.holding(_PATCHES), ExitStack() as afterwards:
+        with patch_registry.holding(_PATCHES), ExitStack() as afterwards:
             log = self.rehearsal.log = FlowLog(
                 self.flow, self.rehearsal.inputs, is_rehearsal=True, runs_functions=options.run_callbacks
             )
@@ -82,12 +82,12 @@ class FlowRehearsal:
             afterwards.callback(self._reservation.release)
             afterwards.callback(setup.undo)
             afterwards.callback(self._let_go, log)
-            with entering(Scope(log)):
+            with enter_scope(Scope(log)):
                 failure = self._kick_off(log)
         if bad_script := next((each.bad_script for each in self._setups if each.bad_script), None):
             raise bad_script
         if failure is None:
-            self.steering.check([opening.outline for opening in log.openings], knows_all=True)
+            self.steering.check([flow_kickoff.outline for flow_kickoff in log.flow_kickoffs], knows_all=True)
             self._note_unused(log)
         log.finish(error=failure)
         return failure
@@ -109,7 +109,7 @@ class FlowRehearsal:
     def _let_go(self, log: FlowLog) -> None:
         log.stopping = True
         for each in (log, *log.kickoffs):
-            switchboard.release(each)
+            patch_registry.release(each)
 
     def _adopt(self, flow: Any) -> None:
         self._reservation.add(flow=flow)
@@ -137,7 +137,7 @@ class FlowRehearsal:
             raise _Halt(error_text(error)) from error
         with ExitStack() as stack:
             stack.enter_context(current_setup.set_for_block(setup))
-            stack.callback(kickoff_in_flow.reset, kickoff_in_flow.set(_identity(log)))
+            stack.callback(kickoff_seed.reset, kickoff_seed.set(_identity(log)))
             if log.kind != "crew" and compat.SET_CURRENT_TASK:
                 stack.callback(compat.RESET_CURRENT_TASK.get(), compat.SET_CURRENT_TASK.get()(str(log.tasks[0].id)))
             yield
@@ -180,7 +180,7 @@ class FlowRehearsal:
 
 def _step_in_open_loop(log: StepKickoffLog) -> str | None:
     step = log.flow.steps[log.step or 0]
-    loops = running_loops() or awaiting_loops(function_of(type(step.opening.flow), step.name))
+    loops = running_loops() or awaiting_loops(function_of(type(step.flow_kickoff.flow), step.name))
     return step.name if any(map(may_never_end, loops)) else None
 
 
@@ -189,7 +189,7 @@ def _identity(log: StepKickoffLog) -> str:
     flow, step, parts = log.flow, log.step, [str(log.turn)]
     while step is not None:
         visit = flow.steps[step]
-        parts += [visit.name, str(visit.visit), str(visit.opening.turn)]
+        parts += [visit.name, str(visit.visit), str(visit.flow_kickoff.turn)]
         step = visit.parent
     return "/".join(parts)
 

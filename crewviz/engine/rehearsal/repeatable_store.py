@@ -13,7 +13,7 @@ from typing import Any
 import lancedb
 
 from crewviz.engine import compat
-from crewviz.engine.patching.switchboard import Layer, switchboard
+from crewviz.engine.patching.patch_registry import Layer, patch_registry
 from crewviz.engine.patching.wrappers import around
 
 # A score falls with a record's age, and one dated ahead has none: it scores as just saved, however slow the machine.
@@ -32,7 +32,7 @@ class RepeatableStore(compat.LANCE_STORE.get()):  # type: ignore[misc]
             Layer.REPLACE,
         )
         # CrewAI takes only a folder, which it makes. It gets one that exists, and the database goes to memory.
-        with switchboard.holding([in_memory]):
+        with patch_registry.holding([in_memory]):
             super().__init__(path=Path(__file__).parent, compact_every=0)
         self._chance = random.Random(seed)
         self._seconds = itertools.count()

@@ -10,26 +10,26 @@ from typing import Any
 from crewai import Crew
 
 from crewviz.analysis.task_lookup import find_task
-from crewviz.analysis.tool_use import by_tool_user, delegates, uses_tools
+from crewviz.analysis.tool_use import delegates, read_tool_setting, uses_tools
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.listening import CAPTURE
-from crewviz.engine.capture.scope import Scope, current_scope, entering
-from crewviz.engine.capture.traffic import alone_with
+from crewviz.engine.capture.reservations import reserve_crew
+from crewviz.engine.capture.scope import Scope, current_scope, enter_scope
 from crewviz.engine.crew_outline import missing_inputs
-from crewviz.engine.patching.switchboard import switchboard
-from crewviz.engine.rehearsal import routing_taps, silence_taps, stand_in_taps
+from crewviz.engine.job_thread import JobThread
+from crewviz.engine.patching.patch_registry import patch_registry
+from crewviz.engine.rehearsal import routing_taps, scripted_taps, silence_taps
 from crewviz.engine.rehearsal.notes import notes_for
-from crewviz.engine.rehearsal.scripting.script import Directions, Script, check_fit
-from crewviz.engine.rehearsal.scripting.seeding import Replay, replay_of
+from crewviz.engine.rehearsal.scripting.replay import Replay, replay_of
+from crewviz.engine.rehearsal.scripting.script import Script, TaskDirections, check_fit
 from crewviz.engine.rehearsal.scripting.turns import Turn, as_turns, check_size
 from crewviz.engine.rehearsal.setup import RehearsalSetup, current_setup
 from crewviz.engine.request import Request
-from crewviz.engine.worker import Worker
 from crewviz.model.errors import InputError
 from crewviz.model.rehearsal_options import DEFAULT_OUTPUT_TOKENS, RehearsalOptions
 from crewviz.model.trace import ToolUse, Trace
 
-PATCHES = (*stand_in_taps.tap, *routing_taps.tap, *silence_taps.tap, *CAPTURE)
+PATCHES = (*scripted_taps.tap, *routing_taps.tap, *silence_taps.tap, *CAPTURE)
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Rehearsal:
         check_size(self.options.output_tokens, "output_tokens")
         # The thread sets up and restores the crew itself, so no interrupt can land in the middle of either.
         # A thread that a Flow's step starts would be a daemon if this one were, and so pass for background work.
-        thread = Worker(perform or self._perform, daemon=perform is None)
+        thread = JobThread(perform or self._perform, daemon=perform is None)
         try:
             thread.start()
             thread.join()
@@ -59,19 +59,19 @@ class Rehearsal:
 
     def _perform(self) -> BaseException | None:
         crew = self.crew
-        with switchboard.holding(PATCHES), alone_with(crew):
+        with patch_registry.holding(PATCHES), reserve_crew(crew):
             log = self.log = KickoffLog(crew, self.inputs, is_rehearsal=True, runs_functions=self.options.run_callbacks)
             script, replay = self.script_for(log)
             setup = RehearsalSetup(log, script, run_tools=self.options.run_tools, memory=self.options.memory)
             current_setup.set(setup)
             try:
-                with entering(Scope(log)):
+                with enter_scope(Scope(log)):
                     setup.adopt(crew)
                     failure = self._kick_off(log, setup)
                 if failure is None:
                     replay.note_unplayed(log)
             finally:
-                switchboard.release(log)
+                patch_registry.release(log)
                 setup.undo()
         if setup.bad_script is not None:
             raise setup.bad_script
@@ -112,8 +112,8 @@ class Rehearsal:
 
     def _tool_use(self, log: KickoffLog) -> dict[int, ToolUse]:
         outline, find = log.outline, partial(find_task, log.outline, live_tasks=log.tasks)
-        calls = by_tool_user("tool_calls", self.options.tool_calls, outline, find)
-        sizes = by_tool_user("tool_result_tokens", self.options.tool_result_tokens, outline, find)
+        calls = read_tool_setting("tool_calls", self.options.tool_calls, outline, find)
+        sizes = read_tool_setting("tool_result_tokens", self.options.tool_result_tokens, outline, find)
         users = [position for position in range(len(outline.tasks)) if uses_tools(outline, position)]
         if self.options.tool_calls and not users:
             log.note("No task has tools or coworkers, so tool_calls changes nothing.")
@@ -155,11 +155,11 @@ class Rehearsal:
         return turns_for
 
 
-def _directions(log: KickoffLog, tool_use: Mapping[int, ToolUse], replay: Replay) -> Directions:
+def _directions(log: KickoffLog, tool_use: Mapping[int, ToolUse], replay: Replay) -> TaskDirections:
     scope = current_scope()
     if scope is None or scope.log is not log:
-        return Directions()
+        return TaskDirections()
     position = scope.task
     if position is None or position in replay.known_tool_use:
-        return Directions(tape=replay.tapes.get(position))
-    return Directions(tool_use.get(position), delegates(log.outline, position), replay.tapes.get(position))
+        return TaskDirections(tape=replay.tapes.get(position))
+    return TaskDirections(tool_use.get(position), delegates(log.outline, position), replay.tapes.get(position))

@@ -15,15 +15,15 @@ from crewai import LLM, Agent, Crew
 from crewviz.analysis import versions
 from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import KickoffLog
-from crewviz.engine.capture.scope import Scope, current_scope, entering, report_fault
+from crewviz.engine.capture.scope import Scope, current_scope, enter_scope, report_fault
 from crewviz.engine.crew_outline import has_knowledge, has_memory, memory_scope, task_name
 from crewviz.engine.crewai_version import crewai_is, require_crewai
 from crewviz.engine.crews import agents_of, outside_tasks
 from crewviz.engine.features import Feature
 from crewviz.engine.flows.state import parts_of
-from crewviz.engine.patching.switchboard import Layer
+from crewviz.engine.patching.patch_registry import Layer
 from crewviz.engine.patching.taps import TapGenerator, Taps
-from crewviz.engine.patching.threads import Inherited
+from crewviz.engine.patching.threads import InheritedVar
 from crewviz.engine.rehearsal.notes import few_names
 from crewviz.engine.rehearsal.offline_memory import MemoryStores
 from crewviz.engine.rehearsal.scripting.script import Script
@@ -38,7 +38,7 @@ class _CurrentSetup:
     """The setup of the rehearsal in progress. It reaches the threads that a Flow's steps start, as their scope does."""
 
     def __init__(self) -> None:
-        self._setup = Inherited["RehearsalSetup"]("crewviz_rehearsal", lambda setup: True)
+        self._setup = InheritedVar["RehearsalSetup"]("crewviz_rehearsal", lambda setup: True)
         self.set, self.set_for_block = self._setup.set, self._setup.set_for_block
 
     def get(self) -> RehearsalSetup:
@@ -63,7 +63,7 @@ def rehearsal_taps() -> Taps:
 def _as_users_code(scope: Scope, step: object) -> TapGenerator:
     """Run a step callback marked as the user's code, which a rehearsal lets print and connect."""
     scope.log.raise_if_stopping()
-    with entering(scope._replace(in_users_code=True)):
+    with enter_scope(scope._replace(in_users_code=True)):
         yield
 
 

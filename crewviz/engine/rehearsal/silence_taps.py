@@ -12,8 +12,8 @@ from typing import Any
 from rich.console import Console
 
 from crewviz.engine import compat
-from crewviz.engine.capture.scope import Scope, current_scope, entering
-from crewviz.engine.patching.switchboard import Layer, Patch
+from crewviz.engine.capture.scope import Scope, current_scope, enter_scope
+from crewviz.engine.patching.patch_registry import Layer, Patch
 from crewviz.engine.patching.taps import TapGenerator
 from crewviz.engine.patching.wrappers import caller
 from crewviz.engine.rehearsal.setup import rehearsal_taps
@@ -73,7 +73,7 @@ def run_or_skip_hooks(
 ) -> TapGenerator:
     """Run CrewAI's registered hooks as the user's code if `run_callbacks` is set, or else skip them with a note."""
     if scope.log.runs_functions:
-        with entering(scope._replace(in_users_code=True)):
+        with enter_scope(scope._replace(in_users_code=True)):
             yield
         return None
     _note_held_back(scope, hooks, f"{point.value} hook")

@@ -13,7 +13,7 @@ from crewviz.engine import compat
 from crewviz.engine.capture.flow_log import FlowKickoff, FlowLog
 from crewviz.engine.capture.flow_taps import flow_log, trigger_of
 from crewviz.engine.capture.scope import Scope, current_scope
-from crewviz.engine.patching.switchboard import Layer
+from crewviz.engine.patching.patch_registry import Layer
 from crewviz.engine.patching.wrappers import around
 from crewviz.engine.rehearsal.setup import rehearsal_taps
 from crewviz.model.errors import InputError
@@ -92,7 +92,7 @@ async def _take_route(
     scope, steering = steered
     returned, log = await run(flow, name, *args, **kwargs), flow_log(scope)
     step = None if scope.step is None else log.steps[scope.step]
-    if step is None or step.opening.flow is not flow or not step.opening.outline.step(name).is_router:
+    if step is None or step.flow_kickoff.flow is not flow or not step.flow_kickoff.outline.step(name).is_router:
         return returned
     if (label := steering.route(name, step.visit)) is None:
         return returned

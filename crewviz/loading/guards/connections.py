@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from crewviz.engine import compat
-from crewviz.engine.patching.switchboard import Layer, switchboard
+from crewviz.engine.patching.patch_registry import Layer, patch_registry
 from crewviz.engine.patching.wrappers import always, around
 from crewviz.engine.stacks import in_library
 from crewviz.loading.attempt import Attempt, current_attempt, do_nothing
@@ -42,7 +42,7 @@ def refuse_connections(attempt: Attempt, *, in_steps: bool = False) -> None:
     `in_steps` is for a Flow's steps, which run in threads of CrewAI's.
     """
     watch_connections()
-    switchboard.hold(attempt, _ANNOUNCE_PROCESSES)
+    patch_registry.hold(attempt, _ANNOUNCE_PROCESSES)
     cut_waits_short(attempt, in_every_thread=in_steps)
     attempt.intercept((os, "system"), _system_or_failure_status)
     # Not by its environment variable, which the project may set for itself. Its handlers run in other threads.

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from crewviz.engine import compat
 from crewviz.engine.crew_outline import crew_placeholders
-from crewviz.engine.patching.switchboard import Target
+from crewviz.engine.patching.patch_registry import Target
 from crewviz.loading.attempt import Attempt
 from crewviz.loading.find.syntax import CREW_KICKOFFS
 from crewviz.loading.stand_ins.values import StandIn, StandInResult, StandInText, stand_in_text

@@ -12,7 +12,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from crewviz.engine.capture.flow_log import place_in_flow
+from crewviz.engine.capture.flow_log import flow_and_step_of
 from crewviz.engine.capture.scope import current_scope
 from crewviz.engine.loops import may_never_end, running_loops
 from crewviz.loading.attempt import Attempt
@@ -75,7 +75,7 @@ class RetryWatch:
 
 def _kickoffs_so_far() -> int:
     """Return how many kickoffs the running Flow has made, or 0 outside a Flow."""
-    flow, _ = place_in_flow(current_scope())
+    flow, _ = flow_and_step_of(current_scope())
     return len(flow.kickoffs) if flow else 0
 
 

@@ -32,7 +32,7 @@ _STACKS = re.compile(r"^(Timeout \(|Fatal Python error|Current thread|Thread 0x)
 _BUILD_IT_YOURSELF = "or build the crew yourself and pass the Crew object"
 
 
-class Died(LoadError):
+class ProcessDied(LoadError):
     """The project's process was stuck, crashed or exited."""
 
 
@@ -94,7 +94,7 @@ class Channel:
             self._outgoing.write(Encoder().encode(message))
             self._outgoing.flush()
 
-    def wait_for_result(self, scratch: Scratch, events: list[Event]) -> messages.Done:
+    def wait_for_result(self, scratch: Scratch, events: list[Event]) -> messages.WorkResult:
         """Handle the child's messages until its result arrives, and return that. Raise if the child ends first.
 
         A rehearsal's events are appended to `events` as they come, so the caller has them whatever is raised.
@@ -112,13 +112,13 @@ class Channel:
                     print(scratch.with_real_paths(message.text), end="", file=getattr(sys, message.stream))
                 case messages.NewEvents():
                     events += with_real_paths(message, scratch).events
-                case messages.Done():
+                case messages.WorkResult():
                     self._errors.truncate(0)
                     return with_real_paths(message, scratch)  # type: ignore[no-any-return]
         self._errors.seek(0)
         errors = scratch.with_real_paths(self._errors.read().decode(errors="replace"))
         if is_accepted:
-            raise Died(_describe_death(errors, self._process.returncode, scratch.real_root, stuck_timeout()))
+            raise ProcessDied(_describe_death(errors, self._process.returncode, scratch.real_root, stuck_timeout()))
         raise NotAccepted(None, _last_error_line(errors))
 
     def _messages(self) -> Iterator[Any]:
@@ -149,7 +149,7 @@ class Channel:
 
 def with_real_paths(message: Any, scratch: Scratch) -> Any:
     """Return the message with each path in the scratch copy replaced by the real path."""
-    if isinstance(message, messages.Done) and message.error is not None:
+    if isinstance(message, messages.WorkResult) and message.error is not None:
         message.error.args = with_texts(message.error.args, scratch.with_real_paths)
     # Few messages do, and searching their bytes is much quicker than walking them.
     data = Encoder().encode(message)

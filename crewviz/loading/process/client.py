@@ -51,7 +51,7 @@ class _WorkerSettings(NamedTuple):
     for_callbacks: bool
 
 
-def do_job(python: Path, job: messages.Job, extent: Extent, events: list[Event]) -> messages.Done:
+def run_in_worker(python: Path, job: messages.Job, extent: Extent, events: list[Event]) -> messages.WorkResult:
     """Run the job in a worker of this interpreter, on a scratch copy of the project, and return the result.
 
     A rehearsal's events are appended to `events` as they come, so the caller has them whatever is raised.
@@ -143,7 +143,7 @@ class _Worker:
         assert process.stdin is not None and process.stdout is not None
         self.channel = Channel(process, process.stdin, process.stdout, errors)
 
-    def run_job(self, job: messages.Job, scratch: Scratch, events: list[Event]) -> messages.Done:
+    def run_job(self, job: messages.Job, scratch: Scratch, events: list[Event]) -> messages.WorkResult:
         """Send the job and wait for its result, appending a rehearsal's events to `events`."""
         self.channel.send(replace(job, scratch=scratch))
         if job.rehearsal is not None:

@@ -24,11 +24,11 @@ from crewviz.analysis.tokens import count_tokens
 from crewviz.engine import compat
 from crewviz.engine.stacks import in_library
 from crewviz.loading.guards.connections import watch_connections
-from crewviz.loading.process.channel import Channel, Died, NotAccepted, stuck_timeout, with_real_paths
+from crewviz.loading.process.channel import Channel, NotAccepted, ProcessDied, stuck_timeout, with_real_paths
 from crewviz.loading.process.child_channel import ChildChannel
-from crewviz.loading.process.messages import Accepted, Done, NewEvents
+from crewviz.loading.process.messages import Accepted, NewEvents, WorkResult
 from crewviz.loading.process.watchdog import dump_stacks_on_death, end_process, killing_if_stuck
-from crewviz.loading.process.work import Work, confine_process
+from crewviz.loading.process.work import SandboxedWork, confine_process
 from crewviz.loading.sandbox import confinement
 from crewviz.loading.sandbox.scratch import Scratch, ScratchFolder
 from crewviz.loading.sandbox.state import Sandbox
@@ -43,15 +43,15 @@ CAN_FORK = sys.platform == "linux"
 _WARMED = ("openai.resources", "crewviz.engine.rehearsal.flow_run", "crewviz.loading.run.guarded_steps")
 
 
-def in_sandbox(
-    work: Callable[[Work], Done],
+def run_in_sandbox(
+    work: Callable[[SandboxedWork], WorkResult],
     root: Path,
     sources: Sequence[Path] = (),
     events: list[Event] | None = None,
     *,
     is_trial: bool = False,
     for_callbacks: bool = False,
-) -> Done:
+) -> WorkResult:
     """Run `work` in a confined fork, inside a scratch copy of `root`, and return its result.
 
     Where there is no fork, it runs in this process. With `is_trial`, the result also lists what compiled code was
@@ -68,21 +68,25 @@ def in_sandbox(
         folder.remove()
 
 
-def _run_in_this_process(work: Callable[[Work], Done], scratch: Scratch, events: list[Event]) -> Done:
+def _run_in_this_process(
+    work: Callable[[SandboxedWork], WorkResult], scratch: Scratch, events: list[Event]
+) -> WorkResult:
     """Run `work` in the scratch copy with only Python's own refusals, on a platform that cannot fork."""
 
     def keep(happened: NewEvents) -> None:
         events.extend(with_real_paths(happened, scratch).events)
 
     sandbox = Sandbox(scratch.root, scratch)
-    sandboxed_work = Work(sandbox, keep, in_fork=True)
+    sandboxed_work = SandboxedWork(sandbox, keep, in_fork=True)
     with sandbox.entered(), sandbox.in_the_copy():
-        done: Done = with_real_paths(sandboxed_work.run(work), scratch)
+        done: WorkResult = with_real_paths(sandboxed_work.run(work), scratch)
     sandboxed_work.send_events()
     return done
 
 
-def _run_in_fork(run_child: Callable[..., NoReturn], scratch: Scratch, events: list[Event], is_trial: bool) -> Done:
+def _run_in_fork(
+    run_child: Callable[..., NoReturn], scratch: Scratch, events: list[Event], is_trial: bool
+) -> WorkResult:
     """Fork, call `run_child` in the child, and return its result. A trial also observes the child's system calls."""
     from crewviz.loading.sandbox.observer import Observer
 
@@ -102,7 +106,7 @@ def _run_in_fork(run_child: Callable[..., NoReturn], scratch: Scratch, events: l
             observer.start()
         done = channel.wait_for_result(scratch, events)
     except NotAccepted as refusal:
-        raise Died(f"The sandbox could not be set up, so nothing was run.{refusal.last_error_line}") from None
+        raise ProcessDied(f"The sandbox could not be set up, so nothing was run.{refusal.last_error_line}") from None
     finally:
         channel.end()
     if observer is None:
@@ -120,7 +124,7 @@ def _warm_up() -> None:
 
 
 def _run_child(
-    work: Callable[[Work], Done],
+    work: Callable[[SandboxedWork], WorkResult],
     scratch: Scratch,
     for_callbacks: bool,
     streams: Sequence[int],
@@ -149,7 +153,7 @@ def _run_child(
         caller_channel.on_hang_up = scratch.empty
         dump_stacks_on_death()
         caller_channel.send(Accepted())
-        sandboxed_work = Work(sandbox, caller_channel.send, in_fork=True)
+        sandboxed_work = SandboxedWork(sandbox, caller_channel.send, in_fork=True)
         with (
             killing_if_stuck(sandboxed_work.send_events, seconds),
             sandbox.entered(is_whole_process=True),

@@ -13,13 +13,13 @@ OWN_PYTHON = Path(sys.executable)
 _ENVIRONMENTS = (".venv", "venv")
 
 
-def projects_python(*folders: Path) -> Path | None:
+def find_project_python(*folders: Path) -> Path | None:
     """Return the interpreter of the first `.venv` or `venv` in these folders, whether or not it works."""
     environments = (folder / name for folder in folders for name in _ENVIRONMENTS)
     return next((_python_in(each) for each in environments if _is_environment(each)), None)
 
 
-def named_python(python: object) -> Path:
+def resolve_python(python: object) -> Path:
     """Resolve the user's `python` argument (an interpreter, an environment's folder or a command) to a path."""
     if isinstance(python, str | os.PathLike):
         # Not resolved: an environment's interpreter is a link, and is known by where the link is.

@@ -99,7 +99,7 @@ class RemoteError(NamedTuple):
         return error
 
 
-class Done(NamedTuple):
+class WorkResult(NamedTuple):
     """The result of a piece of sandboxed work: an outline or an error, with notes and side effects."""
 
     outline: CrewOutline | FlowOutline | None = None

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-from crewviz.engine.patching.switchboard import Layer, Patch, switchboard
+from crewviz.engine.patching.patch_registry import Layer, Patch, patch_registry
 from crewviz.engine.stacks import frames_of_all_threads
 
 _SECONDS_BETWEEN_CHECKS = 0.25
@@ -25,7 +25,9 @@ def dump_stacks_on_death() -> None:
         for number in (signal.SIGTERM, signal.SIGALRM):
             signal.signal(number, signal.SIG_DFL)
             faulthandler.register(number, 2, chain=True)
-    switchboard.hold(dump_stacks_on_death, [Patch((os, "_exit"), lambda real, slot: _exit_with_stacks, Layer.REPLACE)])
+    patch_registry.hold(
+        dump_stacks_on_death, [Patch((os, "_exit"), lambda real, slot: _exit_with_stacks, Layer.REPLACE)]
+    )
 
 
 def _exit_with_stacks(status: int) -> NoReturn:

@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from crewviz.engine.patching.switchboard import Layer, switchboard
+from crewviz.engine.patching.patch_registry import Layer, patch_registry
 from crewviz.engine.patching.wrappers import around
-from crewviz.loading.process.messages import Done, NewEvents, RemoteError
+from crewviz.loading.process.messages import NewEvents, RemoteError, WorkResult
 from crewviz.loading.sandbox import confinement
 from crewviz.loading.sandbox.state import Sandbox, current_sandbox
 from crewviz.loading.sandbox.writes import watch_writes
@@ -56,10 +56,10 @@ def _start_threads_unfiltered() -> None:
         return None if (sandbox := current_sandbox()) is None or sandbox.runs_steps else True
 
     threading.Thread(target=serve, name="crewviz-starter", daemon=True).start()
-    switchboard.hold(serve, [around((threading.Thread, "start"), is_allowed, start_through_helper, Layer.REPLACE)])
+    patch_registry.hold(serve, [around((threading.Thread, "start"), is_allowed, start_through_helper, Layer.REPLACE)])
 
 
-class Work:
+class SandboxedWork:
     """One read or rehearsal inside a sandbox, which sends its events to the caller and collects its result."""
 
     def __init__(self, sandbox: Sandbox, send: Callable[[NewEvents], None], *, in_fork: bool) -> None:
@@ -68,33 +68,33 @@ class Work:
         self._sent = 0
         watch_writes()
 
-    def run(self, work: Callable[[Work], Done]) -> Done:
+    def run(self, work: Callable[[SandboxedWork], WorkResult]) -> WorkResult:
         """Call `work`, and return its result with the sandbox's notes and effects. An exception becomes a result."""
         try:
             done = work(self)
         except CrewvizError as error:
-            done = Done(error=error, cause=self._remote_error(error.__cause__))
+            done = WorkResult(error=error, cause=self._remote_error(error.__cause__))
         except BaseException as error:
-            done = Done(cause=self._remote_error(error))
+            done = WorkResult(cause=self._remote_error(error))
         notes = (*done.notes, *self.sandbox.take_notes("The rehearsal" if self._rehearsal else "Loading"))
         sandbox = self.sandbox
         effects, changed = tuple(sandbox.effects), tuple(sandbox.changed)
         return done._replace(notes=notes, effects=effects, changed=changed, is_confined=sandbox.is_confined)
 
-    def look(self, opened: Any, inputs: dict[str, Any] | None, rehearsal: RehearsalOptions | None) -> Done:
+    def look(self, opened: Any, inputs: dict[str, Any] | None, rehearsal: RehearsalOptions | None) -> WorkResult:
         """Rehearse a crew or a Flow with these options or, if they are None, read its outline."""
         from crewviz.engine.crewai_version import require_crewai
         from crewviz.engine.crews import load_facts
         from crewviz.engine.flows.outline import is_flow
-        from crewviz.loading.looking import outline_of, rehearsal_of
+        from crewviz.loading.crew_or_flow import outline_of, rehearsal_of
 
         if rehearsal is None:
-            return Done(outline_of(opened), load_facts(opened).notes, require_crewai())
+            return WorkResult(outline_of(opened), load_facts(opened).notes, require_crewai())
         self._rehearsal = rehearsal_of(opened, inputs, rehearsal)
         self.sandbox.runs_steps = is_flow(opened)
         self.sandbox.may_connect = rehearsal.runs_users_functions and not is_flow(opened)
         try:
-            return Done(cause=self._remote_error(self._rehearsal.run()))
+            return WorkResult(cause=self._remote_error(self._rehearsal.run()))
         finally:
             self.sandbox.may_connect = False
 

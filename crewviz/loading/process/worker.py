@@ -17,7 +17,7 @@ from crewviz.engine.crews import checked_crew
 from crewviz.loading.process import messages, reuse
 from crewviz.loading.process.child_channel import ChildChannel
 from crewviz.loading.process.watchdog import dump_stacks_on_death, end_process, killing_if_stuck
-from crewviz.loading.process.work import Work, confine_process
+from crewviz.loading.process.work import SandboxedWork, confine_process
 from crewviz.loading.sandbox.state import Sandbox, outside_sandbox
 from crewviz.model.errors import EngineError
 
@@ -46,7 +46,7 @@ def serve(folder: str, for_callbacks: bool) -> NoReturn:
 
 def _run_job(channel: ChildChannel, job: messages.Job, sandbox: Sandbox) -> bool:
     """Do one job and send its result. Return whether this process can take another."""
-    work, own_path = Work(sandbox, channel.send, in_fork=False), list(sys.path)
+    work, own_path = SandboxedWork(sandbox, channel.send, in_fork=False), list(sys.path)
     os.chdir(job.path.anchor)  # The folder that it started in may be deleted while it is kept warm.
     with killing_if_stuck(work.send_events, job.patience), sandbox.entered(is_whole_process=True):
         try:
@@ -77,7 +77,7 @@ def _set_variables(job: messages.Job) -> None:
     os.environ.update(job.variables)
 
 
-def _load_and_inspect(job: messages.Job, work: Work) -> messages.Done:
+def _load_and_inspect(job: messages.Job, work: SandboxedWork) -> messages.WorkResult:
     """Load the job's crew or Flow from the scratch copy, then read its outline or rehearse it."""
     from crewviz.loading.flow_loader import LoadedFlow, load_crew_or_flow
 

@@ -17,7 +17,7 @@ from typing import Any
 from crewai import Crew
 
 from crewviz.engine.capture.flow_log import FlowLog
-from crewviz.engine.crews import LoadFacts, home_of, load_facts, remember_load
+from crewviz.engine.crews import LoadFacts, load_facts, loaded_project_of, remember_load
 from crewviz.engine.flows.outline import is_flow
 from crewviz.loading.attempt import THREAD_GRACE_SECONDS, Attempt
 from crewviz.loading.config.crew_classes import check_crew_classes
@@ -43,13 +43,13 @@ _tls_contexts: dict[str, ssl.SSLContext] = {}
 
 
 @contextmanager
-def guarding(source: Any, during: str) -> Iterator[Attempt]:
+def guarding_user_code(source: Any, during: str) -> Iterator[Attempt]:
     """Apply the loader's guards and stand-ins for the block, in which a Flow's steps or a crew's builder run.
 
     `source` is the Flow, class or function. If it came from disk, its project must be entered already. `during` ends
     the notes on refusals, as in "in a rehearsal".
     """
-    loaded, sandbox = home_of(source), current_sandbox()
+    loaded, sandbox = loaded_project_of(source), current_sandbox()
     assert sandbox is not None
     attempt = Attempt(loaded._project if loaded else LiveProject(sandbox.root, _file_of(source)), during=during)
     packages = standing_in_for_packages(attempt.project) if loaded else nullcontext()
@@ -83,7 +83,7 @@ def guarding_steps(flow: Any, log: FlowLog) -> Iterator[None]:
     """Apply the loader's guards while a Flow is rehearsed, and add the resulting notes to its log."""
     sandbox, facts = current_sandbox(), load_facts(flow)
     log.note(f"{_RAN_STEPS} {_CONFINED if sandbox and sandbox.is_confined else _UNCONFINED}")
-    with guarding(flow, "in a rehearsal") as attempt:
+    with guarding_user_code(flow, "in a rehearsal") as attempt:
         yield
     if any(thread.is_alive() for thread in attempt.own_threads):
         attempt.note("A thread of the Flow's was still running at the end, so its later calls are not in this run.")

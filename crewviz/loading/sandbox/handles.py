@@ -18,7 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from crewviz.engine.patching.switchboard import Layer, switchboard
+from crewviz.engine.patching.patch_registry import Layer, patch_registry
 from crewviz.engine.patching.wrappers import always, around
 from crewviz.loading.sandbox.scratch import Scratch
 
@@ -39,7 +39,7 @@ class Handles:
             self._replace(descriptor)
         self._maps = set(_make_maps_private())
         threading.Thread(target=self._hang_up_on_use, name="crewviz-handles", daemon=True).start()
-        switchboard.hold(self, [around((ThreadPoolExecutor, "submit"), always, _submit_after_fork, Layer.REPLACE)])
+        patch_registry.hold(self, [around((ThreadPoolExecutor, "submit"), always, _submit_after_fork, Layer.REPLACE)])
 
     def forget_writes(self) -> None:
         """Take the files' present state as the baseline for `were_written_to`."""

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from crewviz.analysis.wording import listing
-from crewviz.engine.patching.switchboard import switchboard
-from crewviz.engine.patching.threads import FOLLOW_THREADS, Inherited
+from crewviz.engine.patching.patch_registry import patch_registry
+from crewviz.engine.patching.threads import FOLLOW_THREADS, InheritedVar
 from crewviz.engine.stacks import in_library
 from crewviz.loading.sandbox.scratch import Scratch
 
@@ -55,7 +55,7 @@ class Sandbox:
         _whole_process[:] = [self] if is_whole_process else _whole_process
         self.has_ended = False
         try:
-            with switchboard.holding(FOLLOW_THREADS), _sandbox.set_for_block(self):
+            with patch_registry.holding(FOLLOW_THREADS), _sandbox.set_for_block(self):
                 yield
         finally:
             self.has_ended = True
@@ -150,7 +150,7 @@ def _applies_to_this_thread(sandbox: Sandbox) -> bool:
     return not sandbox.has_ended or any(name.startswith(roots) and not in_library(name) for name in files)
 
 
-_sandbox = Inherited[Sandbox]("crewviz_sandbox", _applies_to_this_thread)
+_sandbox = InheritedVar[Sandbox]("crewviz_sandbox", _applies_to_this_thread)
 _whole_process: list[Sandbox] = []
 _unwatched = threading.local()
 

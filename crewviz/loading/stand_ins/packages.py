@@ -16,7 +16,7 @@ from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 from crewviz.analysis.wording import did_you_mean
-from crewviz.engine.patching.switchboard import Layer, Target, switchboard
+from crewviz.engine.patching.patch_registry import Layer, Target, patch_registry
 from crewviz.engine.patching.wrappers import Body, around, caller
 from crewviz.loading.attempt import current_attempt
 from crewviz.loading.project import Project
@@ -55,7 +55,7 @@ def standing_in_for_packages(project: Project) -> Iterator[None]:
     inside: list[Project | None] = [project]
     bodies: dict[Target, Body] = {(builtins, "__import__"): _import, (importlib, "import_module"): _import_module}
     try:
-        with switchboard.holding(
+        with patch_registry.holding(
             around(target, lambda: inside[0], body, Layer.LOADING) for target, body in bodies.items()
         ):
             yield

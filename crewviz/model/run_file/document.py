@@ -17,7 +17,7 @@ from crewviz.model import limits
 from crewviz.model.atomic_write import write_atomically
 from crewviz.model.capture import Event
 from crewviz.model.errors import InputError, RunFileError
-from crewviz.model.run_file.encoder import Fault, OverLimit, decode, encode, expected, require_at_most
+from crewviz.model.run_file.codec import Fault, OverLimit, decode, encode, expected, require_at_most
 from crewviz.model.run_file.journal import JOURNAL_HEADER, read_events
 from crewviz.model.run_file.migrations import FORMAT_VERSION, migrate
 from crewviz.model.run_file.references import check_references

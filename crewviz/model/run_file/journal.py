@@ -13,7 +13,7 @@ from datetime import datetime
 from typing import Any
 
 from crewviz.model import calls, capture, flow, flow_capture, outline, price, trace
-from crewviz.model.run_file.encoder import Fault
+from crewviz.model.run_file.codec import Fault
 from crewviz.model.run_file.migrations import JOURNAL_TAGS
 
 JOURNAL_HEADER = '{"format": "crewviz-run", "journal": 1}'

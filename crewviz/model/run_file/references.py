@@ -9,7 +9,7 @@ from typing import NoReturn
 from crewviz.model import limits
 from crewviz.model.calls import Call
 from crewviz.model.outline import CrewOutline, NodeId
-from crewviz.model.run_file.encoder import Fault, expected, require_at_most
+from crewviz.model.run_file.codec import Fault, expected, require_at_most
 from crewviz.model.trace import Trace
 
 

@@ -22,12 +22,12 @@ from crewviz.model.trace import Trace
 from crewviz.render.headline import headline
 from crewviz.render.lenses import LENSES, PATTERNS, checked_lens, is_used, patterns_of
 from crewviz.render.narration import Narrator
-from crewviz.render.page.markup import fill
 from crewviz.render.page.panels import Panels
 from crewviz.render.page.scene import scene
 from crewviz.render.picture.board import MOST_WITH_EVERY_ARC, Board, with_ghost
 from crewviz.render.picture.run_board import run_board
 from crewviz.render.picture.stacks import stacked
+from crewviz.render.templating import fill
 from crewviz.render.trail_text import corpus_data
 
 Checked = tuple[Sequence[Finding], Sequence[NotChecked]]

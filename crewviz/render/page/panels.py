@@ -10,7 +10,6 @@ from crewviz.analysis.context_rule import unset_means
 from crewviz.analysis.prompt_cache import cache_prefixes
 from crewviz.model.calls import Call, Segment
 from crewviz.model.trace import Trace
-from crewviz.render.cast import Cast
 from crewviz.render.lenses import (
     PATTERNS,
     Lens,
@@ -22,10 +21,11 @@ from crewviz.render.lenses import (
     segment_lens,
 )
 from crewviz.render.page.diff import word_diff
-from crewviz.render.page.markup import fill, fill_around
 from crewviz.render.picture.board import KIND_NAMES, SOURCED, anchor_of
 from crewviz.render.prompt_parts import chained_history, lost_context, readers_of, segments_of_kind, tokens_of
 from crewviz.render.state import NOT_TRACED, StateTransfers
+from crewviz.render.task_labels import TaskLabels
+from crewviz.render.templating import fill, fill_around
 from crewviz.render.theme import KIND_COLOURS, shorten
 
 FIRST_CHARACTERS = 4_000
@@ -87,7 +87,7 @@ class Panels:
         self._cards: dict[tuple[bool, tuple[Segment, ...]], str] = {}
         self._transfers = StateTransfers(trace)
         self._lenses_in_use = {lens for lens in PATTERNS if is_used(trace, lens)}
-        self.labels = Cast(trace)
+        self.labels = TaskLabels(trace)
 
     def prompt(self, position: int, number: int | None) -> list[str]:
         """Return the HTML that shows call `number` of a task, or its first prompt if `number` is None.

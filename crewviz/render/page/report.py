@@ -16,10 +16,10 @@ from crewviz.model.run_file import refuse_to_replace_a_run
 from crewviz.model.trace import Trace
 from crewviz.render.assets import packed_plotly, script, styles
 from crewviz.render.page.explorer_page import ExplorerPage
-from crewviz.render.page.markup import fill_around
 from crewviz.render.page.redaction import findings_without_text, sizes_without_text, without_text
 from crewviz.render.picture.board import MOST_WITH_EVERY_ARC
 from crewviz.render.picture.stacks import stacked
+from crewviz.render.templating import fill_around
 from crewviz.render.theme import showable
 
 _WIDTHS = (320, 440, 560, 680, 800, 920, 1040)

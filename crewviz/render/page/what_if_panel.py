@@ -18,12 +18,12 @@ from crewviz.model.change import Change, PlannedTask
 from crewviz.model.errors import InputError
 from crewviz.model.outline import NodeId
 from crewviz.model.sizes import RunSize, TaskSize
-from crewviz.render.cast import lone_call
 from crewviz.render.page.explorer_page import ExplorerPage
-from crewviz.render.page.markup import fill
 from crewviz.render.page.scene import scene
 from crewviz.render.picture.board import ROUND_NAMES, Board, Column, Link, Slice
 from crewviz.render.sentence import Sentence, say
+from crewviz.render.task_labels import lone_call
+from crewviz.render.templating import fill
 from crewviz.render.theme import KIND_COLOURS, MUTED, SUMMARY_COLOUR, shorten, task_colour
 
 _SUMMARY_TOKENS = 200

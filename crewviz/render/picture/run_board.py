@@ -12,7 +12,6 @@ from crewviz.model.calls import Call, Segment
 from crewviz.model.costs import WindowUse
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import Trace
-from crewviz.render.cast import Cast, lone_call
 from crewviz.render.lenses import PURPOSE_LENSES, Lens, edited_output, invocations_of, is_used, outcome, segment_lens
 from crewviz.render.picture.board import (
     CHIP_COLOUR,
@@ -31,6 +30,7 @@ from crewviz.render.picture.board import (
 )
 from crewviz.render.prompt_parts import Round, rounds_of
 from crewviz.render.routes import quoted, step_name
+from crewviz.render.task_labels import TaskLabels, lone_call
 from crewviz.render.theme import KIND_COLOURS, MUTED, OUTSIDE_COLOUR, shorten, task_colour
 
 _MOST_ROUND_BLOCKS = 25
@@ -46,7 +46,7 @@ _OUTCOME_PRIORITY = ("raised", "edited", "rejected", "return ignored", "object o
 
 def run_board(trace: Trace, windows: Sequence[WindowUse] = ()) -> Board:
     """Build the board for a run: a column for each task, and the links between them."""
-    outline, labels = trace.outline, Cast(trace)
+    outline, labels = trace.outline, TaskLabels(trace)
     columns = [Column(task.id, None, "", task.name, "not in crew", OUTSIDE_COLOUR) for task in outline.outside]
     if trace.crew_calls:
         columns.append(
@@ -136,7 +136,9 @@ def _describe_billing(calls: Sequence[Call]) -> str:
     return f"billed for {sent:,} tokens in and {said:,} out"
 
 
-def _build_column(trace: Trace, labels: Cast, position: int, carried: dict[NodeId, Lenses], merged: bool) -> Column:
+def _build_column(
+    trace: Trace, labels: TaskLabels, position: int, carried: dict[NodeId, Lenses], merged: bool
+) -> Column:
     """Build the column for one task: the slices of its bar, and the text of its card."""
     task, run = trace.outline.tasks[position], trace.tasks[position]
     prompt = run.first_prompt
@@ -194,7 +196,7 @@ def _role(trace: Trace, position: int) -> str:
     return lone_call(trace, position) or agent or trace.outline.role_of(position)
 
 
-def _prompt_slices(labels: Cast, segments: Sequence[Segment], carried: dict[NodeId, Lenses]) -> list[Slice]:
+def _prompt_slices(labels: TaskLabels, segments: Sequence[Segment], carried: dict[NodeId, Lenses]) -> list[Slice]:
     """Return the slices for a prompt in stacking order, with one for each earlier output."""
     outputs = [
         Slice("context", f"from {labels.title(source)}", each.tokens, labels.colour(source), carried[source], source)
@@ -209,7 +211,7 @@ def _prompt_slices(labels: Cast, segments: Sequence[Segment], carried: dict[Node
     return sorted([*rest, *by_writer, *outputs], key=_stacking_order)
 
 
-def _slices_by_writer(labels: Cast, segments: Sequence[Segment], kind: str, lens: Lens) -> Iterator[Slice]:
+def _slices_by_writer(labels: TaskLabels, segments: Sequence[Segment], kind: str, lens: Lens) -> Iterator[Slice]:
     """Yield a slice for each task that wrote segments of this kind. A whole fan-out shares one slice."""
     by_lead: dict[NodeId, Counter[NodeId]] = {}
     for each in segments:

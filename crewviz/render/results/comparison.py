@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from crewviz.analysis.compare import prompt_changes
+from crewviz.analysis.compare import prompt_differences
 from crewviz.model.difference import Edge, TaskPair
 from crewviz.model.trace import Trace
 from crewviz.render.page.diff import word_diff
@@ -32,7 +32,7 @@ def comparison_html(
     prompts = [
         (pair, changes)
         for pair, match in zip(tasks, matches, strict=True)
-        if (changes := prompt_changes(before, after, matches, *match))
+        if (changes := prompt_differences(before, after, matches, *match))
     ]
     rows = [(crew, MUTED)] if crew else []
     rows += [

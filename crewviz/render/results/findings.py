@@ -8,13 +8,12 @@ from functools import partial
 
 from markupsafe import Markup
 
-from crewviz.analysis.trail import pattern_of
+from crewviz.analysis.trail import Mention, pattern_of
 from crewviz.analysis.wording import counted
 from crewviz.model.finding import Finding, Leak, NotChecked
 from crewviz.model.trace import Trace
-from crewviz.model.trail import Mention
-from crewviz.render.cast import Cast
 from crewviz.render.results.page import render
+from crewviz.render.task_labels import TaskLabels
 from crewviz.render.trail_text import NOT_REWORDED, describe_place
 
 _LONGEST_MARK = 400
@@ -47,7 +46,7 @@ def _highlight(excerpt: str, text: str) -> Markup:
 
 def trail_html(trace: Trace, text: str, mentions: Sequence[Mention], origins: Sequence[int]) -> str:
     """Return the HTML that lists each place where a followed text was found, with the text highlighted."""
-    labels, pattern = Cast(trace), pattern_of(text)
+    labels, pattern = TaskLabels(trace), pattern_of(text)
 
     def marked(excerpt: str) -> Markup:
         found = pattern.search(excerpt)

@@ -31,7 +31,7 @@ _PLACED_PHRASES = (
 _SYLLABLES = [consonant + vowel for consonant in "bdfghklmnprstvz" for vowel in "aeiou"]
 _SYLLABLES_IN_A_PLACE = 5
 
-kickoff_in_flow: ContextVar[str | None] = ContextVar("crewviz_filler", default=None)
+kickoff_seed: ContextVar[str | None] = ContextVar("crewviz_filler", default=None)
 """The running kickoff's identity within its Flow, which seeds its filler."""
 
 
@@ -40,7 +40,7 @@ def filler(tokens: int, title: str, seed: str) -> str:
     heading = re.findall(r"\w*[^\W_]", title[:_LONGEST_TITLE])
     if heading:
         heading[-1:] = [f"{heading[-1]}:", "stand-in", "text", "."]
-    kickoff = kickoff_in_flow.get()
+    kickoff = kickoff_seed.get()
     supply = (
         _words(heading, random.Random(seed))
         if kickoff is None

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from crewviz.analysis import versions
-from crewviz.analysis.size_marks import marked_size
+from crewviz.analysis.forecast.change_code import marked_size
 from crewviz.analysis.tokens import count_tokens
 from crewviz.analysis.tool_use import has_native_tools
 from crewviz.analysis.wording import counted
@@ -44,7 +44,7 @@ _OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 
 
 @dataclass(frozen=True)
-class Directions:
+class TaskDirections:
     """The settings of one task in a rehearsal: its assumed tool use, whether it delegates, and its tape to replay."""
 
     tool_use: ToolUse | None = None
@@ -66,7 +66,7 @@ class _Progress:
     turns: Sequence[Turn]
     size: int
     first_message: str
-    directions: Directions
+    directions: TaskDirections
     played: int = 0
     assumed: int = 0
     replayed: int = 0
@@ -82,7 +82,7 @@ class Script:
         self,
         turns_for: Callable[[Request], tuple[Sequence[Turn], int]],
         note: Callable[[str], None] = lambda sentence: None,
-        directions: Callable[[], Directions] = Directions,
+        directions: Callable[[], TaskDirections] = TaskDirections,
     ) -> None:
         """Make a script. `turns_for` gives the turns for a request's task (none for filler), and its filler's size."""
         self._turns_for = turns_for

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from crewviz.analysis.tool_use import DELEGATION_TOOL, STAND_IN_DELEGATION, ToolRequest, plain_tool_name
+from crewviz.analysis.tool_use import DELEGATION_TOOL, SCRIPTED_DELEGATION, ToolRequest, plain_tool_name
 from crewviz.engine.crew_outline import task_name
 from crewviz.engine.rehearsal.scripting.turns import Delegate, ToolCall
 from crewviz.engine.rehearsal.scripting.typed_filler import typed_filler
@@ -74,7 +74,7 @@ def assumed_turn(
         if not (coworkers := getattr(tools.get(DELEGATION_TOOL), "agents", None)):
             return None
         coworker = next((agent for agent in coworkers if agent is task.agent), coworkers[0])
-        what, context = STAND_IN_DELEGATION
+        what, context = SCRIPTED_DELEGATION
         return Delegate(coworker.role.strip(), what.format(number), context, result_tokens)
     own = (tool_key(tool.name) for tool in task.tools or request.from_agent.tools or ())
     usable = [tools[name] for name in own if name in tools and _is_usable(tools[name])]

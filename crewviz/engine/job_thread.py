@@ -14,7 +14,7 @@ _Result = TypeVar("_Result")
 _POLL_SECONDS = 0.1
 
 
-class Worker(Future[_Result]):
+class JobThread(Future[_Result]):
     """A thread that runs one function in a copy of the caller's context, and is the future of its result."""
 
     def __init__(self, work: Callable[[], _Result], *, daemon: bool = True) -> None:

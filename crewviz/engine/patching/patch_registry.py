@@ -215,8 +215,8 @@ class PatchRegistry:
                 self._emptied[key] = self._slots.pop(key)
 
 
-switchboard = PatchRegistry()
+patch_registry = PatchRegistry()
 if hasattr(os, "register_at_fork"):
     # A fork must not catch another thread halfway through patching.
-    _lock = switchboard._lock
+    _lock = patch_registry._lock
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

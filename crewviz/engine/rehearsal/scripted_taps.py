@@ -18,9 +18,9 @@ from pydantic import BaseModel
 
 from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import Stopped
-from crewviz.engine.capture.scope import Scope, entering
+from crewviz.engine.capture.scope import Scope, enter_scope
 from crewviz.engine.crew_outline import missing_inputs
-from crewviz.engine.patching.switchboard import switchboard
+from crewviz.engine.patching.patch_registry import patch_registry
 from crewviz.engine.patching.taps import TapGenerator
 from crewviz.engine.rehearsal.dry_run import dry_run_call, dry_run_conversion, is_dry_run
 from crewviz.engine.rehearsal.embedder import embed
@@ -45,7 +45,7 @@ _MEMORY_NOTE = (
 def adopt_crew(scope: Scope, crew: Crew, /, *args: Any, **kwargs: Any) -> TapGenerator:
     """Make every crew that is kicked off during a rehearsal part of it, even one that the user's function starts."""
     current_setup.get().adopt(crew)
-    with entering(scope._replace(in_users_code=False)):
+    with enter_scope(scope._replace(in_users_code=False)):
         yield
 
 
@@ -112,7 +112,7 @@ def script_tool_result(scope: Scope, tool: Any, /, *args: Any, **kwargs: Any) ->
     if _is_harmless(_unwrap_tool(tool)):
         yield
     elif (setup.run_tools and origin != "assumed") or scope.in_users_code:  # An assumed call's arguments are made up.
-        with entering(scope._replace(in_users_code=True)):
+        with enter_scope(scope._replace(in_users_code=True)):
             yield
     else:
         if origin == "scripted":
@@ -207,7 +207,7 @@ def delay_async_saves(scope: Scope, /, memory: Any, *args: Any, **kwargs: Any) -
     if scope.task is None or scope.activity is not None or not scope.log.outline.tasks[scope.task].is_async:
         yield
         return None
-    with entering(scope._replace(activity="memory")):
+    with enter_scope(scope._replace(activity="memory")):
         context = contextvars.copy_context()
     current_setup.get().delayed_saves.append((scope.task, partial(context.run, memory.remember_many, *args, **kwargs)))
     return []
@@ -247,6 +247,6 @@ def use_one_memory_thread(scope: Scope, /, *args: Any, **kwargs: Any) -> ThreadP
 @tap.reading(compat.MEMORY_STORE)
 def use_temporary_store(scope: Scope, memory: Any, read: Callable[[], Any]) -> Any:
     """Give memory a temporary store in place of its own, and add a note that says so."""
-    switchboard.hold(scope.log, _late_tap)
+    patch_registry.hold(scope.log, _late_tap)
     scope.log.note(_MEMORY_NOTE)
     return current_setup.get().memory_stores.in_place_of(read())

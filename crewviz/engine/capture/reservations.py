@@ -26,7 +26,7 @@ def _object_ids(crew: Crew) -> set[int]:
 
 
 @contextmanager
-def alone_with(crew: Crew) -> Iterator[None]:
+def reserve_crew(crew: Crew) -> Iterator[None]:
     """Reserve a crew for one rehearsal, for the length of a block.
 
     Waits for other rehearsals, which are short. Raises `InputError` if the crew is running for real.

@@ -17,7 +17,7 @@ class Title(str):
     colour: str
 
 
-class Cast:
+class TaskLabels:
     """The name, title and colour by which every view shows each task of a run.
 
     It also knows a Flow's fan-outs: the tasks that one visit to a step ran several times, independently.
