@@ -14,18 +14,16 @@ from typing import Any
 
 from crewviz.model import calls, capture, flow, flow_capture, outline, price, trace
 from crewviz.model.run_file.codec import Fault
-from crewviz.model.run_file.migrations import JOURNAL_TAGS
 
 JOURNAL_HEADER = '{"format": "crewviz-run", "journal": 1}'
 
-_CLASSES = {
+_RECORDS = {
     f"{module.__name__.rpartition('.')[2]}.{name}": kind
     for module in (calls, capture, flow, flow_capture, outline, price, trace)
     for name, kind in vars(module).items()
     if isinstance(kind, type) and kind.__module__ == module.__name__
     if dataclasses.is_dataclass(kind) or issubclass(kind, tuple)
 }
-_RECORDS = {JOURNAL_TAGS.get(name, name): kind for name, kind in _CLASSES.items()}
 _NAMES = {kind: name for name, kind in _RECORDS.items()}
 
 

@@ -11,9 +11,6 @@ from typing import Any
 
 Document = dict[str, Any]
 
-JOURNAL_TAGS = {"flow_capture.InKickoff": "flow_capture.Within"}
-"""A journal tags each record with its module and class. These are the records whose tag differs from that."""
-
 _OF_A_KICKOFF = ("outline", "tasks", "missing_inputs", "unseen_inputs", "crew_calls", "hook_invocations", "edits")
 # Version 1 told these apart only by their labels, which were always spelt as here.
 _PARTS_BY_LABEL = {
