@@ -105,4 +105,5 @@ class KickoffDraft:
         return self.crew_calls if task is None else self.tasks[task].calls
 
     def conversation(self, number: int | None) -> Conversation | None:
+        """Return the agent's conversation that an event refers to by number, or None if the event is in none."""
         return None if number is None else self.conversations.get(number)

@@ -51,7 +51,8 @@ def implicit_context_growth(crew: CheckedCrew) -> Iterator[Finding]:
             f"({at_stake / total:.0%})."
         )
         if cost:
-            message += f" That is {dollars(cost - (total_cost(cured, crew.price) or 0))} of {dollars(cost)}."
+            saved = cost - (total_cost(cured, crew.price) or 0)
+            message += f" That is {dollars(saved, down_to=abs(saved) / 10)} of {dollars(cost, down_to=cost / 10)}."
     fix = f"List what each task needs in `context=[...]`, or insert a summary task. {_explain_wiring(crew, wiring)}"
     context = {position: list(kept) for position, kept in wiring.items()}
     yield finding("implicit-context-growth", last, message, fix, crew.sources[last], {"context": context})

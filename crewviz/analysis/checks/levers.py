@@ -44,7 +44,7 @@ def biggest_lever(crew: CheckedRun) -> Iterator[Finding]:
         return (total_cost(sizes, crew.price) or 0) if cost else sizes.input_tokens + sizes.output_tokens
 
     def worded(part: float) -> str:
-        return dollars(part) if cost else f"{part:,.0f} tokens"
+        return dollars(part, down_to=cost / 10) if cost else f"{part:,.0f} tokens"
 
     context = _Lever(
         "context",

@@ -105,7 +105,7 @@ def _no_result_verdict(function: object, name: str, result: object) -> Verdict:
 
 
 def _run_learner_kickoff(function: Any, crew: GeneratedCrew) -> tuple[list[tuple[str, str]], object]:
-    """Run the learner's kickoff on a crew. Return each (description, context) that it asked with, and its result."""
+    """Run the learner's kickoff on a crew. Return the arguments of its calls to the model, and its result."""
     asked: list[tuple[str, str]] = []
 
     def watched_policy(description: str, context: str) -> str:

@@ -101,7 +101,8 @@ def mark_running(crew: Crew) -> Iterator[None]:
 def _is_running_unwatched(crew: Crew, parts: set[int]) -> bool:
     """Return whether the crew is in a kickoff that began before the taps were in place.
 
-    Such a kickoff shows only in its executor, or on some thread's stack.
+    `parts` holds the ids of the crew, its tasks and its agents. Such a kickoff shows only
+    in its executor, or on some thread's stack.
     """
     if any(compat.IS_EXECUTING.of(agent.agent_executor) for agent in agents_of(crew)):
         return True

@@ -100,5 +100,5 @@ def report_fault(fault: Exception) -> None:
 
 
 def capture_taps() -> Taps:
-    """Return an empty set of taps that act inside any watched kickoff, and get its `Scope`."""
+    """Return a decorator for declaring taps that act only inside a watched kickoff, and are passed its `Scope`."""
     return Taps(current_scope, report_fault, Layer.CAPTURE)

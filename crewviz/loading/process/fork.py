@@ -18,7 +18,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, NoReturn
+from typing import IO, TYPE_CHECKING, Any, NoReturn
 
 from crewviz.analysis.tokens import count_tokens
 from crewviz.engine import compat
@@ -93,11 +93,13 @@ def _run_in_fork(
     _warm_up()
     seconds, errors = stuck_timeout(), tempfile.TemporaryFile("a+b")  # noqa: SIM115 (the channel closes it)
     observer = Observer(scratch.folder) if is_trial else None
+    # Listed here, since a fork that walks its parent's objects has to copy every page of them.
+    files = _open_files() if is_trial else []
     (childs_input, outgoing), (incoming, childs_output) = os.pipe(), os.pipe()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python and LanceDB warn of any fork in a process that has threads.
         if (pid := os.fork()) == 0:
-            run_child((childs_input, childs_output, errors.fileno()), observer, seconds)
+            run_child((childs_input, childs_output, errors.fileno()), observer, seconds, files)
     os.close(childs_input)
     os.close(childs_output)
     channel = Channel(_ForkedProcess(pid), os.fdopen(outgoing, "wb"), os.fdopen(incoming, "rb"), errors)
@@ -130,6 +132,7 @@ def _run_child(
     streams: Sequence[int],
     observer: Observer | None,
     seconds: float,
+    parents_files: list[IO[Any]],
 ) -> NoReturn:
     """Set up the sandbox in a new fork, run `work`, send the result to the parent, and exit."""
     from crewviz.loading.sandbox.handles import Handles
@@ -143,7 +146,7 @@ def _run_child(
         handles = Handles(scratch, own=[observer.childs_end.fileno()] if observer else [])
         _reset_inherited_state()
         # A trial has to meet what the same code will meet in the kernel.
-        _redirect_path_globals(scratch) if observer is None else _flush_files()
+        _redirect_path_globals(scratch) if observer is None else _flush_files(parents_files)
         handles.forget_writes()
         scratch.take_changes()
         is_observed = observer is not None and observer.install_filter()
@@ -165,7 +168,7 @@ def _run_child(
                     vars(old).update(write=new.write, flush=new.flush)
             done = sandboxed_work.run(work)
             if observer is not None:
-                _flush_files()
+                _flush_files([*parents_files, *_open_files()])
         sandboxed_work.send_events()
         caller_channel.send(done._replace(used_open_handle=handles.were_written_to()))
     except BaseException:
@@ -196,16 +199,17 @@ def _redirect_path_globals(scratch: Scratch) -> None:
                     names[name] = scratch.copy_of(value)
 
 
-def _flush_files() -> None:
-    """Flush every open, seekable file object in the process.
+def _open_files() -> list[IO[Any]]:
+    """Return the file objects that buffer their writes. In a fork, the parent's are frozen and so left out."""
+    kinds = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    return [each for each in gc.get_objects() if type(each) in kinds]
+
+
+def _flush_files(files: list[IO[Any]]) -> None:
+    """Flush each of these files that is open and seekable.
 
     A write to one of the parent's files then shows, and is told from what the parent had left unwritten.
     """
-    gc.unfreeze()
-    files = [
-        each for each in gc.get_objects() if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
-    ]
-    gc.freeze()
     for file in files:
         with suppress(OSError, ValueError):
             if file.seekable():  # Another thread may have been waiting on a pipe, with its lock held.

@@ -18,7 +18,8 @@ from crewviz.loading.process import messages, reuse
 from crewviz.loading.process.child_channel import ChildChannel
 from crewviz.loading.process.watchdog import dump_stacks_on_death, end_process, killing_if_stuck
 from crewviz.loading.process.work import SandboxedWork, confine_process
-from crewviz.loading.sandbox.state import Sandbox, outside_sandbox
+from crewviz.loading.sandbox.scratch import outside_sandbox
+from crewviz.loading.sandbox.state import Sandbox
 from crewviz.model.errors import EngineError
 
 _IDLE_SECONDS = 600

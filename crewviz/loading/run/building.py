@@ -43,7 +43,10 @@ class KickoffInTheWay(NoCrew):
 
 
 def run_entry(attempt: Attempt, layout: Layout, entry: Entry, wanted: Definition | None) -> Found:
-    """Run a program to its first kickoff, and return the crew and inputs. With `wanted`, only that crew will do."""
+    """Run a program to its first kickoff, and return the crew and inputs.
+
+    Raises `NoCrew` if the program builds none, or not the one that is `wanted`.
+    """
     run_to_kickoff(attempt, layout, entry)
     crews = attempt.built_at(wanted.location) if wanted and wanted.location else [each.crew for each in attempt.built]
     stop_point = attempt.stop_point

@@ -11,13 +11,15 @@ import shutil
 import stat
 import sys
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
 _PREFIX = "crewviz-scratch-"
+_this_thread = threading.local()
 _MOST_ENTRIES = 2_000
 _MOST_LINKS = 20_000
 _MOST_BYTES = 200 * 2**20
@@ -59,6 +61,21 @@ def _lock(folder: Path) -> int | None:
     return None
 
 
+@contextmanager
+def outside_sandbox() -> Iterator[None]:
+    """Lift Python's refusals on the calling thread for the block, for crewviz's own work on a scratch copy."""
+    before, _this_thread.is_outside = is_outside_sandbox(), True
+    try:
+        yield
+    finally:
+        _this_thread.is_outside = before
+
+
+def is_outside_sandbox() -> bool:
+    return getattr(_this_thread, "is_outside", False)
+
+
+@outside_sandbox()  # The garbage collector may call it in the middle of another project's load.
 def _remove(folder: Path, lock: int | None, owner: int) -> None:
     """Delete a scratch folder and release its lock, but only in the process `owner` and not in a fork of it."""
     if os.getpid() == owner:

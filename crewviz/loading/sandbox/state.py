@@ -6,7 +6,6 @@ import gc
 import os
 import sys
 import tempfile
-import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from crewviz.analysis.wording import listing
 from crewviz.engine.patching.patch_registry import patch_registry
 from crewviz.engine.patching.threads import FOLLOW_THREADS, InheritedVar
 from crewviz.engine.stacks import in_library
-from crewviz.loading.sandbox.scratch import Scratch
+from crewviz.loading.sandbox.scratch import Scratch, is_outside_sandbox, outside_sandbox
 
 _CACHES = {".cache", "Caches", "__pycache__"}
 
@@ -152,12 +151,11 @@ def _applies_to_this_thread(sandbox: Sandbox) -> bool:
 
 _sandbox = InheritedVar[Sandbox]("crewviz_sandbox", _applies_to_this_thread)
 _whole_process: list[Sandbox] = []
-_unwatched = threading.local()
 
 
 def current_sandbox() -> Sandbox | None:
     """Return the sandbox that the calling thread is in, if any."""
-    if vars(_unwatched):
+    if is_outside_sandbox():
         return None
     return _whole_process[0] if _whole_process else _sandbox.get()
 
@@ -165,13 +163,3 @@ def current_sandbox() -> Sandbox | None:
 def whole_process_is_sandboxed() -> bool:
     """Return whether every thread of this process is in a sandbox, as in a worker or a fork."""
     return bool(_whole_process)
-
-
-@contextmanager
-def outside_sandbox() -> Iterator[None]:
-    """Lift Python's refusals on the calling thread for the block, for crewviz's own work on the scratch copy."""
-    _unwatched.is_set = True
-    try:
-        yield
-    finally:
-        vars(_unwatched).clear()

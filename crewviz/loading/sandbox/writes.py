@@ -13,12 +13,12 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from crewviz.engine.stacks import in_library
+from crewviz.loading.sandbox.scratch import outside_sandbox
 from crewviz.loading.sandbox.state import (
     Refused,
     Sandbox,
     current_sandbox,
     is_cache,
-    outside_sandbox,
     whole_process_is_sandboxed,
 )
 

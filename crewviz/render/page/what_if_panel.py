@@ -117,7 +117,7 @@ class WhatIf:
         return "all_prior" if listed is None else "explicit" if listed else "none"
 
     def _with_edit(self, task: int, edit: Mapping[str, Any]) -> Change:
-        """Return the change that results from one edit in the panel. An edit of any other name resets it."""
+        """Return the reader's change so far, with one more edit from the panel applied. Reset gives an empty change."""
         change, value = self.change, edit.get("value")
         match edit["name"]:
             case "mode":
