@@ -145,9 +145,11 @@ def test_a_saved_price_is_kept_and_a_missing_one_is_todays(tmp_path):
     assert "saved with no price for “gpt-4o-mini”, so it was given the price of 20" in run.notes[-1]
 
 
-def test_the_journal_of_a_killed_recorder_opens_whole():
+def test_the_journal_of_a_killed_recorder_opens_whole(tmp_path):
     """A journal names the classes and fields of capture's events, so renaming one needs a migration."""
     run = crewviz.load_run(DATA / "journal_v1.json")
+    (tmp_path / "edited.json").write_bytes((DATA / "journal_v1.json").read_bytes().replace(b"\n", b"\r\n") + b" \n\n")
+    assert crewviz.load_run(tmp_path / "edited.json").calls == run.calls
     assert (run.status, [step.name for step in run.steps]) == ("running", ["count", "report"])
     assert [call.usage.input_tokens for call in run.calls] == [1001, 1002]
     assert [(source, target, via) for source, target, via in run.graph.edges(data="via")] == [(0, 1, "state.tally")]

@@ -79,6 +79,8 @@ def read_events(text: str) -> Iterator[capture.Event]:
         return {"dict": dict, "list": list}[name](restored(inner))
 
     for number, line in enumerate(text.split("\n")[1:-1], start=2):
+        if not line.strip():
+            continue
         try:
             new_texts, event = json.loads(line)
             texts += map(str, new_texts)
