@@ -64,7 +64,8 @@ def log_instructor_call(scope: Scope, converter: Any) -> TapGenerator:
     if (call := scope.call) and call.has_known_client and call.request.response_model is converter.model:
         yield  # Some versions take this way from inside a call through LiteLLM.
     else:
-        yield from _log_call(scope, Request(converter.llm, converter.content, response_model=converter.model))
+        request = Request(converter.llm, converter.content, response_model=converter.model)
+        yield from _log_call(scope._replace(activity=scope.activity or "conversion"), request)
 
 
 @tap(compat.LATE_HOOKS)
@@ -141,7 +142,8 @@ def _call_started_event(scope: Scope, call: OpenCall, request: Request) -> CallS
         conversation=conversation.number if conversation else None,
         names_its_task=conversation is not None and conversation.owns_request(request),
         carried_over=conversation.carried_over(request) if conversation else 0,
-        outer=scope.call.number if scope.call else None,
+        # A call that has had a reply of its own was billed, so it is no mere wrapper of this one.
+        outer=scope.call.number if scope.call and not scope.call.is_answered else None,
         time=log.now(),
         **contents,
     )
