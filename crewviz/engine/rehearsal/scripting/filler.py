@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import random
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from functools import cache
+from itertools import chain
 
 from crewviz.analysis.tokens import count_tokens
 
@@ -21,15 +22,30 @@ _PHRASES = (
 )  # fmt: skip
 _LONGEST_TITLE = 40
 
-# In a Flow, text is traced by its wording. So each filler there has a made-up place in every three words.
-_PLACED_PHRASES = (
-    ("The @ survey", "The @ sample", "A @ source", "The @ report", "Recent @ data", "The @ review", "One @ interview"),
-    ("confirms", "suggests", "shows", "questions", "explains"),
-    ("@ demand", "@ costs", "@ supply", "@ growth", "@ quality", "@ interest", "@ delays", "@ risk", "@ trends"),
-    ("in @ cities", "among @ users", "for @ teams", "near @ ports", "at @ sites", "during @ winters"),
-)
-_SYLLABLES = [consonant + vowel for consonant in "bdfghklmnprstvz" for vowel in "aeiou"]
-_SYLLABLES_IN_A_PLACE = 5
+# In a Flow, text is traced by runs of five words. So each filler there tells of two towns of its own, and never goes
+# five words without naming one.
+_TOWN_PARTS = (
+    (
+        "Ab", "Al", "Ar", "Ash", "Ax", "Bar", "Bas", "Bay", "Beck", "Bed", "Bel", "Ben", "Bex", "Birch", "Black", "Bol",
+        "Box", "Brad", "Bram", "Bren", "Brock", "Buck", "Bur", "Cal", "Cam", "Car", "Chad", "Chel", "Clay", "Col",
+        "Cot", "Cran", "Crow", "Dal", "Dar", "Den", "Dor", "Dun", "East", "Ed", "Elm", "Farn", "Fen", "Fern", "Fox",
+        "Gar", "Glen", "Gold", "Gran", "Green", "Had", "Hal", "Ham", "Har", "Hart", "Haw", "Hay", "Hazel", "Hen", "Hol",
+        "Ken", "Kirk", "Lang", "Lin", "Lock", "Long", "Lyn", "Mal", "Mar", "Mel", "Mil", "Moor", "Oak", "Pem", "Pen",
+        "Rad", "Red", "Rock", "Rose", "Ros", "Rush", "Sal", "Sand", "Sel", "Shel", "Sher", "Stan", "Stock", "Sun",
+        "Tal", "Thorn", "Wal", "War", "Wel", "West", "Whit", "Wil", "Win", "Wood", "Wy",
+    ),
+    ["", "en", "er", "ing", "le", "el", "an", "in", "ers", "ens", "ings", "on", "is", "am"],
+    (
+        "ton", "ford", "bury", "field", "wood", "ley", "by", "ham", "wick", "worth", "bridge", "brook", "dale", "gate",
+        "hill", "land", "mouth", "port", "stead", "stone", "well", "water", "view", "ville", "haven", "more", "mere",
+        "ridge", "side", "shaw", "thorpe", "mont", "croft", "combe", "cliff", "bank", "burn", "cott", "hurst", "low",
+    ),
+)  # fmt: skip
+_KINDS_OF_PEOPLE = ("Local", "Many", "Most", "Some", "Several", "Young", "Older")
+_PEOPLE = ("traders", "farmers", "teachers", "engineers", "readers", "builders", "visitors", "buyers", "students")
+_VERBS = ("expect", "report", "describe", "welcome", "predict", "mention", "see", "want")
+_QUALITIES = ("steady", "strong", "fresh", "growing", "modest", "early", "regular", "seasonal", "further")
+_THINGS = ("demand", "interest", "orders", "support", "trade", "advice", "supplies", "questions", "traffic", "offers")
 
 kickoff_seed: ContextVar[str | None] = ContextVar("crewviz_filler", default=None)
 """The running kickoff's identity within its Flow, which seeds its filler."""
@@ -38,14 +54,20 @@ kickoff_seed: ContextVar[str | None] = ContextVar("crewviz_filler", default=None
 def filler(tokens: int, title: str, seed: str) -> str:
     """Return prose of exactly `tokens` tokens that opens with `title`, so that a reader can tell whose it is."""
     heading = re.findall(r"\w*[^\W_]", title[:_LONGEST_TITLE])
-    if heading:
-        heading[-1:] = [f"{heading[-1]}:", "stand-in", "text", "."]
-    kickoff = kickoff_seed.get()
-    supply = (
-        _words(heading, random.Random(seed))
-        if kickoff is None
-        else _words_with_place_name(heading, f"{kickoff}/{seed}")
-    )
+    if kickoff_seed.get() is not None:
+        return _cut_to(tokens, _news_of_towns(tokens, heading, seed))
+    opening = [*heading[:-1], f"{heading[-1]}:", "stand-in", "text", "."] if heading else []
+    return _cut_to(tokens, chain(opening, _sentences(random.Random(seed))))
+
+
+def town(seed: str) -> str:
+    """Return a made-up name for an English town, which differs for each seed and each kickoff of a Flow."""
+    rng = random.Random(f"{kickoff_seed.get()}/{seed}")
+    return "".join(map(rng.choice, _TOWN_PARTS))
+
+
+def _cut_to(tokens: int, supply: Iterable[str]) -> str:
+    """Join words from an endless supply into exactly `tokens` tokens, skipping those that no longer fit."""
     words: list[str] = []
     left = tokens
     for word in supply:
@@ -63,22 +85,39 @@ def filler(tokens: int, title: str, seed: str) -> str:
     return "".join(words)
 
 
-def _words_with_place_name(heading: list[str], seed: str) -> Iterator[str]:
-    """Yield endless words for filler in a Flow, with a made-up place name that makes this filler's wording unique."""
-    rng = random.Random(seed)
-    place = "".join(rng.choices(_SYLLABLES, k=_SYLLABLES_IN_A_PLACE)).title()
-    title = [word for word in heading[:-3] if not word.isdigit()][-2:]
-    words = _words(["@", *title, "@", "filler", "."] if heading else ["@", "filler", "."], rng, _PLACED_PHRASES)
-    return (place if word == "@" else word for word in words)
-
-
-def _words(heading: list[str], rng: random.Random, parts: Sequence[Sequence[str]] = _PHRASES) -> Iterator[str]:
-    """Yield the words of `heading`, then endless random sentences with one phrase from each of `parts`."""
-    yield from heading
+def _sentences(rng: random.Random) -> Iterator[str]:
+    """Yield the words of endless random sentences."""
     while True:
-        for phrases in parts:
+        for phrases in _PHRASES:
             yield from rng.choice(phrases).split()
         yield "."
+
+
+def _news_of_towns(tokens: int, heading: list[str], seed: str) -> Iterator[str]:
+    """Yield endless words about two towns, leaving out adjectives so that a sentence ends at `tokens` if it can."""
+    rng, here, there = random.Random(f"{kickoff_seed.get()}/{seed}"), town(seed), town(f"{seed}/there")
+    title = [word for word in heading if not word.isdigit()][-2:]
+    words = [here, *title[:-1], f"{title[-1]}:", "made-up", there, "news", "."] if title else [here, "news", "."]
+
+    def sentence() -> list[str]:
+        kind, people, verb, quality, thing = map(rng.choice, (_KINDS_OF_PEOPLE, _PEOPLE, _VERBS, _QUALITIES, _THINGS))
+        return [kind, people, "in", here, verb, quality, thing, "from", there, "."]
+
+    def size(some: list[str]) -> int:
+        return sum(_size(word if word == "." else f" {word}") for word in some)
+
+    over = _size(words[0]) + size(words[1:]) - tokens
+    while over < 0:
+        words += (more := sentence())
+        over += size(more)
+    for at in reversed(range(1, len(words))):
+        if over <= 0:
+            break
+        if words[at] in _QUALITIES and size([words[at]]) <= over:
+            over -= size([words.pop(at)])
+    yield from words
+    while True:
+        yield from sentence()
 
 
 _size = cache(count_tokens)

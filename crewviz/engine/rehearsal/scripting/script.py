@@ -20,6 +20,7 @@ from crewviz.engine import compat
 from crewviz.engine.capture.scope import current_scope
 from crewviz.engine.crew_outline import model_name, output_model_of, task_name
 from crewviz.engine.crewai_version import crewai_is
+from crewviz.engine.rehearsal.scripting.asked_answer import asked_of
 from crewviz.engine.rehearsal.scripting.filler import filler
 from crewviz.engine.rehearsal.scripting.stock_replies import stock_reply
 from crewviz.engine.rehearsal.scripting.tape import Tape
@@ -36,6 +37,7 @@ from crewviz.engine.request import Request, compact_json, is_crewais_own
 from crewviz.model.calls import OWN_WORK, Purpose
 from crewviz.model.capture import ToolUseAssumed
 from crewviz.model.errors import InputError
+from crewviz.model.rehearsal_options import DEFAULT_OUTPUT_TOKENS
 from crewviz.model.trace import ToolUse
 
 _SIDE_CALL_TOKENS = 50
@@ -232,17 +234,30 @@ class Script:
                 return as_reply(request, [scripted_request(request, turn, progress.task)], progress.played)
             turn = next((later for later in ahead if not isinstance(later, ToolCall | Delegate)), progress.size)
         model = output_model_of(progress.task) or request.answer_model
-        turn = self._cap_size(request, turn)
-        progress.answer = answer_text(turn, model, progress.title)
+        if isinstance(turn, int):
+            turn, progress.answer = self._filler(request, progress, turn, model)
+        else:
+            progress.answer = answer_text(turn, model, progress.title)
         if model and progress.turns and isinstance(turn, int):
             self._note_size_miss(progress, model, turn)
         return self._as_client_reply(request, progress.answer, is_filler=isinstance(turn, int))
 
-    def _cap_size(self, request: Request, answer: Answer) -> Answer:
-        """Return an answer, with a size in tokens lowered to the model's `max_tokens` if it is over that."""
+    def _filler(
+        self, request: Request, progress: _Progress, size: int, model: type[BaseModel] | None
+    ) -> tuple[int, str]:
+        """Return the size and text of a task's filler. A size that the user set overrides the task's own words."""
+        asked, title = asked_of(progress.task, request), progress.title
+        is_set = size != DEFAULT_OUTPUT_TOKENS or size in progress.turns or marked_size(progress.task) is not None
+        if not is_set:
+            size = asked.size_of_json(size) if model or asked.schema else asked.size(size, title)
+        size = self._cap_size(request, size)
+        return size, answer_text(size, model, title) if model else asked.text(size, title, must_fill=is_set)
+
+    def _cap_size(self, request: Request, tokens: int) -> int:
+        """Return a size of filler, lowered to the model's `max_tokens` if it is over that."""
         limit = next(filter(None, (getattr(request.llm, name, None) for name in _OUTPUT_LIMITS)), None)
-        if not (isinstance(answer, int) and isinstance(limit, int | float) and 1 <= limit < answer):
-            return answer
+        if not (isinstance(limit, int | float) and 1 <= limit < tokens):
+            return tokens
         self._note(f"Filler was cut to {int(limit):,} tokens, the max_tokens of {model_name(request.llm)}.")
         return int(limit)
 
@@ -261,7 +276,9 @@ class Script:
         given = turn.answer if isinstance(turn, Delegate) else turn.result if turn else None
         role = getattr(request.from_agent, "role", "coworker")
         title = f"{role} {progress.played + progress.assumed} for {progress.title}"
-        progress.answer = answer_text(self._cap_size(request, progress.size if given is None else given), None, title)
+        progress.answer = (
+            given if isinstance(given, str) else filler(self._cap_size(request, given or progress.size), title, title)
+        )
         return self._as_client_reply(request, progress.answer)
 
     def _side_reply(self, request: Request, title: str, task_model: type[BaseModel] | None = None) -> Any:

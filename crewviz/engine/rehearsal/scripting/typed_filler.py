@@ -1,18 +1,21 @@
-"""Filler that is valid for a pydantic model, and the test of whether a scripted answer is."""
+"""Filler that is valid for a pydantic model or a JSON schema, and the test of whether a scripted answer is."""
 
 from __future__ import annotations
 
 import json
 import math
 import random
+import re
 from collections.abc import Callable
+from contextvars import ContextVar
+from itertools import chain
 from typing import Any
 
 from pydantic import BaseModel, RootModel
 from rstr.xeger import Xeger
 
 from crewviz.analysis.tokens import count_tokens
-from crewviz.engine.rehearsal.scripting.filler import filler
+from crewviz.engine.rehearsal.scripting.filler import filler, town
 from crewviz.engine.request import compact_json
 
 _FORMATS = {
@@ -30,6 +33,20 @@ _FORMATS = {
 _LIST_LENGTH = 2
 _DEEPEST_OPTIONAL_PART = 4
 _DEEPEST = 40
+_CORRECTIONS = 8
+_PLAINER = ((lambda slot: 1, False), (lambda slot: 3, True))
+"""For validators that refuse filler: the size of each text, and whether to prefer the model's own values."""
+
+# What the last word of a field's name says of its value.
+_ADDRESSES = ("url", "uri", "link", "href", "website", "homepage")
+_SHORT = (
+    *("name", "title", "heading", "headline", "id", "slug", "label", "tag", "keyword", "category", "type", "status"),
+    *("town", "city", "country", "location", "destination", "author", "company", "language", "currency", "filename"),
+)
+_TROUBLE = ("error", "exception")
+
+says_no: ContextVar[bool] = ContextVar("crewviz_says_no", default=False)
+"""Whether filler makes each boolean false and each optional field null, to take a step's other branches."""
 
 
 def parse_answer(model: type[BaseModel], text: str) -> BaseModel:
@@ -48,27 +65,42 @@ def typed_filler(model: type[BaseModel], tokens: int, title: str, seed: str) -> 
     Custom validators may still refuse it.
     """
     schema = model.model_json_schema()
-
-    def build(size_of: Callable[[int], int], own_values: bool = False) -> tuple[str, int]:
-        """Return JSON that fits the schema, and the number of free text fields in it."""
-        builder = _Builder(schema, title, seed, size_of, own_values)
-        return compact_json(builder.value(schema, 0)), builder.free_texts
-
-    smallest, slots = build(lambda slot: 1)
-    text, spare = smallest, 0
-    # Quotes merge with their neighbours into single tokens, so the size is corrected rather than computed.
-    for _ in range(3 if slots else 0):
-        if (short_by := tokens - count_tokens(text)) == 0:
-            break
-        spare = max(spare + short_by, 0)
-        each, extra = divmod(spare, slots)
-        text, _ = build(lambda slot: 1 + each + (slot < extra))  # noqa: B023 (used at once)
-    for candidate in (text, smallest, build(lambda slot: 3, own_values=True)[0]):
+    text = json_filler(schema, tokens, title, seed)
+    plainer = (_Builder(schema, title, seed, size_of, own_values) for size_of, own_values in _PLAINER)
+    for candidate in chain([text], (builder.json() for builder in plainer)):
         try:
             parse_answer(model, candidate)
         except Exception:  # a validator of the user's can raise anything
             continue
         return candidate
+    return text
+
+
+def json_filler(schema: dict[str, Any], tokens: int, title: str, seed: str, *, stretches: bool = True) -> str:
+    """Return filler JSON that fits a schema, as near to `tokens` as its free text fields allow.
+
+    A field such as a name or a title stays short. With `stretches` it grows too, if no other field can.
+    """
+
+    def build(spare: int, slots: int, keeps_short: bool) -> tuple[str, int]:
+        """Return JSON with `spare` tokens shared among its free text fields, and the number of those."""
+        each, extra = divmod(spare, slots or 1)
+        builder = _Builder(schema, title, seed, lambda slot: 1 + each + (slot < extra), keeps_short=keeps_short)
+        return builder.json(), builder.free_texts
+
+    keeps_short = True
+    text, slots = build(0, 0, keeps_short)
+    if stretches and (not slots or count_tokens(text) > tokens):
+        text, slots = build(0, 0, keeps_short := False)
+    spare = 0
+    # Quotes merge with their neighbours into single tokens, so the size is corrected rather than computed.
+    for tries_left in reversed(range(_CORRECTIONS if slots else 0)):
+        short_by = tokens - count_tokens(text)
+        if short_by == 0 or (short_by < 0 and spare == 0):
+            break
+        if tries_left < _CORRECTIONS - 2 and count_tokens(spaced := f"{text[0]} {text[1:]}") == tokens:
+            return spaced
+        text, _ = build(spare := max(spare + short_by, 0), slots, keeps_short)
     return text
 
 
@@ -82,19 +114,33 @@ class _Builder:
     """A maker of values that fit a JSON schema.
 
     `size_of` gives the tokens for each free text field, by its number. With `own_values` it prefers the model's own
-    examples and defaults.
+    examples and defaults. With `keeps_short`, a field such as a name is no free text.
     """
 
     def __init__(
-        self, root: dict[str, Any], title: str, seed: str, size_of: Callable[[int], int], own_values: bool
+        self,
+        root: dict[str, Any],
+        title: str,
+        seed: str,
+        size_of: Callable[[int], int],
+        own_values: bool = False,
+        keeps_short: bool = False,
     ) -> None:
-        self._definitions = root.get("$defs", {})
+        self._root = root
+        self._keeps_short = keeps_short
+        self._noun = ""
+        """The last word in the name of the field that is being filled, in the singular."""
+        self._definitions = root.get("$defs") or root.get("definitions", {})
         self._title = title
         self._seed = seed
         self._size_of = size_of
         self._own_values = own_values
         self._rng = random.Random(seed)
         self.free_texts = 0
+
+    def json(self) -> str:
+        """Make up a value that fits the whole schema, as JSON."""
+        return compact_json(self.value(self._root, 0))
 
     def value(self, schema: Any, depth: int) -> Any:
         """Make up a value that fits this part of the schema."""
@@ -104,14 +150,15 @@ class _Builder:
         if self._own_values and (own := schema.get("examples") or ([schema["default"]] if "default" in schema else ())):
             return own[0]
         if "$ref" in schema:
-            return self.value(self._definitions[schema["$ref"].rpartition("/")[2]], depth)
+            return self.value(self._definitions.get(schema["$ref"].rpartition("/")[2]), depth)
         if "const" in schema:
             return schema["const"]
         if "enum" in schema:
             return self._rng.choice(schema["enum"])
         if options := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
             real = [option for option in options if option.get("type") != "null"]
-            give_up = len(real) < len(options) and depth > _DEEPEST_OPTIONAL_PART
+            is_left_out = depth > _DEEPEST_OPTIONAL_PART or self._noun in _TROUBLE or says_no.get()
+            give_up = len(real) < len(options) and is_left_out
             return None if give_up or not real else self.value(real[0], depth + 1)
         match schema.get("type"):
             case "object":
@@ -121,7 +168,7 @@ class _Builder:
             case "integer" | "number":
                 return self._number(schema)
             case "boolean":
-                return True
+                return (self._noun in _TROUBLE) == says_no.get()
             case "null":
                 return None
         return self._string(schema)
@@ -129,7 +176,7 @@ class _Builder:
     def _object(self, schema: dict[str, Any], depth: int) -> dict[str, Any]:
         """Make up an object with every property of the schema, or with its fewest allowed keys if it names none."""
         if "properties" in schema:
-            return {name: self.value(part, depth) for name, part in schema["properties"].items()}
+            return {name: self._field(name, part, depth) for name, part in schema["properties"].items()}
         if depth > _DEEPEST_OPTIONAL_PART and not schema.get("minProperties"):
             return {}
         numbers = range(1, max(schema.get("minProperties", 1), 1) + 1)
@@ -137,6 +184,13 @@ class _Builder:
             self.value(schema["propertyNames"], depth) if "propertyNames" in schema else number for number in numbers
         ]
         return {str(key): self.value(schema.get("additionalProperties"), depth) for key in keys}
+
+    def _field(self, name: str, schema: Any, depth: int) -> Any:
+        """Make up the value of a named field."""
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name) or [""]
+        last = words[-1].lower()
+        self._noun = last if last in _SHORT else re.sub(r"ies$", "y", last).removesuffix("s")
+        return self.value(schema, depth)
 
     def _array(self, schema: dict[str, Any], depth: int) -> list[Any]:
         """Make up a short list within the schema's limits on length."""
@@ -170,7 +224,14 @@ class _Builder:
         if "pattern" in schema:
             return str(Xeger(self._rng).xeger(schema["pattern"]))
         longest = schema.get("maxLength")
-        if longest is None:
+        if self._noun in (*_ADDRESSES, "email"):
+            name = town(f"{self._seed}/{self._rng.random()}").lower()
+            text = (f"{name}@example.com" if self._noun == "email" else f"https://example.com/{name}")[:longest]
+        elif self._noun == "date":
+            text = _FORMATS["date"][:longest]
+        elif self._noun in _SHORT and self._keeps_short:
+            text = town(f"{self._seed}/{self._rng.random()}")[:longest]
+        elif longest is None:
             slot, self.free_texts = self.free_texts, self.free_texts + 1
             text = filler(self._size_of(slot), self._title if slot == 0 else "", f"{self._seed}/{slot}")
         else:
