@@ -1,4 +1,4 @@
-"""Finds the task that an argument means: by position, by name, or by the `Task` itself."""
+"""Finds the task that an argument means: by position, by name, by the title on its card, or by the `Task` itself."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ def find_task(
     everyone = range(len(outline.tasks))
     if isinstance(wanted, str):
         matches = [position for position in everyone if outline.tasks[position].name == wanted]
+        matches = matches or [position for position in everyone if _title(outline, position) == wanted]
     elif isinstance(wanted, SupportsIndex) and not isinstance(wanted, bool):
         matches = [position for position in everyone if position == operator.index(wanted)]
     elif live_tasks:
@@ -32,9 +33,11 @@ def find_task(
         return matches[0]
     shown = repr(getattr(wanted, "name", None) or getattr(wanted, "description", wanted))[:80]
     if matches:
-        raise InputError(f"{shown} fits several tasks. Name one by its position: {_choices(outline, matches)}.")
+        raise InputError(f"{shown} fits several tasks. Name one as its card does: {task_choices(outline, matches)}.")
     raise InputError(
-        f"There is no task {shown} in this crew. Give a position or a name: {_choices(outline, everyone)}."
+        f"There is no task {'at position ' * isinstance(wanted, int)}{shown} in this crew. "
+        f"Its tasks are {task_choices(outline, everyone)}. Give a name, with or without its number, "
+        "or a position counted from 0."
     )
 
 
@@ -49,8 +52,13 @@ def _looks_like(outline: CrewOutline, position: int, task: object, template: str
     return known.description in (template, getattr(task, "description", None))
 
 
-def _choices(outline: CrewOutline, positions: Sequence[int]) -> str:
-    """List these tasks by position and name, for an error message."""
-    listed = ", ".join(f"{position} {outline.tasks[position].name!r}" for position in positions[:_MOST_CHOICES_LISTED])
+def _title(outline: CrewOutline, position: int) -> str:
+    """Return a task's number and name as its card shows them, such as "2 draft"."""
+    return f"{position + 1} {outline.tasks[position].name}"
+
+
+def task_choices(outline: CrewOutline, positions: Sequence[int]) -> str:
+    """List these tasks by their titles, for an error message."""
+    listed = ", ".join(repr(_title(outline, position)) for position in positions[:_MOST_CHOICES_LISTED])
     more = len(positions) - _MOST_CHOICES_LISTED
     return f"{listed} and {more} more" if more > 0 else listed

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import difflib
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable
 
 _LONGEST_QUOTE = 60
 _MOST_LISTED = 4
+# Control characters other than newline and tab could drive the terminal, and lone surrogates cannot be encoded.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def quote(text: str) -> str:
     """Put the user's own words in curly quotes, on one line and shortened if long."""
     line = " ".join(text[: 4 * _LONGEST_QUOTE].split()).replace("”", '"')
     return f"“{line if len(line) <= _LONGEST_QUOTE else line[: _LONGEST_QUOTE - 1] + '…'}”"
+
+
+def printable(text: str) -> str:
+    """Escape the control characters and lone surrogates in `text`, so that it is safe to print."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def listing(phrases: Iterable[str], most: int = _MOST_LISTED) -> str:

@@ -53,7 +53,7 @@ class Findings(list[Finding]):
         line = f"Findings: {', '.join(parts)}{'; the run failed' if self.run_error else ''}"
         if self:
             firsts = {found.code: found.task for found in reversed(self)}
-            places = (code if task is None else f"{code} in task {task}" for code, task in reversed(firsts.items()))
+            places = (code if task is None else f"{code} in task {task + 1}" for code, task in reversed(firsts.items()))
             line += f": {', '.join(places)}"
         return f"<{textwrap.shorten(line, _LONGEST_REPR, placeholder='…')}>"
 

@@ -20,7 +20,7 @@ from crewviz.engine.capture.recording import Recording
 from crewviz.engine.crewai_version import require_crewai
 from crewviz.engine.crews import checked_crew, load_facts, loaded_project_of, remember_load
 from crewviz.engine.flows.outline import as_instance, is_flow, read_flow_outline
-from crewviz.loading.crew_or_flow import outline_of, rehearsal_of
+from crewviz.loading.crew_or_flow import inputs_for, outline_of, rehearsal_of
 from crewviz.loading.find.pins import version_caveat
 from crewviz.loading.loaded import Loaded
 from crewviz.loading.process.fork import run_in_sandbox
@@ -66,7 +66,9 @@ class InMemory:
         # Callbacks and tools that were asked for act in this process, so their crew has to be built here.
         if needs_building(self._source) and options.runs_users_functions and self._builds_harmlessly():
             self._source = build_subject(self._source)
-        source, inputs = self._source, self._with_project_inputs(inputs)
+        source = self._source
+        if self._own_inputs is not None:
+            inputs = inputs_for(source, self._own_inputs, inputs, options.replayed)
         if isinstance(source, Crew) and loaded_project_of(source) is None:
             rehearsal = rehearsal_of(source, inputs, options)
             failure = rehearsal.run()
@@ -88,11 +90,7 @@ class InMemory:
             read_flow_outline(subject)  # Refuses a CrewAI that is too old, before anything is spent.
             subject = as_instance(subject)
         with loaded._entered() if (loaded := loaded_project_of(subject)) else nullcontext():
-            return Recording(subject, self._with_project_inputs(inputs), on_change).run()
-
-    def _with_project_inputs(self, inputs: dict[str, Any] | None) -> dict[str, Any] | None:
-        """Return `inputs` laid over the inputs that the loaded project passes to its own kickoff."""
-        return inputs if self._own_inputs is None else {**self._own_inputs, **(inputs or {})} or None
+            return Recording(subject, inputs_for(subject, self._own_inputs, inputs, None), on_change).run()
 
     def _builds_harmlessly(self) -> bool:
         """Call the factory in a trial sandbox, and return whether it built a crew with no side effect."""

@@ -28,6 +28,11 @@ class CostReport(costs.CostReport):
         floor = "at least " if self.is_floor else ""
         return f"<CostReport {floor}{self.total.input_tokens:,} in, {self.total.output_tokens:,} out, {cost}>"
 
+    def __str__(self) -> str:
+        from crewviz.render.plain_text import cost_text
+
+        return cost_text(self)
+
     def _repr_html_(self) -> str:
         from crewviz.render.results.costs import cost_html
 
@@ -96,6 +101,11 @@ class Trail:
     def __repr__(self) -> str:
         told, said = counted(len(self.told), "task"), f"{len(self.said):,}"
         return f"<Trail of {quote(self.text[:30])}: told to {told}, said by {said}>"
+
+    def __str__(self) -> str:
+        from crewviz.render.plain_text import trail_text
+
+        return trail_text(self._trace, self.text, self.mentions, self.origins)
 
     def _repr_html_(self) -> str:
         from crewviz.render.results.findings import trail_html

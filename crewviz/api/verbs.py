@@ -66,15 +66,17 @@ def rehearse(
     """Run the real engine with a scripted model. It needs no key, costs nothing and leaves the crew as it was.
 
     `outputs` maps a task to its answer (text, a pydantic instance or a size in tokens) or to a list of turns, which may
-    include `ToolCall` and `Delegate`. Given a `Run`, it replays that run whole. Other tasks get filler of
-    `output_tokens`. `run_callbacks` runs your callbacks, guardrails, conditions and hooks; `run_tools` lets a scripted
-    call reach the real tool. `memory_from` starts memory with an earlier run's records.
+    include `ToolCall` and `Delegate`. Given a `Run`, it replays that run whole, with its inputs under any that you
+    give. Other tasks get filler of `output_tokens`. `run_callbacks` runs your callbacks, guardrails, conditions and
+    hooks; `run_tools` lets a scripted call reach the real tool. `memory_from` starts memory with an earlier run's
+    records.
 
     Each task with tools makes `tool_calls` calls, one after another, with results of `tool_result_tokens`; a manager
     delegates that often. Either may be a dict by task. With no calls, such a task's figures are a floor.
 
     A Flow's steps are run in a sandbox, with no model, connection or changed file. `routes` gives a router a label, or
-    one for each visit; other routers choose for themselves. A loop ends when a step has had `max_visits`.
+    one for each visit; other routers choose for themselves. A loop ends when a step has had `max_visits`. In a
+    replay the default rises to as many as the earlier run made.
 
     A path is rehearsed in a process of its own. `name` says which of its crews, and `python` which interpreter: by
     default that of the project's `.venv` or `venv`, or else this one.
@@ -96,7 +98,7 @@ def rehearse(
         tool_calls=tool_calls,
         tool_result_tokens=tool_result_tokens,
         routes=_read_routes(routes),
-        max_visits=_read_max_visits(max_visits),
+        max_visits=_read_max_visits(max_visits, outputs),
     )
     run, failure = (_project_at(crew, name, python) or _in_memory(crew)).rehearse(_read_inputs(inputs), options)
     if run is not None and isinstance(outputs, Run):
@@ -264,10 +266,13 @@ def _read_routes(routes: object) -> dict[str, tuple[str, ...]]:
     return read
 
 
-def _read_max_visits(visits: object) -> int:
+def _read_max_visits(visits: object, outputs: object) -> int:
     """Return the `max_visits` option, or raise `InputError` if it is out of range."""
     if isinstance(visits, bool) or not isinstance(visits, int) or not 1 <= visits <= _MOST_VISITS:
         raise InputError(f"max_visits is {visits!r:.60}. Give a whole number from 1 to {_MOST_VISITS}.")
+    if visits == RehearsalOptions.max_visits and isinstance(outputs, Run):
+        # A loop that was cut short would pass for a saving.
+        return max([visits, *(step.visit for step in outputs.steps)])
     return visits
 
 

@@ -32,6 +32,7 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
             "list findings and test budgets; exits 0 when clean, 1 if not, 2 if it cannot run",
             _add_check_options,
         ),
+        ("show", "print one task's prompt by origin, and its answer", _add_show_options),
         ("diff", "compare two projects or saved runs: tokens, cost, edges and findings", _add_diff_options),
         ("lab", "open the lessons, or a notebook on your own crew, in JupyterLab", _add_lab_options),
         ("record", "run your app for real, with no edit to it, and save each kickoff", _add_record_options),
@@ -45,7 +46,7 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         command.add_argument("--traceback", action="store_true", help="show where an error was raised")
         if name not in ("record", "site"):
             _add_crew_options(command)
-        if name in ("report", "graph", "check"):
+        if name in ("report", "graph", "check", "show"):
             command.add_argument(
                 "--save", metavar="FILE", type=_parse_path, help="also save the run, for diff or explore"
             )
@@ -53,10 +54,12 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
 
 
 def rehearsal_options(arguments: Namespace) -> dict[str, Any]:
-    """Return the keyword arguments for `rehearse` that the user gave, and no others."""
+    """Return the keyword arguments for `rehearse` that the user gave, and no others. `--outputs` stays a path."""
+    if arguments.outputs and arguments.answers:
+        raise InputError("--outputs replays every answer, so --answer and --answer-tokens cannot join it. Drop one.")
     options = {
         "inputs": dict(arguments.inputs) or None,
-        "outputs": dict(arguments.answers) or None,
+        "outputs": arguments.outputs or dict(arguments.answers) or None,
         "output_tokens": arguments.output_tokens,
         "run_callbacks": arguments.run_callbacks,
         "run_tools": arguments.run_tools,
@@ -110,6 +113,15 @@ def _add_check_options(command: ArgumentParser) -> None:
     command.add_argument(
         "--ignore", metavar="CODE", type=_parse_codes, action="extend", default=[], help="drop findings with this code"
     )
+
+
+def _add_show_options(command: ArgumentParser) -> None:
+    command.add_argument("path", metavar="PATH", type=_parse_path, help=_PATH_HELP)
+    command.add_argument("--task", metavar="TASK", help="its name, its number and name, or its position counted from 0")
+    command.add_argument(
+        "--call", metavar="N", type=_parse_count, help="which of its calls, counted from 1 (default: its first prompt)"
+    )
+    command.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
 
 
 def _add_diff_options(command: ArgumentParser) -> None:
@@ -192,6 +204,9 @@ def _add_crew_options(command: ArgumentParser) -> None:
         ("--route", "ROUTER=LABEL,...", _parse_pair, "routes", "steer a Flow's router, with a label for each visit"),
     ):
         group.add_argument(flag, metavar=shape, type=read, action="append", default=[], dest=destination, help=summary)
+    group.add_argument(
+        "--outputs", metavar="RUN", type=_parse_path, help="replay a saved run's answers, tool results and inputs"
+    )
     group.add_argument(
         "--output-tokens", metavar="N", type=_parse_count, help="the size of other answers (default: 500)"
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -15,11 +14,9 @@ from crewviz.analysis.wording import counted, did_you_mean, dollars, listed, tal
 from crewviz.api.run import Run
 from crewviz.cli.arguments import given_prices
 from crewviz.cli.source import is_saved_run, open_run
-from crewviz.cli.terminal import ExitCode, printable
+from crewviz.cli.terminal import ExitCode, printable, with_flags
 from crewviz.model.errors import CrewvizError, InputError
 from crewviz.model.finding import Finding, NotChecked
-
-_OPTION = re.compile(r"\b(run_callbacks|run_tools|tool_calls|tool_result_tokens)\b(=True)?")
 
 
 def run_command(arguments: Namespace) -> ExitCode:
@@ -149,10 +146,10 @@ def _as_data(run: Run, price: Pricing, findings: list[Finding], gaps: list[NotCh
 def _as_lines(run: Run, price: Pricing, findings: list[Finding], gaps: list[NotChecked]) -> Iterator[str]:
     """Yield the check's result as text: the findings, what was not checked, the notes and a summary line."""
     for finding in findings:
-        place = "" if finding.task is None else f" in task {finding.task} ({run.tasks[finding.task].name})"
-        yield f"{finding.severity} [{finding.code}]{place}\n  {finding.message}\n  Fix: {_with_flags(finding.fix)}\n"
-    yield from (f"Not checked [{gap.code}]: {_with_flags(gap.reason)}" for gap in gaps)
-    yield from (f"Note: {_with_flags(note)}" for note in run._notes_at(price))
+        place = "" if finding.task is None else f" in task {finding.task + 1} ({run.tasks[finding.task].name})"
+        yield f"{finding.severity} [{finding.code}]{place}\n  {finding.message}\n  Fix: {with_flags(finding.fix)}\n"
+    yield from (f"Not checked [{gap.code}]: {with_flags(gap.reason)}" for gap in gaps)
+    yield from (f"Note: {with_flags(note)}" for note in run._notes_at(price))
     verdict = tallied(finding.severity for finding in findings) or "No findings"
     if run.status != "completed":
         verdict += ", but the run did not complete"
@@ -163,8 +160,3 @@ def _as_lines(run: Run, price: Pricing, findings: list[Finding], gaps: list[NotC
         f"{counted(billed.output_tokens, 'output token')}, {cost}"
         f"{', with scripted answers' if run._trace.origin == 'rehearsal' else ''}."
     )
-
-
-def _with_flags(advice: str) -> str:
-    """Replace the names of Python options in `advice` with the matching command-line flags."""
-    return _OPTION.sub(lambda option: f"--{option[1].replace('_', '-')}", advice)

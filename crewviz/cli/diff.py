@@ -31,7 +31,7 @@ def run_command(arguments: Namespace) -> ExitCode:
     before = open_run(sides[0], refuses_options=False)
     # Filler beside real answers would show a change where there is none.
     replayed = before if before._trace.origin == "recording" and not arguments.answers else None
-    after = open_run(sides[1], refuses_options=False, replayed=replayed)
+    after = open_run(sides[1], refuses_options=False, defaults={"outputs": replayed} if replayed else {})
     diff = _as_data(Comparison(before, after, given_prices(arguments)), given_prices(arguments))
     if arguments.format == "json":
         print(json.dumps(diff, indent=2))

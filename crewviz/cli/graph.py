@@ -14,7 +14,7 @@ from crewviz.analysis.graph import declared_graph
 from crewviz.analysis.wording import quote
 from crewviz.cli.arguments import rehearsal_options
 from crewviz.cli.source import is_saved_run, open_run, read_outline
-from crewviz.cli.terminal import ExitCode, printable, say
+from crewviz.cli.terminal import ExitCode, printable, say, with_flags
 from crewviz.model.outline import NodeId
 from crewviz.render.mermaid import flowchart
 
@@ -44,7 +44,7 @@ def run_command(arguments: Namespace) -> ExitCode:
         _print_table(graph)
     sys.stdout.flush()
     for note in notes:
-        say(f"Note: {note}")
+        say(f"Note: {with_flags(note)}")
     return ExitCode.OK
 
 
@@ -95,7 +95,7 @@ def _print_table(graph: TaskGraph) -> None:
         if not task["outside"]:
             receives = "\n".join(_source_lines(graph, node)) or "nothing"
             cells = [
-                str(node),
+                str(int(node) + 1),
                 _name(graph, node),
                 " ".join(task["agent"].split()),
                 receives,

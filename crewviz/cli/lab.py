@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from crewviz.api.run import load_run
 from crewviz.api.run_folders import is_run_folder
 from crewviz.cli.arguments import rehearsal_options
 from crewviz.cli.lessons import TOUR, notebook_for, prepare_lessons
@@ -40,7 +41,11 @@ def _exploring_code(arguments: Namespace) -> str:
             )
     elif is_saved_run(arguments):
         return f"import crewviz\n\nrun = crewviz.load_run({path})\ncrewviz.explore(run)"
-    options = "".join(f", {name}={value!r}" for name, value in _explore_options(arguments).items())
+    code = {name: repr(value) for name, value in _explore_options(arguments).items()}
+    if arguments.outputs:
+        load_run(arguments.outputs)  # A wrong file is better named here than in the notebook.
+        code["outputs"] = f"crewviz.load_run({str(arguments.outputs.resolve())!r})"
+    options = "".join(f", {name}={value}" for name, value in code.items())
     return f"import crewviz\n\ncrewviz.explore({path}{options})"
 
 

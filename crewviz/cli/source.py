@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from crewviz.analysis.wording import listing
 from crewviz.api.run import Run, load_run
@@ -49,17 +50,17 @@ def check_destination(flag: str, output: Path, source: Path) -> None:
         raise InputError(f"That would replace {source}, which it is made from. Give {flag} another file.")
 
 
-def open_run(arguments: Namespace, *, refuses_options: bool = True, replayed: Run | None = None) -> Run:
+def open_run(arguments: Namespace, *, refuses_options: bool = True, defaults: dict[str, Any] | None = None) -> Run:
     """Load the saved run at PATH, or rehearse the crew there, and save the run if `--save` was given.
 
-    A kickoff that failed gives the run up to the failure. With `replayed`, the rehearsal replays that run's answers.
+    A kickoff that failed gives the run up to the failure. `defaults` are rehearsal options that those given overrule.
     """
     if save := arguments.save:
         check_destination("--save", save, arguments.path)
         if save.exists() and not holds_a_run(save):
             raise InputError(f"{save} is there already, and is no saved run. Give --save another file.")
     is_saved = is_saved_run(arguments, refuses_options=refuses_options)
-    run = load_run(arguments.path) if is_saved else _rehearse(arguments, replayed)
+    run = load_run(arguments.path) if is_saved else _rehearse(arguments, defaults or {})
     if save:
         run.save(save)
     if run.status != "completed":
@@ -67,14 +68,15 @@ def open_run(arguments: Namespace, *, refuses_options: bool = True, replayed: Ru
     return run
 
 
-def _rehearse(arguments: Namespace, replayed: Run | None) -> Run:
+def _rehearse(arguments: Namespace, defaults: dict[str, Any]) -> Run:
     """Rehearse the crew at PATH, and warn of each `--input` that matches no placeholder."""
     options = rehearsal_options(arguments)
-    if replayed:
-        options["outputs"] = replayed
-    inputs = options.pop("inputs", {})
+    if arguments.outputs:
+        options["outputs"] = load_run(arguments.outputs)
+    inputs = options.get("inputs", {})
+    options = defaults | options | {"inputs": defaults.get("inputs", {}) | inputs or None}
     with progress(f"Loading and rehearsing {arguments.path}", arguments.quiet):
-        run = as_run(arguments.path, inputs or None, name=arguments.crew, python=arguments.python, **options)
+        run = as_run(arguments.path, name=arguments.crew, python=arguments.python, **options)
     placeholders = run._trace.outline.placeholders
     for name in () if run._trace.flows else inputs:
         if name not in placeholders:

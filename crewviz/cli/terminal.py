@@ -8,8 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from enum import IntEnum
 
-# Control characters other than newline and tab could drive the terminal, and lone surrogates cannot be encoded.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+from crewviz.analysis.wording import printable as printable
+
+# The user's own words, and Python that is meant to be pasted, are matched first and left alone.
+_OPTION = re.compile(
+    r"“[^”]*”|`[^`]*\([^`]*`"
+    r"|\b(?P<name>run_callbacks|run_tools|tool_calls|tool_result_tokens|max_visits|max_growth)\b(?:=True|=(?P<number>\d+))?"
+    r"|\binputs=\{'(?P<input>[^']*)': \.\.\.\}"
+    r"|(?P<replay>`outputs=`)|(?P<answer>\boutputs=(?=\.))|(?P<route>(?<=with )routes\b|^routes\b|(?<=: )routes\b)"
+)
+_FLAGS = {"replay": "--outputs", "answer": "--answer", "route": "--route"}
 
 
 class ExitCode(IntEnum):
@@ -21,9 +29,15 @@ class ExitCode(IntEnum):
     INTERRUPTED = 130
 
 
-def printable(text: str) -> str:
-    """Escape the control characters and lone surrogates in `text`, so that it is safe to print."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+def with_flags(advice: str) -> str:
+    """Replace the names of Python options in `advice` with the matching command-line flags."""
+
+    def flag(option: re.Match[str]) -> str:
+        if option["name"]:
+            return f"--{option['name'].replace('_', '-')} {option['number'] or ''}".strip()
+        return f"--input {option['input']}=..." if option["input"] else _FLAGS.get(option.lastgroup or "", option[0])
+
+    return _OPTION.sub(flag, advice)
 
 
 def say(remark: str) -> None:

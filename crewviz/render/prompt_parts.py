@@ -16,6 +16,21 @@ def segments_of_kind(call: Call | None, kind: str) -> list[Segment]:
     return [segment for segment in call.segments if segment.kind == kind] if call else []
 
 
+def group_by_origin(segments: Iterable[Segment]) -> list[list[Segment]]:
+    """Group a call's segments, one group for each origin: the agent's or task's words join CrewAI's between them."""
+    stretches: list[list[Segment]] = []
+    kinds: set[str] = set()
+    for segment in segments:
+        joined = (kinds | {segment.kind}) - {"framing"}
+        if stretches and stretches[-1][0].message == segment.message and joined in (set(), {"agent"}, {"task"}):
+            stretches[-1].append(segment)
+            kinds = joined
+        else:
+            stretches.append([segment])
+            kinds = {segment.kind}
+    return stretches
+
+
 def chained_history(call: Call | None) -> list[Segment]:
     """Return the segments of earlier calls that the provider puts before this call, under `auto_chain`."""
     return [segment for segment in segments_of_kind(call, "history") if segment.source is not None]

@@ -144,9 +144,9 @@ def test_the_table_has_a_row_for_each_task(cli):
     code, output, errors = cli("graph", "crews.py", "--crew", "careless")
     assert code == 0
     assert [" ".join(line.split()) for line in output.splitlines()[2:]] == [
-        "0 count count agent nothing",
-        "1 weigh weigh agent nothing async",
-        "2 sell sell agent implicit: count, weigh",
+        "1 count count agent nothing",
+        "2 weigh weigh agent nothing async",
+        "3 sell sell agent implicit: count, weigh",
     ]
     assert "Loading crews.py" in errors
     assert "Loading" not in cli("graph", "crews.py", "--crew", "careless", "--quiet")[2]
@@ -205,7 +205,7 @@ def test_a_clean_crew_exits_0(cli):
 def test_a_warning_exits_1_until_it_is_ignored(cli):
     code, output, _ = cli("check", *CARELESS)
     assert code == 1
-    assert "[async-gets-no-context] in task 1 (weigh)" in output
+    assert "[async-gets-no-context] in task 2 (weigh)" in output
     code, output, _ = cli("check", *CARELESS, "--ignore", "async-gets-no-context,unused-output", "--format", "json")
     assert (code, json.loads(output)["passed"]) == (0, True)
 

@@ -74,10 +74,10 @@ class CheckedRun:
         self._name_counts = Counter(quote(task.name) for task in self.tasks.values())
 
     def name(self, node: NodeId) -> str:
-        """Return a task's quoted name for a message, with its index if another task has the same name."""
+        """Return a task's quoted name for a message, with its card's number if another task has the same name."""
         name = quote(self.outline.node_name(node))
         is_shared = isinstance(node, int) and self._name_counts[name] > 1
-        return f"{name} (`tasks[{int(node) - self.positions.start}]`)" if is_shared else name
+        return f"{name} (task {int(node) + 1})" if is_shared else name
 
     def names(self, nodes: Iterable[NodeId]) -> str:
         """Return the tasks' quoted names as a list in prose."""

@@ -82,6 +82,6 @@ def _by_task(
     for task, value in given.items():
         position = find(task)
         if position in values:
-            raise InputError(f"{argument} names the task at position {position} twice. Keep one of the two.")
+            raise InputError(f"{argument} names task {position + 1} twice. Keep one of the two.")
         values[position] = read(value)
     return values

@@ -94,9 +94,8 @@ class Rehearsal:
 
     def _kick_off(self, log: KickoffLog, setup: RehearsalSetup) -> BaseException | None:
         crew, inputs = self.crew, self.inputs
-        if missing := missing_inputs(crew, inputs):
-            earlier = self.options.outputs.inputs if isinstance(self.options.outputs, Trace) else {}
-            inputs = {**{name: earlier[name] for name in missing if name in earlier}, **(inputs or {})}
+        if missing_inputs(crew, inputs):
+            inputs = inputs or {}  # With None, CrewAI would not ask for the stand-ins.
         try:
             if self.is_interrupted:
                 raise KeyboardInterrupt

@@ -6,6 +6,7 @@ import io
 import pickle
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 
 from crewviz.model.errors import CrewvizError
@@ -28,10 +29,17 @@ class Encoder(pickle.Pickler):
         """Pickle subclasses of `str` and of crewviz's errors as their public bases, which every reader has."""
         if isinstance(value, str):
             return str, ("".join(str.__iter__(value)),)
+        if isinstance(value, Path):
+            return _path, (str(value),)
         if isinstance(value, CrewvizError) and not hasattr(value, "choices"):
             public = next(kind for kind in type(value).__mro__ if kind.__module__ == CrewvizError.__module__)
             return public, (str(value),)
         return NotImplemented
+
+
+def _path(text: str) -> Path:
+    """Make a path for the reader, whose Python may keep the class in another module than the sender's does."""
+    return Path(text)
 
 
 def decode(stream: IO[bytes]) -> Iterator[Any]:

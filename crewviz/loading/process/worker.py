@@ -80,13 +80,15 @@ def _set_variables(job: messages.Job) -> None:
 
 def _load_and_inspect(job: messages.Job, work: SandboxedWork) -> messages.WorkResult:
     """Load the job's crew or Flow from the scratch copy, then read its outline or rehearse it."""
+    from crewviz.loading.crew_or_flow import inputs_for
     from crewviz.loading.flow_loader import LoadedFlow, load_crew_or_flow
 
     assert job.scratch is not None
     loaded = load_crew_or_flow(job.scratch.copy_of(job.path), job.name)
     with loaded._entered():
         opened = loaded.flow if isinstance(loaded, LoadedFlow) else checked_crew(loaded.crew)
-        return work.look(opened, {**loaded.inputs, **(job.inputs or {})} or None, job.rehearsal)
+        earlier = job.rehearsal.replayed if job.rehearsal else None
+        return work.look(opened, inputs_for(opened, loaded.inputs, job.inputs, earlier), job.rehearsal)
 
 
 @cache

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +21,14 @@ from crewviz.render.lenses import (
 )
 from crewviz.render.page.diff import word_diff
 from crewviz.render.picture.board import KIND_NAMES, SOURCED, anchor_of
-from crewviz.render.prompt_parts import chained_history, lost_context, readers_of, segments_of_kind, tokens_of
+from crewviz.render.prompt_parts import (
+    chained_history,
+    group_by_origin,
+    lost_context,
+    readers_of,
+    segments_of_kind,
+    tokens_of,
+)
 from crewviz.render.state import NOT_TRACED, StateTransfers
 from crewviz.render.task_labels import TaskLabels
 from crewviz.render.templating import fill, fill_around
@@ -53,21 +59,6 @@ class Card:
     anchor: str
     lens: Lens | None
     segments: tuple[Segment, ...]
-
-
-def _group_into_cards(segments: Iterable[Segment]) -> list[list[Segment]]:
-    """Group a call's segments, one group for each card: the agent's or task's words join CrewAI's between them."""
-    stretches: list[list[Segment]] = []
-    kinds: set[str] = set()
-    for segment in segments:
-        joined = (kinds | {segment.kind}) - {"framing"}
-        if stretches and stretches[-1][0].message == segment.message and joined in (set(), {"agent"}, {"task"}):
-            stretches[-1].append(segment)
-            kinds = joined
-        else:
-            stretches.append([segment])
-            kinds = {segment.kind}
-    return stretches
 
 
 def _cached_tokens(call: Call | None) -> dict[int, int]:
@@ -104,7 +95,7 @@ class Panels:
         call = calls[number] if calls else None
         explicit = self._trace.outline.tasks[position].context_mode == "explicit"
         groups: dict[int | None, list[str]] = {}
-        for stretch in _group_into_cards(call.segments if call else ()):
+        for stretch in group_by_origin(call.segments if call else ()):
             cards = groups.setdefault(stretch[0].message, [])
             # A line break between two texts from a Flow's state would be a card with nothing on it but a 0.
             if any(segment.tokens or segment.text.strip() for segment in stretch):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from crewviz.analysis.billing import total_cost
@@ -10,10 +11,12 @@ from crewviz.analysis.forecast.result import Forecast
 from crewviz.model.costs import CostReport
 from crewviz.model.sizes import RunSize, TaskSize
 from crewviz.render.results.page import render
+from crewviz.render.task_labels import TaskLabels
 from crewviz.render.theme import KIND_COLOURS, OUTSIDE_COLOUR, SUMMARY_COLOUR, faded, task_colour
 
 BASIS_LABELS = {"rehearsal": "Rehearsal: scripted answers", "recording": "Recording", "forecast": "Forecast"}
 _MOST_SLICES = 12
+_Colours = Callable[[int], str]
 
 
 def cost_html(report: CostReport) -> str:
@@ -33,12 +36,14 @@ class _Row:
 
 def forecast_html(forecast: Forecast) -> str:
     sizes, before = forecast.sizes, forecast.before
+    # A chain that is made from sizes alone has no run behind it.
+    colour_at: _Colours = TaskLabels(sizes.trace).colour if sizes.trace.tasks else task_colour
     rows = [
         _Row(
             task,
-            _colour(task),
+            _colour(task, colour_at),
             None if before is None or task.original is None else before.tasks[task.original].input_tokens,
-            _slices(task, sizes),
+            _slices(task, sizes, colour_at),
         )
         for task in sizes.tasks
     ]
@@ -63,16 +68,16 @@ def forecast_html(forecast: Forecast) -> str:
     )
 
 
-def _colour(task: TaskSize) -> str:
+def _colour(task: TaskSize, colour_at: _Colours) -> str:
     """Return a task's colour from the original run, or the colour of an inserted summary."""
-    return SUMMARY_COLOUR if task.original is None else task_colour(task.original)
+    return SUMMARY_COLOUR if task.original is None else colour_at(task.original)
 
 
-def _slices(task: TaskSize, sizes: RunSize) -> list[tuple[str, str, int]]:
+def _slices(task: TaskSize, sizes: RunSize, colour_at: _Colours) -> list[tuple[str, str, int]]:
     """Return the label, colour and tokens of each part of a task's bar."""
     received = sum(part.tokens for part in task.context)
     context = [
-        (f"from {sizes.tasks[part.source].name}", _colour(sizes.tasks[part.source]), part.tokens)
+        (f"from {sizes.tasks[part.source].name}", _colour(sizes.tasks[part.source], colour_at), part.tokens)
         if isinstance(part.source, int)
         else ("from outside the crew", OUTSIDE_COLOUR, part.tokens)
         for part in task.context

@@ -115,7 +115,7 @@ def test_for_a_project_it_names_the_line_and_says_where_python_wins(tmp_path):
 
 
 def test_a_failing_assertion_shows_the_findings():
-    with pytest.raises(AssertionError, match=rf"1 warning: {GROWTH} in task 3"):
+    with pytest.raises(AssertionError, match=rf"1 warning: {GROWTH} in task 4"):
         assert not crewviz.check(report_crew())
     assert "Fix: List what each task needs" in str(crewviz.check(report_crew()))
 

@@ -15,7 +15,7 @@ from crewviz.engine.rehearsal.scripting.tape import Tape
 from crewviz.model.calls import Call
 from crewviz.model.errors import InputError
 from crewviz.model.outline import Function, TaskOutline
-from crewviz.model.trace import Invocation, TaskRun, Trace
+from crewviz.model.trace import Invocation, Kickoff, TaskRun, Trace
 
 
 @dataclass
@@ -65,6 +65,12 @@ def replay_of(earlier: Trace, log: KickoffLog, own_tool_use: Collection[int]) ->
         if position not in replay.tapes:
             log.note(f"The earlier run has no answer for {task.name}, so it got filler.")
     return replay
+
+
+def kickoff_of_crew(earlier: Trace, names: Collection[str]) -> Kickoff:
+    """Return the earlier run's first kickoff that has a task of one of these names, or else its very first."""
+    alike = (kickoff for kickoff in earlier.kickoffs if any(task.name in names for task in kickoff.tasks))
+    return next(alike, earlier.kickoffs[0])
 
 
 def _tape(run: TaskRun, was: TaskOutline, now: TaskOutline, keeps_rounds: bool) -> Tape:
