@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, repeat
 from typing import NamedTuple, SupportsIndex
 
 from crewviz.analysis.wording import quote
-from crewviz.model.calls import Call
+from crewviz.model.calls import Call, Segment
 from crewviz.model.errors import InputError
 from crewviz.model.limits import MAX_ANSWER_CHARS
 from crewviz.model.outline import CrewOutline
@@ -65,6 +66,16 @@ def requests_in(call: Call) -> list[ToolRequest]:
     else:
         found = _WRITTEN_REQUEST.findall(call.reply) if any(each.kind == "tools" for each in call.segments) else []
     return [ToolRequest(*request) for request in found]
+
+
+def tool_results(calls: Iterable[Call]) -> Iterator[tuple[ToolRequest, Segment]]:
+    """Yield each tool result in a task's calls once, with the request that it answers."""
+    pending: dict[str, list[ToolRequest]] = {}
+    for call in (each for each in calls if each.is_own_work or each.is_tool_work):
+        results = [each for each in call.segments if each.kind == "tool_result" and not each.resent]
+        if asked := pending.get(call.agent):
+            yield from zip(chain(asked, repeat(asked[-1])), results, strict=False)
+        pending[call.agent] = requests_in(call)
 
 
 def has_native_tools(call: Call) -> bool:

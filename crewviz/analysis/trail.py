@@ -14,6 +14,8 @@ from crewviz.model.trace import TaskRun, Trace
 # Memory, guardrails and conversions only read a task's answer back, which tells the task nothing.
 _STANDS_ALONE = ("context", "memory", "knowledge", "tool_result", "tools")
 _GAP = r"(?:\s|\\[nrt])*"
+_NO_THOUSANDS_BEFORE, _NO_DIGITS_BEFORE = r"(?<![0-9],)", r"(?<![0-9])(?<![0-9]\.)"
+_NO_DIGITS_AFTER = r"(?!\.?[0-9]|,[0-9]{3}(?![0-9]))"
 _AROUND = 60
 
 
@@ -98,8 +100,15 @@ def _as_text(value: object) -> str:
 
 
 def pattern_of(text: str) -> re.Pattern[str]:
-    """Compile a pattern that finds the text in any case, with any white space, even escaped, between its words."""
-    return re.compile(_GAP.join(map(re.escape, text.split())), re.IGNORECASE)
+    """Compile a pattern that finds the text in any case, with any white space, even escaped, between its words.
+
+    A figure at either end must be whole: 4471 is not in 44719 or 4471.5, nor 471 in 4,471.
+    """
+    words = text.split()
+    before = _NO_THOUSANDS_BEFORE if re.match(r"[0-9]{3}(?![0-9])", words[0]) else ""
+    before += _NO_DIGITS_BEFORE if re.match("[0-9]", words[0]) else ""
+    after = _NO_DIGITS_AFTER if re.search("[0-9]$", words[-1]) else ""
+    return re.compile(before + _GAP.join(map(re.escape, words)) + after, re.IGNORECASE)
 
 
 def mentions_of(corpus: Corpus, text: str) -> Iterator[Mention]:
@@ -110,10 +119,14 @@ def mentions_of(corpus: Corpus, text: str) -> Iterator[Mention]:
     yield from (Mention(None, None, *hit) for at in corpus.outside for hit in hits.get(at, ()))
     for task, turns in enumerate(corpus.tasks):
         found = [Mention(task, call, *hit) for call, passages in turns for at in passages for hit in hits.get(at, ())]
-        # Once its model has said it, a task's later prompts only echo that.
+        # Once its model has said it, a task's later prompts only show it its own words, unless a tool returns them.
         spoke = next((at for at, each in enumerate(found) if each.kind in ("reply", "answer")), len(found))
         yield from found[:spoke]
-        yield from [each for each in found if each.kind == "answer"] or found[spoke : spoke + 1]
+        echoes = [each for each in found[spoke:] if each.kind == "tool_result"]
+        answers = [each for each in found if each.kind == "answer"]
+        if echoes or not answers:
+            yield from found[spoke : spoke + 1]
+        yield from (*echoes, *answers)
 
 
 def _hits(pattern: re.Pattern[str], passage: Passage) -> list[tuple[MentionKind, NodeId | None, str, str]]:

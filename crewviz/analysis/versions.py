@@ -61,5 +61,7 @@ CACHE_BREAKPOINT_MOVES = Versions("1.15.55")
 
 # The rest
 GUARDRAILS_RUN_INLINE = Versions(until="1.0")
+CALLBACKS_ARE_NOT_AWAITED = Versions(until="1.7")
+"""Seen up to 1.6.1. By 1.12 they are awaited."""
 ONE_TABLE_OF_LISTENERS = Versions(until="1.0")
 KNOWLEDGE_STORE_IS_REPLACEABLE = Versions("1.14.5")

@@ -94,8 +94,10 @@ class Trail:
         self.mentions = tuple(mentions_of(corpus, text))
         told = {each.task for each in self.mentions if each.is_in_a_prompt}
         said = {each.task for each in self.mentions if each.kind == "answer"}
+        firsts = {each.task: each for each in reversed(self.mentions)}
+        origins = {task for task in said if not firsts[task].is_in_a_prompt}
         self.told, self.said, self.origins = (
-            tuple(task for task in range(len(trace.tasks)) if task in tasks) for tasks in (told, said, said - told)
+            tuple(task for task in range(len(trace.tasks)) if task in tasks) for tasks in (told, said, origins)
         )
 
     def __repr__(self) -> str:

@@ -172,6 +172,7 @@ CONVERT = [_conversions(f"crewai:Task.{name}") for name in ("_export_output", "_
 KNOWLEDGE_QUERY = Feature("knowledge calls may be filed under another purpose", matters=_has_knowledge)(
     "crewai:Agent._get_knowledge_search_query"
 )
+SEARCH_KNOWLEDGE = [Name(f"crewai.knowledge.knowledge:Knowledge.{name}") for name in ("query", "aquery")]
 
 _memory = Feature("memory's records may not be traced to the tasks that saved them", matters=_has_memory)
 MEMORY = _memory("crewai:Memory")
@@ -258,6 +259,8 @@ RECORD_METADATA = OFFLINE_MEMORY("crewai.memory.analyze:ExtractedMetadata")
 OFFLINE_KNOWLEDGE = Feature("knowledge was switched off, and what it adds to the prompts is missing", ())
 SET_KNOWLEDGE = OFFLINE_KNOWLEDGE("crewai:Agent.set_knowledge")
 KNOWLEDGE_STORE_BASE = OFFLINE_KNOWLEDGE("crewai.knowledge.storage.base_knowledge_storage:BaseKnowledgeStorage")
+KNOWLEDGE_FOLDER = Name("crewai.rag.chromadb.constants:DEFAULT_STORAGE_PATH")
+COLLECTION_NAME = Name("crewai.rag.chromadb.utils:_sanitize_collection_name")
 
 CURRENT_TASK = Name("crewai.context:get_current_task_id")
 STOP_WORDS = Feature("scripted answers are not cut at a stop word", ("rehearse",))("crewai:BaseLLM._apply_stop_words")

@@ -32,6 +32,7 @@ _ModelArgument = Literal["response_model", "output_pydantic", "output_json"]
 _MODEL_ARGUMENTS: tuple[_ModelArgument, ...] = get_args(_ModelArgument)
 _Context = tuple[ContextMode, tuple[NodeId, ...]]
 _LONGEST_MADE_UP_NAME = 28
+_TEMPLATES = ("system_template", "prompt_template", "response_template")
 # For the versions that fill inputs in with `str.format`, where a doubled brace is a plain one.
 _FORMAT_FIELD = re.compile(r"(?<!\{)\{([A-Za-z_]\w*)\}")
 
@@ -95,6 +96,8 @@ def read_outline(crew: Crew, nodes: TaskNodes | None = None) -> CrewOutline:
         functions=tuple(_crew_functions(crew, members)),
         misspelt_context=load_facts(crew).misspelt_context,
         left_to_openai=tuple(dict.fromkeys(_openai_defaults(crew, members))),
+        dropped_arguments=load_facts(crew).dropped_arguments,
+        reads_task_outputs=load_facts(crew).reads_task_outputs,
     )
 
 
@@ -218,6 +221,8 @@ def _agent_outline(crew: Crew, agent: Any, listed: bool, llm_numbers: dict[int, 
         has_step_callback=bool(getattr(agent, "step_callback", None) or (listed and crew.step_callback)),
         has_own_server=bool(getattr(agent.llm, "base_url", None) or getattr(agent.llm, "api_base", None)),
         other_models=tuple(model_name(choice.llm) for choice in (getattr(agent, "llm_choices", None) or ())[1:]),
+        has_custom_model=not type(agent.llm).__module__.startswith(("crewai.", "crewviz.", "builtins")),
+        templates=tuple(name for name in _TEMPLATES if getattr(agent, name, None)),
     )
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from crewviz.analysis.wording import quote
 from crewviz.model.errors import InputError
 from crewviz.model.limits import MAX_TASKS
-from crewviz.model.outline import ContextPlace, MisspeltContext
+from crewviz.model.outline import ContextPlace, DroppedArgument, MisspeltContext
 
 if TYPE_CHECKING:
     from crewai import Crew
@@ -32,6 +32,8 @@ class LoadFacts:
     """Where each task's `context` is written, paired with the `Task`, since a loaded crew's list may be edited."""
     why_not_runnable: str = ""
     """If its load changed files or was refused something: why it cannot run for real, and the remedy."""
+    dropped_arguments: tuple[DroppedArgument, ...] = ()
+    reads_task_outputs: bool = False
 
 
 _NOT_LOADED = LoadFacts()
@@ -132,3 +134,9 @@ def outside_tasks(crew: Crew) -> list[Any]:
     # A real kickoff gets by with a tuple, and is recorded here without having been opened by a verb.
     listed = (other for task in crew.tasks if not isinstance(task.context, tuple) for other in _context_tasks(task))
     return list({id(task): task for task in listed if id(task) not in inside}.values())
+
+
+def passages_of(sources: Iterable[Any]) -> set[str]:
+    """Return the passages of these knowledge sources, or none at all if any source does not keep its own."""
+    chunks = [getattr(source, "chunks", None) or () for source in sources]
+    return {text for each in chunks for text in each} if all(chunks) else set()

@@ -21,7 +21,12 @@ def describe(function: Any, kind: FunctionKind) -> Function:
     name = getattr(code, "__name__", type(code).__name__)
     source, is_hook = _source(code if inspect.isroutine(code) else type(code)), kind.endswith("_kickoff")
     return Function(
-        kind, name, source, _first_parameter_type(function), returns_nothing=is_hook and _returns_nothing(code)
+        kind,
+        name,
+        source,
+        _first_parameter_type(function),
+        returns_nothing=is_hook and _returns_nothing(code),
+        is_async=inspect.iscoroutinefunction(code),
     )
 
 

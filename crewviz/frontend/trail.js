@@ -17,12 +17,15 @@ const MOST_NAMED = 3;
 const LONGEST_QUOTE = 40;
 
 /**
- * Any white space may stand between its words, even as JSON writes it.
+ * Any white space may stand between its words, even as JSON writes it. A figure at either end must be whole.
  * @param {string} text
  */
 export function patternOf(text) {
   const words = text.trim().split(/\s+/);
-  return new RegExp(words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("(?:\\s|\\\\[nrt])*"), "giu");
+  const body = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("(?:\\s|\\\\[nrt])*");
+  const before = (/^\d{3}(?!\d)/.test(body) ? "(?<!\\d,)" : "") + (/^\d/.test(body) ? "(?<!\\d\\.?)" : "");
+  const after = /\d$/.test(body) ? "(?!\\.?\\d|,\\d{3}(?!\\d))" : "";
+  return new RegExp(before + body + after, "giu");
 }
 
 /**
@@ -72,16 +75,18 @@ export class Trail {
     this.outside = mentions(null, "", corpus.outside);
     this.byTask = corpus.tasks.map(({ turns }, task) => {
       const found = turns.flatMap(([call, passages]) => mentions(task, call, passages));
-      // Once its model has said it, a task's later prompts only echo that.
+      // Once its model has said it, a task's later prompts only show it its own words, unless a tool returns them.
       const spoke = found.findIndex(({ isTold }) => !isTold);
       if (spoke < 0) return found;
-      return [...found.slice(0, spoke), found.find(({ kind }) => kind === "answer") ?? found[spoke]];
+      const echoes = found.slice(spoke).filter(({ kind }) => kind === "tool_result");
+      const answers = found.filter(({ kind }) => kind === "answer");
+      return [...found.slice(0, spoke + Number(echoes.length > 0 || !answers.length)), ...echoes, ...answers];
     });
     const where = (/** @type {(mention: Mention) => boolean} */ test) =>
       this.byTask.flatMap((found, task) => (found.some(test) ? [task] : []));
     this.told = where(({ isTold }) => isTold);
     this.said = where(({ kind }) => kind === "answer");
-    this.origins = this.said.filter((task) => !this.told.includes(task));
+    this.origins = this.said.filter((task) => !this.byTask[task][0].isTold);
   }
 
   /**
@@ -109,19 +114,19 @@ export class Trail {
     const words = [];
     if (isInput) words.push(`${quoted} comes in with ${input.place}.`);
     else if (first.isTold) {
-      words.push(
-        name,
-        ` is the first to be told ${quoted}, in ${first.place}, and ${repeats ? "repeats" : "drops"} it.`,
-      );
+      const deed = repeats ? "repeats" : this.#endsWith(start) ? "drops" : "does not repeat";
+      words.push(name, ` is the first to be told ${quoted}, in ${first.place}, and ${deed} it.`);
     } else if (repeats) words.push(`${quoted} begins with `, name, ", which says it without being told.");
     else words.push(`${quoted} begins with `, name, `, in ${first.place}.`);
     const later = (/** @type {number[]} */ tasks) => tasks.filter((task) => isInput || task !== start);
-    const carriers = later(this.told).filter((task) => this.said.includes(task));
-    const droppers = later(this.told).filter((task) => !this.said.includes(task));
+    const carriers = later(this.told).filter((task) => this.said.includes(task) && !this.origins.includes(task));
+    const silent = later(this.told).filter((task) => !this.said.includes(task));
     /** @type {[number[], string, string][]} */
     const groups = [
       [carriers, "repeats it", "repeat it"],
-      [droppers, "is told it, and passes it no further", "are told it, and pass it no further"],
+      silent.every((task) => this.#endsWith(task))
+        ? [silent, "is told it, and passes it no further", "are told it, and pass it no further"]
+        : [silent, "is told it, and does not repeat it", "are told it, and do not repeat it"],
       [later(this.origins), "says it without being told", "say it without being told"],
     ];
     for (const [tasks, one, many] of groups.filter(([tasks]) => tasks.length).sort(([[a]], [[b]]) => a - b)) {
@@ -138,10 +143,22 @@ export class Trail {
   #oneStep(task) {
     const [name, quoted, says] = [this.#names([task]), `“${this.label}”`, this.said.includes(task)];
     const places = [...new Set(this.byTask[task].filter(({ isTold }) => isTold).map(({ place }) => place))];
+    if (places.length && !this.byTask[task][0].isTold) {
+      return [name, ` says ${quoted} without being told it, and it comes back in ${listing(places)}.`];
+    }
     if (places.length) {
-      return [name, ` is told ${quoted} in ${listing(places)}, and ${says ? "repeats it" : "passes it no further"}.`];
+      const deed = says ? "repeats it" : this.#endsWith(task) ? "passes it no further" : "does not repeat it";
+      return [name, ` is told ${quoted} in ${listing(places)}, and ${deed}.`];
     }
     return [name, says ? ` says ${quoted} without being told it.` : ` is not told ${quoted}.`];
+  }
+
+  /**
+   * Whether no later task has the text in a prompt.
+   * @param {number} task
+   */
+  #endsWith(task) {
+    return this.told.every((other) => other <= task);
   }
 
   /** @param {number[]} tasks */

@@ -24,7 +24,7 @@ from crewviz.loading.find.crew_locations import CrewLocation
 from crewviz.loading.project import Project
 from crewviz.loading.sandbox.state import Refused, current_sandbox
 from crewviz.model.errors import LoadError
-from crewviz.model.outline import MisspeltContext
+from crewviz.model.outline import DroppedArgument
 
 if TYPE_CHECKING:
     from crewai import Crew, Task
@@ -95,7 +95,8 @@ class Attempt:
     built: list[BuiltCrew] = field(default_factory=list)
     built_tasks: dict[int, BuiltTask] = field(default_factory=dict)
     """Each task that was constructed, by its id."""
-    misspelt: list[tuple[Task, str, str]] = field(default_factory=list)
+    dropped: dict[int, tuple[object, list[DroppedArgument]]] = field(default_factory=dict)
+    """Each agent, task or crew whose constructor dropped arguments, by its id, with those arguments."""
     unset_variables: list[str] = field(default_factory=list)
     stand_in_texts: dict[str, str] = field(default_factory=dict)
     """The stand-in texts that were handed out, by their lower case."""
@@ -129,15 +130,6 @@ class Attempt:
     def built_at(self, location: CrewLocation) -> list[Crew]:
         """Return the crews that were constructed on the lines of `location` during this attempt."""
         return [each.crew for each in self.built if each.filename == location.filename and each.line in location.lines]
-
-    def misspelt_contexts(self, crew: Crew) -> tuple[MisspeltContext, ...]:
-        """Return the misspelt `context` keys that the crew's tasks were constructed with."""
-        return tuple(
-            MisspeltContext(position, key, place)
-            for position, task in enumerate(crew.tasks)
-            for misspelt_task, key, place in self.misspelt
-            if misspelt_task is task
-        )
 
     def intercept(self, target: Target, body: Body, *, subclasses: bool = False) -> None:
         """Patch a function until the attempt ends, so that the attempt's threads call `body(attempt, real, ...)`."""

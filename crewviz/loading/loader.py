@@ -14,9 +14,8 @@ from crewai import Crew
 from crewviz.analysis.wording import listed
 from crewviz.engine import compat
 from crewviz.engine.crew_outline import crew_placeholders
-from crewviz.engine.crews import LoadFacts, remember_load
+from crewviz.engine.crews import remember_load
 from crewviz.loading.attempt import Attempt, Stop
-from crewviz.loading.config.yaml_config import context_places
 from crewviz.loading.explanations import explain
 from crewviz.loading.find.dependencies import pyproject_notes
 from crewviz.loading.find.layout import Layout
@@ -28,6 +27,7 @@ from crewviz.loading.project import Project
 from crewviz.loading.run.building import Found, KickoffInTheWay, NoCrew, build_crew, run_entry
 from crewviz.loading.run.environment import Environment
 from crewviz.loading.run.guarded import run_guarded
+from crewviz.loading.run.written_facts import written_facts
 from crewviz.loading.sandbox.state import current_sandbox
 from crewviz.loading.stand_ins.variables import variables_to_supply
 from crewviz.model.errors import LoadError
@@ -147,8 +147,8 @@ def _load(opened: Path, plan: Plan, start: Path, get: Callable[[Attempt, Layout]
     inputs, unseen = resolve_inputs(attempt, crew, inputs, plan.written_inputs)
     _note_other_crews(crew, plan, attempt)
     notes = tuple(attempt.notes)
-    misspelt, places = attempt.misspelt_contexts(crew), context_places(attempt, crew)
-    remember_load(crew, LoadFacts(notes, tuple(attempt.stand_ins), attempt.is_partial, misspelt, unseen, places))
+    facts = replace(written_facts(attempt, crew), notes=notes, computed_inputs=unseen)
+    remember_load(crew, replace(facts, stand_ins=tuple(attempt.stand_ins), is_partial=attempt.is_partial))
     return LoadedCrew(crew, inputs, notes, opened, environment)
 
 

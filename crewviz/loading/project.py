@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import sys
 import traceback
@@ -27,6 +28,8 @@ class Project:
         self.start = start
         self.sources: dict[str, Source] = {}
         self.modules: dict[str, ModuleType] = {}
+        self._code = (0, "")
+        """The text of its imported modules, and how many modules there were in all when that was read."""
 
     def owns(self, filename: str) -> bool:
         """Return whether code from this file is the user's own, and not a library's."""
@@ -44,6 +47,14 @@ class Project:
             if (folder / f"{module_name}.py").is_file() or next((folder / module_name).glob("**/*.py"), None):
                 return True
         return False
+
+    def code(self) -> str:
+        """Return all of the project's Python that has been run so far, as one text."""
+        if self._code[0] != len(sys.modules):
+            files = (vars(each).get("__file__") for each in list(sys.modules.values()) if type(each) is ModuleType)
+            own = [file for file in files if isinstance(file, str) and self.owns(file)]
+            self._code = len(sys.modules), "".join(line for file in own for line in linecache.updatecache(file))
+        return "\n".join([self._code[1], *(source.text for source in self.sources.values())])
 
     def place(self, filename: str | Path, line: int | None = None) -> str:
         """Format a file and line as `file:line`, with the file relative to the project's root."""

@@ -15,7 +15,7 @@ from crewviz.model.calls import Purpose, Usage
 from crewviz.model.flow_capture import FlowEvent
 from crewviz.model.outline import CrewOutline, Function, NodeId
 from crewviz.model.price import Embeddings, ModelFacts
-from crewviz.model.trace import Invocation, MemoryRecord, RunStatus, TaskField, TaskStatus, ToolUse
+from crewviz.model.trace import Invocation, MemoryRecord, RunStatus, Stored, TaskField, TaskStatus, ToolUse
 
 Text = tuple[str, ...]
 """A text in stretches to be joined. Prompts that hold the same output share its stretch, which keeps big runs small."""
@@ -294,6 +294,12 @@ class Embedded(NamedTuple):
     request: Embeddings
 
 
+class StoreSeen(NamedTuple):
+    """One of the user's stores holds text from earlier runs."""
+
+    stored: Stored
+
+
 class AnswerSeen(NamedTuple):
     """A form that a task's answer took on its way through the guardrails."""
 
@@ -335,6 +341,7 @@ Event = (
     | RequestSent
     | CallEnded
     | Embedded
+    | StoreSeen
     | AnswerSeen
     | Invoked
     | GuardrailApplied

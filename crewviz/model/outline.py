@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +15,8 @@ ContextRule = Literal["0.80", "0.102", "0.120", "1.14.5"]
 FunctionKind = Literal[
     "callback", "task_callback", "step_callback", "guardrail", "condition", "before_kickoff", "after_kickoff"
 ]
+READS_TASK_OUTPUTS = re.compile(r"\btasks_output\b|\.output\b")
+"""Finds code that takes a task's answer straight from the task or the crew's result."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,7 @@ class Function:
     judged_by_model: bool = False
     returns_nothing: bool = False
     """For a kickoff hook, whether its code can only return None."""
+    is_async: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +79,10 @@ class AgentOutline:
     """Whether its model is given an address."""
     other_models: tuple[str, ...] = ()
     """Those that CrewAI may choose for a task in place of `model`."""
+    has_custom_model: bool = False
+    """Whether its model is of a class of the user's own."""
+    templates: tuple[str, ...] = ()
+    """Which of `system_template`, `prompt_template` and `response_template` it sets."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +151,20 @@ class MisspeltContext:
 
 
 @dataclass(frozen=True, slots=True)
+class DroppedArgument:
+    """An argument that a project gives to `Agent`, `Task` or `Crew`, and that the class does not know."""
+
+    owner: str
+    name: str
+    place: str
+    task: int | None = None
+    known_to: tuple[str, ...] = ()
+    """CrewAI's classes that do have such an argument."""
+    nearest: str = ""
+    """The owner's argument that is spelt most like it, if one is close."""
+
+
+@dataclass(frozen=True, slots=True)
 class CrewOutline:
     """What a crew declares: its tasks, its agents and its settings."""
 
@@ -161,6 +183,9 @@ class CrewOutline:
     misspelt_context: tuple[MisspeltContext, ...] = ()
     left_to_openai: tuple[str, ...] = ()
     """The parts of memory and knowledge that were given no provider, in words."""
+    dropped_arguments: tuple[DroppedArgument, ...] = ()
+    reads_task_outputs: bool = False
+    """Whether the project's code may take an earlier task's answer for itself."""
 
     def node_name(self, node: NodeId) -> str:
         """Return the name of a task, whether in the crew or outside."""

@@ -75,6 +75,16 @@ class Recall:
 
 
 @dataclass(frozen=True, slots=True)
+class Stored:
+    """Text that one of the user's stores kept from earlier runs. Only a real run is told it."""
+
+    store: Literal["knowledge", "memory", "persist"]
+    place: str = ""
+    example: str = ""
+    """A passage of knowledge that is in no current source, or the id of a Flow's stored state."""
+
+
+@dataclass(frozen=True, slots=True)
 class ToolUse:
     """How a task is assumed to use its tools: so many calls, one after another, each with a result of this size."""
 
@@ -206,6 +216,7 @@ class Trace:
     left_over: tuple[LeftOver, ...] = ()
     """Also set for a crew that a Flow kicked off."""
     embeddings: tuple[Embeddings, ...] = ()
+    stored: tuple[Stored, ...] = ()
 
     @cached_property
     def outline(self) -> CrewOutline:

@@ -11,8 +11,10 @@ from crewai import Agent, Crew, Task
 
 import crewviz
 from crewviz.render.page.explorer_page import ExplorerPage
+from tests.support import building
 from tests.support.facts import FACT, GateFlow, gate_run
 from tests.support.showcase import AWKWARD, crew_of, task
+from tests.support.wire import tool_call
 
 SCRIPT = Path(crewviz.__file__).parent / "frontend" / "trail.js"
 
@@ -66,6 +68,24 @@ def test_a_retry_that_shows_a_task_its_own_answer_does_not_tell_it():
     assert run.follow("4471").told == ()
 
 
+@pytest.mark.parametrize(
+    ("other", "is_found"),
+    [*((text, False) for text in ("44719", "14471", "4471.5", "0.4471", "4471,000")), ("[12,4471,4472]", True)],
+)
+def test_a_figure_matches_whole(other, is_found):
+    run = crewviz.rehearse(crew_of([task("a"), task("b")]), outputs={0: "Order 4471.", 1: f"Order {other}"})
+    assert run.follow("4471").said == (0, 1)[: 1 + is_found]
+
+
+def test_a_tool_result_that_echoes_the_tasks_own_call_is_listed(wire):
+    replies = iter([tool_call("lookup", query="order 4471"), "It is 4471."])
+    wire.answer = lambda request: next(replies)
+    worker = building.agent(llm=wire.llm(), tools=[building.lookup_tool()])
+    trail = crewviz.record(building.crew_of(building.task("find", worker))).follow("4471")
+    assert [each.kind for each in trail.mentions] == ["reply", "tool_result", "answer"]
+    assert positions(trail) == ((0,), (0,), (0,))
+
+
 def test_state_carries_it_even_where_a_step_adds_words_of_its_own():
     run = crewviz.rehearse(GateFlow, outputs={"find": 'It is "4471",\nsays the keeper of the gate.'})
     assert positions(run.follow("says the keeper")) == ((1,), (0,), (0,))
@@ -88,7 +108,10 @@ def test_the_display_keeps_text_as_text():
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 def test_the_pages_script_finds_the_same(run):
-    chance, texts = random.Random(1), [FACT.upper(), "17 herons", "Wadden", "(", "\\", "[a-", "é 🦆", "nowhere at all"]
+    chance, texts = (
+        random.Random(1),
+        [FACT.upper(), "17 herons", "447", "471", "Wadden", "(", "\\", "[a-", "é 🦆", "nowhere at all"],
+    )
     for _ in range(150):
         prompt = chance.choice(chance.choice(run.calls).messages)["content"]
         start = chance.randrange(len(prompt) + 1)

@@ -24,6 +24,26 @@ test("case and white space are ignored, and signs are taken as written", () => {
   assert.doesNotMatch("4x50", patternOf("4.50"));
 });
 
+test("a figure matches whole", () => {
+  for (const text of ["44719", "14471", "4471.5", "0.4471", "4471,000"]) assert.doesNotMatch(text, patternOf("4471"));
+  for (const text of ["#4471.", "[12,4471,4472]", "a\\n4471"]) assert.match(text, patternOf("4471"));
+  assert.doesNotMatch("4,471", patternOf("471"));
+});
+
+test("text is dropped only where no later prompt holds it", () => {
+  const told = ["one", ["kelp", "tool_result", "a tool result"], ["", "answer"]];
+  assert.match(read(trailOf("kelp", [told])), /and drops it\.$/);
+  const trail = trailOf("kelp", [told, ["two", ["kelp", "memory"], ["", "answer"]]]);
+  assert.match(read(trail), /and does not repeat it\. two is told it, and passes it no further\.$/);
+  assert.equal(read(trail, 0), "one is told “kelp” in a tool result, and does not repeat it.");
+});
+
+test("a tool result that echoes the task's own call is listed, and the task is still the origin", () => {
+  const trail = trailOf("4471", [["one", ["4471", "reply"], ["4471", "tool_result", "a result"], ["4471", "answer"]]]);
+  assert.deepEqual([trail.byTask[0].map(({ kind }) => kind), trail.origins], [["reply", "tool_result", "answer"], [0]]);
+  assert.equal(read(trail, 0), "one says “4471” without being told it, and it comes back in a result.");
+});
+
 test("the story says where it began and where it was dropped", () => {
   const trail = trailOf("4471", [
     ["research", ["code 4471", "tool_result", "a tool result"], ["4471", "answer"]],
@@ -63,5 +83,5 @@ test("a long list of names and a long text are cut short", () => {
     text,
     [..."abcde"].map((name) => [name, [text, "context"]]),
   );
-  assert.match(read(trail), /“(🦆){39}…”.* b, c and 2 more are told it/u);
+  assert.match(read(trail), /“(🦆){39}…”.* b, c and 2 more are told it, and do not repeat it/u);
 });

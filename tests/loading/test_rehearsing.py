@@ -99,3 +99,14 @@ def test_an_input_that_the_project_computes_is_not_missing(write, inputs, codes)
     run = crewviz.rehearse(write({**crew_class(), "main.py": main}))
     assert [found.code for found in crewviz.check(run)] == codes
     assert "‹town›" in first_prompt(run.tasks[0])
+
+
+@pytest.mark.parametrize(("ending", "severity"), [("", "warning"), (".tasks_output[0]", "note")])
+def test_an_unread_output_is_only_a_note_where_the_project_may_take_it(tmp_path, ending, severity):
+    (tmp_path / "main.py").write_text(
+        "from crewai import Agent, Crew, Task\n"
+        "who = Agent(role='A', goal='B', backstory='C', llm='gpt-4o-mini')\n"
+        "tasks = [Task(description=text, expected_output='Text', agent=who, context=[]) for text in 'ab']\n"
+        f"print(Crew(agents=[who], tasks=tasks).kickoff(){ending})\n"
+    )
+    assert [(found.code, found.severity) for found in crewviz.check(tmp_path)] == [("unused-output", severity)]

@@ -16,7 +16,7 @@ from crewviz.analysis.tokens import count_tokens, is_exact_for
 from crewviz.model import capture, flow_capture
 from crewviz.model.calls import Call, Segment
 from crewviz.model.price import Embeddings, ModelFacts
-from crewviz.model.trace import MemoryRecord, Trace
+from crewviz.model.trace import MemoryRecord, Stored, Trace
 
 _MAY_HOLD_STATE = ("task", "agent", "unknown", "callback")
 
@@ -38,6 +38,7 @@ class TraceBuilder:
         self._memory: list[MemoryRecord] = []
         self._models: dict[tuple[str, str], ModelFacts] = {}
         self._embeddings: dict[tuple[str, str], Embeddings] = {}
+        self._stored: dict[Stored, None] = {}
         self._notes: dict[str, None] = {}
         self._version_caveat: str | None = None
         self._is_partial = False
@@ -60,6 +61,8 @@ class TraceBuilder:
                 self._models[facts.name, facts.provider] = replace(priced, counts_exactly=is_exact_for(facts.name))
             case capture.Embedded(request):
                 self._add_embedding(request)
+            case capture.StoreSeen(stored):
+                self._stored[stored] = None
             case capture.VersionDiffers(caveat):
                 self._version_caveat = caveat
                 self._notes[caveat] = None
@@ -87,6 +90,7 @@ class TraceBuilder:
             memory=tuple(self._memory),
             models=tuple(self._models[name] for name in sorted(self._models)),
             embeddings=tuple(self._embeddings[name] for name in sorted(self._embeddings)),
+            stored=tuple(self._stored),
             notes=tuple(dict.fromkeys([*step_notes, *self._notes])),
             is_partial=self._is_partial or bool(steps.cut_loops),
             context_header_tokens=count_tokens(wording.context_header.text) if wording else 0,

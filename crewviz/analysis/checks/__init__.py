@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from crewviz.analysis.billing import Pricing
-from crewviz.analysis.checks import flows, functions, growth, levers, prompts, settings, wiring
+from crewviz.analysis.checks import context, flows, functions, ignored, levers, prompts, settings, wiring
 from crewviz.analysis.checks.checked_run import SEVERITIES, CheckedCrew, CheckedRun
 from crewviz.analysis.forecast.rewiring import plan_change
 from crewviz.analysis.measure import measure
@@ -31,7 +31,12 @@ _OF_A_CREW: tuple[Callable[[CheckedCrew], _Results], ...] = (
     wiring.twin_tasks,
     wiring.unused_output,
     wiring.usage_overcounted,
-    growth.implicit_context_growth,
+    context.implicit_context_growth,
+    context.missing_context,
+    ignored.dropped_argument,
+    ignored.lone_template,
+    ignored.unawaited_function,
+    ignored.unreachable_agent,
     prompts.missing_input,
     prompts.planning_drops_context,
     prompts.memory_crosses_isolation,
@@ -47,6 +52,7 @@ _OF_THE_WHOLE_RUN: tuple[Callable[[CheckedRun], _Results], ...] = (
     levers.biggest_lever,
     prompts.context_window,
     settings.unused_input,
+    ignored.stored_text,
     flows.stale_state,
     flows.unheard_label,
     flows.label_as_data,
@@ -79,13 +85,12 @@ def run_checks(
 
 def _with_checked_fix(trace: Trace, found: Finding) -> Finding:
     """Return the finding without a suggested change that CrewAI would refuse, or else with the lines to edit."""
-    if found.change is None:
+    if not (wiring := (found.change or {}).get("context")):
         return found
-    context = found.change["context"]
     try:
-        plan_change(trace.outline, Change({reader: tuple(sources) for reader, sources in context.items()}))
+        plan_change(trace.outline, Change({reader: tuple(sources) for reader, sources in wiring.items()}))
     except InputError:
         return replace(found, change=None)
-    places = (trace.outline.tasks[reader].context_place for reader in context)
+    places = (trace.outline.tasks[reader].context_place for reader in wiring)
     lines = listing(dict.fromkeys(f"`{place.line}`" for place in places if place))
     return replace(found, fix=f"{found.fix} Edit {lines}.") if lines else found

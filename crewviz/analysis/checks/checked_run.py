@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
-from crewviz.analysis.billing import Pricing
+from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.context_rule import context_sources, parallel_batches
-from crewviz.analysis.wording import listing, quote
+from crewviz.analysis.wording import dollars, listing, quote
 from crewviz.model.finding import Finding, Severity
-from crewviz.model.outline import NodeId
+from crewviz.model.outline import CrewOutline, NodeId
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Kickoff
 
+_COSTLY_SHARE = 0.1
 SEVERITIES: dict[str, Severity] = {
-    "implicit-context-growth": "warning",
+    "implicit-context-growth": "note",
+    "missing-context": "warning",
     "biggest-lever": "note",
     "async-gets-no-context": "warning",
     "async-shares-agent": "error",
@@ -36,6 +39,10 @@ SEVERITIES: dict[str, Severity] = {
     "task-text-edited": "warning",
     "unused-input": "note",
     "unfilled-placeholder": "warning",
+    "ignored-setting": "warning",
+    "unreachable-agent": "warning",
+    "stale-knowledge": "warning",
+    "stored-text": "note",
     "hook-returns-none": "warning",
     "memory-calls-openai": "warning",
     "step-callback-unused": "note",
@@ -56,7 +63,7 @@ def finding(
     related: Iterable[NodeId] = (),
     change: dict[str, Any] | None = None,
 ) -> Finding:
-    """Build a finding with the severity that belongs to its code."""
+    """Build a finding with the usual severity of its code."""
     return Finding(code, SEVERITIES[code], task, message, fix, tuple(dict.fromkeys(related)), change)
 
 
@@ -83,6 +90,26 @@ class CheckedRun:
         """Return the tasks' quoted names as a list in prose."""
         return listing(map(self.name, dict.fromkeys(nodes)))
 
+    @cached_property
+    def cost(self) -> float | None:
+        return total_cost(self.sizes, self.price)
+
+    @cached_property
+    def bill(self) -> float:
+        return self.bill_of(self.sizes)
+
+    def bill_of(self, sizes: RunSize) -> float:
+        """Return what a version of this run costs: in dollars, or in tokens if the run has no price."""
+        return (total_cost(sizes, self.price) or 0) if self.cost else sizes.input_tokens + sizes.output_tokens
+
+    def worded(self, part: float) -> str:
+        """Return a part of the bill with its unit."""
+        return dollars(part, down_to=self.cost / 10) if self.cost else f"{part:,.0f} tokens"
+
+    def is_costly(self, part: float) -> bool:
+        """Return whether a part of the bill is large enough for a warning."""
+        return part >= _COSTLY_SHARE * self.bill > 0
+
 
 class CheckedCrew(CheckedRun):
     """One kickoff of a crew, on its own or in a Flow."""
@@ -92,6 +119,20 @@ class CheckedCrew(CheckedRun):
         self.kickoff = kickoff
         self.declared = kickoff.outline
         """The crew's own outline, for its settings and agents. Its tasks are numbered from 0."""
+
+    @cached_property
+    def repeats(self) -> list[Kickoff]:
+        """Every kickoff of this crew in the run, this one included."""
+        shape = _shape(self.declared)
+        return [each for each in self.trace.kickoffs if each.kind == "crew" and _shape(each.outline) == shape]
+
+    def in_every_repeat(self, context: Mapping[int, Sequence[NodeId]]) -> dict[int, list[NodeId]]:
+        """Return a rewiring of this kickoff, made in every kickoff of its crew, as an edit to the crew would be."""
+        return {
+            reader + shift: [source + shift if isinstance(source, int) else source for source in sources]
+            for shift in (each.first_task - self.positions.start for each in self.repeats)
+            for reader, sources in context.items()
+        }
 
     def tasks_of_agent(self, agent: int) -> list[int]:
         """Return the positions of the tasks that an agent of `declared` works on."""
@@ -103,3 +144,11 @@ class CheckedCrew(CheckedRun):
         """Yield the positions in the run of each batch of async tasks that run at the same time."""
         first = self.positions.start
         return (range(first + batch.start, first + batch.stop) for batch in parallel_batches(self.declared.tasks))
+
+
+def _shape(crew: CrewOutline) -> list[object]:
+    """Return what stays the same in each kickoff of one crew, even if a step writes its state into the texts."""
+    return [
+        (task.name, task.context_mode, task.context, task.context_place, crew.role_of(at))
+        for at, task in enumerate(crew.tasks)
+    ]

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from crewviz.analysis.billing import total_cost
+from crewviz.analysis import versions
 from crewviz.analysis.checks.checked_run import CheckedRun, finding
-from crewviz.analysis.checks.growth import leaner_wiring
 from crewviz.analysis.forecast.resizing import resized
 from crewviz.analysis.forecast.what_if import without_context
-from crewviz.analysis.tool_use import plain_tool_name, requests_in
-from crewviz.analysis.wording import dollars, listing
+from crewviz.analysis.tokens import count_tokens
+from crewviz.analysis.tool_use import plain_tool_name, requests_in, tool_results
+from crewviz.analysis.wording import listing, quote
 from crewviz.model.calls import Call, Segment
 from crewviz.model.finding import Finding
 from crewviz.model.sizes import RunSize
 
-_WORTH_A_FINDING, _WORTH_A_MENTION = 0.2, 0.05
+_WORTH_A_WARNING, _WORTH_A_FINDING, _WORTH_A_MENTION = 0.5, 0.2, 0.05
+_A_SHORT_RESULT, _MANY_RESULTS = 600, 5
 _NAME_IN_SCHEMA = re.compile(r'"name":\s*"([^"]+)"')
+_TOOL_IN_A_LIST = re.compile(r"Tool Name: ([^\n(]+).*?(?=\nTool Name: |\n\n|\Z)", re.DOTALL)
 
 
 class _Lever(NamedTuple):
@@ -29,84 +32,110 @@ class _Lever(NamedTuple):
     fix: str
     without: RunSize
     """The run with none of it."""
+    change: dict[str, Any] | None = None
 
 
-def biggest_lever(crew: CheckedRun) -> Iterator[Finding]:
+def biggest_lever(run: CheckedRun) -> Iterator[Finding]:
     """Report the largest part of the run's cost that could be cut: context, tool results, memory or unused tools.
 
     Where context is all that there is to cut, `implicit-context-growth` speaks for it.
     """
-    if crew.trace.status != "completed" or not (others := list(_other_levers(crew))):
+    levers = (_tool_results, _memory, _unused_tools) if run.trace.status == "completed" else ()
+    if not (others := [lever for measure in levers if (lever := measure(run))]):
         return
-    cost = total_cost(crew.sizes, crew.price)
-
-    def amount(sizes: RunSize) -> float:
-        return (total_cost(sizes, crew.price) or 0) if cost else sizes.input_tokens + sizes.output_tokens
-
-    def worded(part: float) -> str:
-        return dollars(part, down_to=cost / 10) if cost else f"{part:,.0f} tokens"
-
     context = _Lever(
         "context",
-        "List what each task needs in `context=[...]`, or insert a summary task. `run.what_if` sizes both.",
-        without_context(crew.sizes),
+        "Ask the earlier tasks for shorter answers, or list in `context=[...]` only what a recording shows to be used.",
+        without_context(run.sizes),
     )
-    total = amount(crew.sizes)
-    parts = sorted(((total - amount(lever.without), lever) for lever in (context, *others)), key=lambda each: -each[0])
-    if not any(part > _WORTH_A_FINDING * total for part, lever in parts if lever is not context):
+    parts = sorted(((run.bill - run.bill_of(each.without), each) for each in (context, *others)), key=lambda x: -x[0])
+    if not any(part > _WORTH_A_FINDING * run.bill for part, lever in parts if lever is not context):
         return
     (most, biggest), *rest = parts
-    message = f"The biggest lever is {biggest.name}: {worded(most)} of the run's {worded(total)} ({most / total:.0%})."
-    if smaller := [f"{lever.name} ({worded(part)})" for part, lever in rest if part > _WORTH_A_MENTION * total]:
+    share = most / run.bill
+    message = (
+        f"The biggest lever is {biggest.name}: {run.worded(most)} of the run's {run.worded(run.bill)} ({share:.0%})."
+    )
+    if smaller := [f"{lever.name} ({run.worded(part)})" for part, lever in rest if part > _WORTH_A_MENTION * run.bill]:
         message += f" After it {'comes' if len(smaller) == 1 else 'come'} {listing(smaller)}."
-    wiring = leaner_wiring(crew) if biggest is context else {}
-    change = {"context": {position: list(kept) for position, kept in wiring.items()}} if wiring else None
-    yield finding("biggest-lever", None, message, biggest.fix, change=change)
+    found = finding("biggest-lever", None, message, biggest.fix, change=biggest.change)
+    # A rehearsal only assumes the sizes of results and memories.
+    is_warning = run.trace.origin == "recording" and biggest is not context and share > _WORTH_A_WARNING
+    yield replace(found, severity="warning") if is_warning else found
 
 
-def _other_levers(crew: CheckedRun) -> Iterator[_Lever]:
-    """Yield the parts of the cost, other than context, that this run could cut."""
-    calls = crew.trace.calls
-    if any(call.purpose == "tool_round" for call in calls):
-        yield _Lever(
-            "tool results",
-            "Have tools return less, or lower the agent's `max_iter`: each result is sent again in every later round. "
-            "`run.what_if(tool_result_tokens=...)` sizes it.",
-            _sizes_without(crew, lambda call, segment: segment.kind == "tool_result" and segment.part != "memory_tool"),
-        )
-    if any(task.memory for task in crew.outline.tasks):
-        yield _Lever(
-            "memory",
-            "Turn off `memory` where `context` can carry what a task needs, or give `Memory` a cheaper `llm`.",
-            _sizes_without(
-                crew, lambda call, segment: segment.kind == "memory" or segment.part == "memory_tool", "memory"
-            ),
-        )
-    if crew.trace.origin == "recording" and any(task.tools for task in crew.outline.tasks):
-        used = {plain_tool_name(request.name) for call in calls for request in requests_in(call)}
-        yield _Lever(
-            "tools that were never used",
-            "Offer each task only the tools that it needs, with `Task(tools=[...])`: every call carries their schemas.",
-            _sizes_without(crew, lambda call, segment: _is_unused_tool(crew, call, segment, used)),
-        )
+def _tool_results(run: CheckedRun) -> _Lever | None:
+    """Return the lever of tool results, with advice on the tool whose results weigh most."""
+    results = [(at, *each) for at, task in run.runs.items() for each in tool_results(task.calls)]
+    if not (results := [(at, asked, got) for at, asked, got in results if got.part != "memory_tool"]):
+        return None
+    weights: Counter[str] = Counter()
+    for _, asked, got in results:
+        weights[asked.name] += got.tokens
+    [(tool, _)] = weights.most_common(1)
+    own = [(at, got) for at, asked, got in results if asked.name == tool]
+    longest, is_coworkers = max(got.tokens for _, got in own), own[0][1].part == "coworker_tool"
+    [(busiest, times)] = Counter(at for at, _ in own).most_common(1)
+    fix = f"Have {quote(tool)} return less: its results run to {longest:,} tokens, and each later round resends them."
+    change = None
+    if is_coworkers:
+        fix = f"Have coworkers answer {quote(tool)} more briefly: each answer is sent again in every later round."
+    elif longest > 2 * _A_SHORT_RESULT:
+        change = {"max_tool_result": {at: _A_SHORT_RESULT for at, got in own if got.tokens > _A_SHORT_RESULT}}
+        fix += f" `run.what_if(max_tool_result={_A_SHORT_RESULT})` forecasts cutting them short, and gives the code."
+    if times >= _MANY_RESULTS:
+        fix += f" {run.name(busiest)} calls it {times} times, and a lower `max_iter` would allow fewer calls."
+
+    def tokens(call: Call, segment: Segment) -> int:
+        return segment.tokens * (segment.kind == "tool_result" and segment.part != "memory_tool")
+
+    return _Lever("tool results", fix, _sizes_without(run, tokens), change)
 
 
-def _is_unused_tool(crew: CheckedRun, call: Call, segment: Segment, used: set[str]) -> bool:
-    """Return whether the segment describes only tools that the run never called."""
-    if segment.kind != "tools" or segment.part is not None or call.task is None:
-        return False
-    named = _NAME_IN_SCHEMA.search(segment.text) if segment.message is None else None
-    return used.isdisjoint(map(plain_tool_name, [named[1]] if named else crew.tasks[call.task].tools))
+def _memory(run: CheckedRun) -> _Lever | None:
+    """Return the lever of memory: its hidden calls, its tools and what it recalls."""
+    if not any(task.memory for task in run.outline.tasks):
+        return None
+    cheaper = "" if run.trace.crewai_version in versions.OLD_EXECUTOR else ", or give `Memory` a cheaper `llm`"
+
+    def tokens(call: Call, segment: Segment) -> int:
+        return segment.tokens * (segment.kind == "memory" or segment.part == "memory_tool")
+
+    fix = f"Turn off `memory` where `context` can carry what a task needs{cheaper}."
+    return _Lever("memory", fix, _sizes_without(run, tokens, "memory"))
 
 
-def _sizes_without(crew: CheckedRun, belongs: Callable[[Call, Segment], bool], purpose: str | None = None) -> RunSize:
-    """Return the run's sizes without the segments that `belongs` picks, and without the calls of this purpose."""
+def _unused_tools(run: CheckedRun) -> _Lever | None:
+    """Return the lever of the tools that a recording offers and never calls."""
+    if run.trace.origin != "recording" or not any(task.tools for task in run.outline.tasks):
+        return None
+    used = {plain_tool_name(request.name) for call in run.trace.calls for request in requests_in(call)}
+    offered = {plain_tool_name(name): name for task in run.outline.tasks for name in task.tools}
+    unused = {plain: name for plain, name in offered.items() if plain not in used}
+
+    def tokens(call: Call, segment: Segment) -> int:
+        if segment.kind != "tools" or segment.part is not None:
+            return 0
+        if segment.message is None and (named := _NAME_IN_SCHEMA.search(segment.text)):
+            return segment.tokens * (plain_tool_name(named[1]) not in used)
+        listed = _TOOL_IN_A_LIST.finditer(segment.text)
+        return sum(count_tokens(each[0]) for each in listed if plain_tool_name(each[1]) in unused)
+
+    fix = (
+        f"Every call describes {listing(map(quote, unused.values())) or 'them'}. "
+        "Offer each task only the tools that it needs, with `Task(tools=[...])`."
+    )
+    return _Lever("tools that were never used", fix, _sizes_without(run, tokens))
+
+
+def _sizes_without(run: CheckedRun, tokens: Callable[[Call, Segment], int], purpose: str | None = None) -> RunSize:
+    """Return the run's sizes with so many `tokens` taken from each segment, and without the calls of this purpose."""
     tasks = []
-    for run, task in zip(crew.trace.tasks, crew.sizes.tasks, strict=True):
+    for each, task in zip(run.trace.tasks, run.sizes.tasks, strict=True):
         calls = (
-            resized(size, -sum([segment.tokens for segment in call.segments if belongs(call, segment)]))
-            for call, size in zip(run.calls, task.calls, strict=True)
+            resized(size, -sum([tokens(call, segment) for segment in call.segments]))
+            for call, size in zip(each.calls, task.calls, strict=True)
             if call.purpose != purpose
         )
         tasks.append(replace(task, calls=tuple(calls)))
-    return replace(crew.sizes, tasks=tuple(tasks))
+    return replace(run.sizes, tasks=tuple(tasks))

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from crewviz.analysis.checks.checked_run import CheckedCrew, CheckedRun, finding
-from crewviz.analysis.checks.needs import ContextNeeds
 from crewviz.analysis.context_rule import agent_plans
 from crewviz.analysis.cost import window_use
 from crewviz.analysis.wording import listing, quote
@@ -124,17 +123,9 @@ def _has_a_store_to_itself(crew: CheckedCrew, position: int, writers: list[int])
     return not (crew.declared.memory or same_agent) and crew.trace.tasks[position].status == "completed"
 
 
-def _fewer_sources(crew: CheckedRun, needs: ContextNeeds, position: int) -> list[int]:
-    """Return the sources that the task needs, if they are fewer than it gets, or else an empty list."""
-    sources = crew.sources[position]
-    kept = [source for source in needs.of(position) if source in sources]
-    return kept if len(kept) < len(sources) else []
-
-
 def context_window(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
     """Report each task whose prompt is over its model's context window, or that gave no answer as if it were."""
     over = {use.task: use for use in window_use(crew.sizes) if use.tokens > use.window}
-    needs = ContextNeeds(crew)
     for position, run in crew.runs.items():
         gave_up = (run.output or "").strip() == NO_FINAL_OUTPUT
         sentences = []
@@ -159,7 +150,6 @@ def context_window(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
                 " ".join(sentences),
                 "List fewer tasks in `context`, summarise their outputs, or use a model with a larger window.",
                 crew.sources[position],
-                {"context": {position: kept}} if (kept := _fewer_sources(crew, needs, position)) else None,
             )
     called = dict.fromkeys(call.model for call in crew.sizes.calls)
     if unknown := [quote(model) for model in called if not crew.trace.model_facts(model).context_window]:

@@ -81,7 +81,9 @@ def unfilled_placeholder(crew: CheckedCrew) -> Iterator[Finding]:
 def hook_returns_none(crew: CheckedCrew) -> Iterator[Finding]:
     """Report each kickoff hook that returns nothing, and so wipes the inputs or the crew's result."""
     observed = {invocation.function for invocation in crew.kickoff.hook_invocations if invocation.returned_none}
-    for hook in (each for each in crew.declared.functions if each.returns_nothing or each in observed):
+    for hook in (
+        each for each in crew.declared.functions if (each.returns_nothing or each in observed) and not each.is_async
+    ):
         if hook.kind == "after_kickoff":
             effect, cure = "its result for the crew's, so `kickoff()` returns `None`", "result"
         elif hook.kind == "before_kickoff" and (crew.kickoff.inputs or crew.declared.placeholders):

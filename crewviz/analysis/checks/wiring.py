@@ -5,27 +5,32 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from crewviz.analysis import versions
 from crewviz.analysis.checks.checked_run import CheckedCrew, finding
+from crewviz.analysis.checks.context import unmet_mentions
 from crewviz.analysis.checks.flows import tasks_reaching_prompts
-from crewviz.analysis.checks.needs import ContextNeeds
+from crewviz.analysis.checks.mentions import Mentions
 from crewviz.analysis.context_rule import (
     can_isolate,
     condition_source,
     unset_means,
 )
+from crewviz.analysis.forecast.rewiring import step_before
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.finding import Finding
+from crewviz.model.outline import READS_TASK_OUTPUTS
 
 
 def async_gets_no_context(crew: CheckedCrew) -> Iterator[Finding]:
     """Report each async task that sets no `context`, and so gets none of the earlier outputs."""
-    needs = ContextNeeds(crew)
+    mentions = Mentions(crew)
     for batch in crew.parallel_batches():
         earlier = range(crew.positions.start, batch.start)
         for position in batch:
             if earlier and crew.tasks[position].context_mode == "all_prior":
+                wanted = {*step_before(crew.outline.tasks, position), *mentions.may_ask_for(position)}
                 yield finding(
                     "async-gets-no-context",
                     position,
@@ -38,7 +43,7 @@ def async_gets_no_context(crew: CheckedCrew) -> Iterator[Finding]:
                         else "."
                     ),
                     earlier,
-                    {"context": {position: list(needs.of(position))}},
+                    {"context": crew.in_every_repeat({position: sorted(wanted.intersection(earlier))})},
                 )
 
 
@@ -182,7 +187,7 @@ def twin_tasks(crew: CheckedCrew) -> Iterator[Finding]:
 
 
 def unused_output(crew: CheckedCrew) -> Iterator[Finding]:
-    """Report each task whose output no task, file or callback takes."""
+    """Report each task whose output no task, file or callback takes. It is a warning if that task is costly."""
     trace = crew.trace
     recalled = {trace.memory[recall.record].writer for run in crew.runs.values() for recall in run.recalls}
     tested = {condition_source(task, position) for position, task in crew.tasks.items()}
@@ -190,18 +195,35 @@ def unused_output(crew: CheckedCrew) -> Iterator[Finding]:
     taken = crew.received | recalled | tested | in_state
     # Any task from the last unconditional one on can turn out to be the result.
     first_result = max((position for position, task in crew.tasks.items() if not task.conditional), default=0)
-    for position, task in crew.tasks.items():
-        has_callback = any(function.kind in ("callback", "task_callback") for function in task.functions)
-        # A task with tools may do its work through them.
-        is_used = position in taken or position >= first_result or task.output_file or has_callback or task.tools
-        if not is_used and position not in tasks_reaching_prompts(trace):
-            yield finding(
-                "unused-output",
-                position,
-                f"No task, file or callback takes the output of {crew.name(position)}, and it is not the crew's "
-                "result. It is paid for, then kept only in `tasks_output`.",
-                "List it in a later task's `context`, give it an `output_file`, or remove the task.",
-            )
+    unread = [
+        position
+        for position, task in crew.tasks.items()
+        if not (position in taken or position >= first_result or task.output_file)
+        if not any(function.kind in ("callback", "task_callback") for function in task.functions)
+    ]
+    if not unread or crew.kickoff is not crew.repeats[0]:
+        return
+    # `missing-context` says which task should read these.
+    spoken_for = tasks_reaching_prompts(trace).union(*(unmet for _, unmet in unmet_mentions(crew)))
+    functions = [*crew.declared.functions, *(function for task in crew.tasks.values() for function in task.functions)]
+    may_be_read = crew.declared.reads_task_outputs or any(READS_TASK_OUTPUTS.search(f.source or "") for f in functions)
+    for position in (each for each in unread if each not in spoken_for):
+        copies = crew.in_every_repeat({position: []})
+        rest = (replace(task, calls=()) if at in copies else task for at, task in enumerate(crew.sizes.tasks))
+        paid = crew.bill - crew.bill_of(replace(crew.sizes, tasks=tuple(rest)))
+        is_costly, has_tools = crew.is_costly(paid) and not may_be_read, bool(crew.tasks[position].tools)
+        if has_tools and not is_costly:
+            continue  # It may do its work through them.
+        share = f" The task costs {paid / crew.bill:.0%} of the run, and its answer" if paid > 0 else " Its answer"
+        found = finding(
+            "unused-output",
+            position,
+            f"No task, file or callback takes the output of {crew.name(position)}, and it is not the crew's result."
+            f"{share} is kept only in `tasks_output`{', which the project may read' if may_be_read else ''}.",
+            "List it in a later task's `context`, or give it an `output_file`. "
+            + ("If its tools do all its work, ask for a one-line answer." if has_tools else "Or remove the task."),
+        )
+        yield replace(found, severity="warning") if is_costly else found
 
 
 def usage_overcounted(crew: CheckedCrew) -> Iterator[Finding]:
@@ -212,7 +234,12 @@ def usage_overcounted(crew: CheckedCrew) -> Iterator[Finding]:
         if agent.listed or index in managers:
             sharers[agent.llm_object].append(index)
     for agents in sharers.values():
-        if len(agents) > 1:
+        # A model class of the user's own adds nothing to the tally, unless a recording shows that it does.
+        model = crew.declared.agents[agents[0]]
+        is_tallied = not model.has_custom_model or any(
+            call.usage for call in crew.kickoff.calls if call.model == model.model
+        )
+        if len(agents) > 1 and is_tallied:
             yield finding(
                 "usage-overcounted",
                 None,

@@ -13,9 +13,10 @@ from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import OpenConversation, Scope, capture_taps, enter_scope
 from crewviz.engine.crew_outline import crew_placeholders, leaves_context_unset, missing_inputs
 from crewviz.engine.crewai_version import crewai_is
-from crewviz.engine.crews import load_facts
+from crewviz.engine.crews import load_facts, passages_of
 from crewviz.engine.patching.taps import TapGenerator
 from crewviz.model import capture
+from crewviz.model.trace import Stored
 
 tap = capture_taps()
 # With one of these, an agent of an older CrewAI appends its plan or the date to the task's own description.
@@ -176,6 +177,16 @@ def store_training_advice(scope: Scope, agent: Any, task_prompt: str) -> TapGene
     advised = yield
     if scope.conversation is not None:
         scope.conversation.advice = advised[len(task_prompt) :]
+
+
+@tap(*compat.SEARCH_KNOWLEDGE)
+def log_stale_passages(scope: Scope, /, knowledge: Any, *args: Any, **kwargs: Any) -> TapGenerator:
+    """Log the passages that a search of knowledge finds and that none of its sources has."""
+    results = yield
+    if current := passages_of(knowledge.sources):
+        found = (each.get("content") or each.get("context") for each in results or ())
+        if stale := [text for text in found if isinstance(text, str) and text not in current]:
+            scope.log.add(capture.StoreSeen(Stored("knowledge", example=min(stale))))
 
 
 @tap(compat.SAVE_MEMORIES)

@@ -20,6 +20,7 @@ from crewviz.engine.flows.step_code import function_of
 from crewviz.engine.loops import awaiting_loops, may_never_end, running_loops
 from crewviz.engine.patching.patch_registry import patch_registry
 from crewviz.engine.rehearsal import steering
+from crewviz.engine.rehearsal.real_stores import stored_state
 from crewviz.engine.rehearsal.run import PATCHES, Rehearsal
 from crewviz.engine.rehearsal.scripting.filler import kickoff_seed
 from crewviz.engine.rehearsal.scripting.script import Script
@@ -94,7 +95,9 @@ class FlowRehearsal:
 
     def _kick_off(self, log: FlowLog) -> BaseException | None:
         with self.guards(log):
-            self._adopt(flow := as_instance(self.flow))
+            for event in stored_state(flow := as_instance(self.flow), self.rehearsal.inputs or {}):
+                log.add(event)
+            self._adopt(flow)
             try:
                 if self.rehearsal.is_interrupted:
                     raise KeyboardInterrupt

@@ -49,7 +49,7 @@ class _KnowledgeStore(compat.KNOWLEDGE_STORE_BASE.get()):  # type: ignore[misc]
 
 def offline_knowledge(sources: Sequence[Any], note: Callable[[str], None]) -> Knowledge:
     """Build a `Knowledge` that holds these sources in an offline store. `note` hears of each that cannot be read."""
-    store = _KnowledgeStore()
+    store, read = _KnowledgeStore(), []
     for source in sources:
         chunks = list(source.chunks)
         # A source class of the user's own would be the user's code, and may fetch its text from anywhere.
@@ -59,4 +59,5 @@ def offline_knowledge(sources: Sequence[Any], note: Callable[[str], None]) -> Kn
         if not chunks:
             note(f"The knowledge source {type(source).__name__} was not read, so its text is missing from the prompts.")
         store.save(chunks)
-    return Knowledge(collection_name="rehearsal", sources=list(sources), storage=store)
+        read.append(source.model_copy(update={"chunks": chunks}))
+    return Knowledge(collection_name="rehearsal", sources=read, storage=store)

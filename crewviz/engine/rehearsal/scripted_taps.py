@@ -25,6 +25,7 @@ from crewviz.engine.patching.taps import TapGenerator
 from crewviz.engine.rehearsal.dry_run import dry_run_call, dry_run_conversion, is_dry_run
 from crewviz.engine.rehearsal.embedder import embed
 from crewviz.engine.rehearsal.notes import few_names
+from crewviz.engine.rehearsal.real_stores import stored_knowledge, stored_memories
 from crewviz.engine.rehearsal.scripting.stock_replies import MOST_FACTS
 from crewviz.engine.rehearsal.setup import current_setup, rehearsal_taps
 from crewviz.engine.request import Request, is_crewais_own, rough_token_count
@@ -176,8 +177,11 @@ def fill_missing_inputs(scope: Scope, crew: Any, inputs: dict[str, Any]) -> TapG
 
 
 @tap(compat.SET_KNOWLEDGE)
-def keep_offline_knowledge(scope: Scope, /, *args: Any, **kwargs: Any) -> None:
+def keep_offline_knowledge(scope: Scope, /, agent: Any, *args: Any, **kwargs: Any) -> None:
     """Skip `Agent.set_knowledge`, which would embed the agent's sources again, into the real store."""
+    if agent.knowledge is not None:  # The store goes by the role, which only now has its inputs filled in.
+        for event in stored_knowledge(agent.role, agent.knowledge):
+            scope.log.add(event)
 
 
 @tap(compat.RUN_TASK)
@@ -249,4 +253,6 @@ def use_temporary_store(scope: Scope, memory: Any, read: Callable[[], Any]) -> A
     """Give memory a temporary store in place of its own, and add a note that says so."""
     patch_registry.hold(scope.log, _late_tap)
     scope.log.note(_MEMORY_NOTE)
-    return current_setup.get().memory_stores.in_place_of(read())
+    for event in stored_memories(real := read()):
+        scope.log.add(event)
+    return current_setup.get().memory_stores.in_place_of(real)

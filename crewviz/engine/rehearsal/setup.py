@@ -26,6 +26,7 @@ from crewviz.engine.patching.taps import TapGenerator, Taps
 from crewviz.engine.patching.threads import InheritedVar
 from crewviz.engine.rehearsal.notes import few_names
 from crewviz.engine.rehearsal.offline_memory import MemoryStores
+from crewviz.engine.rehearsal.real_stores import stored_knowledge
 from crewviz.engine.rehearsal.scripting.script import Script
 from crewviz.engine.rehearsal.snapshot import Snapshot
 from crewviz.model.errors import InputError
@@ -98,7 +99,7 @@ class RehearsalSetup:
         self.bad_script: InputError | None = None
         self.delayed_saves: list[tuple[int, Callable[[], object]]] = []
         self.agent_turns: defaultdict[int, threading.RLock] = defaultdict(threading.RLock)
-        self._note = log.note
+        self._note, self._add_event = log.note, log.add
         self._snapshot = Snapshot()
         self._adopted: dict[int, Crew] = {}
 
@@ -182,6 +183,8 @@ class RehearsalSetup:
             sources = holder.knowledge_sources or holder.knowledge.sources
             vars(holder)["knowledge"] = offline_knowledge(sources, self._note)
         self._note(_KNOWLEDGE_NOTE)
+        for event in stored_knowledge("crew", crew.knowledge) if has_knowledge(crew) else ():
+            self._add_event(event)
         # A kickoff runs the crew's validators again, and from this field they would open the real store.
         vars(crew)["knowledge_sources"] = None
 

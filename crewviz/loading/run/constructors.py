@@ -5,7 +5,6 @@ All of them are pydantic models, so one patch on pydantic's metaclass covers eve
 
 from __future__ import annotations
 
-import difflib
 from abc import ABCMeta
 from collections.abc import Callable
 from functools import partial
@@ -28,6 +27,7 @@ from crewviz.loading.config.yaml_config import (
 from crewviz.loading.failures import causes, describe_validation_errors
 from crewviz.loading.guards.stores import deferred_knowledge_storage
 from crewviz.loading.run.pydantic1 import upgrade_model, upgrade_tool_schema
+from crewviz.loading.run.written_facts import dropped_arguments
 from crewviz.loading.sandbox.state import Refused
 from crewviz.loading.stand_ins.models import StandInLLM, adapt_llm_argument, build_llm, stand_in_for_llm_subclass
 from crewviz.loading.stand_ins.tools import stand_in_for_class, stand_in_tool
@@ -98,7 +98,9 @@ def _build_knowledge_store(attempt: Attempt, build: _Build, cls: Any, args: _Arg
 def _build_adapted(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwargs: dict[str, Any]) -> Any:
     """Construct an agent, task, crew or memory with adapted arguments, and record each task and crew."""
     kinds = cls.__mro__
-    misspelt = _check_task(attempt, cls, kwargs) if Task in kinds else None
+    dropped = list(dropped_arguments(attempt, cls, kwargs))
+    if Task in kinds:
+        _check_task(attempt, kwargs)
     if Crew in kinds:
         refuse_future_context(attempt, kwargs.get("tasks"))
     elif type(kwargs.get("config")) is dict:
@@ -108,8 +110,8 @@ def _build_adapted(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwarg
     except ValidationError as error:
         refuse_invalid_config(attempt, kwargs, error)
         raise
-    if misspelt:
-        attempt.misspelt.append((made, *misspelt))
+    if dropped:
+        attempt.dropped[id(made)] = made, dropped
     if Task in kinds:
         config, line = kwargs.get("config"), attempt.where() if attempt.user_frame() else None
         config = config if isinstance(config, dict) else {}
@@ -231,11 +233,8 @@ def _stand_in_if_needed(model: str) -> Any:
     return built if isinstance(built, StandInLLM) else model
 
 
-def _check_task(attempt: Attempt, cls: Any, kwargs: dict[str, Any]) -> tuple[str, str] | None:
-    """Check a task's `context`, and add an empty `expected_output` to `kwargs` if that is missing.
-
-    Return a misspelt `context` key and its `file:line`, if there is one.
-    """
+def _check_task(attempt: Attempt, kwargs: dict[str, Any]) -> None:
+    """Check a task's `context`, and add an empty `expected_output` to `kwargs` if that is missing."""
     config = kwargs["config"] if isinstance(kwargs.get("config"), dict) else {}
     given = {**config, **{key: value for key, value in kwargs.items() if value is not None or key == "context"}}
     if given.get("expected_output") is None and given.get("description") is not None:
@@ -247,10 +246,6 @@ def _check_task(attempt: Attempt, cls: Any, kwargs: dict[str, Any]) -> tuple[str
     if kwargs.get("context") is None:
         refuse_unresolved_context(attempt, config)
     _check_context_holds_tasks(attempt, kwargs.get("context"))
-    for key in given:
-        if "context" not in given and key not in cls.model_fields and _looks_like_context(key):
-            return key, (None if key in kwargs else locate_key(attempt, config, key)) or attempt.where()
-    return None
 
 
 def _check_context_holds_tasks(attempt: Attempt, context: object) -> None:
@@ -265,9 +260,3 @@ def _check_context_holds_tasks(attempt: Attempt, context: object) -> None:
             cure = "Call it, as in `context=[self.the_task()]`" if callable(each) else "Write `context=[the_task]`"
             what = "a function" if callable(each) else f"a {type(each).__name__}"
             raise LoadError(f"{attempt.where()}: `context` must be a list of tasks, and this one holds {what}. {cure}.")
-
-
-def _looks_like_context(key: object) -> bool:
-    """Return whether an unknown key is probably a misspelling of `context`."""
-    word = str(key).lower().strip()
-    return word.startswith("context") or difflib.SequenceMatcher(None, word, "context").ratio() >= 0.75

@@ -22,12 +22,12 @@ from crewviz.engine.flows.outline import is_flow
 from crewviz.loading.attempt import THREAD_GRACE_SECONDS, Attempt
 from crewviz.loading.config.crew_classes import check_crew_classes
 from crewviz.loading.config.json_config import adapt_json_loader
-from crewviz.loading.config.yaml_config import context_places
 from crewviz.loading.guards.connections import refuse_connections
 from crewviz.loading.guards.console import as_a_fresh_program, detach_terminal
 from crewviz.loading.guards.stores import defer_stores
 from crewviz.loading.project import LiveProject
 from crewviz.loading.run.constructors import adapt_constructors
+from crewviz.loading.run.written_facts import written_facts
 from crewviz.loading.sandbox.state import current_sandbox, whole_process_is_sandboxed
 from crewviz.loading.stand_ins.packages import standing_in_for_packages
 from crewviz.loading.stand_ins.variables import watch_variables
@@ -65,7 +65,7 @@ def guarding_user_code(source: Any, during: str) -> Iterator[Attempt]:
             check_crew_classes(attempt)
             watch_variables(attempt)
             for name in ("kickoff", "akickoff"):
-                attempt.intercept((Crew, name), _kick_off_with_context_places)
+                attempt.intercept((Crew, name), _kick_off_with_written_facts)
         if whole_process_is_sandboxed():
             attempt.intercept((ssl, "create_default_context"), _shared_tls_context)
         jobs: list[Future[Any]] = []
@@ -138,10 +138,10 @@ def _submit_guarded(
     return jobs[-1]
 
 
-def _kick_off_with_context_places(
+def _kick_off_with_written_facts(
     attempt: Attempt, kickoff: Callable[..., Any], crew: Crew, /, *args: Any, **kwargs: Any
 ) -> Any:
-    """Record on the crew where each task's `context` is written, then kick the crew off."""
-    if places := context_places(attempt, crew):
-        remember_load(crew, LoadFacts(misspelt_context=attempt.misspelt_contexts(crew), context_places=places))
+    """Record on the crew what was seen of its construction, then kick the crew off."""
+    if (facts := written_facts(attempt, crew)) != LoadFacts():
+        remember_load(crew, facts)
     return kickoff(crew, *args, **kwargs)

@@ -75,6 +75,8 @@ def _check_outline(outline: CrewOutline, place: str) -> None:
             _require_existing(source, nodes, "task", f"{place}.tasks[{position}].context")
     for misspelt in outline.misspelt_context:
         _require_existing(misspelt.task, range(len(outline.tasks)), "task", f"{place}.misspelt_context")
+    for dropped in outline.dropped_arguments:
+        _require_existing(dropped.task, range(len(outline.tasks)), "task", f"{place}.dropped_arguments")
 
 
 def _check_flow(trace: Trace, positions: range) -> None:

@@ -3,10 +3,12 @@
 import textwrap
 
 import pytest
+from crewai.flow import Flow, start
 
 import crewviz
 from tests.support.bench import only
 from tests.support.showcase import chain, crew_of, search, task
+from tests.support.wire import Refusal
 
 GROWTH = "implicit-context-growth"
 
@@ -35,29 +37,139 @@ def report_crew(last="Tighten it."):
 )
 def test_the_growth_cure_keeps_what_the_text_names(text, kept):
     run = crewviz.rehearse(crew := report_crew(text))
-    found = only(run, GROWTH, "warning")
-    assert found.change == {"context": {2: [1], 3: kept}}
+    found = only(run, GROWTH, "note")
+    assert found.change == {"context": {2: [1], 3: kept}} and found.fix.startswith("Only a recording can tell")
     assert ("(its text asks for that)" in found.fix) == (len(kept) > 1) and "(the step before)" in found.fix
     forecast = run.what_if(**found.change)
     assert f"save {run.input_tokens - forecast.input_tokens:,} " in found.message
     assert (cured := pasted(forecast, crew)).input_tokens == forecast.input_tokens and crewviz.check(cured) == []
 
 
-def test_a_task_that_asks_for_everything_keeps_it():
-    found = only(report_crew("Sum up all the previous work."), GROWTH, "warning")
-    assert found.change == {"context": {2: [1]}}
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sum up all the previous work.",
+        "Use only what the three previous tasks found.",
+        "Using both of the earlier surveys, rank the dangers.",
+        "Compile a final piece.",
+    ],
+)
+def test_a_task_that_asks_for_everything_keeps_it(text):
+    assert only(report_crew(text), GROWTH, "note").change == {"context": {2: [1]}}
 
 
-@pytest.mark.parametrize("reused", ["sales rose by 4471", "the old mill closed in spring"])
-def test_it_keeps_a_task_whose_words_a_recorded_answer_reuses(bench, reused):
-    bench.replies = {
-        "a": "Sales rose by 4471, and the old mill closed in spring.",
-        "b": "B.",
-        "c": "C.",
-        "d": f"So: {reused}.",
-    }
-    found = only(crewviz.record(bench.crew(*map(bench.task, "abcd"))), GROWTH, "warning")
-    assert found.change == {"context": {2: [1], 3: [0, 2]}} and "“a” (its answer reuses words" in found.fix
+FIRST_ANSWER = (
+    "Sales rose by 4,471 and the old mill closed in spring. Northwind is the rival, says Ærø. 东京的销售额增长了"
+)
+
+
+@pytest.mark.parametrize(
+    ("reused", "kept"),
+    [
+        ("up by 4471", [0, 2]),
+        ("the old mill closed in spring", [0, 2]),
+        ("beat Northwind on price", [0, 2]),
+        ('{"who": "\\u00c6r\\u00f8"}', [0, 2]),
+        ("东京的销售额", [0, 2]),
+        ("up by 44719 and Do the job", [2]),
+    ],
+)
+def test_it_keeps_a_task_whose_details_a_recorded_answer_repeats(bench, reused, kept):
+    bench.replies = {"a": FIRST_ANSWER, "b": "Bees.", "c": "Cod.", "d": f"So: {reused}."}
+    [found] = crewviz.check(crewviz.record(bench.crew(*map(bench.task, "abcd"))))
+    assert found.change == {"context": {2: [1], 3: kept}}
+    assert ("“a” (its answer repeats from there)" in found.fix) == (0 in kept) and "not proof" in found.fix
+
+
+def test_a_detail_that_two_sources_hold_keeps_both(bench):
+    bench.replies = dict(zip("abcde", ["Bees.", "It is 88231.", "88231 it is.", "Cod.", "Send 88231."], strict=True))
+    [found] = crewviz.check(crewviz.record(bench.crew(*map(bench.task, "abcde"))))
+    assert found.change["context"][4] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("words", "severity"), [(1, "note"), (2000, "warning")])
+def test_growth_in_a_recording_is_as_grave_as_its_share_of_the_bill(bench, wire, words, severity):
+    wire.reports_usage = False
+    bench.replies = {"a": "kelp " * words, "b": "Bees.", "c": "Cod.", "d": "Dab."}
+    only(crewviz.record(bench.crew(*map(bench.task, "abcd"))), GROWTH, severity)
+
+
+def test_a_task_with_no_recorded_answer_loses_nothing(bench):
+    def refuse(request):
+        raise Refusal(400)
+
+    bench.replies = {"a": "Ants.", "b": "Bees.", "c": "Cod.", "d": refuse}
+    with pytest.raises(crewviz.RunFailed) as failure:
+        crewviz.record(bench.crew(*map(bench.task, "abcd")))
+    assert only(failure.value.run, GROWTH, "note").change == {"context": {2: [1]}}
+
+
+def test_in_a_flow_the_cure_keeps_what_any_kickoff_of_the_crew_repeats(bench):
+    agents = [bench.agent() for _ in "abcd"]
+    lasts = iter(["Dab.", "Beat Northwind."])
+    bench.replies = {"a": "Mind Northwind.", "b": "Bees.", "c": "Cod.", "d": lambda request: next(lasts)}
+
+    class Twice(Flow):
+        @start()
+        def both(self):
+            for _ in range(2):
+                bench.crew(*map(bench.task, "abcd", agents)).kickoff()
+
+    [found] = [each for each in crewviz.check(crewviz.record(Twice)) if each.code == GROWTH]
+    assert found.change == {"context": {2: [1], 3: [0, 2], 6: [5], 7: [4, 6]}}
+
+
+def cut_off(text, first="research_task", **options):
+    research = task(first, "Researcher", "Find facts.")
+    plan = task("edit_outline", "Planner", "Set an order.", context=[research])
+    return crew_of([research, plan, task("write", "Writer", text, context=[plan], **options)])
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "words"),
+    [
+        ("Write it from the research findings.", "research_task", "the research"),
+        ("Stay true to the previous analysis.", "analyze_company", "the previous analysis"),
+        ("Quote the price list.", "create_price_list", "the price list"),
+        ("Use the figures from the Researcher.", "a", "from the researcher"),
+        ("Keep the researcher's figures.", "a", "the researcher's"),
+    ],
+)
+def test_missing_context_and_its_cure(text, first, words):
+    found = only(run := crewviz.rehearse(crew := cut_off(text, first)), "missing-context", "warning")
+    assert (found.task, found.related) == (2, (0,)) and f"“{words}”" in found.message
+    cured = pasted(run.what_if(**found.change), crew)
+    assert crewviz.check(cured) == [] and run.tasks[0].output in cured.tasks[2].first_prompt.messages[-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("Stay on the research topic.", "research_task"),
+        ("Research it yourself, then write the research up.", "a"),
+        ("Describe the company.", "analyze_company"),
+        ("Follow the outline.", "create_outline"),
+        ("Write the report.", "report"),
+        ("Shorten the research: {research}", "research_task"),
+    ],
+)
+def test_words_that_need_not_mean_the_earlier_work_are_no_finding(text, first):
+    assert crewviz.check(cut_off(text, first), {"research": "Tides."} if "{" in text else None) == []
+
+
+def test_a_writer_cut_off_from_everything_gets_one_warning():
+    crew = crew_of([task("a"), task("b", description="Use the notes from the previous task.", context=[])])
+    assert only(crew, "missing-context", "warning").change == {"context": {1: [0]}}
+
+
+@pytest.mark.parametrize(
+    ("tokens", "tools", "severities"),
+    [(5000, [], ["warning"]), (5000, [search], ["warning"]), (5, [], ["note"]), (5, [search], [])],
+)
+def test_an_unread_output_is_as_grave_as_its_share_of_the_bill(tokens, tools, severities):
+    crew = crew_of([task("spare", tools=tools), task("last", context=[])])
+    findings = crewviz.check(crew, outputs={"spare": tokens, "last": 5000})
+    assert [found.severity for found in findings if found.code == "unused-output"] == severities
 
 
 def test_other_findings_carry_a_cure_or_none():
@@ -68,7 +180,7 @@ def test_other_findings_carry_a_cure_or_none():
     for crew, code in ((twice, "duplicate-context"), (side, "async-gets-no-context")):
         found = only(run := crewviz.rehearse(crew), code, "warning")
         assert crewviz.check(pasted(run.what_if(**found.change), crew)) == []
-    assert only(crew_of([task("a"), task("b", context=[])]), "unused-output", "note").change is None
+    assert only(crew_of([task("a"), task("b", context=[])]), "unused-output", "warning").change is None
 
 
 def test_previous_rewires_every_task_and_passes_over_a_batch():
@@ -108,21 +220,20 @@ def test_for_a_project_it_names_the_line_and_says_where_python_wins(tmp_path):
     """
     (tmp_path / "main.py").write_text(textwrap.dedent(source))
     run = crewviz.rehearse(tmp_path)
-    assert only(run, GROWTH, "warning").fix.endswith("Edit `tasks.yaml:7` and `tasks.yaml:10`.")
+    assert only(run, GROWTH, "note").fix.endswith("Edit `tasks.yaml:7` and `tasks.yaml:10`.")
     code = run.what_if(context={"b": [], "d": ["c"]}).to_code("yaml")
     assert '# "b": edit main.py:6\n# Python sets this task\'s context, so an edit to this file is ignored.' in code
     assert code.endswith('# "d": edit tasks.yaml:10\nd:\n  context: [c]\n') and "\nb:" not in code
 
 
 def test_a_failing_assertion_shows_the_findings():
-    with pytest.raises(AssertionError, match=rf"1 warning: {GROWTH} in task 4"):
+    with pytest.raises(AssertionError, match=rf"1 note: {GROWTH} in task 4"):
         assert not crewviz.check(report_crew())
-    assert "Fix: List what each task needs" in str(crewviz.check(report_crew()))
+    assert "Fix: Only a recording can tell" in str(crewviz.check(report_crew()))
 
 
-def test_twins_that_no_one_lists_and_a_task_that_works_through_tools_are_left_alone():
+def test_twins_that_no_one_lists_are_left_alone():
     assert crewviz.check(crew_of([task("a", description="Go."), task("b", description="Go.")])) == []
-    assert crewviz.check(crew_of([task("send", tools=[search]), task("b", context=[])])) == []
 
 
 def test_a_crew_with_a_pasted_size_still_runs_for_real(bench):

@@ -24,7 +24,7 @@ def test_implicit_context_growth(bench):
             later.context = [earlier]
         return bench.crew(*tasks)
 
-    found = only(build(False), "implicit-context-growth", "warning")
+    found = only(build(False), "implicit-context-growth", "note")
     at_stake = crewviz.rehearse(build(False)).input_tokens - crewviz.rehearse(build(True)).input_tokens
     assert found.task == 4
     assert f"save {at_stake:,} " in found.message

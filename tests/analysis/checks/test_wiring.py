@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from crewai import Process
+from crewai import BaseLLM, Process
 
 import crewviz
 from tests.support.bench import answer, only
@@ -152,7 +152,7 @@ def test_unused_output(bench):
         spare = bench.task("spare")
         return bench.crew(spare, bench.task("last", context=[spare] if used else []))
 
-    assert only(build(False), "unused-output", "note").task == 0
+    assert only(build(False), "unused-output", "warning").task == 0
     assert answer("spare") not in build(False).kickoff().raw + bench.prompt("last")
     assert bench.prompts("spare")
 
@@ -177,3 +177,14 @@ def test_usage_overcounted(bench):
 
     assert crewviz.check(build(bench.llm(), bench.llm())) == []
     assert build(bench.llm(), bench.llm()).kickoff().token_usage.successful_requests == 2
+
+
+def test_a_model_class_that_reports_no_usage_is_not_overcounted(bench):
+    class Silent(BaseLLM):
+        def call(self, messages, *args, **kwargs):
+            return "Fine."
+
+    shared = Silent(model="own")
+    crew = bench.crew(bench.task("a", bench.agent(llm=shared)), bench.task("b", bench.agent(llm=shared)))
+    assert crewviz.check(crew) == [] and crewviz.check(crewviz.record(crew)) == []
+    assert crew.kickoff().token_usage.total_tokens == 0
