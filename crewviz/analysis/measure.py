@@ -74,6 +74,8 @@ def _task_size(trace: Trace, position: int, context: tuple[ContextItem, ...], re
     final = (answering or [call for call in run.calls if answer and answer in call.reply])[-1:]
     answered = final[0].output_tokens if final and final[0].reply == answer else count_tokens(answer)
     attempt = set(map(id, first_attempt(run)))
+    own = [index for index, call in enumerate(run.calls) if id(call) in attempt] or [0]
+    midway = range(own[0], own[-1])
     calls = tuple(
         _call_size(
             call,
@@ -82,8 +84,9 @@ def _task_size(trace: Trace, position: int, context: tuple[ContextItem, ...], re
             answer=answer,
             position=position,
             in_rounds=id(call) in attempt,
+            is_midway=index in midway,
         )
-        for call in run.calls
+        for index, call in enumerate(run.calls)
     )
     if output is None:
         passed = None
@@ -123,6 +126,7 @@ def _call_size(
     answer: str = "",
     position: int | None = None,
     in_rounds: bool = False,
+    is_midway: bool = False,
 ) -> CallSize:
     """Return a call's sizes, with how much of the call is context and how often it quotes the task's `answer`."""
     segments = call.segments if call.may_hold_context else ()
@@ -150,7 +154,9 @@ def _call_size(
         reply_usages=call.reply_usages,
         resent_tokens=0 if call.purpose == "task" else sum([each.tokens for each in call.segments if each.resent]),
         in_rounds=in_rounds,
-        by_coworker=call.purpose == "delegation",
+        by_coworker=call.purpose == "delegation" or (is_midway and call.purpose == "memory"),
+        purpose=call.purpose,
+        saves_fact=call.purpose == "memory" and any("Content to store:" in each.text for each in call.segments),
     )
 
 

@@ -25,7 +25,7 @@ from crewviz.model.trace import TaskRun, ToolUse, Trace
 
 _USUAL_ARGUMENTS = '{"query": "query 1.1"}'
 # CrewAI's words, in tokens: "Observation:", the nudge after a result, and a coworker's expected output.
-_OBSERVATION, _NUDGE, _COWORKERS_BRIEF = 3, 31, 17
+_OBSERVATION, _NUDGE, COWORKERS_BRIEF = 3, 31, 17
 # What older versions tell an agent in place of a list of tools.
 _ANSWER_FORMAT = 60
 _COWORKER_TOOL_AS_TEXT = re.compile(
@@ -115,6 +115,6 @@ def _coworkers_call(trace: Trace, position: int, prompt: Call) -> tuple[CallSize
     texts = [agent.role, agent.text, *SCRIPTED_DELEGATION]
     for name, value in trace.inputs.items():
         texts = [text.replace(f"{{{name}}}", str(value)) for text in texts]
-    tokens = sum([*tools, *wording, *map(count_tokens, texts), trace.context_header_tokens, _COWORKERS_BRIEF])
+    tokens = sum([*tools, *wording, *map(count_tokens, texts), trace.context_header_tokens, COWORKERS_BRIEF])
     facts = trace.model_facts(agent.model)
     return CallSize(agent.model, tokens, 0, provider=facts.provider, in_rounds=True, by_coworker=True), sum(tools)

@@ -45,6 +45,8 @@ EMPTY_CONTEXT_ISOLATES = Versions("0.120")
 # Agents
 OLD_EXECUTOR = Versions(until="1.14.5")
 """Demands "Final Answer:", nudges after a native tool call and not a written one, and has the older memory classes."""
+ANSWER_FORMAT_WITHOUT_TOOLS = Versions(until="1.9")
+"""Tells even an agent with no tools how to word its answer."""
 AGENT_PLANS_IN_STEPS = Versions("1.14.5")
 AGENT_EDITS_ITS_TASK = BEFORE_CURRENT
 COWORKER_RESENDS_CONVERSATIONS = Versions("1.8", "1.14.4")
@@ -57,6 +59,7 @@ TOOLS_AS_TEXT = Versions(until="1.9")
 OUTPUT_MODELS_AS_TEXT = Versions(until="1.9")
 PLANNER_HAS_A_FIXED_MODEL = Versions(until="1.14.5")
 MODEL_ROUTING = Versions("1.15.55")
+CACHE_BREAKPOINTS = Versions("1.14.5")
 CACHE_BREAKPOINT_MOVES = Versions("1.15.55")
 
 # The rest

@@ -149,6 +149,8 @@ class Run:
         summary_after: Mapping[Any, int] | None = None,
         tool_calls: int | Mapping[Any, int] | None = None,
         tool_result_tokens: int | Mapping[Any, int] | None = None,
+        model: str | Mapping[Any, str] | None = None,
+        max_tool_result: int | Mapping[Any, int] | None = None,
     ) -> Forecast:
         """Forecast this run's size after a change, with no new kickoff.
 
@@ -156,13 +158,23 @@ class Run:
         rewires every task. `output_tokens` resizes a task's answer.
         `summary_after` inserts a summary task of that size, which later tasks read in place of what came before it.
         `tool_calls` and `tool_result_tokens` are as for `rehearse`; what is left out stays as it was in this run.
+        `model` names another model, and `max_tool_result` cuts each tool's result to so many tokens. Each is one
+        value for all tasks, or a dict by task. In a Flow, a task's name means every kickoff of it.
 
         >>> forecast = run.what_if(context={"edit": ["draft"]}, output_tokens={"draft": 300})
         >>> forecast.input_tokens < run.input_tokens
         True
         """
         change = read_change(
-            self._trace.outline, self._position, context, output_tokens, summary_after, tool_calls, tool_result_tokens
+            self._trace.outline,
+            self._position,
+            context,
+            output_tokens,
+            summary_after,
+            tool_calls,
+            tool_result_tokens,
+            model,
+            max_tool_result,
         )
         return Forecast.of_change(self._sizes, change)
 

@@ -66,6 +66,8 @@ class BuiltTask:
     has_context_argument: bool
     python_line: str | None
     config_line: str | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """What it was given in place of a `config=`."""
 
 
 @dataclass(eq=False)

@@ -175,11 +175,6 @@ class Call:
         return self.purpose not in ("task", "delegation", "routing", "other")
 
     @property
-    def is_made_for_every_task(self) -> bool:
-        """Whether this is a hidden call that an agent's memory, knowledge or planning makes, whatever the task."""
-        return self.purpose in ("memory", "knowledge", "planning")
-
-    @property
     def billed(self) -> Usage:
         """The billed usage: the provider's count, or else crewviz's. A call that failed with no count is free."""
         return self.usage or (Usage(self.input_tokens, self.output_tokens) if self.error is None else Usage(0, 0))

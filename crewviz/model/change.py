@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from crewviz.model.outline import NodeId, TaskOutline
 
@@ -17,6 +18,10 @@ class Change:
     summary_after: dict[int, int] = field(default_factory=dict)
     tool_calls: dict[int, int] = field(default_factory=dict)
     tool_result_tokens: dict[int, int] = field(default_factory=dict)
+    model: dict[int, str] = field(default_factory=dict)
+    max_tool_result: dict[int, int] = field(default_factory=dict)
+    keywords: dict[str, Any] = field(default_factory=dict, compare=False)
+    """The arguments of `what_if` that it was read from, as plain data."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,13 +33,23 @@ class PlannedTask:
     """Its position before the change. None for an inserted summary task."""
     follows: int | None = None
     """For a summary task, the original position of the task that it was put after."""
-    lender: int = 0
-    """For a summary task, the original position of the task whose agent does it."""
     rewired: bool = False
     answer_tokens: int | None = None
     """The size asked for, if one was."""
     tool_calls: int | None = None
     tool_result_tokens: int | None = None
+    model: str | None = None
+    max_tool_result: int | None = None
+
+    @property
+    def anchor(self) -> int:
+        """Its position before the change. For a summary task, that of the task that it was put after."""
+        return self.follows or self.original or 0
+
+    @property
+    def has_code(self) -> bool:
+        """Whether the change to it is one that code or a configuration file can make."""
+        return self.rewired or self.answer_tokens is not None or bool(self.model or self.max_tool_result)
 
     @property
     def changes_tool_use(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from crewviz.model.calls import Usage
+from crewviz.model.calls import Purpose, Usage
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import ToolUse, Trace
 
@@ -60,6 +60,10 @@ class CallSize:
     in_rounds: bool = False
     """Whether it belongs to the task's first attempt: its first prompt, a tool round or a coworker's call."""
     by_coworker: bool = False
+    """Whether it is a coworker's call, or one that memory makes for a coworker."""
+    purpose: Purpose = "task"
+    saves_fact: bool = False
+    """Whether it is the call that memory makes for one fact of the task's answer."""
 
     @property
     def replies(self) -> tuple[Usage, ...]:

@@ -55,12 +55,13 @@ def test_yaml(tmp_path, change):
 
     code = forecast.to_code("yaml")
     pasted = yaml.safe_load(code)
-    after, lender = re.search(r"Put it right after (\w+), with the agent of (\w+)", code).groups()
+    after = re.search(r"Put it right after (\w+)", code)[1]
     entries = [(name, {**task, **pasted.pop(name, {})}) for name, task in tasks.items()]
-    ((name, summary),) = pasted.items()
     place = list(tasks).index(after) + 1
-    entries.insert(place, (name, {**summary, "agent": tasks[lender]["agent"]}))
+    entries.insert(place, pasted.popitem())
     methods.insert(place, "".join(re.findall(r"(?m)^# (    .*\n)", code)))
+    summariser = yaml.safe_load(re.search(r"(?m)^#   (\w.*)", code)[1])
+    (tmp_path / "config/agents.yaml").write_text(yaml.safe_dump(AGENTS | summariser))
     save(entries, methods)
     assert_forecast_holds(forecast, tmp_path)
 
@@ -68,11 +69,12 @@ def test_yaml(tmp_path, change):
 @pytest.mark.parametrize("named", ["abcd", "a"])
 def test_jsonc(tmp_path, named):
     def save():
-        (tmp_path / "crew.jsonc").write_text(json.dumps({"agents": ["scout"], "tasks": tasks}))
+        (tmp_path / "crew.jsonc").write_text(json.dumps({"agents": agents, "tasks": tasks}))
 
     def task_called(name):
         return next(task for task in tasks if task.get("name", task["description"]) == name)
 
+    agents = ["scout"]
     (tmp_path / "agents").mkdir()
     (tmp_path / "agents/scout.jsonc").write_text(json.dumps(AGENTS["scout"]))
     tasks = [{**task, "name": name} if name in named else task for name, task in written_tasks().items()]
@@ -85,7 +87,39 @@ def test_jsonc(tmp_path, named):
     summary, *rewired = json.loads(f"[{re.sub(r'(?m)^//.*$', '', code).strip().rstrip(',')}]")
     for entry in rewired:
         task_called(entry["name"]).update(entry)
-    after, lender = re.search(r'right after "(.*)"\.\n// Copy the "agent" key of "(.*)"', code).groups()
-    tasks.insert(tasks.index(task_called(after)) + 1, {**summary, "agent": task_called(lender)["agent"]})
+    after, agent = re.search(r'right after "(.*)", and add "(.*)" to "agents"', code).groups()
+    file, fields = re.search(r"Save this as (.*?),.*?: (.*)", code).groups()
+    (tmp_path / file).write_text(fields)
+    agents.append(agent)
+    tasks.insert(tasks.index(task_called(after)) + 1, summary)
     save()
     assert_forecast_holds(forecast, tmp_path)
+
+
+UNPACKING = """\
+import yaml
+from crewai import Agent, Crew, Task
+scout, tasks = Agent(role="Scout", goal="Look", backstory="Keen."), {}
+for name, options in yaml.safe_load(open("tasks.yaml")).items():
+    if "context" in options:
+        options["context"] = [tasks[each] for each in options["context"]]
+    tasks[name] = Task(**{**options, "agent": scout, "name": name})
+Crew(agents=[scout], tasks=list(tasks.values())).kickoff()
+"""
+
+
+def test_yaml_that_python_unpacks_into_a_task_is_the_place_to_edit(tmp_path):
+    tasks = written_tasks()
+    (tmp_path / "main.py").write_text(UNPACKING)
+    (tmp_path / "tasks.yaml").write_text(yaml.safe_dump(tasks))
+    forecast = crewviz.rehearse(tmp_path).what_if(context={"c": ["b"], "d": ["c"]})
+    code = forecast.to_code("yaml")
+    assert "is ignored" not in code and code.count("edit tasks.yaml:") == 2
+    edited = {name: {**task, **yaml.safe_load(code).get(name, {})} for name, task in tasks.items()}
+    (tmp_path / "tasks.yaml").write_text(yaml.safe_dump(edited))
+    assert crewviz.rehearse(tmp_path).input_tokens == forecast.input_tokens
+
+    del tasks["c"]["context"]
+    (tmp_path / "tasks.yaml").write_text(yaml.safe_dump(tasks))
+    code = crewviz.rehearse(tmp_path).what_if(context={"d": ["c"]}).to_code("yaml")
+    assert "Python sets" not in code and "edit main.py:7" in code

@@ -195,7 +195,9 @@ def test_a_what_if_inside_one_crew_matches_a_rehearsal_of_its_code():
         assert forecast.input_tokens == pytest.approx(changed.input_tokens, abs=6)
         assert forecast.input_tokens != run.input_tokens
     assert crewviz.compare(run, changed).input_change == changed.input_tokens - run.input_tokens
-    assert any("state carries to “Reader”" in note for note in run.what_if(output_tokens={3: 10}).notes)
+    assert run.what_if(output_tokens={3: 10}).tasks[7].input_tokens == pytest.approx(
+        run.tasks[7].input_tokens - 490, abs=5
+    )
     with pytest.raises(crewviz.InputError, match="different kickoffs"):
         run.what_if(context={3: [0]})
     with pytest.raises(crewviz.InputError, match="in no crew"):

@@ -100,10 +100,11 @@ def test_a_click_takes_another_route_and_another_gives_the_choice_back():
     assert "data-assume" not in crewviz.explore(guide())._page["head"]
 
 
-def test_the_what_if_panel_warns_of_the_state_as_the_forecast_does():
-    [warning] = (note for note in guide().what_if(output_tokens={1: 50}).notes if "the state carries" in note)
+def test_the_what_if_panel_follows_the_state_as_the_forecast_does():
+    forecast = guide().what_if(output_tokens={1: 50})
     view = WhatIf(ExplorerPage(guide()._trace)).view(1, {"name": "size", "value": 50}, 900, False)
-    assert warning in view["panel"]
+    assert forecast.tasks[2].input_tokens < guide().tasks[2].input_tokens
+    assert sum(heights(view["scene"]).values()) == forecast.input_tokens
 
 
 def test_what_if_stays_inside_one_crew_and_keeps_the_lanes():

@@ -43,7 +43,7 @@ def chain_sizes(
     sizes = forecast(
         RunSize(Trace((Kickoff(outline, ()),)), silent),
         plan,
-        lambda summary: BlankSummary(replace(silent[summary.lender], name=summary.outline.name, original=None)),
+        lambda summary: BlankSummary(replace(silent[summary.anchor], name=summary.outline.name, original=None)),
     )
     return sizes, tuple(task if task.original is None else replace(task, answer_tokens=None) for task in plan)
 

@@ -2,229 +2,165 @@
 
 from __future__ import annotations
 
-import json
-import keyword
 import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from crewviz.analysis.context_rule import can_isolate
+from crewviz.analysis.forecast.changed_crew import ChangedCrew, changed_crews, literal
+from crewviz.analysis.forecast.marks import size_mark
+from crewviz.analysis.forecast.models import worker_of
+from crewviz.analysis.forecast.python_code import python_lines
+from crewviz.analysis.forecast.rewiring import SUMMARISER_BACKSTORY, SUMMARISER_GOAL, summariser_role
 from crewviz.model.change import PlannedTask
 from crewviz.model.errors import InputError
-from crewviz.model.outline import CrewOutline, NodeId
+from crewviz.model.outline import NodeId, TaskOutline
+from crewviz.model.trace import Trace
 
 Language = Literal["python", "yaml", "jsonc"]
 
-_NAMES_IN_USE = ("crew", "Task", "NOT_SPECIFIED", "crewviz")
 _YAML_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 
 
-def change_code(outline: CrewOutline, plan: Sequence[PlannedTask], language: Language) -> str:
+def change_code(trace: Trace, plan: Sequence[PlannedTask], language: Language) -> str:
     """Return the planned change as Python, YAML or JSONC for the user to paste."""
-    writers = {"python": _python_lines, "yaml": _yaml_lines, "jsonc": _jsonc_lines}
-    if not isinstance(language, str) or language not in writers:
+    if not isinstance(language, str) or language not in ("python", "yaml", "jsonc"):
         raise InputError(f'language must be "python", "yaml" or "jsonc"; got {language!r:.60}.')
-    comment = "//" if language == "jsonc" else "#"
-    has_code = any(task.rewired or (language == "python" and _is_resized(task)) for task in plan)
-    lines = list(writers[language](outline, plan)) if has_code else []
-    lines += [
-        f"{comment} Ask {_literal(task.outline.name)} for about {round(task.answer_tokens * 0.75):,} words "
-        f"({task.answer_tokens:,} tokens) in its expected_output."
-        + f" End it with {size_mark(task.answer_tokens)}, which a rehearsal obeys."
-        * (language != "python")
-        for task in plan
-        if task.original is not None and task.answer_tokens is not None
-    ]
+    comment, crews = "//" if language == "jsonc" else "#", changed_crews(trace, plan)
+    if language == "python":
+        lines = list(python_lines(crews, is_one_of_many=len(trace.kickoffs) > 1))
+    else:
+        write = _yaml_lines if language == "yaml" else _jsonc_lines
+        rewired = (crew for crew in crews if any(task.rewired for task in crew.tasks.values()))
+        # A Flow's kickoffs of one crew share its file.
+        lines = list(dict.fromkeys("\n".join(write(crew)) for crew in rewired))
+    advice = dict.fromkeys(line for crew in crews for line in _advice(crew, language))
+    lines += (f"{comment} {line}" for line in advice)
     if any(task.changes_tool_use for task in plan):
         lines.append(f"{comment} The model decides on its tool calls. Cap them with the agent's max_iter.")
     return "\n".join(lines or [f"{comment} Nothing is changed."]) + "\n"
 
 
-def _is_resized(task: PlannedTask) -> bool:
-    """Return whether the change gives an existing task's answer a new size."""
-    return task.original is not None and bool(task.answer_tokens)
+def _advice(crew: ChangedCrew, language: Language) -> Iterator[str]:
+    """Yield, in words, the edits that the code in this language cannot make."""
+    is_crew, outline = crew.kickoff.kind == "crew", crew.kickoff.outline
+    has_python = is_crew and language == "python"
+    if is_crew and crew.switch.for_all and not has_python:
+        manager = ", and the manager," * (outline.process == "hierarchical")
+        yield f"Give every agent{manager} the llm {literal(crew.switch.for_all)}."
+    if crew.gains_coworkers and not has_python:
+        yield f"Turn off allow_delegation for {literal(outline.agents[0].role)}, or it will delegate to the new agent."
+    for position, task in crew.tasks.items():
+        name = literal(task.outline.name)
+        if task.original is not None and (size := task.answer_tokens) is not None:
+            mark = "" if has_python or not is_crew else f" End it with {size_mark(size)}, which a rehearsal obeys."
+            where = "its expected_output" if is_crew else "its prompt"
+            yield f"Ask {name} for about {round(size * 0.75):,} words ({size:,} tokens) in {where}.{mark}"
+        if task.model and not is_crew:
+            yield f"{name} is in no crew. In its step, use LLM(model={literal(task.model)})."
+        elif task.model and not (has_python or crew.switch.for_all):
+            worker = worker_of(outline, crew.index(position)) or 0
+            role, llm = literal(outline.agents[worker].role), literal(task.model)
+            if worker in crew.switch.copies:
+                yield f"Give {name} an agent of its own: a copy of {role} with another role, and the llm {llm}."
+            else:
+                yield f"Give the agent {role} the llm {llm}."
+        if task.max_tool_result and not has_python:
+            how = "Only Python can do that: see the change as Python." if is_crew else "It is in no crew."
+            yield f"Have the tools of {name} return at most {task.max_tool_result:,} tokens. {how}"
 
 
-def _edit_location_comment(task: PlannedTask, comment: str) -> Iterator[str]:
-    """Yield a comment that names the line to edit, for a rewired task of a project on disk."""
-    if task.rewired and (place := task.outline.context_place):
-        yield f"{comment} {_literal(task.outline.name)}: edit {_literal(place.line)[1:-1]}"
+def _python_override_comment(crew: ChangedCrew, position: int, listed: Sequence[str], comment: str) -> Iterator[str]:
+    """Yield a warning comment if the task's context is decided in Python, so that no file can rewire it."""
+    task = crew.tasks[position].outline
+    if (place := task.context_place) and place.in_python:
+        wanted = f"Write context={literal(list(listed)).replace(chr(34), '')}"
+        cure = "Delete its context=" if task.context_mode == "all_prior" else wanted
+        was_set = crew.kickoff.outline.tasks[crew.index(position)].context_mode != "all_prior"
+        why = "Python sets this task's context" if was_set else "This task's context is not read from a file"
+        yield f"{comment} {why}, so an edit to this file is ignored. {cure} there."
 
 
-def _python_override_comment(task: PlannedTask, listed: Sequence[str], comment: str) -> Iterator[str]:
-    """Yield a warning comment if Python sets the task's context, so that a configuration file cannot rewire it."""
-    if task.rewired and (place := task.outline.context_place) and place.in_python:
-        wanted = f"Write context={_literal(list(listed)).replace(chr(34), '')}"
-        cure = "Delete its context=" if task.outline.context_mode == "all_prior" else wanted
-        yield f"{comment} Python sets this task's context, so an edit to this file is ignored. {cure} there."
-
-
-def _python_lines(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
-    """Yield the lines of Python that apply the change to a variable named `crew`."""
-    names = _variables(outline, plan)
-    changed = [(position, task) for position, task in enumerate(plan) if task.rewired]
-    imports = ""
-    if any(task.original is None for _, task in changed):
-        imports += "from crewai import Task\n"
-    unset = "NOT_SPECIFIED" if can_isolate(plan[0].outline.context_rule) else "None"
-    if unset != "None" and any(task.outline.context_mode == "all_prior" for _, task in changed):
-        imports += "from crewai.utilities.constants import NOT_SPECIFIED\n"
-    if imports:
-        yield imports
-    if summaries := [task.outline.name for _, task in changed if task.original is None]:
-        yield "# This line makes the code safe to run twice."
-        yield f"crew.tasks = [task for task in crew.tasks if task.name not in {_literal(summaries)}]"
-    used = _mentioned(plan)
-    for position, task in enumerate(plan):
-        if position in used and task.original is not None:
-            yield f"{names[position]} = crew.tasks[{task.original - outline.tasks[task.original].crew_start}]"
-    for outside in outline.outside:
-        if outside.id in used:
-            holder = next(place for place, task in enumerate(outline.tasks) if outside.id in task.context)
-            place = outline.tasks[holder].context.index(outside.id)
-            yield f"{names[outside.id]} = crew.tasks[{holder - outline.tasks[holder].crew_start}].context[{place}]"
-    yield ""
-    for position, task in enumerate(plan):
-        if _is_resized(task):
-            yield f"{names[position]}.{SIZE_ATTRIBUTE} = {task.answer_tokens}  # Only a rehearsal reads this."
-    for position, task in changed:
-        yield from _edit_location_comment(task, "#")
-        listed = f"[{', '.join(names[node] for node in task.outline.context)}]"
-        if task.original is not None:
-            yield f"{names[position]}.context = {unset if task.outline.context_mode == 'all_prior' else listed}"
-            continue
-        yield f"{names[position]} = Task("
-        for key, value in _text_fields(task).items():
-            yield f"    {key}={_literal(value)},"
-        yield f"    agent={names[_lender(plan, task)]}.agent,"
-        yield f"    context={listed},"
-        yield ")"
-        yield f"crew.tasks.insert({position - task.outline.crew_start}, {names[position]})"
-
-
-def _yaml_lines(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
+def _yaml_lines(crew: ChangedCrew) -> Iterator[str]:
     """Yield the lines that apply the change in `tasks.yaml`."""
     yield "# In tasks.yaml. Keep each task's other keys. A context= in the task's Python wins over this file."
-    keys = {node: _yaml_scalar(key) for node, key in _config_keys(outline, plan).items()}
-    for position, task in enumerate(plan):
-        listed = [keys[node] for node in task.outline.context]
-        elsewhere = list(_python_override_comment(task, listed, "#"))
-        yield from (*_edit_location_comment(task, "#"), *elsewhere)
-        if not task.rewired or elsewhere:
+    keys = {node: _yaml_scalar(key) for node, key in _config_keys(crew).items()}
+    for position, planned in ((at, each) for at, each in crew.tasks.items() if each.rewired):
+        task, key = planned.outline, keys[position]
+        listed = [keys[node] for node in task.context]
+        elsewhere = list(_python_override_comment(crew, position, listed, "#"))
+        yield from (*crew.edit_location(position, "#"), *elsewhere)
+        if elsewhere:
             continue
-        if task.outline.context_mode == "all_prior":
-            yield f"# Delete the context key of {keys[position]}."
+        if task.context_mode == "all_prior":
+            yield f"# Delete the context key of {key}."
             continue
-        if task.original is None:
+        if planned.original is None:
+            agent, fields = _summariser(task)
             # CrewAI resolves names in the file's order and runs tasks in their methods' order, so both matter.
-            yield f"# New. Put it right after {keys[position - 1]}, with the agent of {keys[_lender(plan, task)]}."
+            yield f"# New. Put it right after {keys[position - 1]}."
+            yield "# Add this to agents.yaml, with the llm of that task's agent:"
+            yield f"#   {agent}: {literal(fields)}"
             yield f"# In the @CrewBase class, put this right after the method of {keys[position - 1]}:"
+            yield "#     @agent"
+            yield f"#     def {agent}(self) -> Agent:"
+            yield f"#         return Agent(config=self.agents_config[{literal(agent)}])"
             yield "#     @task"
-            yield f"#     def {keys[position]}(self) -> Task:"
-            yield f"#         return Task(config=self.tasks_config[{_literal(task.outline.name)}])"
-        yield f"{keys[position]}:"
-        if task.original is None:
-            yield f"  description: {_literal(task.outline.description)}"
-            yield f"  expected_output: {_literal(task.outline.expected_output)}"
+            yield f"#     def {key}(self) -> Task:"
+            yield f"#         return Task(config=self.tasks_config[{literal(task.name)}])"
+        yield f"{key}:"
+        if planned.original is None:
+            yield f"  description: {literal(task.description)}"
+            yield f"  expected_output: {literal(task.expected_output)}"
+            yield f"  agent: {agent}"
         yield f"  context: [{', '.join(listed)}]"
 
 
-def _jsonc_lines(outline: CrewOutline, plan: Sequence[PlannedTask]) -> Iterator[str]:
+def _jsonc_lines(crew: ChangedCrew) -> Iterator[str]:
     """Yield the lines that apply the change in `crew.jsonc`."""
     yield '// In the "tasks" of crew.jsonc. Keep each task\'s other keys.'
-    keys = _config_keys(outline, plan)
-    mentioned = _mentioned(plan)
-    for position, task in enumerate(plan):
-        if position in mentioned and not task.outline.named:
-            yield f'// Add "name": {_literal(keys[position])} to the task {_literal(task.outline.name)}.'
-    for position, task in enumerate(plan):
-        listed = [keys[node] for node in task.outline.context]
-        elsewhere = list(_python_override_comment(task, listed, "//"))
-        yield from (*_edit_location_comment(task, "//"), *elsewhere)
-        if not task.rewired or elsewhere:
+    keys = _config_keys(crew)
+    rewired = {position: planned for position, planned in crew.tasks.items() if planned.rewired}
+    mentioned = {node for position, each in rewired.items() for node in (position, *each.outline.context)}
+    for position, planned in crew.tasks.items():
+        if position in mentioned and not planned.outline.named:
+            yield f'// Add "name": {literal(keys[position])} to the task {literal(planned.outline.name)}.'
+    for position, planned in rewired.items():
+        task = planned.outline
+        listed = [keys[node] for node in task.context]
+        elsewhere = list(_python_override_comment(crew, position, listed, "//"))
+        yield from (*crew.edit_location(position, "//"), *elsewhere)
+        if elsewhere:
             continue
-        if task.outline.context_mode == "all_prior":
-            yield f'// Delete the "context" key of {_literal(keys[position])}.'
-        elif task.original is None:
-            yield f"// New. Put it right after {_literal(keys[position - 1])}."
-            yield f'// Copy the "agent" key of {_literal(keys[_lender(plan, task)])}.'
-            fields = {**_text_fields(task), "context": listed}
-            yield "{\n" + ",\n".join(f'  "{key}": {_literal(value)}' for key, value in fields.items()) + "\n},"
+        if task.context_mode == "all_prior":
+            yield f'// Delete the "context" key of {literal(keys[position])}.'
+        elif planned.original is None:
+            agent, fields = _summariser(task)
+            yield f'// New. Put it right after {literal(keys[position - 1])}, and add {literal(agent)} to "agents".'
+            yield f"// Save this as agents/{agent}.jsonc, with the llm of that task's agent: {literal(fields)}"
+            texts = {"name": task.name, "description": task.description, "expected_output": task.expected_output}
+            entry = {**texts, "agent": agent, "context": listed}
+            yield "{\n" + ",\n".join(f'  "{key}": {literal(value)}' for key, value in entry.items()) + "\n},"
         else:
-            yield f'{{ "name": {_literal(keys[position])}, "context": {_literal(listed)} }},'
+            yield f'{{ "name": {literal(keys[position])}, "context": {literal(listed)} }},'
 
 
-def _mentioned(plan: Sequence[PlannedTask]) -> set[NodeId]:
-    """Return the tasks that the generated code has to refer to."""
-    changed = [(position, task) for position, task in enumerate(plan) if task.rewired]
-    lenders = {_lender(plan, task) for _, task in changed if task.original is None}
-    resized = {position for position, task in enumerate(plan) if _is_resized(task)}
-    return {node for position, task in changed for node in (position, *task.outline.context)} | lenders | resized
-
-
-def _lender(plan: Sequence[PlannedTask], summary: PlannedTask) -> int:
-    """Return the position in the plan of the task whose agent does this summary task."""
-    return next(position for position, task in enumerate(plan) if task.original == summary.lender)
-
-
-def _text_fields(task: PlannedTask) -> dict[str, str]:
-    """Return a task's name, description and expected output, by argument name."""
-    outline = task.outline
-    return {"name": outline.name, "description": outline.description, "expected_output": outline.expected_output}
-
-
-def _literal(value: object) -> str:
-    """Return a literal that Python, YAML and JSON all read, on one line so that it is safe in a comment too."""
-    literal = json.dumps(value, ensure_ascii=False)
-    return re.sub(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", literal)
+def _summariser(summary: TaskOutline) -> tuple[str, dict[str, str]]:
+    """Return the key of a summary's agent in a configuration file, and the agent's fields."""
+    role = summariser_role(summary)
+    return role.lower().replace(" ", "_"), {"role": role, "goal": SUMMARISER_GOAL, "backstory": SUMMARISER_BACKSTORY}
 
 
 def _yaml_scalar(key: str) -> str:
     """Return a task's key as YAML, quoted where YAML would misread it."""
-    return key if key.isidentifier() and key.lower() not in _YAML_WORDS else _literal(key)
+    return key if key.isidentifier() and key.lower() not in _YAML_WORDS else literal(key)
 
 
-def _config_keys(outline: CrewOutline, plan: Sequence[PlannedTask]) -> dict[NodeId, str]:
-    """Return each task's key in a configuration file: its name, or its variable's name if it has none."""
-    named = {position: task.outline.name for position, task in enumerate(plan) if task.outline.named}
-    return {
-        node: named.get(node, name) if isinstance(node, int) else name
-        for node, name in _variables(outline, plan).items()
-    }
-
-
-def _variables(outline: CrewOutline, plan: Sequence[PlannedTask]) -> dict[NodeId, str]:
-    """Return a distinct, valid Python variable name for each task."""
-    wanted: dict[NodeId, str] = {
-        position: task.outline.name if task.outline.named else f"task_{(task.original or 0) + 1}"
-        for position, task in enumerate(plan)
-    }
-    wanted.update({task.id: task.name for task in outline.outside})
-    taken = set(_NAMES_IN_USE)
-    variables = {}
-    for node, name in wanted.items():
-        variable = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[:40]
-        if not variable.isidentifier() or keyword.iskeyword(variable):
-            variable = f"task_{variable}".rstrip("_")
-        while variable in taken:
-            variable += "_"
-        taken.add(variable)
-        variables[node] = variable
-    return variables
-
-
-# It changes no prompt. Pydantic lets a model have an undeclared attribute only under such a name.
-SIZE_ATTRIBUTE = "_rehearsed_tokens"
-_MARK = re.compile(r"\(about ([1-9]\d{0,5}) tokens\)")
-
-
-def size_mark(tokens: int) -> str:
-    """Return the words that, in an expected output, tell a rehearsal how long to make the answer."""
-    return f"(about {tokens} tokens)"
-
-
-def marked_size(task: object) -> int | None:
-    """Return the answer size that pasted code gave a live `Task`, by attribute or by size mark, or None."""
-    if type(size := getattr(task, SIZE_ATTRIBUTE, None)) is int and 0 < size < 10**6:
-        return size
-    return int(found[1]) if (found := _MARK.search(getattr(task, "expected_output", None) or "")) else None
+def _config_keys(crew: ChangedCrew) -> dict[NodeId, str]:
+    """Return each task's key in a configuration file: its name, or one made of its place if it has none."""
+    keys: dict[NodeId, str] = {}
+    for position, planned in crew.tasks.items():
+        task = planned.outline
+        keys[position] = task.name if task.named else f"task_{crew.number(position)}"
+        for node in (node for node in task.context if isinstance(node, str)):
+            keys[node] = re.sub(r"\W+", "_", crew.outside_name(node)).strip("_")
+    return keys

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import copy
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from crewviz.analysis.billing import Pricing, total_cost
+from crewviz.analysis.forecast.caveats import SIZE_NOT_QUALITY, caveats
 from crewviz.analysis.forecast.change_code import Language, change_code
+from crewviz.analysis.forecast.models import ModelSwitch
 from crewviz.analysis.forecast.rewiring import plan_change
 from crewviz.analysis.forecast.rounds import assumption_note, floor_note
 from crewviz.analysis.forecast.summary_prompt import blank_summary
-from crewviz.analysis.forecast.what_if import SIZE_NOT_QUALITY, caveats, forecast
-from crewviz.analysis.wording import counted, listing, quote
+from crewviz.analysis.forecast.what_if import forecast, with_models_and_cuts
+from crewviz.analysis.wording import quote
 from crewviz.model.change import Change, PlannedTask
 from crewviz.model.errors import InputError
 from crewviz.model.sizes import RunSize, TaskSize
@@ -36,8 +38,15 @@ class Forecast:
         """Forecast a run after a change. Raises `InputError` for a change that CrewAI would refuse."""
         trace = before.trace
         _refuse_outside_crews(trace, change)
+        _refuse_models_for_no_one(trace, change)
         plan = plan_change(trace.outline, change)
-        return cls(forecast(before, plan, partial(blank_summary, trace)), plan, before, change)
+        run = with_models_and_cuts(before, change)
+        return cls(forecast(run, plan, partial(blank_summary, run, plan)), plan, before, change)
+
+    @property
+    def change(self) -> dict[str, Any]:
+        """The change, as the plain dict that `what_if` takes as keywords. A `Task` is given by its position."""
+        return copy.deepcopy(self._change.keywords)
 
     @property
     def tasks(self) -> tuple[TaskSize, ...]:
@@ -62,8 +71,7 @@ class Forecast:
         """The notes on the change itself, without those on the tool use that is assumed."""
         if self.before is None:
             return (SIZE_NOT_QUALITY,)
-        across_kickoffs = dict.fromkeys(_other_kickoff_caveats(self.sizes.trace, self._change))
-        return (*caveats(self.before, self.sizes, self.plan), *across_kickoffs)
+        return tuple(dict.fromkeys(caveats(self.before, self.sizes, self.plan)))
 
     def cost(self, price: Pricing = None) -> float | None:
         """Return the dollars for one run, or None when a model's price is unknown."""
@@ -71,7 +79,7 @@ class Forecast:
 
     def to_code(self, language: Language = "python") -> str:
         """Return the change as code to paste, in `"python"`, `"yaml"` or `"jsonc"`."""
-        return change_code(self.sizes.trace.outline, self.plan, language)
+        return change_code((self.before or self.sizes).trace, self.plan, language)
 
     def __repr__(self) -> str:
         was = "" if self.before is None else f" (was {self.before.input_tokens:,})"
@@ -88,19 +96,13 @@ def _refuse_outside_crews(trace: Trace, change: Change) -> None:
             )
 
 
-def _other_kickoff_caveats(trace: Trace, change: Change) -> Iterator[str]:
-    """Yield the caveats on what a change leaves as it was in a Flow's other kickoffs."""
-    resized = {*change.output_tokens, *change.summary_after}
-    readers = (
-        task.name
-        for kickoff in (trace.kickoffs[1:] if resized else ())
-        for task in kickoff.tasks
-        if any(each.kind == "state" and each.source in resized for call in task.calls for each in call.segments)
-    )
-    if names := dict.fromkeys(map(quote, readers)):
-        yield f"What the state carries to {listing(names)} is held as it was. Rehearse again to see that change."
-    changed = {*resized, *change.context}
-    untouched = [each for each in trace.kickoffs if changed.isdisjoint(each.positions)]
-    for kickoff in (each for each in trace.kickoffs if not changed.isdisjoint(each.positions)):
-        if twins := sum(each.outline == kickoff.outline for each in untouched):
-            yield f"{quote(kickoff.outline.name)} has {counted(twins, 'other kickoff')}, left as before."
+def _refuse_models_for_no_one(trace: Trace, change: Change) -> None:
+    """Raise `InputError` if a model is given to some of a manager's tasks, and one of them names no agent."""
+    for position in change.model:
+        task = trace.outline.tasks[position]
+        is_managers = trace.outline.has_manager(position) and not task.assignee
+        if is_managers and not ModelSwitch(trace.kickoff_of(position), change.model).for_all:
+            raise InputError(
+                f"{quote(task.name)} names no agent, and its manager has one model for all tasks. "
+                "Give every task the same model, or give this task an agent."
+            )

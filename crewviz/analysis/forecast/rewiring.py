@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from crewviz.analysis.context_rule import agent_plans, can_isolate, context_sources, parallel_batches
-from crewviz.analysis.forecast.change_code import size_mark
+from crewviz.analysis.context_rule import can_isolate, context_sources, parallel_batches
+from crewviz.analysis.forecast.marks import size_mark
 from crewviz.analysis.wording import quote
 from crewviz.model.change import Change, PlannedTask
 from crewviz.model.errors import InputError
 from crewviz.model.outline import CrewOutline, NodeId, TaskOutline
 
 SUMMARY_DESCRIPTION = "Summarise the work so far. Keep every fact, figure and decision that later tasks need."
+SUMMARY_PREFIX = "summary_after_"
+SUMMARISER_GOAL, SUMMARISER_BACKSTORY = "Keep what matters", "You write exact summaries."
 
 
 def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]:
@@ -24,6 +26,8 @@ def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]
             answer_tokens=change.output_tokens.get(position),
             tool_calls=change.tool_calls.get(position),
             tool_result_tokens=change.tool_result_tokens.get(position),
+            model=change.model.get(position),
+            max_tool_result=change.max_tool_result.get(position),
         )
         for position, task in enumerate(outline.tasks)
     ]
@@ -40,8 +44,7 @@ def plan_change(outline: CrewOutline, change: Change) -> tuple[PlannedTask, ...]
             )
         plan[position] = _with_sources(plan[position], sources)
     for inserted, (position, tokens) in enumerate(sorted(change.summary_after.items())):
-        lender = _agent_lender(outline, position)
-        plan = _with_summary(plan, position + inserted, tokens, lender, outline.tasks[lender].agent)
+        plan = _with_summary(plan, position + inserted, tokens)
     _refuse_parallel_sources(plan)
     return tuple(plan)
 
@@ -65,28 +68,14 @@ def step_before(tasks: Sequence[TaskOutline], position: int) -> range:
     return previous_step(tasks, position)
 
 
-def has_own_tools(outline: CrewOutline, position: int) -> bool:
-    """Return whether the task has tools of its own, other than its agent's."""
-    task = outline.tasks[position]
-    if outline.has_manager(position):
-        # The outline names the manager, who gets the tools of whichever agent the task was given to.
-        return bool(task.tools) and all(task.tools != agent.tools for agent in outline.agents)
-    return task.agent is not None and task.tools != outline.agents[task.agent].tools
+def is_summary(task: TaskOutline) -> bool:
+    """Return whether the task is a summary, planned or pasted earlier."""
+    return task.named and task.name.startswith(SUMMARY_PREFIX)
 
 
-def _agent_lender(outline: CrewOutline, anchor: int) -> int:
-    """Choose the task whose agent will do a summary that is put after `anchor`.
-
-    It is the nearest task, `anchor` first, whose prompt is sure to show what its agent sends for any task.
-    """
-
-    def unfitness(position: int) -> tuple[bool, bool, bool, bool, int]:
-        # An agent that plans would never see the text to summarise.
-        plans, may_skip = agent_plans(outline, position), outline.tasks[position].conditional
-        return plans, may_skip, has_own_tools(outline, position), position > anchor, abs(position - anchor)
-
-    start = outline.tasks[anchor].crew_start
-    return min((at for at, task in enumerate(outline.tasks) if task.crew_start == start), key=unfitness)
+def summariser_role(summary: TaskOutline) -> str:
+    """Return the role of the agent that a summary gets. CrewAI tells agents apart by their roles."""
+    return f"Summariser of {summary.name.removeprefix(SUMMARY_PREFIX)}"
 
 
 def _with_sources(task: PlannedTask, sources: Sequence[NodeId] | None) -> PlannedTask:
@@ -101,9 +90,7 @@ def _with_sources(task: PlannedTask, sources: Sequence[NodeId] | None) -> Planne
     return task if outline == task.outline else replace(task, outline=outline, rewired=True)
 
 
-def _with_summary(
-    plan: list[PlannedTask], anchor: int, tokens: int, lender: int, agent: int | None
-) -> list[PlannedTask]:
+def _with_summary(plan: list[PlannedTask], anchor: int, tokens: int) -> list[PlannedTask]:
     """Return the plan with a summary task inserted after `anchor`.
 
     The summary reads what would have crossed its place in the crew, and later tasks read it instead.
@@ -131,23 +118,25 @@ def _with_summary(
             task = replace(task, outline=replace(task.outline, crew_start=task.outline.crew_start + 1))
         later.append(task)
     summary = TaskOutline(
-        name=_unused_summary_name(plan, plan[anchor].outline),
+        name=_unused_summary_name(tasks, anchor),
         description=SUMMARY_DESCRIPTION,
         expected_output=f"A summary of at most {max(1, round(tokens * 0.75))} words {size_mark(tokens)}.",
-        agent=agent,
         context_mode="explicit",
         context=tuple(sorted(covered)),
         context_rule=tasks[anchor].context_rule,
         crew_start=tasks[anchor].crew_start,
     )
-    return [*plan[:place], PlannedTask(summary, None, plan[anchor].original, lender, True, tokens), *later]
+    return [*plan[:place], PlannedTask(summary, None, plan[anchor].original, True, tokens), *later]
 
 
-def _unused_summary_name(plan: list[PlannedTask], anchor: TaskOutline) -> str:
-    """Return a name for the summary after `anchor` that no task of the plan has."""
-    taken = {task.outline.name for task in plan}
-    stem = f"summary_after_{anchor.name}" if anchor.named and anchor.name.isidentifier() else "summary"
-    names = (stem if number == 1 else f"{stem}_{number}" for number in range(1, len(plan) + 2))
+def _unused_summary_name(tasks: Sequence[TaskOutline], anchor: int) -> str:
+    """Return a name for the summary after `anchor` that is new in its crew, and the same in every forecast."""
+    task = tasks[anchor]
+    taken = [each.name for each in tasks if each.crew_start == task.crew_start]
+    number = sum(not is_summary(each) for each in tasks[task.crew_start : anchor + 1])
+    has_own_name = task.named and task.name.isidentifier() and taken.count(task.name) == 1
+    stem = SUMMARY_PREFIX + (task.name if has_own_name else f"task_{number}")
+    names = (stem if count == 1 else f"{stem}_{count}" for count in range(1, len(tasks) + 2))
     return next(name for name in names if name not in taken)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from crewviz.analysis.billing import Pricing, total_cost
+from crewviz.analysis.forecast.memory import coworkers_saving_calls
 from crewviz.analysis.forecast.resizing import resized
 from crewviz.analysis.model_families import family_of
 from crewviz.analysis.wording import counted, dollars, listing, quote
@@ -26,13 +27,17 @@ def with_tool_use(task: TaskSize, calls: int | None, result_tokens: int | None) 
         return task
     start = next(index for index, call in enumerate(task.calls) if call.in_rounds)
     own = [call for call in task.calls if call.in_rounds and not call.by_coworker]
-    later = (call for call in task.calls[start:] if not call.in_rounds)
+    later = (call for call in task.calls[start:] if not (call.in_rounds or call.by_coworker))
     tools = replace(tools, use=use, is_assumed=tools.is_assumed or calls is not None)
-    return replace(task, calls=(*task.calls[:start], *_round_calls(own, tools), *later), tools=tools)
+    saves = coworkers_saving_calls(task, use.result_tokens) if tools.coworker else ()
+    return replace(task, calls=(*task.calls[:start], *_round_calls(own, tools, saves), *later), tools=tools)
 
 
-def _round_calls(own: Sequence[CallSize], tools: ToolRounds) -> Iterator[CallSize]:
-    """Yield the size of each call in the assumed tool rounds. Each round sends the whole conversation again."""
+def _round_calls(own: Sequence[CallSize], tools: ToolRounds, saves: Sequence[CallSize]) -> Iterator[CallSize]:
+    """Yield the size of each call in the assumed tool rounds. Each round sends the whole conversation again.
+
+    `saves` are the calls that memory makes after each delegation.
+    """
     sent, before = own[0].input_tokens, 0
     previous = own[0]
     for number in range(tools.use.calls + 1):
@@ -49,6 +54,7 @@ def _round_calls(own: Sequence[CallSize], tools: ToolRounds) -> Iterator[CallSiz
         if not is_last and tools.coworker:
             kept = 0 if tools.coworker_keeps is None else tools.coworker_keeps + tools.use.result_tokens
             yield replace(resized(tools.coworker, number * kept), output_tokens=tools.use.result_tokens)
+            yield from saves
         reminder = 0 if (number + 1) % _ROUNDS_TO_A_REMINDER else tools.reminder_tokens
         before = sent
         sent += tools.request_tokens + tools.use.result_tokens + tools.wording_tokens + reminder

@@ -1,121 +1,198 @@
-"""Sizes a summary task that has never run, from the calls of the task whose agent it borrows."""
+"""Sizes a summary task that has never run, from CrewAI's wording and what the crew adds to every task."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from crewviz.analysis import versions
 from crewviz.analysis.context_rule import agent_plans
-from crewviz.analysis.forecast.rewiring import has_own_tools
+from crewviz.analysis.forecast.memory import FULL_RECALL, saving_calls
+from crewviz.analysis.forecast.models import facts_of, is_asked_to_cache, worker_of
+from crewviz.analysis.forecast.resizing import resized
+from crewviz.analysis.forecast.rewiring import SUMMARISER_BACKSTORY, SUMMARISER_GOAL, summariser_role
+from crewviz.analysis.forecast.rounds import with_tool_use
 from crewviz.analysis.forecast.what_if import BlankSummary
-from crewviz.analysis.measure import measure_task
-from crewviz.analysis.prompt_cache import cache_prefixes
+from crewviz.analysis.measure_rounds import COWORKERS_BRIEF
 from crewviz.analysis.tokens import count_tokens
+from crewviz.analysis.tool_use import SCRIPTED_DELEGATION, has_native_tools, plain_tool_name, scripted_delegation
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
 from crewviz.model.change import PlannedTask
 from crewviz.model.outline import TaskOutline
-from crewviz.model.sizes import CallSize, Prefix, TaskSize
-from crewviz.model.trace import Trace
+from crewviz.model.price import ModelFacts
+from crewviz.model.sizes import CallSize, Prefix, RunSize, TaskSize
+from crewviz.model.trace import Kickoff, ToolUse, Trace
 
-# In the wording of the crew's planning call, what opens a task's entry and what follows the last one.
-_ENTRY_EDGE = re.compile(r"Task Number \d+ - $|Create the most descriptive plan.*")
+# The tokens of CrewAI's own wording in the prompt of an agent with no tools, and of what older versions add to it.
+_WORDING, _ANSWER_FORMAT, _ANSWER_OPENING = 53, 86, 11
+# In the crew's planning call, the wording of a task's entry where neither the task nor its agent has tools.
+_PLANNING_ENTRY = 55
+# The query with which an agent searches the crew's knowledge.
+_QUERY = 45
+_TOOL_AS_TEXT = re.compile(r"Tool Name: (.*?)\n.*?(?=Tool Name: |\n\nIMPORTANT|\n\nUse the|\Z)", re.DOTALL)
 
 
-def blank_summary(trace: Trace, summary: PlannedTask) -> BlankSummary:
-    """Estimate a summary task's calls, without its context, from those of the task whose agent it borrows."""
-    task, run, lent = summary.outline, trace.tasks[summary.lender], measure_task(trace, summary.lender)
-    own_words = count_tokens(task.description) + count_tokens(task.expected_output)
-    agent = None if task.agent is None else trace.outline.agents[task.agent]
-    prompt = run.first_prompt
-    tokens = own_words + sum(
-        segment.tokens
-        for segment in (prompt.segments if prompt else ())
-        if _comes_with_the_agent(segment) and not _is_lenders_tool(segment, trace, summary)
+def blank_summary(run: RunSize, plan: Sequence[PlannedTask], summary: PlannedTask) -> BlankSummary:
+    """Estimate a summary task's calls, without its context. `run` has the change's models and cuts already."""
+    trace, task = run.trace, summary.outline
+    kickoff = trace.kickoff_of(summary.anchor)
+    example = _example(trace, kickoff, summary.anchor)
+    prompt = trace.tasks[example].first_prompt
+    is_managed = kickoff.outline.process == "hierarchical"
+    model = _summarisers_model(trace, plan, summary)
+    agent = sum(map(count_tokens, (summariser_role(task), SUMMARISER_GOAL, SUMMARISER_BACKSTORY)))
+    is_wordy = trace.crewai_version in versions.ANSWER_FORMAT_WITHOUT_TOOLS
+    bare = agent + _WORDING + _ANSWER_FORMAT * is_wordy
+
+    tokens = count_tokens(task.description) + count_tokens(task.expected_output)
+    if prompt and is_managed:
+        tokens += sum(_managers_part(trace, example, prompt, summary))
+    else:
+        tokens += bare + (sum(_crews_part(trace, example, prompt)) if prompt else 0)
+    # It recalls what the task after it did.
+    later = (each.first_prompt for each in trace.tasks[summary.anchor + 1 : kickoff.positions.stop])
+    recall = next(map(_memory_tokens, filter(None, later)), FULL_RECALL) if kickoff.outline.memory else 0
+    tokens += recall
+    doer = trace.model_facts(prompt.model) if prompt and is_managed else model
+    answer = run.tasks[example].answer_tokens
+    main = replace(
+        _call_to(trace, doer, tokens, answer + _ANSWER_OPENING * is_wordy), carries_context=True, answers=True
     )
-    kickoff = trace.kickoff_of(summary.lender)
-    later_tasks = trace.tasks[summary.lender + 1 : kickoff.positions.stop]
-    following = next((later.first_prompt for later in later_tasks if later.first_prompt), None)
-    if prompt and following and kickoff.outline.memory:
-        # By then the store also holds what the lender said.
-        tokens += _memory_tokens(following) - _memory_tokens(prompt)
-    model = prompt.model if prompt else agent.model if agent else ""
-    main = CallSize(model, tokens, lent.answer_tokens, carries_context=True, answers=True)
-    if prompt and agent_plans(trace.outline, summary.lender):
-        main = CallSize(model, prompt.input_tokens + _rewording_growth(prompt, task), lent.answer_tokens, answers=True)
-    main = replace(main, provider=prompt.provider if prompt else trace.model_facts(model).provider)
-    if prompt and (lenders := cache_prefixes(prompt)[0]):
-        # It shares its agent's system text with the lender, and the rest of its prompt with no one.
-        shared = (each for each in lenders if not each.holds_context)
-        main = replace(main, prefixes=(*shared, Prefix(object(), main.input_tokens, True, is_whole=True)))
-    # Memory, knowledge and an agent's planning make their own calls for every task, a summary included.
-    hidden = (
-        replace(
-            size,
-            input_tokens=size.input_tokens + _rewording_growth(call, task),
-            usage=None,
-            prefixes=(),
-            client_retries=0,
+    searches: list[CallSize] = []
+    saves: list[CallSize] = []
+    for call, size in zip(trace.tasks[example].calls, run.tasks[example].calls, strict=True):
+        reworded = replace(resized(size, _rewording_growth(call, task)), usage=None, reply_usages=(), client_retries=0)
+        if kickoff.outline.knowledge and call.purpose == "knowledge" and not searches:
+            searches.append(replace(reworded, model=doer.name, provider=doer.provider, output_tokens=_QUERY))
+        elif kickoff.outline.memory and any(size is each for each in saving_calls(run.tasks[example])):
+            saves.append(reworded)
+    blank = TaskSize(task.name, None, (*searches, main, *saves), tokens, (), answer, answer)
+    if prompt and is_managed and (rounds := run.tasks[example].tools):
+        asked = sum(map(count_tokens, SCRIPTED_DELEGATION)) + COWORKERS_BRIEF + trace.context_header_tokens
+        remembered = recall * bool(saves)
+        request = scripted_delegation(summariser_role(task), 1)
+        rounds = replace(
+            rounds,
+            use=ToolUse(),
+            is_assumed=True,
+            request_tokens=count_tokens(request.as_native() if has_native_tools(prompt) else request.as_written()),
+            reminder_tokens=rounds.reminder_tokens and sum(_tool_tokens(trace, example, prompt)),
+            coworker=replace(_call_to(trace, model, bare + asked + remembered, 0), by_coworker=True),
         )
-        for call, size in zip(run.calls, lent.calls, strict=True)
-        if call.is_made_for_every_task
-    )
-    # A crew's planning call lists every task, and answers with a plan for each.
-    first_call = sum(len(earlier.crew_calls) for earlier in trace.kickoffs[: run.kickoff])
-    planning = tuple(
-        (index, entry, call.output_tokens // len(kickoff.tasks))
-        for index, call in enumerate(kickoff.crew_calls, first_call)
-        if (entry := _planning_entry(call, trace, summary))
-    )
-    blank = TaskSize(task.name, None, (main, *hidden), main.input_tokens, (), lent.answer_tokens, lent.answer_tokens)
-    return BlankSummary(blank, planning)
+        use = _common_tool_use(run, plan, kickoff)
+        blank = with_tool_use(replace(blank, tools=rounds), use.calls, use.result_tokens)
+    return BlankSummary(blank, tuple(_planning_growth(trace, kickoff, task)))
 
 
-def _planning_entry(call: Call, trace: Trace, summary: PlannedTask) -> int:
-    """Return the tokens that the summary adds to the crew's planning call, or 0 if this is no such call.
+def _example(trace: Trace, kickoff: Kickoff, anchor: int) -> int:
+    """Return the nearest task whose calls best show what the crew adds to any task, and nothing of its agent's."""
 
-    They are the lender's entry with the summary's words in it. An entry states the description twice.
+    def unfitness(position: int) -> tuple[object, ...]:
+        task, run = trace.outline.tasks[position], trace.tasks[position]
+        agent = trace.outline.agents[task.agent or 0]
+        has_own = agent_plans(trace.outline, position) or agent.memory or agent.knowledge
+        return run.first_prompt is None, run.status != "completed", has_own, abs(position - anchor)
+
+    return min(kickoff.positions, key=unfitness)
+
+
+def _summarisers_model(trace: Trace, plan: Sequence[PlannedTask], summary: PlannedTask) -> ModelFacts:
+    """Return the model of the agent of the task that the summary follows, or else of the crew's first agent."""
+    kickoff = trace.kickoff_of(summary.anchor)
+    if model := next(each.model for each in plan if each.original == summary.anchor):
+        return facts_of(trace, model)
+    worker = worker_of(kickoff.outline, summary.anchor - kickoff.first_task)
+    name = kickoff.outline.agents[worker or 0].model
+    return next((facts for facts in trace.models if facts.name == name), None) or facts_of(trace, name)
+
+
+def _call_to(trace: Trace, model: ModelFacts, tokens: int, reply: int) -> CallSize:
+    """Return the size of a call whose prompt no other call shares."""
+    prefixes = (Prefix(object(), tokens, True, is_whole=True),) if is_asked_to_cache(trace, model.provider) else ()
+    return CallSize(model.name, tokens, reply, provider=model.provider, prefixes=prefixes, in_rounds=True)
+
+
+def _common_tool_use(run: RunSize, plan: Sequence[PlannedTask], kickoff: Kickoff) -> ToolUse:
+    """Return the delegations that are assumed of every task of a managed crew, and so of one more."""
+    calls, sizes = set(), set()
+    for planned in plan:
+        tools = run.tasks[planned.original].tools if planned.original in kickoff.positions else None  # type: ignore[index]
+        if tools and (tools.is_assumed or planned.tool_calls is not None):
+            calls.add(tools.use.calls if planned.tool_calls is None else planned.tool_calls)
+            sizes.add(planned.tool_result_tokens or tools.use.result_tokens)
+    usual = ToolUse()
+    return ToolUse(calls.pop() if len(calls) == 1 else 0, sizes.pop() if len(sizes) == 1 else usual.result_tokens)
+
+
+def _managers_part(trace: Trace, example: int, prompt: Call, summary: PlannedTask) -> Iterator[int]:
+    """Yield the sizes of what a manager's prompt holds for any task, with the summariser as its one coworker."""
+    for segment in prompt.segments:
+        is_wording = segment.kind == "framing" and segment.part not in CONTEXT_FRAMING
+        if segment.kind == "agent" or (is_wording and "Markdown syntax" not in segment.text):
+            yield segment.tokens
+    yield -sum(each.tokens for each in _memory_block(prompt) if each.kind == "framing")
+    yield from _crews_part(trace, example, prompt)
+    crew, assignee = trace.kickoff_of(example).outline, trace.outline.tasks[example].assignee
+    coworkers = assignee or ", ".join(agent.role for agent in crew.agents if agent.listed)
+    yield 2 * (count_tokens(summariser_role(summary.outline)) - count_tokens(coworkers))
+
+
+def _crews_part(trace: Trace, example: int, prompt: Call) -> Iterator[int]:
+    """Yield the sizes of what the crew adds to any agent's prompt: a plan, knowledge and CrewAI's own tools."""
+    crew = trace.kickoff_of(example).outline
+    for segment in prompt.segments:
+        if segment.part == "crew_plan" or (segment.kind == "knowledge" and crew.knowledge):
+            yield segment.tokens
+    if crew.memory or crew.process == "hierarchical":
+        yield from _tool_tokens(trace, example, prompt)
+
+
+def _tool_tokens(trace: Trace, example: int, prompt: Call) -> Iterator[int]:
+    """Yield the sizes of the tools that come with the crew: memory's, and a manager's for delegating."""
+    is_managed = trace.outline.has_manager(example)
+    own = set(map(plain_tool_name, trace.outline.tasks[example].tools))
+
+    def kept(found: re.Match[str]) -> str:
+        name = plain_tool_name(found[1])
+        return found[0] if (is_managed if name.endswith("_coworker") else name not in own) else ""
+
+    for segment in (each for each in prompt.segments if each.kind == "tools"):
+        if segment.message is not None:
+            yield count_tokens(_TOOL_AS_TEXT.sub(kept, segment.text))
+        elif segment.part == "memory_tool" or (segment.part == "coworker_tool" and is_managed):
+            yield segment.tokens
+
+
+def _planning_growth(trace: Trace, kickoff: Kickoff, summary: TaskOutline) -> Iterator[tuple[int, int, int]]:
+    """Yield the index of the crew's planning call, with the input and output that the summary adds to it.
+
+    The call lists every task, with its description twice, and is answered with a plan for each.
     """
-    segments = call.segments
-    edges = [index for index, each in enumerate(segments) if each.kind == "framing" and _ENTRY_EDGE.search(each.text)]
-    kickoff = trace.kickoff_of(summary.lender)
-    if len(edges) != len(kickoff.tasks) + 1:
-        return 0
-    lender = summary.lender - kickoff.first_task
-    *entry, closing = segments[edges[lender] + 1 : edges[lender + 1] + 1]
-    kept = (each.tokens for each in entry if each.kind != "task" and not _is_lenders_tool(each, trace, summary))
-    wording = _ENTRY_EDGE.sub("Task Number 1 - ", closing.text)
-    task = summary.outline
-    return sum(kept) + sum(map(count_tokens, (wording, task.description, task.description, task.expected_output)))
+    words = (summary.description, summary.description, summary.expected_output, summariser_role(summary))
+    entry = _PLANNING_ENTRY + sum(map(count_tokens, (*words, SUMMARISER_GOAL)))
+    first = sum(len(each.crew_calls) for each in trace.kickoffs if each.first_task < kickoff.first_task)
+    for index, call in enumerate(kickoff.crew_calls, first):
+        if any("Task Number 1 - " in segment.text for segment in call.segments):
+            yield index, entry, call.output_tokens // len(kickoff.tasks)
 
 
-def _is_lenders_tool(segment: Segment, trace: Trace, summary: PlannedTask) -> bool:
-    """Return whether the segment describes a tool of the lending task, which its agent would not bring along."""
-    agent = summary.outline.agent
-    if segment.kind != "tools" or agent is None or segment.part in ("memory_tool", "coworker_tool"):
-        return False
-    return not trace.outline.agents[agent].tools and has_own_tools(trace.outline, summary.lender)
-
-
-def _comes_with_the_agent(segment: Segment) -> bool:
-    """Return whether the agent's prompt would hold this segment for any task."""
-    if segment.kind == "framing":
-        return segment.part not in CONTEXT_FRAMING and "Markdown syntax" not in segment.text
-    return segment.kind in ("agent", "tools", "memory", "knowledge") or segment.part == "crew_plan"
+def _memory_block(prompt: Call) -> Sequence[Segment]:
+    """Return a prompt's recalled memory records, with the wording round them."""
+    places = [index for index, segment in enumerate(prompt.segments) if segment.kind == "memory"]
+    return prompt.segments[places[0] - 1 : places[-1] + 2] if places else ()
 
 
 def _memory_tokens(prompt: Call) -> int:
-    """Return the tokens of a prompt's recalled memory records, with the wording round them."""
-    places = [index for index, segment in enumerate(prompt.segments) if segment.kind == "memory"]
-    block = prompt.segments[places[0] - 1 : places[-1] + 2] if places else ()
-    return sum(segment.tokens for segment in block if segment.kind in ("memory", "framing"))
+    return sum(segment.tokens for segment in _memory_block(prompt) if segment.kind in ("memory", "framing"))
 
 
 def _rewording_growth(call: Call, summary: TaskOutline) -> int:
-    """Return how many tokens the call grows by with the summary's words in place of the lender's."""
-    if call.purpose == "planning" and any(segment.kind == "history" for segment in call.segments):
-        return 0  # The call that reviews a step goes on quoting the first task that its agent had.
-    stated = [segment for segment in call.segments if segment.kind == "task"]
+    """Return how many tokens the call grows by with the summary's words in place of the example's."""
     words = {"description": summary.description, "expected_output": summary.expected_output}
+    if call.purpose == "memory" and not any(each.kind == "task" for each in call.segments):
+        return 0
+    stated = [each for each in call.segments if each.kind in ("task", "state", "schema") and each.message]
     parts = {segment.part for segment in stated}
     return sum(count_tokens(text) for part, text in words.items() if part in parts) - sum(
         each.tokens for each in stated

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from crewviz.analysis.billing import prompt_tokens
 from crewviz.analysis.context_rule import context_sources
+from crewviz.analysis.forecast.changed_crew import changed_crews
+from crewviz.analysis.forecast.memory import with_facts_of
+from crewviz.analysis.forecast.models import facts_of, with_models
 from crewviz.analysis.forecast.resizing import resized, with_context_of
 from crewviz.analysis.forecast.rounds import with_tool_use
-from crewviz.analysis.wording import listing, quote
-from crewviz.model.change import PlannedTask
-from crewviz.model.costs import NEAR_WINDOW
+from crewviz.analysis.forecast.state import Resize, resize_of, state_growth
+from crewviz.analysis.forecast.tool_results import with_results_cut
+from crewviz.analysis.measure import measure
+from crewviz.analysis.tokens import count_tokens
+from crewviz.model.change import Change, PlannedTask
 from crewviz.model.outline import NodeId
 from crewviz.model.sizes import ContextItem, RunSize, TaskSize
 
-SIZE_NOT_QUALITY = "This forecasts size, not the quality of the answers."
-# CrewAI's limit is a quarter of the window, by a count that is often higher than ours.
-_SHARE_PREVIEWED = 0.18
-_GUESSED_WINDOW = 7000
+_UNLIMITED = 10**12
 
 
 class BlankSummary(NamedTuple):
@@ -29,6 +29,15 @@ class BlankSummary(NamedTuple):
     task: TaskSize
     planning: tuple[tuple[int, int, int], ...] = ()
     """For each of the crew's own calls that it lengthens: the call's index, and the input and output that it adds."""
+
+
+def with_models_and_cuts(before: RunSize, change: Change) -> RunSize:
+    """Return a run's sizes with the change's models and limits on tool results, but wired as it was."""
+    if not (change.model or change.max_tool_result):
+        return before
+    trace = with_results_cut(before.trace, change.max_tool_result) if change.max_tool_result else before.trace
+    sizes = measure(with_models(trace, change.model) if change.model else trace)
+    return replace(sizes, token_ratios=before.token_ratios)
 
 
 def forecast(
@@ -44,17 +53,17 @@ def forecast(
     outlines = [planned.outline for planned in plan]
     skipped: set[int] = set()
     upstream_changed = False
+    handed_on: dict[int, Resize] = {}
+    new_roles = {position: crew.new_roles for crew in changed_crews(before.trace, plan) for position in crew.tasks}
     for position, planned in enumerate(plan):
         if planned.original is not None:
-            task = before.tasks[planned.original]
+            task = _as_planned(before, planned, handed_on, new_roles.get(position, ()))
         elif not tasks[-1].finished:
             task = TaskSize(planned.outline.name, None)
         else:
             task, planning = blank_summary(planned)
             for index, more_input, more_output in planning:
                 crew_calls[index] = resized(crew_calls[index], more_input, more_output)
-        if planned.changes_tool_use:
-            task = with_tool_use(task, planned.tool_calls, planned.tool_result_tokens)
         if task.continues is not None and planned.original is not None:
             earlier = next(each for each in tasks if each.original == task.continues)
             growth = _conversation_tokens(earlier) - _conversation_tokens(before.tasks[task.continues])
@@ -68,6 +77,7 @@ def forecast(
         if planned.answer_tokens is not None:
             task = _with_answer(task, planned.answer_tokens)
             upstream_changed = True
+            handed_on |= resize_of(before, plan, position, task)
         # A skipped task leaves an empty slot among all prior outputs, but no slot in a list.
         implicit[position] = ContextItem(position, task.passed_tokens or 0)
         if task.skipped:
@@ -77,7 +87,41 @@ def forecast(
         elif planned.original in before.leftovers:
             listed[position] = ContextItem(position, before.leftovers[planned.original])
         tasks.append(task)
+    for index, call in enumerate(before.trace.crew_calls if handed_on else ()):
+        crew_calls[index] = resized(crew_calls[index], state_growth(call, handed_on))
     return replace(before, tasks=tuple(tasks), crew_calls=tuple(crew_calls), is_forecast=True)
+
+
+def _as_planned(
+    before: RunSize, planned: PlannedTask, handed_on: Mapping[int, Resize], new_roles: Sequence[str]
+) -> TaskSize:
+    """Return a task of the run with what the state now carries to it, its new coworkers and its new tool use."""
+    trace, task = before.trace, before.tasks[planned.anchor]
+    if handed_on or new_roles:
+        run = trace.tasks[planned.anchor]
+        # Each of the two tools for delegating lists every coworker, unless a manager is told whom to ask.
+        lists_all = any(
+            "coworker" in each.text for each in getattr(run.first_prompt, "segments", ()) if each.kind == "tools"
+        )
+        roles = 2 * sum(count_tokens(f", {role}") for role in new_roles) * (lists_all and not planned.outline.assignee)
+        growths = [state_growth(call, handed_on) + roles * call.is_own_work for call in run.calls]
+        # In a rehearsal, the reply to memory's first call is the task's description again.
+        start = next((index for index, call in enumerate(run.calls) if call.purpose == "task"), 0)
+        calls = (
+            resized(call, more, more * (index < start and call.purpose == "memory" and call.usage is None))
+            for index, (call, more) in enumerate(zip(task.calls, growths, strict=True))
+        )
+        task = replace(task, calls=tuple(calls), prompt_tokens=task.prompt_tokens + sum(growths[start : start + 1]))
+    if not (planned.changes_tool_use and (tools := task.tools)):
+        return task
+    size = planned.tool_result_tokens
+    if tools.coworker is None:
+        size = min(size or tools.use.result_tokens, planned.max_tool_result or _UNLIMITED)
+    elif planned.model and planned.outline.assignee:
+        model = facts_of(trace, planned.model)
+        coworker = replace(tools.coworker, model=model.name, provider=model.provider)
+        task = replace(task, tools=replace(tools, coworker=coworker))
+    return with_tool_use(task, planned.tool_calls, size)
 
 
 def _conversation_tokens(task: TaskSize) -> int:
@@ -110,64 +154,4 @@ def _with_answer(task: TaskSize, tokens: int) -> TaskSize:
     growth = tokens - task.answer_tokens
     calls = tuple(resized(call, growth * call.answer_copies, growth * call.answers) for call in task.calls)
     passed = tokens if task.rewritten else max(0, task.passed_tokens + growth)
-    return replace(task, calls=calls, answer_tokens=tokens, passed_tokens=passed)
-
-
-def caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask]) -> Iterator[str]:
-    """Yield what the reader must know about this forecast, one sentence each."""
-    yield SIZE_NOT_QUALITY
-    if before.trace.is_partial:
-        yield "Some tools are stand-ins, or a Flow's loop was cut, so every figure is a lower bound."
-    if unfinished := [quote(task.name) for task in before.tasks if not task.finished]:
-        yield f"The run did not finish {listing(unfinished)}, so the totals cover only the calls that were made."
-    for position, planned in enumerate(plan):
-        if planned.rewired or planned.answer_tokens is not None:
-            yield from _task_caveats(before, plan, position)
-    retooled = [task for task, planned in zip(after.tasks, plan, strict=True) if planned.changes_tool_use]
-    if large := [quote(task.name) for task in retooled if _may_get_previews(task, after)]:
-        yield f"CrewAI may swap results this large for a short preview in {listing(large)}. Rehearse to see that."
-    if full := [quote(task.name) for task in after.tasks if _nears_its_window(task, after)]:
-        yield f"A later call of {listing(full)} nears the window. If CrewAI summarises it, that is not forecast."
-    if any(task.outline.memory for task in plan) and any(task.answer_tokens is not None for task in plan):
-        yield "Memory is held as it was: new or resized answers may change what is saved and recalled."
-
-
-def _may_get_previews(task: TaskSize, sizes: RunSize) -> bool:
-    """Return whether the task's tool results are so large that CrewAI may replace them with previews."""
-    window = (
-        next((facts.context_window for facts in sizes.trace.models if facts.name == task.calls[0].model), None)
-        if task.calls
-        else None
-    )
-    use = task.tools.use if task.tools else None
-    return bool(use and use.calls and use.result_tokens > _SHARE_PREVIEWED * (window or _GUESSED_WINDOW))
-
-
-def _nears_its_window(task: TaskSize, sizes: RunSize) -> bool:
-    """Return whether any of the task's calls after its first prompt nears the model's context window."""
-    windows = {facts.name: facts.context_window or math.inf for facts in sizes.trace.models}
-    later = [call for call in task.calls if call.carries_context][1:]
-    return any(prompt_tokens(sizes, call) >= NEAR_WINDOW * windows.get(call.model, math.inf) for call in later)
-
-
-def _task_caveats(before: RunSize, plan: Sequence[PlannedTask], position: int) -> Iterator[str]:
-    """Yield the caveats on one rewired, resized or inserted task."""
-    planned, name = plan[position], quote(plan[position].outline.name)
-    if planned.original is None:
-        following = plan[position + 1].outline if position + 1 < len(plan) else None
-        if following is None:
-            yield f"{name} comes last, so the summary becomes the crew's result."
-        elif following.conditional:
-            yield f"The condition of {quote(following.name)} now tests the summary. Its verdict is assumed to hold."
-        elif following.is_async and plan[position - 1].outline.is_async:
-            yield f"{name} stands between async tasks, which no longer run at the same time."
-        return
-    task = before.tasks[planned.original]
-    if task.skipped:
-        yield f"{name} was skipped in this run, so changing it changes nothing."
-    elif planned.rewired and planned.outline.is_async and planned.outline.context_mode == "all_prior":
-        yield f"{name} is async, so with no list of tasks it gets no context at all."
-    elif planned.rewired and task.calls and not any(call.carries_context for call in task.calls):
-        yield f"No call of {name} holds its context, because its agent plans; rewiring it changes nothing."
-    if planned.answer_tokens is not None and task.rewritten:
-        yield f"A guardrail or callback rewrites the answer of {name}. The result is assumed to be the size given."
+    return replace(task, calls=with_facts_of(calls, tokens), answer_tokens=tokens, passed_tokens=passed)

@@ -16,6 +16,7 @@ from crewai import Crew
 from crewai.tools import BaseTool
 from pydantic import BaseModel
 
+from crewviz.analysis.forecast.marks import pasted_limit
 from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import Stopped
 from crewviz.engine.capture.scope import Scope, enter_scope
@@ -125,7 +126,8 @@ def script_tool_result(scope: Scope, tool: Any, /, *args: Any, **kwargs: Any) ->
             if hasattr(counted, "current_usage_count") and compat.WRAPPED_TOOL:
                 counted.current_usage_count += 1
         given = kwargs.get("input", args[0] if args else kwargs)
-        return setup.script.tool_result(tool.name, given if isinstance(given, dict) else kwargs)
+        limit = pasted_limit(tool) or pasted_limit(_unwrap_tool(tool))
+        return setup.script.tool_result(tool.name, given if isinstance(given, dict) else kwargs, limit)
     return None
 
 

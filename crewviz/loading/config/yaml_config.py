@@ -15,7 +15,7 @@ from crewai import Agent, Crew, Task
 from pydantic import ValidationError
 
 from crewviz.analysis.wording import did_you_mean, listed
-from crewviz.loading.attempt import Attempt
+from crewviz.loading.attempt import Attempt, BuiltTask
 from crewviz.loading.failures import describe_error, yaml_message
 from crewviz.loading.stand_ins.tools import stand_in_tool
 from crewviz.loading.text_files import read_text
@@ -232,12 +232,29 @@ def _build_entry(attempt: Attempt, kind: Any, config: YamlConfig, name: str, /, 
 
 def context_places(attempt: Attempt, crew: Crew) -> tuple[tuple[Task, ContextPlace], ...]:
     """Return each task with the line of YAML, JSON or Python where its `context` is written, or would be."""
-    places = []
-    for built in filter(None, (attempt.built_tasks.get(id(task)) for task in crew.tasks)):
-        in_file = built.config_line or locate_key(attempt, built.config, "context")
-        python_decides = built.has_context_argument or built.task.context is not built.first_context
+    tasks = list(filter(None, (attempt.built_tasks.get(id(task)) for task in crew.tasks)))
+    places, unpacking = [], _lines_that_unpack(attempt, tasks)
+    for built in tasks:
+        unpacked = locate_key(attempt, built.arguments, "context") if built.python_line in unpacking else None
+        in_file = built.config_line or unpacked or locate_key(attempt, built.config, "context")
+        python_decides = (built.has_context_argument and not unpacked) or built.task.context is not built.first_context
         if built.python_line and (python_decides or not in_file):
             places.append((built.task, ContextPlace(built.python_line, in_python=True)))
         elif in_file:
             places.append((built.task, ContextPlace(in_file, in_python=False)))
     return tuple(places)
+
+
+def _lines_that_unpack(attempt: Attempt, tasks: list[BuiltTask]) -> set[str | None]:
+    """Return the lines of Python that build several tasks from YAML entries, and pass an entry's `context` on.
+
+    Such a line is `Task(**options)` in a loop, after the names under `context` were swapped for their tasks.
+    """
+    lines = [built.python_line for built in tasks]
+    return {
+        built.python_line
+        for built in tasks
+        if built.has_context_argument
+        and lines.count(built.python_line) > 1
+        and locate_key(attempt, built.arguments, "context") != locate_key(attempt, built.arguments, "")
+    }

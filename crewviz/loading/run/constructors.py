@@ -116,6 +116,7 @@ def _build_adapted(attempt: Attempt, build: _Build, cls: Any, args: _Args, kwarg
         config, line = kwargs.get("config"), attempt.where() if attempt.user_frame() else None
         config = config if isinstance(config, dict) else {}
         attempt.built_tasks[id(made)] = BuiltTask(made, config, made.context, "context" in kwargs, line)
+        attempt.built_tasks[id(made)].arguments = {} if config else kwargs
     if Crew in kinds:
         frame = attempt.user_frame()
         attempt.built.append(BuiltCrew(made, frame.f_code.co_filename if frame else "", frame.f_lineno if frame else 0))

@@ -8,11 +8,11 @@ from typing import Any, get_args
 
 from crewviz.analysis.context_rule import context_sources, parallel_batches
 from crewviz.analysis.cost import cost_report
+from crewviz.analysis.forecast.caveats import SIZE_NOT_QUALITY
 from crewviz.analysis.forecast.change_code import Language
 from crewviz.analysis.forecast.change_input import token_count
 from crewviz.analysis.forecast.result import Forecast
 from crewviz.analysis.forecast.rewiring import plan_change, step_before
-from crewviz.analysis.forecast.what_if import SIZE_NOT_QUALITY
 from crewviz.analysis.wording import listing
 from crewviz.model.change import Change, PlannedTask
 from crewviz.model.errors import InputError

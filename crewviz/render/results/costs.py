@@ -47,7 +47,7 @@ def forecast_html(forecast: Forecast) -> str:
         )
         for task in sizes.tasks
     ]
-    changed = before is not None and any(task.rewired or task.answer_tokens is not None for task in forecast.plan)
+    changed = before is not None and any(task.has_code for task in forecast.plan)
     return render(
         "forecast",
         rows=rows,

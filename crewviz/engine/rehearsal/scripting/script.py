@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from crewviz.analysis import versions
-from crewviz.analysis.forecast.change_code import marked_size
+from crewviz.analysis.forecast.marks import cut_text, marked_size, pasted_size
 from crewviz.analysis.tokens import count_tokens
 from crewviz.analysis.tool_use import has_native_tools
 from crewviz.analysis.wording import counted
@@ -136,14 +136,20 @@ class Script:
             return self._next_turn(request, progress, may_act=is_own_task)
         return self._side_reply(request, progress.title, output_model_of(progress.task))
 
-    def tool_result(self, tool: str, arguments: Mapping[str, Any]) -> str:
-        """Return the result of the tool that the script has just called: replayed, scripted or filler."""
-        if (tape := self._directions().tape) and (result := tape.result_of(tool, arguments)) is not None:
-            return result
-        progress = self._progress.get(_current_task_id())
-        call = progress.waiting if progress and isinstance(progress.waiting, ToolCall) else ToolCall("tool")
-        seed = f"{progress.title}/{progress.played + progress.assumed}" if progress else ""
-        return call.result if isinstance(call.result, str) else filler(call.result, call.name, seed)
+    def tool_result(self, tool: str, arguments: Mapping[str, Any], limit: int | None = None) -> str:
+        """Return the result of the tool that the script has just called: replayed, scripted or filler.
+
+        `limit` is the size to which pasted code would have cut the real tool's result.
+        """
+        result = tape.result_of(tool, arguments) if (tape := self._directions().tape) else None
+        if result is None:
+            progress = self._progress.get(_current_task_id())
+            call = progress.waiting if progress and isinstance(progress.waiting, ToolCall) else ToolCall("tool")
+            seed = f"{progress.title}/{progress.played + progress.assumed}" if progress else ""
+            if limit and progress and progress.awaits_assumed:
+                return filler(min(int(call.result), limit), call.name, seed)
+            result = call.result if isinstance(call.result, str) else filler(call.result, call.name, seed)
+        return cut_text(result, limit) if limit else result
 
     def fresh_seed(self) -> str:
         """Return a seed that differs at each use and is the same in every rehearsal, even with async tasks."""
@@ -164,6 +170,9 @@ class Script:
         task, directions = request.from_task, self._directions()
         turns, size = self._turns_for(request)
         size = marked_size(task) or size
+        if turns and pasted_size(task) and turns[-1] != size and not isinstance(turns[-1], ToolCall | Delegate):
+            turns = [*turns[:-1], size]
+            self._note(f"{task_name(task)} got filler of the size that pasted code set, in place of its given answer.")
         if any(isinstance(turn, ToolCall | Delegate) for turn in turns):
             directions = replace(directions, tool_use=None)
         if (use := directions.tool_use) and use.calls > (most := max(0, request.from_agent.max_iter)):
@@ -210,6 +219,9 @@ class Script:
                     return text if is_text else as_reply(request, asked, f"replayed_{progress.replayed}")
                 self._note(f"The earlier run's calls to {exchange.requests[0].name} were left out: it is not offered.")
                 continue
+            is_final = call.is_own_work and not any(each.is_own_work for each in tape.unplayed)
+            if is_final and progress and pasted_size(progress.task):
+                return None  # The final answer has been given a new size.
             if compat.ANSWER_MARKER in call.messages[0]["content"] and compat.ANSWER_MARKER not in request.text(0):
                 text = text.rpartition(compat.ANSWER_MARKER)[2].strip()
             with suppress(ValueError):  # It does not fit the model that is asked for now.

@@ -73,7 +73,9 @@ def assumed_turn(
     if delegates:
         if not (coworkers := getattr(tools.get(DELEGATION_TOOL), "agents", None)):
             return None
-        coworker = next((agent for agent in coworkers if agent is task.agent), coworkers[0])
+        # Its own copy on another model is no other coworker.
+        own_role = request.from_agent.role.strip()
+        coworker = min(coworkers, key=lambda agent: (agent is not task.agent, agent.role.strip() == own_role))
         what, context = SCRIPTED_DELEGATION
         return Delegate(coworker.role.strip(), what.format(number), context, result_tokens)
     own = (tool_key(tool.name) for tool in task.tools or request.from_agent.tools or ())
