@@ -58,7 +58,7 @@ screenshots: $(TOOLS) ## Retake the pictures in docs/img (needs Chromium)
 bench: $(TOOLS) ## Measure speed and size against the targets (needs Chromium)
 	$(RUN) --group bench python -m bench
 
-stress: $(TOOLS) ## Hold 1,000 random crews against the requests that each provider's client sends
+stress: $(TOOLS) ## Hold 1,000 random crews against each provider's client, and 1,000 forecasts against their code
 	$(RUN) python scripts/crewai_versions.py --stress $(or $(ARGS),1000)
 
 real-model: $(TOOLS) ## Record a crew against a small real model (installs PyTorch, downloads the model)

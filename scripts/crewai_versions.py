@@ -129,11 +129,12 @@ def main() -> int:
     parser.add_argument("--only", action="append", choices=names, help="run this environment alone; repeat for more")
     jobs = min(os.cpu_count() or 1, 4)
     parser.add_argument("--jobs", type=int, default=jobs, metavar="COUNT", help="test this many environments at a time")
-    parser.add_argument("--stress", type=int, metavar="COUNT", help="run this many random crews, on every provider")
+    parser.add_argument("--stress", type=int, metavar="COUNT", help="run this many random crews, and as many changes")
     arguments, pytest_options = parser.parse_known_args()
     if arguments.stress is not None:
-        command = [str(install(PROVIDERS)), "-m", "tests.support.random_crews", str(arguments.stress)]
-        return subprocess.run(command, cwd=ROOT).returncode
+        python, searches = str(install(PROVIDERS)), ("tests.support.random_crews", "tests.support.random_changes")
+        commands = [[python, "-m", search, str(arguments.stress)] for search in searches]
+        return max(subprocess.run(command, cwd=ROOT).returncode for command in commands)
     chosen = [environment for environment in ENVIRONMENTS if environment.name in (arguments.only or names)]
     results = run_all(chosen, pytest_options, arguments.jobs)
     print()

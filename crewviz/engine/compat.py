@@ -251,6 +251,7 @@ OFFLINE_MEMORY = Feature("memory was switched off, and what it adds to the promp
 EMBEDDER, MEMORY_STORE, SUBMIT_SAVE = (
     OFFLINE_MEMORY(f"crewai:Memory.{name}") for name in ("_embedder", "_storage", "_submit_save")
 )
+MEMORY_MODEL = OFFLINE_MEMORY("crewai:Memory._llm_instance")
 LANCE_STORE = OFFLINE_MEMORY("crewai.memory.storage.lancedb_storage:LanceDBStorage")
 STORE_LOCK = OFFLINE_MEMORY("crewai.memory.storage.lancedb_storage:store_lock")
 STORED_RECORD = OFFLINE_MEMORY("crewai.memory.types:MemoryRecord")

@@ -91,6 +91,7 @@ def read_outline(crew: Crew, nodes: TaskNodes | None = None) -> CrewOutline:
         process="hierarchical" if hierarchical else "sequential",
         memory=remembers,
         memory_scope=memory_scope(crew),
+        memory_shares_model=memory_shares_model(crew),
         knowledge=has_knowledge(crew),
         planning=bool(crew.planning),
         functions=tuple(_crew_functions(crew, members)),
@@ -123,6 +124,11 @@ def has_memory(crew: Crew) -> bool:
     if compat.CREW_MEMORY:
         return compat.CREW_MEMORY.of(crew) is not None
     return bool(crew.memory) or any(name.of(crew) for name in compat.OLD_MEMORIES if name)
+
+
+def memory_shares_model(crew: Crew) -> bool:
+    """Return whether a kickoff builds the crew's memory anew, with the model of its first agent."""
+    return crew.memory is True and bool(crew.agents) and crewai_is(versions.CURRENT) and crew.chat_llm is None
 
 
 def has_knowledge(holder: Any) -> bool:

@@ -186,6 +186,8 @@ class CrewOutline:
     dropped_arguments: tuple[DroppedArgument, ...] = ()
     reads_task_outputs: bool = False
     """Whether the project's code may take an earlier task's answer for itself."""
+    memory_shares_model: bool = False
+    """Whether each kickoff gives the crew's memory the model of its first agent."""
 
     def node_name(self, node: NodeId) -> str:
         """Return the name of a task, whether in the crew or outside."""

@@ -1,7 +1,6 @@
 """A forecast is held against a rehearsal of the very code that it gives to paste."""
 
 import json
-import random
 import re
 
 import pytest
@@ -15,6 +14,7 @@ from pydantic import BaseModel
 import crewviz
 from crewviz import InputError, Price, ToolCall
 from tests.support.building import chain as short_chain
+from tests.support.random_changes import TOLERANCE, miss
 
 
 @tool("look_up")
@@ -61,58 +61,9 @@ def assert_matches(forecast, run):
     assert forecast.cost() == pytest.approx(run.cost(), rel=0.01)
 
 
-def allowed_sources(tasks, position):
-    start = position
-    while tasks[position].async_execution and start and tasks[start - 1].async_execution:
-        start -= 1
-    return range(start)
-
-
-def random_crew(rng):
-    tasks, rounds = [], {}
-    length = rng.randint(3, 6)
-    for position in range(length):
-        name, options = f"step{position}", {}
-        kind = rng.choice(["plain", "async", "async", "conditional"])
-        if kind == "async" and position < length - 1:
-            options["async_execution"] = True
-        elif kind == "conditional" and position:
-            options["condition"] = lambda output, verdict=rng.random() < 0.5: verdict  # noqa: B008
-        rounds[name] = []
-        if rng.random() < 0.4:
-            options[rng.choice(["tools", "agent_tools"])] = [look_up]
-            rounds[name] = [ToolCall("look_up", {"query": f"q{n}"}, result="Found.") for n in range(rng.randint(0, 2))]
-        tasks.append(make_task(name, **options))
-        if rng.random() < 0.4:
-            tasks[-1].context = [tasks[source] for source in allowed_sources(tasks, position) if rng.random() < 0.5]
-    return make_crew(*tasks), rounds
-
-
-@pytest.mark.parametrize("seed", range(25))
-def test_a_forecast_is_within_one_percent_of_rehearsing_the_change(seed):
-    rng = random.Random(seed)
-    crew, rounds = random_crew(rng)
-    sizes = {name: rng.randint(20, 900) for name in rounds}
-
-    def rehearse(crew):
-        outputs = {name: [*rounds.get(name, []), size] for name, size in sizes.items()}
-        return crewviz.rehearse(crew, outputs=outputs, run_callbacks=True)
-
-    def some_tasks(share):
-        return [position for position in range(len(crew.tasks)) if rng.random() < share]
-
-    def wiring(position):
-        sources = allowed_sources(crew.tasks, position)
-        return rng.choice(["all_prior", [], rng.choices(sources, k=rng.randint(1, 3)) if sources else []])
-
-    forecast = rehearse(crew).what_if(
-        context={position: wiring(position) for position in some_tasks(0.5)},
-        output_tokens=(resized := {position: rng.randint(20, 2000) for position in some_tasks(0.3)}),
-        summary_after=(summaries := {position: rng.randint(20, 200) for position in some_tasks(0.2)}),
-    )
-    sizes |= {f"step{position}": size for position, size in resized.items()}
-    sizes |= {f"summary_after_step{position}": size for position, size in summaries.items()}
-    assert_matches(forecast, rehearse(changed(crew, forecast)))
+@pytest.mark.parametrize("seed", range(24))
+def test_a_random_forecast_is_what_its_pasted_code_gives(seed):
+    assert miss(seed) <= TOLERANCE
 
 
 def rejects_once():

@@ -55,7 +55,7 @@ SAMPLED = (
     "loading/",
     "contract/test_projects.py",
     # Each case kicks off a crew or a Flow several times.
-    "analysis/test_what_if.py::test_a_forecast_is_within_one_percent",
+    "analysis/test_what_if.py::test_a_random_forecast",
     "analysis/test_what_if.py::test_forecasts_hold_around",
     "contract/test_context_rule.py",
     "engine/test_against_the_wire.py",

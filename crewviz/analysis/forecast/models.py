@@ -90,6 +90,9 @@ def _switched(trace: Trace, kickoff: Kickoff, switch: ModelSwitch, facts: Mappin
 
     def new_model(index: int, call: Call) -> str | None:
         task = crew.tasks[index]
+        if call.purpose == "memory":
+            follows = crew.memory_shares_model and call.model == crew.agents[0].model
+            return switch.agents.get(0) if follows else None
         if call.purpose == "guardrail":
             return switch.tasks.get(index)  # The judge has the model of the agent that the task names.
         if call.purpose == "delegation":

@@ -16,7 +16,7 @@ from crewviz.analysis import versions
 from crewviz.engine import compat
 from crewviz.engine.capture.kickoff_log import KickoffLog
 from crewviz.engine.capture.scope import Scope, current_scope, enter_scope, report_fault
-from crewviz.engine.crew_outline import has_knowledge, has_memory, memory_scope, task_name
+from crewviz.engine.crew_outline import has_knowledge, has_memory, memory_scope, memory_shares_model, task_name
 from crewviz.engine.crewai_version import crewai_is, require_crewai
 from crewviz.engine.crews import agents_of, outside_tasks
 from crewviz.engine.features import Feature
@@ -197,7 +197,10 @@ class RehearsalSetup:
             self._note(_switched_off_note(compat.OFFLINE_MEMORY))
         elif crew.memory is True and (memory := compat.CREW_MEMORY.of(crew)) is not None:
             # From `True`, the validators would build a memory anew and open the real store.
-            vars(crew)["memory"] = memory.model_copy(update={"root_scope": memory_scope(crew)})
+            memory = memory.model_copy(update={"root_scope": memory_scope(crew)})
+            if memory_shares_model(crew) and memory.llm is not crew.agents[0].llm:
+                compat.MEMORY_MODEL.set(memory, crew.agents[0].llm)
+            vars(crew)["memory"] = memory
 
     def _switch_off(self, holders: Iterable[Any], name: str, note: str | None = None) -> None:
         """Clear a setting on each holder that has it set. If any has, add `note`, with their names for its `{}`."""
