@@ -9,8 +9,10 @@ from typing import Any
 
 from crewviz.analysis import leaks
 from crewviz.analysis.billing import Pricing
-from crewviz.analysis.checks import run_checks
+from crewviz.analysis.checks.routes import check_routes, hiding_failure
+from crewviz.analysis.flow_routes import Route, RoutePlan
 from crewviz.analysis.wording import tallied
+from crewviz.api.routes import every_route
 from crewviz.api.run import Run
 from crewviz.model import finding
 from crewviz.model.errors import InputError
@@ -96,20 +98,21 @@ def check(
 ) -> Findings:
     """Look for traps in a run, or in a rehearsal of a crew. The options are those of `rehearse`.
 
-    `price` is as for `Run.cost`. A rehearsal that fails is still checked as far as it can be.
+    `price` is as for `Run.cost`. A rehearsal that fails is still checked as far as it can be. A Flow is rehearsed
+    until each router has taken every label, apart from those that `routes` steers.
 
     >>> crew.tasks[2].context = [crew.tasks[1], crew.tasks[1]]
     >>> [(found.severity, found.code) for found in crewviz.check(crew, {"topic": "tides"})]
     [('warning', 'duplicate-context')]
     """
     if isinstance(crew_or_run, Run) and inputs is None and not rehearsal_options:
-        run = crew_or_run
+        routes = [Route(RoutePlan(), crew_or_run._trace)]
     else:
         from crewviz.api.verbs import as_run
 
-        run = as_run(crew_or_run, inputs, **rehearsal_options)
-    findings, not_checked = run_checks(run._trace, run._sizes, price)
-    return Findings((Finding(*_field_values(found)) for found in findings), not_checked, run.error)
+        routes = every_route(as_run(crew_or_run, inputs, **rehearsal_options))
+    findings, not_checked = check_routes(routes, price)
+    return Findings((Finding(*_field_values(found)) for found in findings), not_checked, hiding_failure(routes))
 
 
 def find_leaks(runs: Iterable[Run]) -> Leaks:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 from crewviz.analysis.graph import declared_graph
 from crewviz.analysis.replayed_usage import with_usage_of
 from crewviz.api.live_runs import LiveRun, RecordedRuns
+from crewviz.api.routes import remember_rehearsal
 from crewviz.api.run import Run, load_run
 from crewviz.api.run_folders import refuse_run_folder
 from crewviz.engine.crewai_version import require_crewai
@@ -100,10 +101,16 @@ def rehearse(
         routes=_read_routes(routes),
         max_visits=_read_max_visits(max_visits, outputs),
     )
-    run, failure = (_project_at(crew, name, python) or _in_memory(crew)).rehearse(_read_inputs(inputs), options)
-    if run is not None and isinstance(outputs, Run):
-        run = Run(with_usage_of(outputs._trace, run._trace), live_tasks=run._live_tasks)
-    return _return_or_raise(run, failure)
+
+    def rehearse_with(options: RehearsalOptions) -> tuple[Run | None, BaseException | None]:
+        run, failure = (_project_at(crew, name, python) or _in_memory(crew)).rehearse(_read_inputs(inputs), options)
+        if run is not None and isinstance(outputs, Run):
+            run = Run(with_usage_of(outputs._trace, run._trace), live_tasks=run._live_tasks)
+        if run is not None:
+            remember_rehearsal(run, options, rehearse_with)
+        return run, failure
+
+    return _return_or_raise(*rehearse_with(options))
 
 
 def record(

@@ -8,15 +8,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from crewviz.analysis.billing import Pricing, total_cost
-from crewviz.analysis.checks import CODES, run_checks
-from crewviz.analysis.forecast.rounds import A_FEW_CALLS, with_a_few_calls
+from crewviz.analysis.checks import CODES
+from crewviz.analysis.checks.routes import check_routes, hiding_failure
+from crewviz.analysis.cost import cost_report
+from crewviz.analysis.flow_routes import Route, joined_notes
 from crewviz.analysis.wording import counted, did_you_mean, dollars, listed, tallied
+from crewviz.api.routes import every_route
 from crewviz.api.run import Run
 from crewviz.cli.arguments import given_prices
+from crewviz.cli.budgets import held_budgets
 from crewviz.cli.source import is_saved_run, open_run
-from crewviz.cli.terminal import ExitCode, printable, with_flags
+from crewviz.cli.terminal import ExitCode, printable, progress, with_flags
 from crewviz.model.errors import CrewvizError, InputError
 from crewviz.model.finding import Finding, NotChecked
+from crewviz.render.routes import routes_of
 
 
 def run_command(arguments: Namespace) -> ExitCode:
@@ -60,17 +65,37 @@ def _check(arguments: Namespace) -> tuple[ExitCode, dict[str, object], list[str]
     """Check one crew or saved run. Return the exit code, the result as JSON data, and the result as lines of text."""
     run = open_run(arguments)
     price = given_prices(arguments)
-    cost = run.cost(price)
-    found, not_checked = run_checks(run._trace, run._sizes, price)
-    findings = [*_broken_budgets(run, cost, arguments), *(one for one in found if one.code not in arguments.ignore)]
-    gaps = [gap for gap in not_checked if gap.code not in arguments.ignore]
-    gaps += _budgets_met_by_a_floor(run, price, findings, arguments)
-    if any(finding.severity != "note" for finding in findings):
+    with progress(
+        "Rehearsing the other routes", arguments.quiet or is_saved_run(arguments) or not routes_of(run._trace)
+    ):
+        routes = every_route(run)
+    found, not_checked = check_routes(routes, price)
+    budgets = list(held_budgets(routes, price, arguments))
+    untested = [each for each in budgets if isinstance(each, NotChecked)]
+    findings = [each for each in budgets if isinstance(each, Finding)]
+    findings += (each for each in found if each.code not in arguments.ignore)
+    gaps = [*(gap for gap in not_checked if gap.code not in arguments.ignore), *untested]
+    doubt = _doubt(routes, untested)
+    # That a run which failed called no model says nothing of the crew.
+    problems = (each for each in findings if each.code != "no-model-call" or run.status == "completed")
+    if any(finding.severity != "note" for finding in problems):
         code = ExitCode.PROBLEM_FOUND
     else:
-        code = ExitCode.OK if run.status == "completed" else ExitCode.CANNOT_RUN
-    data = {"passed": code == ExitCode.OK, **_as_data(run, price, findings, gaps)}
-    return code, data, list(_as_lines(run, price, findings, gaps))
+        code = ExitCode.CANNOT_RUN if doubt else ExitCode.OK
+    notes = joined_notes(run._notes_at(price), routes)
+    data = {"passed": code == ExitCode.OK, **_as_data(routes, price, findings, gaps), "notes": notes}
+    return code, data, [*_as_lines(run, findings, gaps, notes), *_closing_lines(routes, price, findings, doubt)]
+
+
+def _doubt(routes: Sequence[Route], untested: Sequence[NotChecked]) -> str | None:
+    """Return why the check cannot pass even with no finding, or None."""
+    if routes[0].trace.status != "completed":
+        return "the run did not complete"
+    if hiding_failure(routes):
+        return "a route did not complete"
+    if not any(route.trace.calls for route in routes):
+        return "no model was called"
+    return "a budget could not be tested" if untested else None
 
 
 def _require_known_codes(codes: Sequence[str]) -> None:
@@ -81,82 +106,78 @@ def _require_known_codes(codes: Sequence[str]) -> None:
             raise InputError(f"--ignore {code}: no check has that code. {hint}")
 
 
-def _broken_budgets(run: Run, cost: float | None, arguments: Namespace) -> Iterator[Finding]:
-    """Yield an error finding for each of `--max-input-tokens` and `--max-cost` that the run exceeds."""
-    fix = "Give the largest tasks a shorter `context`, or raise the budget."
-    sent = run._sizes.billed.input_tokens
-    if arguments.max_input_tokens is not None and sent > arguments.max_input_tokens:
-        message = f"The run sends {sent:,} input tokens, over the budget of {arguments.max_input_tokens:,}."
-        yield Finding("max-input-tokens", "error", None, message, fix)
-    if arguments.max_cost is None:
-        return
-    if cost is None:
-        raise InputError(
-            "--max-cost cannot be tested, because a model of this crew has no known price. "
-            "Give dollars per million input and output tokens, as in --price 2.5,10 or --price MODEL=2.5,10."
-        )
-    if cost > arguments.max_cost:
-        spent, budget = (
-            dollars(each, min(cost / 10, cost - arguments.max_cost)) for each in (cost, arguments.max_cost)
-        )
-        message = f"The run costs {spent}, over the budget of {budget}."
-        yield Finding("max-cost", "error", None, message, fix)
-
-
-def _budgets_met_by_a_floor(
-    run: Run, price: Pricing, findings: list[Finding], arguments: Namespace
-) -> Iterator[NotChecked]:
-    """Yield a "not checked" entry for each budget that was met by a run whose tools were never called."""
-    if not run._sizes.leaves_tools_idle:
-        return
-    example, broken = with_a_few_calls(run._sizes), {finding.code for finding in findings}
-    calls = f"{A_FEW_CALLS.calls} tool calls of {A_FEW_CALLS.result_tokens:,} tokens a task"
-    for code, budget, figure, shown in (
-        ("max-input-tokens", arguments.max_input_tokens, example.billed.input_tokens, "{:,} input tokens".format),
-        ("max-cost", arguments.max_cost, total_cost(example, price), dollars),
-    ):
-        if budget is not None and figure is not None and code not in broken:
-            yield NotChecked(
-                code,
-                f"The budget was held only against a floor, with no tool call. With {calls} the run comes to "
-                f"{shown(figure)}, {'over' if figure > budget else 'still within'} the budget. "
-                "Test it with --tool-calls and --tool-result-tokens.",
-            )
-
-
-def _as_data(run: Run, price: Pricing, findings: list[Finding], gaps: list[NotChecked]) -> dict[str, object]:
-    """Return the check's result as the data for `--format json`."""
+def _as_data(
+    routes: Sequence[Route], price: Pricing, findings: list[Finding], gaps: list[NotChecked]
+) -> dict[str, object]:
+    """Return the check's result as the data for `--format json`. The figures are the dearest route's."""
+    run, sizes = routes[0].trace, _dearest(routes, price).sizes
     return {
         "status": run.status,
-        "error": run.error,
-        "input_tokens": run._sizes.billed.input_tokens,
-        "output_tokens": run._sizes.billed.output_tokens,
-        "cost": run.cost(price),
-        "cost_notes": run.cost_report(price).notes,
-        "lower_bound": run._sizes.is_floor,
+        "error": hiding_failure(routes),
+        "input_tokens": sizes.billed.input_tokens,
+        "output_tokens": sizes.billed.output_tokens,
+        "cost": total_cost(sizes, price),
+        "cost_notes": cost_report(sizes, price).notes,
+        "lower_bound": any(route.sizes.is_floor for route in routes),
         "findings": [
             {**asdict(finding), "task_name": None if finding.task is None else run.tasks[finding.task].name}
             for finding in findings
         ],
         "not_checked": [asdict(gap) for gap in gaps],
-        "notes": run._notes_at(price),
+        "routes": _route_data(routes, price),
     }
 
 
-def _as_lines(run: Run, price: Pricing, findings: list[Finding], gaps: list[NotChecked]) -> Iterator[str]:
-    """Yield the check's result as text: the findings, what was not checked, the notes and a summary line."""
+def _as_lines(run: Run, findings: list[Finding], gaps: list[NotChecked], notes: list[str]) -> Iterator[str]:
+    """Yield the check's result as text: the findings, what was not checked, and the notes."""
     for finding in findings:
         place = "" if finding.task is None else f" in task {finding.task + 1} ({run.tasks[finding.task].name})"
         yield f"{finding.severity} [{finding.code}]{place}\n  {finding.message}\n  Fix: {with_flags(finding.fix)}\n"
     yield from (f"Not checked [{gap.code}]: {with_flags(gap.reason)}" for gap in gaps)
-    yield from (f"Note: {with_flags(note)}" for note in run._notes_at(price))
-    verdict = tallied(finding.severity for finding in findings) or "No findings"
-    if run.status != "completed":
-        verdict += ", but the run did not complete"
-    billed, report = run._sizes.billed, run.cost_report(price)
-    cost = "price unknown" if report.per_run is None else dollars(report.per_run) + report.aside
+    yield from (f"Note: {with_flags(note)}" for note in notes)
+
+
+def _route_data(routes: Sequence[Route], price: Pricing) -> list[dict[str, object]]:
+    """Return each route of a Flow as data for `--format json`. A crew has none."""
+    return [
+        {
+            "routes": route.forced,
+            "description": route.description,
+            "status": route.trace.status,
+            "input_tokens": route.sizes.billed.input_tokens,
+            "output_tokens": route.sizes.billed.output_tokens,
+            "cost": total_cost(route.sizes, price),
+        }
+        for route in routes
+        if route.trace.flows
+    ]
+
+
+def _closing_lines(
+    routes: Sequence[Route], price: Pricing, findings: list[Finding], doubt: str | None
+) -> Iterator[str]:
+    """Yield a line for each route if there are several, then the verdict with the dearest route's figures."""
+    for route in routes if len(routes) > 1 else ():
+        failed = " (failed)" * (route.trace.status != "completed")
+        yield f"Route where {route.description}: {_figures(route, price)}{failed}."
+    dearest = _dearest(routes, price)
+    figures = f"on the dearest of {len(routes)} routes, " * (len(routes) > 1) + _figures(dearest, price)
     yield (
-        f"{verdict}. {'At least ' if run._sizes.is_floor else ''}{counted(billed.input_tokens, 'input token')} and "
+        f"{tallied(finding.severity for finding in findings) or 'No findings'}{f', but {doubt}' if doubt else ''}. "
+        f"{figures[0].upper()}{figures[1:]}"
+        f"{', with scripted answers' if dearest.trace.origin == 'rehearsal' else ''}."
+    )
+
+
+def _dearest(routes: Sequence[Route], price: Pricing) -> Route:
+    return max(routes, key=lambda route: (total_cost(route.sizes, price) or 0, route.sizes.billed.input_tokens))
+
+
+def _figures(route: Route, price: Pricing) -> str:
+    """Return a route's tokens and cost in words."""
+    billed, report = route.sizes.billed, cost_report(route.sizes, price)
+    cost = "price unknown" if report.per_run is None else dollars(report.per_run) + report.aside
+    return (
+        f"{'at least ' * route.sizes.is_floor}{counted(billed.input_tokens, 'input token')} and "
         f"{counted(billed.output_tokens, 'output token')}, {cost}"
-        f"{', with scripted answers' if run._trace.origin == 'rehearsal' else ''}."
     )

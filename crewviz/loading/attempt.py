@@ -106,6 +106,8 @@ class Attempt:
     """A sentence on each name that an installed package lacks."""
     refusals: dict[str, Refused] = field(default_factory=dict)
     """The last refusal at each `file:line` of the project."""
+    answer_chat: Callable[[str, tuple[Any, ...], dict[str, Any]], Any] | None = None
+    """In a Flow's steps, what answers a chat call of a missing package, given its name and arguments."""
     on_retry: list[Callable[[], object]] = field(default_factory=list)
     yaml_files: list[Path] = field(default_factory=list)
     swallowed: BaseException | None = None

@@ -38,6 +38,16 @@ class StepOutline:
     """Whether it hands the whole state on, or its code could not be read."""
     may_fan_out: bool = False
     """Whether its code has a kickoff inside a loop or an inner function."""
+    trigger_groups: tuple[tuple[str, ...], ...] = ()
+    """With `needs_all`, the groups of triggers of which any one, once whole, starts it."""
+    model_calls: int = 0
+    """How many places in its code can be seen to call a model, apart from those that handle an error."""
+    calls_steps: tuple[str, ...] = ()
+    """The other steps that its code uses as plain methods."""
+
+    def conditions(self) -> tuple[tuple[str, ...], ...]:
+        """Return the groups of triggers of which any one, once whole, starts it."""
+        return self.trigger_groups or tuple((trigger,) for trigger in self.triggers)
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,6 +29,8 @@ class FlowOpened(NamedTuple):
     parent: int | None
     left_over: tuple[tuple[str, Texts], ...] = ()
     """The texts that an earlier kickoff left in the state, by field."""
+    defaults: dict[str, Any] | None = None
+    """In a rehearsal, the plain values that the state began with."""
 
 
 class StepStarted(NamedTuple):

@@ -26,6 +26,8 @@ class RehearsalOptions:
     tool_result_tokens: int | Mapping[Any, int] = ToolUse().result_tokens
     routes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     max_visits: int = 3
+    says_no: bool = False
+    """Whether a Flow's filler has false for each boolean and null for each optional field. Only `check` sets it."""
 
     @property
     def runs_users_functions(self) -> bool:

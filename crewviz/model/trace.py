@@ -217,6 +217,8 @@ class Trace:
     """Also set for a crew that a Flow kicked off."""
     embeddings: tuple[Embeddings, ...] = ()
     stored: tuple[Stored, ...] = ()
+    state_defaults: dict[str, Any] = field(default_factory=dict)
+    """In a rehearsal of a Flow, the plain values that its state had before the inputs."""
 
     @cached_property
     def outline(self) -> CrewOutline:

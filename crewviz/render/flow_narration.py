@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from crewviz.analysis.wording import counted
@@ -47,12 +48,14 @@ def summarise_flow(trace: Trace) -> Sentence:
     """Return sentences on a Flow's kickoffs and input tokens, and on the step that sent the most."""
     if not trace.calls:
         return say("The Flow ran {}, and called no model.", counted(len(trace.steps), "step"))
-    largest = max(trace.steps, key=lambda step: sum(trace.tasks[task].billed_input_tokens for task in step.tasks))
-    same = [step for step in trace.steps if (step.flow, step.name) == (largest.flow, largest.name)]
-    tokens = sum(trace.tasks[task].billed_input_tokens for step in same for task in step.tasks)
+    sent = Counter[tuple[int, str]]()
+    for step in trace.steps:
+        sent[step.flow, step.name] += sum(trace.tasks[task].billed_input_tokens for task in step.tasks)
+    [(largest, tokens)] = sent.most_common(1)
+    same = [step for step in trace.steps if (step.flow, step.name) == largest]
     kickoffs = counted(len(trace.kickoffs), "kickoff")
     told = say("The Flow made {}, which sent **{}** input tokens.", kickoffs, trace.billed_input_tokens)
     if tokens == trace.billed_input_tokens:
         return told
     visits = f" over {len(same)} visits" * (len(same) > 1)
-    return told + say("Step **{}** sends the most: **{}**" + visits + ".", largest.name, tokens)
+    return told + say("Step **{}** sends the most: **{}**" + visits + ".", step_name(trace, *largest), tokens)

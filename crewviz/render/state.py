@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from crewviz.analysis.graph import GraphEdge, observed_edges
-from crewviz.analysis.wording import counted
+from crewviz.analysis.wording import counted, listing
 from crewviz.model.calls import Segment
 from crewviz.model.flow import StateWrite
 from crewviz.model.outline import NodeId
@@ -14,6 +14,7 @@ from crewviz.model.trace import Trace
 from crewviz.render.sentence import Sentence, say
 
 NOT_TRACED = "Numbers, booleans and reworded text are not traced."
+_MOST_FATES = 3
 
 Names = Callable[[Iterable[NodeId | None]], str]
 
@@ -68,13 +69,37 @@ class StateTransfers:
             yield say("No prompt is seen to get it from `{}`.", vias_of(unread))
 
     def summary(self, names: Names) -> Sentence:
-        """Return sentences on how much text went through the state in the whole run, and what was never read."""
+        """Return sentences on how much text went through the state in the whole run, and what reached no prompt."""
         noun = "inferred edge" if self._trace.origin == "recording" else "edge"
         tokens = sum(edge.tokens or 0 for edge in self.edges)
         told = say("**{}** tokens travel between kickoffs, on {}.", tokens, counted(len(self.edges), noun))
-        if unread := self.unread(range(len(self._trace.tasks))):
-            told += say("What **{}** left in `{}` is never read.", names(each.task for each in unread), vias_of(unread))
+        by_fate: dict[str, list[StateWrite]] = {}
+        for write in self.unread(range(len(self._trace.tasks))):
+            by_fate.setdefault(fate_of(self._trace, write), []).append(write)
+        for fate, writes in list(by_fate.items())[:_MOST_FATES]:
+            told += say("What **{}** left in `{}` is {}.", names(each.task for each in writes), vias_of(writes), fate)
         return told + say(NOT_TRACED)
+
+
+def fate_of(trace: Trace, write: StateWrite) -> str:
+    """Return a few words on what became of a write that reached no prompt, such as "read by save"."""
+    if write.step is None:
+        return "in no prompt"
+    writer = trace.steps[write.step]
+    flow, field = (
+        trace.flows[writer.flow],
+        write.via.removeprefix("state.").removesuffix(f" of {trace.flows[writer.flow].name}"),
+    )
+    later = [flow.step(step.name) for step in trace.steps[write.step + 1 :] if step.flow == writer.flow]
+    for steps in (later, [flow.step(writer.name)]):
+        if readers := dict.fromkeys(step.name for step in steps if field in step.reads):
+            return f"read by {listing(readers, 3)}"
+    if any(step.reads_any for step in (flow.step(writer.name), *later)):
+        return "in no prompt"
+    if any(step.reads_any or field in step.reads for step in flow.steps):
+        return "not read afterwards"
+    # What the last step saves is there for whoever kicked the Flow off.
+    return "never read" if any(step.trigger == write.step for step in trace.steps) else "left as a result"
 
 
 def vias_of(carried: Iterable[GraphEdge | StateWrite | Segment]) -> str:

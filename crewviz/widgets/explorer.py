@@ -158,7 +158,13 @@ class Explorer(WidgetWithFallback):
             self._rehearsed = [task.input_tokens for task in trace.tasks]
         rehearsed = self._rehearsed if trace.origin == "recording" else ()
         explorer_page = ExplorerPage(
-            trace, self.price, self.runs_per_day, rehearsed=rehearsed, can_rehearse=has_crew, can_forecast=True
+            trace,
+            self.price,
+            self.runs_per_day,
+            rehearsed=rehearsed,
+            can_rehearse=has_crew,
+            can_forecast=True,
+            routes=self._source.routes_with(run),
         )
         self._source.run = run
         if self.step is not None and self.step >= len(run.tasks):
@@ -220,7 +226,13 @@ class Explorer(WidgetWithFallback):
             case {"assume": values}:
                 self._show(source.rehearse_assuming(values))
             case {"path": "inputs"}:
-                return fill("inputs", fields=source.input_fields(), choices=source.choices, chosen=source.chosen)
+                return fill(
+                    "inputs",
+                    fields=source.input_fields(),
+                    is_flow=bool(self.run.steps),
+                    choices=source.choices,
+                    chosen=source.chosen,
+                )
             case {"path": str(path)} if self._explorer_page:
                 self._scene = "/".join(path.split("/")[:3]) if path.startswith("scene/") else self._scene
                 return self._explorer_page.answer(path)

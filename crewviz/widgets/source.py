@@ -13,17 +13,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from crewviz.analysis.flow_routes import Route
 from crewviz.analysis.wording import listed
+from crewviz.api.routes import every_route
 from crewviz.api.run import Run, load_run
 from crewviz.api.run_folders import RunFolder, is_run_folder
 from crewviz.api.verbs import as_run
 from crewviz.model.errors import InputError, LoadError
 from crewviz.model.run_file import is_run_file
+from crewviz.model.trace import Trace
 from crewviz.render.templating import fill
 from crewviz.render.theme import showable
 
 _ASSUMPTIONS = ("tool_calls", "tool_result_tokens", "routes")
 _RUNS_ON_A_PAGE = 12
+# Each is a rehearsal that the reader waits for.
+_MOST_ROUTES = 12
 
 
 class ExplorerSource:
@@ -36,6 +41,7 @@ class ExplorerSource:
         self.picker: CrewPicker | RunPicker | None = None
         self.chosen: str | None = options.get("name")
         self.run: Run | None = None
+        self._routes: list[Route] = []
         if isinstance(source, str | os.PathLike) and is_run_folder(source):
             if inputs or options:
                 raise InputError("Saved runs take no inputs or rehearsal options. Drop them, or pass the crew's path.")
@@ -83,12 +89,25 @@ class ExplorerSource:
 
     def rehearse_assuming(self, values: Mapping[str, str]) -> Run:
         """Rehearse again with the tool and route options set in the headline, and keep them for later rehearsals."""
+        if "route" in values:
+            route = self._routes[int(values["route"])]
+            self.run, self._options["routes"] = Run(route.trace), dict(route.plan.labels)
+            if len(values) == 1:
+                return self.run
         options = {name: json.loads(values[name]) for name in _ASSUMPTIONS if name in values}
         if options.get("routes"):
             options["routes"] = {**(self._options.get("routes") or {}), **options["routes"]}
         self.run = self._run_rehearsal(self.chosen, self.inputs, **options)
         self._options |= options
         return self.run
+
+    def routes_with(self, run: Run) -> Sequence[Route]:
+        """Return the routes of a rehearsed Flow, with this run's first if it is new. Any other run has none."""
+        if not (self.has_crew and run._trace.flows and run._trace.origin == "rehearsal"):
+            return ()
+        if all(route.trace is not run._trace for route in self._routes):
+            self._routes = every_route(run, _MOST_ROUTES, keeps_steering=False)
+        return self._routes
 
     def _run_rehearsal(self, name: str | None, inputs: Mapping[str, Any] | None, **options: Any) -> Run:
         """Return a new rehearsal with the stored options. A path is opened again, so that edits to its files show."""
@@ -99,6 +118,8 @@ class ExplorerSource:
         if self.run is None:
             return {}
         trace = self.run._trace
+        if trace.flows:
+            return {name: showable(_as_text(value)) for name, value in _inputs_of_flow(trace).items()}
         values = {name: trace.inputs.get(name, "") for name in (*trace.outline.placeholders, *trace.inputs)}
         return {
             name: "" if name in trace.missing_inputs else showable(_as_text(value)) for name, value in values.items()
@@ -110,7 +131,7 @@ class ExplorerSource:
         Inputs that were not edited keep their Python values.
         """
         inputs, names = dict(self.inputs or {}), list(self.input_fields())
-        before = self.run.inputs if self.run else {}
+        before = {**self.run._trace.state_defaults, **self.run.inputs} if self.run else {}
         for position, text in edited.items():
             name = names[int(position)]
             inputs[name] = text
@@ -120,6 +141,22 @@ class ExplorerSource:
                 with suppress(ValueError):
                     inputs[name] = json.loads(text)
         return inputs
+
+
+def _inputs_of_flow(trace: Trace) -> dict[str, Any]:
+    """Return a Flow's inputs with their values: those given, and the fields that its steps read and do not fill."""
+    steps, defaults = trace.flows[0].steps, trace.state_defaults
+    written = {field for step in steps for field in step.writes}
+    read = [field for step in steps for field in (*step.reads, *(defaults if step.reads_any else ()))]
+    fields = {
+        field: "" if (value := defaults.get(field)) is None else value
+        for field in read
+        # A field that a step may overwrite is still an input, if it begins with a text.
+        if field != "id"
+        and "." not in field
+        and (field not in written or (defaults.get(field) and type(defaults[field]) is str))
+    }
+    return {**fields, **trace.inputs}
 
 
 def _as_text(value: object) -> str:

@@ -127,7 +127,7 @@ def test_an_interrupt_or_our_own_fault_is_not_taken_for_a_finding(cli, monkeypat
     def fail(*arguments):
         raise error
 
-    monkeypatch.setattr(check, "run_checks", fail)
+    monkeypatch.setattr(check, "check_routes", fail)
     result = cli("check", "run.json")
     assert result[0] == code
     assert message in result[2]

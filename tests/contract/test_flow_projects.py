@@ -112,3 +112,56 @@ def test_a_declarative_flow(tmp_path):
         run = crewviz.rehearse(source)
         assert "Research tides" in sent(run.calls[0]) and state_edges(run) == {(0, 1, "outputs.research")}
         assert list(crewviz.build_graph(source).edges(data="kind")) == [("research", "write", "listen")]
+
+
+DIRECT = """
+import json
+
+import litellm
+from crewai import LLM
+from crewai.flow.flow import Flow, listen, start
+from openai import AsyncOpenAI, OpenAI
+from pydantic import BaseModel
+
+
+class Menu(BaseModel):
+    dishes: list[str]
+
+
+class Dinner(Flow):
+    @start()
+    def plan(self):
+        answer = LLM(model="gemini/gemini-2.0-flash", response_format=Menu).call("Plan a menu")
+        return answer if isinstance(answer, Menu) else Menu.model_validate_json(answer)
+
+    @listen(plan)
+    def shop(self, menu):
+        asked = [{"role": "user", "content": f"Shop for {menu.dishes[0]}"}]
+        return litellm.completion(model="gpt-4o-mini", messages=asked)["choices"][0]["message"]["content"]
+
+    @listen(shop)
+    def cook(self, bought):
+        asked = [{"role": "user", "content": f"Cook {bought}. Reply with JSON like " + '{"dish": "..."}'}]
+        reply = OpenAI(api_key="none").chat.completions.create(model="gpt-4o", messages=asked)
+        return json.loads(reply.choices[0].message.content)["dish"]
+
+    @listen(cook)
+    async def serve(self, dish):
+        asked = [{"role": "user", "content": f"Serve {dish}"}]
+        await AsyncOpenAI(api_key="none").chat.completions.create(model="gpt-4o", messages=asked)
+
+
+if __name__ == "__main__":
+    Dinner().kickoff()
+"""
+
+
+@follows_flows
+def test_a_steps_calls_through_a_stand_in_or_an_sdk_are_answered_and_not_sent(tmp_path, wire, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    monkeypatch.setenv("OPENAI_BASE_URL", wire.url)
+    (tmp_path / "main.py").write_text(DIRECT)
+    run = crewviz.rehearse(tmp_path)
+    assert [task.name for task in run.tasks] == ["plan", "shop", "cook", "serve"] and wire.requests == []
+    assert [(source, target) for source, target, _ in sorted(state_edges(run))] == [(0, 1), (1, 2), (2, 3)]
+    assert run.calls[2].model == "gpt-4o" and run.cost() > 0

@@ -4,12 +4,15 @@ from dataclasses import replace
 from functools import cache
 
 from crewai import LLM
-from crewai.flow.flow import Flow, router, start
+from crewai.flow.flow import Flow, listen, or_, router, start
+from pydantic import BaseModel
 
 import crewviz
+from crewviz.analysis.wording import dollars
 from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.what_if_panel import WhatIf
 from tests.support.pictures import chain_run, heights, labels, panel, report_page, stacks, story, traces, words
+from tests.support.sample_flows import crew_of, sent
 from tests.support.showcase import AWKWARD, task
 from tests.support.showcase_flows import MODEL, FieldGuide, Polishing, Tangle
 from tests.widgets.test_explorer import ask
@@ -33,7 +36,7 @@ def test_steps_are_brackets_and_a_fan_out_is_one_stack():
     assert sum(heights(figure).values()) == run.input_tokens
     assert labels(figure, "totals")[2].lstrip("≈").startswith("6 × ")
     assert "Flow · 7 steps run · 12 tasks" in words(run._repr_html_())
-    assert "judge took “revise” and “publish”. Never ran: apologise." in words(run._repr_html_())
+    assert "judge took “revise” and “publish”. Never ran: apologise (not chosen)." in words(run._repr_html_())
 
 
 def test_an_opened_stack_gives_each_task_its_column_in_one_colour():
@@ -49,13 +52,13 @@ def test_text_drops_into_its_fields_lane_and_rises_into_each_reader():
     assert labels(figure, "lane names") == ["state.outline", "state.chapters", "state.draft", "state.feedback"]
     assert ends(figure, "state read") == [(1, 2), (2, 3), (2, 5), (3, 4), (4, 5), (5, 6)]
     [remark] = traces(figure, "lane remarks")
-    assert (list(remark["text"]), int(remark["x"][0])) == (["never read"], 6)
+    assert (list(remark["text"]), int(remark["x"][0])) == (["not read afterwards"], 6)
 
 
 def test_the_state_lens_names_writer_and_field():
     told = story(guide(), "state")
     assert "chapter × 6" in told[8] and "through state.chapters" in told[8]
-    assert "state.feedback is never read" in told[-1] and "not traced" in told[-1]
+    assert "state.feedback is not read afterwards" in told[-1] and "not traced" in told[-1]
     assert "state.draft 9 draft" in panel(guide(), "lens/state/9")
     assert "from 2 outline · state.outline" in panel(guide(), "prompt/2/first")
     assert "Then judge takes “revise”." in story(guide(), "all")[9]
@@ -166,3 +169,68 @@ def test_a_report_without_text_keeps_the_picture_and_drops_what_a_model_said(tmp
     assert "<script>" not in run._repr_html_() + ExplorerPage(run._trace, can_rehearse=True).page([], [])["head"]
     run.to_html(tmp_path / "secret.html", include_text=False)
     assert "secret " not in str(report_page(tmp_path / "secret.html")).lower()
+
+
+class Draft(BaseModel):
+    id: str = "draft"
+    topic: str = "bees"
+    most: int = 3
+    api_key: str = "hunter2hunter2hunter2"
+    notes: str = ""
+    post: str = ""
+    tries: int = 0
+
+
+class Post(Flow[Draft]):
+    @start()
+    def research(self):
+        assert self.state.api_key
+        self.state.notes = (
+            crew_of("research", "On {subject}. " + "Be thorough. " * 190).kickoff({"subject": self.state.topic}).raw
+        )
+
+    @listen(or_(research, "again"))
+    def write(self):
+        self.state.post = crew_of("write", "Write from: {notes}").kickoff({"notes": self.state.notes}).raw
+
+    @router(write)
+    def judge(self):
+        self.state.tries += 1
+        return "drop" if not self.state.most else "again" if self.state.tries < self.state.most else "publish"
+
+    @listen("publish")
+    def save(self):
+        return len(self.state.post)
+
+    @listen("drop")
+    def mourn(self):
+        crew_of("mourn", "Mourn {loss}. " + "Sadly. " * 2000).kickoff({"cause": "x"})
+
+
+def test_the_opening_sums_a_steps_visits_and_state_that_a_step_reads_is_read():
+    run = crewviz.rehearse(Post)
+    assert run.tasks[0].input_tokens > run.tasks[1].input_tokens
+    written = sum(each.input_tokens for each in run.tasks[1:])
+    assert f"Step write sends the most: {written:,} over 3 visits" in story(run, "all")[-1]
+    assert "state.post is read by save" in story(run, "state")[-1]
+    assert set(labels(run.figure(), "lane remarks")) == {"read by save"}
+
+
+def test_inputs_has_the_flows_own_inputs_with_their_values():
+    explorer = crewviz.explore(Post, output_tokens=20)
+    fields = explorer._source.input_fields()
+    assert list(fields) == ["api_key", "topic", "most"] and (fields["topic"], fields["most"]) == ("bees", "3")
+    form = ask(explorer, path="inputs")["answer"]
+    assert "<code>topic</code>" in form and "subject" not in form and "hunter2" not in form
+    ask(explorer, rehearse={"1": "wasps", "2": "1"})
+    assert explorer.run.inputs == {"topic": "wasps", "most": 1} and "On wasps" in sent(explorer.run.calls[0])
+
+
+def test_each_routes_cost_is_shown_and_a_click_opens_that_route():
+    explorer, dropped = crewviz.explore(Post), crewviz.rehearse(Post, routes={"judge": "drop"})
+    head = words(explorer._page["head"])
+    assert f"as the routers chose {dollars(explorer.run.cost())} drop {dollars(dropped.cost())}" in head
+    assert "Where “judge” takes “drop”" in words(ask(explorer, path="findings")["answer"])
+    ask(explorer, assume={"route": "1"})
+    assert explorer.run.input_tokens == dropped.input_tokens
+    assert ("missing-input", 2) in [(found.code, found.task) for found in explorer._explorer_page.findings]

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from crewviz.analysis.attribution.state.tracker import Sources, StateTracker
+from crewviz.analysis.secrets import with_named_secrets_hidden
 from crewviz.analysis.wording import counted, listing
 from crewviz.model import flow_capture as events
 from crewviz.model.flow import CutLoop, FlowOutline, Step
 from crewviz.model.trace import Kickoff
 
+NEVER_RAN = "Never ran, and so not in the total:"
 _NOT_TRACED = "Numbers, booleans and reworded text are not traced through the state."
 _INFERRED = "State edges are inferred, from wording that an answer and a later prompt share."
 
@@ -23,6 +26,7 @@ class StepReader:
         self.flows = flows
         self.steps: list[Step] = []
         self.cut_loops: list[CutLoop] = []
+        self.state_defaults: dict[str, Any] = {}
         self._tracker = tracker
         self._is_rehearsal = is_rehearsal
         self._flow_kickoffs: list[events.FlowOpened] = []
@@ -35,6 +39,7 @@ class StepReader:
             case events.FlowOpened():
                 self._flow_kickoffs.append(event)
                 self._tracker.open_flow(event)
+                self.state_defaults = self.state_defaults or with_named_secrets_hidden(event.defaults or {})
                 if event.outline not in self.flows:
                     self.flows.append(event.outline)
             case events.StepStarted():
@@ -67,7 +72,7 @@ class StepReader:
         ran = {(step.flow, step.name) for step in self.steps}
         unrun = [s.name for at, flow in enumerate(self.flows) for s in flow.steps if (at, s.name) not in ran]
         if unrun and is_completed:
-            yield f"Never ran, and so not in the total: {listing(dict.fromkeys(unrun), 6)}."
+            yield f"{NEVER_RAN} {listing(dict.fromkeys(unrun), 6)}."
         if len(kickoffs) > 1:
             yield _NOT_TRACED if self._is_rehearsal else f"{_INFERRED} {_NOT_TRACED}"
 

@@ -102,6 +102,7 @@ class TraceBuilder:
             flows=tuple(steps.flows),
             steps=tuple(steps.steps),
             state_writes=self._tracker.writes(),
+            state_defaults=steps.state_defaults,
             cut_loops=tuple(steps.cut_loops),
             left_over=self._tracker.left_over_in_prompts(),
         )

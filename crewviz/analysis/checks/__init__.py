@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from crewviz.analysis.billing import Pricing
-from crewviz.analysis.checks import context, flows, functions, ignored, levers, prompts, settings, wiring
+from crewviz.analysis.checks import context, coverage, flows, functions, ignored, levers, prompts, settings, wiring
 from crewviz.analysis.checks.checked_run import SEVERITIES, CheckedCrew, CheckedRun
 from crewviz.analysis.forecast.rewiring import plan_change
 from crewviz.analysis.measure import measure
@@ -59,7 +59,7 @@ _OF_THE_WHOLE_RUN: tuple[Callable[[CheckedRun], _Results], ...] = (
     flows.and_passes_last,
     flows.or_loser_paid,
     flows.unread_state,
-    flows.steps_not_run,
+    coverage.of_one_run,
 )
 _GRAVEST_FIRST = ("error", "warning", "note")
 
@@ -78,9 +78,17 @@ def run_checks(
     for result in found:
         firsts.setdefault((result.code, result.message) if isinstance(result, Finding) else result, result)
     results = list(firsts.values())
-    findings = [_with_checked_fix(trace, result) for result in results if isinstance(result, Finding)]
-    findings.sort(key=lambda found: (_GRAVEST_FIRST.index(found.severity), -1 if found.task is None else found.task))
-    return tuple(findings), tuple(result for result in results if isinstance(result, NotChecked))
+    findings = in_order(_with_checked_fix(trace, result) for result in results if isinstance(result, Finding))
+    return findings, tuple(result for result in results if isinstance(result, NotChecked))
+
+
+def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Sort findings, gravest first and then in run order. `no-model-call` is left out where another says more."""
+    kept = sorted(
+        findings, key=lambda each: (_GRAVEST_FIRST.index(each.severity), -1 if each.task is None else each.task)
+    )
+    is_explained = sum(found.severity != "note" for found in kept) > 1
+    return tuple(found for found in kept if not (is_explained and found.code == "no-model-call"))
 
 
 def _with_checked_fix(trace: Trace, found: Finding) -> Finding:

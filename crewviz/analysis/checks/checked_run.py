@@ -48,6 +48,8 @@ SEVERITIES: dict[str, Severity] = {
     "step-callback-unused": "note",
     "stale-state": "warning",
     "unheard-label": "warning",
+    "unreachable-step": "warning",
+    "no-model-call": "warning",
     "label-as-data": "warning",
     "and-passes-last": "warning",
     "or-loser-paid": "warning",

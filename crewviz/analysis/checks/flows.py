@@ -81,15 +81,34 @@ def unheard_label(run: CheckedRun) -> Iterator[Finding | NotChecked]:
                 yield NotChecked("unheard-label", f"Not every label of {quote(router.name)} can be read from its code.")
             if router.has_other_labels and trace.origin == "rehearsal":
                 unheard = [label for label in unheard if label in router.labels or did_you_mean(label, awaited)]
+            if always := flow.listeners(router.name):
+                yield from _heard_whatever_the_label(trace, number, router, unheard, always)
+                unheard = [label for label in unheard if did_you_mean(label, awaited)]
             for label in unheard:
                 if (hint := did_you_mean(label, awaited)) or not _MEANS_THE_END.fullmatch(label):
                     yield finding(
                         "unheard-label",
                         _first_task(trace, number, router.name),
                         f"The router {quote(router.name)} returns {quote(label)}, and no step listens for that. "
-                        "The Flow ends there, with no error.",
+                        f"{'Its branch never starts' if always else 'The Flow ends there'}, with no error.",
                         f"{hint}Add a `@listen` for it, or return `None` where the Flow is meant to end.",
                     )
+
+
+def _heard_whatever_the_label(
+    trace: Trace, flow: int, router: StepOutline, unheard: list[str], listeners: tuple[StepOutline, ...]
+) -> Iterator[Finding]:
+    """Report a router whose labels choose nothing, because steps listen for the router itself and ignore its result."""
+    deaf = [quote(step.name) for step in listeners if step.argument is None]
+    if deaf and unheard and unheard == _labels(trace, flow, router):
+        yield finding(
+            "unheard-label",
+            _first_task(trace, flow, router.name),
+            f"The router {quote(router.name)} returns {listing(map(quote, unheard))}, and no step listens for that. "
+            f"{listing(deaf)} {'listens' if len(deaf) == 1 else 'listen'} for the router itself, and so "
+            f"{('runs', 'both run', 'all run')[min(len(deaf), 3) - 1]} whatever the label.",
+            "Give each `@listen` the label that should start it, in quotes.",
+        )
 
 
 def label_as_data(run: CheckedRun) -> Iterator[Finding]:
@@ -195,11 +214,3 @@ def _is_read(flow: FlowOutline, via: str) -> bool:
     return any(
         step.reads_any or any(f"{via} ".startswith(f"state.{field} ") for field in step.reads) for step in flow.steps
     )
-
-
-def steps_not_run(run: CheckedRun) -> Iterator[NotChecked]:
-    """Report that the steps which this run never reached were not checked."""
-    ran = {(step.flow, step.name) for step in run.trace.steps}
-    unrun = [quote(s.name) for at, flow in enumerate(run.trace.flows) for s in flow.steps if (at, s.name) not in ran]
-    if unrun:
-        yield NotChecked("context-window", f"This run never reached {listing(unrun)}, so nothing in there was checked.")

@@ -30,7 +30,8 @@ def unused_input(crew: CheckedRun) -> Iterator[Finding]:
         return
     if trace.flows:
         steps = trace.flows[0].steps
-        known = [field for step in steps for field in step.reads]
+        # A field that the state declares may be for an event listener, or for the caller.
+        known = [*(field for step in steps for field in step.reads), *trace.state_defaults]
         used = trace.inputs if any(step.reads_any for step in steps) else known
     else:
         may_delegate = any(agent.delegates for agent in outline.agents) or outline.process == "hierarchical"
@@ -44,7 +45,7 @@ def unused_input(crew: CheckedRun) -> Iterator[Finding]:
         value = trace.inputs[name]
         if not (isinstance(value, str) and len(value) > 2 and any(value in text for text in texts)):
             why, cure = (
-                ("no step reads that field of the state", "Read it in a step")
+                ("no step reads that field of the state", "Drop it, unless code outside the steps reads it")
                 if trace.flows
                 else (f"no task, and no agent that works, has `{{{name}}}`", f"Write `{{{name}}}` where it is needed")
             )

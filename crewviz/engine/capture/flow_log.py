@@ -21,7 +21,7 @@ from crewviz.engine.capture.scope import Scope
 from crewviz.engine.capture.secret_search import secrets_in_environment
 from crewviz.engine.crewai_version import require_crewai
 from crewviz.engine.flows.outline import read_flow_outline
-from crewviz.engine.flows.state import fields_of, leftover_texts, texts_in
+from crewviz.engine.flows.state import fields_of, leftover_texts, plain_fields_of, texts_in
 from crewviz.engine.flows.step_code import constants_of
 from crewviz.engine.request import plain
 from crewviz.engine.stacks import user_line_of
@@ -104,7 +104,8 @@ class FlowLog(KickoffLog):
                 name: self._number_texts(texts) for name, texts in leftover_texts(flow, outline, inputs).items()
             }
             self.flow_kickoffs.append(flow_kickoff)
-            self.add(events.FlowOpened(outline, parent, tuple(flow_kickoff.state.items())))
+            defaults = plain_fields_of(compat.FLOW_STATE.of(flow)) if self.is_rehearsal and parent is None else None
+            self.add(events.FlowOpened(outline, parent, tuple(flow_kickoff.state.items()), defaults))
 
     def kickoff_of(self, flow: object) -> FlowKickoff | None:
         """Return the latest kickoff of this Flow object, or None if it has had none."""

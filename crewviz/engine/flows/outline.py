@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice, product
 from typing import Any
 
 from crewai import Flow
@@ -18,6 +19,7 @@ from crewviz.model.errors import InputError
 from crewviz.model.flow import FlowOutline, StepOutline
 
 _NAMED_IN_AN_EXPRESSION = re.compile(r"""\b(state|outputs)\b(?:(?:\.get\(|\[)\\?['"](\w+)|\.(\w+))?""")
+_MOST_GROUPS = 256
 
 
 def is_users_flow(flow: object) -> bool:
@@ -57,20 +59,26 @@ def read_flow_outline(flow: Any) -> FlowOutline:
         definition, kind = flow, Flow
     elif not compat.DEFINE_FLOW:
         own_name = getattr(flow, "name", None)
-        steps = (read_code(step, kind) for step in _from_older_tables(kind))
-        return FlowOutline(own_name if isinstance(own_name, str) else kind.__name__, tuple(steps))
+        steps = [read_code(step, kind) for step in _from_older_tables(kind)]
+        return _outline(own_name if isinstance(own_name, str) else kind.__name__, steps)
     else:
         own = None if flow is kind else compat.FLOW_DEFINITION.of(flow)
         definition = own or compat.DEFINE_FLOW.of(kind)()
     declared = {_from_definition(name, method): method for name, method in definition.methods.items()}
+    steps = [
+        read_code(step, kind)
+        if callable(getattr(kind, step.name, None)) and kind is not Flow
+        else _read_action(step, method.do)
+        for step, method in declared.items()
+    ]
+    return _outline(str(definition.name), steps)
+
+
+def _outline(name: str, steps: list[StepOutline]) -> FlowOutline:
+    """Return a Flow's outline. Of the methods that each step calls, only the other steps are kept."""
+    names = {step.name for step in steps}
     return FlowOutline(
-        str(definition.name),
-        tuple(
-            read_code(step, kind)
-            if callable(getattr(kind, step.name, None)) and kind is not Flow
-            else _read_action(step, method.do)
-            for step, method in declared.items()
-        ),
+        name, tuple(replace(step, calls_steps=tuple(sorted(names.intersection(step.calls_steps)))) for step in steps)
     )
 
 
@@ -83,6 +91,7 @@ def _from_definition(name: str, method: Any) -> StepOutline:
         is_start=method.start is True,
         triggers=tuple(dict.fromkeys(_triggers(conditions))),
         needs_all=any(map(_needs_all, conditions)),
+        trigger_groups=_groups(conditions) if any(map(_needs_all, conditions)) else (),
         is_router=bool(method.router),
         labels=tuple(map(str, method.emit or (feedback and feedback.emit) or ())),
         asks_a_person=feedback is not None,
@@ -102,6 +111,7 @@ def _from_older_tables(kind: type) -> Iterator[StepOutline]:
             is_start=name in starts,
             triggers=tuple(dict.fromkeys(_triggers(condition))),
             needs_all=_needs_all(condition),
+            trigger_groups=_groups(condition) if _needs_all(condition) else (),
             is_router=name in routers,
             labels=tuple((feedback and feedback.emit) or ()),
             asks_a_person=feedback is not None,
@@ -125,9 +135,17 @@ def _triggers(condition: Any) -> Iterator[str]:
 
 def _needs_all(condition: Any) -> bool:
     """Return whether any part of a condition joins several triggers with `and_`."""
-    branches = _branches(condition)
-    joins = len(branches) > 1 and ("and" in condition or condition.get("type") == "AND")
-    return joins or any(map(_needs_all, branches))
+    return any(len(group) > 1 for group in _groups(condition))
+
+
+def _groups(condition: Any) -> tuple[tuple[str, ...], ...]:
+    """Return the groups of triggers of which any one, once whole, meets a condition."""
+    if isinstance(condition, str):
+        return ((str.__str__(condition),),)
+    branches = [_groups(branch) for branch in _branches(condition)]
+    if isinstance(condition, dict) and branches and ("and" in condition or condition.get("type") == "AND"):
+        return tuple(sum(parts, ()) for parts in islice(product(*branches), _MOST_GROUPS))
+    return tuple(group for groups in branches for group in groups)
 
 
 def _read_action(step: StepOutline, action: Any) -> StepOutline:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from crewviz.engine import compat
 from crewviz.engine.flows.step_code import constants_of
+from crewviz.engine.request import plain
 from crewviz.model.flow import FlowOutline
 
 _PARTS_OF_AN_OUTPUT = ("raw", "pydantic", "json_dict", "tasks_output")
@@ -20,6 +21,13 @@ def fields_of(state: Any) -> dict[str, Any]:
     """Return a Flow's state, whether a dict or a pydantic model, as a dict without its `id`."""
     fields = dict(state) if isinstance(state, Mapping) else {**vars(state), **(state.__pydantic_extra__ or {})}
     return {str(name): value for name, value in fields.items() if name != "id"}
+
+
+def plain_fields_of(state: Any) -> dict[str, Any]:
+    """Return the fields of a state that a person could type as an input: texts, numbers, and lists or dicts of them."""
+    typed = (str, int, float, list, dict, type(None))
+    fields = fields_of(state).items()
+    return {name: plain(value) for name, value in fields if all(isinstance(part, typed) for part in parts_of(value))}
 
 
 def parts_of(value: object) -> Iterator[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 import inspect
+import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,11 +13,18 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
+from crewviz.engine.stacks import in_library
 from crewviz.model.flow import StepOutline
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_DEEPEST_HELPER = 3
 _GROWING = ("append", "extend", "insert", "add", "update")
 _ONLY_SHOWING = ("print", "debug", "info", "warning", "error", "log")
+_CALLS_A_MODEL = re.compile(
+    r"\.a?kickoff(_for_each)?(_async)?$|\.execute_(task|sync|async)$|(?i:llm|model).*\.a?call$"
+    r"|^(litellm\.)?a?completion$|\.(completions|messages|responses)\.(create|parse)$|\.generate_content$",
+    re.S,
+)
 
 
 class _Code:
@@ -57,7 +65,7 @@ def read_code(step: StepOutline, kind: type) -> StepOutline:
         uses = argument is not None and any(argument in (each if type(each) is tuple else [each]) for each in loaded)
         unknown = step.is_router and not step.labels
         return replace(step, argument=argument, uses_argument=uses, reads_any=True, has_other_labels=unknown)
-    uses_of_state = list(_state_uses(kind, code, {step.name}))
+    uses_of_state = list(_state_uses(kind, code, methods := {step.name}))
     returned = list(_returned_labels(code, function)) if step.is_router and not step.asks_a_person else []
     return replace(
         step,
@@ -69,7 +77,31 @@ def read_code(step: StepOutline, kind: type) -> StepOutline:
         writes=tuple(dict.fromkeys(field for field, how in uses_of_state if field and how != "reads")),
         reads_any=any(field is None and how != "writes" for field, how in uses_of_state),
         may_fan_out=_may_fan_out(code),
+        model_calls=_model_calls(kind, function, {function}),
+        calls_steps=tuple(methods - {step.name}),
     )
+
+
+def _model_calls(kind: type, function: Any, callers: set[Any]) -> int:
+    """Count the places in a function that call a model, or a method or function of the user's which does."""
+    if (code := _parse(function.__code__, is_method=False)) is None:
+        return 0
+    count = 0
+    for node in (node for node in code.parents if isinstance(node, ast.Call)):
+        if any(isinstance(each, ast.ExceptHandler) for each in code.ancestors(node)):
+            continue
+        match node.func:
+            case ast.Attribute(value=ast.Name(id="self"), attr=name):
+                helper = function_of(kind, name)
+            case ast.Name(id=name) if inspect.isfunction(found := function.__globals__.get(name)):
+                helper = None if in_library(found.__code__.co_filename) else found
+            case _:
+                helper = None
+        if helper is None:
+            count += _CALLS_A_MODEL.search(ast.unparse(node.func)) is not None
+        elif helper not in callers and len(callers) <= _DEEPEST_HELPER:
+            count += _model_calls(kind, helper, {*callers, helper}) > 0
+    return count
 
 
 def _may_fan_out(code: _Code) -> bool:
@@ -96,15 +128,15 @@ def constants_of(kind: type, names: list[str]) -> Iterator[str]:
 
 
 @lru_cache(maxsize=512)
-def _parse(code: CodeType) -> _Code | None:
-    """Parse a method's source. Return None if it cannot be found."""
+def _parse(code: CodeType, is_method: bool = True) -> _Code | None:
+    """Parse a function's source. Return None if it cannot be found."""
     try:
         # Not dedented alone: a text of several lines may stand further left than its method.
         source = textwrap.indent(inspect.getsource(code), " ")
         tree = next(node for node in ast.walk(ast.parse(f"if 1:\n{source}")) if isinstance(node, _Function))
     except Exception:  # inspect raises nearly anything for code that was typed at a prompt or has since been edited
         return None
-    return _Code(tree) if tree.name == code.co_name and tree.args.args else None
+    return _Code(tree) if tree.name == code.co_name and (tree.args.args or not is_method) else None
 
 
 def _state_uses(kind: type, code: _Code, seen: set[str]) -> Iterator[tuple[str | None, str]]:

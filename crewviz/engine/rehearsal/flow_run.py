@@ -25,6 +25,7 @@ from crewviz.engine.rehearsal.run import PATCHES, Rehearsal
 from crewviz.engine.rehearsal.scripting.filler import kickoff_seed
 from crewviz.engine.rehearsal.scripting.script import Script
 from crewviz.engine.rehearsal.scripting.turns import as_turns
+from crewviz.engine.rehearsal.scripting.typed_filler import says_no
 from crewviz.engine.rehearsal.setup import RehearsalSetup, current_setup
 from crewviz.model.errors import InputError
 from crewviz.model.limits import MAX_TASKS
@@ -141,6 +142,7 @@ class FlowRehearsal:
         with ExitStack() as stack:
             stack.enter_context(current_setup.set_for_block(setup))
             stack.callback(kickoff_seed.reset, kickoff_seed.set(_identity(log)))
+            stack.callback(says_no.reset, says_no.set(self.options.says_no))
             if log.kind != "crew" and compat.SET_CURRENT_TASK:
                 stack.callback(compat.RESET_CURRENT_TASK.get(), compat.SET_CURRENT_TASK.get()(str(log.tasks[0].id)))
             yield

@@ -18,6 +18,7 @@ from pydantic import BaseModel
 
 from crewviz.analysis.forecast.marks import pasted_limit
 from crewviz.engine import compat
+from crewviz.engine.capture.flow_log import FlowLog
 from crewviz.engine.capture.kickoff_log import Stopped
 from crewviz.engine.capture.scope import Scope, enter_scope
 from crewviz.engine.crew_outline import missing_inputs
@@ -111,7 +112,7 @@ def script_tool_result(scope: Scope, tool: Any, /, *args: Any, **kwargs: Any) ->
     setup = current_setup.get()
     scope.log.raise_if_stopping()
     origin = setup.script.origin_of_tool_call()
-    if _is_harmless(_unwrap_tool(tool)):
+    if _is_harmless(_unwrap_tool(tool)) or _is_a_steps_own_code(scope, tool):
         yield
     elif (setup.run_tools and origin != "assumed") or scope.in_users_code:  # An assumed call's arguments are made up.
         with enter_scope(scope._replace(in_users_code=True)):
@@ -145,6 +146,11 @@ def _unwrap_tool(tool: Any) -> Any:
     """Return the user's tool from inside the wrapper that CrewAI puts round it before an agent uses it."""
     owner = compat.WRAPPED_TOOL.of(tool) or getattr(getattr(tool, "func", None), "__self__", None)
     return owner if isinstance(owner, BaseTool) else tool
+
+
+def _is_a_steps_own_code(scope: Scope, tool: Any) -> bool:
+    """Return whether a Flow's step calls this tool itself, unless it is of crewai_tools and may need a service."""
+    return isinstance(scope.log, FlowLog) and not type(_unwrap_tool(tool)).__module__.startswith("crewai_tools.")
 
 
 def _is_harmless(tool: object) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from crewai import Flow
 
+from crewviz.analysis.flow_routes import STEERED
 from crewviz.analysis.wording import did_you_mean, listed
 from crewviz.engine import compat
 from crewviz.engine.capture.flow_log import FlowKickoff, FlowLog
@@ -97,7 +98,7 @@ async def _take_route(
     if (label := steering.route(name, step.visit)) is None:
         return returned
     step.is_steered = True
-    log.note(f"routes chose for {name}. Its own code ran too, so the state may not agree with the route.")
+    log.note(f"routes chose for {name}. {STEERED}")
     return _as_result(flow, label, returned)
 
 

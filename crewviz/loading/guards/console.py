@@ -26,6 +26,7 @@ from crewviz.loading.stand_ins.values import StandInText, stand_in_text
 _REPEATS_BEFORE_GUESSING = 5
 _REPEATS_BEFORE_EOF = 20
 _REPEATS_BEFORE_STOP = 40
+_ASKS_TO_GO_ON = re.compile(r"(?i)^\W*(continue|proceed)\b(?!.*(delet|remov|overwrit|eras|drop)).*\by(es)?/no?\b")
 
 
 class _SwitchedStream:
@@ -105,6 +106,9 @@ def _answer_questions(attempt: Attempt) -> None:
         question = " ".join(str(prompt).split()).rstrip(":> ")[:80]
         answer = stand_in_text(f"input: {question}" if question else "input")
         repeats[where, question] += 1
+        if repeats[where, question] == 1 and _ASKS_TO_GO_ON.search(question):
+            attempt.stand_in("input()", f"The input() at {where} asks whether to go on, and was answered with y.")
+            return StandInText("y")
         if (guesses_made := repeats[where, question] - _REPEATS_BEFORE_GUESSING - 1) >= 0:
             # Never a yes: the question may be whether to delete something.
             guesses = ["", "n", "no", "1", *re.findall(r"(?i)\b(?!y(?:es)?\b)\w+", question)]

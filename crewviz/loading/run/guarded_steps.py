@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import json
 import ssl
 import sys
 import threading
@@ -15,18 +16,22 @@ from pathlib import Path
 from typing import Any
 
 from crewai import Crew
+from pydantic import BaseModel
 
 from crewviz.engine.capture.flow_log import FlowLog
+from crewviz.engine.crewai_version import require_crewai
 from crewviz.engine.crews import LoadFacts, load_facts, loaded_project_of, remember_load
 from crewviz.engine.flows.outline import is_flow
 from crewviz.loading.attempt import THREAD_GRACE_SECONDS, Attempt
 from crewviz.loading.config.crew_classes import check_crew_classes
 from crewviz.loading.config.json_config import adapt_json_loader
+from crewviz.loading.find.pins import version_caveat
 from crewviz.loading.guards.connections import refuse_connections
 from crewviz.loading.guards.console import as_a_fresh_program, detach_terminal
 from crewviz.loading.guards.stores import defer_stores
 from crewviz.loading.project import LiveProject
 from crewviz.loading.run.constructors import adapt_constructors
+from crewviz.loading.run.sdk_calls import answer_sdk_calls
 from crewviz.loading.run.written_facts import written_facts
 from crewviz.loading.sandbox.state import current_sandbox, whole_process_is_sandboxed
 from crewviz.loading.stand_ins.packages import standing_in_for_packages
@@ -84,6 +89,9 @@ def guarding_steps(flow: Any, log: FlowLog) -> Iterator[None]:
     sandbox, facts = current_sandbox(), load_facts(flow)
     log.note(f"{_RAN_STEPS} {_CONFINED if sandbox and sandbox.is_confined else _UNCONFINED}")
     with guarding_user_code(flow, "in a rehearsal") as attempt:
+        answer_sdk_calls(attempt)
+        if loaded_project_of(flow) and version_caveat([attempt.project.root], require_crewai(), False):
+            attempt.intercept((json, "loads"), _loads_of_a_typed_reply)
         yield
     if any(thread.is_alive() for thread in attempt.own_threads):
         attempt.note("A thread of the Flow's was still running at the end, so its later calls are not in this run.")
@@ -91,6 +99,17 @@ def guarding_steps(flow: Any, log: FlowLog) -> Iterator[None]:
         log.note(note)
     if facts.is_partial or attempt.is_partial:
         log.add(PartlyHidden())
+
+
+def _loads_of_a_typed_reply(attempt: Attempt, loads: Callable[..., Any], /, s: Any, *args: Any, **kwargs: Any) -> Any:
+    """Let a project that was written for an older CrewAI parse a reply which this one has parsed already."""
+    if isinstance(s, BaseModel) and not type(s).__module__.startswith("crewai.") and attempt.is_called_by_project():
+        attempt.note(
+            f"`json.loads` at {attempt.where()} was given a {type(s).__name__}, so on this CrewAI a real kickoff fails "
+            "there: with a `response_format`, older versions returned text. It was given the text here."
+        )
+        s = s.model_dump_json(by_alias=True)
+    return loads(s, *args, **kwargs)
 
 
 def _file_of(source: Any) -> Path | None:

@@ -131,11 +131,15 @@ def stand_in_for_llm_subclass(attempt: Attempt, kind: type, error: Exception) ->
 
 def _default_stand_in() -> Any:
     """Return a model with CrewAI's default name that can be built with no key."""
-    return (
-        LLM(model=_default_model_name())
-        if crewai_is(versions.LITELLM_ONLY)
-        else StandInLLM(model=_default_model_name(), provider="openai")
-    )
+    return keyless_model(_default_model_name())
+
+
+def keyless_model(name: str) -> Any:
+    """Return a model of this name, in LiteLLM's spelling, that can be built with no key or package."""
+    if crewai_is(versions.LITELLM_ONLY):
+        return LLM(model=name)
+    provider, _, rest = name.partition("/")
+    return StandInLLM(model=rest or name, provider=provider if rest else "openai")
 
 
 def _stand_in_for_model(attempt: Attempt, name: str, kwargs: dict[str, Any], missing_key: str | None) -> Any:
@@ -154,6 +158,7 @@ def _stand_in_for_model(attempt: Attempt, name: str, kwargs: dict[str, Any], mis
     model = rest if native and rest and "provider" not in kwargs else name
     stand_in = StandInLLM(model=model, provider=provider, **settings)
     stand_in.is_litellm = not native
+    object.__setattr__(stand_in, "response_format", kwargs.get("response_format"))  # Some versions have no such field.
     attempt.stand_in(
         f"model {name}", f"The model {name} needs {need}, so a stand-in took its place. {stand_in.assumptions()}"
     )

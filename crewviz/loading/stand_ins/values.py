@@ -88,6 +88,8 @@ class StandIn:
         if len(args) == 1 and not kwargs and (inspect.isfunction(args[0]) or inspect.isclass(args[0])):
             return args[0]  # Used as a decorator.
         if (attempt := current_attempt()) and _CHAT_CALL.search(self._name):
+            if attempt.answer_chat and (reply := attempt.answer_chat(self._name, args, kwargs)):
+                return reply
             attempt.stop("calls a model")  # As a call to a model that is installed would.
         return StandInResult(self._name, self._project, args or self._args, {**self._kwargs, **kwargs})
 

@@ -13,7 +13,9 @@ from typing import Any
 
 from crewviz.analysis.billing import Pricing
 from crewviz.analysis.checks import run_checks
+from crewviz.analysis.checks.routes import check_routes
 from crewviz.analysis.cost import cost_report
+from crewviz.analysis.flow_routes import Route
 from crewviz.analysis.measure import measure
 from crewviz.model.costs import CostReport
 from crewviz.model.finding import Finding, NotChecked
@@ -27,6 +29,7 @@ from crewviz.render.page.scene import scene
 from crewviz.render.picture.board import MOST_WITH_EVERY_ARC, Board, with_ghost
 from crewviz.render.picture.run_board import run_board
 from crewviz.render.picture.stacks import stacked
+from crewviz.render.routes import route_costs
 from crewviz.render.templating import fill
 from crewviz.render.trail_text import corpus_data
 
@@ -58,6 +61,8 @@ class ExplorerPage:
     can_rehearse: bool = False
     """Whether the host has the crew, so that a control can change what the rehearsal assumes."""
     can_forecast: bool = False
+    routes: Sequence[Route] = ()
+    """Every route that the Flow was rehearsed on, this run's among them."""
 
     def page(
         self, preloaded: Iterable[str], widths: Sequence[int], tabs: Sequence[str] = (), follow_links: bool = False
@@ -77,6 +82,8 @@ class ExplorerPage:
             findings=self.findings,
             running=trace.status == "running",
         )
+        if costs := route_costs(self.routes, trace, self.price):
+            head += fill("route_costs", routes=costs)
         return {
             "head": head,
             "notes": fill("notes", notes=[note for note in trace.notes if note != trace.version_caveat]),
@@ -162,6 +169,8 @@ class ExplorerPage:
         """The run's findings, and the checks that could not be made. Both are empty while the run goes on."""
         if self.trace.status == "running":
             return (), ()
+        if len(self.routes) > 1:
+            return check_routes(sorted(self.routes, key=lambda route: route.trace is not self.trace), self.price)
         return self.checked or run_checks(self.trace, self.sizes, self.price)
 
     def _scene_or_blocks(self, path: str) -> dict[str, Any] | list[str]:

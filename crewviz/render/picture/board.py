@@ -113,7 +113,8 @@ class Write:
 
     column: int
     via: str
-    is_unread: bool
+    fate: str
+    """What became of it, if it reached no prompt. Otherwise empty."""
 
 
 @dataclass(frozen=True, slots=True)

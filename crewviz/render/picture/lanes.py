@@ -35,7 +35,7 @@ _LENSES: tuple[Lens, ...] = ("all", "state")
 _LANDED = 0.95
 _INFERRED = "5px,3px"
 _NAME_SIZE = 10.5
-_UNREAD = "never read"
+_UNREAD = "in no prompt"
 _MOST_MOVING = 12
 
 
@@ -62,8 +62,8 @@ def draw_lanes(drawing: Drawing, board: Board, layout: Layout) -> None:
     style = {"type": "bar", "name": "state lanes", "width": count, "marker.cornerradius": 10, "marker.line.width": 0}
     drawing.add_points({**style, "marker.color": faded(MUTED, 0.11)}, beds)
     rises = list(_lay_out_rises(board, layout))
-    drops = {(link.source, rise.via): False for rise in rises for link in rise.links}
-    drops = {(write.column, write.via): write.is_unread for write in board.writes} | drops
+    drops = {(link.source, rise.via): "" for rise in rises for link in rise.links}
+    drops = {(write.column, write.via): write.fate for write in board.writes} | drops
     inferred = any(link.inferred for link in board.links)
     _draw_drops(drawing, board, layout, drops, middles)
     _draw_rises(drawing, board, layout, rises, middles, _INFERRED if inferred else "solid")
@@ -101,7 +101,7 @@ def _lay_out_rises(board: Board, layout: Layout) -> Iterator[_Rise]:
 
 
 def _draw_drops(
-    drawing: Drawing, board: Board, layout: Layout, drops: dict[tuple[int, str], bool], middles: dict[str, float]
+    drawing: Drawing, board: Board, layout: Layout, drops: dict[tuple[int, str], str], middles: dict[str, float]
 ) -> None:
     """Draw the line from each writer's card down to its lanes, and the marker that travels down it."""
     top, deepest = layout.card_bottom + 1, dict[int, float]()
@@ -172,16 +172,20 @@ def _draw_rises(
 
 
 def _draw_dots(
-    drawing: Drawing, board: Board, layout: Layout, drops: dict[tuple[int, str], bool], middles: dict[str, float]
+    drawing: Drawing, board: Board, layout: Layout, drops: dict[tuple[int, str], str], middles: dict[str, float]
 ) -> None:
     """Draw a dot on a lane for each write. The dot is hollow if no prompt reads the field."""
     dots = []
-    for (x, via), is_unread in drops.items():
+    for (x, via), fate in drops.items():
         column = board.columns[x]
         hover = f"<b>{escape_label(via)}</b><br>saved from {column.number} {escape_label(column.name, 40)}"
         dot = {
-            **{"x": _write_x(layout, x), "y": middles[via], "hovertext": hover + f", {_UNREAD}" * is_unread},
-            **{"marker.color": PAPER if is_unread else column.colour, "marker.line.color": column.colour},
+            **{
+                "x": _write_x(layout, x),
+                "y": middles[via],
+                "hovertext": hover + f", {escape_label(fate, 80)}" * bool(fate),
+            },
+            **{"marker.color": PAPER if fate else column.colour, "marker.line.color": column.colour},
         }
         dots.append((_state_cue(column.step, "appear", _LANDED + slice_delays(column)[-1]), dot))
     size = round(max(3, min(9, layout.slot / 3, layout.state_pitch / 2)))
@@ -197,10 +201,10 @@ def _draw_names(
     board: Board,
     layout: Layout,
     rises: list[_Rise],
-    drops: dict[tuple[int, str], bool],
+    drops: dict[tuple[int, str], str],
     middles: dict[str, float],
 ) -> None:
-    """Write each lane's name, and "never read" beside unread writes, where they hide no line."""
+    """Write each lane's name, and the fate of each write that reached no prompt, where they hide no line."""
     stems = [(_write_x(layout, x), middles[via]) for x, via in drops] + [
         (each.port, middles[each.via]) for each in rises
     ]
@@ -212,9 +216,8 @@ def _draw_names(
             if rise.via == via:
                 ends = [rise.port, *(_write_x(layout, link.source) for link in rise.links)]
                 taken.append((min(ends), max(ends)))
-        width = layout.to_columns(text_width(_UNREAD, _NAME_SIZE) + 14)
-        for x in (x for (x, field), is_unread in drops.items() if is_unread and field == via):
-            port = _write_x(layout, x)
+        for x, fate in ((x, fate) for (x, field), fate in drops.items() if fate and field == via):
+            port, width = _write_x(layout, x), layout.to_columns(text_width(shorten(fate, 40), _NAME_SIZE) + 14)
             for start in (port + 1e-3, port - width - 1e-3):
                 if start >= 0 and start + width <= len(board.columns) and not _count_overlaps(start, width, taken):
                     taken.append((start, start + width))
@@ -225,7 +228,7 @@ def _draw_names(
                             label(
                                 start + width / 2 + layout.to_columns(2 if start > port else -2),
                                 y,
-                                _UNREAD,
+                                escape_label(fate, 40),
                                 MUTED,
                                 _NAME_SIZE,
                             ),

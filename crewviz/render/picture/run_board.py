@@ -30,6 +30,7 @@ from crewviz.render.picture.board import (
 )
 from crewviz.render.prompt_parts import Round, rounds_of
 from crewviz.render.routes import quoted, step_name
+from crewviz.render.state import fate_of
 from crewviz.render.task_labels import TaskLabels, lone_call
 from crewviz.render.theme import KIND_COLOURS, MUTED, OUTSIDE_COLOUR, shorten, task_colour
 
@@ -83,7 +84,11 @@ def run_board(trace: Trace, windows: Sequence[WindowUse] = ()) -> Board:
         windows=tuple(windows),
         signs=tuple(_step_sign(trace, index) for index in range(len(trace.steps))),
         writes=tuple(
-            Write(offset + write.task, write.via, not write.reached_a_prompt and trace.status != "running")
+            Write(
+                offset + write.task,
+                write.via,
+                "" if write.reached_a_prompt or trace.status == "running" else fate_of(trace, write),
+            )
             for write in trace.state_writes
         ),
         merged=merged,

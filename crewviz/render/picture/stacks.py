@@ -27,17 +27,17 @@ def stacked(board: Board, opened: int | None = None) -> Board:
     links: Counter[Link] = Counter()
     for link in board.links:
         links[replace(link, source=moved[link.source], target=moved[link.target], tokens=0)] += link.tokens
-    unread: dict[tuple[int, str], bool] = {}
+    fates: dict[tuple[int, str], str] = {}
     for write in board.writes:
         spot = (moved[write.column], write.via)
-        unread[spot] = unread.get(spot, True) and write.is_unread
+        fates[spot] = fates.get(spot, write.fate) and write.fate
     batches = ([moved[place] for place in batch] for batch in board.batches)
     return replace(
         board,
         columns=tuple(_merge_columns([board.columns[place] for place in pile]) for pile in piles.values()),
         links=tuple(replace(link, tokens=tokens) for link, tokens in links.items() if link.source != link.target),
         batches=tuple(dict.fromkeys(range(min(batch), max(batch) + 1) for batch in batches)),
-        writes=tuple(Write(*spot, is_unread) for spot, is_unread in unread.items()),
+        writes=tuple(Write(*spot, fate) for spot, fate in fates.items()),
     )
 
 

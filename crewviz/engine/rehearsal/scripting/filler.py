@@ -34,7 +34,7 @@ _TOWN_PARTS = (
         "Rad", "Red", "Rock", "Rose", "Ros", "Rush", "Sal", "Sand", "Sel", "Shel", "Sher", "Stan", "Stock", "Sun",
         "Tal", "Thorn", "Wal", "War", "Wel", "West", "Whit", "Wil", "Win", "Wood", "Wy",
     ),
-    ["", "en", "er", "ing", "le", "el", "an", "in", "ers", "ens", "ings", "on", "is", "am"],
+    ["", "en", "er", "ing", "le", "el", "an", "in", "on", "am", "ar", "ow"],
     (
         "ton", "ford", "bury", "field", "wood", "ley", "by", "ham", "wick", "worth", "bridge", "brook", "dale", "gate",
         "hill", "land", "mouth", "port", "stead", "stone", "well", "water", "view", "ville", "haven", "more", "mere",
@@ -110,11 +110,9 @@ def _news_of_towns(tokens: int, heading: list[str], seed: str) -> Iterator[str]:
     while over < 0:
         words += (more := sentence())
         over += size(more)
-    for at in reversed(range(1, len(words))):
-        if over <= 0:
-            break
-        if words[at] in _QUALITIES and size([words[at]]) <= over:
-            over -= size([words.pop(at)])
+    spare = [at for at, word in enumerate(words) if at and word in _QUALITIES and size([word]) == 1]
+    for at in sorted(rng.sample(spare, over), reverse=True) if over <= len(spare) else ():
+        del words[at]
     yield from words
     while True:
         yield from sentence()
