@@ -1,7 +1,8 @@
 """Runs the code in docs/guides from top to bottom, as a reader would, with a loopback server as the model.
 
 A `python` or `sh` block is run, and a `diff` block is applied to the example project. A `text` block is what the block
-before it prints, where `...` stands for any text. A command must succeed, unless it ends with `# exits with N`.
+before it prints, where `...` stands for any text. A command must succeed, unless it ends with `# exits with N`. So must
+the steps of a CI job in a `yaml` block, and a test that a `python` block defines.
 """
 
 import doctest
@@ -16,6 +17,7 @@ from io import StringIO
 from pathlib import Path
 
 import pytest
+import yaml
 
 from crewviz.cli import main
 from tests.support.lab_process import running_lab
@@ -35,6 +37,7 @@ def checkout(tmp_path, monkeypatch, wire):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("OPENAI_BASE_URL", wire.url)
     monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary.md"))
     commit = "git -c user.name=Reader -c user.email=reader@example.com commit -qm Start"
     set_up = f"git init -q && git add . && {commit} && git update-ref refs/remotes/origin/main HEAD"
     subprocess.run(set_up, shell=True, check=True)
@@ -70,6 +73,11 @@ def run_block(language, code, names):
     with redirect_stdout(StringIO()) as printed:
         if language == "python":
             exec(code, names)
+            for name in re.findall(r"^def (test_\w+)\(\)", code, re.M):
+                names[name]()
+        elif language == "yaml":
+            for step in yaml.safe_load(code):
+                assert run_command(step["run"]) == 0, step
         elif language == "diff":
             apply_diff(code, PROJECT / "main.py")
         else:

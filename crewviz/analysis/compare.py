@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher, unified_diff
 
 from crewviz.analysis.billing import Bill, cost_of
 from crewviz.analysis.graph import observed_edges
+from crewviz.analysis.wording import listing, quote
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
 from crewviz.model.difference import Edge, PromptDifference, Side, TaskPair
 from crewviz.model.outline import CrewOutline, NodeId, TaskOutline
@@ -44,6 +45,16 @@ def match_tasks(before: CrewOutline, after: CrewOutline) -> Matches:
         place = next((index + 1 for index, (other, _) in enumerate(matches) if other == old - 1), 0)
         matches.insert(place, (old, None))
     return matches
+
+
+def task_names(trace: Trace, nodes: Iterable[NodeId]) -> str:
+    """Return the tasks' quoted names as prose. One that shares its name also gets the number on its card."""
+    counts = Counter(task.name for task in trace.tasks)
+    names = ((node, trace.outline.node_name(node)) for node in nodes)
+    return listing(
+        f"{quote(name)} (task {node + 1})" if isinstance(node, int) and counts[name] > 1 else quote(name)
+        for node, name in names
+    )
 
 
 def make_comparable(before: RunSize, after: RunSize) -> tuple[RunSize, RunSize]:

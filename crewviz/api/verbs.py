@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from crewviz.analysis.graph import declared_graph
-from crewviz.analysis.replayed_usage import with_usage_of
+from crewviz.api.given_options import with_options
 from crewviz.api.live_runs import LiveRun, RecordedRuns
 from crewviz.api.routes import remember_rehearsal
 from crewviz.api.run import Run, load_run
@@ -104,9 +104,8 @@ def rehearse(
 
     def rehearse_with(options: RehearsalOptions) -> tuple[Run | None, BaseException | None]:
         run, failure = (_project_at(crew, name, python) or _in_memory(crew)).rehearse(_read_inputs(inputs), options)
-        if run is not None and isinstance(outputs, Run):
-            run = Run(with_usage_of(outputs._trace, run._trace), live_tasks=run._live_tasks)
         if run is not None:
+            run = with_options(run, inputs, options)
             remember_rehearsal(run, options, rehearse_with)
         return run, failure
 

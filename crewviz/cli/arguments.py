@@ -33,7 +33,7 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
             _add_check_options,
         ),
         ("show", "print one task's prompt by origin, and its answer", _add_show_options),
-        ("diff", "compare two projects or saved runs: tokens, cost, edges and findings", _add_diff_options),
+        ("diff", "compare two projects or saved runs; with --check, exit 1 on a regression", _add_diff_options),
         ("lab", "open the lessons, or a notebook on your own crew, in JupyterLab", _add_lab_options),
         ("record", "run your app for real, with no edit to it, and save each kickoff", _add_record_options),
         ("site", "write the lessons, or your own notebooks, as a website that needs no Python", _add_site_options),
@@ -128,6 +128,15 @@ def _add_diff_options(command: ArgumentParser) -> None:
     command.add_argument("before", metavar="BEFORE", type=_parse_path, help=_PATH_HELP)
     command.add_argument("after", metavar="AFTER", type=_parse_path, help="the same, after the edit")
     command.add_argument("--format", choices=("text", "markdown", "json"), default="text", help="default: text")
+    command.add_argument(
+        "--check", action="store_true", help="exit 1 if a task loses a source, a new warning appears or tokens grow"
+    )
+    command.add_argument(
+        "--max-growth", metavar="PERCENT", type=_parse_percent, help="the growth that --check allows (default: 10)"
+    )
+    command.add_argument(
+        "--ignore", metavar="CODE", type=_parse_codes, action="extend", default=[], help="let this code pass --check"
+    )
     _add_price_option(command)
 
 
@@ -283,6 +292,16 @@ def _parse_dollars(text: str) -> float:
     if not 0 <= amount < math.inf:
         raise ArgumentTypeError(f"{text!r} is not an amount of dollars. Give one such as 0.25")
     return amount
+
+
+def _parse_percent(text: str) -> float:
+    try:
+        percent = float(text.strip().removesuffix("%"))
+    except ValueError:
+        percent = math.nan
+    if not percent >= 0:
+        raise ArgumentTypeError(f"{text!r} is not a percentage. Give one such as 10, or 0 for no growth")
+    return percent
 
 
 def _parse_price(text: str) -> tuple[str, Price]:

@@ -1,79 +1,78 @@
-"""`crewviz diff`: what an edit does to the prompts, the cost and the findings."""
+"""`crewviz diff`: what an edit does to the prompts, the cost and the findings, with an exit code for CI."""
 
 from __future__ import annotations
 
 import json
 from argparse import Namespace
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
-from crewviz.analysis.billing import Pricing
-from crewviz.analysis.checks import run_checks
-from crewviz.api.comparison import Comparison
+from crewviz.analysis.changes.regressions import DEFAULT_MAX_GROWTH, NOT_COMPARED
+from crewviz.api.comparison import Comparison, findings_as_data, read_ignored
+from crewviz.api.given_options import same_footing
+from crewviz.api.routes import every_route
 from crewviz.api.run import Run
 from crewviz.cli.arguments import given_prices, rehearsal_options
 from crewviz.cli.source import is_saved_run, open_run
-from crewviz.cli.terminal import ExitCode, printable
+from crewviz.cli.terminal import ExitCode, printable, progress, with_flags
 from crewviz.model.errors import InputError
 from crewviz.model.run_file import is_run_file
 from crewviz.render.comparison_text import as_markdown, as_text
 
+_ADVICE = ("message", "fix", "reason")
+
 
 def run_command(arguments: Namespace) -> ExitCode:
-    """Compare two projects or saved runs, and print the differences."""
-    paths = (arguments.before, arguments.after)
-    if all(map(is_run_file, paths)) and (arguments.crew or arguments.python or rehearsal_options(arguments)):
-        raise InputError("Both are saved runs, which --crew, --python and rehearsal options cannot change. Drop them.")
-    sides = [Namespace(**vars(arguments), path=path, save=None) for path in paths]
-    for side in sides:  # Find a wrong path before the slow work.
-        is_saved_run(side, refuses_options=False)
-    before = open_run(sides[0], refuses_options=False)
-    # Filler beside real answers would show a change where there is none.
-    replayed = before if before._trace.origin == "recording" and not arguments.answers else None
-    after = open_run(sides[1], refuses_options=False, defaults={"outputs": replayed} if replayed else {})
-    diff = _as_data(Comparison(before, after, given_prices(arguments)), given_prices(arguments))
+    """Compare two projects or saved runs, and print the differences. With `--check`, fail on a regression."""
+    if not arguments.check and (arguments.max_growth is not None or arguments.ignore):
+        raise InputError("--max-growth and --ignore say what --check lets through. Add --check.")
+    ignore = read_ignored(arguments.ignore)
+    comparison = Comparison(*_open_both(arguments), price=given_prices(arguments))
+    if comparison.after._trace.flows and not any(map(is_run_file, (arguments.before, arguments.after))):
+        with progress("Rehearsing any other routes", arguments.quiet):
+            comparison._other_routes = every_route(comparison.before)[1:], every_route(comparison.after)[1:]
+    diff, code = comparison._as_data(), ExitCode.OK
+    if arguments.check:
+        max_growth = DEFAULT_MAX_GROWTH if arguments.max_growth is None else arguments.max_growth
+        if found := comparison.regressions(max_growth=max_growth, ignore=ignore):
+            code = ExitCode.CANNOT_RUN if all(each.code == NOT_COMPARED for each in found) else ExitCode.PROBLEM_FOUND
+        diff |= {"passed": not found, "regressions": findings_as_data(found, comparison.after)}
+        diff["not_checked"] = list(map(asdict, found.not_checked))
+    diff = {key: _in_flags(key, value) for key, value in diff.items()}
     if arguments.format == "json":
         print(json.dumps(diff, indent=2))
     else:
         print(printable(as_markdown(diff) if arguments.format == "markdown" else as_text(diff)))
-    return ExitCode.OK
+    return code
 
 
-def _as_data(comparison: Comparison, price: Pricing) -> dict[str, Any]:
-    """Return a comparison as JSON data, with the findings that the edit added and removed."""
-    before, after = comparison.before, comparison.after
-    old, new = _findings(before, after, price), _findings(after, before, price)
-    return {
-        "before": _totals(before, comparison._cost_before),
-        "after": _totals(after, comparison._cost_after),
-        "input_change": comparison.input_change,
-        "cost_change": comparison.cost_change,
-        "tasks": [{**asdict(pair), "input_change": pair.input_change} for pair in comparison.tasks],
-        "edges_added": list(map(asdict, comparison.edges_added)),
-        "edges_removed": list(map(asdict, comparison.edges_removed)),
-        "findings_added": _only_in(new, old),
-        "findings_removed": _only_in(old, new),
-        "notes": comparison.notes,
-    }
+def _open_both(arguments: Namespace) -> tuple[Run, Run]:
+    """Open the two runs. A project beside a saved run is rehearsed on the same footing as that run."""
+    paths = (arguments.before, arguments.after)
+    if all(map(is_run_file, paths)) and (arguments.crew or arguments.python or rehearsal_options(arguments)):
+        raise InputError("Both are saved runs, which --crew, --python and rehearsal options cannot change. Drop them.")
+    sides = [Namespace(**vars(arguments), path=path, save=None) for path in paths]
+    # Find a wrong path before the slow work.
+    are_saved = [is_saved_run(side, refuses_options=False) for side in sides]
+    step = -1 if are_saved == [False, True] else 1
+    first, second = sides[::step]
+    opened = open_run(first, refuses_options=False)
+    footing = same_footing(opened, replays=not arguments.answers) if are_saved.count(True) == 1 else {}
+    try:
+        other = open_run(second, refuses_options=False, defaults=footing)
+    except InputError as error:
+        if not any(footing.values()):
+            raise
+        raise InputError(
+            f"{error} {second.path} was rehearsed as {first.path} was made. If that no longer fits, save a new run."
+        ) from error
+    return (opened, other) if step == 1 else (other, opened)
 
 
-def _totals(run: Run, cost: float | None) -> dict[str, Any]:
-    """Return one run's status, tokens and cost as JSON data."""
-    figures = {name: getattr(run, name) for name in ("status", "error", "input_tokens", "output_tokens")}
-    return {**figures, "cost": cost, "lower_bound": run._sizes.is_floor}
-
-
-def _findings(run: Run, other: Run, price: Pricing) -> list[dict[str, Any]]:
-    """Return the findings of `run` as JSON data. `price` may also name the models of `other`."""
-    trace = replace(run._trace, models=(*run._trace.models, *other._trace.models))
-    return [
-        {**asdict(found), "task_name": None if found.task is None else run.tasks[found.task].name}
-        for found in run_checks(trace, replace(run._sizes, trace=trace), price)[0]
-    ]
-
-
-def _only_in(findings: Sequence[dict[str, Any]], others: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return the findings whose code and task name are not among `others`."""
-    known = {(each["code"], each["task_name"]) for each in others}
-    return [each for each in findings if (each["code"], each["task_name"]) not in known]
+def _in_flags(key: str, value: Any) -> Any:
+    """Return a part of the comparison's data, with its advice naming command-line flags."""
+    if key == "notes":
+        return list(map(with_flags, value))
+    if not isinstance(value, list):
+        return value
+    return [{name: with_flags(part) if name in _ADVICE else part for name, part in each.items()} for each in value]

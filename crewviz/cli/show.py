@@ -122,7 +122,7 @@ def _as_blocks(run: Run, labels: TaskLabels, position: int, calls: Sequence[Call
                 lines += [f"[{_heading(labels, group)}]", *_indented(text)]
         yield lines
     if call.error is None:
-        scripted = "scripted " * (run._trace.origin == "rehearsal")
+        scripted = "replayed " if run._trace.replays_a_recording else "scripted " * (run._trace.origin == "rehearsal")
         yield [f"== {scripted}reply, {counted(call.output_tokens, 'token')} ==", *_indented(call.reply)]
     else:
         yield ["== no reply ==", *_indented(call.error)]

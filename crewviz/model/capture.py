@@ -12,6 +12,7 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from crewviz.model.calls import Purpose, Usage
+from crewviz.model.fingerprint import ToolFingerprint
 from crewviz.model.flow_capture import FlowEvent
 from crewviz.model.outline import CrewOutline, Function, NodeId
 from crewviz.model.price import Embeddings, ModelFacts
@@ -155,6 +156,18 @@ class InputsMissing(NamedTuple):
 
     names: tuple[str, ...]
     unseen: tuple[str, ...] = ()
+
+
+class InputsSupplied(NamedTuple):
+    """The placeholders' values that kickoff hooks added or changed."""
+
+    inputs: dict[str, Any]
+
+
+class ToolsSeen(NamedTuple):
+    """The fingerprints of the crew's tools, which are complete only at the kickoff's end."""
+
+    tools: tuple[ToolFingerprint, ...]
 
 
 class TextChanged(NamedTuple):
@@ -329,6 +342,8 @@ Event = (
     | SecretsSeen
     | ModelSeen
     | InputsMissing
+    | InputsSupplied
+    | ToolsSeen
     | TextChanged
     | ContextGathered
     | TaskChanged

@@ -54,3 +54,27 @@ class PromptDifference:
     after: str
     tokens: int
     """How much the prompt grew by it."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolChange:
+    """A tool that is not the same in two runs, or may not be."""
+
+    name: str
+    change: Literal["changed", "added", "removed", "unknown"]
+    tasks: tuple[int, ...]
+    """The positions in the later run of the tasks that it concerns."""
+    is_measured: bool
+    """Whether the comparison's figures take in what the change does to the tool's results."""
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class ModelChange:
+    """A model that took the place of another."""
+
+    before: str
+    after: str
+    tasks: tuple[int, ...]
+    """The positions in the later run of the tasks that it concerns. Empty for the crew's own calls."""
+    message: str

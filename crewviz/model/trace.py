@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from crewviz.model.calls import Call
+from crewviz.model.fingerprint import ToolFingerprint
 from crewviz.model.flow import CutLoop, FlowOutline, KickoffKind, LeftOver, StateWrite, Step
 from crewviz.model.outline import CrewOutline, Function, NodeId, TaskOutline
 from crewviz.model.price import Embeddings, ModelFacts
@@ -167,6 +168,9 @@ class Kickoff:
     """Calls that belong to no task."""
     hook_invocations: tuple[Invocation, ...] = ()
     edits: tuple[TextEdit, ...] = ()
+    hook_inputs: dict[str, Any] = field(default_factory=dict)
+    """The placeholders' values that kickoff hooks added or changed."""
+    tools: tuple[ToolFingerprint, ...] = ()
 
     @property
     def positions(self) -> range:
@@ -216,9 +220,18 @@ class Trace:
     left_over: tuple[LeftOver, ...] = ()
     """Also set for a crew that a Flow kicked off."""
     embeddings: tuple[Embeddings, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict, compare=False)
+    """A rehearsal's options that were not at their defaults, by name. One that is set by task is a list of pairs.
+
+    `inputs` lists only names. `outputs` is "recording" for a replay of one, and "scripted" for all else but sizes.
+    """
     stored: tuple[Stored, ...] = ()
     state_defaults: dict[str, Any] = field(default_factory=dict)
     """In a rehearsal of a Flow, the plain values that its state had before the inputs."""
+
+    @property
+    def replays_a_recording(self) -> bool:
+        return self.options.get("outputs") == "recording"
 
     @cached_property
     def outline(self) -> CrewOutline:

@@ -46,7 +46,7 @@ class SecretHider:
         if isinstance(bare, capture.SecretsSeen):
             return
         shown = secrets.with_texts(bare, self.hide) if self._holds_a_secret else bare
-        if isinstance(bare, capture.KickoffStarted | FlowStarted):
+        if isinstance(bare, capture.KickoffStarted | FlowStarted | capture.InputsSupplied):
             shown = shown._replace(inputs=secrets.with_named_secrets_hidden(shown.inputs))  # type: ignore[call-arg,union-attr]
         if isinstance(bare, capture.KickoffStarted):
             shown = shown._replace(wording=bare.wording)  # type: ignore[call-arg]
@@ -77,7 +77,7 @@ def _declared_secrets(event: capture.Event) -> Iterator[str]:
             yield from secret_rules.secrets_among(event.inputs)
             holders = (event.outline.functions, *(task.functions for task in event.outline.tasks))
             code = [function.source for functions in holders for function in functions]
-        case FlowStarted():
+        case FlowStarted() | capture.InputsSupplied():
             yield from secret_rules.secrets_among(event.inputs)
         case StateChanged(field=name, texts=[(_, text)]):
             yield from secret_rules.secrets_among({name: text})

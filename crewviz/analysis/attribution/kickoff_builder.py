@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from itertools import chain
+from typing import Any
 
 from crewviz.analysis.attribution.authorship import after_edit
 from crewviz.analysis.attribution.chains import ResponseChains
@@ -17,6 +18,7 @@ from crewviz.analysis.tokens import count_tokens
 from crewviz.analysis.tool_use import PREVIEW
 from crewviz.model import capture
 from crewviz.model.calls import Call, Segment
+from crewviz.model.fingerprint import ToolFingerprint
 from crewviz.model.flow import KickoffKind
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import Invocation, Kickoff, MemoryRecord, Recall, TaskRun, TextEdit
@@ -49,6 +51,8 @@ class KickoffBuilder:
         self._draft = KickoffDraft(start.outline, fixed_wording(start.wording), tasks, placement, notes)
         self._call_builder = CallBuilder(self._draft, chains)
         self._unfilled = capture.InputsMissing(())
+        self._hook_inputs: dict[str, Any] = {}
+        self._tools: tuple[ToolFingerprint, ...] = ()
         self._hook_invocations: list[Invocation] = []
         self._edits: list[TextEdit] = []
         self._memory: list[tuple[int, Piece]] = []
@@ -92,6 +96,10 @@ class KickoffBuilder:
                 tasks[event.task].tool_use = event.use
             case capture.InputsMissing():
                 self._unfilled = event
+            case capture.InputsSupplied():
+                self._hook_inputs = event.inputs
+            case capture.ToolsSeen():
+                self._tools = event.tools
 
     def add_memory_record(self, number: int, record: MemoryRecord, writer_name: str) -> None:
         """Register the kickoff's next memory record, whose index in the whole run is `number`."""
@@ -114,6 +122,8 @@ class KickoffBuilder:
             crew_calls=self._split_off_state(tuple(self._draft.crew_calls.values())),
             hook_invocations=tuple(self._hook_invocations),
             edits=tuple(self._edits),
+            hook_inputs=self._hook_inputs,
+            tools=self._tools,
         )
         return self._built
 

@@ -18,6 +18,7 @@ from crewviz.analysis.wording import error_text
 from crewviz.engine import compat
 from crewviz.engine.capture.model_facts import provider_of, read_model_facts
 from crewviz.engine.capture.secret_search import secrets_in_environment, secrets_of, settings_of
+from crewviz.engine.capture.tool_fingerprints import ToolWatcher
 from crewviz.engine.crew_outline import TaskNodes, model_name, read_outline
 from crewviz.engine.crewai_version import require_crewai
 from crewviz.engine.crewai_wording import read_wording
@@ -75,7 +76,11 @@ class KickoffLog:
         """False in a rehearsal that holds the user's functions back."""
         self.earlier_invocation: Callable[[int | None, Function], Invocation | None] = lambda task, function: None
         """A lookup of what a held-back function did at this point of the run being replayed."""
+        self.earlier_hook_inputs: dict[str, Any] = {}
+        """The inputs that held-back kickoff hooks supplied in the run being replayed."""
+        self.inputs: dict[str, Any] = plain(inputs) if isinstance(inputs, Mapping) else {}
         self.events: list[capture.Event] = []
+        self._tools = ToolWatcher(crew, self.outline)
         self.texts = TaskTextWatcher(self.tasks, self.add)
         self.numbers = itertools.count()
         self.async_tasks: list[Future[Any]] = []
@@ -202,6 +207,8 @@ class KickoffLog:
             return
         self.texts.log_changes("unseen")
         self._log_secrets(secrets_in_environment())  # The crew's own code may have loaded a .env file.
+        if tools := self._tools.fingerprints():
+            self.add(capture.ToolsSeen(tools))
         self.result, self.error = result, error
         if error is None:
             self.status = "completed"

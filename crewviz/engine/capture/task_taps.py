@@ -15,6 +15,7 @@ from crewviz.engine.crew_outline import crew_placeholders, leaves_context_unset,
 from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.crews import load_facts, passages_of
 from crewviz.engine.patching.taps import TapGenerator
+from crewviz.engine.request import plain
 from crewviz.model import capture
 from crewviz.model.trace import Stored
 
@@ -31,6 +32,10 @@ def log_inputs(scope: Scope, crew: Any, inputs: dict[str, Any]) -> TapGenerator:
         yield
         return
     log.texts.log_changes("unseen")
+    inputs.update(log.earlier_hook_inputs)
+    given = {name: plain(inputs[name]) for name in crew_placeholders(crew) if name in inputs}
+    if from_hooks := {name: value for name, value in given.items() if log.inputs.get(name, ()) != value}:
+        log.add(capture.InputsSupplied(from_hooks))
     computed = load_facts(crew).computed_inputs if log.is_rehearsal else ()
     unfilled = missing_inputs(crew, inputs)
     unseen = tuple(name for name in unfilled if name in computed)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from crewviz.analysis.compare import prompt_differences
-from crewviz.model.difference import Edge, TaskPair
+from crewviz.model.difference import TaskPair
 from crewviz.model.trace import Trace
 from crewviz.render.page.diff import word_diff
 from crewviz.render.results.page import render
-from crewviz.render.theme import KIND_COLOURS, MUTED, task_colour
+from crewviz.render.task_labels import TaskLabels
+from crewviz.render.theme import KIND_COLOURS, MUTED
 
 _MOST_CHANGES_SHOWN = 8
 
@@ -19,13 +20,12 @@ def comparison_html(
     after: Trace,
     tasks: Sequence[TaskPair],
     crew: TaskPair | None,
-    costs: tuple[float | None, float | None],
-    added: Sequence[Edge],
-    removed: Sequence[Edge],
-    notes: Sequence[str],
-    floors: Sequence[bool],
+    **values: object,
 ) -> str:
-    """Return the HTML that sets two runs side by side: each task's tokens, the changed edges and prompts, and notes."""
+    """Return the HTML that sets two runs side by side: each task's tokens, the changed edges and prompts, and notes.
+
+    `values` go to the template as they are.
+    """
     matches = [
         (pair.before.position if pair.before else None, pair.after.position if pair.after else None) for pair in tasks
     ]
@@ -34,9 +34,10 @@ def comparison_html(
         for pair, match in zip(tasks, matches, strict=True)
         if (changes := prompt_differences(before, after, matches, *match))
     ]
-    rows = [(crew, MUTED)] if crew else []
+    old, new = TaskLabels(before), TaskLabels(after)
+    rows = [(crew, crew.name, MUTED)] if crew else []
     rows += [
-        (pair, task_colour(now if now is not None else was or 0))
+        (pair, pair.name, old.colour(was or 0)) if now is None else (pair, new.title(now), new.colour(now))
         for pair, (was, now) in zip(tasks, matches, strict=True)
     ]
     return render(
@@ -47,13 +48,10 @@ def comparison_html(
         rows=rows,
         # Elsewhere a task's colour marks the text that it wrote, and these bars are what each task reads.
         bar_colour=KIND_COLOURS["agent"],
-        costs=costs,
-        widest=max([1, *(side.input_tokens for pair, _ in rows for side in (pair.before, pair.after) if side)]),
-        added=added,
-        removed=removed,
+        widest=max([1, *(side.input_tokens for pair, *_ in rows for side in (pair.before, pair.after) if side)]),
         prompts=prompts,
         most_changes=_MOST_CHANGES_SHOWN,
         word_diff=word_diff,
-        notes=list(notes),
-        floors=floors,
+        title=new.title,
+        **values,
     )

@@ -61,6 +61,13 @@ def replay_of(earlier: Trace, log: KickoffLog, own_tool_use: Collection[int]) ->
             replay.known_tool_use.add(position)
     if not replay.answers:
         raise InputError("The run given as outputs has no answer for any task of this crew. Keep the tasks' names.")
+    if not log.runs_functions and any(each.kind == "before_kickoff" for each in log.outline.functions):
+        kickoff = kickoff_of_crew(earlier, [task.name for task in log.outline.tasks])
+        log.earlier_hook_inputs = {
+            name: value
+            for name, value in kickoff.hook_inputs.items()
+            if log.inputs.get(name) == kickoff.inputs.get(name)
+        }
     for position, task in enumerate(log.outline.tasks):
         if position not in replay.tapes:
             log.note(f"The earlier run has no answer for {task.name}, so it got filler.")

@@ -1,0 +1,1 @@
+"""What changed between two runs besides their prompts: tools, models, inputs, findings and sources."""
