@@ -21,7 +21,7 @@ class Details:
 
     def __init__(self, text: str) -> None:
         sequence = WordSequence(text)
-        words, initials = sequence.words, [text[start] for start, _ in sequence.spans]
+        words, initials = sequence.words, [sequence.unescaped[start] for start, _ in sequence.spans]
         self.words = set(words)
         self.plain_words = {word for word, initial in zip(words, initials, strict=True) if initial.islower()}
         """The words that it writes in lower case, which are therefore no names."""

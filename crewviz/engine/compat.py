@@ -260,8 +260,10 @@ RECORD_METADATA = OFFLINE_MEMORY("crewai.memory.analyze:ExtractedMetadata")
 OFFLINE_KNOWLEDGE = Feature("knowledge was switched off, and what it adds to the prompts is missing", ())
 SET_KNOWLEDGE = OFFLINE_KNOWLEDGE("crewai:Agent.set_knowledge")
 KNOWLEDGE_STORE_BASE = OFFLINE_KNOWLEDGE("crewai.knowledge.storage.base_knowledge_storage:BaseKnowledgeStorage")
-KNOWLEDGE_FOLDER = Name("crewai.rag.chromadb.constants:DEFAULT_STORAGE_PATH")
-COLLECTION_NAME = Name("crewai.rag.chromadb.utils:_sanitize_collection_name")
+DEFAULT_KNOWLEDGE_STORE = Name("crewai.rag.config.constants:DEFAULT_RAG_PROVIDER")
+QDRANT_COLLECTION, CHROMA_COLLECTION = (
+    Name(f"crewai.rag.{store}.utils:_sanitize_collection_name") for store in ("qdrant", "chromadb")
+)
 
 CURRENT_TASK = Name("crewai.context:get_current_task_id")
 STOP_WORDS = Feature("scripted answers are not cut at a stop word", ("rehearse",))("crewai:BaseLLM._apply_stop_words")

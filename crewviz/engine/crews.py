@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crewviz.analysis.wording import quote
@@ -140,3 +142,10 @@ def passages_of(sources: Iterable[Any]) -> set[str]:
     """Return the passages of these knowledge sources, or none at all if any source does not keep its own."""
     chunks = [getattr(source, "chunks", None) or () for source in sources]
     return {text for each in chunks for text in each} if all(chunks) else set()
+
+
+def storage_folder() -> Path:
+    """Return the folder in which CrewAI keeps its stores. CrewAI's own function would create it."""
+    import appdirs  # type: ignore[import-untyped]
+
+    return Path(appdirs.user_data_dir(os.environ.get("CREWAI_STORAGE_DIR", Path.cwd().name), "CrewAI"))

@@ -13,9 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import appdirs  # type: ignore[import-untyped]
-
 from crewviz.engine import compat
+from crewviz.engine.crews import storage_folder
 from crewviz.loading.attempt import Attempt, current_attempt
 
 _REPLAYED = ("get_or_create_collection", "add_documents")
@@ -76,7 +75,7 @@ class DeferredMemoryStore(Deferred):
 
     def __init__(self, label: str, spec: str) -> None:
         super().__init__(label, lambda: compat.MEMORY_STORE.of(compat.MEMORY.get()(storage=spec)))
-        home = os.environ.get("CREWAI_STORAGE_DIR") or appdirs.user_data_dir(Path.cwd().name, "CrewAI")
+        home = os.environ.get("CREWAI_STORAGE_DIR") or storage_folder()
         setattr(self, compat.STORE_FOLDER.attribute, Path(home, "memory") if spec == "lancedb" else Path(spec))
 
 

@@ -1,7 +1,5 @@
 """What a store keeps from earlier runs reaches a real run, and `check` says so."""
 
-import uuid
-
 import pytest
 from crewai import Agent
 from crewai.flow import Flow, persist, start
@@ -20,23 +18,21 @@ def test_a_memory_store_with_records(bench, tmp_path):
 
 
 @pytest.mark.parametrize("owner", ["agent", "crew"])
-def test_an_edited_knowledge_source_leaves_its_old_text(bench, owner):
-    role, embedder = f"Clerk {uuid.uuid4()}", {"provider": "custom", "config": {"embedding_callable": _Embedder}}
+def test_an_edited_knowledge_source_leaves_its_old_text(bench, owner, tmp_path, monkeypatch):
+    monkeypatch.setenv("CREWAI_STORAGE_DIR", str(tmp_path))
+    embedder = {"provider": "custom", "config": {"embedding_callable": _Embedder}}
 
     def build(text):
         knowledge = {"knowledge_sources": [StringKnowledgeSource(content=text)], "embedder": embedder}
-        clerk = bench.agent(role, **knowledge if owner == "agent" else {})
+        clerk = bench.agent("Front desk\n", **knowledge if owner == "agent" else {})
         return bench.crew(bench.task("a", clerk), **knowledge if owner == "crew" else {})
 
-    if owner == "crew":
-        build("Anything.").knowledge.reset()
     assert traps(crewviz.record(first := build("We open at 0645."))) == [] and traps(first) == []
     edited = build("We open at 0900.")
     assert "“We open at 0645.”" in only(edited, "stored-text", "note").message
     assert "0645" not in str(crewviz.rehearse(edited).tasks[0].first_prompt.messages)
     assert "“We open at 0645.”" in only(crewviz.record(edited), "stale-knowledge", "warning").message
     assert "0645" in bench.prompt("a")
-    (edited.knowledge or edited.agents[0].knowledge).reset()
 
 
 def test_a_persisted_state_for_the_given_id(bench, tmp_path):

@@ -25,7 +25,7 @@ class WordSequence:
         self.text = text
         plain = _ESCAPE.sub(_unescaped, text) if "\\" in text else text
         self._is_ascii = plain.isascii() and "\0" not in plain
-        self._plain = plain
+        self.unescaped = plain
         if self._is_ascii:
             self.words = _ASCII_WORD.findall(plain.lower())
         else:
@@ -41,7 +41,7 @@ class WordSequence:
     @cached_property
     def spans(self) -> list[tuple[int, int]]:
         """The start and end of each word in the text, in characters."""
-        return [word.span() for word in (_ASCII_WORD if self._is_ascii else _WORD).finditer(self._plain)]
+        return [word.span() for word in (_ASCII_WORD if self._is_ascii else _WORD).finditer(self.unescaped)]
 
     @cached_property
     def as_phrase(self) -> str:
