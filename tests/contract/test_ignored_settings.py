@@ -98,3 +98,40 @@ def test_advice_on_tool_results_names_the_tool(wire):
     assert run.what_if(**lever.change).input_tokens < run.input_tokens - 2000
     [lever] = found("biggest-lever", crew, tool_calls=6, tool_result_tokens=300, outputs={0: 20})
     assert lever.change is None and "calls it 6 times" in lever.fix
+
+
+def test_a_placeholder_with_an_accent(wire):
+    crew = crew_of(task("plan", agent(llm=wire.llm()), description="Plan {tópico}."))
+    findings = crewviz.check(crew, {"tópico": "tides"})
+    crew.kickoff({"tópico": "tides"})
+    is_unfilled = "{tópico}" in prompt_of(wire.requests[0])
+    assert ["plain ASCII" in each.message for each in findings if each.severity != "note"] == [True] * is_unfilled
+
+
+@pytest.mark.skipif(is_before("1.14.5"), reason="a rehearsal switches knowledge off")
+@pytest.mark.parametrize("owner", ["agent", "crew"])
+def test_an_edited_knowledge_source_leaves_its_old_text_in_the_store(wire, owner):
+    from crewai.knowledge.source.string_knowledge_source import StringKnowledgeSource
+    from crewai.rag.embeddings.providers.custom.embedding_callable import CustomEmbeddingFunction
+
+    class Embedder(CustomEmbeddingFunction):
+        def __call__(self, input):
+            return [[1.0, 0.0] for _ in input]
+
+    def build(text):
+        embedder = {"provider": "custom", "config": {"embedding_callable": Embedder}}
+        knowledge = {"knowledge_sources": [StringKnowledgeSource(content=text)], "embedder": embedder}
+        clerk = agent("Front desk\n", wire.llm(), **knowledge if owner == "agent" else {})
+        return crew_of(task("ask", clerk), **knowledge if owner == "crew" else {})
+
+    if owner == "crew":  # Every crew of the suite shares this collection.
+        build("Anything.").reset_memories("knowledge")
+    assert crewviz.check(crewviz.record(first := build("We open at 0645."))) == [] and crewviz.check(first) == []
+    edited = build("We open at 0900.")
+    [ahead], [after] = crewviz.check(edited), crewviz.check(crewviz.record(edited))
+    assert (ahead.code, after.code, after.severity) == ("stored-text", "stale-knowledge", "warning")
+    assert all("“We open at 0645.”" in each.message for each in (ahead, after))
+    assert "0645" in prompt_of(wire.requests[-1])
+    edited.reset_memories("knowledge")
+    assert crewviz.check(crewviz.record(cured := build("We open at 0900."))) == []
+    cured.reset_memories("knowledge")

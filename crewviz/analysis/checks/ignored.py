@@ -96,7 +96,7 @@ def stored_text(run: CheckedRun) -> Iterator[Finding]:
     """Report text that a store kept from earlier runs: a rehearsal goes without it, and a real run does not."""
     for stored in {(each.store, each.place): each for each in run.trace.stored}.values():
         passages = f"text that no current source has, such as {quote(stored.example)}"
-        reset = "Empty the store with `crewai reset-memories --knowledge`. The next run fills it from today's sources."
+        reset = 'Empty the store with `crew.reset_memories("knowledge")`, and build the crew again.'
         if run.trace.origin == "recording":
             message = (
                 f"Knowledge gave this run {passages}. An edited or removed source keeps its old text in the store."

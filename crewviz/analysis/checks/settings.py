@@ -41,6 +41,7 @@ def unused_input(crew: CheckedRun) -> Iterator[Finding]:
         used = [name for holders in (outline.tasks, agents) for holder in holders for name in holder.placeholders]
     unused = [name for name in trace.inputs if name not in used and name not in _READ_BY_CREWAI]
     texts = [segment.text for segment in _first_task_by_segment(trace.calls)] if unused else []
+    unused = [name for name in unused if not any(f"{{{name}}}" in text for text in texts)]  # `unfilled-placeholder`
     for name in unused:
         value = trace.inputs[name]
         if not (isinstance(value, str) and len(value) > 2 and any(value in text for text in texts)):
@@ -66,6 +67,14 @@ def unfilled_placeholder(crew: CheckedCrew) -> Iterator[Finding]:
         if not sent:
             continue
         holder = next((agent for agent in unlisted if name in agent.placeholders), None)
+        if not name.isascii():
+            yield finding(
+                "unfilled-placeholder",
+                segments[sent[-1]],
+                f"The model is sent `{braced}`, braces and all. CrewAI fills in only names that are plain ASCII.",
+                "Rename the input and its placeholders, using English letters, digits and `_`.",
+            )
+            continue
         is_manager = crew.declared.process == "hierarchical"
         yield finding(
             "unfilled-placeholder",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickletools
 import sqlite3
 from collections.abc import Iterator, Mapping
@@ -35,7 +36,8 @@ def stored_knowledge(owner: str, knowledge: Any) -> Iterator[StoreSeen]:
     """Yield an event if the default knowledge store keeps a passage for this owner that no source has."""
     current, folder, collection = passages_of(knowledge.sources), storage_folder(), f"knowledge_{owner}"
     if compat.DEFAULT_KNOWLEDGE_STORE.get() == "qdrant":
-        file = folder / "qdrant" / "collection" / compat.QDRANT_COLLECTION.get(str)(collection) / "storage.sqlite"
+        folder /= f"qdrant-pid{os.getpid()}"  # Each process has its own, so only a long-lived kernel has old text.
+        file = folder / "collection" / compat.QDRANT_COLLECTION.get(str)(collection) / "storage.sqlite"
         passages = list(map(_content_of, _read(file, "SELECT point FROM points")))
     else:
         passages = _read(folder / "chroma.sqlite3", _CHROMAS_PASSAGES, compat.CHROMA_COLLECTION.get(str)(collection))
