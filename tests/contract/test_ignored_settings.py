@@ -133,5 +133,6 @@ def test_an_edited_knowledge_source_leaves_its_old_text_in_the_store(wire, owner
     assert all("“We open at 0645.”" in each.message for each in (ahead, after))
     assert "0645" in prompt_of(wire.requests[-1])
     edited.reset_memories("knowledge")
-    assert crewviz.check(crewviz.record(cured := build("We open at 0900."))) == []
+    cured = build("We open at 0900.")
+    assert crewviz.check(crewviz.record(cured)) == []
     cured.reset_memories("knowledge")
