@@ -258,9 +258,10 @@ class Explorer {
   }
 
   /** Send edits one at a time. Of a drag's positions, only the latest is worth sending. */
-  async forecast(edit, dragging) {
-    if (dragging && this.edits.at(-1)?.dragging) this.edits.pop();
-    this.edits.push({ edit, dragging, task: this.state.task ?? 0 });
+  async forecast(edit, dragging, edited) {
+    const [last, task] = [this.edits.at(-1), this.state.task ?? 0];
+    if (dragging && last?.dragging && last.task === task && last.edit.name === edit.name) this.edits.pop();
+    this.edits.push({ edit: edit && { task: edited, ...edit }, dragging, task });
     if (this.forecasting) return;
     this.forecasting = true;
     try {

@@ -13,6 +13,7 @@ class Panel {
     this.element.addEventListener("input", ({ target }) => target.matches("textarea") && this.drafts.set(target.dataset.input, target.value));
     this.element.addEventListener("submit", (event) => this.submit(event));
     this.element.addEventListener("keydown", ({ key, target }) => {
+      if (key === "Enter" && target.matches("[type=text][data-edit]")) this.edit(target, false);
       if (key === "Enter" && target.matches("div.cv-card, .cv-finding")) target.click();
     });
   }
@@ -72,9 +73,18 @@ class Panel {
         old.replaceWith(fresh.querySelector(`[data-live="${old.dataset.live}"]`) ?? old);
       }
     } else {
-      const scrolled = this.path === "what-if" ? this.element.querySelector(".cv-sources")?.scrollTop : 0;
+      const lists = [".cv-sources", ".cv-edits"];
+      const scrolled = lists.map((list) => this.element.querySelector(list)?.scrollTop ?? 0);
+      const heading = () => this.element.querySelector(".cv-heading")?.textContent;
+      const [isOpening, headingBefore] = [this.path !== "what-if", heading()];
+      const typed = this.element.querySelector("[type=text][data-edit]:focus")?.value;
       this.fill(html, "what-if");
-      this.element.querySelector(".cv-sources")?.scrollTo(0, scrolled);
+      if (isOpening || heading() !== headingBefore) {
+        const first = this.element.querySelector(".cv-sources :checked")?.parentElement;
+        scrolled[0] = first ? first.offsetTop - first.parentElement.offsetTop : 0;
+      } else if (typed !== undefined) this.element.querySelector("[type=text][data-edit]").value = typed;
+      if (isOpening) this.element.scrollTop = 0;
+      for (const [at, list] of lists.entries()) this.element.querySelector(list)?.scrollTo(0, scrolled[at]);
     }
     this.showLanguage();
   }
@@ -112,13 +122,14 @@ class Panel {
 
   change(target) {
     if (target.dataset.crew !== undefined) this.explorer.act({ choose: Number(target.value) });
-    else if (target.type === "checkbox") this.edit(target, false);
+    else if (target.matches("[type=checkbox], [type=text][data-edit]")) this.edit(target, false);
   }
 
+  /** A text field is left by a click on another task, so it says itself which task it is `of`. */
   edit(control, dragging) {
-    const { edit: name, source } = control.dataset;
+    const { edit: name, source, of } = control.dataset;
     const value = { checkbox: control.checked, range: Number(control.value) }[control.type] ?? control.value;
-    this.explorer.forecast({ name, value, source: source && JSON.parse(source) }, dragging);
+    this.explorer.forecast({ name, value, source: source && JSON.parse(source) }, dragging, of && Number(of));
   }
 
   async submit(event) {

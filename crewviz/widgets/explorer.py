@@ -148,7 +148,7 @@ class Explorer(WidgetWithFallback):
         """Redraw the page after a change of `price` or `runs_per_day`, and keep the what-if edit."""
         if self._explorer_page is not None and self._what_if is not None:
             explorer_page = replace(self._explorer_page, price=self.price, runs_per_day=self.runs_per_day)
-            self._publish(explorer_page, WhatIf(explorer_page, self._what_if.change))
+            self._publish(explorer_page, WhatIf(explorer_page, self._what_if))
 
     def _show(self, run: Run) -> None:
         """Make `run` the run in view, and send its page to the browser."""
@@ -169,7 +169,7 @@ class Explorer(WidgetWithFallback):
         self._source.run = run
         if self.step is not None and self.step >= len(run.tasks):
             self.step = None
-        self._publish(explorer_page, WhatIf(explorer_page))
+        self._publish(explorer_page, WhatIf(explorer_page, self._what_if))
 
     def _show_choices(self, page: int) -> None:
         """Show one page of the list of crews or runs, in place of the run."""

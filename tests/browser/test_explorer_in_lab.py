@@ -107,7 +107,9 @@ def test_what_if_moves_the_bars_and_gives_the_code(market):
     expect(market.locator(".cv-heading")).to_contain_text("5 edit")
     before = bar_height(market, 4)
     market.get_by_label("1 research").uncheck()
-    expect(market.locator('[data-snippet="python"]')).to_contain_text("[analyse, fact_check, draft]")
+    expect(market.locator('[data-snippet="python"]')).to_contain_text(
+        '[task["analyse"], task["fact_check"], task["draft"]]'
+    )
     assert bar_height(market, 4) < 0.7 * before
     button(market, "YAML").click()
     expect(market.locator("[data-snippet]:visible")).to_contain_text("tasks.yaml")

@@ -1,10 +1,13 @@
+import re
+
 import pytest
 
 import crewviz
 from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.what_if_panel import WhatIf
 from tests.support.pictures import arcs, branching_run, chain_run, heights, market_run, traces, words
-from tests.support.showcase import crew_of, task
+from tests.support.showcase import crew_of, search, task
+from tests.widgets.test_explorer import ask
 
 
 def after(run, *edits):
@@ -21,6 +24,7 @@ def after(run, *edits):
         (2, {"name": "mode", "value": "all_prior"}, {"context": {2: "all_prior"}}),
         (0, {"name": "size", "value": 100}, {"output_tokens": {0: 100}}),
         (2, {"name": "summary", "value": True}, {"summary_after": {2: 200}}),
+        (2, {"name": "model", "value": "gpt-4.1"}, {"model": {2: "gpt-4.1"}}),
     ],
 )
 def test_the_bars_and_snippets_are_the_forecasts_against_a_ghost(position, edit, change):
@@ -64,3 +68,65 @@ def test_the_controls_say_where_the_picture_differs_from_them():
     run = crewviz.rehearse(crew_of([task("a"), task("b", async_execution=True), task("c")]))
     assert "It is async" in words(after(run, (1, None))["panel"])
     assert "It is async" not in words(after(run, (1, {"name": "mode", "value": "explicit"}))["panel"])
+
+
+def edit(explorer, position, name=None, **more):
+    change = {"name": name, **more} if name else None
+    return ask(explorer, what_if={"task": position, "edit": change, "width": 800, "compact": False})["answer"]
+
+
+def try_it(explorer, code):
+    return edit(explorer, 0, "cure", value=[each.code for each in crewviz.check(explorer.run)].index(code))
+
+
+def test_a_cure_adds_to_the_edits_and_says_whether_it_still_holds():
+    explorer = crewviz.explore(chain_run(5))
+    edit(explorer, 0, "size", value=90)
+    edit(explorer, 4, "edge", source=3, value=False)
+    view = try_it(explorer, "implicit-context-growth")
+    both = explorer.run.what_if(context={2: [1], 3: [2], 4: []}, output_tokens={0: 90})
+    assert sum(heights(view["scene"]).values()) == both.input_tokens
+    assert "implicit-context-growth in 5 step_5 ✓ Cured" in words(view["panel"])
+    for number in re.findall(r'value="(-?\d+)" aria-label="Undo: step_[45]', view["panel"]):
+        view = edit(explorer, 4, "undo", value=number)
+    assert "Still found" in words(view["panel"]) and "2 edits" in words(view["panel"])
+
+
+def test_the_cure_for_tool_results_is_drawn_round_by_round():
+    crew = crew_of([task("find", tools=[search]), task("write")])
+    explorer = crewviz.explore(crew, tool_calls=3, tool_result_tokens=4000)
+    [found] = (each for each in crewviz.check(explorer.run) if each.code == "biggest-lever")
+    assert 'data-cure="0" value="0"' in ask(explorer, path="findings")["answer"]
+    view, forecast = try_it(explorer, "biggest-lever"), explorer.run.what_if(**found.change)
+    assert list(heights(view["scene"]).values()) == [each.input_tokens for each in forecast.tasks]
+    exec(forecast.to_code(), {"crew": crew})
+    left = [each.code for each in crewviz.check(crewviz.rehearse(crew, tool_calls=3, tool_result_tokens=4000))]
+    assert ("Still found" if "biggest-lever" in left else "Cured") in words(view["panel"])
+
+
+def test_edits_outlast_a_rehearsal_and_wait_for_a_task_that_is_gone():
+    crew = crew_of([task("a"), task("b"), task("c")])
+    explorer, tasks = crewviz.explore(crew), list(crew.tasks)
+    edit(explorer, 2, "edge", source=0, value=False)
+    edit(explorer, 2, "size", value=70)
+    crew.tasks = [tasks[0], tasks[2]]
+    ask(explorer, rehearse={})
+    assert "c reads b (does not fit this run) undo c answers in 70 tokens undo" in words(edit(explorer, 1)["panel"])
+    crew.tasks = [task("new"), *tasks]
+    ask(explorer, rehearse={})
+    forecast = explorer.run.what_if(context={"c": ["b"]}, output_tokens={"c": 70})
+    assert sum(heights(edit(explorer, 3)["scene"]).values()) == forecast.input_tokens
+
+
+def test_in_a_flow_an_edit_applies_to_every_kickoff():
+    from crewai.flow.flow import Flow, start
+
+    class Twice(Flow):
+        @start()
+        def work(self):
+            for _ in range(2):
+                crew_of([task("a"), task("b"), task("c")]).kickoff()
+
+    run = crewviz.rehearse(Twice)
+    panel = words(after(run, (5, {"name": "edge", "source": 3, "value": False}))["panel"])
+    assert panel.startswith(f"{run.what_if(context={'c': ['b']}).input_tokens:,}") and "all 2 kickoffs" in panel

@@ -108,7 +108,10 @@ def _as_planned(
         # In a rehearsal, the reply to memory's first call is the task's description again.
         start = next((index for index, call in enumerate(run.calls) if call.purpose == "task"), 0)
         calls = (
-            resized(call, more, more * (index < start and call.purpose == "memory" and call.usage is None))
+            replace(
+                resized(call, more, more * (index < start and call.purpose == "memory" and call.usage is None)),
+                resent_tokens=call.resent_tokens and call.resent_tokens + more,
+            )
             for index, (call, more) in enumerate(zip(task.calls, growths, strict=True))
         )
         task = replace(task, calls=tuple(calls), prompt_tokens=task.prompt_tokens + sum(growths[start : start + 1]))

@@ -20,6 +20,8 @@ _MOMENTS |= dict.fromkeys(("calls", *ROUND_NAMES), LATER_CALLS)
 _PALE = ("calls", "resent")
 # Translucent, so that a task's own text stays quiet on a dark page as on a light one.
 _GREYS = {"task": 0.62, "framing": 0.34}
+# What a figure in bold, or with a sign, needs beyond its estimated width to stand clear of its neighbours.
+_BOLD = 1.15
 _STATUS_WORDS = {"not_run": "not run", **{word: word for word in ("skipped", "failed", "running", "stopped")}}
 
 
@@ -147,7 +149,9 @@ def _total_labels(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[
     """Yield the label above each bar: its tokens, its status, and its difference from the ghost."""
     tallest = max(board.columns, key=lambda column: column.tokens)
     size = 12 if layout.slot > 60 else 10
-    crowded = text_width(f"{tallest.tokens:,}", size) > layout.slot
+    crowded = text_width(f"{tallest.tokens:,}", size) * _BOLD > layout.slot
+    changes = (f"{column.tokens - column.ghost:+,}" for column in board.columns if column.ghost)
+    changes_fit = all(text_width(change, size) * _BOLD <= layout.slot for change in changes)
     for x, column in enumerate(board.columns):
         if crowded and column is not tallest and column.status != "failed":
             continue
@@ -156,7 +160,8 @@ def _total_labels(board: Board, layout: Layout, pixel: float) -> Iterator[tuple[
         if column.members and column.tokens:
             figure = _stack_total(column.members, layout.slot, size)
         text = f"{figure} {word}".strip() if layout.slot > 90 else word or figure
-        if column.ghost and column.ghost != column.tokens and not column.members and text == figure != "":
+        has_room = changes_fit and not column.members and text == figure != ""
+        if has_room and column.ghost and column.ghost != column.tokens:
             text += f"<br>{column.tokens - column.ghost:+,}".replace("-", "−")
         colour = DANGER if column.status == "failed" else INK if column.tokens else MUTED
         side = "top left" if crowded and x > len(board.columns) * 0.9 else "top center"

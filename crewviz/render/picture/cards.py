@@ -200,7 +200,7 @@ def _name_labels(board: Board, layout: Layout) -> Points:
                 cue,
                 label(x + 0.5, CARD_TOP + 9, f"×{len(column.members)}" if column.members else column.number, ink, 10),
             )
-        elif column.step is not None and (column.step + 1) % stride == 0:
+        elif column.node is not None and column.step is not None and (column.step + 1) % stride == 0:
             yield Cue(), label(x + 0.5, CARD_TOP - 7, column.number, MUTED, 10)
 
 

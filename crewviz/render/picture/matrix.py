@@ -36,7 +36,8 @@ def draw_matrix(drawing: Drawing, board: Board, layout: Layout) -> None:
     labels = [
         (Cue(), label(0, top + (x + 0.5) * layout.matrix / count, f"{column.number} ", MUTED, 10, "middle left"))
         for x, column in enumerate(board.columns)
-        if column.step is not None and (column.step == 0 or (column.step + 1) % stride == 0)
+        # A summary task shares the step of the task before it.
+        if column.node is not None and column.step is not None and (column.step == 0 or (column.step + 1) % stride == 0)
     ]
     key = "A filled cell: the task of that column<br>reads the output of the task of that row."
     labels.append((Cue(), label(layout.to_columns(24), top + layout.matrix - 32, key, MUTED, 11, "middle right")))
