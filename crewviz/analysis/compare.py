@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher, unified_diff
 
@@ -57,15 +57,31 @@ def task_names(trace: Trace, nodes: Iterable[NodeId]) -> str:
     )
 
 
-def make_comparable(before: RunSize, after: RunSize) -> tuple[RunSize, RunSize]:
-    """Return two runs' sizes made comparable, by dropping the provider's counts if only one run has them.
+def make_comparable(before: RunSize, after: RunSize, matches: Matches) -> tuple[RunSize, RunSize]:
+    """Return two runs' sizes made comparable, by dropping the provider's counts where only one run has them.
 
     A provider's counts hold caching, reasoning and a vocabulary of its own, so both sides have them or neither.
     """
     if is_reported(before) != is_reported(after):
-        ratios = before.token_ratios | after.token_ratios
-        before, after = (replace(_without_reported_usage(sizes), token_ratios=ratios) for sizes in (before, after))
-    return before, after
+        old, new = _without_reported_usage(before), _without_reported_usage(after)
+    elif pairs := reported_on_one_side(before, after, matches):
+        old, new = (_counted_in(sizes, {pair[side] for pair in pairs}) for side, sizes in enumerate((before, after)))
+    else:
+        return before, after
+    ratios = before.token_ratios | after.token_ratios
+    return replace(old, token_ratios=ratios), replace(new, token_ratios=ratios)
+
+
+def reported_on_one_side(before: RunSize, after: RunSize, matches: Matches) -> list[tuple[int, int]]:
+    """Return both positions of each task with the provider's counts in only one run, as after a change of model."""
+    pairs = ((was, now) for was, now in matches if was is not None and now is not None)
+    return [
+        (was, now)
+        for was, now in pairs
+        if (old := before.tasks[was].calls)
+        and (new := after.tasks[now].calls)
+        and any(call.usage for call in old) != any(call.usage for call in new)
+    ]
 
 
 def is_reported(sizes: RunSize) -> bool:
@@ -75,12 +91,21 @@ def is_reported(sizes: RunSize) -> bool:
 
 def _without_reported_usage(sizes: RunSize) -> RunSize:
     """Return the sizes without the provider's counts and the embedding requests."""
+    counted = _counted_in(sizes, range(len(sizes.tasks)))
+    return replace(counted, trace=replace(sizes.trace, embeddings=()), crew_calls=_counted(sizes.crew_calls))
 
-    def counted(calls: Sequence[CallSize]) -> tuple[CallSize, ...]:
-        return tuple(replace(call, usage=None) for call in calls)
 
-    tasks = tuple(replace(task, calls=counted(task.calls)) for task in sizes.tasks)
-    return replace(sizes, trace=replace(sizes.trace, embeddings=()), tasks=tasks, crew_calls=counted(sizes.crew_calls))
+def _counted_in(sizes: RunSize, positions: Container[int]) -> RunSize:
+    """Return the sizes without the provider's counts for these tasks."""
+    tasks = (
+        replace(task, calls=_counted(task.calls)) if position in positions else task
+        for position, task in enumerate(sizes.tasks)
+    )
+    return replace(sizes, tasks=tuple(tasks))
+
+
+def _counted(calls: Sequence[CallSize]) -> tuple[CallSize, ...]:
+    return tuple(replace(call, usage=None) for call in calls)
 
 
 def sides(trace: Trace, billed: Bill) -> list[Side]:

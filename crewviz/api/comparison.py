@@ -37,7 +37,7 @@ class Comparison:
         self._other_routes: tuple[Sequence[Route], Sequence[Route]] | None = None
         """The other routes of each run's Flow, where both were rehearsed on them."""
         self._matches = analysis.match_tasks(before._trace.outline, after._trace.outline)
-        self._priced_sizes = was, now = analysis.make_comparable(before._sizes, after._sizes)
+        self._priced_sizes = was, now = analysis.make_comparable(before._sizes, after._sizes, self._matches)
         old, new = bill(was, price, now.trace.models), bill(now, price, was.trace.models)
         self._cost_before, self._cost_after = old.total, new.total
         sides = analysis.sides(before._trace, old), analysis.sides(after._trace, new)
@@ -95,7 +95,10 @@ class Comparison:
         notes += [f"Costs are {' and '.join(caveats)}."] if caveats else []
         reported = [analysis.is_reported(run._sizes) for run in (self.before, self.after)]
         if all(reported):
-            return ("Tokens are counted by crewviz; costs use the provider's figures.", *notes)
+            pairs = analysis.reported_on_one_side(self.before._sizes, self.after._sizes, self._matches)
+            names = analysis.task_names(self.after._trace, (now for _, now in pairs))
+            exception = f", except in {names}, where only one run has them" if names else ""
+            return (f"Tokens are counted by crewviz; costs use the provider's figures{exception}.", *notes)
         if any(reported):
             footing = (
                 "Only one run has the provider's figures, so both are priced from crewviz's counts, with no hidden "
@@ -122,6 +125,7 @@ class Comparison:
         ignored, before, after = read_ignored(ignore), self.before._trace, self.after._trace
         found = (
             *regressions.unfit_runs(before, after),
+            *regressions.unrelated_runs(before, after, self._matches),
             *regressions.lost_sources(before, after, self._matches),
             *regressions.token_growth(before, after, max_growth),
             *regressions.on_other_routes(*self._other_routes or ((), ()), max_growth),

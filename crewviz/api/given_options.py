@@ -32,13 +32,13 @@ def with_options(run: Run, inputs: Mapping[str, Any] | None, options: RehearsalO
             return with_usage_of(earlier, replace(trace, notes=(*unmeasured, *trace.notes)))
         return trace
 
-    return Run(finished, live_tasks=run._live_tasks) if given else run
+    return Run(finished, live_tasks=run._live_tasks)
 
 
 def _as_data(
     inputs: Mapping[str, Any] | None, options: RehearsalOptions, find: Callable[[object], int]
 ) -> dict[str, Any]:
-    """Return the options that are not at their defaults, in the form that `Trace.options` describes."""
+    """Return the options in the form that `Trace.options` describes."""
     data: dict[str, Any] = {name: True for name in _RUN_USERS_CODE if getattr(options, name)}
     if inputs:
         data["inputs"] = list(map(str, inputs))
@@ -49,7 +49,7 @@ def _as_data(
         if isinstance(value, Trace):
             data[name] = "recording" if value.origin == "recording" or value.replays_a_recording else "scripted"
         elif not isinstance(value, Mapping):
-            data |= {name: operator.index(value)} if value != getattr(RehearsalOptions, name) else {}
+            data[name] = operator.index(value)
         elif not all(isinstance(number, SupportsIndex) for number in value.values()):
             data[name] = "scripted"
         else:

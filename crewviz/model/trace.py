@@ -221,7 +221,7 @@ class Trace:
     """Also set for a crew that a Flow kicked off."""
     embeddings: tuple[Embeddings, ...] = ()
     options: dict[str, Any] = field(default_factory=dict, compare=False)
-    """A rehearsal's options that were not at their defaults, by name. One that is set by task is a list of pairs.
+    """A rehearsal's options by name, or nothing in an older file. One that is set by task is a list of pairs.
 
     `inputs` lists only names. `outputs` is "recording" for a replay of one, and "scripted" for all else but sizes.
     """

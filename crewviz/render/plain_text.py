@@ -72,7 +72,8 @@ def _cost_rows(report: CostReport) -> Iterator[Sequence[str]]:
     if report.crew:
         yield row(report.crew.name, report.crew, report.crew.models)
     for place, charge in enumerate(report.tasks, 1):
-        yield row(f"{place} {shorten(charge.name, 60)}", charge, charge.models)
+        # A forecast may insert a summary, and the cards after it keep their numbers.
+        yield row(f"{place} " * (report.basis != "forecast") + shorten(charge.name, 60), charge, charge.models)
     if report.embeddings:
         name, models, *tokens, cost = row("embeddings", report.embeddings, report.embeddings.models)
         yield name, f"{models}, {tokens[0]} tokens", *[""] * len(tokens), cost

@@ -116,7 +116,8 @@ def test_a_changed_model_is_reported(wire):
     assert "is now gpt-4o" in comparison._repr_html_() and comparison.cost_change > 0
 
 
-def test_a_failed_run_is_never_a_pass():
+def test_a_failed_or_unrelated_run_is_never_a_pass():
+    assert codes(compared(wired(), wired("xyz"))) == [("not-compared", None)]
     with pytest.raises(crewviz.RunFailed) as failure:
         crewviz.rehearse(wired(), outputs={"b": ""})
     assert ("not-compared", None) in codes(crewviz.compare(crewviz.rehearse(wired()), failure.value.run))
@@ -128,3 +129,18 @@ def test_a_failed_run_is_never_a_pass():
 def test_bad_arguments_are_named(options):
     with pytest.raises(crewviz.InputError, match=r"max_growth must be|cannot be ignored"):
         compared(wired("a"), wired("a")).regressions(**options)
+
+
+def test_a_task_on_another_model_is_priced_from_the_same_counts_on_both_sides(wire):
+    def crew(model):
+        return crew_of(task("a", agent(llm=wire.llm())), task("b", agent(llm=wire.llm(model))))
+
+    real, price = crewviz.record(crew("gpt-4o-mini")), crewviz.Price(1, 2)
+    comparison = crewviz.compare(real, crewviz.rehearse(crew("gpt-4o"), outputs=real), price=price)
+    assert comparison.cost_change == pytest.approx(0) and "except in “b”" in comparison.notes[0]
+    assert comparison.tasks[0].before.cost == real.cost_report(price).tasks[0].cost
+
+
+def test_unlike_rehearsal_options_are_named():
+    assert not any("options" in note or "different" in note for note in compared(wired(), wired()).notes)
+    assert "different `output_tokens`," in compared(wired(), wired(), output_tokens=50).notes[0]

@@ -300,3 +300,23 @@ def test_a_mistake_names_its_remedy(tmp_path, arguments, status, message):
     (tmp_path / "taken").touch()
     done = subprocess.run([*RECORD, *arguments], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == status and message in done.stderr
+
+
+def test_a_tools_fingerprint_and_a_hooks_inputs_are_saved_for_a_replay(start, tmp_path):
+    app = """
+from crewai.tools import tool
+
+@tool("weigh")
+def weigh(hive: str) -> str:
+    "Weigh a hive."
+    return "40 kg"
+
+job = task("Weigh {hive}", tools=[weigh])
+Crew(agents=[job.agent], tasks=[job], before_kickoff_callbacks=[lambda inputs: {"hive": "number 7"}]).kickoff({})
+"""
+    status, _, errors = finish(start(CREWS + app))
+    assert status == 0 and "could not be saved" not in errors
+    [real] = map(crewviz.load_run, (tmp_path / "runs").glob("*.json"))
+    (tmp_path / "app.py").write_text((CREWS + app).replace("40 kg", "4 kg").replace('os.environ["WIRE"]', "None"))
+    comparison = crewviz.compare(real, crewviz.rehearse(tmp_path / "app.py", outputs=real))
+    assert comparison.prompt_diff(0) == "" and [each.change for each in comparison.tools_changed] == ["changed"]

@@ -102,7 +102,8 @@ def test_a_flows_repeats_have_the_explorers_colour_in_every_card():
                 worker = agent()
                 crew_of(task("a", worker), task("b", worker)).kickoff()
 
-    run = crewviz.rehearse(Twice)
+    run = crewviz.rehearse(Twice, outputs={"3 a": "Only here."})
+    assert [each.output == "Only here." for each in run.tasks] == [False, False, True, False]
     colours = [TaskLabels(run._trace).colour(position) for position in range(4)]
     assert colours[:2] == colours[2:]
     for card in (crewviz.compare(run, run), run.what_if()):

@@ -93,6 +93,13 @@ def on_other_routes(before: Sequence[Route], after: Sequence[Route], max_growth:
             yield replace(each, task=None, related=(), message=f"Where {new.description}: {each.message}")
 
 
+def unrelated_runs(before: Trace, after: Trace, matches: Matches) -> Iterator[Finding]:
+    """Yield an error if both runs have tasks and none is in both, so that no lost source could be seen."""
+    if before.tasks and after.tasks and all(None in match for match in matches):
+        message = "The runs have no task in common, by name or by description."
+        yield Finding(NOT_COMPARED, "error", None, message, "Check the two paths, or save a new baseline.")
+
+
 def untaken_routes(trace: Trace) -> Iterator[NotChecked]:
     """Yield a "not checked" entry if a Flow's run left out a label of one of its routers."""
     taken = {(step.flow, step.name, step.route) for step in trace.steps if step.route is not None}

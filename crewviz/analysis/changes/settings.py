@@ -54,7 +54,9 @@ def fairness_notes(before: Trace, after: Trace, matches: Matches) -> Iterator[st
         yield f"The runs have different inputs for {names}, which the figures include."
     if all(run.origin == "rehearsal" and run.options.get("outputs") not in _NOT_SIZES for run in (before, after)):
         given = (name for name in before.options | after.options if name not in ("inputs", "routes"))
-        if names := listing(f"`{name}`" for name in given if before.options.get(name) != after.options.get(name)):
+        if bool(before.options) != bool(after.options):
+            yield "One run was saved without its rehearsal options. The figures are fair only if both had the same."
+        elif names := listing(f"`{name}`" for name in given if before.options.get(name) != after.options.get(name)):
             yield f"The runs were rehearsed with different {names}, which the figures include."
     old, new = _routes(before), _routes(after)
     if names := listing(quote(router) for router in new if old.get(router, new[router]) != new[router]):

@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from crewai.tools import BaseTool
@@ -95,7 +95,7 @@ class _Walk:
         kind = type(value)
         if kind is FunctionType:
             yield from self._function_parts(path, value)
-        elif inspect.ismethod(value):
+        elif kind is MethodType:
             yield from (("", value.__func__), ("self", value.__self__))
         elif kind in (staticmethod, classmethod, property, functools.cached_property):
             yield "", next(getattr(value, name) for name in ("__func__", "fget", "func") if hasattr(value, name))

@@ -163,7 +163,8 @@ class FlowRehearsal:
         step = None if log.step is None else log.flow.steps[log.step].name
         found = {}
         for at, task in enumerate(log.tasks):
-            names = (log.first_task + at, log.outline.tasks[at].name, step if at == len(log.tasks) - 1 else None)
+            position, own = log.first_task + at, log.outline.tasks[at].name
+            names = (position, f"{position + 1} {own}", own, step if at == len(log.tasks) - 1 else None)
             keys = [
                 *(key for key in given if key is task),
                 *(name for name in names if name is not None and name in given),

@@ -12,14 +12,14 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
-from crewviz.model import calls, capture, flow, flow_capture, outline, price, trace
+from crewviz.model import calls, capture, fingerprint, flow, flow_capture, outline, price, trace
 from crewviz.model.run_file.codec import Fault
 
 JOURNAL_HEADER = '{"format": "crewviz-run", "journal": 1}'
 
 _RECORDS = {
     f"{module.__name__.rpartition('.')[2]}.{name}": kind
-    for module in (calls, capture, flow, flow_capture, outline, price, trace)
+    for module in (calls, capture, fingerprint, flow, flow_capture, outline, price, trace)
     for name, kind in vars(module).items()
     if isinstance(kind, type) and kind.__module__ == module.__name__
     if dataclasses.is_dataclass(kind) or issubclass(kind, tuple)
