@@ -1,6 +1,7 @@
 """Filler passes the tests that a step makes of an answer, and keeps its size and its identity."""
 
 import json
+import random
 from itertools import combinations
 
 import pytest
@@ -10,6 +11,8 @@ from pydantic import BaseModel
 
 import crewviz
 from crewviz.analysis.attribution.state.words import WordSequence
+from crewviz.engine.rehearsal.scripting.asked_json import asked_schema
+from crewviz.engine.rehearsal.scripting.typed_filler import json_filler
 from tests.support.sample_flows import sent
 
 
@@ -133,3 +136,26 @@ def test_a_flows_fillers_have_exact_sizes_and_share_no_five_words():
     runs = [set(zip(*(each[shift:] for shift in range(5)), strict=False)) for each in words]
     assert not any(one & other for one, other in combinations(runs, 2))
     assert all(each[-2] == "from" for each in words[-5:]), "a long filler ends with a whole sentence"
+
+
+def test_any_broken_example_gives_valid_json():
+    pieces = [
+        *"{}[]:,\"'\n",
+        "{{",
+        "...",
+        '"a"',
+        "b",
+        "<int>",
+        "9-1",
+        "0.5",
+        "x|y",
+        "list[str]",
+        "// c",
+        "(",
+        " keys ",
+        "or",
+    ]
+    for seed in range(1500):
+        rng = random.Random(seed)
+        text = rng.choice(['JSON {"k":', "JSON with keys "]) + "".join(rng.choices(pieces, k=rng.randrange(40)))
+        assert isinstance(json.loads(json_filler(asked_schema(text, ""), 30, "t", "s")), dict | list), text

@@ -102,7 +102,7 @@ def test_with_no_calls_the_figures_are_a_floor(tmp_path, capsys):
     assert example.cost_report().notes[0] == "Tool use is assumed: 3 calls of 1,000 tokens in “a” and “b”."
 
     run.save(tmp_path / "run.json")
-    assert main(["check", str(tmp_path / "run.json"), "--max-input-tokens", "5000", "--format", "json"]) == 0
+    assert main(["check", str(tmp_path / "run.json"), "--max-input-tokens", "5000", "--format", "json"]) == 2
     result = json.loads(capsys.readouterr().out)
     [gap] = result["not_checked"]
     assert (result["lower_bound"], gap["code"]) == (True, "max-input-tokens")
@@ -124,7 +124,7 @@ def test_the_command_line_takes_the_setting(tmp_path, capsys):
         "Crew(agents=[guide], tasks=[Task(name='a', description='Do', expected_output='It', agent=guide)]).kickoff()\n"
     )
     check = ["check", str(tmp_path), "--max-input-tokens", "5000", "-q"]
-    assert main(check) == 0
+    assert main(check) == 2
     assert "Set `--tool-calls` and `--tool-result-tokens`" in capsys.readouterr().out
     assert main([*check, "--tool-calls", "a=4", "--tool-result-tokens", "2000"]) == 1
     assert main([*check, "--tool-calls", "a=4", "--tool-calls", "2"]) == 2

@@ -59,9 +59,9 @@ class AskedAnswer(NamedTuple):
             tokens = max(1, round(tokens * length.size / has))
             has = measure(filler(tokens, title, title))
         while length.is_limit and has > length.size and tokens > 1:
-            has = measure(filler(tokens := tokens - 1, title, title))
+            has = measure(filler(tokens := tokens - 1 - tokens // 500, title, title))
         while length.is_minimum and has < length.size:
-            has = measure(filler(tokens := tokens + 1, title, title))
+            has = measure(filler(tokens := tokens + 1 + tokens // 500, title, title))
         return tokens
 
     def size_of_json(self, usual: int) -> int:
