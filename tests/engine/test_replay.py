@@ -20,6 +20,8 @@ def assert_no_change(real, crew, **options):
     assert abs(comparison.input_change) < 0.01 * real.input_tokens
     assert abs(comparison.cost_change) < 0.01 * real.cost()
     assert replay.cost() == pytest.approx(real.cost(), rel=0.01)
+    assert not comparison.regressions(max_growth=1) and comparison.tools_changed == comparison.models_changed == ()
+    assert not [line for line in str(comparison).splitlines() if line.startswith(("New:", "Still:", "Gone:"))]
     return replay
 
 
