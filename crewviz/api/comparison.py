@@ -129,7 +129,8 @@ class Comparison:
             *regressions.lost_sources(before, after, self._matches),
             *regressions.token_growth(before, after, max_growth),
             *regressions.on_other_routes(*self._other_routes or ((), ()), max_growth),
-            *(each for each in self._finding_changes.added if each.severity != "note"),
+            # A lever's share grows when any other cost is cut.
+            *(each for each in self._finding_changes.added if each.severity != "note" and each.code != "biggest-lever"),
         )
         kept = (each for each in found if each.code not in ignored)
         unmeasured = (each for each in self.tools_changed if not each.is_measured)

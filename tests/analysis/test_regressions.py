@@ -5,6 +5,7 @@ from crewai.flow import Flow, listen, start
 
 import crewviz
 from tests.support.building import agent, crew_of, task
+from tests.support.tool_rounds import rounds_then_answer, search_tool
 
 
 def wired(names="abc", llm="gpt-4o-mini", texts=(), **contexts):
@@ -144,3 +145,13 @@ def test_a_task_on_another_model_is_priced_from_the_same_counts_on_both_sides(wi
 def test_unlike_rehearsal_options_are_named():
     assert not any("options" in note or "different" in note for note in compared(wired(), wired()).notes)
     assert "different `output_tokens`," in compared(wired(), wired(), output_tokens=50).notes[0]
+
+
+def test_a_saving_that_leaves_tool_results_the_largest_cost_is_no_regression(wire):
+    def recorded(words):
+        wire.answer, wire.reports_usage = rounds_then_answer(1, "kelp " * words), False
+        return crewviz.record(crew_of(task("find", agent(llm=wire.llm(), tools=[search_tool(3000)]))))
+
+    before, after = recorded(2000), recorded(5)
+    assert [[each.severity for each in crewviz.check(run)] for run in (before, after)] == [["note"], ["warning"]]
+    assert crewviz.compare(before, after).regressions() == []
