@@ -92,9 +92,10 @@ def _wording_tokens(version: str, is_native: bool) -> int:
 def _coworker(trace: Trace, position: int) -> int:
     """Return the index of the agent that a rehearsal delegates to: the task's own, or else the crew's first."""
     task, agents = trace.outline.tasks[position], trace.outline.agents
-    crew = [each.agent or 0 for each in trace.outline.tasks if each.crew_start == task.crew_start]
-    others = [index for index in range(len(agents)) if index != task.agent]
-    return min(others, key=lambda index: (agents[index].role != task.assignee, task.crew_start and index < min(crew)))
+    kickoff = trace.tasks[position].kickoff
+    first = sum(len(each.outline.agents) for each in trace.kickoffs[:kickoff])
+    crew = range(first, first + len(trace.kickoffs[kickoff].outline.agents))
+    return min(crew, key=lambda index: (index == task.agent, agents[index].role != task.assignee))
 
 
 def _coworkers_call(trace: Trace, position: int, prompt: Call) -> tuple[CallSize, int]:
@@ -105,7 +106,10 @@ def _coworkers_call(trace: Trace, position: int, prompt: Call) -> tuple[CallSize
     index = _coworker(trace, position)
     agent = trace.outline.agents[index]
     # An agent shows its tools in a task of its own, and a manager is lent those of the agent that the task names.
-    own_tasks = (run for task, run in zip(trace.outline.tasks, trace.tasks, strict=True) if task.agent == index)
+    pairs = zip(trace.outline.tasks, trace.tasks, strict=True)
+    own_tasks = (
+        run for task, run in pairs if (task.agent == index or task.assignee == agent.role) and task.tools == agent.tools
+    )
     showing = next((run.first_prompt for run in own_tasks if run.first_prompt), prompt)
     listed = (each.text for each in showing.segments if agent.tools and each.kind == "tools" and not each.part)
     tools = [count_tokens(_COWORKER_TOOL_AS_TEXT.sub("", text)) for text in listed]

@@ -47,6 +47,8 @@ OLD_EXECUTOR = Versions(until="1.14.5")
 """Demands "Final Answer:", nudges after a native tool call and not a written one, and has the older memory classes."""
 ANSWER_FORMAT_WITHOUT_TOOLS = Versions(until="1.9")
 """Tells even an agent with no tools how to word its answer."""
+AGENTS_TOOLS_COME_FIRST = Versions(until="0.100")
+"""A task's own tools may be ignored if its agent has any. Seen on 0.80."""
 AGENT_PLANS_IN_STEPS = Versions("1.14.5")
 AGENT_EDITS_ITS_TASK = BEFORE_CURRENT
 COWORKER_RESENDS_CONVERSATIONS = Versions("1.8", "1.14.4")

@@ -6,7 +6,8 @@ from crewai.tools import BaseTool, tool
 import crewviz
 from crewviz.analysis.tokens import count_tokens
 from tests.support.building import agent, crew_of, task
-from tests.support.wire import prompt_of, tool_call
+from tests.support.tool_rounds import rounds_then_answer
+from tests.support.wire import prompt_of
 
 PAGE = "The tide at Whitby turns at 06:45, and the harbour office opens soon after. " * 60
 
@@ -29,20 +30,12 @@ def decorated():
 
 
 def answer(request):
-    prompt = prompt_of(request)
-    if "Whitby" in prompt or "almanac" not in f"{prompt}{request.get('tools')}":
-        return "Thought: I can answer now.\nFinal Answer: High at noon."
-    query = "find" if "find job" in prompt else "check"
-    if request.get("tools"):
-        return tool_call("almanac", query=query)
-    return f'Thought: I need a tool.\nAction: almanac\nAction Input: {{"query": "{query}"}}'
+    call = "almanac", {"query": "find" if "find job" in prompt_of(request) else "check"}
+    return rounds_then_answer(1, "High at noon.", lambda: call)(request)
 
 
 @pytest.fixture
-def paste(wire, monkeypatch):
-    for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE"):
-        monkeypatch.setenv(name, wire.llm().base_url)
-    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+def paste(wire, wire_is_openai):
     wire.answer = answer
     return lambda crew, forecast: exec(forecast.to_code() * 2, {"crew": crew})
 

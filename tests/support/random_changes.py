@@ -52,6 +52,8 @@ def random_crew(seed, names, folder):
         if is_async or not agents or chance.random() < 0.5:
             agents.append(_random_agent(chance, f"{chance.choice(['Guide', 'Senior harbour pilot'])} {position}"))
         worker = agents[-1] if is_async else chance.choice(agents)
+        # An agent that is asked for help in the midst of its own async task is a race, with no one truth.
+        worker.allow_delegation &= not is_async
         options = {"async_execution": is_async, "markdown": chance.random() < 0.1}
         earlier = list(tasks)
         while is_async and earlier and earlier[-1].async_execution:

@@ -55,6 +55,8 @@ def _lever_caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask])
     for crew in changed_crews(trace, plan):
         if crew.switch.tasks and not crew.switch.for_all and crew.kickoff.outline.process == "hierarchical":
             yield "The manager keeps its model unless every task gets the same one. Only delegated work moves."
+        if crew.cuts_by_agent:
+            yield "On this CrewAI the cut also reaches the agent's other tasks, which the forecast leaves as they were."
     limited = [each.anchor for each in plan if each.max_tool_result]
     if limited and all(trace.tasks[at].input_tokens == after.trace.tasks[at].input_tokens for at in limited):
         if not any(each.changes_tool_use for each in plan):

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from crewviz.analysis import versions
 from crewviz.analysis.forecast.models import ModelSwitch
 from crewviz.analysis.forecast.rewiring import is_summary, summariser_role
 from crewviz.analysis.forecast.tool_results import limit_for_all
@@ -34,6 +35,12 @@ class ChangedCrew:
         """Whether the crew's only agent allows delegation, which a second agent would bring into effect."""
         crew = self.kickoff.outline
         return len(crew.agents) == 1 and crew.agents[0].delegates and bool(self.new_roles)
+
+    @property
+    def cuts_by_agent(self) -> bool:
+        """Whether a task's tool results can be cut only through its agent's tools."""
+        is_by_task = not self.limit_for_all and any(each.max_tool_result for each in self.tasks.values())
+        return is_by_task and self._trace.crewai_version in versions.AGENTS_TOOLS_COME_FIRST
 
     def index(self, position: int) -> int:
         """Return a task's index in the crew that ran. For a summary, that of the task which it follows."""

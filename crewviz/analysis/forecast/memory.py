@@ -10,6 +10,8 @@ from crewviz.model.sizes import CallSize, TaskSize
 
 # A rehearsal saves each sentence of an answer as a fact, up to this many.
 _MOST_FACTS = 8
+# In tokens, of filler. The answer that was saved may have been scripted, in longer sentences.
+_LONGEST_FACT = 15
 FULL_RECALL = 245
 """The tokens of five short records in a prompt, with CrewAI's wording round them."""
 
@@ -26,9 +28,9 @@ def with_facts_of(calls: Sequence[CallSize], answer_tokens: int) -> tuple[CallSi
     if not places or calls[places[0]].usage:
         return tuple(calls)
     picking, saves = calls[places[0] - 1], [calls[at] for at in places]
-    fact = max(1, picking.output_tokens / len(saves))
+    fact = min(max(1, picking.output_tokens / len(saves)), _LONGEST_FACT)
     wanted = max(1, min(_MOST_FACTS, round(answer_tokens / fact + 0.6)))
-    picking = resized(picking, 0, round((wanted - len(saves)) * fact))
+    picking = resized(picking, 0, round(wanted * fact) - picking.output_tokens)
     later = (call for call in calls[places[0] :] if not call.saves_fact)
     return (*calls[: places[0] - 1], picking, *saves[:wanted], *saves[-1:] * (wanted - len(saves)), *later)
 

@@ -15,7 +15,7 @@ from crewviz.model.trace import Kickoff, Trace
 
 _PROVIDER_ALIASES = {"claude": "anthropic", "google": "gemini", "aws": "bedrock", "azure_openai": "azure"}
 # The calls that go to the model of the agent at work.
-_ON_THE_AGENTS_MODEL = ("task", "tool_round", "retry", "conversion", "knowledge", "planning")
+_ON_THE_AGENTS_MODEL = ("task", "tool_round", "retry", "conversion", "guardrail", "knowledge", "planning")
 
 
 def facts_of(trace: Trace, model: str) -> ModelFacts:
@@ -93,9 +93,8 @@ def _switched(trace: Trace, kickoff: Kickoff, switch: ModelSwitch, facts: Mappin
         if call.purpose == "memory":
             follows = crew.memory_shares_model and call.model == crew.agents[0].model
             return switch.agents.get(0) if follows else None
-        if call.purpose == "guardrail":
-            return switch.tasks.get(index)  # The judge has the model of the agent that the task names.
-        if call.purpose == "delegation":
+        is_coworkers = call.purpose == "knowledge" and by_role.get(call.agent.strip(), task.agent) != task.agent
+        if call.purpose == "delegation" or is_coworkers:
             if task.assignee:
                 return switch.tasks.get(index)
             return switch.for_all or switch.agents.get(by_role.get(call.agent.strip(), -1))

@@ -173,6 +173,8 @@ class _Writer:
             if planned.max_tool_result and planned.outline.tools:
                 task, cut = self._task(position), f"{self._use('cut_results(')}tool, {planned.max_tool_result})"
                 yield f"{task}.tools = [{cut} for tool in {task}.tools or {task}.agent.tools]"
+                if self._crew.cuts_by_agent and planned.outline.agent is not None and not planned.outline.assignee:
+                    yield f"{task}.agent.tools = [{cut} for tool in {task}.agent.tools]"
 
     def _wiring(self) -> Iterator[str]:
         for position, planned in self._crew.tasks.items():

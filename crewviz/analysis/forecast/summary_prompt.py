@@ -13,7 +13,7 @@ from crewviz.analysis.forecast.models import facts_of, is_asked_to_cache, worker
 from crewviz.analysis.forecast.resizing import resized
 from crewviz.analysis.forecast.rewiring import SUMMARISER_BACKSTORY, SUMMARISER_GOAL, summariser_role
 from crewviz.analysis.forecast.rounds import with_tool_use
-from crewviz.analysis.forecast.what_if import BlankSummary
+from crewviz.analysis.forecast.what_if import BlankSummary, conversation_tokens
 from crewviz.analysis.measure_rounds import COWORKERS_BRIEF
 from crewviz.analysis.tokens import count_tokens
 from crewviz.analysis.tool_use import SCRIPTED_DELEGATION, has_native_tools, plain_tool_name, scripted_delegation
@@ -54,6 +54,13 @@ def blank_summary(run: RunSize, plan: Sequence[PlannedTask], summary: PlannedTas
     later = (each.first_prompt for each in trace.tasks[summary.anchor + 1 : kickoff.positions.stop])
     recall = next(map(_memory_tokens, filter(None, later)), FULL_RECALL) if kickoff.outline.memory else 0
     tokens += recall
+    anchors = trace.tasks[summary.anchor].first_prompt
+    continues = None
+    if anchors and is_managed and trace.crewai_version in versions.COWORKER_RESENDS_CONVERSATIONS:
+        # The manager sends its earlier conversations again too, but its schemas only once.
+        continues = summary.anchor
+        schemas = sum(each.tokens for each in anchors.segments if each.message is None)
+        tokens += conversation_tokens(run.tasks[continues]) - schemas
     doer = trace.model_facts(prompt.model) if prompt and is_managed else model
     answer = run.tasks[example].answer_tokens
     main = replace(
@@ -67,7 +74,7 @@ def blank_summary(run: RunSize, plan: Sequence[PlannedTask], summary: PlannedTas
             searches.append(replace(reworded, model=doer.name, provider=doer.provider, output_tokens=_QUERY))
         elif kickoff.outline.memory and any(size is each for each in saving_calls(run.tasks[example])):
             saves.append(reworded)
-    blank = TaskSize(task.name, None, (*searches, main, *saves), tokens, (), answer, answer)
+    blank = TaskSize(task.name, None, (*searches, main, *saves), tokens, (), answer, answer, continues=continues)
     if prompt and is_managed and (rounds := run.tasks[example].tools):
         asked = sum(map(count_tokens, SCRIPTED_DELEGATION)) + COWORKERS_BRIEF + trace.context_header_tokens
         remembered = recall * bool(saves)

@@ -33,9 +33,13 @@ class BlankSummary(NamedTuple):
 
 def with_models_and_cuts(before: RunSize, change: Change) -> RunSize:
     """Return a run's sizes with the change's models and limits on tool results, but wired as it was."""
-    if not (change.model or change.max_tool_result):
+    trace, called = before.trace, {facts.name for facts in before.trace.models}
+    # A coworker who is now assumed to work may have a model that the run never called.
+    idle = {agent.model for agent in trace.outline.agents} - called if change.tool_calls else set()
+    if not (change.model or change.max_tool_result or idle):
         return before
-    trace = with_results_cut(before.trace, change.max_tool_result) if change.max_tool_result else before.trace
+    trace = replace(trace, models=(*trace.models, *(facts_of(trace, model) for model in sorted(idle))))
+    trace = with_results_cut(trace, change.max_tool_result) if change.max_tool_result else trace
     sizes = measure(with_models(trace, change.model) if change.model else trace)
     return replace(sizes, token_ratios=before.token_ratios)
 
@@ -64,9 +68,10 @@ def forecast(
             task, planning = blank_summary(planned)
             for index, more_input, more_output in planning:
                 crew_calls[index] = resized(crew_calls[index], more_input, more_output)
-        if task.continues is not None and planned.original is not None:
-            earlier = next(each for each in tasks if each.original == task.continues)
-            growth = _conversation_tokens(earlier) - _conversation_tokens(before.tasks[task.continues])
+        if task.continues is not None:
+            joined = (each for each in reversed(tasks) if task.continues in (each.original, each.continues))
+            earlier = next(joined)
+            growth = conversation_tokens(earlier) - conversation_tokens(before.tasks[task.continues])
             task = replace(task, calls=tuple(resized(call, growth * call.carries_context) for call in task.calls))
         if planned.rewired or upstream_changed:
             sources = context_sources(outlines, position, skipped)
@@ -127,7 +132,7 @@ def _as_planned(
     return with_tool_use(task, planned.tool_calls, size)
 
 
-def _conversation_tokens(task: TaskSize) -> int:
+def conversation_tokens(task: TaskSize) -> int:
     """Return the size of the task's conversation when the task ends."""
     return next((call.input_tokens + call.output_tokens for call in reversed(task.calls) if call.answers), 0)
 
