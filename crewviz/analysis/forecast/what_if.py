@@ -58,7 +58,8 @@ def forecast(
     skipped: set[int] = set()
     upstream_changed = False
     handed_on: dict[int, Resize] = {}
-    new_roles = {position: crew.new_roles for crew in changed_crews(before.trace, plan) for position in crew.tasks}
+    crews = changed_crews(before.trace, plan) if before.trace.tasks else []  # A chain has sizes and no calls.
+    new_roles = {position: roles for crew in crews if (roles := crew.new_roles) for position in crew.tasks}
     for position, planned in enumerate(plan):
         if planned.original is not None:
             task = _as_planned(before, planned, handed_on, new_roles.get(position, ()))
