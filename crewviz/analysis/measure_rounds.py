@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,7 +24,7 @@ from crewviz.model.calls import CONTEXT_FRAMING, Call
 from crewviz.model.sizes import CallSize, ToolRounds
 from crewviz.model.trace import TaskRun, ToolUse, Trace
 
-_USUAL_ARGUMENTS = '{"query": "query 1.1"}'
+_REQUIRED = re.compile(r'"required":\s*\[(.*?)\]', re.DOTALL)
 # CrewAI's words, in tokens: "Observation:", the nudge after a result, and a coworker's expected output.
 _OBSERVATION, _NUDGE, COWORKERS_BRIEF = 3, 31, 17
 # What older versions tell an agent in place of a list of tools.
@@ -49,7 +50,7 @@ def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallS
     is_native = has_native_tools(prompt)
     listed = sum(segment.tokens for segment in prompt.segments if segment.kind == "tools")
     coworker = keeps = None
-    request = ToolRequest(plain_tool_name(task.tools[0]) if task.tools else "", _USUAL_ARGUMENTS)
+    request = ToolRequest(plain_tool_name(task.tools[0]) if task.tools else "", _assumed_arguments(prompt))
     if delegates(outline, position):
         request = scripted_delegation(outline.agents[_coworker(trace, position)].role, 1)
         seen = (replace(size, usage=None) for call, size in attempt if call.purpose == "delegation")
@@ -72,6 +73,13 @@ def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallS
         coworker_keeps=keeps,
         caches_each_round=trace.crewai_version in versions.CACHE_BREAKPOINT_MOVES,
     )
+
+
+def _assumed_arguments(prompt: Call) -> str:
+    """Return arguments such as a rehearsal makes up for the first of the user's tools that a prompt offers."""
+    schema = next((each.text for each in prompt.segments if each.kind == "tools" and not each.part), "")
+    names = re.findall(r"\w+", found[1]) if (found := _REQUIRED.search(schema)) else []
+    return json.dumps(dict.fromkeys(names or ["query"], "query 1.1"))
 
 
 def _observed_use(rounds: Sequence[Call], reminder: int) -> ToolUse:

@@ -28,6 +28,8 @@ from tests.support.provider_wire import ROUTES
 
 TOLERANCE = 0.03
 MODELS = ["gpt-4o", "gpt-4o-mini", "gpt-4.1", *["anthropic/claude-haiku-4-5"] * ROUTES["anthropic"].is_installed]
+# Each provider's client words memory's schemas in its own way, which a forecast only warns of.
+WITH_MEMORY = MODELS[:3]
 PROSE = "The tide at Whitby turns at 06:45, and the harbour office opens soon after. "
 
 
@@ -46,11 +48,13 @@ def random_crew(seed, names, folder):
     """The same crew each time that it is called with these arguments."""
     chance = random.Random(seed)
     is_managed, remembers = chance.random() < 0.25, chance.random() < 0.08
-    agents, tasks = [], []
+    agents, tasks, models = [], [], WITH_MEMORY if remembers else MODELS
     for position, name in enumerate(names):
         is_async = not (is_managed or remembers) and position < len(names) - 1 and chance.random() < 0.25
         if is_async or not agents or chance.random() < 0.5:
-            agents.append(_random_agent(chance, f"{chance.choice(['Guide', 'Senior harbour pilot'])} {position}"))
+            agents.append(
+                _random_agent(chance, models, f"{chance.choice(['Guide', 'Senior harbour pilot'])} {position}")
+            )
         worker = agents[-1] if is_async else chance.choice(agents)
         # An agent that is asked for help in the midst of its own async task is a race, with no one truth.
         worker.allow_delegation &= not is_async
@@ -77,7 +81,7 @@ def random_crew(seed, names, folder):
                 **options,
             )
         )
-    extras = {"process": "hierarchical", "manager_llm": llm(chance.choice(MODELS))} if is_managed else {}
+    extras = {"process": "hierarchical", "manager_llm": llm(chance.choice(models))} if is_managed else {}
     if remembers:
         extras["memory"] = chance.random() < 0.5 or offline_memory(llm("gpt-4o-mini"), folder)
     if chance.random() < 0.15:
@@ -87,13 +91,13 @@ def random_crew(seed, names, folder):
     return Crew(agents=agents, tasks=tasks, **extras)
 
 
-def _random_agent(chance, role):
+def _random_agent(chance, models, role):
     options = {"allow_delegation": chance.random() < 0.25, "use_system_prompt": chance.random() < 0.9}
     if chance.random() < 0.4:
         options["tools"] = [lookup_tool()]
     if chance.random() < 0.1:
         options["max_iter"] = 8
-    return agent(role, llm(chance.choice(MODELS)), backstory="Knows the coast. " * chance.randint(1, 20), **options)
+    return agent(role, llm(chance.choice(models)), backstory="Knows the coast. " * chance.randint(1, 20), **options)
 
 
 @dataclass
@@ -147,6 +151,7 @@ def _random_options(chance, crews):
 
 
 def _random_change(chance, crews, is_scripted):
+    models = WITH_MEMORY if any(crew.memory for crew in crews) else MODELS
     tasks = [(crew, task) for crew in crews for task in crew.tasks]
 
     def some(value, fits=lambda crew, task: True):
@@ -162,7 +167,7 @@ def _random_change(chance, crews, is_scripted):
         "context": ["previous", some(wiring), some(wiring)],
         "output_tokens": [some(lambda *_: chance.randint(40, 1500), lambda _, task: not task.output_pydantic)],
         "summary_after": [some(lambda *_: chance.randint(40, 300))],
-        "model": [chance.choice(MODELS), *[some(lambda *_: chance.choice(MODELS), lambda _, task: task.agent)] * 2],
+        "model": [chance.choice(models), *[some(lambda *_: chance.choice(models), lambda _, task: task.agent)] * 2],
         "max_tool_result": [
             chance.randint(50, 600),
             some(lambda *_: chance.randint(50, 600), lambda _, task: task.tools),

@@ -47,7 +47,7 @@ def _lever_caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask])
     trace = before.trace
     for planned in (each for each in plan if each.model):
         new, prompt = facts_of(trace, planned.model or ""), trace.tasks[planned.anchor].first_prompt
-        if prompt and new not in trace.models:
+        if prompt and (new not in trace.models or new.provider != prompt.provider):
             yield (
                 f"{quote(new.name)} is taken to get the same prompts and to give answers as long. Rehearse the change "
                 "to see its window, and whether CrewAI words tools or output models differently for it."

@@ -93,6 +93,8 @@ def _switched(trace: Trace, kickoff: Kickoff, switch: ModelSwitch, facts: Mappin
         if call.purpose == "memory":
             follows = crew.memory_shares_model and call.model == crew.agents[0].model
             return switch.agents.get(0) if follows else None
+        if call.purpose == "guardrail" and switch.for_all:
+            return switch.for_all
         is_coworkers = call.purpose == "knowledge" and by_role.get(call.agent.strip(), task.agent) != task.agent
         if call.purpose == "delegation" or is_coworkers:
             if task.assignee:
@@ -121,7 +123,8 @@ def _on_model(trace: Trace, call: Call, model: ModelFacts) -> Call:
     if (call.model, call.provider) == (model.name, model.provider):
         return call
     breakpoints = call.cache_breakpoints if call.provider == model.provider else ()
-    if not breakpoints and is_asked_to_cache(trace, model.provider) and (call.is_own_work or call.is_tool_work):
+    by_agent = call.is_own_work or call.purpose in ("delegation", "guardrail")
+    if by_agent and not breakpoints and is_asked_to_cache(trace, model.provider):
         stated = next((each.message for each in call.segments if each.kind == "task"), None) or 0
         last = len(call.envelopes) - 1 if trace.crewai_version in versions.CACHE_BREAKPOINT_MOVES else stated
         breakpoints = tuple(sorted({0, stated, last}))
