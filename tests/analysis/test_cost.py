@@ -65,7 +65,7 @@ def test_other_wirings_of_a_chain(options, per_task):
         ({"base_tokens": [1, 2, 3]}, "3 sizes"),
         ({"context": "last"}, "previous"),
         ({"context": {0: [1]}}, "future task"),
-        ({"summary_after": {7: 10}}, "no task 7"),
+        ({"summary_after": {7: 10}}, "no task at position 7"),
     ],
 )
 def test_bad_chains_are_refused(arguments, complaint):

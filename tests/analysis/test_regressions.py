@@ -153,5 +153,5 @@ def test_a_saving_that_leaves_tool_results_the_largest_cost_is_no_regression(wir
         return crewviz.record(crew_of(task("find", agent(llm=wire.llm(), tools=[search_tool(3000)]))))
 
     before, after = recorded(2000), recorded(5)
-    assert [[each.severity for each in crewviz.check(run)] for run in (before, after)] == [["note"], ["warning"]]
+    assert [[each.severity for each in crewviz.check(run)] for run in (before, after)] == [[], ["warning"]]
     assert crewviz.compare(before, after).regressions() == []

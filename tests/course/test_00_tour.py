@@ -9,7 +9,7 @@ def test_it_runs_untouched(lesson):
 
 def test_the_writer_is_told_the_gate_code(lesson):
     assert "the code for the farm gate is 4471" in lesson.output("course.show_prompt")
-    assert "warning" in lesson.output("crewviz.check")
+    assert "implicit-context-growth" in lesson.output("crewviz.check")
 
 
 def test_it_follows_the_gate_code(lesson):

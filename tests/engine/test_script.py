@@ -27,9 +27,9 @@ def test_a_task_is_named_by_position_name_or_itself():
 def test_unknown_and_ambiguous_names_list_the_choices():
     worker = agent()
     crew = crew_of(task("a", worker), task("twin", worker), task("twin", worker))
-    with pytest.raises(crewviz.InputError, match=r"no task 'z'.*0 'a', 1 'twin', 2 'twin'"):
+    with pytest.raises(crewviz.InputError, match=r"no task 'z'.*'1 a', '2 twin', '3 twin'"):
         crewviz.rehearse(crew, outputs={"z": "x"})
-    with pytest.raises(crewviz.InputError, match=r"several tasks.*: 1 'twin', 2 'twin'"):
+    with pytest.raises(crewviz.InputError, match=r"several tasks.*'2 twin', '3 twin'"):
         crewviz.rehearse(crew, outputs={"twin": "x"})
 
 
