@@ -18,7 +18,7 @@ def test_the_report_in_firefox(tmp_path):
         page.type(f"f{FACT}{ENTER}")
         assert page.wait_for("document.querySelectorAll('.cv-told').length") == 4
         page.type(RIGHT * 2)
-        page.wait_for("document.querySelector('.cv-story').textContent.includes('passes it no further')")
+        page.wait_for("document.querySelector('.cv-story').textContent.includes('does not repeat it')")
         assert page.wait_for("document.querySelector('.cv-mover').textContent") == FACT
         assert page.errors == []
 
@@ -34,7 +34,7 @@ def test_the_explorer_in_notebook_7(browser, tmp_path):
         explorer = notebook.explorer(0)
         tab(explorer, "Findings").click()
         button(explorer, "Try it").press("Enter")
-        expect(explorer.locator('[data-snippet="python"]')).to_contain_text("edit.context = [draft]")
+        expect(explorer.locator('[data-snippet="python"]')).to_contain_text('task["edit"].context = [task["draft"]]')
         notebook.page.keyboard.press("x")
         expect(explorer).to_be_visible()
         # Notebook's own settings raise as it starts. A widget's script runs from a blob.
