@@ -1,5 +1,6 @@
 """Each setting that `check` calls ignored is held against what this CrewAI really sends or runs."""
 
+import importlib
 import warnings
 from contextlib import suppress
 
@@ -114,7 +115,11 @@ def test_an_edited_knowledge_source_leaves_its_old_text_in_the_store(wire, owner
     from crewai.knowledge.source.string_knowledge_source import StringKnowledgeSource
     from crewai.rag.embeddings.providers.custom.embedding_callable import CustomEmbeddingFunction
 
-    class Embedder(CustomEmbeddingFunction):
+    bases = [CustomEmbeddingFunction]
+    with suppress(ImportError):  # Where Chroma is the store, it wants a base of its own too.
+        bases.append(importlib.import_module("chromadb").EmbeddingFunction)
+
+    class Embedder(*bases):
         def __call__(self, input):
             return [[1.0, 0.0] for _ in input]
 
