@@ -310,7 +310,10 @@ def _joined_outline(name: str, kickoffs: tuple[Kickoff, ...]) -> CrewOutline:
     return CrewOutline(
         name=name,
         tasks=tuple(tasks),
-        agents=tuple(agent for crew in crews for agent in crew.agents),
+        # An agent that is alone in its crew has no one to delegate to.
+        agents=tuple(
+            agent if crew.agents[1:] else replace(agent, delegates=False) for crew in crews for agent in crew.agents
+        ),
         outside=tuple(
             replace(task, id=str(node_in_flow(task.id, kickoff.first_task)))
             for kickoff in kickoffs

@@ -93,8 +93,8 @@ def _switched(trace: Trace, kickoff: Kickoff, switch: ModelSwitch, facts: Mappin
         if call.purpose == "memory":
             follows = crew.memory_shares_model and call.model == crew.agents[0].model
             return switch.agents.get(0) if follows else None
-        if call.purpose == "guardrail" and switch.for_all:
-            return switch.for_all
+        if call.purpose == "guardrail" and (switch.for_all or task.assignee):
+            return switch.for_all or switch.tasks.get(index)
         is_coworkers = call.purpose == "knowledge" and by_role.get(call.agent.strip(), task.agent) != task.agent
         if call.purpose == "delegation" or is_coworkers:
             if task.assignee:

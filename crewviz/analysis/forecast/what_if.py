@@ -34,8 +34,10 @@ class BlankSummary(NamedTuple):
 def with_models_and_cuts(before: RunSize, change: Change) -> RunSize:
     """Return a run's sizes with the change's models and limits on tool results, but wired as it was."""
     trace, called = before.trace, {facts.name for facts in before.trace.models}
-    # A coworker who is now assumed to work may have a model that the run never called.
-    idle = {agent.model for agent in trace.outline.agents} - called if change.tool_calls else set()
+    # A summary, or a coworker who is now assumed to work, may use a model that the run never called.
+    idle = (
+        {agent.model for agent in trace.outline.agents} - called if change.tool_calls or change.summary_after else set()
+    )
     if not (change.model or change.max_tool_result or idle):
         return before
     trace = replace(trace, models=(*trace.models, *(facts_of(trace, model) for model in sorted(idle))))
