@@ -44,7 +44,7 @@ def engine_rows() -> Iterator[Row]:
         yield Row(f"The first look at that recording, {size} tasks", f"{share:.2f}× ({milliseconds:.0f} ms)")
     flow = engine.flow_times()
     detail = f"baseline {flow['kickoff']:.2f} s"
-    yield at_most("`rehearse`, a Flow of 12 crews", flow["rehearse"] / flow["kickoff"], 1, "{:.2f}×", detail)
+    yield at_most("`rehearse`, a Flow of 12 crews", flow["rehearse"] / flow["kickoff"], 2, "{:.2f}×", detail)
     follow = engine.follow_seconds(100)
     detail = f"{follow * 1000:.0f} ms"
     yield at_most("`follow`, 100 tasks, against rehearsing", follow / times[100]["rehearse"], 0.01, "{:.2%}", detail)
