@@ -47,6 +47,11 @@ def match_tasks(before: CrewOutline, after: CrewOutline) -> Matches:
     return matches
 
 
+def in_both_runs(matches: Matches) -> list[tuple[int, int]]:
+    """Return the earlier and the later position of each task that both runs have."""
+    return [(was, now) for was, now in matches if was is not None and now is not None]
+
+
 def task_names(trace: Trace, nodes: Iterable[NodeId]) -> str:
     """Return the tasks' quoted names as prose. One that shares its name also gets the number on its card."""
     counts = Counter(task.name for task in trace.tasks)
@@ -74,10 +79,9 @@ def make_comparable(before: RunSize, after: RunSize, matches: Matches) -> tuple[
 
 def reported_on_one_side(before: RunSize, after: RunSize, matches: Matches) -> list[tuple[int, int]]:
     """Return both positions of each task with the provider's counts in only one run, as after a change of model."""
-    pairs = ((was, now) for was, now in matches if was is not None and now is not None)
     return [
         (was, now)
-        for was, now in pairs
+        for was, now in in_both_runs(matches)
         if (old := before.tasks[was].calls)
         and (new := after.tasks[now].calls)
         and any(call.usage for call in old) != any(call.usage for call in new)

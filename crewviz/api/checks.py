@@ -112,7 +112,7 @@ def check(
 
         routes = every_route(as_run(crew_or_run, inputs, **rehearsal_options))
     findings, not_checked = check_routes(routes, price)
-    return Findings((Finding(*_field_values(found)) for found in findings), not_checked, hiding_failure(routes))
+    return Findings((Finding(*field_values(found)) for found in findings), not_checked, hiding_failure(routes))
 
 
 def find_leaks(runs: Iterable[Run]) -> Leaks:
@@ -132,9 +132,9 @@ def find_leaks(runs: Iterable[Run]) -> Leaks:
             )
     if len(given) < 2:
         raise InputError(f"A leak goes from one run to another, so find_leaks needs two or more; got {len(given)}.")
-    return Leaks(Leak(*_field_values(leak)) for leak in leaks.find_leaks([run._trace for run in given]))
+    return Leaks(Leak(*field_values(leak)) for leak in leaks.find_leaks([run._trace for run in given]))
 
 
-def _field_values(record: finding.Finding | finding.Leak) -> list[Any]:
+def field_values(record: finding.Finding | finding.Leak) -> list[Any]:
     """Return a record's field values in order, for building its public subclass."""
     return [getattr(record, field.name) for field in fields(record)]

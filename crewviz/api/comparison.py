@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
@@ -20,7 +20,7 @@ from crewviz.analysis.checks.routes import check_routes
 from crewviz.analysis.cost_notes import qualifiers
 from crewviz.analysis.flow_routes import Route, RoutePlan
 from crewviz.analysis.wording import did_you_mean, listed
-from crewviz.api.checks import Finding, Findings
+from crewviz.api.checks import Finding, Findings, field_values
 from crewviz.api.run import Run
 from crewviz.model import finding
 from crewviz.model.difference import Edge, ModelChange, TaskPair, ToolChange
@@ -137,7 +137,7 @@ class Comparison:
         gaps = [finding.NotChecked(regressions.TOKEN_GROWTH, each.message) for each in unmeasured]
         if self._other_routes is None:
             gaps += regressions.untaken_routes(after)
-        return Findings((Finding(*(getattr(each, field.name) for field in fields(each))) for each in kept), gaps)
+        return Findings((Finding(*field_values(each)) for each in kept), gaps)
 
     @cached_property
     def _finding_changes(self) -> FindingChanges:

@@ -9,6 +9,7 @@ from crewviz.model.calls import SegmentKind
 from crewviz.model.outline import NodeId
 
 Severity = Literal["error", "warning", "note"]
+GRAVEST_FIRST: tuple[Severity, ...] = ("error", "warning", "note")
 
 
 @dataclass(frozen=True, slots=True, repr=False)

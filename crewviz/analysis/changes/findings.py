@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from crewviz.analysis.compare import Matches
-from crewviz.model.finding import Finding, Severity
+from crewviz.model.finding import GRAVEST_FIRST, Finding
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import Trace
 
 _SUBJECT = re.compile(r"“[^”]*”|`[^`]*`|\{\w+\}")
-_GRAVEST_FIRST = get_args(Severity)
 
 
 class FindingChanges(NamedTuple):
@@ -62,7 +61,7 @@ def finding_changes(
     added, changed = [], []
     for number, each in enumerate(later):
         twin = twins.get(number)
-        if twin is None or _GRAVEST_FIRST.index(each.found.severity) < _GRAVEST_FIRST.index(twin.found.severity):
+        if twin is None or GRAVEST_FIRST.index(each.found.severity) < GRAVEST_FIRST.index(twin.found.severity):
             added.append(each.found)
         elif (each.found.severity, each.involved) != (twin.found.severity, twin.involved):
             changed.append(each.found)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from crewviz.analysis.compare import Matches, task_names
+from crewviz.analysis.compare import Matches, in_both_runs, task_names
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.calls import Call
 from crewviz.model.difference import ModelChange
@@ -17,10 +17,9 @@ _NOT_SIZES = ("recording", "scripted")
 def model_changes(before: Trace, after: Trace, matches: Matches) -> tuple[ModelChange, ...]:
     """Return each model that took the place of another, with the tasks in which it did."""
     tasks: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-    for was, now in matches:
-        if was is not None and now is not None:
-            for swap in dict.fromkeys(_swaps(before.tasks[was].calls, after.tasks[now].calls)):
-                tasks[swap].append(now)
+    for was, now in in_both_runs(matches):
+        for swap in dict.fromkeys(_swaps(before.tasks[was].calls, after.tasks[now].calls)):
+            tasks[swap].append(now)
     for swap in _swaps(before.crew_calls, after.crew_calls):
         tasks.setdefault(swap, [])
     unseen = "" if after.origin == "recording" else " Only a new recording can show how its answers differ."
@@ -65,8 +64,9 @@ def fairness_notes(before: Trace, after: Trace, matches: Matches) -> Iterator[st
 
 def _differing_inputs(before: Trace, after: Trace, matches: Matches) -> Iterator[str]:
     """Yield the placeholders that the same kickoff filled differently in the two runs."""
-    pairs = ((was, now) for was, now in matches if was is not None and now is not None)
-    for was, now in dict.fromkeys((before.tasks[was].kickoff, after.tasks[now].kickoff) for was, now in pairs):
+    for was, now in dict.fromkeys(
+        (before.tasks[was].kickoff, after.tasks[now].kickoff) for was, now in in_both_runs(matches)
+    ):
         old, new = before.kickoffs[was], after.kickoffs[now]
         # A Flow passes earlier answers as inputs, which are edges.
         if any(each.kind == "state" for call in (*old.calls, *new.calls) for each in call.segments):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from crewviz.analysis.compare import Matches, task_names
+from crewviz.analysis.compare import Matches, in_both_runs, task_names
 from crewviz.analysis.tool_use import plain_tool_name, requests_in
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.difference import ToolChange
@@ -27,10 +27,9 @@ class _Difference(NamedTuple):
 def tool_changes(before: Trace, after: Trace, matches: Matches) -> tuple[ToolChange, ...]:
     """Return each tool that was changed, added or removed, and each replayed one of which that cannot be told."""
     tasks: defaultdict[_Difference, list[int]] = defaultdict(list)
-    for was, now in matches:
-        if was is not None and now is not None:
-            for difference in dict.fromkeys(_differences(before, after, was, now)):
-                tasks[difference].append(now)
+    for was, now in in_both_runs(matches):
+        for difference in dict.fromkeys(_differences(before, after, was, now)):
+            tasks[difference].append(now)
     return tuple(_described(each, positions, before, after) for each, positions in tasks.items())
 
 

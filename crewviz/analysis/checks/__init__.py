@@ -13,7 +13,7 @@ from crewviz.analysis.measure import measure
 from crewviz.analysis.wording import listing
 from crewviz.model.change import Change
 from crewviz.model.errors import InputError
-from crewviz.model.finding import Finding, NotChecked
+from crewviz.model.finding import GRAVEST_FIRST, Finding, NotChecked
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
 
@@ -61,7 +61,6 @@ _OF_THE_WHOLE_RUN: tuple[Callable[[CheckedRun], _Results], ...] = (
     flows.unread_state,
     coverage.of_one_run,
 )
-_GRAVEST_FIRST = ("error", "warning", "note")
 
 
 def run_checks(
@@ -85,7 +84,7 @@ def run_checks(
 def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Sort findings, gravest first and then in run order. `no-model-call` is left out where another says more."""
     kept = sorted(
-        findings, key=lambda each: (_GRAVEST_FIRST.index(each.severity), -1 if each.task is None else each.task)
+        findings, key=lambda each: (GRAVEST_FIRST.index(each.severity), -1 if each.task is None else each.task)
     )
     is_explained = sum(found.severity != "note" for found in kept) > 1
     return tuple(found for found in kept if not (is_explained and found.code == "no-model-call"))

@@ -11,7 +11,7 @@ from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.context_rule import context_sources, parallel_batches
 from crewviz.analysis.wording import dollars, listing, quote
 from crewviz.model.finding import Finding, Severity
-from crewviz.model.outline import CrewOutline, NodeId
+from crewviz.model.outline import CrewOutline, Function, NodeId
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Kickoff
 
@@ -135,6 +135,11 @@ class CheckedCrew(CheckedRun):
             for shift in (each.first_task - self.positions.start for each in self.repeats)
             for reader, sources in context.items()
         }
+
+    @property
+    def functions(self) -> list[Function]:
+        """The crew's hooks and step callbacks, then the functions of each task."""
+        return [*self.declared.functions, *(function for task in self.tasks.values() for function in task.functions)]
 
     def tasks_of_agent(self, agent: int) -> list[int]:
         """Return the positions of the tasks that an agent of `declared` works on."""

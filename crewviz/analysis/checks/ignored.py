@@ -58,8 +58,7 @@ def unawaited_function(crew: CheckedCrew) -> Iterator[Finding]:
     effects = {"before_kickoff": " and the inputs are lost", "after_kickoff": " and `kickoff()` returns a coroutine"}
     if crew.trace.crewai_version in versions.CALLBACKS_ARE_NOT_AWAITED:
         effects |= dict.fromkeys(("callback", "task_callback", "step_callback"), "")
-    functions = [*crew.declared.functions, *(function for task in crew.tasks.values() for function in task.functions)]
-    for function in dict.fromkeys(each for each in functions if each.is_async and each.kind in effects):
+    for function in dict.fromkeys(each for each in crew.functions if each.is_async and each.kind in effects):
         yield finding(
             "ignored-setting",
             None,

@@ -205,8 +205,9 @@ def unused_output(crew: CheckedCrew) -> Iterator[Finding]:
         return
     # `missing-context` says which task should read these.
     spoken_for = tasks_reaching_prompts(trace).union(*(unmet for _, unmet in unmet_mentions(crew)))
-    functions = [*crew.declared.functions, *(function for task in crew.tasks.values() for function in task.functions)]
-    may_be_read = crew.declared.reads_task_outputs or any(READS_TASK_OUTPUTS.search(f.source or "") for f in functions)
+    may_be_read = crew.declared.reads_task_outputs or any(
+        READS_TASK_OUTPUTS.search(f.source or "") for f in crew.functions
+    )
     for position in (each for each in unread if each not in spoken_for):
         copies = crew.in_every_repeat({position: []})
         rest = (replace(task, calls=()) if at in copies else task for at, task in enumerate(crew.sizes.tasks))

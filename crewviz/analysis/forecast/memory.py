@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crewviz.analysis.forecast.resizing import resized
+from crewviz.model.limits import MOST_FACTS
 from crewviz.model.sizes import CallSize, TaskSize
 
-# A rehearsal saves each sentence of an answer as a fact, up to this many.
-_MOST_FACTS = 8
 # In tokens, of filler. The answer that was saved may have been scripted, in longer sentences.
 _LONGEST_FACT = 15
 FULL_RECALL = 245
@@ -29,7 +28,7 @@ def with_facts_of(calls: Sequence[CallSize], answer_tokens: int) -> tuple[CallSi
         return tuple(calls)
     picking, saves = calls[places[0] - 1], [calls[at] for at in places]
     fact = min(max(1, picking.output_tokens / len(saves)), _LONGEST_FACT)
-    wanted = max(1, min(_MOST_FACTS, round(answer_tokens / fact + 0.6)))
+    wanted = max(1, min(MOST_FACTS, round(answer_tokens / fact + 0.6)))
     picking = resized(picking, 0, round(wanted * fact) - picking.output_tokens)
     later = (call for call in calls[places[0] :] if not call.saves_fact)
     return (*calls[: places[0] - 1], picking, *saves[:wanted], *saves[-1:] * (wanted - len(saves)), *later)

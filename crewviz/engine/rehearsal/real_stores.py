@@ -34,14 +34,16 @@ def stored_memories(store: object) -> Iterator[StoreSeen]:
 
 def stored_knowledge(owner: str, knowledge: Any) -> Iterator[StoreSeen]:
     """Yield an event if the default knowledge store keeps a passage for this owner that no source has."""
-    current, folder, collection = passages_of(knowledge.sources), storage_folder(), f"knowledge_{owner}"
+    if not (current := passages_of(knowledge.sources)):
+        return
+    folder, collection = storage_folder(), f"knowledge_{owner}"
     if compat.DEFAULT_KNOWLEDGE_STORE.get() == "qdrant":
         folder /= f"qdrant-pid{os.getpid()}"  # Each process has its own, so only a long-lived kernel has old text.
         file = folder / "collection" / compat.QDRANT_COLLECTION.get(str)(collection) / "storage.sqlite"
         passages = list(map(_content_of, _read(file, "SELECT point FROM points")))
     else:
         passages = _read(folder / "chroma.sqlite3", _CHROMAS_PASSAGES, compat.CHROMA_COLLECTION.get(str)(collection))
-    if current and (stale := [text for text in passages if text and text not in current]):
+    if stale := [text for text in passages if text and text not in current]:
         yield StoreSeen(Stored("knowledge", str(folder), min(stale)))
 
 

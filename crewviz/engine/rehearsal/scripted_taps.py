@@ -28,11 +28,11 @@ from crewviz.engine.rehearsal.dry_run import dry_run_call, dry_run_conversion, i
 from crewviz.engine.rehearsal.embedder import embed
 from crewviz.engine.rehearsal.notes import few_names
 from crewviz.engine.rehearsal.real_stores import stored_knowledge, stored_memories
-from crewviz.engine.rehearsal.scripting.stock_replies import MOST_FACTS
 from crewviz.engine.rehearsal.setup import current_setup, rehearsal_taps
 from crewviz.engine.request import Request, is_crewais_own, rough_token_count
 from crewviz.engine.user_functions import is_users
 from crewviz.model.errors import InputError
+from crewviz.model.limits import MOST_FACTS
 
 tap = rehearsal_taps()
 # Put in place on first use, because LanceDB takes a second to import and most crews have no memory.

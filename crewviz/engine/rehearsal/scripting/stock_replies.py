@@ -11,8 +11,8 @@ from crewviz.engine.crew_outline import output_model_of
 from crewviz.engine.crewai_wording import read_wording
 from crewviz.engine.request import Request, compact_json
 from crewviz.model.calls import Purpose
+from crewviz.model.limits import MOST_FACTS
 
-MOST_FACTS = 8
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?。])\s+|\s*\n\s*")
 _LONGEST_QUERY = 200
 
