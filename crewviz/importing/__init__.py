@@ -1,0 +1,1 @@
+"""Opens the traces and databases of runs that crewviz did not record."""
