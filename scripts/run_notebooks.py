@@ -9,6 +9,7 @@ is saved as a PNG, which takes a Chromium. A lesson that fails is left as it was
 from __future__ import annotations
 
 import base64
+import json
 import os
 import shutil
 import sys
@@ -19,12 +20,26 @@ import plotly.graph_objects as go
 from nbclient import NotebookClient
 from playwright.sync_api import sync_playwright
 
+from crewviz.course.attempts import cells_to_ship
+from crewviz.course.exercises import _EXERCISES
 from crewviz.render.figures import PIXEL_RATIO, figure_png
 
 LESSONS = Path(__file__).resolve().parents[1] / "notebooks"
+EXERCISE_CELLS = LESSONS.parent / "crewviz/course/exercise_cells.json"
 PLOTLY = "application/vnd.plotly.v1+json"
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 CARD_WIDTH = 916
+
+
+def exercise_cells() -> str:
+    """Return the text of the file from which the checkers know each exercise's cell."""
+    cells = {}
+    for path in sorted(LESSONS.glob("[0-9][0-9]_*.ipynb")):
+        code = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+        for name, spec in _EXERCISES.items():
+            if found := cells_to_ship(name, spec.variable, code):
+                cells[name] = found
+    return json.dumps(cells, indent=1, ensure_ascii=False) + "\n"
 
 
 def regenerate(path: Path, chromium: str) -> None:
@@ -62,6 +77,7 @@ def main() -> None:
     chromium = next(filter(None, map(shutil.which, BROWSERS)), None)
     if chromium is None:
         sys.exit(f"The lessons' pictures need one of {', '.join(BROWSERS)} on the PATH.")
+    EXERCISE_CELLS.write_text(exercise_cells(), encoding="utf-8")
     # The lessons must run on this Python's kernel, not on a personal one of the same name.
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
     for path in [Path(name).resolve() for name in sys.argv[1:]] or sorted(LESSONS.glob("[0-9][0-9]_*.ipynb")):

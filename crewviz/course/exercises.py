@@ -7,47 +7,50 @@ from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from typing import Any, NamedTuple
 
+from crewviz.analysis.wording import quote
+from crewviz.course import kernel
+from crewviz.course.attempts import Attempts
 from crewviz.course.checkers import engine, flows, memory, patterns, tools, wiring
-from crewviz.course.kernel import ipython_shell, last_cell_defining
+from crewviz.course.kernel import ipython_shell
 from crewviz.course.mistakes import explain_error
 from crewviz.course.verdict import Verdict, not_yet
 from crewviz.model.errors import InputError
 
 
 class _ExerciseSpec(NamedTuple):
-    """An exercise's checker, and how to recognise the exercise's cell."""
+    """An exercise's checker, and the notebook's variable that holds the answer."""
 
     checker: Callable[[Any], Verdict]
-    defines: str
-    """The name that the exercise's cell defines, by which that cell is found among the cells that ran."""
-    untouched: str
-    """The digest of that cell before the learner edits it."""
+    variable: str
 
 
 _EXERCISES = {
-    "keep-a-secret": _ExerciseSpec(wiring.keep_a_secret, "crew", "b1223b70"),
-    "make-a-chain": _ExerciseSpec(wiring.make_a_chain, "crew", "39d7c74e"),
-    "fan-out-and-in": _ExerciseSpec(wiring.fan_out_and_in, "crew", "3d32631e"),
-    "slim-the-schema": _ExerciseSpec(patterns.slim_the_schema, "crew", "2d3b7c8e"),
-    "a-memory-each": _ExerciseSpec(memory.a_memory_each, "memory_for", "720267dc"),
-    "hide-the-card": _ExerciseSpec(patterns.hide_the_card, "crew", "0ef321d1"),
-    "stop-the-myth": _ExerciseSpec(patterns.stop_the_myth, "crew", "7b21ba19"),
-    "meet-the-budget": _ExerciseSpec(wiring.meet_the_budget, "crew", "afaed192"),
-    "separate-the-bills": _ExerciseSpec(tools.separate_the_bills, "build_crew", "9b370e78"),
-    "interpolate": _ExerciseSpec(engine.interpolate, "interpolate", "f432f221"),
-    "context-rule": _ExerciseSpec(engine.context_rule, "sources", "b1b4f0b1"),
-    "kickoff-loop": _ExerciseSpec(engine.kickoff_loop, "kickoff", "81c2e3ba"),
-    "mend-the-project": _ExerciseSpec(wiring.mend_the_project, "MENDED", "2beb70e1"),
-    "trim-the-search": _ExerciseSpec(tools.trim_the_search, "crew", "2c974c9b"),
-    "brief-the-rewrite": _ExerciseSpec(flows.brief_the_rewrite, "Revision", "082b5e09"),
+    "keep-a-secret": _ExerciseSpec(wiring.keep_a_secret, "crew"),
+    "make-a-chain": _ExerciseSpec(wiring.make_a_chain, "crew"),
+    "fan-out-and-in": _ExerciseSpec(wiring.fan_out_and_in, "crew"),
+    "slim-the-schema": _ExerciseSpec(patterns.slim_the_schema, "crew"),
+    "a-memory-each": _ExerciseSpec(memory.a_memory_each, "memory_for"),
+    "hide-the-card": _ExerciseSpec(patterns.hide_the_card, "crew"),
+    "stop-the-myth": _ExerciseSpec(patterns.stop_the_myth, "crew"),
+    "meet-the-budget": _ExerciseSpec(wiring.meet_the_budget, "crew"),
+    "separate-the-bills": _ExerciseSpec(tools.separate_the_bills, "build_crew"),
+    "interpolate": _ExerciseSpec(engine.interpolate, "interpolate"),
+    "context-rule": _ExerciseSpec(engine.context_rule, "sources"),
+    "kickoff-loop": _ExerciseSpec(engine.kickoff_loop, "kickoff"),
+    "mend-the-project": _ExerciseSpec(wiring.mend_the_project, "project"),
+    "trim-the-search": _ExerciseSpec(tools.trim_the_search, "crew"),
+    "brief-the-rewrite": _ExerciseSpec(flows.brief_the_rewrite, "Revision"),
 }
 _FENCE = "```python"
+_FROM_THE_CELL: Any = object()
+_last_checked: dict[str, kernel.Cell | None] = {}
+"""For each exercise, the attempt that its last check looked at."""
 
 
 def exercise(name: str) -> Exercise:
-    """Return one of the lessons' exercises, which has `check(answer)`, `hint()` and `solution()`.
+    """Return one of the lessons' exercises, which has `check()`, `hint()` and `solution()`.
 
-    course.exercise("make-a-chain").check(crew)
+    course.exercise("make-a-chain").check()
     """
     if not isinstance(name, str) or name not in _EXERCISES:
         raise InputError(f"There is no exercise {name!r:.60}. Choose one of: {', '.join(_EXERCISES)}.")
@@ -60,22 +63,62 @@ class Exercise:
 
     name: str
 
-    def check(self, answer: object) -> Verdict:
-        """Try the answer on the real engine, offline. The verdict displays itself, and is true when correct."""
-        spec = _EXERCISES[self.name]
-        try:
-            verdict = spec.checker(answer)
-        except (Exception, SystemExit) as error:
-            verdict = not_yet(explain_error(error))
-        cell = last_cell_defining(spec.defines)
-        if cell and cell.error and not verdict:
-            return not_yet("The exercise's cell stopped with an error, shown under it. Mend that, and run both again.")
-        if verdict.status != "not tried":
+    def check(self, answer: object = _FROM_THE_CELL) -> Verdict:
+        """Try an answer on the real engine, offline. The verdict displays itself, and is true when correct.
+
+        With no argument, the answer is what the exercise's cell made, or a new cell of the learner's.
+        """
+        variable, shell = _EXERCISES[self.name].variable, ipython_shell()
+        variables: dict[str, Any] = shell.user_ns if shell else {}
+        if shell and (answer is _FROM_THE_CELL or answer is variables.get(variable, _FROM_THE_CELL)):
+            return self._check_notebook(variables)
+        if answer is _FROM_THE_CELL:
+            raise InputError(f"Outside a notebook there is no cell to check. Pass the answer: check({variable}).")
+        if isinstance(answer, str) and answer in variables:
+            return not_yet(f"{quote(answer)} is text. Write the name with no quotes.")
+        return self._try(lambda: answer)
+
+    def _check_notebook(self, variables: dict[str, Any]) -> Verdict:
+        """Check the answer that the notebook holds, and tell the learner of a cell that failed or has not run."""
+        spec, earlier = _EXERCISES[self.name], kernel.cells[:-1]
+        attempts = Attempts(self.name, spec.variable, earlier)
+        latest, checked_before = attempts.latest, _last_checked.get(self.name)
+        _last_checked[self.name] = latest
+        if latest and latest.error:
+            cell = "The exercise's cell" if attempts.is_exercise(latest) else "Your cell"
+            return not_yet(f"{cell} stopped with an error. {latest.error} Once that is mended, run both cells again.")
+        not_run = Verdict("not tried", "The exercise's cell, above, has not run yet. Run it, then run this one again.")
+        if attempts.needs_rebuilding():
+            verdict = self._try(lambda: attempts.rebuild(variables))
+        elif spec.variable in variables:
+            verdict = self._try(lambda: variables[spec.variable])
+        else:
+            return not_yet(f"The exercise's cell must define `{spec.variable}`. Keep that name.") if latest else not_run
+        if verdict:
             return verdict
-        # A checker sees only the answer, so it cannot know of an edit that had no effect.
-        if cell and cell.digest != spec.untouched:
-            return not_yet(verdict.message)
-        return replace(verdict, message=f"{verdict.message} Edit the cell above, run it, then run this one again.")
+        if attempts.is_overwritten():
+            again = (
+                f"An earlier cell was run again, and replaced your `{spec.variable}`. "
+                "Run the exercise's cell, above, then run this one again."
+            )
+            return not_yet(again) if latest else not_run
+        if latest and (ignored := latest.ignored + kernel.cells[-1].ignored):
+            verdict = not_yet(ignored[0])
+        if attempts.is_untouched():
+            advice = "Edit it, run it, then run this one again."
+            return Verdict("not tried", f"The cell above last ran unedited. {verdict.message} {advice}")
+        # The kernel cannot see what has been typed and not run.
+        if latest and latest is checked_before:
+            advice = "Your answer's cell has not run since the last check. If you have edited it, run it first."
+            return replace(verdict, message=f"{advice} As it last ran: {verdict.message}")
+        return verdict
+
+    def _try(self, get_answer: Callable[[], object]) -> Verdict:
+        """Return the checker's verdict on an answer, or the cause if getting or trying the answer raises."""
+        try:
+            return _EXERCISES[self.name].checker(get_answer())
+        except (Exception, SystemExit) as error:
+            return not_yet(explain_error(error))
 
     def hint(self) -> HelpText:
         """Show and return a hint for the exercise."""

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import traceback
+from collections.abc import Mapping
+from typing import Any
 
-from crewviz.analysis.wording import error_text, quote
+from crewviz.analysis.wording import did_you_mean, error_text, quote
 from crewviz.api.run import Run
 from crewviz.engine.crews import context_fault
 from crewviz.model.errors import CrewvizError, RunFailed
 
 _LONGEST_ERROR = 240
+_TAKE_OBJECTS = ("agent", "agents", "tasks", "tools", "output_pydantic", "output_json", "callback", "condition")
+_NO_SUCH_FIELD = re.compile(r'"(\w+)" object has no field "(\w+)"')
 
 
 def explain_error(error: BaseException) -> str:
@@ -20,6 +25,17 @@ def explain_error(error: BaseException) -> str:
     if isinstance(error, CrewvizError):
         return str(error)
     return f"Trying your answer {describe_failure(error)}"
+
+
+def explain_cell_error(error: BaseException) -> str:
+    """Return a sentence that says why a cell stopped."""
+    return explain_rejected_arguments(error) or f"It raised {_format_error(error_text(error))}"
+
+
+def explain_ignored_argument(kind: Any, name: str) -> str:
+    """Return a sentence about an argument that this class of CrewAI's does not have, with the nearest that it has."""
+    guess = did_you_mean(name, kind.model_fields)
+    return f"`{kind.__name__}` has no argument `{name}`, and CrewAI ignores one that it does not know. {guess}".strip()
 
 
 def describe_failure(error: BaseException) -> str:
@@ -33,6 +49,9 @@ def explain_rejected_arguments(error: BaseException) -> str | None:
     """Return why CrewAI refused to build an agent, task or other object, or None if `error` is something else."""
     from pydantic import BaseModel, ValidationError
 
+    if (unknown := _NO_SUCH_FIELD.fullmatch(str(error))) and unknown[1] in ("Agent", "Crew", "Task"):
+        guess = did_you_mean(unknown[2], getattr(sys.modules["crewai"], unknown[1]).model_fields)
+        return f"`{unknown[1]}` has no setting `{unknown[2]}`. {guess}".strip()
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
     building = next((frame.f_locals for frame in frames if frame.f_code is BaseModel.__init__.__code__), None)
     if building is None or not type(building["self"]).__module__.startswith("crewai."):
@@ -41,12 +60,8 @@ def explain_rejected_arguments(error: BaseException) -> str | None:
     # Given the wrong kind of value for these, CrewAI's validators fail with an error about something else.
     if fault := context_fault(arguments.get("context")):
         return f"A task's `context` {fault}"
-    for name in ("agent", "agents", "tasks"):
-        given = arguments.get(name)
-        if text := next(
-            (each for each in (given if isinstance(given, list) else [given]) if isinstance(each, str)), ""
-        ):
-            return f"`{name}` takes objects, and {quote(text)} is text. Write the variable's name, with no quotes."
+    if sentence := explain_quoted_name(arguments):
+        return sentence
     if not isinstance(error, ValidationError):
         return f"CrewAI could not build this `{kind}`, and raised {_format_error(error_text(error))}"
     first = error.errors()[0]
@@ -54,6 +69,16 @@ def explain_rejected_arguments(error: BaseException) -> str | None:
     if kind not in sys.modules["crewai"].__all__:  # A kickoff checks the crew again, as it builds objects of its own.
         what = "this crew"
     return f"CrewAI refuses {what}: {quote_briefly(first['msg'].removeprefix('Value error, '))}"
+
+
+def explain_quoted_name(arguments: Mapping[str, object]) -> str | None:
+    """Return a sentence about the first of these arguments that is text where CrewAI needs an object, or None."""
+    for name in _TAKE_OBJECTS:
+        given = arguments.get(name)
+        for text in given if isinstance(given, list) else [given]:
+            if isinstance(text, str):
+                return f"`{name}` takes objects, and {quote(text)} is text. Write the name with no quotes."
+    return None
 
 
 def quote_briefly(text: str) -> str:

@@ -67,11 +67,3 @@ def correct(message: str) -> Verdict:
 def not_yet(message: str) -> Verdict:
     """Return the verdict for a wrong answer."""
     return Verdict("not yet", message)
-
-
-def not_tried(message: str) -> Verdict:
-    """Return the verdict for an answer that behaves like the unedited exercise.
-
-    The learner may have made an edit that had no effect, so the message must be true in both cases.
-    """
-    return Verdict("not tried", message)

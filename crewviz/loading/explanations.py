@@ -33,7 +33,8 @@ def explain(error: BaseException, attempt: Attempt) -> LoadError:
         if isinstance(cause, SyntaxError) and cause.filename and project.owns(cause.filename):
             return LoadError(syntax_message(cause, project.place(cause.filename, cause.lineno)))
         if isinstance(cause, yaml.MarkedYAMLError) and cause.problem_mark and attempt.yaml_files:
-            return LoadError(yaml_message(cause, project.place(attempt.yaml_files[-1])))
+            file = attempt.yaml_files[-1]
+            return LoadError(yaml_message(cause, project.place(file), read_text(file) if file.is_file() else ""))
     # `except Exception as e: raise Exception(...)` is common: the first error in the user's code says more.
     place, first = project.place(project.start), error
     for cause in chain:

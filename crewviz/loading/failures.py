@@ -47,6 +47,12 @@ def yaml_message(error: yaml.YAMLError, file: str, text: str = "") -> str:
     if pasted := re.search(r"^ *(?:-|[\w-]+:)?\xa0", text, re.MULTILINE):
         line = text.count("\n", 0, pasted.start()) + 1
         return f"{place}: this is not valid YAML ({problem}). Replace the no-break space on line {line} with a space."
+    # YAML takes such a line for text, and may complain only at the next one.
+    for suspect in filter(None, (getattr(error, "context_mark", None), mark)):
+        for number in range(suspect.line, max(suspect.line - 2, -1), -1):
+            if joined := re.match(r"\s*(\w+):([^\s/].*)", "".join(text.split("\n")[number : number + 1])):
+                fix = f"Write `{joined[1]}: {joined[2].strip()[:80]}`."
+                return f"{file}:{number + 1}: YAML needs a space after a key's colon. {fix}"
     return (
         f"{place}: this is not valid YAML ({problem}). Indent with spaces, and put text that has a colon or "
         "starts with a brace in quotes, or under `>`."

@@ -31,14 +31,14 @@ def test_a_plain_kickoff_raises_in_a_notebook(lesson):
     ("flour.context, recipe.context, price.context = [recipe], [price], [label]", "“recipe”, which runs after it"),
     ("price.context = [price]", "lists the task itself"),
     ("price.context = [bakery('gpt-4o-mini').tasks[1]]", "not in this crew"),
-    ("context = [recipe]", "No task sets `context`"),
+    ("context = [recipe]", "Its `context` is unset"),
 )
 def test_a_wrong_answer(lesson, edit, words):
     lesson.assert_explains(edit, words)
 
 
 def test_a_right_answer(lesson):
-    assert lesson.solve("make-a-chain").startswith("Correct")
+    lesson.assert_solved("make-a-chain")
 
 
 def test_the_saved_runs_are_of_this_crew_and_disagree(lesson):

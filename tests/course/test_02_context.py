@@ -27,6 +27,7 @@ def test_the_three_traps(lesson):
     ("review.context = [audio_guide, wall_text]", "nothing for an async task"),
     (BRIEFED + "review.context = [wall_text, audio_guide]", "in the order of the `context` list"),
     (BRIEFED, "Its `context` is unset, which means all prior"),
+    (('plans."', 'plans.", contexts=[audio_guide]'), "no argument `contexts`"),
     ("wall_text.async_execution = False", "Keep `async_execution=True`"),
     ("wall_text.context = brief", "must be a list, even for one task"),
     ("wall_text.context = (brief,)", "is of type tuple"),
@@ -38,7 +39,7 @@ def test_a_wrong_answer(lesson, edit, words):
 
 
 def test_a_right_answer(lesson):
-    assert lesson.solve("fan-out-and-in").startswith("Correct")
+    lesson.assert_solved("fan-out-and-in")
 
 
 def test_a_crew_built_backwards_is_refused_in_a_sentence(lesson):

@@ -32,7 +32,7 @@ def test_the_schema_pays_once_there_are_enough_readers(lesson):
     (MODEL.format("price: int"), "`faults: list[str]`, and your model does not have it"),
     (MODEL.format("price: int = Field(description='the price ' * 60); faults: list[str]"), "has 2 fields"),
     ("crew = bike_shop(None)", "has no `output_pydantic`"),
-    ("crew = bike_shop(Appraisal)", "the lesson's first model"),
+    ("crew = bike_shop(Appraisal)", "The crew has `Appraisal`"),
     ("crew = ShortAppraisal", "is not a crew"),
 )
 def test_a_wrong_answer(lesson, edit, words):
@@ -40,4 +40,21 @@ def test_a_wrong_answer(lesson, edit, words):
 
 
 def test_a_right_answer(lesson):
-    assert lesson.solve("slim-the-schema").startswith("Correct")
+    lesson.assert_solved("slim-the-schema")
+
+
+def test_a_right_class_in_a_new_cell_counts(lesson):
+    assert lesson.attempt("class ShortAppraisal(BaseModel):\n    price: int\n    faults: list[str]").startswith(
+        "Correct"
+    )
+
+
+def test_an_earlier_cell_that_was_run_again_is_not_taken_for_the_answer(lesson):
+    lesson.solve("slim-the-schema")
+    lesson.run_again("The price is {price}")
+    assert "An earlier cell was run again" in lesson.check()
+
+
+def test_a_class_name_in_quotes(lesson):
+    lesson.run(lesson.edited(("(ShortAppraisal)", "('ShortAppraisal')")), may_fail=True)
+    assert "“ShortAppraisal” is text. Write the name with no quotes." in lesson.check()

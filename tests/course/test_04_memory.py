@@ -37,6 +37,7 @@ def test_scope_reset_and_the_old_classes(lesson):
     (scoped("f'/inn/{guest}/'"), "CrewAI drops the last slash"),
     (scoped("f'inn/{guest}/stays'"), "start the scope with a slash"),
     (scoped("f'/inn//{guest}/stays'"), "drop the extra slash"),
+    (("storage=folder", "storage=folder, rootscope=guest"), "Did you mean `root_scope`?"),
     (scoped("7"), "CrewAI refuses the `root_scope`"),
     (("storage=folder", "storage=str(course.new_folder())"), "got another folder"),
     (("storage=folder", "storage=course.new_folder() / guest"), "Wrap it in `str(...)`"),
@@ -50,5 +51,5 @@ def test_a_wrong_answer(lesson, edit, words):
 
 def test_a_right_answer(lesson):
     assert lesson.verdict_on(("storage=folder", "storage=f'{folder}/{guest}'")).startswith("Correct")
-    assert lesson.solve("a-memory-each").startswith("Correct")
+    lesson.assert_solved("a-memory-each")
     assert lesson.run("_refused") == "[]"

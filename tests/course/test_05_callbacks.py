@@ -2,6 +2,7 @@ from tests.support.lessons import wrong_answers
 
 BODY = "pass  # Write this."
 HIDDEN = r"re.sub(r'\d{4}( \d{4}){3}', '[card]', output.raw)"
+MISSED = r"re.sub(r'\d{16}', '[card]', output.raw)"
 AS_GUARDRAIL = ("callback=", "guardrail=")
 
 
@@ -34,6 +35,12 @@ def test_a_callback_aborts_and_a_guardrail_retries_without_the_context(lesson):
     ((BODY, f"output.raw = {HIDDEN}", '"transcribe"', '"reply"'), "Your callback is on “reply”"),
     ((BODY, f"output.raw = {HIDDEN}", ", callback=hide_card", ""), "has no callback or guardrail"),
     ((BODY, f"return {HIDDEN}", *AS_GUARDRAIL), "must return a pair"),
+    ((BODY, f"output.raw = {MISSED}"), "your pattern matched nothing"),
+    ((BODY, f"output.raw = {MISSED}; return output"), "your pattern matched nothing"),
+    ((BODY, f"return {MISSED}"), "your pattern matched nothing"),
+    ((BODY, f"return True, {MISSED}", *AS_GUARDRAIL), "matched nothing"),
+    ((BODY, f"output.raw = {HIDDEN}", "callback=", "callbacks="), "no argument `callbacks`, and CrewAI ignores"),
+    (("callback=hide_card", "guardrail='hide_card'"), "with no quotes"),
     (AS_GUARDRAIL, "must return a pair"),
     ((BODY, f"return False, {HIDDEN}", *AS_GUARDRAIL), "refused every answer"),
     ((BODY, "first, second = output.raw.split()", *AS_GUARDRAIL), "`hide_card` raised ValueError"),
@@ -44,4 +51,16 @@ def test_a_wrong_answer(lesson, edit, words):
 
 def test_a_right_answer(lesson):
     assert lesson.verdict_on((BODY, f"return True, {HIDDEN}", *AS_GUARDRAIL)).startswith("Correct")
-    assert lesson.solve("hide-the-card").startswith("Correct")
+    lesson.assert_solved("hide-the-card")
+
+
+def test_a_right_function_in_a_new_cell_counts_and_keeps_the_learners_own_wiring(lesson):
+    assert lesson.attempt(f"def hide_card(output):\n    output.raw = {HIDDEN}").startswith("Correct")
+    lesson.run(lesson.edited(AS_GUARDRAIL))
+    lesson.run(f"def hide_card(output):\n    return True, {HIDDEN}")
+    assert lesson.check().startswith("Correct")
+
+
+def test_a_function_name_in_quotes(lesson):
+    lesson.run(lesson.edited(("=hide_card", "='hide_card'")), may_fail=True)
+    assert "“hide_card” is text" in lesson.check()

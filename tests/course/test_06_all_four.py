@@ -29,7 +29,7 @@ def test_a_wrong_answer(lesson, edit, words):
 
 
 def test_a_right_answer(lesson):
-    assert lesson.solve("stop-the-myth").startswith("Correct")
+    lesson.assert_solved("stop-the-myth")
     assert lesson.run("[len(task.calls) for task in crewviz.rehearse(crew).tasks[1:]]") == "[1, 1]"
 
 

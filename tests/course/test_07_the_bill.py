@@ -29,11 +29,11 @@ def test_tool_rounds_and_delegation_send_the_context_again(lesson):
     ("for a, b in zip(crew.tasks, crew.tasks[1:]): b.context = [a]", "“planting” no longer gets “need”"),
     ("for task in crew.tasks[1:]: task.context = need", "must be a list, even for one task"),
     ("del crew.tasks[1]", "must still run “site”"),
-    (("SECTIONS)", "SECTIONS, verbose=True)"), "against a budget of 12,000"),
+    (("SECTIONS)", "SECTIONS, verbose=True)"), "the budget is 12,000"),
 )
 def test_a_wrong_answer(lesson, edit, words):
     lesson.assert_explains(edit, words)
 
 
 def test_a_right_answer(lesson):
-    assert lesson.solve("meet-the-budget").startswith("Correct")
+    lesson.assert_solved("meet-the-budget")

@@ -46,4 +46,4 @@ def test_a_wrong_answer(lesson, edit, words):
 def test_a_right_answer(lesson):
     for setting in (hook("parts.set([]) and inputs"), (BUILD, f"{BUILD}\n    parts.set([])")):
         assert lesson.verdict_on((*in_variable(""), *setting)).startswith("Correct")
-    assert lesson.solve("separate-the-bills").startswith("Correct")
+    lesson.assert_solved("separate-the-bills")

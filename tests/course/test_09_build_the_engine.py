@@ -13,7 +13,7 @@ def test_the_relay_first_differs_at_the_third_task(lesson):
 
 @wrong_answers(
     ("return text.format(**inputs)", "your function raised"),
-    ("return text", "differently"),
+    ("return text", "matched no placeholder"),
     (f"{EACH_KEY}\n    return text", "CrewAI raises"),
     (EACH_KEY, "`interpolate` returns `None`"),
     (f"{EACH_KEY.replace('str(', '(')}\n    return text", "raised TypeError"),
@@ -49,4 +49,4 @@ def test_a_wrong_loop(lesson, edit, words):
 
 def test_the_right_answers(lesson):
     for step, name in enumerate(("interpolate", "context-rule", "kickoff-loop")):
-        assert lesson.solve(name, step).startswith("Correct")
+        lesson.assert_solved(name, step)

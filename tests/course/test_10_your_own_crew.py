@@ -18,6 +18,7 @@ def test_the_misspelt_key_is_ignored_and_the_forecast_holds(lesson):
     (("contxt: [shortlist]", "context: shortlist"), "must be a list"),
     (("contxt: [shortlist]", "context: [short_list]"), "shortlist"),
     (("contxt: [shortlist]", "context: [newsletter]"), "later"),
+    (("contxt", "context", "One page", "One page\n  context:[blurbs]"), "Write `context: [blurbs]`"),
     (("  contxt", "context"), "tasks.yaml"),
     (("One page", "One page\n  context: [blurbs]"), "`contxt` under “blurbs”"),
     (("contxt", "context", "_ = (", "# ("), "`contxt` under “blurbs”"),
@@ -28,4 +29,10 @@ def test_a_wrong_answer(lesson, edit, words):
 
 
 def test_a_right_answer(lesson):
-    assert lesson.solve("mend-the-project").startswith("Correct")
+    lesson.assert_solved("mend-the-project")
+
+
+def test_a_project_that_was_written_again_is_not_taken_for_the_answer(lesson):
+    lesson.run(lesson.edited(("contxt", "context")))
+    lesson.run_again("CREW = ")
+    assert "An earlier cell was run again" in lesson.check()

@@ -57,4 +57,12 @@ def test_a_wrong_answer(lesson, edit, words):
 
 
 def test_a_right_answer(lesson):
-    assert lesson.solve("trim-the-search").startswith("Correct")
+    lesson.assert_solved("trim-the-search")
+
+
+def test_a_right_tool_in_a_new_cell_counts_and_the_lessons_own_does_not_replace_it(lesson):
+    right = lesson.edited(returning(f"' '.join(line for line in {LINES} if query in line.lower())"))
+    assert lesson.attempt(right.partition("\n")[2].partition("crew =")[0]).startswith("Correct")
+    lesson.run(right)
+    lesson.run_again("EVENTS = ")
+    assert lesson.check().startswith("Correct")

@@ -41,4 +41,8 @@ def test_a_wrong_answer(lesson, edit, words):
 
 
 def test_a_right_answer(lesson):
-    assert lesson.solve("brief-the-rewrite").startswith("Correct")
+    lesson.assert_solved("brief-the-rewrite")
+
+
+def test_a_class_name_in_quotes(lesson):
+    assert "“Revision” is text. Write the name with no quotes." in lesson.run("exercise.check('Revision')")

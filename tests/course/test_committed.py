@@ -6,8 +6,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from crewviz.course.exercises import _EXERCISES
-from crewviz.course.kernel import Cell
+from scripts.run_notebooks import EXERCISE_CELLS, exercise_cells
 from tests.support.lessons import NOTEBOOKS
 
 LESSONS = sorted(NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))
@@ -46,8 +45,12 @@ def test_it_sets_up_first_then_predicts_and_ends_in_an_exercise(path):
 
 
 @each_lesson
-def test_its_checkers_know_their_untouched_cells(path):
+def test_each_exercises_cell_names_the_exercise_that_checks_it(path):
     cells = nbformat.read(path, as_version=4).cells
     starters, checks = ([c.source for c in cells if tag in c.metadata.get("tags", ())] for tag in ("exercise", "check"))
-    known = [_EXERCISES[re.search(r'exercise\("(.+?)"', check)[1]].untouched for check in checks]
-    assert known == [Cell(source, None).digest for source in starters], "update crewviz/course/exercises.py"
+    names = [re.search(r'exercise\("(.+?)"', check)[1] for check in checks]
+    assert [source.splitlines()[0] for source in starters] == [f"# Exercise: {name}" for name in names]
+
+
+def test_the_checkers_have_the_exercises_cells_as_they_stand():
+    assert EXERCISE_CELLS.read_text(encoding="utf-8") == exercise_cells(), "run `make notebooks`"

@@ -52,3 +52,8 @@ def test_a_verdict_shows_the_learners_words_as_text():
     crew.tasks[0].name = AWKWARD
     page = course.exercise("make-a-chain").check(crew)._repr_html_()
     assert "&lt;img" in page and "<img" not in page
+
+
+def test_outside_a_notebook_a_check_needs_its_answer():
+    with pytest.raises(crewviz.InputError, match=r"check\(crew\)"):
+        course.exercise("make-a-chain").check()

@@ -50,6 +50,8 @@ def yaml_project(kind, tasks):
         ("  description: Write the leaflet.\n", "", 5, "`description`: Field required"),
         ("context: [route]", "markdown: perhaps", 9, "`markdown`"),
         (": Write the", ":\xa0Write the", 7, "no-break space on line 6"),
+        ("context: [route]", "context:[route]", 9, "Write `context: [route]`"),
+        ("description: Write the", "description:Write the", 6, "a space after a key's colon"),
         ("  context", "\tcontext", 9, "Indent with spaces"),
         ("  context: [route]", "context:", 9, "Indent each entry's keys"),
     ],

@@ -37,6 +37,9 @@ def running_lesson(name, folder):
         lesson = Lesson(client, home, cwd)
         lesson.run(_OFFLINE)
         for index, cell in enumerate(lesson.cells):
+            if "exercise" in cell.metadata.get("tags", ()):
+                check = next(later for later in lesson.cells[index:] if "check" in later.metadata.get("tags", ()))
+                lesson.checked_too_soon.append(lesson.run(check.source))
             client.execute_cell(cell, index)
         yield lesson
 
@@ -63,6 +66,8 @@ class Lesson:
         self.client, self.home, self.cwd = client, home, cwd
         self.cells = list(client.nb.cells)
         self.code = [cell for cell in self.cells if cell.cell_type == "code"]
+        self.checked_too_soon = []
+        """What each check showed before its exercise's cell had run."""
 
     def run(self, code, may_fail=False):
         """Run one more cell, and return its output as text."""
@@ -82,7 +87,7 @@ class Lesson:
         """Run `code` after the exercise's own cell, and return the check's verdict."""
         self.run(self.tagged("exercise")[number].source)
         self.run(code)
-        return self.run(self.tagged("check")[number].source)
+        return self.check(number)
 
     def edited(self, edit, number=0):
         source = self.tagged("exercise")[number].source
@@ -96,7 +101,7 @@ class Lesson:
     def verdict_on(self, edit, number=0):
         """Edit the exercise's cell as a learner would, run it, and return all that the check shows."""
         self.run(self.edited(edit, number))
-        return self.run(self.tagged("check")[number].source)
+        return self.check(number)
 
     def assert_explains(self, edit, words, number=0):
         verdict = self.verdict_on(edit, number).removesuffix("\n")
@@ -106,6 +111,21 @@ class Lesson:
     def solve(self, name, number=0):
         solution = self.run(f"course.exercise({name!r}).solution()")
         return self.attempt(solution.partition("```python\n")[2].partition("```")[0], number)
+
+    def check(self, number=0):
+        return self.run(self.tagged("check")[number].source)
+
+    def run_again(self, snippet):
+        """Run the one cell of the lesson that holds `snippet` again."""
+        [cell] = [cell for cell in self.code if snippet in cell.source]
+        self.run(cell.source)
+
+    def assert_solved(self, name, number=0):
+        """The solution is right, until the exercise's cell is run and fails."""
+        assert self.solve(name, number).startswith("Correct")
+        for first_line in ("1 / 0\n", ")(\n"):
+            self.run(first_line + self.tagged("exercise")[number].source, may_fail=True)
+            assert self.check(number).startswith("Not yet. The exercise's cell stopped with an error. It raised")
 
     def assert_ran_cleanly(self, writes=()):
         outputs = [output for cell in self.code for output in cell.outputs]
@@ -117,3 +137,6 @@ class Lesson:
         assert [path for path in self.home.rglob("*") if path.is_file() and path.name != "secret.key"] == []
         verdicts = [text_of(cell).partition(".")[0] for cell in self.tagged("check")]
         assert set(verdicts) == {"Not tried"}
+        assert set(self.checked_too_soon) == {
+            "Not tried. The exercise's cell, above, has not run yet. Run it, then run this one again."
+        }

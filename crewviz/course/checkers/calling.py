@@ -9,8 +9,6 @@ from typing import Any
 from crewviz.course.mistakes import describe_failure
 from crewviz.model.errors import InputError
 
-_ONLY_RETURNS = {"RESUME", "NOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST"}
-
 
 def call_answer(function: object, *arguments: object, about: str = "") -> Any:
     """Call a learner's function and return its result. Turn any failure into an `InputError` that explains it.
@@ -30,6 +28,7 @@ def call_answer(function: object, *arguments: object, about: str = "") -> Any:
     return result
 
 
-def is_blank(function: object) -> bool:
-    """Return whether a function's whole body is `pass`, or the return of a constant."""
-    return inspect.isfunction(function) and all(each.opname in _ONLY_RETURNS for each in dis.get_instructions(function))
+def assigns_attribute(function: object, name: str) -> bool:
+    """Return whether a function's own code assigns to an attribute of this name."""
+    instructions = dis.get_instructions(function) if inspect.isfunction(function) else ()
+    return any(each.opname == "STORE_ATTR" and each.argval == name for each in instructions)

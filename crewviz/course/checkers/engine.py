@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from crewviz.api.verbs import record
-from crewviz.course.checkers.calling import call_answer, is_blank
+from crewviz.course.checkers.calling import call_answer
 from crewviz.course.checkers.difference import context_setting, difference_figure
 from crewviz.course.checkers.generated import (
     CREWS,
@@ -18,7 +18,7 @@ from crewviz.course.checkers.generated import (
     policy,
 )
 from crewviz.course.checkers.reading import quoted_list
-from crewviz.course.verdict import Verdict, correct, not_tried, not_yet
+from crewviz.course.verdict import Verdict, correct, not_yet
 from crewviz.model.errors import RunFailed
 
 _UNKNOWN_PLACEHOLDER = "Plan the trip to {village}."
@@ -27,7 +27,7 @@ _UNKNOWN_PLACEHOLDER = "Plan the trip to {village}."
 def interpolate(function: Any) -> Verdict:
     """Check that the learner's function fills placeholders as CrewAI does, and refuses an unknown one."""
     if (text := call_answer(function, "Plan the trip.", dict(INPUTS))) in (..., None):
-        return _no_result_verdict(function, "interpolate", text)
+        return _no_result_verdict("interpolate", text)
     pairs = [pair for crew in generated_crews() for pair in zip(crew.specs, crew.prompts, strict=True)]
     for spec, told in pairs:
         text = call_answer(function, spec.description, dict(INPUTS))
@@ -35,7 +35,8 @@ def interpolate(function: Any) -> Verdict:
             return not_yet(f"`interpolate` must return text. Given “{spec.description}”, it gave “{text!r:.80}”.")
         if text != told.description:
             texts = {"CrewAI": told.description, "Your function": text}
-            return Verdict("not yet", f"You and CrewAI fill “{spec.description}” differently.", texts)
+            why = " Your function changed nothing, so it matched no placeholder." * (text == spec.description)
+            return Verdict("not yet", f"You and CrewAI fill “{spec.description}” differently.{why}", texts)
     if _crewai_refuses(_UNKNOWN_PLACEHOLDER):
         try:
             text = function(_UNKNOWN_PLACEHOLDER, dict(INPUTS))
@@ -53,8 +54,8 @@ def context_rule(function: Any) -> Verdict:
         positions = {id(task): position for position, task in enumerate(tasks)}
         for position, (task, told) in enumerate(zip(tasks, crew.prompts, strict=True)):
             answer = call_answer(function, task, tasks[:position], about=_describe_task(crew, position))
-            if answer is ... and is_blank(function):
-                return _no_result_verdict(function, "sources", answer)
+            if answer is ...:
+                return _no_result_verdict("sources", answer)
             if not isinstance(answer, list | tuple) or any(id(source) not in positions for source in answer):
                 return not_yet(
                     f"`sources` must return a list of tasks. {_describe_task(crew, position)} it gave “{answer!r:.80}”."
@@ -73,8 +74,8 @@ def kickoff_loop(function: Any) -> Verdict:
     """Check that the learner's kickoff gives each task the same description and context as CrewAI."""
     for crew in generated_crews():
         asked, result = _run_learner_kickoff(function, crew)
-        if result is ... and is_blank(function):
-            return not_tried("`kickoff` does not call the policy yet.")
+        if result is ... and not asked:
+            return not_yet("`kickoff` does not call the policy yet.")
         answers = [policy(told.description, told.context) for told in crew.prompts]
         for position, (told, (description, context)) in enumerate(zip(crew.prompts, asked, strict=False)):
             about = _describe_task(crew, position)
@@ -97,10 +98,8 @@ def kickoff_loop(function: Any) -> Verdict:
     )
 
 
-def _no_result_verdict(function: object, name: str, result: object) -> Verdict:
+def _no_result_verdict(name: str, result: object) -> Verdict:
     """Return the verdict for a learner's function that returned `...` or None."""
-    if result is ... and is_blank(function):
-        return not_tried(f"`{name}` returns nothing yet.")
     return not_yet(f"`{name}` returns `{'...' if result is ... else None}`. End it by returning its result.")
 
 

@@ -6,12 +6,11 @@ from crewviz.api.run import Run
 from crewviz.api.verbs import rehearse
 from crewviz.course.checkers.reading import prompt_text, quoted_list, require_tasks
 from crewviz.course.mistakes import quote_briefly
-from crewviz.course.verdict import Verdict, correct, not_tried, not_yet
+from crewviz.course.verdict import Verdict, correct, not_yet
 
 _DRAFT = "A lighthouse keeper waits out one long winter, and the sea sends him a visitor."
 _REVIEW = "Too gloomy for a comedy. Say that it lasts ninety minutes, with no interval."
 _PRAISE = "Good to print as it stands."
-_AS_GIVEN = "Rewrite the note. The editor says: revise\n"
 
 
 def brief_the_rewrite(flow: object) -> Verdict:
@@ -34,9 +33,6 @@ def brief_the_rewrite(flow: object) -> Verdict:
         for name, value in kickoff.inputs.items():
             if any(text in str(value) for text in missing.values()):
                 return not_yet(f"{gap} Its step passes `{name}`, but the description has no `{{{name}}}` to hold it.")
-        is_saved = any(run.tasks[write.task].name == "review" for write in run._trace.state_writes)
-        if len(missing) == 2 and _AS_GIVEN in told and not is_saved:
-            return not_tried(f"{gap} All that it gets is the router's label, “revise”.")
         return not_yet(f"{gap} {_describe_inputs(kickoff.inputs)}")
     if _rewrite_positions(_rehearse_with_review(flow, _PRAISE)):
         return not_yet(f"“rewrite” has what it needs, but it now runs even when the editor says “{_PRAISE}”")

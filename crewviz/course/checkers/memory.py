@@ -9,7 +9,7 @@ from crewviz.api.run import Run
 from crewviz.api.verbs import record
 from crewviz.course.checkers.calling import call_answer
 from crewviz.course.checkers.reading import prompt_text
-from crewviz.course.verdict import Verdict, correct, not_tried, not_yet
+from crewviz.course.verdict import Verdict, correct, not_yet
 from crewviz.course.workspace import start
 from crewviz.model.errors import InputError
 
@@ -29,7 +29,7 @@ def a_memory_each(memory_for: object) -> Verdict:
     owner, stranger, returning = memories
     if _ALLERGY in told[1]:
         if all(memory.root_scope is None for memory in memories):
-            return not_tried("Every guest still shares one store and one scope, so each is told about the others.")
+            return not_yet("Every guest still shares one store and one scope, so each is told about the others.")
         return not_yet(f"A second guest was told the first one's allergy. {_why_shared(owner, stranger)}")
     if _ALLERGY not in told[2]:
         return not_yet(f"A guest who came back was forgotten. {_why_forgotten(owner, returning)}".strip())

@@ -18,13 +18,6 @@ def require_tasks(run: Run, names: Iterable[str]) -> None:
         raise InputError(f"The crew must still run {quoted_list(missing)}. It ran {quoted_list(sent)}.")
 
 
-def has_default_sharing(run: Run) -> bool:
-    """Return whether the crew is sequential, sets no `context`, and has no memory or function to share data by."""
-    outline = run._trace.outline
-    shares = (task.context_mode != "all_prior" or task.memory or task.functions for task in outline.tasks)
-    return not any(shares) and not outline.functions and outline.process == "sequential"
-
-
 def task_outline(run: Run, task: str) -> TaskOutline:
     """Return what the crew declares about the named task."""
     return run._trace.outline.tasks[run._position(task)]

@@ -13,9 +13,9 @@ from uuid import uuid4
 from crewviz.api.run import Run
 from crewviz.api.verbs import rehearse
 from crewviz.course.checkers.calling import call_answer
-from crewviz.course.checkers.reading import has_default_sharing, prompt_text, quoted_list, require_tasks, task_outline
+from crewviz.course.checkers.reading import prompt_text, quoted_list, require_tasks, task_outline
 from crewviz.course.mistakes import quote_briefly
-from crewviz.course.verdict import Verdict, correct, not_tried, not_yet
+from crewviz.course.verdict import Verdict, correct, not_yet
 from crewviz.model.errors import InputError
 
 _TOOL_ERROR = "Error executing tool: "
@@ -42,7 +42,7 @@ def trim_the_search(crew: Any) -> Verdict:
         return not_yet(f"“research” was stopped before its {len(_FINDS)} searches were done, and it needs them all.")
     for (query, wanted), result in zip(_FINDS.items(), results, strict=False):
         if missing := [words for words in wanted if words not in result]:
-            gave = f"It gave {quote_briefly(result)}" if result.strip() else "It gave nothing."
+            gave = f"It gave {quote_briefly(result)}" if result.strip() else "It matched nothing."
             return not_yet(f"A search for “{query}” no longer finds the line about the {missing[0]}. {gave}")
     if tokens <= _SEARCH_BUDGET:
         return correct(f"“research” takes {tokens:,} input tokens, and its four searches still find every event.")
@@ -52,7 +52,7 @@ def trim_the_search(crew: Any) -> Verdict:
         return not_yet(f"{over} The longest result has {len(longest):,} characters: {quote_briefly(longest)}")
     if any("cache" in getattr(each, "model_fields_set", ()) for each in (crew, *getattr(crew, "agents", ()))):
         return not_yet(f"{over} `cache` decides whether a tool runs again, and not what is sent to the model.")
-    return (not_tried if has_default_sharing(run) else not_yet)(f"{over} Each search still returns a whole page.")
+    return not_yet(f"{over} Each search still returns a whole page.")
 
 
 def separate_the_bills(build_crew: object) -> Verdict:
@@ -84,9 +84,7 @@ def separate_the_bills(build_crew: object) -> Verdict:
         return not_yet("Something removed the first task's callback, which this check needs.")
     bills = ["".join(_tool_results(run, "repair") + _tool_results(run, "bill")) for run in runs]
     if any(other in bill for other, bill in zip(parts[::-1], bills, strict=True)):
-        return _explain_mixed_bills(
-            build_crew, spare, was_emptied=parts[0] not in "".join(_tool_results(runs[1], "bill"))
-        )
+        return _explain_mixed_bills(spare, was_emptied=parts[0] not in "".join(_tool_results(runs[1], "bill")))
     if any(part not in "".join(_tool_results(run, "bill")) for part, run in zip(parts, runs, strict=True)):
         return not_yet("Nothing leaks, but `list_parts` no longer returns the part that the same run fitted.")
     if crew.before_kickoff_callbacks and parts[0] not in prompt_text(runs[0], "repair"):
@@ -94,7 +92,7 @@ def separate_the_bills(build_crew: object) -> Verdict:
     return correct("Two overlapping runs, and each bill holds its own part and no other.")
 
 
-def _explain_mixed_bills(build_crew: object, crew: Any, *, was_emptied: bool) -> Verdict:
+def _explain_mixed_bills(crew: Any, *, was_emptied: bool) -> Verdict:
     """Return the verdict that says why one customer's part appeared on another's bill."""
     mixed = "Two customers at once are still billed for each other's parts."
     if was_emptied:
@@ -112,14 +110,7 @@ def _explain_mixed_bills(build_crew: object, crew: Any, *, was_emptied: bool) ->
                 Context().run(value.get)
                 return not_yet(f"{mixed} A `ContextVar` has one default for all runs, so `set` a new list in each.")
             return not_yet(f"{mixed} Both runs find the same list in the `ContextVar`, so `set` a new one in each.")
-    is_unedited = (
-        all(list(names.globals) == ["parts"] and isinstance(names.globals["parts"], list) for names in reached)
-        and inspect.isfunction(build_crew)
-        and "parts" not in build_crew.__code__.co_names
-        and not crew.before_kickoff_callbacks
-        and not crew.after_kickoff_callbacks
-    )
-    return (not_tried if is_unedited else not_yet)(f"{mixed} Every crew's tools share one store.")
+    return not_yet(f"{mixed} Every crew's tools share one store.")
 
 
 def _rehearse_repair(crew: object, part: str) -> Run:

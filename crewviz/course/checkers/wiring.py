@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 from crewviz.api.checks import check
-from crewviz.api.run import Run
 from crewviz.api.verbs import rehearse
 from crewviz.course.checkers.reading import (
     context_mismatch,
     context_of,
-    has_default_sharing,
     prompt_text,
     quoted_list,
     require_tasks,
     task_outline,
 )
-from crewviz.course.verdict import Verdict, correct, not_tried, not_yet
+from crewviz.course.verdict import Verdict, correct, not_yet
 
 _GATE_CODE = "The code for the farm gate is 4471."
 _BUDGET = 12_000
 _SECTION_TOKENS = 1_000
 _SECTIONS = ("need", "site", "planting", "volunteers", "schools", "budget", "risks", "cover_letter")
-_GIVEN_MODES = ["all_prior", "explicit", "all_prior", "all_prior"]
 
 
 def keep_a_secret(crew: object) -> Verdict:
@@ -31,8 +27,6 @@ def keep_a_secret(crew: object) -> Verdict:
     names = ["research", "route", "hazards", "leaflet"]
     require_tasks(rehearse(crew), names)
     run = rehearse(crew, outputs={"research": _GATE_CODE})
-    if _is_unedited(run, names):
-        return not_tried("The leaflet still gets every earlier output, gate code and all.")
     if miss := context_mismatch(run, "leaflet", ["route", "hazards"]):
         return not_yet(miss)
     if _GATE_CODE in prompt_text(run, "leaflet"):
@@ -45,8 +39,6 @@ def make_a_chain(crew: object) -> Verdict:
     """Check that each task gets the output of the task before it, and no other."""
     run, names = rehearse(crew), ["flour", "recipe", "price", "label"]
     require_tasks(run, names)
-    if _is_unedited(run, names):
-        return not_tried("No task sets `context`, so each still gets all the earlier outputs.")
     for previous, task in pairwise(names):
         if miss := context_mismatch(run, task, [previous]):
             return not_yet(miss)
@@ -59,8 +51,6 @@ def fan_out_and_in(crew: object) -> Verdict:
     require_tasks(run, ["brief", *branches, "review"])
     if serial := [name for name in branches if not task_outline(run, name).is_async]:
         return not_yet(f"Keep `async_execution=True` on {quoted_list(serial)}: the two should run side by side.")
-    if _is_unedited(run, ["brief", *branches, "review"], asynchronous=branches):
-        return not_tried("No task sets `context`, so both writers still work without the brief.")
     misses = [context_mismatch(run, name, ["brief"]) for name in branches]
     misses.append(context_mismatch(run, "review", branches[::-1], ordered=True))
     if miss := next(filter(None, misses), None):
@@ -72,8 +62,6 @@ def meet_the_budget(crew: object) -> Verdict:
     """Check that the crew fits the input budget, while each section keeps the context that it needs."""
     run = rehearse(crew, output_tokens=_SECTION_TOKENS)
     require_tasks(run, _SECTIONS)
-    if _is_unedited(run, _SECTIONS):
-        return not_tried(f"The crew still takes {run.input_tokens:,} input tokens, against a budget of {_BUDGET:,}.")
     needs = {name: ["need"] for name in _SECTIONS[1:]} | {
         "budget": ["need", "planting"],
         "cover_letter": ["need", "budget", "risks"],
@@ -100,18 +88,9 @@ def mend_the_project(project: object) -> Verdict:
     findings = [finding for finding in check(run) if finding.severity != "note"]
     if misspelt := run._trace.outline.misspelt_context:
         task, key = run.tasks[misspelt[-1].task].name, misspelt[-1].key
-        modes = [each.context_mode for each in run._trace.outline.tasks]
-        is_unedited = (task, key, len(misspelt)) == ("blurbs", "contxt", 1) and modes == _GIVEN_MODES
-        message = f"The task file has `{key}` under “{task}”, and CrewAI ignores a key that it does not know."
-        return (not_tried if is_unedited else not_yet)(message)
+        return not_yet(f"The task file has `{key}` under “{task}”, and CrewAI ignores a key that it does not know.")
     if miss := context_mismatch(run, "blurbs", ["shortlist"]) or context_mismatch(run, "newsletter", ["blurbs"]):
         return not_yet(miss)
     if findings:
         return not_yet(f"The wiring is right, but `check` still objects: {findings[0].message}")
     return correct("The project on disk now passes what it was meant to, and `check` has no warning.")
-
-
-def _is_unedited(run: Run, names: Sequence[str], asynchronous: Sequence[str] = ()) -> bool:
-    """Return whether the crew still has the lesson's own tasks, with no sharing set up."""
-    tasks = [(task.name, task.is_async) for task in run._trace.outline.tasks]
-    return has_default_sharing(run) and tasks == [(name, name in asynchronous) for name in names]
