@@ -40,7 +40,13 @@ def around(
         if inner is ABSENT:
             return inner
         if isinstance(inner, staticmethod | classmethod):
-            return type(inner)(replace(inner.__func__, slot))
+            return type(inner)(wrapped(inner.__func__, slot))
+        if isinstance(slot.owner, type) and hasattr(type(inner), "__get__"):
+            # A tracing library's wrapper knows that its first argument is `self` only if it is read from the class.
+            inner = inner.__get__(None, slot.owner)
+        return wrapped(inner, slot)
+
+    def wrapped(inner: Any, slot: Slot) -> Any:
         return wrap(inner, lambda: None if slot.abandoned else get_state(), body, async_body)
 
     return Patch(target, replace, layer, subclasses)
