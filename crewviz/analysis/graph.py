@@ -35,7 +35,10 @@ class GraphEdge:
     via: str | None = None
     """For `state`, the field or argument that carried it."""
     inferred: bool | None = None
-    """For `state`, whether it rests on matching a real model's words, which another source may share."""
+    """For `state`, whether it rests on matching a real model's words, which another source may share.
+
+    In an import, it is also set on a context edge that only the prompt's text shows.
+    """
 
 
 def declared_edges(outline: CrewOutline) -> Iterator[GraphEdge]:
@@ -60,7 +63,8 @@ def edges_into(trace: Trace, position: int) -> Iterator[GraphEdge]:
         context = (segment for segment in prompt.segments if segment.kind == "context")
         for order, segment in enumerate(context):
             if segment.source is not None:
-                yield GraphEdge(segment.source, position, _context_kind(task), order, segment.tokens)
+                inferred = task.context_is_inferred or None
+                yield GraphEdge(segment.source, position, _context_kind(task), order, segment.tokens, inferred=inferred)
     tested = condition_source(task, position)
     if tested is not None and run.status != "not_run":
         yield GraphEdge(tested, position, "condition", tokens=0)

@@ -10,12 +10,17 @@ from crewviz.model.outline import ContextRule
 
 
 class Versions(NamedTuple):
-    """The versions from `since` up to, but not including, `until`. `version in versions` tests one."""
+    """The versions from `since` up to, but not including, `until`. `version in versions` tests one.
+
+    An import may not name its version, which is then taken to be the newest.
+    """
 
     since: str = "0"
     until: str | None = None
 
     def __contains__(self, version: object) -> bool:
+        if version == "":
+            return self.until is None
         numbers = _numbers(str(version))
         return _numbers(self.since) <= numbers and (self.until is None or numbers < _numbers(self.until))
 

@@ -13,7 +13,7 @@ from crewviz.analysis.attribution.attribute import attribute
 from crewviz.analysis.tool_use import checked_setting
 from crewviz.api.live_runs import collect_rehearsal
 from crewviz.api.run import Run
-from crewviz.engine.request import plain
+from crewviz.engine.plain_values import plain
 from crewviz.loading.find.extent import extent_of
 from crewviz.loading.find.pins import version_caveat
 from crewviz.loading.find.survey import existing_path

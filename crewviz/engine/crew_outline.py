@@ -26,12 +26,12 @@ from crewviz.model.outline import (
     OutputModel,
     OutsideTask,
     TaskOutline,
+    name_from_description,
 )
 
 _ModelArgument = Literal["response_model", "output_pydantic", "output_json"]
 _MODEL_ARGUMENTS: tuple[_ModelArgument, ...] = get_args(_ModelArgument)
 _Context = tuple[ContextMode, tuple[NodeId, ...]]
-_LONGEST_MADE_UP_NAME = 28
 _TEMPLATES = ("system_template", "prompt_template", "response_template")
 # For the versions that fill inputs in with `str.format`, where a doubled brace is a plain one.
 _FORMAT_FIELD = re.compile(r"(?<!\{)\{([A-Za-z_]\w*)\}")
@@ -160,14 +160,7 @@ def model_name(llm: Any) -> str:
 
 def task_name(task: Any) -> str:
     """Return a task's name, or the start of its description if it has none."""
-    if task.name:
-        return str(task.name)
-    text = " ".join(_as_written(task, "description")[:1000].split())
-    if len(text) <= _LONGEST_MADE_UP_NAME:
-        return text or "unnamed"
-    words, space, cut_word = text[:_LONGEST_MADE_UP_NAME].rpartition(" ")
-    # A key that is cut in two could no longer be recognised and hidden.
-    return (words if space else re.sub(r"[\w+/-]+$", "", cut_word, flags=re.ASCII)).rstrip(".,;:") + "…"
+    return str(task.name) if task.name else name_from_description(_as_written(task, "description"))
 
 
 def output_model_of(task: Any) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from crewviz.engine.request import compact_json
+from crewviz.engine.plain_values import compact_json
 from crewviz.engine.request_body import Json
 from crewviz.model.calls import Usage
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from crewviz.engine.request import compact_json
+from crewviz.engine.plain_values import compact_json
 
 Json = Mapping[str, Any]
 

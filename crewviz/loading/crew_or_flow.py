@@ -9,9 +9,9 @@ from typing import Any
 from crewviz.engine import compat
 from crewviz.engine.crew_outline import read_outline, task_name
 from crewviz.engine.flows.outline import is_flow, read_flow_outline
+from crewviz.engine.plain_values import plain
 from crewviz.engine.rehearsal.run import Rehearsal
 from crewviz.engine.rehearsal.scripting.replay import kickoff_of_crew
-from crewviz.engine.request import plain
 from crewviz.model.errors import InputError
 from crewviz.model.flow import FlowOutline
 from crewviz.model.outline import CrewOutline

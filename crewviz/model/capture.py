@@ -78,6 +78,8 @@ class ActingAgent(NamedTuple):
     plans: bool = False
     most_steps: int = 0
     knowledge_tools: tuple[str, ...] = ()
+    knowledge: str = ""
+    """What was found in knowledge, where it is not known whose."""
 
 
 class Assignment(NamedTuple):

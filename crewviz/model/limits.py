@@ -12,6 +12,12 @@ MAX_ANSWER_CHARS = 20_000_000
 MAX_FILE_BYTES = 256 * 2**20
 """The size of a run file."""
 
+MAX_TRACE_BYTES = 2**30
+"""The size of one file of spans."""
+
+MAX_SPANS = 1_000_000
+"""Spans in the files that are opened together."""
+
 MAX_TEXT_CHARS = 100_000_000
 """Characters in one text of a run file, and in one request once its segments are joined."""
 

@@ -17,6 +17,7 @@ FunctionKind = Literal[
 ]
 READS_TASK_OUTPUTS = re.compile(r"\btasks_output\b|\.output\b")
 """Finds code that takes a task's answer straight from the task or the crew's result."""
+_LONGEST_MADE_UP_NAME = 28
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +131,18 @@ class TaskOutline:
     assignee: str | None = None
     """In a hierarchical crew, the role of the agent that the task names."""
     context_place: ContextPlace | None = None
+    context_is_inferred: bool = False
+    """In an import, whether `context_mode` and `context` are only what would explain the task's prompt."""
+
+
+def name_from_description(description: str) -> str:
+    """Return the first words of a description, as the name of a task that has none."""
+    text = " ".join(description[:1000].split())
+    if len(text) <= _LONGEST_MADE_UP_NAME:
+        return text or "unnamed"
+    words, space, cut_word = text[:_LONGEST_MADE_UP_NAME].rpartition(" ")
+    # A key that is cut in two could no longer be recognised and hidden.
+    return (words if space else re.sub(r"[\w+/-]+$", "", cut_word, flags=re.ASCII)).rstrip(".,;:") + "…"
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,31 @@ from crewviz.model.price import Embeddings, ModelFacts
 RunStatus = Literal["running", "completed", "failed", "interrupted"]
 TaskStatus = Literal["not_run", "running", "completed", "skipped", "failed"]
 TaskField = Literal["description", "expected_output"]
+Gap = Literal[
+    "model names",
+    "usage",
+    "answers",
+    "tool schemas",
+    "output schemas",
+    "whole texts",
+    "hidden calls",
+    "other calls",
+    "some tasks",
+    "ending",
+    "inputs",
+    "steps",
+    "routes",
+    "state",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    """Where a run that crewviz did not record came from, and what a recording would have that this source lacks."""
+
+    source: str
+    """In words, such as "OpenInference spans"."""
+    lacks: tuple[Gap, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,7 +226,9 @@ class Trace:
     notes: tuple[str, ...] = ()
     """What was switched off, stood in for or assumed, one sentence each."""
     is_partial: bool = False
-    """Whether part of a real run is missing: stand-in tools hide some of each request, or a loop was cut."""
+    """Whether part of a real run is missing: stand-in tools hide some of each request, a loop was cut, or an
+    import's source lacks it.
+    """
     context_header_tokens: int = 0
     """The size of the sentence that introduces the context; `divider_tokens` is that of the line between outputs."""
     divider_tokens: int = 0
@@ -228,6 +255,8 @@ class Trace:
     stored: tuple[Stored, ...] = ()
     state_defaults: dict[str, Any] = field(default_factory=dict)
     """In a rehearsal of a Flow, the plain values that its state had before the inputs."""
+    imported: Imported | None = None
+    """Set for a real run that something else recorded. Its `origin` is "recording" too."""
 
     @property
     def replays_a_recording(self) -> bool:

@@ -162,7 +162,7 @@ class KickoffBuilder:
     def _label_output(self, source: NodeId | None, is_stale: bool, is_skipped: bool) -> str:
         """Return the label that readers see on an upstream output in a prompt."""
         if source is None:
-            return "output of an earlier kickoff"
+            return "output of an earlier kickoff" if is_stale else "output of an unknown task"
         label = f"output of {self._draft.outline.node_name(source)}"
         if isinstance(source, str):
             return f"{label}, outside the crew"

@@ -136,9 +136,13 @@ class Origins:
             yield from ([piece] for piece in conversation.recalled)
             if task.recollection.strip():
                 yield [Piece(task.recollection, "memory", "what memory recalled")]
-            for owner, found in (("agent", self._agent.own_knowledge), ("crew", self._agent.crew_knowledge)):
-                if found:
-                    yield [Piece(found, "knowledge", f"the {owner}'s knowledge")]
+            agent = self._agent
+            owners = {
+                "the agent's": agent.own_knowledge,
+                "the crew's": agent.crew_knowledge,
+                "found in": agent.knowledge,
+            }
+            yield from ([Piece(found, "knowledge", f"{whose} knowledge")] for whose, found in owners.items() if found)
             if task.advice:
                 yield search(task.advice, self._wording.pieces, _ADVICE)
 

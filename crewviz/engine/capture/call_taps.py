@@ -14,15 +14,8 @@ from crewviz.engine.capture.scope import OpenCall, Scope, capture_taps, enter_sc
 from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.patching.patch_registry import Target
 from crewviz.engine.patching.taps import TapGenerator
-from crewviz.engine.request import (
-    Request,
-    attachments_of,
-    extras_of,
-    is_crewais_own,
-    reply_text,
-    text_of,
-    tool_call_text,
-)
+from crewviz.engine.plain_values import attachments_of, extras_of, text_of
+from crewviz.engine.request import Request, is_crewais_own, reply_text, tool_call_text
 from crewviz.model.calls import Purpose
 from crewviz.model.capture import CallEnded, CallStarted, Message, MessagesEdited
 

@@ -23,7 +23,7 @@ from crewviz.engine.crewai_version import require_crewai
 from crewviz.engine.flows.outline import read_flow_outline
 from crewviz.engine.flows.state import fields_of, leftover_texts, plain_fields_of, texts_in
 from crewviz.engine.flows.step_code import constants_of
-from crewviz.engine.request import plain
+from crewviz.engine.plain_values import plain
 from crewviz.engine.stacks import user_line_of
 from crewviz.model import capture
 from crewviz.model import flow_capture as events

@@ -23,7 +23,7 @@ from crewviz.engine.crew_outline import TaskNodes, model_name, read_outline
 from crewviz.engine.crewai_version import require_crewai
 from crewviz.engine.crewai_wording import read_wording
 from crewviz.engine.crews import load_facts
-from crewviz.engine.request import plain
+from crewviz.engine.plain_values import plain
 from crewviz.model import capture
 from crewviz.model.outline import Function
 from crewviz.model.trace import Invocation, MemoryRecord, RunStatus, TaskField, TaskStatus
@@ -164,7 +164,8 @@ class KickoffLog:
 
     def as_upstream(self, output: Any) -> capture.Upstream:
         """Return an output's current text, with the position of the task that wrote it if this kickoff did."""
-        upstream = self._outputs[id(output)][0] if id(output) in self._outputs else capture.Upstream(output.raw, None)
+        known = self._outputs.get(id(output))
+        upstream = known[0] if known else capture.Upstream(output.raw, None, is_stale=True)
         return upstream if upstream.text is output.raw else self.shared(upstream._replace(text=output.raw))
 
     def log_model(self, llm: object) -> tuple[str, str]:

@@ -6,7 +6,8 @@ from typing import Any
 
 from crewai import Process, Task
 
-from crewviz.engine.request import Request, text_of
+from crewviz.engine.plain_values import text_of
+from crewviz.engine.request import Request
 
 
 class LoneCrew:

@@ -16,8 +16,8 @@ from crewviz.engine.capture.response_copy import when_read, when_read_from_aws
 from crewviz.engine.capture.scope import OpenCall, Scope, current_scope, enter_scope, report_fault
 from crewviz.engine.patching.patch_registry import Layer
 from crewviz.engine.patching.taps import TapGenerator, Taps
+from crewviz.engine.plain_values import compact_json
 from crewviz.engine.reply_body import read_usage, usage_of_reply
-from crewviz.engine.request import compact_json
 from crewviz.engine.request_body import Json, model_named, service_tier_in
 from crewviz.engine.stacks import in_library
 from crewviz.model.capture import Embedded

@@ -15,7 +15,7 @@ from crewviz.engine.crew_outline import crew_placeholders, leaves_context_unset,
 from crewviz.engine.crewai_version import crewai_is
 from crewviz.engine.crews import load_facts, passages_of
 from crewviz.engine.patching.taps import TapGenerator
-from crewviz.engine.request import plain
+from crewviz.engine.plain_values import plain
 from crewviz.model import capture
 from crewviz.model.trace import Stored
 

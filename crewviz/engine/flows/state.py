@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from crewviz.engine import compat
 from crewviz.engine.flows.step_code import constants_of
-from crewviz.engine.request import plain
+from crewviz.engine.plain_values import plain
 from crewviz.model.flow import FlowOutline
 
 _PARTS_OF_AN_OUTPUT = ("raw", "pydantic", "json_dict", "tasks_output")

@@ -20,6 +20,7 @@ from crewviz.engine import compat
 from crewviz.engine.capture.scope import current_scope
 from crewviz.engine.crew_outline import model_name, output_model_of, task_name
 from crewviz.engine.crewai_version import crewai_is
+from crewviz.engine.plain_values import compact_json
 from crewviz.engine.rehearsal.scripting.asked_answer import asked_of
 from crewviz.engine.rehearsal.scripting.filler import filler
 from crewviz.engine.rehearsal.scripting.stock_replies import stock_reply
@@ -33,7 +34,7 @@ from crewviz.engine.rehearsal.scripting.tool_requests import (
 )
 from crewviz.engine.rehearsal.scripting.turns import Answer, Delegate, ToolCall, Turn
 from crewviz.engine.rehearsal.scripting.typed_filler import parse_answer, typed_filler, unchecked_instance
-from crewviz.engine.request import Request, compact_json, is_crewais_own
+from crewviz.engine.request import Request, is_crewais_own
 from crewviz.model.calls import OWN_WORK, Purpose
 from crewviz.model.capture import ToolUseAssumed
 from crewviz.model.errors import InputError

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, get_args
 from crewviz.analysis.attribution.fixed_wording import fixed_wording
 from crewviz.engine.crew_outline import output_model_of
 from crewviz.engine.crewai_wording import read_wording
-from crewviz.engine.request import Request, compact_json
+from crewviz.engine.plain_values import compact_json
+from crewviz.engine.request import Request
 from crewviz.model.calls import Purpose
 from crewviz.model.limits import MOST_FACTS
 

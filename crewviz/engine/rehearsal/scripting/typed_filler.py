@@ -15,8 +15,8 @@ from pydantic import BaseModel, RootModel
 from rstr.xeger import Xeger
 
 from crewviz.analysis.tokens import count_tokens
+from crewviz.engine.plain_values import compact_json
 from crewviz.engine.rehearsal.scripting.filler import filler, town
-from crewviz.engine.request import compact_json
 
 _FORMATS = {
     "date": "2025-01-15",

@@ -1,0 +1,40 @@
+"""Says what an imported run came from, and what that source lacks."""
+
+from __future__ import annotations
+
+from crewviz.analysis.wording import listing
+from crewviz.model.trace import Gap, Imported
+
+_NOT_HELD: dict[Gap, str] = {
+    "model names": "model names",
+    "usage": "the provider's token counts",
+    "answers": "the models' replies",
+    "tool schemas": "tool schemas",
+    "output schemas": "the output schemas sent beside prompts",
+    "hidden calls": "some of CrewAI's hidden calls",
+    "other calls": "some calls, such as any hidden ones and retries",
+    "inputs": "the inputs",
+    "steps": "the Flow's steps",
+    "routes": "the routers' labels",
+    "state": "the Flow's state",
+}
+_OTHERS: dict[Gap, str] = {
+    "whole texts": "Some of its text was cut short.",
+    "some tasks": "Some of the crew's tasks are not in it: they were skipped, or their spans are missing.",
+    "ending": "It holds only the tasks that ended, so a failure would not show.",
+}
+
+
+def import_caveat(imported: Imported) -> str:
+    """Return sentences on what the source lacks, or "" if it lacks nothing that a run's figures depend on."""
+    absent = listing((words for gap, words in _NOT_HELD.items() if gap in imported.lacks), most=len(_NOT_HELD))
+    others = (sentence for gap, sentence in _OTHERS.items() if gap in imported.lacks)
+    return " ".join([f"The source lacks {absent}." if absent else "", *others]).strip()
+
+
+def import_note(imported: Imported) -> str:
+    """Return the note that every imported run has."""
+    return (
+        f"Imported from {imported.source}. {import_caveat(imported)}".strip()
+        + " Edges are found from the prompts' text. Callbacks and other code are not seen."
+    )
