@@ -154,7 +154,7 @@ def _call_size(
         reply_usages=call.reply_usages,
         resent_tokens=0 if call.purpose == "task" else sum([each.tokens for each in call.segments if each.resent]),
         in_rounds=in_rounds,
-        by_coworker=call.purpose == "delegation" or (is_midway and call.purpose == "memory"),
+        by_coworker=call.purpose == "delegation" or (is_midway and call.purpose in ("memory", "knowledge")),
         purpose=call.purpose,
         saves_fact=call.purpose == "memory" and any("Content to store:" in each.text for each in call.segments),
     )

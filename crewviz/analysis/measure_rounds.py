@@ -71,6 +71,8 @@ def tool_rounds(trace: Trace, position: int, attempt: Sequence[tuple[Call, CallS
         reminder_tokens=reminder,
         coworker=coworker,
         coworker_keeps=keeps,
+        coworker_searches=coworker is not None
+        and (trace.kickoff_of(position).outline.knowledge or outline.agents[_coworker(trace, position)].knowledge),
         caches_each_round=trace.crewai_version in versions.CACHE_BREAKPOINT_MOVES,
     )
 

@@ -32,5 +32,11 @@ MAX_SEGMENT_USES = 20_000_000
 
 MAX_EXPANDED_CHARS = 10_000_000_000
 """Characters in a saved run if each text were written out wherever it is used."""
+
 MOST_FACTS = 8
 """A rehearsal saves each sentence of an answer to memory as a fact, up to this many."""
+
+
+def facts_in_filler(tokens: int) -> int:
+    """Return how many facts a rehearsal saves of filler. It goes by size alone, so that a forecast can tell."""
+    return max(1, min(MOST_FACTS, tokens // 20))

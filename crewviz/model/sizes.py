@@ -60,7 +60,7 @@ class CallSize:
     in_rounds: bool = False
     """Whether it belongs to the task's first attempt: its first prompt, a tool round or a coworker's call."""
     by_coworker: bool = False
-    """Whether it is a coworker's call, or one that memory makes for a coworker."""
+    """Whether it is a coworker's call, or one that memory or knowledge makes for a coworker."""
     purpose: Purpose = "task"
     saves_fact: bool = False
     """Whether it is the call that memory makes for one fact of the task's answer."""
@@ -93,6 +93,8 @@ class ToolRounds:
     """For a task that delegates: the call that each delegation makes."""
     coworker_keeps: int | None = None
     """Where a coworker sends its earlier conversations again: the part of that call which it keeps."""
+    coworker_searches: bool = False
+    """Whether a coworker first makes a call to search knowledge."""
     caches_each_round: bool = False
     """Whether a request that asks for caching has a breakpoint at its very end."""
 

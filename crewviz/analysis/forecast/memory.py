@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crewviz.analysis.forecast.resizing import resized
-from crewviz.model.limits import MOST_FACTS
+from crewviz.model.limits import facts_in_filler
 from crewviz.model.sizes import CallSize, TaskSize
 
-# In tokens, of filler. The answer that was saved may have been scripted, in longer sentences.
-_LONGEST_FACT = 15
+# The tokens of one sentence of filler.
+_FACT = 12
 FULL_RECALL = 245
 """The tokens of five short records in a prompt, with CrewAI's wording round them."""
 
 
 def saving_calls(task: TaskSize) -> tuple[CallSize, ...]:
-    """Return the calls with which memory saved the task's own answer, or none."""
+    """Return the calls with which memory saved the task's own answer, without any that merged two records."""
     first = next((at for at, call in enumerate(task.calls) if call.saves_fact and not call.by_coworker), 0)
-    return tuple(call for call in task.calls[first - 1 :] if call.purpose == "memory") if first else ()
+    return (task.calls[first - 1], *(call for call in task.calls[first:] if call.saves_fact)) if first else ()
 
 
 def with_facts_of(calls: Sequence[CallSize], answer_tokens: int) -> tuple[CallSize, ...]:
@@ -27,10 +27,9 @@ def with_facts_of(calls: Sequence[CallSize], answer_tokens: int) -> tuple[CallSi
     if not places or calls[places[0]].usage:
         return tuple(calls)
     picking, saves = calls[places[0] - 1], [calls[at] for at in places]
-    fact = min(max(1, picking.output_tokens / len(saves)), _LONGEST_FACT)
-    wanted = max(1, min(MOST_FACTS, round(answer_tokens / fact + 0.6)))
-    picking = resized(picking, 0, round(wanted * fact) - picking.output_tokens)
-    later = (call for call in calls[places[0] :] if not call.saves_fact)
+    wanted = facts_in_filler(answer_tokens)
+    picking = resized(picking, 0, wanted * _FACT - picking.output_tokens)
+    later = (call for call in calls[places[0] :] if call.purpose != "memory")
     return (*calls[: places[0] - 1], picking, *saves[:wanted], *saves[-1:] * (wanted - len(saves)), *later)
 
 

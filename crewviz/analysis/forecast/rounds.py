@@ -14,6 +14,8 @@ from crewviz.model.sizes import CallSize, Prefix, RunSize, TaskSize, ToolRounds
 from crewviz.model.trace import ToolUse
 
 _ROUNDS_TO_A_REMINDER = 3
+# The input and output tokens of the call in which a coworker turns an assumed delegation into a query.
+_SEARCH = 200, 42
 
 
 def with_tool_use(task: TaskSize, calls: int | None, result_tokens: int | None) -> TaskSize:
@@ -51,9 +53,11 @@ def _round_calls(own: Sequence[CallSize], tools: ToolRounds, saves: Sequence[Cal
             call = replace(call, client_retries=0)
         previous = call
         yield replace(call, answers=is_last and own[-1].answers, resent_tokens=before)
-        if not is_last and tools.coworker:
+        if not is_last and (coworker := tools.coworker):
+            if tools.coworker_searches:
+                yield CallSize(coworker.model, *_SEARCH, provider=coworker.provider, by_coworker=True, purpose="knowledge")
             kept = 0 if tools.coworker_keeps is None else tools.coworker_keeps + tools.use.result_tokens
-            yield replace(resized(tools.coworker, number * kept), output_tokens=tools.use.result_tokens)
+            yield replace(resized(coworker, number * kept), output_tokens=tools.use.result_tokens)
             yield from saves
         reminder = 0 if (number + 1) % _ROUNDS_TO_A_REMINDER else tools.reminder_tokens
         before = sent

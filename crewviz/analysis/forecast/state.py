@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from crewviz.model.calls import Call
@@ -32,10 +33,11 @@ class Resize(NamedTuple):
 def resize_of(before: RunSize, plan: Sequence[PlannedTask], position: int, task: TaskSize) -> dict[int, Resize]:
     """Return how a planned task changes what a Flow is handed, by the position in the run of the task that wrote it.
 
-    A summary that comes last takes the place of the crew's result.
+    A summary that only skipped tasks follow takes the place of the crew's result.
     """
     planned = plan[position]
-    is_last = position + 1 == len(plan) or plan[position + 1].outline.crew_start != planned.outline.crew_start
+    later = takewhile(lambda each: each.outline.crew_start == planned.outline.crew_start, plan[position + 1 :])
+    is_last = all(before.tasks[each.anchor].skipped for each in later)
     if not before.trace.flows or planned.answer_tokens is None or (planned.original is None and not is_last):
         return {}
     finished = (at for at in range(planned.anchor, -1, -1) if not before.tasks[at].skipped)

@@ -86,6 +86,7 @@ def blank_summary(run: RunSize, plan: Sequence[PlannedTask], summary: PlannedTas
             request_tokens=count_tokens(request.as_native() if has_native_tools(prompt) else request.as_written()),
             reminder_tokens=rounds.reminder_tokens and sum(_tool_tokens(trace, example, prompt)),
             coworker=replace(_call_to(trace, model, bare + asked + remembered, 0), by_coworker=True),
+            coworker_searches=kickoff.outline.knowledge,
         )
         use = _common_tool_use(run, plan, kickoff)
         blank = with_tool_use(replace(blank, tools=rounds), use.calls, use.result_tokens)

@@ -12,7 +12,9 @@ from crewviz.engine.crewai_wording import read_wording
 from crewviz.engine.plain_values import compact_json
 from crewviz.engine.request import Request
 from crewviz.model.calls import Purpose
-from crewviz.model.limits import MOST_FACTS
+from crewviz.model.limits import MOST_FACTS, facts_in_filler
+from crewviz.analysis.tokens import count_tokens
+from crewviz.engine.rehearsal.scripting.filler import TITLE
 
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?。])\s+|\s*\n\s*")
 _LONGEST_QUERY = 200
@@ -89,7 +91,11 @@ def _facts(answer: str, request_text: str) -> list[str]:
         text = "\n".join(_leaves(json.loads(text), ""))
     except (ValueError, RecursionError):
         text = text.rpartition("Final Answer:")[2]
-    return [sentence for sentence in _SENTENCE_BREAK.split(text.strip(), MOST_FACTS)[:MOST_FACTS] if sentence]
+    text, most = text.strip(), MOST_FACTS
+    # Titles are so alike that memory would pay for a call to merge them.
+    if title := TITLE.match(text):
+        text, most = text[title.end() :], facts_in_filler(count_tokens(text))
+    return [sentence for sentence in _SENTENCE_BREAK.split(text, most)[:most] if sentence]
 
 
 def _leaves(value: Any, key: str) -> list[str]:
