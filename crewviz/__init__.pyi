@@ -2,14 +2,16 @@ from crewviz.api.checks import Finding as Finding
 from crewviz.api.checks import Leak as Leak
 from crewviz.api.checks import check as check
 from crewviz.api.checks import find_leaks as find_leaks
+from crewviz.api.compare import compare as compare
 from crewviz.api.comparison import Comparison as Comparison
-from crewviz.api.comparison import compare as compare
 from crewviz.api.results import CostReport as CostReport
 from crewviz.api.results import Forecast as Forecast
 from crewviz.api.results import Trail as Trail
 from crewviz.api.results import forecast_chain as forecast_chain
 from crewviz.api.run import Run as Run
 from crewviz.api.run import load_run as load_run
+from crewviz.api.run_sources import load_runs as load_runs
+from crewviz.api.runs import Runs as Runs
 from crewviz.api.verbs import build_graph as build_graph
 from crewviz.api.verbs import record as record
 from crewviz.api.verbs import recording as recording

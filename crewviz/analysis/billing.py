@@ -12,6 +12,7 @@ from crewviz.model.calls import Usage
 from crewviz.model.errors import InputError
 from crewviz.model.price import OTHER_MODELS, Embeddings, ModelFacts, Price, Rates
 from crewviz.model.sizes import CallSize, RunSize, TokenRatio
+from crewviz.model.trace import Trace
 
 Pricing = Price | Mapping[str, Price] | None
 """One price for every model, prices for some models by name, or None for the prices stored in the run."""
@@ -108,6 +109,14 @@ def cost_of(calls: Iterable[Billed]) -> float | None:
 def total_cost(sizes: RunSize, price: Pricing = None) -> float | None:
     """Return the run's cost in dollars, or None when a model's price is unknown."""
     return bill(sizes, price).total
+
+
+def price_among(price: Pricing, trace: Trace, others: Sequence[ModelFacts]) -> Pricing:
+    """Return the given prices for one run of several, without those that name only the models of the others."""
+    if not isinstance(price, Mapping):
+        return price
+    own, known = ({_without_provider(each.name) for each in models} for models in (trace.models, others))
+    return {name: each for name, each in price.items() if _without_provider(str(name)) not in known - own}
 
 
 def token_ratio(sizes: RunSize, model: str) -> TokenRatio:

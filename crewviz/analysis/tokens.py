@@ -47,6 +47,12 @@ def count_tokens(text: str) -> int:
     return sum(map(_count_chunk, _chunks(text)))
 
 
+def vocabulary_rank(text: str) -> int | None:
+    """Return a text's place in the vocabulary, which has the commonest first, or None if it is no single token."""
+    first, *rest = _encoding().encode_ordinary(text[:100])
+    return None if rest else first
+
+
 def is_exact_for(model: str) -> bool:
     """Return whether the model uses this vocabulary, so that counts for it are exact."""
     from tiktoken.model import encoding_name_for_model

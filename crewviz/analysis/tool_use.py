@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
 from typing import NamedTuple, SupportsIndex
 
@@ -76,6 +76,31 @@ def tool_results(calls: Iterable[Call]) -> Iterator[tuple[ToolRequest, Segment]]
         if asked := pending.get(call.agent):
             yield from zip(chain(asked, repeat(asked[-1])), results, strict=False)
         pending[call.agent] = requests_in(call)
+
+
+class HeavyResult(NamedTuple):
+    """A task's largest tool result, and how many of its calls sent it."""
+
+    request: ToolRequest
+    tokens: int
+    times_sent: int
+    call: int
+    """The index of the first of those calls."""
+
+
+def largest_result(calls: Sequence[Call]) -> HeavyResult | None:
+    """Return the largest tool result in a task's calls, or None if there is none."""
+    if (largest := max(tool_results(calls), key=lambda pair: pair[1].tokens, default=None)) is None:
+        return None
+    request, result = largest
+    holders = [
+        number
+        for number, call in enumerate(calls)
+        if any(
+            (each.kind, each.tokens, each.text) == (result.kind, result.tokens, result.text) for each in call.segments
+        )
+    ]
+    return HeavyResult(request, result.tokens, len(holders), holders[0])
 
 
 def has_native_tools(call: Call) -> bool:

@@ -7,15 +7,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from crewviz.analysis.matching.phrases import pattern_of
 from crewviz.model.calls import Segment, SegmentKind
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import TaskRun, Trace
 
 # Memory, guardrails and conversions only read a task's answer back, which tells the task nothing.
 _STANDS_ALONE = ("context", "memory", "knowledge", "tool_result", "tools")
-_GAP = r"(?:\s|\\[nrt])*"
-_NO_THOUSANDS_BEFORE, _NO_DIGITS_BEFORE = r"(?<![0-9],)", r"(?<![0-9])(?<![0-9]\.)"
-_NO_DIGITS_AFTER = r"(?!\.?[0-9]|,[0-9]{3}(?![0-9]))"
 _AROUND = 60
 
 
@@ -97,18 +95,6 @@ class Corpus:
 
 def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def pattern_of(text: str) -> re.Pattern[str]:
-    """Compile a pattern that finds the text in any case, with any white space, even escaped, between its words.
-
-    A figure at either end must be whole: 4471 is not in 44719 or 4471.5, nor 471 in 4,471.
-    """
-    words = text.split()
-    before = _NO_THOUSANDS_BEFORE if re.match(r"[0-9]{3}(?![0-9])", words[0]) else ""
-    before += _NO_DIGITS_BEFORE if re.match("[0-9]", words[0]) else ""
-    after = _NO_DIGITS_AFTER if re.search("[0-9]$", words[-1]) else ""
-    return re.compile(before + _GAP.join(map(re.escape, words)) + after, re.IGNORECASE)
 
 
 def mentions_of(corpus: Corpus, text: str) -> Iterator[Mention]:

@@ -14,10 +14,10 @@ _MOST_LISTED = 4
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def quote(text: str) -> str:
+def quote(text: str, longest: int = _LONGEST_QUOTE) -> str:
     """Put the user's own words in curly quotes, on one line and shortened if long."""
-    line = " ".join(text[: 4 * _LONGEST_QUOTE].split()).replace("”", '"')
-    return f"“{line if len(line) <= _LONGEST_QUOTE else line[: _LONGEST_QUOTE - 1] + '…'}”"
+    line = " ".join(text[: 4 * longest].split()).replace("”", '"')
+    return f"“{line if len(line) <= longest else line[: longest - 1] + '…'}”"
 
 
 def printable(text: str) -> str:
@@ -41,6 +41,11 @@ def listed(choices: Iterable[str]) -> str:
 def counted(number: int, noun: str) -> str:
     """Return a number with its noun, such as "1 task" or "2,000 tasks"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def how_often(number: float) -> str:
+    """Return "once", "twice" or words such as "3 times"."""
+    return {1: "once", 2: "twice"}.get(round(number), f"{round(number):,} times")
 
 
 def dollars(amount: float | None, down_to: float | None = None) -> str:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import textwrap
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from crewviz.analysis import leaks
 from crewviz.analysis.billing import Pricing
 from crewviz.analysis.checks.routes import check_routes, hiding_failure
 from crewviz.analysis.flow_routes import Route, RoutePlan
-from crewviz.analysis.wording import tallied
+from crewviz.analysis.runs.findings import check_batch
+from crewviz.analysis.wording import quote, tallied
 from crewviz.api.routes import every_route
 from crewviz.api.run import Run
+from crewviz.api.run_sources import load_runs, refuse_options, several_runs
+from crewviz.api.runs import Runs
 from crewviz.model import finding
 from crewviz.model.errors import InputError
 from crewviz.model.finding import NotChecked
@@ -99,12 +103,16 @@ def check(
     """Look for traps in a run, or in a rehearsal of a crew. The options are those of `rehearse`.
 
     `price` is as for `Run.cost`. A rehearsal that fails is still checked as far as it can be. A Flow is rehearsed
-    until each router has taken every label, apart from those that `routes` steers.
+    until each router has taken every label, apart from those that `routes` steers. Given `Runs`, a list or a folder,
+    it gives each finding once, with the number of `runs` that had it.
 
     >>> crew.tasks[2].context = [crew.tasks[1], crew.tasks[1]]
     >>> [(found.severity, found.code) for found in crewviz.check(crew, {"topic": "tides"})]
     [('warning', 'duplicate-context')]
     """
+    if runs := several_runs(crew_or_run):
+        refuse_options(inputs or rehearsal_options)
+        return check_runs(runs, price)
     if isinstance(crew_or_run, Run) and inputs is None and not rehearsal_options:
         routes = [Route(RoutePlan(), crew_or_run._trace)]
     else:
@@ -115,7 +123,22 @@ def check(
     return Findings((Finding(*field_values(found)) for found in findings), not_checked, hiding_failure(routes))
 
 
-def find_leaks(runs: Iterable[Run]) -> Leaks:
+def check_runs(runs: Runs, price: Pricing) -> Findings:
+    """Check every run. Where they are of several crews, each finding names its own."""
+    findings: list[finding.Finding] = []
+    gaps: list[NotChecked] = []
+    for group, batch in zip(runs._groups, runs._batches(price), strict=True):
+        found, unchecked = check_batch(batch, [runs._names[index] for index in group])
+        lead = f"{quote(batch.traces[0].outline.name)}: " * (len(runs._groups) > 1)
+        findings += (replace(each, message=lead + each.message) for each in found)
+        gaps += (replace(each, reason=lead + each.reason) for each in unchecked)
+    findings.sort(key=lambda each: finding.GRAVEST_FIRST.index(each.severity))
+    gaps += (NotChecked("run-file", note) for note in runs.notes)
+    error = None if any(run.status == "completed" for run in runs) else runs[0].error
+    return Findings((Finding(*field_values(each)) for each in findings), gaps, error)
+
+
+def find_leaks(runs: Iterable[Run] | str | os.PathLike[str]) -> Leaks:
     """Find text from one run's inputs or outputs in another run's prompts. Values that the runs share are ignored.
 
     >>> with crewviz.recording() as runs:
@@ -123,7 +146,8 @@ def find_leaks(runs: Iterable[Run]) -> Leaks:
     >>> crewviz.find_leaks(runs)
     <Leaks: none>
     """
-    given = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
+    runs = load_runs(runs) if isinstance(runs, str | os.PathLike) else runs
+    given = list(runs) if isinstance(runs, Iterable) else [runs]
     for run in given:
         if not isinstance(run, Run):
             raise InputError(

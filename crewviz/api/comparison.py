@@ -1,4 +1,4 @@
-"""`compare`, and the `Comparison` that it returns."""
+"""`Comparison`, which `compare` returns for two single runs."""
 
 from __future__ import annotations
 
@@ -149,7 +149,9 @@ class Comparison:
         found = []
         for sizes, other, others in zip(self._priced_sizes, traces[::-1], self._other_routes or ((), ()), strict=True):
             # What a store holds is no part of the edit.
-            trace = replace(sizes.trace, origin=origin, stored=(), models=(*sizes.trace.models, *other.models))
+            trace = replace(
+                sizes.trace, origin=origin, stored=(), scripted=(), models=(*sizes.trace.models, *other.models)
+            )
             if others:
                 found.append(check_routes([Route(RoutePlan(), trace), *others], self._price)[0])
             else:
@@ -240,27 +242,9 @@ def findings_as_data(findings: Iterable[finding.Finding], run: Run) -> list[dict
 def read_ignored(ignore: Iterable[str]) -> list[str]:
     """Return the codes to ignore as a list. Raise `InputError` for one that no regression can have."""
     codes = list(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore]
-    known = (regressions.LOST_SOURCE, regressions.TOKEN_GROWTH, *CODES)
+    known = (*regressions.CODES, *CODES)
     for code in codes:
         if code not in known:
             hint = did_you_mean(code, known).strip() or f"The codes are {listed(known)}."
             raise InputError(f"{code!r:.60} cannot be ignored: no check has that code. {hint}")
     return codes
-
-
-def compare(before: Run, after: Run, *, price: Pricing = None) -> Comparison:
-    """Set two runs side by side: before against after an edit, or a rehearsal against a recording.
-
-    >>> real = crewviz.record(crew, {"topic": "tides"})
-    >>> crew.tasks[2].context = [crew.tasks[1]]
-    >>> edited = crewviz.rehearse(crew, outputs=real)
-    >>> [(edge.source_name, edge.target_name) for edge in crewviz.compare(real, edited).edges_removed]
-    [('research', 'edit')]
-    """
-    for name, run in (("before", before), ("after", after)):
-        if not isinstance(run, Run):
-            raise InputError(
-                f"compare needs two runs, but `{name}` is of type {type(run).__name__}. "
-                "Get a run from `rehearse`, `record` or `load_run`."
-            )
-    return Comparison(before, after, price)

@@ -9,8 +9,9 @@ from dataclasses import replace
 from typing import Any, SupportsIndex
 
 from crewviz.analysis.changes.tools import tool_changes
-from crewviz.analysis.compare import match_tasks
+from crewviz.analysis.compare import in_both_runs, match_tasks
 from crewviz.analysis.replayed_usage import with_usage_of
+from crewviz.analysis.reuse import has_real_answer
 from crewviz.api.run import Run
 from crewviz.model.errors import InputError
 from crewviz.model.rehearsal_options import BY_TASK, RehearsalOptions
@@ -25,7 +26,7 @@ def with_options(run: Run, inputs: Mapping[str, Any] | None, options: RehearsalO
     given = _as_data(inputs, options, run._position)
 
     def finished() -> Trace:
-        trace = replace(run._trace, options=given)
+        trace = replace(run._trace, options=given, scripted=tuple(sorted(_scripted_tasks(run, options))))
         if earlier := options.replayed:
             changes = tool_changes(earlier, trace, match_tasks(earlier.outline, trace.outline))
             unmeasured = (change.message for change in changes if not change.is_measured)
@@ -33,6 +34,24 @@ def with_options(run: Run, inputs: Mapping[str, Any] | None, options: RehearsalO
         return trace
 
     return Run(finished, live_tasks=run._live_tasks)
+
+
+def _scripted_tasks(run: Run, options: RehearsalOptions) -> set[int]:
+    """Return the positions of the tasks that were given an answer in words, and not a size."""
+    from crewviz.engine.rehearsal.scripting.turns import Delegate, ToolCall
+
+    trace = run._trace
+    if isinstance(earlier := options.outputs, Trace):
+        pairs = in_both_runs(match_tasks(earlier.outline, trace.outline))
+        return {now for was, now in pairs if has_real_answer(earlier, was)}
+    positions: set[int] = set()
+    for task, answer in earlier.items():
+        last = answer[-1] if isinstance(answer, list | tuple) and answer else answer
+        if not isinstance(last, SupportsIndex | ToolCall | Delegate):
+            positions.update(at for at, each in enumerate(trace.tasks) if trace.flows and each.name == task)
+            with suppress(InputError):  # A Flow may have run it never, or several times.
+                positions.add(run._position(task))
+    return positions
 
 
 def _as_data(

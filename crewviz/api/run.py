@@ -16,9 +16,11 @@ from crewviz.analysis.forecast.rounds import floor_note
 from crewviz.analysis.graph import observed_graph
 from crewviz.analysis.measure import measure
 from crewviz.analysis.prices import with_missing_prices
+from crewviz.analysis.runs.batch import Batch
 from crewviz.analysis.task_lookup import find_task
 from crewviz.analysis.trail import Corpus
 from crewviz.api.results import CostReport, Forecast, Trail, build_cost_report
+from crewviz.api.reuse import ReuseRows, reuse_rows
 from crewviz.engine import compat
 from crewviz.model.calls import Call
 from crewviz.model.flow import Step
@@ -178,6 +180,18 @@ class Run:
         )
         return Forecast.of_change(self._sizes, change)
 
+    def reuse(self) -> ReuseRows:
+        """Return each source of each task, with whether the answer or a tool call repeats anything from it.
+
+        That is a hint, and not proof. A rehearsal has rows only for the answers that you scripted.
+
+        >>> answers = {"research": "The gate code is 4471.", "draft": "Come at dawn.", "edit": "Key in 4471."}
+        >>> run = crewviz.rehearse(crew, {"topic": "tides"}, outputs=answers)
+        >>> [(row.task, row.source, row.details) for row in run.reuse() if row.used]
+        [(2, 0, ('4471',))]
+        """
+        return reuse_rows(Batch([self._trace]), each_visit=True)
+
     def follow(self, text: str) -> Trail:
         """Find who was told `text` and who said it, whatever its case and white space. Reworded text is not found.
 
@@ -242,9 +256,10 @@ class Run:
 
         It holds every prompt and answer. With `include_text=False` it keeps only sizes, wiring and names from the code.
         """
+        from crewviz.render.page.explorer_page import ExplorerPage
         from crewviz.render.page.report import write_report
 
-        write_report(self._trace, path, include_text, price)
+        write_report(ExplorerPage(self._trace, price), path, include_text)
 
     def __reduce__(self) -> tuple[type[Run], tuple[Trace]]:
         """Copy or pickle only the trace, as a saved run does: the result and the live tasks are left behind."""

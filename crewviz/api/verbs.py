@@ -16,7 +16,7 @@ from crewviz.api.given_options import with_options
 from crewviz.api.live_runs import LiveRun, RecordedRuns
 from crewviz.api.routes import remember_rehearsal
 from crewviz.api.run import Run, load_run
-from crewviz.api.run_folders import refuse_run_folder
+from crewviz.api.run_sources import several_runs
 from crewviz.engine.crewai_version import require_crewai
 from crewviz.model.errors import InputError, RunFailed
 from crewviz.model.rehearsal_options import RehearsalOptions
@@ -184,11 +184,12 @@ def recording() -> Iterator[list[Run]]:
 
 
 def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Run:
-    """Return a `Run` for any source: the run itself, a loaded run file, or a crew's rehearsal as far as it got."""
+    """Return a `Run` for any source: the run itself, the typical one of several, or a rehearsal as far as it got."""
     known = list(inspect.signature(rehearse).parameters)[2:]
     if unknown := [name for name in rehearsal_options if name not in known]:
         raise InputError(f"There is no rehearsal option {unknown[0]!r}. The options are {', '.join(known)}.")
-    refuse_run_folder(crew_or_run)
+    if runs := several_runs(crew_or_run):
+        crew_or_run = runs.typical
     if isinstance(crew_or_run, str | os.PathLike) and is_run_file(Path(crew_or_run)):
         crew_or_run = load_run(crew_or_run)
     if isinstance(crew_or_run, Run):

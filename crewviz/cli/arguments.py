@@ -12,7 +12,7 @@ from crewviz import __version__
 from crewviz.model.errors import InputError
 from crewviz.model.price import OTHER_MODELS, Price
 
-_PATH_HELP = "the folder or file of a crew or a Flow, or a saved run"
+_PATH_HELP = "the folder or file of a crew or a Flow, or a saved run, or a folder of runs"
 
 
 def parse_arguments(argv: Sequence[str] | None) -> Namespace:
@@ -33,7 +33,11 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
             _add_check_options,
         ),
         ("show", "print one task's prompt by origin, and its answer", _add_show_options),
-        ("diff", "compare two projects or saved runs; with --check, exit 1 on a regression", _add_diff_options),
+        (
+            "diff",
+            "compare two projects, runs or folders of runs; with --check, exit 1 on a regression",
+            _add_diff_options,
+        ),
         ("lab", "open the lessons, or a notebook on your own crew, in JupyterLab", _add_lab_options),
         ("record", "run your app for real, with no edit to it, and save each kickoff", _add_record_options),
         ("site", "write the lessons, or your own notebooks, as a website that needs no Python", _add_site_options),
@@ -151,7 +155,7 @@ def given_prices(arguments: Namespace) -> dict[str, Price] | None:
 
 
 def _add_lab_options(command: ArgumentParser) -> None:
-    command.add_argument("path", metavar="PATH", type=_parse_path, nargs="?", help=f"{_PATH_HELP} or a folder of them")
+    command.add_argument("path", metavar="PATH", type=_parse_path, nargs="?", help=_PATH_HELP)
     command.add_argument(
         "--dir",
         metavar="FOLDER",
@@ -199,7 +203,7 @@ class _AppCommand(Action):
 
 def _add_crew_options(command: ArgumentParser) -> None:
     """Add the options that choose a project's crew and interpreter, and the rehearsal options."""
-    command.add_argument("--crew", metavar="NAME", help="which crew or Flow, when the project has several")
+    command.add_argument("--crew", metavar="NAME", help="which crew or Flow, when there are several")
     command.add_argument(
         "--python",
         metavar="PATH",

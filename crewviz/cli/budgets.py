@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.flow_paths import skipped_calls, unrun_steps
-from crewviz.analysis.flow_routes import Route
+from crewviz.analysis.flow_routes import Route, RoutePlan
 from crewviz.analysis.forecast.rounds import A_FEW_CALLS, with_a_few_calls
 from crewviz.analysis.wording import dollars, listing, quote
+from crewviz.api.runs import Runs
 from crewviz.model.errors import InputError
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.sizes import RunSize
@@ -58,6 +60,24 @@ def held_budgets(routes: Sequence[Route], price: Pricing, arguments: Namespace) 
             yield Finding(budget.code, "error", None, f"{subject} {budget.excess(figure)}.", fix)
         elif reasons := list(_unseen_spending(routes, budget, arguments)):
             yield NotChecked(budget.code, f"The budget was held only against a floor. {' '.join(reasons)}")
+
+
+def held_budgets_of_each(runs: Runs, price: Pricing, arguments: Namespace) -> Iterator[Finding | NotChecked]:
+    """Hold the budgets against each of many runs. Yield one error for each budget, with its dearest run."""
+    if arguments.max_input_tokens is None and arguments.max_cost is None:
+        return
+    over: dict[str, list[tuple[float, str, Finding]]] = {}
+    for group, batch in zip(runs._groups, runs._batches(price), strict=True):
+        for index, trace, total in zip(group, batch.traces, batch.totals, strict=True):
+            for held in held_budgets([Route(RoutePlan(), trace)], batch.price_for(trace), arguments):
+                if isinstance(held, Finding):
+                    over.setdefault(held.code, []).append((total, runs._names[index], held))
+                elif trace is batch.traces[batch.typical]:
+                    yield held
+    for found in over.values():
+        _, name, worst = max(found, key=lambda each: each[0])
+        lead = f"In {len(found):,} of {len(runs):,} runs, such as {name}"
+        yield replace(worst, message=f"{lead}: {worst.message}", runs=len(found))
 
 
 def _unseen_spending(routes: Sequence[Route], budget: _Budget, arguments: Namespace) -> Iterator[str]:

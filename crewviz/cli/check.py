@@ -13,11 +13,13 @@ from crewviz.analysis.checks.routes import check_routes, hiding_failure
 from crewviz.analysis.cost import cost_report
 from crewviz.analysis.flow_routes import Route, joined_notes
 from crewviz.analysis.wording import counted, did_you_mean, dollars, listed, tallied
+from crewviz.api.checks import check_runs
 from crewviz.api.routes import every_route
 from crewviz.api.run import Run
+from crewviz.api.runs import Runs
 from crewviz.cli.arguments import given_prices
-from crewviz.cli.budgets import held_budgets
-from crewviz.cli.source import is_saved_run, open_run
+from crewviz.cli.budgets import held_budgets, held_budgets_of_each
+from crewviz.cli.source import is_saved_run, open_run, open_runs
 from crewviz.cli.terminal import ExitCode, printable, progress, with_flags
 from crewviz.model.errors import CrewvizError, InputError
 from crewviz.model.finding import Finding, NotChecked
@@ -63,6 +65,8 @@ def _check_all(arguments: Namespace) -> ExitCode:
 
 def _check(arguments: Namespace) -> tuple[ExitCode, dict[str, object], list[str]]:
     """Check one crew or saved run. Return the exit code, the result as JSON data, and the result as lines of text."""
+    if not arguments.save and (runs := open_runs(arguments)):
+        return _check_runs(runs, arguments)
     run = open_run(arguments)
     price = given_prices(arguments)
     with progress(
@@ -85,6 +89,31 @@ def _check(arguments: Namespace) -> tuple[ExitCode, dict[str, object], list[str]
     notes = joined_notes(run._notes_at(price), routes)
     data = {"passed": code == ExitCode.OK, **_as_data(routes, price, findings, gaps), "notes": notes}
     return code, data, [*_as_lines(run, findings, gaps, notes), *_closing_lines(routes, price, findings, doubt)]
+
+
+def _check_runs(runs: Runs, arguments: Namespace) -> tuple[ExitCode, dict[str, object], list[str]]:
+    """Check a folder's runs, with each finding given once. Return what `_check` does."""
+    price = given_prices(arguments)
+    with progress(f"Checking {counted(len(runs), 'run')}", arguments.quiet):
+        checked, outliers = check_runs(runs, price), runs.outliers(price)
+        budgets = list(held_budgets_of_each(runs, price, arguments))
+    findings = [each for each in budgets if isinstance(each, Finding)]
+    findings += (each for each in checked if each.code not in arguments.ignore)
+    untested = [each for each in budgets if isinstance(each, NotChecked)]
+    gaps = [*(gap for gap in checked.not_checked if gap.code not in arguments.ignore), *untested]
+    completed = sum(run.status == "completed" for run in runs)
+    doubt = "no run completed" if not completed else "a budget could not be tested" if untested else None
+    is_faulty = any(each.severity != "note" and (completed or each.code != "no-model-call") for each in findings)
+    code = ExitCode.PROBLEM_FOUND if is_faulty else ExitCode.CANNOT_RUN if doubt else ExitCode.OK
+    data = {
+        **{"passed": code == ExitCode.OK, "runs": len(runs), "completed": completed},
+        **{"findings": list(map(asdict, findings)), "not_checked": list(map(asdict, gaps))},
+        "outliers": [{**asdict(each), "file": runs._names[each.run]} for each in outliers],
+    }
+    lines = list(_as_lines(runs.typical if len(runs.crews) == 1 else None, findings, gaps, []))
+    lines += (f"Stands out: {runs._names[each.run]}. {each.message}" for each in outliers)
+    verdict = f"{tallied(each.severity for each in findings) or 'No findings'}{f', but {doubt}' if doubt else ''}"
+    return code, data, [*lines, f"{verdict}. {completed:,} of {counted(len(runs), 'run')} completed."]
 
 
 def _doubt(routes: Sequence[Route], untested: Sequence[NotChecked]) -> str | None:
@@ -128,10 +157,11 @@ def _as_data(
     }
 
 
-def _as_lines(run: Run, findings: list[Finding], gaps: list[NotChecked], notes: list[str]) -> Iterator[str]:
+def _as_lines(run: Run | None, findings: list[Finding], gaps: list[NotChecked], notes: list[str]) -> Iterator[str]:
     """Yield the check's result as text: the findings, what was not checked, and the notes."""
     for finding in findings:
-        place = "" if finding.task is None else f" in task {finding.task + 1} ({run.tasks[finding.task].name})"
+        task = finding.task
+        place = "" if run is None or task is None else f" in task {task + 1} ({run.tasks[task].name})"
         yield f"{finding.severity} [{finding.code}]{place}\n  {finding.message}\n  Fix: {with_flags(finding.fix)}\n"
     yield from (f"Not checked [{gap.code}]: {with_flags(gap.reason)}" for gap in gaps)
     yield from (f"Note: {with_flags(note)}" for note in notes)

@@ -14,6 +14,7 @@ _IN_CHECKOUT = _PACKAGE.parent / "notebooks"
 _COPY_NAME = "crewviz-lessons"
 _OWN_NOTEBOOK_PREFIX = "explore_"
 _LESSON_REPORT = "newsletter_report.html"
+_YOUR_CREW = "# Your crew\n\nRun the cell below with Shift+Enter. It needs no API key."
 
 TOUR = "00_tour.ipynb"
 
@@ -48,7 +49,7 @@ def _is_lesson_material(name: Path) -> bool:
     return not is_private and name.name != _LESSON_REPORT
 
 
-def notebook_for(folder: Path, subject: str, code: str) -> Path:
+def notebook_for(folder: Path, subject: str, code: str, heading: str = _YOUR_CREW) -> Path:
     """Return the path of a notebook that runs `code`, named after `subject`, and create the notebook if need be.
 
     A notebook that was made for the same code is used again, however it has been edited since.
@@ -61,9 +62,7 @@ def notebook_for(folder: Path, subject: str, code: str) -> Path:
     if not path.exists():
         notebook = nbformat.v4.new_notebook(
             cells=[
-                nbformat.v4.new_markdown_cell(
-                    "# Your crew\n\nRun the cell below with Shift+Enter. It needs no API key."
-                ),
+                nbformat.v4.new_markdown_cell(heading),
                 nbformat.v4.new_code_cell(code),
             ],
             metadata={

@@ -6,9 +6,10 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from crewviz.analysis.wording import listing
+from crewviz.analysis.wording import counted, listed, listing
 from crewviz.api.run import Run, load_run
-from crewviz.api.run_folders import refuse_run_folder
+from crewviz.api.run_sources import is_run_folder, load_runs
+from crewviz.api.runs import Runs
 from crewviz.api.verbs import as_run
 from crewviz.cli.arguments import rehearsal_options
 from crewviz.cli.terminal import progress, say
@@ -19,10 +20,16 @@ from crewviz.model.run_file import holds_a_run, is_run_file
 
 
 def is_saved_run(arguments: Namespace, *, refuses_options: bool = True) -> bool:
-    """Return whether PATH is a saved run. Raise `InputError` for a missing path, or options with no effect."""
+    """Return whether PATH has saved runs. Raise `InputError` for a missing path, or options with no effect."""
     if not arguments.path.exists():
         raise InputError(f"{arguments.path} does not exist. Give a crew's folder or file, or a saved run.")
-    refuse_run_folder(arguments.path)
+    if is_run_folder(arguments.path):
+        if refuses_options and (arguments.python or rehearsal_options(arguments)):
+            raise InputError(
+                f"{arguments.path} holds saved runs, so --python and the rehearsal options cannot change them. "
+                "Drop them, or give the crew's own path."
+            )
+        return True
     saved = is_run_file(arguments.path)
     if saved and refuses_options and (arguments.crew or arguments.python or rehearsal_options(arguments)):
         raise InputError(
@@ -30,6 +37,22 @@ def is_saved_run(arguments: Namespace, *, refuses_options: bool = True) -> bool:
             "Drop them, or give the crew's own path."
         )
     return saved
+
+
+def open_runs(arguments: Namespace, *, refuses_options: bool = True) -> Runs | None:
+    """Load the runs at PATH, or only those of `--crew`. Return None if PATH is a project, or a single run."""
+    if not (is_saved_run(arguments, refuses_options=refuses_options) and is_run_folder(arguments.path)):
+        return None
+    with progress(f"Opening the runs in {arguments.path}", arguments.quiet):
+        runs = load_runs(arguments.path)
+    for note in runs.notes:
+        say(f"crewviz: passed over a file. {note}")
+    if arguments.crew is None:
+        return runs
+    crews = {each[0]._trace.outline.name: each for each in reversed(runs.crews)}
+    if arguments.crew not in crews:
+        raise InputError(f"{arguments.path} has no run of {arguments.crew!r}. Give --crew one of: {listed(crews)}.")
+    return crews[arguments.crew]
 
 
 def read_outline(arguments: Namespace) -> tuple[CrewOutline | FlowOutline, tuple[str, ...]]:
@@ -51,7 +74,7 @@ def check_destination(flag: str, output: Path, source: Path) -> None:
 
 
 def open_run(arguments: Namespace, *, refuses_options: bool = True, defaults: dict[str, Any] | None = None) -> Run:
-    """Load the saved run at PATH, or rehearse the crew there, and save the run if `--save` was given.
+    """Load the run at PATH, or the typical one there, or rehearse the crew. Save the run if `--save` was given.
 
     A kickoff that failed gives the run up to the failure. `defaults` are rehearsal options that those given overrule.
     """
@@ -59,8 +82,12 @@ def open_run(arguments: Namespace, *, refuses_options: bool = True, defaults: di
         check_destination("--save", save, arguments.path)
         if save.exists() and not holds_a_run(save):
             raise InputError(f"{save} is there already, and is no saved run. Give --save another file.")
-    is_saved = is_saved_run(arguments, refuses_options=refuses_options)
-    run = load_run(arguments.path) if is_saved else _rehearse(arguments, defaults or {})
+    if runs := open_runs(arguments, refuses_options=refuses_options):
+        run = runs.typical
+        say(f"crewviz: this is the typical one of {counted(len(runs), 'run')}, {runs._names[runs.index(run)]}.")
+    else:
+        is_saved = is_saved_run(arguments, refuses_options=refuses_options)
+        run = load_run(arguments.path) if is_saved else _rehearse(arguments, defaults or {})
     if save:
         run.save(save)
     if run.status != "completed":

@@ -1,6 +1,6 @@
 // The plotly figure. It is drawn once; steps and lenses only fade and move its parts, which is what keeps them fast.
 
-const LENSES = ["all", "context", "pydantic", "memory", "callbacks", "state"];
+const LENSES = ["all", "context", "pydantic", "memory", "callbacks", "state", "used"];
 const TO_COME = 0.2;
 const RECEDED = 0.4;
 const PASSED_BY = 0.15;

@@ -19,6 +19,7 @@ class Explorer {
     this.edits = [];
     this.stacks = new Stacks(root.querySelector(".cv-stacks"), () => (this.stop(), this.fit()));
     this.assumptions = new Assumptions(root, (assume) => this.act({ assume }));
+    this.strip = new Strip(this.part("strip"), (run) => this.openRun(run), () => this.act({ refresh: true }));
     this.listen();
     // The figures, the sentence and the prompt do not wait for plotly.js.
     Promise.resolve(plotly).then((library) => ((this.chart.plotly = library), this.fit()));
@@ -53,6 +54,9 @@ class Explorer {
     this.root.classList.toggle("cv-choosing", "choice" in page);
     this.part("choice").innerHTML = page.choice ?? "";
     if ("choice" in page) return;
+    this.packedRuns ??= page.packedRuns;
+    if (page.strip) this.strip.show(page.strip);
+    this.strip.mark(page.run);
     this.answers = new Answers(page, this.host);
     this.part("head").innerHTML = page.head;
     this.root.querySelector(".cv-follow").hidden = !page.canFollow;
@@ -66,11 +70,21 @@ class Explorer {
       Object.assign(changes, { step: null, task: page.openingTask, call: "first", anchor: "", flagged: [] });
       if (!page.running) this.stacks.opened = null;
     }
+    if (previous && previous.run !== page.run) Object.assign(changes, { step: null, task: page.openingTask, call: "first", anchor: "", flagged: [] });
+    if (previous?.run !== page.run && page.openingCall) Object.assign(changes, { call: page.openingCall, anchor: "tool_result", tab: "prompt" });
     if (![...page.tabs, "lens", "trail"].includes(this.state.tab)) changes.tab = "prompt";
     this.stop();
     this.update(changes, true);
     this.follow(page.running && !isReadingOne ? page.openingTask : null);
     if (this.state.follow) this.setFollow(this.state.follow, false);
+  }
+
+  async openRun(run) {
+    if (run === this.page.run) return;
+    if (!this.packedRuns) return this.act({ run });
+    const packed = this.packedRuns[run];
+    const page = packed ? unpackRun(packed) : Promise.reject(new Error("This report is too large to hold that run. Open its file with crewviz."));
+    this.load(await this.notices.watch(page));
   }
 
   /** Words that were `typed` open their trail. Selected ones leave the prompt in view. */
@@ -112,7 +126,7 @@ class Explorer {
     const { tab, task, call, lens } = this.state;
     if (tab === "findings" || tab === "inputs") return tab;
     if (tab === "lens") return task === null && !this.page.unused.includes(lens) ? null : `lens/${lens}/${task ?? 0}`;
-    return task === null ? null : { prompt: `prompt/${task}/${call}`, calls: `calls/${task}` }[tab];
+    return task === null ? null : { prompt: `prompt/${task}/${call}`, answer: `answer/${task}`, calls: `calls/${task}` }[tab];
   }
 
   paint() {
@@ -130,12 +144,13 @@ class Explorer {
     for (const button of all("[data-lens]")) {
       button.ariaPressed = button.dataset.lens === lens;
       button.hidden = !lenses.includes(button.dataset.lens) && button.dataset.lens !== lens;
+      button.title = `Key ${lenses.indexOf(button.dataset.lens) + 1}`;
       button.classList.toggle("cv-unused", unused.includes(button.dataset.lens));
     }
     for (const button of all('[role="tab"]')) {
       const name = button.dataset.tab;
       button.ariaSelected = name === tab;
-      button.hidden = name === "lens" ? lens === "all" : name === "trail" ? !this.following.trail : !tabs.includes(name);
+      button.hidden = name === "lens" ? lens === "all" || lens === "used" : name === "trail" ? !this.following.trail : !tabs.includes(name);
       if (name === "lens") button.textContent = lens;
     }
     if (rate !== null) for (const figure of all("[data-rate]")) figure.hidden = Number(figure.dataset.rate) !== rate;
@@ -223,6 +238,7 @@ class Explorer {
     if (tab === "what-if") return this.update({ task });
     if (anchor.startsWith("lens-")) [tab, lens] = ["lens", anchor.slice("lens-".length)];
     else if (anchor === "calls") tab = "calls";
+    else if (tab === "answer" && lens === "used") anchor = "";
     else if ((anchor && anchor !== "card") || ["findings", "inputs", "trail"].includes(tab)) tab = "prompt";
     const call = anchor.startsWith("call-") ? anchor.slice("call-".length) : "first";
     this.update({ step: task, task, call, anchor: call === "first" ? anchor : "tool_result", tab, lens, flagged: [] });
@@ -233,6 +249,7 @@ class Explorer {
     const users = this.page.lensTasks[lens] ?? [];
     if (step === null && users.length && !users.includes(task)) task = users[0];
     if (lens === "all" ? tab === "lens" : tab !== "what-if") tab = lens === "all" ? "prompt" : "lens";
+    if (tab === "lens" && lens === "used") tab = this.page.tabs.includes("answer") ? "answer" : "prompt";
     if (this.player.playing) this.player.cancel();
     else this.stop();
     this.update({ lens, tab, task, call: "first" });
@@ -326,6 +343,7 @@ class Explorer {
   destroy() {
     this.stop();
     this.resizes.disconnect();
+    this.strip.destroy();
     this.presenting.destroy();
     this.chart.destroy();
   }

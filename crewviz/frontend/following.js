@@ -1,7 +1,7 @@
 // Shows a followed text: marks on the cards, the edges that carried it, its panel, and its place in a prompt.
 
 import { make } from "./elements.js";
-import { Trail } from "./trail.js";
+import { patternOf, Trail } from "./trail.js";
 
 /**
  * @typedef {import("./trail.js").Mention} Mention
@@ -151,6 +151,25 @@ function cardOf({ tasks, origins }, { task, call, kind, place, isTold, excerpt: 
   card.style.setProperty("--tint", task === null ? "var(--muted)" : tasks[task].colour);
   if (task !== null) card.dataset.open = `prompt/${task}/${call}`;
   return card;
+}
+
+/**
+ * Highlight the first place that holds some words in the panel's picked cards, and scroll to it. False if none does.
+ * @param {HTMLElement} panel
+ * @param {string} text
+ */
+export function showPlace(panel, text) {
+  const texts = [...panel.querySelectorAll(".cv-picked .cv-text")];
+  const ranges = texts.flatMap((each) => rangesIn(each, patternOf(text)));
+  // A name is sought as a whole word, where the text has it as one.
+  const isWord = (/** @type {Range} */ range) =>
+    !/[a-z]/i.test(range.endContainer.textContent?.[range.endOffset] ?? "");
+  const range = ranges.find((each) => String(each) === text && isWord(each)) ?? ranges[0];
+  if (!range) return false;
+  if ("highlights" in CSS) CSS.highlights.set("cv-found", new Highlight(range));
+  const [found, frame] = [range.getBoundingClientRect(), panel.getBoundingClientRect()];
+  if (found.bottom > frame.bottom - 20) panel.scrollTop += found.top - frame.top - frame.height / 2;
+  return true;
 }
 
 /**

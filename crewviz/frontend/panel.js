@@ -14,7 +14,7 @@ class Panel {
     this.element.addEventListener("submit", (event) => this.submit(event));
     this.element.addEventListener("keydown", ({ key, target }) => {
       if (key === "Enter" && target.matches("[type=text][data-edit]")) this.edit(target, false);
-      if (key === "Enter" && target.matches("div.cv-card, .cv-finding")) target.click();
+      if (key === "Enter" && target.matches("div.cv-card, .cv-finding, [data-find]")) target.click();
     });
   }
 
@@ -64,6 +64,15 @@ class Panel {
     if (cards.length) this.element.scrollTop = cards[0].offsetTop - 28;
   }
 
+  /** Show where in the prompt some words of the answer came from. They may lie past the part of it that is shown. */
+  async goToPlace({ call, anchor, text }) {
+    this.explorer.update({ tab: "prompt", call, anchor });
+    await this.open(this.explorer.panelPath(), anchor);
+    for (let more; !showPlace(this.element, text) && (more = this.element.querySelector(".cv-picked [data-more]")); ) {
+      more.outerHTML = await this.explorer.answers.get(more.dataset.more);
+    }
+  }
+
   /** While a slider is dragged only the figures round it are replaced, or the drag would end. */
   showForecast(html, dragging) {
     this.turn++;
@@ -95,8 +104,9 @@ class Panel {
   }
 
   async click({ target }) {
-    const control = target.closest("button, summary, .cv-card, .cv-finding");
+    const control = target.closest("button, summary, .cv-card, .cv-finding, [data-find]");
     if (!control) return;
+    if (control.dataset.find) return this.goToPlace(JSON.parse(control.dataset.find));
     const { open, more, task, place, language, edit, copy, cure } = control.dataset;
     if (open) this.explorer.update({ tab: "prompt", task: Number(open.split("/")[1]), call: open.split("/")[2], anchor: "" });
     else if (cure) this.explorer.tryCure(Number(cure), Number(control.value));

@@ -17,7 +17,7 @@ const MOST_NAMED = 3;
 const LONGEST_QUOTE = 40;
 
 /**
- * Any white space may stand between its words, even as JSON writes it. A figure at either end must be whole.
+ * Any white space may stand between its words, even as JSON writes it. A figure matches whole, with any separators.
  * @param {string} text
  */
 export function patternOf(text) {
@@ -25,7 +25,10 @@ export function patternOf(text) {
   const body = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("(?:\\s|\\\\[nrt])*");
   const before = (/^\d{3}(?!\d)/.test(body) ? "(?<!\\d,)" : "") + (/^\d/.test(body) ? "(?<!\\d\\.?)" : "");
   const after = /\d$/.test(body) ? "(?!\\.?\\d|,\\d{3}(?!\\d))" : "";
-  return new RegExp(before + body + after, "giu");
+  const figures = /(?<![\d.,])\d{1,3}(?:,?\d{3})+(?!\d)/g;
+  const separable = (/** @type {string} */ figure) =>
+    figure.replaceAll(",", "").replace(/(?<=\d)(?=(?:\d{3})+$)/g, "[,'\u00a0\u202f]?");
+  return new RegExp(before + body.replace(figures, separable) + after, "giu");
 }
 
 /**

@@ -58,6 +58,9 @@ function render({ model, el, host: notebook }) {
     if (error === undefined) return request.resolve(answer);
     request.reject(new Error(error));
   });
+  const showStrip = () => explorer.strip.show(JSON.parse(model.get("_strip")));
+  model.on("change:_strip", showStrip);
+  showStrip();
   model.on("change:_page", load);
   for (const trait of Object.values(TRAITS)) model.on(`change:${trait}`, () => reporting && adoptTraits());
   load();

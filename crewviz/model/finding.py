@@ -29,6 +29,8 @@ class Finding:
     """The other tasks involved: the far ends of the edges in question."""
     change: dict[str, Any] | None = field(default=None, hash=False)
     """The cure, as arguments for `Run.what_if`. None where the fix is not one that it can forecast."""
+    runs: int = 1
+    """How many of the runs that were checked had it."""
 
     def __repr__(self) -> str:
         return f"<Finding {self.severity} {self.code} task={self.task}>"

@@ -6,6 +6,9 @@ MAX_TASKS = 1_000
 MAX_SAVED_TASKS = 100_000
 """Tasks in a run file. Each call that a Flow makes by itself is one."""
 
+MAX_RUNS = 50_000
+"""Runs that are opened together."""
+
 MAX_ANSWER_CHARS = 20_000_000
 """Characters in one scripted answer."""
 

@@ -257,6 +257,8 @@ class Trace:
     """In a rehearsal of a Flow, the plain values that its state had before the inputs."""
     imported: Imported | None = None
     """Set for a real run that something else recorded. Its `origin` is "recording" too."""
+    scripted: tuple[int, ...] = field(default=(), compare=False)
+    """In a rehearsal, the tasks whose answers are not filler: the user wrote them, or a replayed run gave them."""
 
     @property
     def replays_a_recording(self) -> bool:

@@ -12,7 +12,7 @@ from plotly.offline import get_plotlyjs
 _SHARED = ("plotly_loading.js", "elements.js", "keyboard.js", "presenting.js")
 _EXPLORER = (
     *_SHARED,
-    *("notices.js", "trail.js", "following.js", "assumptions.js", "stacks.js"),
+    *("notices.js", "trail.js", "following.js", "assumptions.js", "stacks.js", "strip.js"),
     *("answers.js", "chart.js", "player.js", "panel.js", "explorer.js"),
 )
 _SCRIPTS = {"library": ("plotly_loading.js",), "widget": ("slow_start.js", *_EXPLORER)}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from crewviz.analysis.changes.regressions import NOT_COMPARED
 from crewviz.analysis.wording import counted, dollars, listing, quote
 from crewviz.render.plain_text import paragraphs, table
 from crewviz.render.results.page import percent_change, signed
+from crewviz.render.tables import escape_markdown
 from crewviz.render.theme import shorten
 
 Diff = Mapping[str, Any]
@@ -18,28 +18,25 @@ Diff = Mapping[str, Any]
 
 # GitHub refuses a comment of over 65,536 characters.
 _MOST_ROWS, _MOST_NOTES = 60, 20
-_PUNCTUATION = re.compile(r"[\\`*_\[\]<>|&~$!]")
-# GitHub would notify a person, link an issue or an address, or draw an emoji. An invisible word joiner stops that.
-_ACTED_ON = re.compile(r"(?<=[@#:])(?=[\w/])|(?<=www)(?=\.)")
 
 
 def as_text(diff: Diff) -> str:
     """Format a comparison as plain text for a terminal."""
     notes = (f"Note: {note}" for note in diff["notes"])
-    failures = (f"{line}\n  Fix: {fix}" for line, fix in _regression_lines(diff))
+    failures = (f"{line}\n  Fix: {fix}" for line, fix in regression_lines(diff))
     return paragraphs(
-        [_opening_line(diff)], table(_table_rows(diff, str)), _change_lines(diff), notes, failures, _verdict(diff)
+        [_opening_line(diff)], table(_table_rows(diff, str)), _change_lines(diff), notes, failures, verdict_line(diff)
     )
 
 
 def as_markdown(diff: Diff) -> str:
     """Format a comparison as Markdown for a comment on GitHub."""
-    heads, *rows = (f"| {' | '.join(row)} |" for row in _table_rows(diff, _escape_markdown))
-    blocks = [f"**{_escape_markdown(line)}**" for line in _verdict(diff)]
-    blocks.append("\n".join(f"- {_escape_markdown(f'{line} {fix}')}" for line, fix in _regression_lines(diff)))
-    blocks += [f"**{_escape_markdown(_opening_line(diff))}**", "\n".join([heads, "|---|--:|--:|--:|", *rows])]
-    blocks.append("\n".join(f"- {_escape_markdown(line)}" for line in _change_lines(diff)))
-    if notes := [f"- {_escape_markdown(shorten(note, 500))}" for note in _truncate(diff["notes"], _MOST_NOTES)]:
+    heads, *rows = (f"| {' | '.join(row)} |" for row in _table_rows(diff, escape_markdown))
+    blocks = [f"**{escape_markdown(line)}**" for line in verdict_line(diff)]
+    blocks.append("\n".join(f"- {escape_markdown(f'{line} {fix}')}" for line, fix in regression_lines(diff)))
+    blocks += [f"**{escape_markdown(_opening_line(diff))}**", "\n".join([heads, "|---|--:|--:|--:|", *rows])]
+    blocks.append("\n".join(f"- {escape_markdown(line)}" for line in _change_lines(diff)))
+    if notes := [f"- {escape_markdown(shorten(note, 500))}" for note in _truncate(diff["notes"], _MOST_NOTES)]:
         blocks += ["<details><summary>What these figures assume</summary>", "\n".join(notes), "</details>"]
     return "\n\n".join(filter(None, blocks))
 
@@ -91,6 +88,14 @@ def _table_rows(diff: Diff, escape: Callable[[str], str]) -> Iterator[Sequence[s
 
 def _change_lines(diff: Diff) -> Iterator[str]:
     """Yield a line for each tool, model, edge and finding that differs."""
+    yield from structure_lines(diff)
+    for key, word in (("findings_added", "New"), ("findings_changed", "Still"), ("findings_removed", "Gone")):
+        lines = [f"{word}: {each['severity']} {each['code']}. {shorten(each['message'], 300)}" for each in diff[key]]
+        yield from _truncate(lines, _MOST_NOTES)
+
+
+def structure_lines(diff: Diff) -> Iterator[str]:
+    """Yield a line for each tool, model and edge that differs."""
     for key, word in (("tools_changed", "Tool"), ("models_changed", "Model")):
         yield from _truncate([f"{word}: {shorten(each['message'], 500)}" for each in diff[key]], _MOST_NOTES)
     for key, side, verb in (("edges_added", "after", "now gets"), ("edges_removed", "before", "no longer gets")):
@@ -101,9 +106,6 @@ def _change_lines(diff: Diff) -> Iterator[str]:
             for edge in diff[key]
         ]
         yield from (f"Edge: {line}" for line in _truncate(lines, _MOST_ROWS))
-    for key, word in (("findings_added", "New"), ("findings_changed", "Still"), ("findings_removed", "Gone")):
-        lines = [f"{word}: {each['severity']} {each['code']}. {shorten(each['message'], 300)}" for each in diff[key]]
-        yield from _truncate(lines, _MOST_NOTES)
 
 
 def _end_name(edge: Mapping[str, Any], end: str, counts: Counter[str]) -> str:
@@ -112,13 +114,13 @@ def _end_name(edge: Mapping[str, Any], end: str, counts: Counter[str]) -> str:
     return f"{node + 1} {shorten(name, 60)}" if isinstance(node, int) and counts[name] > 1 else shorten(name, 60)
 
 
-def _regression_lines(diff: Diff) -> Iterator[tuple[str, str]]:
+def regression_lines(diff: Diff) -> Iterator[tuple[str, str]]:
     """Yield what is wrong and its fix, for each of the first few regressions."""
     for each in diff.get("regressions", ())[:_MOST_NOTES]:
         yield f"{each['severity']} [{each['code']}] {shorten(each['message'], 300)}", shorten(each["fix"], 300)
 
 
-def _verdict(diff: Diff) -> list[str]:
+def verdict_line(diff: Diff) -> list[str]:
     """Return the line that says whether the check passed, or no line if there was no check."""
     if "passed" not in diff:
         return []
@@ -132,8 +134,3 @@ def _verdict(diff: Diff) -> list[str]:
 def _truncate(lines: Sequence[str], most: int) -> list[str]:
     """Return the first `most` lines, and then one that counts the rest, if there are any."""
     return [*lines[:most], *[f"and {len(lines) - most:,} more"] * (len(lines) > most)]
-
-
-def _escape_markdown(text: str) -> str:
-    """Escape text so that GitHub shows it as typed, with no formatting, link or mention."""
-    return _ACTED_ON.sub("&#8288;", _PUNCTUATION.sub(r"\\\g<0>", text))

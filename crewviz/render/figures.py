@@ -28,8 +28,10 @@ from crewviz.render.picture.compose import (
 from crewviz.render.picture.layout import LEFT, RIGHT
 from crewviz.render.picture.marks import Cue, Mark
 from crewviz.render.picture.run_board import run_board
+from crewviz.render.picture.used import with_usage
 from crewviz.render.sentence import prose
 from crewviz.render.theme import DANGER, INK, MUTED, escape_label, faded, fitted_label, text_width
+from crewviz.render.usage import Usage
 
 FigureKind = Literal["flow", "bars", "graph", "patterns"]
 
@@ -45,7 +47,9 @@ def run_figure(trace: Trace, kind: FigureKind, lens: Lens, width: int, price: Pr
     return go.Figure(plain_figure(trace, kind, lens, width, price))
 
 
-def plain_figure(trace: Trace, kind: FigureKind, lens: Lens, width: int, price: Pricing = None) -> dict[str, Any]:
+def plain_figure(
+    trace: Trace, kind: FigureKind, lens: Lens, width: int, price: Pricing = None, usage: Usage | None = None
+) -> dict[str, Any]:
     """Return a run's figure, with its headline, summary and notes, as plain dicts in plotly's format."""
     if kind not in get_args(FigureKind):
         raise InputError(f"There is no figure {kind!r:.60}. Choose one of: {', '.join(get_args(FigureKind))}.")
@@ -54,8 +58,9 @@ def plain_figure(trace: Trace, kind: FigureKind, lens: Lens, width: int, price: 
     lens = checked_lens(lens)
     sizes = measure(trace)
     costs = cost_report(sizes, price)
-    board, head = run_board(trace, costs.near_window), headline(trace, sizes, costs, price)
-    story = [] if kind == "patterns" else Narrator(trace).summary(lens).lines(width - 32, 13)
+    usage = usage or Usage(trace)
+    board, head = with_usage(run_board(trace, costs.near_window), usage), headline(trace, sizes, costs, price)
+    story = [] if kind == "patterns" else Narrator(trace, usage).summary(lens).lines(width - 32, 13)
     story += [line for caveat in head.caveats for line in prose(caveat).lines(width - 32, 13)]
     story += head.routes.sentence().lines(width - 32, 13) if head.routes else []
     if head.failure:

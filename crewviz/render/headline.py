@@ -85,7 +85,7 @@ def headline(trace: Trace, sizes: RunSize, costs: CostReport, price: Pricing = N
         Stat(
             f"{floor}{total:,}", "input tokens" + " billed" * is_reported + _tokens_qualifier(tool_use, ratio), detail
         ),
-        Stat(_format_share(earlier_output_tokens(trace), trace.input_tokens), "is earlier output"),
+        Stat(format_share(earlier_output_tokens(trace), trace.input_tokens), "is earlier output"),
         Stat("unknown", f"cost {span}", " ".join(costs.notes))
         if costs.per_run is None
         else Stat(
@@ -135,7 +135,7 @@ def _tokens_qualifier(tool_use: tuple[ToolSetting, ToolSetting] | None, ratio: f
     return f", if each tool user makes {calls.text} call{'s' * (calls.value != 1)} of {size.text}"
 
 
-def _format_share(part: int, whole: int) -> str:
+def format_share(part: int, whole: int) -> str:
     """Format `part` as a percentage of `whole`, never rounding some to 0% or most to 100%."""
     share = part / (whole or 1)
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"

@@ -9,9 +9,9 @@ from crewviz.model.calls import Purpose, Segment
 from crewviz.model.errors import InputError
 from crewviz.model.trace import Invocation, Trace
 
-Lens = Literal["all", "context", "pydantic", "memory", "callbacks", "state"]
+Lens = Literal["all", "context", "pydantic", "memory", "callbacks", "state", "used"]
 LENSES: tuple[Lens, ...] = get_args(Lens)
-PATTERNS = LENSES[1:]
+PATTERNS = LENSES[1:-1]
 
 
 class LensHint(NamedTuple):
@@ -50,6 +50,11 @@ _HINTS: dict[Lens, LensHint] = {
         "In a Flow, save an answer to `self.state` and pass it to a later kickoff.",
         "@start()\ndef plan(self):\n    self.state.plan = planners.kickoff().raw\n\n"
         '@listen(plan)\ndef write(self):\n    writers.kickoff({"plan": self.state.plan})',
+    ),
+    "used": LensHint(
+        "No task here has both a source and a real answer.",
+        "Filler shows nothing: script the answers with `outputs`, or record a run.",
+        'crewviz.explore(crew, outputs={"research": "The code is 4471.", "edit": "Key in 4471."})',
     ),
 }
 

@@ -12,6 +12,7 @@ from crewviz.render.lenses import Lens, invocations_of, is_used, outcome
 from crewviz.render.prompt_parts import (
     chained_history,
     context_outputs,
+    describe_heavy_result,
     describe_rounds,
     lost_context,
     readers_of,
@@ -24,6 +25,7 @@ from crewviz.render.state import StateTransfers
 from crewviz.render.summaries import summarise_run
 from crewviz.render.task_labels import TaskLabels
 from crewviz.render.theme import shorten
+from crewviz.render.usage import Usage
 
 _OUTCOMES = {
     "not run": "`{}` was not run, so any change it makes is missing here.",
@@ -42,8 +44,8 @@ _OUTCOMES = {
 class Narrator:
     """The writer of the sentences that explain a run: one for each task, and a summary, under each lens."""
 
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
+    def __init__(self, trace: Trace, usage: Usage | None = None) -> None:
+        self._trace, self._usage = trace, usage or Usage(trace)
         self._outline = trace.outline
         self._batches = {position: batch for batch in parallel_batches(trace.outline.tasks) for position in batch}
         self._labels, self._transfers = TaskLabels(trace), StateTransfers(trace)
@@ -51,7 +53,7 @@ class Narrator:
     def story(self, lens: Lens) -> list[Sentence]:
         """Return one sentence for each task, and then the summary of the whole run."""
         positions = range(len(self._trace.tasks))
-        if not is_used(self._trace, lens):
+        if not (self._usage.rows if lens == "used" else is_used(self._trace, lens)):
             return [self.summary(lens)] * (len(positions) + 1)
         tell: Callable[[int], Iterator[Sentence]] = {
             "all": self._describe_all,
@@ -60,12 +62,15 @@ class Narrator:
             "memory": self._describe_memory,
             "callbacks": self._describe_callbacks,
             "state": self._describe_task_state,
+            "used": lambda position: iter([self._usage.describe(position)]),
         }[lens]
         steps = [self._describe_if_unfinished(position) or sum(tell(position), Sentence()) for position in positions]
         return [*steps, self.summary(lens)]
 
     def summary(self, lens: Lens) -> Sentence:
         """Return the sentence that sums up the whole run under a lens."""
+        if lens == "used":
+            return self._usage.summary()
         return summarise_run(self._trace, self._labels, lens)
 
     def stack_stories(self) -> dict[int, dict[Lens, Sentence]]:
@@ -134,7 +139,7 @@ class Narrator:
         if later := len(run.recalls) - at_first:
             yield say("A later call recalls {}.", counted(later, "more record" if at_first else "record"))
         if rounds := rounds_of(run):
-            yield describe_rounds(rounds, len(rounds) > 1)
+            yield describe_heavy_result(run, run.input_tokens) or describe_rounds(rounds, len(rounds) > 1)
         if others := [call for call in run.calls if call is not run.first_prompt and call.purpose != "tool_round"]:
             tokens = sum(call.input_tokens for call in others)
             yield say("Another **{}** tokens go out in {}.", tokens, counted(len(others), "more call"))

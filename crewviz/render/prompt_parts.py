@@ -6,9 +6,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from crewviz.analysis.context_rule import context_sources
+from crewviz.analysis.tool_use import largest_result
+from crewviz.analysis.wording import how_often
 from crewviz.model.calls import Call, Segment
 from crewviz.model.trace import TaskRun, Trace
 from crewviz.render.sentence import Sentence, say
+
+_LARGE_RESULT, _TIMES_THE_OTHERS = 2_000, 3
 
 
 def segments_of_kind(call: Call | None, kind: str) -> list[Segment]:
@@ -92,6 +96,28 @@ def rounds_of(run: TaskRun) -> list[Round]:
             again = sum(segment.tokens for segment in call.segments if segment.resent)
             rounds.append(Round(index, call.input_tokens - again, again))
     return rounds
+
+
+def describe_heavy_result(run: TaskRun, of_tokens: int, task_name: str = "") -> Sentence | None:
+    """Return a sentence on a task's largest tool result, if that one result is a large part of so many tokens."""
+    sizes = sorted(each.tokens for call in run.calls for each in call.segments if _is_a_new_result(each))
+    if not sizes or sizes[-1] < max(_LARGE_RESULT, _TIMES_THE_OTHERS * max(sizes[:-1], default=0)):
+        return None
+    times = sum(
+        any(each.kind == "tool_result" and each.tokens == sizes[-1] for each in call.segments) for call in run.calls
+    )
+    if 2 * sizes[-1] * times < of_tokens:
+        return None
+    # A report without text has no replies to read the tool's name from.
+    tool = largest.request.name if (largest := largest_result(run.calls)) else ""
+    subject = say("One result of `{}`", tool) if tool else say("One tool result")
+    share = f"{min(sizes[-1] * times / of_tokens, 0.99):.0%}"
+    rest = say("is **{}** tokens. Sent {}, it is **{}** of the input.", sizes[-1], how_often(times), share)
+    return subject + (say("in **{}**", task_name) if task_name else Sentence()) + rest
+
+
+def _is_a_new_result(segment: Segment) -> bool:
+    return segment.kind == "tool_result" and not segment.resent
 
 
 def describe_rounds(rounds: Sequence[Round], repeated: bool) -> Sentence:

@@ -12,6 +12,7 @@ from crewviz.render.lenses import Lens, edited_output, hint_for, invocations_of,
 from crewviz.render.prompt_parts import (
     chained_history,
     context_outputs,
+    describe_heavy_result,
     describe_rounds,
     rounds_of,
     segments_of_kind,
@@ -61,6 +62,9 @@ def _summarise_all(trace: Trace, labels: TaskLabels) -> Sentence:
     total = summarise_flow(trace) if trace.flows else total
     rounds = [rounds_of(run) for run in trace.tasks]
     if any(rounds):
+        for position, run in enumerate(trace.tasks):
+            if heavy := describe_heavy_result(run, trace.input_tokens, labels.name(position)):
+                return total + heavy
         every = [each for task in rounds for each in task]
         return total + describe_rounds(every, max(map(len, rounds)) > 1)
     if trace.flows:

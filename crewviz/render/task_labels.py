@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
+from crewviz.analysis.task_kinds import task_kinds
 from crewviz.analysis.wording import listing
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import Trace
@@ -28,7 +29,7 @@ class TaskLabels:
         self._titles: dict[NodeId, Title] = {}
         self._name_counts = Counter(map(self.short_name, range(len(trace.tasks))))
         ranks: dict[Hashable, int] = {}
-        self._ranks = [ranks.setdefault(self._identity(at), len(ranks)) for at in range(len(trace.tasks))]
+        self._ranks = [ranks.setdefault(kind, len(ranks)) for kind in task_kinds(trace)]
         repeats: dict[tuple[int, int | None], list[int]] = {}
         for position, run in enumerate(trace.tasks):
             repeats.setdefault((self._ranks[position], run.step), []).append(position)
@@ -72,16 +73,6 @@ class TaskLabels:
     def lead(self, node: NodeId) -> NodeId:
         """Return the first task of the fan-out that `node` is in, or `node` itself if it is in none."""
         return self._leads.get(node, node) if isinstance(node, int) else node
-
-    def _identity(self, position: int) -> Hashable:
-        """Return a key that is equal for tasks that are the same piece of a Flow's code, run more than once."""
-        trace = self._trace
-        run, task = trace.tasks[position], trace.outline.tasks[position]
-        if run.step is None:
-            return position
-        kickoff, step = trace.kickoffs[run.kickoff], trace.steps[run.step]
-        # A task with no name goes by its description, which may differ at each kickoff.
-        return step.name, kickoff.kind, kickoff.outline.name, position - kickoff.first_task, task.named and task.name
 
     def _is_fan_out(self, group: list[int]) -> bool:
         """Return whether these repeats of a task are several, and none reads another's output.

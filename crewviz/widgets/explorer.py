@@ -12,13 +12,16 @@ import ipywidgets
 import traitlets
 
 from crewviz.analysis.cost import cost_report
+from crewviz.analysis.wording import listed
 from crewviz.api.run import Run
+from crewviz.api.runs import Runs
 from crewviz.api.verbs import record
 from crewviz.model.errors import CrewvizError, InputError
 from crewviz.render.assets import script, styles
 from crewviz.render.figures import plain_figure
 from crewviz.render.lenses import Lens, checked_lens
 from crewviz.render.page.explorer_page import ExplorerPage
+from crewviz.render.page.runs_page import RunsPage
 from crewviz.render.page.what_if_panel import WhatIf
 from crewviz.render.templating import fill
 from crewviz.render.theme import shorten
@@ -41,7 +44,7 @@ class Explorer(WidgetWithFallback):
     """The widget that `explore` returns. Its attributes can be set at any time, and follow the reader's clicks.
 
     Attributes:
-        lens: `"all"`, `"context"`, `"pydantic"`, `"memory"`, `"callbacks"` or `"state"`.
+        lens: `"all"`, `"context"`, `"pydantic"`, `"memory"`, `"callbacks"`, `"state"` or `"used"`.
         step: The position of the task in view, or None for the whole run.
         follow: The words in the Follow box.
         presenting: Whether it fills the window, in large type.
@@ -55,6 +58,7 @@ class Explorer(WidgetWithFallback):
     _library = traitlets.Instance(PlotlyLibrary).tag(sync=True, **ipywidgets.widget_serialization)
     # As one string: ipywidgets walks every value of a dict, at both ends, and a large crew's page has many.
     _page = traitlets.Dict().tag(sync=True, to_json=lambda page, _: json.dumps(page, separators=(",", ":")))
+    _strip = traitlets.Unicode("[]").tag(sync=True)
 
     # The validators below check these, so that a bad value gets one of our own errors.
     # Colab's traitlets cannot subscript `TraitType`, so the types are in annotations.
@@ -68,22 +72,25 @@ class Explorer(WidgetWithFallback):
     def __init__(self, source: ExplorerSource) -> None:
         self._source = source
         self._explorer_page: ExplorerPage | None = None
+        self._runs_page: RunsPage | None = None
         self._what_if: WhatIf | None = None
         self._scene = "scene/760/full"
         self._rehearsed: Sequence[int] = ()
         super().__init__(_library=PlotlyLibrary.shared())
         self.on_msg(self._on_request)
-        if source.run is not None:
+        if source.runs is not None:
+            self._show_runs(source.runs)
+        elif source.run is not None:
             self._show(source.run)
         else:
-            self._show_choices(1)
+            self._page = {"running": True, "choice": fill("choice", choices=source.choices)}
 
     @property
     def run(self) -> Run:
         """The run in view."""
         if self._source.run is None:
-            assert self._source.picker is not None
-            raise InputError(f"Nothing has been picked yet. {self._source.picker.how_to_pick()}")
+            choices = listed(self._source.choices)
+            raise InputError(f"Nothing has been picked yet. Click one of {choices}, or pass one to explore as `name`.")
         return self._source.run
 
     def record(self) -> Run:
@@ -105,19 +112,21 @@ class Explorer(WidgetWithFallback):
         return run
 
     def to_html(self, path: str | os.PathLike[str], *, include_text: bool = True) -> None:
-        """Write the run in view as a report, with this explorer's `price` and `runs_per_day`."""
+        """Write the run, or the strip's runs, as a report with this explorer's `price` and `runs_per_day`."""
         from crewviz.render.page.report import write_report
 
-        write_report(self.run._trace, path, include_text, self.price, self.runs_per_day)
+        write_report(
+            self._runs_page or ExplorerPage(self.run._trace, self.price, self.runs_per_day), path, include_text
+        )
 
     def __repr__(self) -> str:
         if self._source.run is None:
             return f"<Explorer: pick one of {shorten(', '.join(self._source.choices), 200)}>"
-        return f"<Explorer of {self.run!r}>"
+        return f"<Explorer of {self._source.runs or self.run!r}>"
 
     def _static_figure(self) -> dict[str, Any] | None:
         page = self._explorer_page
-        return plain_figure(page.trace, "flow", self.lens, _STATIC_WIDTH, self.price) if page else None
+        return plain_figure(page.trace, "flow", self.lens, _STATIC_WIDTH, page.price, page.usage) if page else None
 
     @traitlets.validate("lens")
     def _valid_lens(self, proposal: Mapping[str, Any]) -> Lens:
@@ -140,14 +149,20 @@ class Explorer(WidgetWithFallback):
         name, value = proposal["trait"].name, proposal["value"]
         if name == "runs_per_day" and value is None:
             raise InputError("runs_per_day must be a number, 0 or more, such as 50; got None.")
-        cost_report(self.run._sizes, **{name: value})
+        runs = self._source.runs
+        checked: Any = runs._batches(value)[0].price_for(runs.typical._trace) if runs and name == "price" else value
+        cost_report((runs.typical if runs else self.run)._sizes, **{name: checked})
         return value
 
     @traitlets.observe("price", "runs_per_day")
-    def _reprice(self, _: object) -> None:
+    def _reprice(self, change: Mapping[str, Any]) -> None:
         """Redraw the page after a change of `price` or `runs_per_day`, and keep the what-if edit."""
-        if self._explorer_page is not None and self._what_if is not None:
-            explorer_page = replace(self._explorer_page, price=self.price, runs_per_day=self.runs_per_day)
+        if self._runs_page and self._source.runs and change["name"] == "price":
+            self._show_runs(self._source.runs)
+        elif self._explorer_page is not None and self._what_if is not None:
+            self._runs_page = self._runs_page and self._runs_page.at_rate(self.runs_per_day)
+            price = self._explorer_page.price if self._runs_page else self.price
+            explorer_page = replace(self._explorer_page, price=price, runs_per_day=self.runs_per_day)
             self._publish(explorer_page, WhatIf(explorer_page, self._what_if))
 
     def _show(self, run: Run) -> None:
@@ -171,12 +186,19 @@ class Explorer(WidgetWithFallback):
             self.step = None
         self._publish(explorer_page, WhatIf(explorer_page, self._what_if))
 
-    def _show_choices(self, page: int) -> None:
-        """Show one page of the list of crews or runs, in place of the run."""
-        source = self._source
-        assert source.picker is not None
-        # The script goes on reading a run that the list hides. After a `running` one, it opens the next run afresh.
-        self._page = {**self._page, "running": True, "choice": source.picker.html(page, source.chosen)}
+    def _show_runs(self, runs: Runs) -> None:
+        """Send the strip of runs, and open the run that was in view, or else the typical one."""
+        in_view = self._runs_page.names[self._page["run"]] if self._runs_page else None
+        self._runs_page = page = runs._page(self.price).at_rate(self.runs_per_day)
+        self._strip = json.dumps(page.strip(can_refresh=self._source.can_reload), separators=(",", ":"))
+        self._open(page.names.index(in_view) if in_view in page.names else page.opening_run)
+
+    def _open(self, position: int) -> None:
+        """Make one of the strip's runs the run in view."""
+        assert self._runs_page is not None and self._source.runs is not None
+        explorer_page = replace(self._runs_page.run_page(position), can_forecast=True)
+        self._source.run, self.step = self._source.runs[position], None
+        self._publish(explorer_page, WhatIf(explorer_page, self._what_if))
 
     def _publish(self, explorer_page: ExplorerPage, what_if: WhatIf) -> None:
         """Send a page to the browser, and keep the objects that answer the page's later requests.
@@ -191,8 +213,6 @@ class Explorer(WidgetWithFallback):
             preloaded += explorer_page.panel_paths() if explorer_page.is_small else []
             tabs = [*["what-if"] * bool(explorer_page.trace.tasks), *["inputs"] * self._source.has_crew]
         page = explorer_page.page(preloaded, _WIDTHS, tabs)
-        if picker := self._source.picker:
-            page["head"] = picker.back_link_html(self._source.chosen) + page["head"]
         self._explorer_page, self._what_if, self._page = explorer_page, what_if, page
 
     def _on_request(self, _: object, request: Mapping[str, Any], buffers: object) -> None:
@@ -215,8 +235,11 @@ class Explorer(WidgetWithFallback):
         if is_paid_for and request.keys() & {"choose", "rehearse", "assume"} and not request.get("confirmed"):
             return _REPLACE_RECORDING
         match request:
-            case {"choose": int(index)} if index < 0:
-                self._show_choices(-index)
+            case {"run": int(position)}:
+                self._open(position)
+            case {"refresh": _} if source.runs:
+                source.reload()
+                self._show_runs(source.runs)
             case {"choose": int(index)}:
                 run = source.choose(source.choices[index])
                 self.step = None

@@ -1,8 +1,4 @@
-"""What an explorer shows (a run, a folder of runs, or a crew), and the lists from which the reader picks one.
-
-In a list, a button's `data-choose` is a position in the picker's `names`. A negative number asks for that page of the
-list.
-"""
+"""What an explorer shows: a run, many runs, or a crew that it can rehearse again."""
 
 from __future__ import annotations
 
@@ -14,19 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from crewviz.analysis.flow_routes import Route
-from crewviz.analysis.wording import listed
 from crewviz.api.routes import every_route
-from crewviz.api.run import Run, load_run
-from crewviz.api.run_folders import RunFolder, is_run_folder
+from crewviz.api.run import Run
+from crewviz.api.run_sources import refuse_options, several_runs
 from crewviz.api.verbs import as_run
 from crewviz.model.errors import InputError, LoadError
 from crewviz.model.run_file import is_run_file
 from crewviz.model.trace import Trace
-from crewviz.render.templating import fill
 from crewviz.render.theme import showable
 
 _ASSUMPTIONS = ("tool_calls", "tool_result_tokens", "routes")
-_RUNS_ON_A_PAGE = 12
 # Each is a rehearsal that the reader waits for.
 _MOST_ROUTES = 12
 
@@ -38,14 +31,18 @@ class ExplorerSource:
         self._crew_or_run = source
         self._options = dict(options)
         self.inputs = inputs
-        self.picker: CrewPicker | RunPicker | None = None
+        self.choices: list[str] = []
+        """The names of the crews to pick from, where a project has several."""
         self.chosen: str | None = options.get("name")
         self.run: Run | None = None
         self._routes: list[Route] = []
-        if isinstance(source, str | os.PathLike) and is_run_folder(source):
-            if inputs or options:
-                raise InputError("Saved runs take no inputs or rehearsal options. Drop them, or pass the crew's path.")
-            self.picker, self.has_crew = RunPicker(RunFolder(source)), False
+        if isinstance(source, str | os.PathLike):
+            # The kernel may change folder before the next rehearsal.
+            self._crew_or_run = Path(source).expanduser().absolute()
+        self.runs = several_runs(source)
+        if self.runs is not None:
+            refuse_options(inputs or options)
+            self.has_crew = False
             return
         try:
             self.run = as_run(source, inputs, **options)
@@ -53,18 +50,18 @@ class ExplorerSource:
             # Importing the loader's own error class would import CrewAI, which a saved run must not.
             if not (choices := getattr(error, "choices", ())):
                 raise
-            self.picker = CrewPicker(choices)
-        if isinstance(source, str | os.PathLike):
-            # The kernel may change folder before the next rehearsal.
-            self._crew_or_run = Path(source).expanduser().absolute()
+            self.choices = list(choices)
         self.has_crew = not (
             isinstance(source, Run) or (isinstance(self._crew_or_run, Path) and is_run_file(self._crew_or_run))
         )
 
     @property
-    def choices(self) -> list[str]:
-        """The names of the crews or run files that the reader can pick from."""
-        return self.picker.names if self.picker else []
+    def can_reload(self) -> bool:
+        return self.runs is not None and isinstance(self._crew_or_run, Path)
+
+    def reload(self) -> None:
+        """Read the folder of runs again."""
+        self.runs = several_runs(self._crew_or_run) or self.runs
 
     def crew_to_record(self) -> object:
         """Return the crew or path to kick off for real. Raise `InputError` if there is only a finished run."""
@@ -73,11 +70,8 @@ class ExplorerSource:
         return self._crew_or_run
 
     def choose(self, name: str) -> Run:
-        """Load the run file, or rehearse the crew, that has this name, and make it the run in view."""
-        if isinstance(self.picker, RunPicker):
-            self.run = load_run(self.picker.folder.path / name)
-        else:
-            self.run = self._run_rehearsal(name, self.inputs)
+        """Rehearse the crew that has this name, and make it the run in view."""
+        self.run = self._run_rehearsal(name, self.inputs)
         self.chosen = name
         return self.run
 
@@ -161,54 +155,3 @@ def _inputs_of_flow(trace: Trace) -> dict[str, Any]:
 
 def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-class CrewPicker:
-    """The list of a project's crews, shown when the project has several."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = list(names)
-
-    def html(self, page: int, chosen: str | None) -> str:
-        """Return the list as HTML, with a button for each crew."""
-        return fill("choice", choices=self.names)
-
-    def back_link_html(self, chosen: str | None) -> str:
-        """Return no link back to the list, because the Inputs panel switches between crews."""
-        return ""
-
-    def how_to_pick(self) -> str:
-        """Return the sentence that tells the user how to pick a crew."""
-        return f"Click one of {listed(self.names)}, or pass one to explore as `name`."
-
-
-class RunPicker:
-    """The paged list of the saved runs in a folder."""
-
-    def __init__(self, folder: RunFolder) -> None:
-        self.folder = folder
-        self.names: list[str] = []
-        """Files are only ever added, so that a button stays right while new runs arrive."""
-        self._page = 1
-
-    def html(self, page: int, chosen: str | None) -> str:
-        """Return one page of the list as HTML, reading the folder again for new runs."""
-        listing = self.folder.listing(page, _RUNS_ON_A_PAGE)
-        self._page = listing.page
-        self.names += [run.file for run in listing.runs if run.file not in self.names]
-        return fill(
-            "run_choice",
-            folder=self.folder.path.name,
-            listing=listing,
-            last_page=-(-listing.total // _RUNS_ON_A_PAGE),
-            position_of=self.names.index,
-            chosen=chosen,
-        )
-
-    def back_link_html(self, chosen: str | None) -> str:
-        """Return the link that leads from the chosen run back to its page of the list."""
-        return fill("run_chosen", page=self._page, file=chosen)
-
-    def how_to_pick(self) -> str:
-        """Return the sentence that tells the user how to pick a run."""
-        return f"Click a run, or open one of the files in {self.folder.path} with crewviz.load_run."

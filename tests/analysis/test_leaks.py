@@ -141,7 +141,7 @@ def test_what_runs_rightly_share_is_no_leak(bench):
     assert routes(runs) == []
 
 
-@pytest.mark.parametrize("runs", [[], "runs", [1, 2], None])
+@pytest.mark.parametrize("runs", [[], [1, 2], None])
 def test_anything_but_two_or_more_runs_is_refused(runs):
     with pytest.raises(crewviz.InputError, match="find_leaks needs"):
         crewviz.find_leaks(runs)

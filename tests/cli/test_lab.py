@@ -33,7 +33,7 @@ def installed(tmp_path, monkeypatch):
 @pytest.fixture
 def opened(monkeypatch):
     notebooks = []
-    monkeypatch.setattr(lab, "_serve", lambda notebook, arguments: notebooks.append(notebook))
+    monkeypatch.setattr(lab, "_serve", lambda notebook, arguments, code: notebooks.append(notebook))
     return notebooks
 
 

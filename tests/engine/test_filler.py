@@ -10,7 +10,7 @@ from crewai.flow.flow import Flow, listen, start
 from pydantic import BaseModel
 
 import crewviz
-from crewviz.analysis.attribution.state.words import WordSequence
+from crewviz.analysis.matching.words import WordSequence
 from crewviz.engine.rehearsal.scripting.asked_json import asked_schema
 from crewviz.engine.rehearsal.scripting.typed_filler import json_filler
 from tests.support.sample_flows import sent

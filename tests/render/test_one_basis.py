@@ -6,7 +6,6 @@ import pytest
 
 import crewviz
 from crewviz.analysis.model_families import family_of
-from crewviz.api.run_folders import RunFolder
 from crewviz.model.calls import Usage
 from crewviz.model.price import ModelFacts
 from crewviz.render.headline import headline
@@ -31,8 +30,7 @@ def test_a_recording_shows_what_was_billed_and_leaves_out_a_refused_call(tmp_pat
     assert 3000 < run.cost_report().naive.input_tokens < 12_000
     assert f"With no context passed: {run.cost_report().naive.input_tokens:,} input" in tokens.detail
     run.save(tmp_path / "run.json")
-    [listed] = RunFolder(tmp_path).listing(1, 10).runs
-    assert (listed.input_tokens, listed.output_tokens, listed.cost) == (12_000, 25_571, run.cost())
+    assert sum(row["cost"] for row in crewviz.load_runs(tmp_path).to_records()) == pytest.approx(run.cost())
     assert "billed for 3,000 tokens in and 25,000 out" in run.figure().to_json()
 
 

@@ -14,6 +14,8 @@ from crewviz.model.outline import NodeId
 from crewviz.model.trace import Trace
 
 LOST_SOURCE, TOKEN_GROWTH, NOT_COMPARED = "lost-source", "token-growth", "not-compared"
+LOST_DETAIL, MORE_FAILURES = "lost-detail", "more-failures"
+CODES = (LOST_SOURCE, TOKEN_GROWTH, LOST_DETAIL, MORE_FAILURES)
 DEFAULT_MAX_GROWTH = 10.0
 _IF_MEANT = "If that is meant, save a new baseline."
 

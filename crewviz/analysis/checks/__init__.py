@@ -10,6 +10,7 @@ from crewviz.analysis.checks import context, coverage, flows, functions, ignored
 from crewviz.analysis.checks.checked_run import SEVERITIES, CheckedCrew, CheckedRun
 from crewviz.analysis.forecast.rewiring import plan_change
 from crewviz.analysis.measure import measure
+from crewviz.analysis.reuse import Evidence
 from crewviz.analysis.wording import listing
 from crewviz.model.change import Change
 from crewviz.model.errors import InputError
@@ -51,6 +52,7 @@ _OF_A_CREW: tuple[Callable[[CheckedCrew], _Results], ...] = (
 _OF_THE_WHOLE_RUN: tuple[Callable[[CheckedRun], _Results], ...] = (
     levers.biggest_lever,
     prompts.context_window,
+    context.unsourced_detail,
     settings.unused_input,
     ignored.stored_text,
     flows.stale_state,
@@ -64,12 +66,12 @@ _OF_THE_WHOLE_RUN: tuple[Callable[[CheckedRun], _Results], ...] = (
 
 
 def run_checks(
-    trace: Trace, sizes: RunSize | None = None, price: Pricing = None
+    trace: Trace, sizes: RunSize | None = None, price: Pricing = None, evidence: Evidence | None = None
 ) -> tuple[tuple[Finding, ...], tuple[NotChecked, ...]]:
     """Run every check. Return the findings, gravest first and then in run order, and the checks not made."""
-    sizes = sizes or measure(trace)
-    crews = (CheckedCrew(sizes, price, kickoff) for kickoff in trace.kickoffs if kickoff.kind == "crew")
-    whole_run = CheckedRun(sizes, price)
+    sizes, evidence = sizes or measure(trace), evidence or Evidence.of(trace)
+    crews = (CheckedCrew(sizes, price, evidence, kickoff) for kickoff in trace.kickoffs if kickoff.kind == "crew")
+    whole_run = CheckedRun(sizes, price, evidence)
     found = [result for crew in crews for check in _OF_A_CREW for result in check(crew)]
     found += [result for check in _OF_THE_WHOLE_RUN for result in check(whole_run)]
     # A loop or a fan-out meets the same trap again and again.

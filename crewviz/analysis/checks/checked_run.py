@@ -9,6 +9,7 @@ from typing import Any
 
 from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.context_rule import context_sources, parallel_batches
+from crewviz.analysis.reuse import Evidence
 from crewviz.analysis.wording import dollars, listing, quote
 from crewviz.model.finding import Finding, Severity
 from crewviz.model.outline import CrewOutline, Function, NodeId
@@ -54,6 +55,7 @@ SEVERITIES: dict[str, Severity] = {
     "and-passes-last": "warning",
     "or-loser-paid": "warning",
     "unread-state": "note",
+    "unsourced-detail": "note",
 }
 
 
@@ -72,8 +74,8 @@ def finding(
 class CheckedRun:
     """The subject of a check: one kickoff of a run, or the whole run. Tasks go by their positions in the run."""
 
-    def __init__(self, sizes: RunSize, price: Pricing = None, kickoff: Kickoff | None = None) -> None:
-        self.trace, self.sizes, self.price = sizes.trace, sizes, price
+    def __init__(self, sizes: RunSize, price: Pricing, evidence: Evidence, kickoff: Kickoff | None = None) -> None:
+        self.trace, self.sizes, self.price, self.evidence = sizes.trace, sizes, price, evidence
         self.outline = self.trace.outline
         self.positions = kickoff.positions if kickoff else range(len(self.trace.tasks))
         self.tasks = {position: self.outline.tasks[position] for position in self.positions}
@@ -116,8 +118,8 @@ class CheckedRun:
 class CheckedCrew(CheckedRun):
     """One kickoff of a crew, on its own or in a Flow."""
 
-    def __init__(self, sizes: RunSize, price: Pricing, kickoff: Kickoff) -> None:
-        super().__init__(sizes, price, kickoff)
+    def __init__(self, sizes: RunSize, price: Pricing, evidence: Evidence, kickoff: Kickoff) -> None:
+        super().__init__(sizes, price, evidence, kickoff)
         self.kickoff = kickoff
         self.declared = kickoff.outline
         """The crew's own outline, for its settings and agents. Its tasks are numbered from 0."""

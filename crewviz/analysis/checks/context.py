@@ -1,21 +1,20 @@
-"""The checks on context: what a task is sent and shows no need for, and what it asks for and is not sent."""
+"""The checks on context: what a task is sent and shows no need for, and what it asks for or states and is not sent."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 
 from crewviz.analysis.checks.checked_run import CheckedCrew, CheckedRun, finding
 from crewviz.analysis.checks.mentions import Mentions
 from crewviz.analysis.context_rule import unset_means
-from crewviz.analysis.details import Details
 from crewviz.analysis.forecast.result import Forecast
 from crewviz.analysis.forecast.rewiring import previous_step, step_before
+from crewviz.analysis.reuse import HINT, Source, Unsourced, edge_key
+from crewviz.analysis.task_kinds import task_kinds
 from crewviz.analysis.wording import counted, dollars, listing, quote
 from crewviz.model.change import Change
 from crewviz.model.finding import Finding
-from crewviz.model.trace import Kickoff
 
 _OLD_OUTPUTS_IN_A_LONG_CHAIN = 2
 _MOST_EXPLAINED = 4
@@ -27,19 +26,19 @@ Wiring = dict[int, dict[int, str]]
 
 def leaner_wiring(crew: CheckedCrew) -> Wiring:
     """Return the sources to keep for each task that sets no `context`, and gets more than it shows a need for."""
-    mentions, details, wiring = Mentions(crew), cache(Details), {}
+    mentions, kinds, tally, wiring = Mentions(crew), task_kinds(crew.trace), crew.evidence.tally, {}
     first_readers = {source: at for at, sources in reversed(crew.sources.items()) for source in sources}
 
-    def repeated_in(kickoff: Kickoff, task: int, candidates: list[int]) -> list[int]:
-        """Return the tasks whose names, figures or passages this task's replies repeat. Both go by their own crew."""
-        run = kickoff.tasks[task]
-        if run.status != "completed" or run.first_prompt is None:
-            return candidates  # With no answer, nothing shows what it can do without.
-        said = Details("\n".join(call.reply for call in run.calls if call.may_answer))
-        given = Details("\n".join(each.text for each in run.first_prompt.segments if each.kind != "context"))
-        return [source for source in candidates if said.repeats(details(kickoff.tasks[source].output or ""), given)]
+    def why_kept(position: int, source: int) -> str | None:
+        """Return what the answers show of an edge, unless they show it to be idle."""
+        # An edit to a crew changes every kickoff of it, so each of them is evidence.
+        shifts = (each.first_task - crew.positions.start for each in crew.repeats)
+        keys = [edge_key(kinds, position + shift, Source("context", source + shift)) for shift in shifts]
+        if any(tally.used[key] for key in keys):
+            return "its answer repeats from there" if tally.runs == 1 else "an answer repeats from there"
+        is_unseen = crew.trace.origin != "rehearsal" and not any(tally.sent[key] for key in keys)
+        return "no answer shows what it needs" if is_unseen else None
 
-    first = crew.positions.start
     for position, task in crew.tasks.items():
         if task.context_mode != "all_prior":
             continue
@@ -47,10 +46,8 @@ def leaner_wiring(crew: CheckedCrew) -> Wiring:
         kept = {source: "nothing has read that yet" for source in sources if first_readers[source] == position}
         kept |= dict.fromkeys(mentions.may_ask_for(position), "its text asks for that")
         kept |= dict.fromkeys(step_before(crew.outline.tasks, position), _STEP_BEFORE)
-        # An edit to a crew changes every kickoff of it, so each of them is evidence.
-        for kickoff in crew.repeats if crew.trace.origin == "recording" else ():
-            repeated = repeated_in(kickoff, position - first, [each - first for each in sources if each not in kept])
-            kept |= {source + first: "its answer repeats from there" for source in repeated}
+        if tally.runs or crew.trace.origin != "rehearsal":
+            kept |= {source: why for source in sources if source not in kept and (why := why_kept(position, source))}
         if sources and not kept.keys() >= set(sources):
             wiring[position] = {source: kept[source] for source in sources if source in kept}
     return wiring
@@ -73,7 +70,7 @@ def implicit_context_growth(crew: CheckedCrew) -> Iterator[Finding]:
     )
     context = crew.in_every_repeat({position: list(kept) for position, kept in wiring.items()})
     cured = Forecast.of_change(crew.sizes, Change(context={at: tuple(kept) for at, kept in context.items()})).sizes
-    total, is_recorded = crew.sizes.billed.input_tokens, crew.trace.origin == "recording"
+    total, is_recorded = crew.sizes.billed.input_tokens, crew.trace.origin != "rehearsal"
     at_stake, saved = total - cured.billed.input_tokens, crew.bill - crew.bill_of(cured)
     if at_stake > 0 and crew.trace.status == "completed":
         message += (
@@ -83,7 +80,9 @@ def implicit_context_growth(crew: CheckedCrew) -> Iterator[Finding]:
             message += f" That is {dollars(saved, down_to=abs(saved) / 10)} of {crew.worded(crew.cost)}."
     if is_recorded:
         lead = "List what each task uses in `context=[...]`."
-        caveat = "Its answer repeats no name, figure or passage of what it loses. That is a hint, and not proof."
+        runs = crew.evidence.tally.runs
+        subject = "Its answer repeats no" if runs < 2 else f"In {runs:,} runs, no answer repeats a"
+        caveat = f"{subject} name, figure or passage of what it loses. {HINT} `crewviz.trial` can test the cut."
     else:
         lead = "Only a recording can tell what a task needs: `check` one before you cut. A cut to forecast:"
         caveat = "That goes by the tasks' own words alone."
@@ -146,4 +145,26 @@ def missing_context(crew: CheckedCrew) -> Iterator[Finding]:
             f"Add {crew.names(unmet)} to its `context`.",
             unmet,
             {"context": crew.in_every_repeat({position: sorted({*sources, *unmet})})},
+        )
+
+
+def unsourced_detail(run: CheckedRun) -> Iterator[Finding]:
+    """Report each task that was given something to work from, and states figures that none of its prompts held."""
+    by_task: dict[int, list[Unsourced]] = {}
+    for figure in run.evidence.own.unsourced:
+        by_task.setdefault(figure.task, []).append(figure)
+    end = "the Flow's last answer" if run.trace.flows else "the result"
+    for position, figures in by_task.items():
+        reached = [figure for figure in figures if figure.reached_result]
+        stated = listing(quote(each.text) for each in sorted(figures, key=lambda each: not each.reached_result))
+        if len(figures) == 1:
+            fate = f"It {'reached' if reached else 'did not reach'} {end}."
+        else:
+            fate = f"{listing(quote(each.text) for each in reached) or 'None of them'} reached {end}."
+        yield finding(
+            "unsourced-detail",
+            position,
+            f"{run.name(position)} states {stated}, which none of its prompts held. {fate}",
+            "The model may have worked a figure out, known it or made it up. Check it, and if it should have come "
+            "from an earlier task, `follow` the true one to see where that was dropped.",
         )

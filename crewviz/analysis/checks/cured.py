@@ -7,13 +7,14 @@ from dataclasses import replace
 from crewviz.analysis.billing import Pricing
 from crewviz.analysis.checks import run_checks
 from crewviz.analysis.forecast.result import Forecast
+from crewviz.analysis.reuse import Evidence
 from crewviz.model.change import Change
 from crewviz.model.finding import Finding
 from crewviz.model.outline import NodeId
 from crewviz.model.sizes import RunSize
 
 
-def findings_after(sizes: RunSize, change: Change, price: Pricing) -> tuple[Finding, ...]:
+def findings_after(sizes: RunSize, change: Change, price: Pricing, evidence: Evidence) -> tuple[Finding, ...]:
     """Return the findings on a run with its wiring, models and tool results as a change would leave them.
 
     The checks read each call of the run, so whatever adds or removes a call is left out of the change.
@@ -33,7 +34,7 @@ def findings_after(sizes: RunSize, change: Change, price: Pricing) -> tuple[Find
         )
         kickoffs.append(replace(kickoff, outline=replace(kickoff.outline, tasks=tuple(tasks))))
     trace = replace(forecast.sizes.trace, kickoffs=tuple(kickoffs))
-    return run_checks(trace, replace(forecast.sizes, trace=trace), price)[0]
+    return run_checks(trace, replace(forecast.sizes, trace=trace), price, evidence)[0]
 
 
 def _in_its_crew(node: NodeId, first_task: int) -> NodeId:

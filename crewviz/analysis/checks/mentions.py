@@ -7,8 +7,8 @@ from collections import Counter
 from functools import cached_property
 from itertools import pairwise
 
-from crewviz.analysis.attribution.state.words import WordSequence, as_phrase
 from crewviz.analysis.checks.checked_run import CheckedRun
+from crewviz.analysis.matching.words import WordSequence, as_phrase
 
 _STEM = 6
 _WORDS_FOR_A_TASK = ("task", "step", "stage", "phase", "results", "findings", "output")

@@ -55,7 +55,9 @@ def _round_calls(own: Sequence[CallSize], tools: ToolRounds, saves: Sequence[Cal
         yield replace(call, answers=is_last and own[-1].answers, resent_tokens=before)
         if not is_last and (coworker := tools.coworker):
             if tools.coworker_searches:
-                yield CallSize(coworker.model, *_SEARCH, provider=coworker.provider, by_coworker=True, purpose="knowledge")
+                yield CallSize(
+                    coworker.model, *_SEARCH, provider=coworker.provider, by_coworker=True, purpose="knowledge"
+                )
             kept = 0 if tools.coworker_keeps is None else tools.coworker_keeps + tools.use.result_tokens
             yield replace(resized(coworker, number * kept), output_tokens=tools.use.result_tokens)
             yield from saves

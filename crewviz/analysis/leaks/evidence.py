@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from crewviz.analysis.leaks.run_text import ROUTES, OwnText, RunText
-from crewviz.analysis.phrases import find_phrase
+from crewviz.analysis.matching.phrases import find_phrase
 from crewviz.analysis.wording import quote
 from crewviz.model.calls import SegmentKind
 from crewviz.model.finding import Leak

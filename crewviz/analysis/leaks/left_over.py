@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from crewviz.analysis.leaks.evidence import excerpt
 from crewviz.analysis.leaks.run_text import RunText
-from crewviz.analysis.phrases import find_phrase
+from crewviz.analysis.matching.phrases import find_phrase
 from crewviz.analysis.wording import quote
 from crewviz.model.finding import Leak
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from crewviz.analysis.attribution.authorship import after_edit
 from crewviz.analysis.attribution.pieces import FRAMING, UNKNOWN
-from crewviz.analysis.phrases import find_phrase
+from crewviz.analysis.matching.phrases import find_phrase
 from crewviz.analysis.wording import quote
 from crewviz.model.calls import Segment, SegmentKind
 from crewviz.model.trace import Trace

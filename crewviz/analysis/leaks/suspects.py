@@ -12,7 +12,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from crewviz.analysis.leaks.run_text import RunText
-from crewviz.analysis.phrases import PhraseIndex, find_phrase
+from crewviz.analysis.matching.phrases import PhraseIndex, find_phrase
 from crewviz.model.calls import Segment
 
 

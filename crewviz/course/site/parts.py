@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -58,7 +57,7 @@ def _explorer_part(explorer: Explorer) -> dict[str, Any] | None:
     """Return the report's page, opened at the explorer's lens and step, or None if no run has been picked."""
     if (page := explorer._explorer_page) is None:
         return None
-    data = json.loads(page_json(replace(page, can_rehearse=False, can_forecast=False)))
+    data = json.loads(page_json(explorer._runs_page or page))
     return {"kind": "explorer", "state": {**explorer.get_state(_EXPLORER_TRAITS), "page": data}}
 
 

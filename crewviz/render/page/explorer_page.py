@@ -6,7 +6,7 @@ The explorer's script asks for each part of the page by a path, such as `prompt/
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,21 +17,27 @@ from crewviz.analysis.checks.routes import check_routes
 from crewviz.analysis.cost import cost_report
 from crewviz.analysis.flow_routes import Route
 from crewviz.analysis.measure import measure
+from crewviz.analysis.reuse import EdgeKey, Evidence, RunReuse, Tally
+from crewviz.analysis.runs.causes import Cause
 from crewviz.model.costs import CostReport
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
+from crewviz.model.trial import TrialResult
 from crewviz.render.headline import headline
 from crewviz.render.lenses import LENSES, PATTERNS, checked_lens, is_used, patterns_of
 from crewviz.render.narration import Narrator
+from crewviz.render.page.answer_panel import AnswerPanel
 from crewviz.render.page.panels import Panels
 from crewviz.render.page.scene import scene
 from crewviz.render.picture.board import MOST_WITH_EVERY_ARC, Board, with_ghost
 from crewviz.render.picture.run_board import run_board
 from crewviz.render.picture.stacks import stacked
+from crewviz.render.picture.used import with_usage
 from crewviz.render.routes import route_costs
 from crewviz.render.templating import fill
 from crewviz.render.trail_text import corpus_data
+from crewviz.render.usage import Usage
 
 Checked = tuple[Sequence[Finding], Sequence[NotChecked]]
 
@@ -63,6 +69,13 @@ class ExplorerPage:
     can_forecast: bool = False
     routes: Sequence[Route] = ()
     """Every route that the Flow was rehearsed on, this run's among them."""
+    evidence: Evidence | None = None
+    """What the answers repeat, where the run is one of many, or no longer has its text."""
+    verdicts: Mapping[EdgeKey, TrialResult] | None = None
+    position: int | None = None
+    """Its position in the strip of runs, if there is one."""
+    cause: Cause | None = None
+    """Why it stands out there. The side panel opens on that."""
 
     def page(
         self, preloaded: Iterable[str], widths: Sequence[int], tabs: Sequence[str] = (), follow_links: bool = False
@@ -71,7 +84,7 @@ class ExplorerPage:
 
         `tabs` are the further panels that the host can answer.
         """
-        trace, narrator = self.trace, Narrator(self.trace)
+        trace, narrator = self.trace, Narrator(self.trace, self.usage)
         rates = sorted({*RUNS_PER_DAY, self.runs_per_day})
         head = fill(
             "head",
@@ -87,19 +100,28 @@ class ExplorerPage:
         return {
             "head": head,
             "notes": fill("notes", notes=[note for note in trace.notes if note != trace.version_caveat]),
-            "tabs": ["prompt", "calls", *["findings"] * (trace.status != "running"), *tabs],
+            "tabs": [
+                "prompt",
+                *["answer"] * self.shows_usage,
+                "calls",
+                *["findings"] * (trace.status != "running"),
+                *tabs,
+            ],
             "steps": len(trace.tasks),
             "story": {lens: [str(each.__html__()) for each in narrator.story(lens)] for lens in LENSES},
             "stackStory": {
                 str(lead): {lens: str(each.__html__()) for lens, each in story.items()}
                 for lead, story in narrator.stack_stories().items()
             },
-            "lenses": ["all", *patterns_of(trace)],
+            "lenses": ["all", *patterns_of(trace), *["used"] * self.shows_usage],
             "unused": [lens for lens in PATTERNS if not is_used(trace, lens)],
-            "lensTasks": {lens: self.panels.tasks_using(lens) for lens in PATTERNS},
+            "lensTasks": {lens: self.panels.tasks_using(lens) for lens in PATTERNS}
+            | {"used": list(self.usage.by_task)[::-1]},
             "canFollow": self.has_text and bool(trace.tasks),
             "overview": self._overview(),
             "openingTask": self.opening_task,
+            "openingCall": self.cause and self.cause.call,
+            "run": self.position,
             "running": trace.status == "running",
             "widths": list(widths),
             **self._bundle(preloaded, follow_links),
@@ -121,6 +143,7 @@ class ExplorerPage:
         lenses = patterns_of(self.trace)
         for task in range(len(self.trace.tasks)):
             yield from (f"prompt/{task}/first", f"calls/{task}", *(f"lens/{lens}/{task}" for lens in lenses))
+            yield from [f"answer/{task}"] * self.shows_usage
         if not self.trace.tasks:
             yield from (f"lens/{lens}/0" for lens in lenses)
 
@@ -137,6 +160,8 @@ class ExplorerPage:
     @property
     def opening_task(self) -> int | None:
         """The task that the side panel starts on. None for a large crew, whose prompts wait until one is asked for."""
+        if self.cause and self.cause.task is not None:
+            return self.cause.task
         runs = list(enumerate(self.trace.tasks))
         if active := [position for position, run in runs if run.status in ("failed", "running")]:
             return active[-1]
@@ -154,7 +179,23 @@ class ExplorerPage:
 
     @cached_property
     def board(self) -> Board:
-        return with_ghost(run_board(self.trace, self.costs.near_window), self.rehearsed, "as rehearsed")
+        board = with_usage(run_board(self.trace, self.costs.near_window), self.usage)
+        return with_ghost(board, self.rehearsed, "as rehearsed")
+
+    @cached_property
+    def usage(self) -> Usage:
+        # A live run is drawn anew at every call, and would be read anew too.
+        unread = Evidence(RunReuse(), Tally()) if self.trace.status == "running" else None
+        return Usage(self.trace, self.evidence or unread, self.verdicts, self.has_text)
+
+    @property
+    def shows_usage(self) -> bool:
+        """Whether the run has the Used lens and the Answer panel."""
+        return bool(self.usage.rows or self.usage.evidence.tally.runs)
+
+    @cached_property
+    def _answer_panel(self) -> AnswerPanel:
+        return AnswerPanel(self.trace, self.usage, self.has_text)
 
     @cached_property
     def panels(self) -> Panels:
@@ -171,7 +212,7 @@ class ExplorerPage:
             return (), ()
         if len(self.routes) > 1:
             return check_routes(sorted(self.routes, key=lambda route: route.trace is not self.trace), self.price)
-        return self.checked or run_checks(self.trace, self.sizes, self.price)
+        return self.checked or run_checks(self.trace, self.sizes, self.price, self.usage.evidence)
 
     def _scene_or_blocks(self, path: str) -> dict[str, Any] | list[str]:
         """Return the part at `path`: a dict of data for the script, or a panel's HTML as a list of blocks."""
@@ -182,6 +223,8 @@ class ExplorerPage:
                 return self.panels.prompt(int(task), None if call == "first" else int(call))
             case ["calls", task]:
                 return [self.panels.calls(int(task))]
+            case ["answer", task]:
+                return [self._answer_panel.html(int(task))]
             case ["lens", lens, task]:
                 return self.panels.lens(checked_lens(lens), int(task)).split(_BLOCK_EDGE)
             case ["text", key, start]:

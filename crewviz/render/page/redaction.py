@@ -14,6 +14,7 @@ from functools import cache
 from crewviz.analysis.billing import Pricing
 from crewviz.analysis.checks import run_checks
 from crewviz.analysis.measure import measure
+from crewviz.analysis.reuse import Evidence
 from crewviz.analysis.wording import counted
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Envelope, Segment
 from crewviz.model.finding import Finding, NotChecked
@@ -27,9 +28,9 @@ _LEFT_OUT = "(text left out)"
 _CHANGED = "(other text, left out)"
 
 
-def findings_without_text(trace: Trace, price: Pricing) -> tuple[list[Finding], list[NotChecked]]:
+def findings_without_text(trace: Trace, price: Pricing, evidence: Evidence) -> tuple[list[Finding], list[NotChecked]]:
     """Run the checks, and keep only what was found and where: the explanations quote the run."""
-    findings, unchecked = run_checks(trace, price=price)
+    findings, unchecked = run_checks(trace, None, price, evidence)
     return (
         [Finding(each.code, each.severity, each.task, "", "", each.related) for each in findings],
         [NotChecked(each.code, "") for each in unchecked],
@@ -69,6 +70,7 @@ def without_text(trace: Trace) -> Trace:
         flows=trace.flows,
         steps=tuple(_redact_step(step, labels) for step in trace.steps),
         state_writes=trace.state_writes,
+        scripted=trace.scripted,
         cut_loops=trace.cut_loops,
         left_over=tuple(LeftOver(each.via, "") for each in trace.left_over),
     )

@@ -223,7 +223,7 @@ class WhatIf:
         made = {self._as_tried(each): each for each in reversed(explorer_page.findings)} if self._tried else {}
         if not (tried := [each for each in self._tried if each in made]):
             return
-        after = findings_after(explorer_page.sizes, change, explorer_page.price)
+        after = findings_after(explorer_page.sizes, change, explorer_page.price, explorer_page.usage.evidence)
         for each in tried:
             # A cure that is half undone may move the finding to another task.
             same = (found for found in after if found.code == each.code)

@@ -26,7 +26,7 @@ from crewviz.render.picture.marks import (
     label,
     point_on_curve,
 )
-from crewviz.render.theme import KIND_COLOURS, MUTED, text_width
+from crewviz.render.theme import INK, KIND_COLOURS, MUTED, text_width
 
 _MOST_COLUMNS_WITH_MANY_ARCS = 100
 
@@ -35,6 +35,7 @@ _DASHES["chain"] = "16px,4px"
 _LEGEND = {"explicit": "context=[…]", "implicit": "implicit", "condition": "tested", "callback": "task edit"}
 _LEGEND["chain"] = "auto_chain"
 _MOST_LABELLED = 15
+_LABELLING_LENSES: tuple[Lens, ...] = ("context", "used")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +58,15 @@ def draw_arcs(drawing: Drawing, board: Board, layout: Layout) -> None:
     arcs = list(_lay_out_arcs(board, layout))
     shown = [arc for arc in arcs if focus in (None, arc.link.target)]
     cues = [
-        Cue(arc.step, "recede" if focus is None else "rest", 0, arc.link.lenses, carries=arc.carries) for arc in shown
+        Cue(
+            arc.step,
+            "recede" if focus is None else "rest",
+            0,
+            arc.link.lenses,
+            carries=arc.carries,
+            is_idle=arc.link.is_idle,
+        )
+        for arc in shown
     ]
     for arc, cue in zip(shown, cues, strict=True):
         trace = curve_trace(arc.curve, arc.link.kind, arc.colour, arc.width, _DASHES[arc.link.kind])
@@ -89,21 +98,27 @@ def draw_arcs(drawing: Drawing, board: Board, layout: Layout) -> None:
 
 
 def draw_arc_labels(drawing: Drawing, board: Board, layout: Layout) -> None:
-    """Write the tokens on each arc, for the context lens. With many arcs, label only those between neighbours."""
+    """Write on each arc its tokens, for the context lens, and how often it was used, for the Used lens.
+
+    With many arcs, only those between neighbours are labelled.
+    """
     if board.focus is not None or layout.slot < 30:
         return
-    arcs = [arc for arc in _lay_out_arcs(board, layout) if "context" in arc.link.lenses]
-    if len(arcs) > _MOST_LABELLED:
-        arcs = [arc for arc in arcs if arc.link.target - arc.link.source == 1]
     plates, words = [], []
-    taken: list[tuple[float, float, float]] = []
-    for arc in arcs:
-        cue, text = exclusive_cue("context", arc.step, ARRIVAL), f"{arc.link.tokens:,}"
-        width = layout.to_columns(text_width(text, 10) + 8)
-        x, y = _find_label_spot(arc.curve, width, taken)
-        taken.append((x, y, width))
-        plates.append((cue, {"x": x, "base": y - 7, "y": 14, "width": width, "marker.line.color": arc.colour}))
-        words.append((cue, label(x, y, text, size=10)))
+    for lens in _LABELLING_LENSES:
+        arcs = [arc for arc in _lay_out_arcs(board, layout) if lens in arc.link.lenses]
+        if len(arcs) > _MOST_LABELLED:
+            arcs = [arc for arc in arcs if arc.link.target - arc.link.source == 1]
+        taken: list[tuple[float, float, float]] = []
+        for arc in arcs:
+            cue = exclusive_cue(lens, arc.step, ARRIVAL)
+            text = arc.link.usage if lens == "used" else f"{arc.link.tokens:,}"
+            width = layout.to_columns(text_width(text, 10) + 8)
+            x, y = _find_label_spot(arc.curve, width, taken)
+            taken.append((x, y, width))
+            plates.append((cue, {"x": x, "base": y - 7, "y": 14, "width": width, "marker.line.color": arc.colour}))
+            is_quiet = lens == "used" and arc.link.is_idle
+            words.append((cue, label(x, y, text, MUTED if is_quiet else INK, size=10)))
     # plotly draws bars under lines, unless told otherwise.
     plate = {"marker.color": PAPER, "marker.cornerradius": 7, "marker.line.width": 1, "zorder": 1}
     drawing.add_points({"type": "bar", "name": "edge plates", **plate}, plates)
@@ -180,6 +195,8 @@ def _arc_moves(arc: _Arc, step: int) -> Iterator[Move]:
     if not arc.link.tokens:
         return
     yield Move(*journey, ("all", "context"), "dot", round(9 + 9 * math.sqrt(arc.weight)))
+    if arc.link.usage and not arc.link.is_idle:
+        yield Move(*journey, ("used",), "dot", round(9 + 9 * math.sqrt(arc.weight)))
     if "pydantic" in arc.link.lenses:
         yield Move(*journey, ("pydantic",), "tag", text='"{ … }"')
     if "callbacks" in arc.link.lenses:

@@ -61,6 +61,9 @@ def draw_bars(drawing: Drawing, board: Board, layout: Layout) -> None:
     pixel = axis_top(board, layout) / layout.bars
     slices = (point for x, width, task in placed for point in _slice_points(x, width, task, pixel, layout))
     drawing.add_points(style, slices)
+    hollows = (point for x, width, task in placed for point in _hollow_points(x, width, task, pixel, layout))
+    hollow = {"name": "idle slices", "marker.color": PAPER, "marker.line.width": 1.5}
+    drawing.add_points({**bar, **hollow, "marker.cornerradius": style["marker.cornerradius"]}, hollows)
     drawing.add_labels("caps", _cap_labels(board, layout, pixel), yaxis="y")
     drawing.add_labels("totals", _total_labels(board, layout, pixel), yaxis="y")
     draw_rounds(drawing, board, layout, pixel)
@@ -117,6 +120,21 @@ def _slice_points(
             },
         )
         base += part.tokens
+
+
+def _hollow_points(
+    x: float, width: float, column: Column, pixel: float, layout: Layout
+) -> Iterator[tuple[Cue, dict[str, Any]]]:
+    """Yield an outline to cover each slice that the answer repeats nothing of. Only the Used lens shows it."""
+    points = _slice_points(x, width, column, pixel, layout) if any(part.is_idle for part in column.slices) else ()
+    for part, (cue, point) in zip(column.slices, points, strict=False):
+        if part.is_idle:
+            inset = min(pixel, part.tokens / 4)
+            box = {"x": x, "width": width - layout.to_columns(2), "base": point["base"] + inset}
+            yield (
+                replace(cue, lenses=frozenset({"used"}), exclusive=True),
+                {**box, "y": part.tokens - 2 * inset, "marker.line.color": part.colour},
+            )
 
 
 def _fill(part: Slice) -> str:

@@ -39,6 +39,8 @@ class Slice:
     source: NodeId | None = None
     calls: tuple[int, ...] = ()
     """The tool rounds that the slice is part of, as indices among the task's calls."""
+    is_idle: bool = False
+    """Whether it is a source of which the answer repeats nothing."""
 
     @property
     def anchor(self) -> str:
@@ -105,6 +107,9 @@ class Link:
     via: str | None = None
     """In a Flow, the field or argument that carried the text. Such a link runs in a lane, and others are arcs."""
     inferred: bool = False
+    usage: str = ""
+    """Its label under the Used lens."""
+    is_idle: bool = False
 
 
 @dataclass(frozen=True, slots=True)

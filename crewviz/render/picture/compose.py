@@ -14,13 +14,14 @@ from crewviz.render.picture.brackets import draw_brackets
 from crewviz.render.picture.cards import draw_batches, draw_captions, draw_cards
 from crewviz.render.picture.lanes import draw_lanes
 from crewviz.render.picture.layout import LEFT, RIGHT, Layout, Part, lay_out
-from crewviz.render.picture.marks import Drawing, Mark
+from crewviz.render.picture.marks import Drawing, Mark, exclusive_cue, label
 from crewviz.render.picture.matrix import draw_matrix
 from crewviz.render.picture.memory import draw_memory
 from crewviz.render.picture.stacks import stacked
 from crewviz.render.theme import GRID, MUTED, TRANSPARENT, base_layout, escape_label, text_width
 
 TITLE_HEIGHT = 30
+_USED_KEY = "Solid: repeated in the answer. Hollow: not."
 _TICK_ROOM = 24
 _LEGEND_ROW = 20
 _LEGEND_SWATCH = 50
@@ -109,6 +110,11 @@ def draw_picture(
         draw_captions(drawing, board, layout)
     if layout.bars:
         draw_bars(drawing, board, layout)
+    if layout.bars and any(part.is_idle for column in board.columns for part in column.slices):
+        key = label(0.02, axis_top(board, layout) * (1 - 9 / layout.bars), _USED_KEY, MUTED, 11, "middle right")
+        drawing.add_labels(
+            "used key", [] if board.signs else [(exclusive_cue("used", None, 0, "stay"), key)], yaxis="y"
+        )
     if board.signs:
         draw_brackets(drawing, board, layout, axis_top(board, layout) if layout.bars else 0)
     return Picture(board, layout, drawing, width)

@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from crewviz.render.lenses import Lens
@@ -58,7 +58,8 @@ def draw_lanes(drawing: Drawing, board: Board, layout: Layout) -> None:
     """Draw a lane for each field of a Flow's state, with lines from the tasks that write it to those that read it."""
     middles = {via: layout.state_top + layout.state_pitch * (row + 0.5) for row, via in enumerate(board.lanes)}
     count, height = len(board.columns), layout.state_pitch * 0.76
-    beds = [(_state_cue(None), {"x": count / 2, "base": y - height / 2, "y": height}) for y in middles.values()]
+    bed = replace(_state_cue(None), lenses=frozenset({"state", "used"}))
+    beds = [(bed, {"x": count / 2, "base": y - height / 2, "y": height}) for y in middles.values()]
     style = {"type": "bar", "name": "state lanes", "width": count, "marker.cornerradius": 10, "marker.line.width": 0}
     drawing.add_points({**style, "marker.color": faded(MUTED, 0.11)}, beds)
     rises = list(_lay_out_rises(board, layout))
@@ -137,6 +138,8 @@ def _draw_rises(
         starts = [_write_x(layout, link.source) for link in rise.links]
         path = [(min(starts), y), (max(*starts, rise.port), y), (rise.port, y), (rise.port, top)]
         cue = _state_cue(step, "recede", carries=board.segment_keys(*rise.links))
+        if any(link.usage for link in rise.links):
+            cue = replace(cue, lenses=cue.lenses | {"used"}, is_idle=all(link.is_idle for link in rise.links))
         drawing.marks.append(Mark(polyline(path, "state read", rise.colour, width, dash), cue))
         size = min(6 + width, max(layout.slot / 3, 4))
         heads.append((cue, {"x": rise.port, "y": top - 2, "marker.color": rise.colour, "marker.size": size}))
@@ -168,6 +171,10 @@ def _draw_rises(
             )
             for x, tokens in figures.items()
         ]
+        for x, port in last.items():
+            if len(said := {link.usage for link in board.links if link.via and link.target == x and link.usage}) == 1:
+                place = label(port, top + 14, said.pop(), size=10.5, side="middle right")
+                words.append((exclusive_cue("used", board.columns[x].step, ARRIVAL), place))
         drawing.add_labels("state tokens", words, **{"textfont.shadow": "auto"})
 
 

@@ -16,7 +16,7 @@ Curve = tuple[float, float, float, float, float, float, float, float]
 """A cubic Bézier curve: x and y of its four control points."""
 
 PAPER = "#FFFFFF"
-DIMMED = 0.13
+DIMMED, _IDLE = 0.13, 0.3
 ALWAYS: frozenset[Lens] = frozenset(LENSES)
 
 # Moments within one step, as shares of its length.
@@ -39,11 +39,13 @@ class Cue:
     """The id of the text in the side panel that a click on the mark opens."""
     carries: tuple[str, ...] = ()
     """Keys for the text that the mark delivers, such as `context-2` or `memory`, or `answer` for a task's output."""
+    is_idle: bool = False
+    """Whether the Used lens shows it faintly, since no answer repeats what it delivers."""
 
     def opacity(self, lens: Lens) -> float:
         """Return the mark's opacity under a lens: full, dimmed or hidden."""
         if lens in self.lenses:
-            return 1
+            return _IDLE if self.is_idle and lens == "used" else 1
         return 0 if self.exclusive else 1 if lens == "all" else DIMMED
 
 

@@ -8,7 +8,8 @@ from functools import partial
 
 from markupsafe import Markup
 
-from crewviz.analysis.trail import Mention, pattern_of
+from crewviz.analysis.matching.phrases import pattern_of
+from crewviz.analysis.trail import Mention
 from crewviz.analysis.wording import counted
 from crewviz.model.finding import Finding, Leak, NotChecked
 from crewviz.model.trace import Trace

@@ -76,14 +76,14 @@ FIRST_ANSWER = (
 )
 def test_it_keeps_a_task_whose_details_a_recorded_answer_repeats(bench, reused, kept):
     bench.replies = {"a": FIRST_ANSWER, "b": "Bees.", "c": "Cod.", "d": f"So: {reused}."}
-    [found] = crewviz.check(crewviz.record(bench.crew(*map(bench.task, "abcd"))))
+    [found] = (each for each in crewviz.check(crewviz.record(bench.crew(*map(bench.task, "abcd")))) if each.change)
     assert found.change == {"context": {2: [1], 3: kept}}
     assert ("“a” (its answer repeats from there)" in found.fix) == (0 in kept) and "not proof" in found.fix
 
 
 def test_a_detail_that_two_sources_hold_keeps_both(bench):
     bench.replies = dict(zip("abcde", ["Bees.", "It is 88231.", "88231 it is.", "Cod.", "Send 88231."], strict=True))
-    [found] = crewviz.check(crewviz.record(bench.crew(*map(bench.task, "abcde"))))
+    [found] = (each for each in crewviz.check(crewviz.record(bench.crew(*map(bench.task, "abcde")))) if each.change)
     assert found.change["context"][4] == [1, 2, 3]
 
 

@@ -12,7 +12,7 @@ from itertools import compress, count, groupby
 from operator import not_
 from typing import NamedTuple
 
-from crewviz.analysis.attribution.state.words import WordSequence, as_phrase
+from crewviz.analysis.matching.words import WordSequence, as_phrase
 
 _SEED = 3
 _DISTINCTIVE = 5

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from crewviz.analysis.attribution.state.matching import Match, Matcher, is_left_over, stretch_of
-from crewviz.analysis.attribution.state.words import WordSequence
+from crewviz.analysis.matching.words import WordSequence
 from crewviz.analysis.tokens import count_tokens
 from crewviz.model import flow_capture as events
 from crewviz.model.calls import Call, Segment

@@ -7,14 +7,14 @@ import re
 from typing import Any, NamedTuple, get_args
 
 from crewviz.analysis.attribution.fixed_wording import fixed_wording
+from crewviz.analysis.tokens import count_tokens
 from crewviz.engine.crew_outline import output_model_of
 from crewviz.engine.crewai_wording import read_wording
 from crewviz.engine.plain_values import compact_json
+from crewviz.engine.rehearsal.scripting.filler import TITLE
 from crewviz.engine.request import Request
 from crewviz.model.calls import Purpose
 from crewviz.model.limits import MOST_FACTS, facts_in_filler
-from crewviz.analysis.tokens import count_tokens
-from crewviz.engine.rehearsal.scripting.filler import TITLE
 
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?。])\s+|\s*\n\s*")
 _LONGEST_QUERY = 200

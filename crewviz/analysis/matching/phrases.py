@@ -1,4 +1,4 @@
-"""Searching a text for whole words: for one phrase, or for very many at once."""
+"""Searches a text for whole words and figures: for one phrase, or for very many at once."""
 
 from __future__ import annotations
 
@@ -6,8 +6,33 @@ import re
 from collections.abc import Iterable, Iterator
 
 _WORD_CHARACTER = "[0-9A-Za-zÀ-ɏͰ-ԯ]"
-_INSIDE_A_WORD = re.compile(f"(?<={_WORD_CHARACTER}){_WORD_CHARACTER}")
+# Between two letters, or on either side of a figure's point or comma.
+_INSIDE_A_WORD = re.compile(
+    rf"(?<={_WORD_CHARACTER}){_WORD_CHARACTER}|(?<=[0-9]\.)[0-9]|(?<=[0-9])\.[0-9]"
+    r"|(?<=[0-9],)[0-9]{3}(?![0-9])|(?<=[0-9]),[0-9]{3}(?![0-9])"
+)
+_GAP = r"(?:\s|\\[nrt])*"
+_THOUSANDS = re.compile(r"(?<![0-9.,])[0-9]{1,3}(?:,?[0-9]{3})+(?![0-9])")
+_ANY_SEPARATOR = "[,'\u00a0\u202f]?"
+_NO_THOUSANDS_BEFORE, _NO_DIGITS_BEFORE = r"(?<![0-9],)", r"(?<![0-9])(?<![0-9]\.)"
+_NO_DIGITS_AFTER = r"(?!\.?[0-9]|,[0-9]{3}(?![0-9]))"
 _WORD_OR_SIGN = re.compile(f"{_WORD_CHARACTER}+|.", re.DOTALL)
+
+
+def pattern_of(text: str) -> re.Pattern[str]:
+    """Compile a pattern that finds the text in any case, with any white space, even escaped, between its words.
+
+    A figure matches with or without its separators, and only whole: 4471 is not in 44719 or 4471.5, nor 471 in 4,471.
+    """
+    words = text.split()
+    before = _NO_THOUSANDS_BEFORE if re.match(r"[0-9]{3}(?![0-9])", words[0]) else ""
+    before += _NO_DIGITS_BEFORE if re.match("[0-9]", words[0]) else ""
+    after = _NO_DIGITS_AFTER if re.search("[0-9]$", words[-1]) else ""
+    return re.compile(before + _THOUSANDS.sub(_with_any_separators, _GAP.join(map(re.escape, words))) + after, re.I)
+
+
+def _with_any_separators(figure: re.Match[str]) -> str:
+    return re.sub(r"(?<=[0-9])(?=(?:[0-9]{3})+$)", _ANY_SEPARATOR, figure[0].replace(",", ""))
 
 
 def find_phrase(phrase: str, within: str) -> int:

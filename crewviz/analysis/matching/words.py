@@ -12,6 +12,11 @@ _WORD = re.compile(rf"[{_UNSPACED}]\0*|(?:[^\W_{_UNSPACED}]\0*)+")
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt])")
 
 
+def unescaped(text: str) -> str:
+    """Return a text with each escape, as JSON or Python writes it, replaced. Every offset stays as it was."""
+    return _ESCAPE.sub(_unescaped, text) if "\\" in text else text
+
+
 def _unescaped(escape: re.Match[str]) -> str:
     """Return the character that an escape stands for, padded to the escape's length so that offsets stay valid."""
     character = chr(int(escape[1] or escape[2] or "20", 16))
@@ -23,7 +28,7 @@ class WordSequence:
 
     def __init__(self, text: str, writer: int | None = None) -> None:
         self.text = text
-        plain = _ESCAPE.sub(_unescaped, text) if "\\" in text else text
+        plain = unescaped(text)
         self._is_ascii = plain.isascii() and "\0" not in plain
         self.unescaped = plain
         if self._is_ascii:
@@ -42,6 +47,12 @@ class WordSequence:
     def spans(self) -> list[tuple[int, int]]:
         """The start and end of each word in the text, in characters."""
         return [word.span() for word in (_ASCII_WORD if self._is_ascii else _WORD).finditer(self.unescaped)]
+
+    @property
+    def written_forms(self) -> set[str]:
+        """The distinct words, in the case in which they are written."""
+        forms = set((_ASCII_WORD if self._is_ascii else _WORD).findall(self.unescaped))
+        return forms if self._is_ascii else {form.replace("\0", "") for form in forms}
 
     @cached_property
     def as_phrase(self) -> str:
