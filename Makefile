@@ -58,13 +58,14 @@ screenshots: $(TOOLS) ## Retake the pictures in docs/img (needs Chromium)
 bench: $(TOOLS) ## Measure speed and size against the targets (needs Chromium)
 	$(RUN) --group bench python -m bench
 
-stress: $(TOOLS) ## Hold 1,000 random crews against each provider's client, and 1,000 forecasts against their code
+stress: $(TOOLS) ## Hold 1,000 crews against each provider's client, 1,000 forecasts against their code, and 200 trials
 	$(RUN) python scripts/crewai_versions.py --stress $(or $(ARGS),1000)
 
-real-model: $(TOOLS) ## Record a crew against a small real model (installs PyTorch, downloads the model)
+real-model: $(TOOLS) ## Record and trial a crew on a real model (builds llama.cpp, and downloads 3.4 GB)
 	$(UV) venv --quiet --allow-existing .tools/serve
-	$(UV) pip install --quiet --python .tools/serve "transformers[serving]" torch requests
-	$(RUN) python scripts/real_model.py --transformers .tools/serve/bin/transformers $(ARGS)
+	CMAKE_ARGS=-DLLAVA_BUILD=OFF $(UV) pip install --quiet --python .tools/serve "llama-cpp-python[server]" gguf huggingface_hub
+	.tools/serve/bin/python scripts/smollm_gguf.py .tools/smollm2.gguf
+	$(RUN) python scripts/real_model.py .tools/serve/bin/python .tools/smollm2.gguf $(ARGS)
 
 $(SCRIPT_TOOLS): package.json package-lock.json
 	npm ci --ignore-scripts

@@ -31,6 +31,7 @@ _HOMES = {
     "Segment": "crewviz.model.calls",
     "ToolCall": "crewviz.engine.rehearsal.scripting.turns",
     "Trail": "crewviz.api.results",
+    "Trial": "crewviz.api.trial_result",
     "build_graph": "crewviz.api.verbs",
     "check": "crewviz.api.checks",
     "compare": "crewviz.api.compare",
@@ -41,11 +42,13 @@ _HOMES = {
     "load_crew": "crewviz.loading.live_load",
     "load_run": "crewviz.api.run",
     "load_runs": "crewviz.api.run_sources",
+    "load_trial": "crewviz.api.trial_result",
     "quiz": "crewviz.course.quiz.widget",
     "record": "crewviz.api.verbs",
     "recording": "crewviz.api.verbs",
     "rehearse": "crewviz.api.verbs",
     "to_mermaid": "crewviz.api.verbs",
+    "trial": "crewviz.api.trial",
 }
 
 __all__ = list(_HOMES)

@@ -12,6 +12,9 @@ from crewviz.api.run import Run as Run
 from crewviz.api.run import load_run as load_run
 from crewviz.api.run_sources import load_runs as load_runs
 from crewviz.api.runs import Runs as Runs
+from crewviz.api.trial import trial as trial
+from crewviz.api.trial_result import Trial as Trial
+from crewviz.api.trial_result import load_trial as load_trial
 from crewviz.api.verbs import build_graph as build_graph
 from crewviz.api.verbs import record as record
 from crewviz.api.verbs import recording as recording

@@ -132,8 +132,9 @@ def main() -> int:
     parser.add_argument("--stress", type=int, metavar="COUNT", help="run this many random crews, and as many changes")
     arguments, pytest_options = parser.parse_known_args()
     if arguments.stress is not None:
-        python, searches = str(install(PROVIDERS)), ("tests.support.random_crews", "tests.support.random_changes")
-        commands = [[python, "-m", search, str(arguments.stress)] for search in searches]
+        python, count = str(install(PROVIDERS)), arguments.stress
+        searches = {"random_crews": count, "random_changes": count, "planted_needs": max(count // 5, 1)}
+        commands = [[python, "-m", f"tests.support.{search}", str(each)] for search, each in searches.items()]
         return max(subprocess.run(command, cwd=ROOT).returncode for command in commands)
     chosen = [environment for environment in ENVIRONMENTS if environment.name in (arguments.only or names)]
     results = run_all(chosen, pytest_options, arguments.jobs)

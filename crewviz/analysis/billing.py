@@ -111,6 +111,12 @@ def total_cost(sizes: RunSize, price: Pricing = None) -> float | None:
     return bill(sizes, price).total
 
 
+def price_of(model: ModelFacts, price: Pricing) -> Price | None:
+    """Return one model's price: as the user gave it, or else its own."""
+    given = _GivenPrices(price, (), [model])
+    return given.named(model) or given.other or model.price
+
+
 def price_among(price: Pricing, trace: Trace, others: Sequence[ModelFacts]) -> Pricing:
     """Return the given prices for one run of several, without those that name only the models of the others."""
     if not isinstance(price, Mapping):

@@ -16,6 +16,7 @@ from crewviz.analysis.tool_use import tool_results
 from crewviz.model.calls import Call, Segment, SegmentKind
 from crewviz.model.outline import NodeId
 from crewviz.model.trace import TaskRun, Trace
+from crewviz.model.trial import TrialResult
 
 HINT = "Repeating is a hint, and not proof."
 NO_ANSWERS = "No task has both a source and a real answer. Filler shows nothing: record a run, or script the answers."
@@ -244,6 +245,8 @@ class Tally:
     used: Counter[EdgeKey] = field(default_factory=Counter)
     tokens: Counter[EdgeKey] = field(default_factory=Counter)
     runs: int = 0
+    verdicts: dict[EdgeKey, TrialResult] = field(default_factory=dict)
+    """Those of any trial that is kept with one of the runs."""
 
     def add(self, trace: Trace, reuse: RunReuse) -> Tally:
         """Count one more run, and return the tally."""
@@ -253,6 +256,9 @@ class Tally:
         self.used.update({key for key, use in keyed if use.is_used})
         for key, use in keyed:
             self.tokens[key] += use.tokens
+        for result in trace.trial.results if trace.trial else ():
+            if result.kind == "context" or result.kind == "state":
+                self.verdicts[edge_key(kinds, result.task, Source(result.kind, result.source))] = result
         self.runs += bool(keyed)
         return self
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from crewviz.model.outline import CrewOutline
 from crewviz.model.trace import Trace
 
 TaskKind = Hashable
@@ -20,6 +21,14 @@ def first_positions(trace: Trace) -> dict[TaskKind, int]:
     for position, kind in enumerate(task_kinds(trace)):
         positions.setdefault(kind, position)
     return positions
+
+
+def crew_shape(crew: CrewOutline) -> Hashable:
+    """Return what stays the same in each kickoff of one crew, even if a step writes its state into the texts."""
+    return tuple(
+        (task.name, task.context_mode, task.context, task.context_place, crew.role_of(at))
+        for at, task in enumerate(crew.tasks)
+    )
 
 
 def _kind_of(trace: Trace, position: int) -> TaskKind:

@@ -42,8 +42,10 @@ def load_runs(path: _StrPath | Iterable[_StrPath], *more: _StrPath) -> Runs:
         except (RunFileError, FileNotFoundError) as error:
             problems.append(str(error).replace(str(file), file.name))
         else:
-            # A copy of a file is the same run.
-            found.setdefault((run.id, run.started) if run.id else file.resolve(), (time, file.name, run))
+            # A copy of a file is the same run, and so is a saved trial, which brings its verdicts.
+            key = (run.id, run.started) if run.id else file.resolve()
+            if key not in found or run._trace.trial:
+                found[key] = time, file.name, run
     if not found:
         why = " ".join(problems[:_MOST_IN_AN_ERROR]) or "Make some with `crewviz record`, or with `Run.save`."
         raise RunFileError(f"There is no run to open in {', '.join(map(str, given[:_MOST_IN_AN_ERROR]))}. {why}")

@@ -38,6 +38,7 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
             "compare two projects, runs or folders of runs; with --check, exit 1 on a regression",
             _add_diff_options,
         ),
+        ("trial", "ask a real model again without each source, to test a cut; it costs money", _add_trial_options),
         ("lab", "open the lessons, or a notebook on your own crew, in JupyterLab", _add_lab_options),
         ("record", "run your app for real, with no edit to it, and save each kickoff", _add_record_options),
         ("site", "write the lessons, or your own notebooks, as a website that needs no Python", _add_site_options),
@@ -48,7 +49,7 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         add_own_options(command)
         command.add_argument("-q", "--quiet", action="store_true", help="show no progress")
         command.add_argument("--traceback", action="store_true", help="show where an error was raised")
-        if name not in ("record", "site"):
+        if name not in ("record", "site", "trial"):
             _add_crew_options(command)
         if name in ("report", "graph", "check", "show"):
             command.add_argument(
@@ -142,6 +143,36 @@ def _add_diff_options(command: ArgumentParser) -> None:
         "--ignore", metavar="CODE", type=_parse_codes, action="extend", default=[], help="let this code pass --check"
     )
     _add_price_option(command)
+
+
+def _add_trial_options(command: ArgumentParser) -> None:
+    command.add_argument("path", metavar="RUNS", type=_parse_path, help="a recording, or a folder of them")
+    command.add_argument("--model", metavar="NAME", required=True, help="the model to ask, as CrewAI names it")
+    for flag, shape, read, summary in (
+        ("--max-cost", "DOLLARS", _parse_dollars, "the most to spend; with no limit, only the plan is printed"),
+        ("--max-calls", "N", _parse_count, "the most calls to make"),
+        ("--base-url", "URL", str, "the address of a server that speaks OpenAI's protocol"),
+        ("--crew", "NAME", str, "which crew or Flow, when the folder has several"),
+        ("--save", "FILE", _parse_path, "where to keep the trial (default: trial.json, or the next free name)"),
+        ("--resume", "FILE", _parse_path, "a saved trial to go on from, without paying for its answers again"),
+    ):
+        command.add_argument(flag, metavar=shape, type=read, help=summary)
+    command.add_argument("--samples", metavar="N", type=_parse_count, default=5, help="answers to each request (5)")
+    command.add_argument("--format", choices=("text", "markdown", "json"), default="text", help="default: text")
+    _add_price_option(command)
+    group = command.add_argument_group("one change to try", "With none of these, every edge is tried.")
+    summary = "give a task only these sources; repeat for each task"
+    group.add_argument(
+        "--context",
+        metavar="TASK=SOURCE,...",
+        type=_parse_pair,
+        action="append",
+        default=[],
+        dest="contexts",
+        help=summary,
+    )
+    group.add_argument("--max-tool-result", metavar="N", type=_parse_count, help="cut tool results to so many tokens")
+    group.add_argument("--try-model", metavar="NAME", help="a cheaper model to set against --model")
 
 
 def _add_price_option(command: ArgumentParser) -> None:

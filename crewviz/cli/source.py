@@ -45,6 +45,11 @@ def open_runs(arguments: Namespace, *, refuses_options: bool = True) -> Runs | N
         return None
     with progress(f"Opening the runs in {arguments.path}", arguments.quiet):
         runs = load_runs(arguments.path)
+    return of_one_crew(runs, arguments)
+
+
+def of_one_crew(runs: Runs, arguments: Namespace) -> Runs:
+    """Name the files that were passed over, and return the runs of `--crew`, or all if it was not given."""
     for note in runs.notes:
         say(f"crewviz: passed over a file. {note}")
     if arguments.crew is None:

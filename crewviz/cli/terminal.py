@@ -13,7 +13,8 @@ from crewviz.analysis.wording import printable as printable
 # The user's own words, and Python that is meant to be pasted, are matched first and left alone.
 _OPTION = re.compile(
     r"“[^”]*”|`[^`]*\([^`]*`"
-    r"|\b(?P<name>run_callbacks|run_tools|tool_calls|tool_result_tokens|max_visits|max_growth)\b(?:=True|=(?P<number>\d+))?"
+    r"|\b(?P<name>run_callbacks|run_tools|tool_calls|tool_result_tokens|max_visits|max_growth|max_cost|max_calls)\b"
+    r"(?:=True|=(?P<number>\d+(?:\.\d+)?))?"
     r"|\binputs=\{'(?P<input>[^']*)': \.\.\.\}"
     r"|(?P<replay>`outputs=`)|(?P<answer>\boutputs=(?=\.))|(?P<route>(?<=with )routes\b|^routes\b|(?<=: )routes\b)"
 )

@@ -123,6 +123,11 @@ FORMAT_TOOLS = _rewriting("crewai:BaseLLM._convert_tools_for_interference")
 LATE_HOOKS = Feature("a hook's edits to a call that no agent makes are not shown")(
     "crewai:BaseLLM._invoke_before_llm_call_hooks"
 )
+HOOK_RUNNERS = ("_invoke_before_llm_call_hooks", "_invoke_after_llm_call_hooks")
+"""The methods by which a model runs the project's hooks. A trial's copy of the model has them do nothing."""
+MODEL_FROM_SCHEMA = Feature("a trial sends an output model only to servers that speak OpenAI's protocol")(
+    "crewai.utilities.pydantic_schema_utils:create_model_from_schema"
+)
 READ_TOOL_CALL = Feature("tool calls are shown as Python prints them")(
     "crewai.utilities.agent_utils:extract_tool_call_info"
 )

@@ -12,6 +12,7 @@ from crewviz.model.fingerprint import ToolFingerprint
 from crewviz.model.flow import CutLoop, FlowOutline, KickoffKind, LeftOver, StateWrite, Step
 from crewviz.model.outline import CrewOutline, Function, NodeId, TaskOutline
 from crewviz.model.price import Embeddings, ModelFacts
+from crewviz.model.trial import TrialRecord
 
 RunStatus = Literal["running", "completed", "failed", "interrupted"]
 TaskStatus = Literal["not_run", "running", "completed", "skipped", "failed"]
@@ -259,6 +260,8 @@ class Trace:
     """Set for a real run that something else recorded. Its `origin` is "recording" too."""
     scripted: tuple[int, ...] = field(default=(), compare=False)
     """In a rehearsal, the tasks whose answers are not filler: the user wrote them, or a replayed run gave them."""
+    trial: TrialRecord | None = field(default=None, compare=False)
+    """The trial that was made on this run, or on runs of which it was the typical one."""
 
     @property
     def replays_a_recording(self) -> bool:

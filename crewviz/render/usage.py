@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from crewviz.analysis.reuse import EdgeKey, Evidence, Source, Use, edge_key
+from crewviz.analysis.reuse import Evidence, Source, Use, edge_key
 from crewviz.analysis.task_kinds import task_kinds
 from crewviz.analysis.wording import counted, listing
 from crewviz.model.trace import Trace
@@ -17,6 +17,11 @@ from crewviz.render.sentence import Sentence, say
 from crewviz.render.task_labels import TaskLabels
 
 _HINT = "That is a hint, and not proof"
+_VERDICT_WORDS = {
+    "needed": ("is needed", "are needed"),
+    "no difference": ("makes no difference", "make no difference"),
+    "unclear": ("is unclear", "are unclear"),
+}
 _KIND_NAMES = {
     "tool_result": "tool results",
     "memory": "memory",
@@ -34,10 +39,16 @@ class SourceUse(NamedTuple):
     tried: TrialResult | None
 
     @property
+    def is_idle(self) -> bool:
+        """Whether its arc is faint: a trial found no difference, or else no run's answer repeats it."""
+        return self.tried.verdict == "no difference" if self.tried else not self.used
+
+    @property
     def label(self) -> str:
         """The few words for its arc."""
         if self.tried:
-            return self.tried.verdict
+            is_twin = self.tried.verdict == "no difference" and self.tried.kind == "context" and not self.tried.is_cut
+            return "idle alone" if is_twin else self.tried.verdict
         return f"{self.used:,} of {self.runs:,}" if self.runs > 1 else "used" if self.use.is_used else "not repeated"
 
 
@@ -48,7 +59,6 @@ class Usage:
         self,
         trace: Trace,
         evidence: Evidence | None = None,
-        verdicts: Mapping[EdgeKey, TrialResult] | None = None,
         has_text: bool = True,
     ) -> None:
         self._trace, self.labels, self._has_text = trace, TaskLabels(trace), has_text
@@ -56,7 +66,7 @@ class Usage:
         self.by_task: dict[int, list[SourceUse]] = {}
         for use in self.evidence.own.uses:
             key, tally = edge_key(kinds, use.task, use.source), self.evidence.tally
-            row = SourceUse(use, tally.used[key], tally.sent[key], (verdicts or {}).get(key))
+            row = SourceUse(use, tally.used[key], tally.sent[key], tally.verdicts.get(key))
             self.by_task.setdefault(use.task, []).append(row)
         self.rows = [row for rows in self.by_task.values() for row in rows]
 
@@ -82,9 +92,16 @@ class Usage:
         if not self.rows:
             unused = hint_for(self._trace, "used")
             return say(f"{unused.absent} {unused.hint}")
-        if tried := Counter(row.tried.verdict for row in self.rows if row.tried):
-            tally = listing(f"{count:,} {verdict}" for verdict, count in tried.items())
-            return say("The trial's verdicts: **{}**. It tests one task's answers, and not the whole run.", tally)
+        if tried := list({id(row.tried): row for row in self.rows if row.tried}.values()):
+            verdicts = Counter(row.tried.verdict for row in tried if row.tried)
+            tally = listing(
+                f"{count:,} {_VERDICT_WORDS[verdict][count > 1]}" for verdict, count in sorted(verdicts.items())
+            )
+            return say(
+                "Of {} in the trial, **{}**. It tests one task's answers, and not the whole run.",
+                counted(len(tried), "edge"),
+                tally,
+            )
         runs = self.evidence.tally.runs
         among = f" in {counted(runs, 'run')}" * (runs > 1)
         idle = [row for row in self.rows if not row.used]

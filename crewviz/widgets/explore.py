@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 def explore(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehearsal_options: Any) -> Explorer:
     """Show what each task is told, in a notebook. A crew is rehearsed first, which needs no key and costs nothing.
 
-    `crew_or_run` is any kind of crew, a project's path, a `Run` or its file, or many runs: `Runs`, a list or a folder.
-    The options are `rehearse`'s. A kickoff that fails is shown as far as it got.
+    `crew_or_run` is any kind of crew, a project's path, a `Run` or its file, many runs (`Runs`, a list or a
+    folder), or a `Trial`. The options are `rehearse`'s. A kickoff that fails is shown as far as it got.
 
     >>> explorer = crewviz.explore(crew, {"topic": "tides"}, outputs={"research": 1800})
     >>> explorer.lens = "context"

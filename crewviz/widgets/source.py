@@ -13,6 +13,7 @@ from crewviz.analysis.flow_routes import Route
 from crewviz.api.routes import every_route
 from crewviz.api.run import Run
 from crewviz.api.run_sources import refuse_options, several_runs
+from crewviz.api.trial_result import Trial
 from crewviz.api.verbs import as_run
 from crewviz.model.errors import InputError, LoadError
 from crewviz.model.run_file import is_run_file
@@ -28,6 +29,8 @@ class ExplorerSource:
     """The arguments given to `explore`, with the run in view and the means to rehearse or pick another."""
 
     def __init__(self, source: object, inputs: Mapping[str, Any] | None, options: Mapping[str, Any]) -> None:
+        if isinstance(source, Trial):
+            source = source._runs or source.run
         self._crew_or_run = source
         self._options = dict(options)
         self.inputs = inputs

@@ -39,6 +39,7 @@ SLOW = (
     "loading/test_obstacles.py::test_an_endless_retry",
     "loading/test_opening.py::test_a_loop_that",
     "model/test_run_file_fuzz.py",
+    "trial/test_verdicts.py::test_no_planted_need",
     "runs/test_outliers.py::test_no_ordinary_run",
     "runs/test_outliers.py::test_planted_runs_are_found",
 )

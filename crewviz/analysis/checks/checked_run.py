@@ -10,9 +10,10 @@ from typing import Any
 from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.context_rule import context_sources, parallel_batches
 from crewviz.analysis.reuse import Evidence
+from crewviz.analysis.task_kinds import crew_shape
 from crewviz.analysis.wording import dollars, listing, quote
 from crewviz.model.finding import Finding, Severity
-from crewviz.model.outline import CrewOutline, Function, NodeId
+from crewviz.model.outline import Function, NodeId
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Kickoff
 
@@ -127,8 +128,8 @@ class CheckedCrew(CheckedRun):
     @cached_property
     def repeats(self) -> list[Kickoff]:
         """Every kickoff of this crew in the run, this one included."""
-        shape = _shape(self.declared)
-        return [each for each in self.trace.kickoffs if each.kind == "crew" and _shape(each.outline) == shape]
+        shape = crew_shape(self.declared)
+        return [each for each in self.trace.kickoffs if each.kind == "crew" and crew_shape(each.outline) == shape]
 
     def in_every_repeat(self, context: Mapping[int, Sequence[NodeId]]) -> dict[int, list[NodeId]]:
         """Return a rewiring of this kickoff, made in every kickoff of its crew, as an edit to the crew would be."""
@@ -153,11 +154,3 @@ class CheckedCrew(CheckedRun):
         """Yield the positions in the run of each batch of async tasks that run at the same time."""
         first = self.positions.start
         return (range(first + batch.start, first + batch.stop) for batch in parallel_batches(self.declared.tasks))
-
-
-def _shape(crew: CrewOutline) -> list[object]:
-    """Return what stays the same in each kickoff of one crew, even if a step writes its state into the texts."""
-    return [
-        (task.name, task.context_mode, task.context, task.context_place, crew.role_of(at))
-        for at, task in enumerate(crew.tasks)
-    ]

@@ -32,3 +32,8 @@ def margin(*samples: Sequence[float]) -> float | None:
     freedom = sum(parts) ** 2 / sum(part**2 / (len(each) - 1) for part, each in zip(parts, samples, strict=True))
     t = _T_FOR_FEW[int(freedom + 1e-9) - 1] if freedom < 4.999 else 1.96 + 2.37 / freedom + 3.4 / freedom**2
     return t * math.sqrt(sum(parts))
+
+
+def chance_of_at_most(count: int, tries: int, share: float) -> float:
+    """Return how likely something that happens in this share of all tries is to be seen so seldom."""
+    return sum(math.comb(tries, seen) * share**seen * (1 - share) ** (tries - seen) for seen in range(count + 1))

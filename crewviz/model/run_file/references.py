@@ -31,6 +31,9 @@ def check_references(trace: Trace) -> None:
     _check_flow(trace, positions)
     for number, record in enumerate(trace.memory):
         _require_existing(record.writer, positions, "task", f"run.memory[{number}].writer")
+    for number, result in enumerate(trace.trial.results if trace.trial else ()):
+        _require_existing(result.task, positions, "task", f"run.trial.results[{number}].task")
+        _require_existing(result.source, nodes, "task", f"run.trial.results[{number}].source")
     for number, model in enumerate(trace.models):
         if model.context_window == 0:
             raise Fault("should be null when it is unknown, never 0", f"run.models[{number}].context_window")

@@ -6,7 +6,7 @@ The explorer's script asks for each part of the page by a path, such as `prompt/
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,13 +17,12 @@ from crewviz.analysis.checks.routes import check_routes
 from crewviz.analysis.cost import cost_report
 from crewviz.analysis.flow_routes import Route
 from crewviz.analysis.measure import measure
-from crewviz.analysis.reuse import EdgeKey, Evidence, RunReuse, Tally
+from crewviz.analysis.reuse import Evidence, RunReuse, Tally
 from crewviz.analysis.runs.causes import Cause
 from crewviz.model.costs import CostReport
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
-from crewviz.model.trial import TrialResult
 from crewviz.render.headline import headline
 from crewviz.render.lenses import LENSES, PATTERNS, checked_lens, is_used, patterns_of
 from crewviz.render.narration import Narrator
@@ -71,7 +70,6 @@ class ExplorerPage:
     """Every route that the Flow was rehearsed on, this run's among them."""
     evidence: Evidence | None = None
     """What the answers repeat, where the run is one of many, or no longer has its text."""
-    verdicts: Mapping[EdgeKey, TrialResult] | None = None
     position: int | None = None
     """Its position in the strip of runs, if there is one."""
     cause: Cause | None = None
@@ -186,7 +184,7 @@ class ExplorerPage:
     def usage(self) -> Usage:
         # A live run is drawn anew at every call, and would be read anew too.
         unread = Evidence(RunReuse(), Tally()) if self.trace.status == "running" else None
-        return Usage(self.trace, self.evidence or unread, self.verdicts, self.has_text)
+        return Usage(self.trace, self.evidence or unread, self.has_text)
 
     @property
     def shows_usage(self) -> bool:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from crewviz.analysis.reuse import EdgeKey
 from crewviz.analysis.runs.batch import Batch
 from crewviz.analysis.runs.outliers import FEWEST_RUNS, OddRun, odd_runs
 from crewviz.analysis.task_kinds import TaskKind, first_positions
 from crewviz.analysis.wording import counted, dollars, listing
 from crewviz.model.trace import Trace
-from crewviz.model.trial import TrialResult
 from crewviz.render.page.explorer_page import ExplorerPage
 from crewviz.render.page.redaction import without_text
 from crewviz.render.templating import fill
@@ -35,8 +33,6 @@ class RunsPage:
     names: Sequence[str]
     problems: Sequence[str] = ()
     runs_per_day: float = 50
-    verdicts: Mapping[EdgeKey, TrialResult] | None = None
-    """A trial's, on the first crew."""
 
     @property
     def opening_run(self) -> int:
@@ -68,7 +64,6 @@ class RunsPage:
             batch.price_for(trace),
             self.runs_per_day,
             evidence=batch.evidence(index),
-            verdicts=self.verdicts if batch is self.batches[0] else None,
             position=run,
             cause=odd and odd.cause,
         )

@@ -35,7 +35,7 @@ def with_usage(board: Board, usage: Usage) -> Board:
     def marked_link(link: Link) -> Link:
         kind = {"explicit": "context", "implicit": "context"}.get(link.kind, link.kind)
         row = sources.get((board.columns[link.target].node, kind, board.columns[link.source].node))  # type: ignore[arg-type]
-        return replace(link, lenses=link.lenses | {"used"}, usage=row.label, is_idle=not row.used) if row else link
+        return replace(link, lenses=link.lenses | {"used"}, usage=row.label, is_idle=row.is_idle) if row else link
 
     if not usage.rows:
         return board

@@ -1,0 +1,141 @@
+"""Chooses what a trial tries: which sources, in which order, and on which of the recorded requests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import NamedTuple
+
+from crewviz.analysis.reuse import Answer, EdgeKey, Source, edge_key, has_real_answer, read_answers
+from crewviz.analysis.runs.batch import Batch
+from crewviz.analysis.task_kinds import TaskKind, task_kinds
+from crewviz.analysis.tool_use import largest_result
+from crewviz.analysis.trial.requests import Request, context_of, with_context, without_state
+from crewviz.model.trace import Trace
+
+# Each is read again to see whether it needs a source in a way that the typical run does not.
+_MOST_RUNS_SEARCHED = 30
+
+
+class Case(NamedTuple):
+    """One request, of one task, of one run of the batch."""
+
+    run: int
+    position: int
+    call: int
+
+
+@dataclass(frozen=True)
+class Edge:
+    """One earlier task's text in one task's prompts, with the requests on which to try doing without it."""
+
+    key: EdgeKey
+    task: int
+    source: Source
+    tokens: int
+    is_doubtful: bool
+    """Whether some run's answer repeats nothing from it."""
+    cases: tuple[Case, ...]
+
+
+class Planner:
+    """The maker of the requests for a trial on one crew's runs."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.typical = batch.traces[batch.typical]
+        self._answers: dict[int, dict[int, Answer]] = {}
+
+    def edges(self) -> list[Edge]:
+        """Return the edges of the typical run: the doubtful ones first, and among those the dearest."""
+        tally, edges = self.batch.tally, {}
+        kinds = task_kinds(self.typical)
+        for use in self.batch.reuse[self.batch.typical].uses:
+            key = edge_key(kinds, use.task, use.source)
+            if use.source.kind in ("context", "state") and use.source.node is not None and key not in edges:
+                tokens, is_doubtful = round(tally.tokens[key] / tally.sent[key]), tally.used[key] < tally.sent[key]
+                edges[key] = Edge(key, use.task, use.source, tokens, is_doubtful, self.cases_for(use.task, [key]))
+        return sorted(edges.values(), key=lambda edge: (tally.used[edge.key] / tally.sent[edge.key], -edge.tokens))
+
+    def cases_for(self, position: int, keys: Sequence[EdgeKey]) -> tuple[Case, ...]:
+        """Return the requests to try for a task of the typical run, where these sources are in question.
+
+        They are its first and its last, any between whose tool call draws on such a source, and the same in a run that
+        leans on the source more than the typical one does.
+        """
+        visits = [(self.batch.typical, position), *filter(None, (self._witness(position, key) for key in keys))]
+        cases = []
+        for run, at in dict.fromkeys(visits):
+            attempt = _first_attempt(self.batch.traces[run], at)
+            between = (number for number in attempt[1:-1] if self._repeated(run, at, [number]).keys() & keys)
+            numbers = {*attempt[:1], *attempt[-1:], *next(([number] for number in between), [])}
+            cases += [Case(run, at, number) for number in sorted(numbers)]
+        return tuple(cases)
+
+    def largest_result_of(self, position: int) -> tuple[Case, ...]:
+        """Return a task's last request in the run where it got its largest tool result, which a limit cuts most."""
+        kind = task_kinds(self.typical)[position]
+        visits = [
+            (result.tokens, run, at)
+            for run, trace in enumerate(self.batch.traces)
+            for at, other in enumerate(task_kinds(trace))
+            if other == kind and has_real_answer(trace, at) and (result := largest_result(trace.tasks[at].calls))
+        ]
+        return tuple(
+            Case(run, at, _first_attempt(self.batch.traces[run], at)[-1]) for _, run, at in sorted(visits)[-1:]
+        )
+
+    def request(self, case: Case) -> Request:
+        trace = self.batch.traces[case.run]
+        return Request(trace, case.position, trace.tasks[case.position].calls[case.call])
+
+    def without(self, case: Case, keys: Sequence[EdgeKey]) -> Request:
+        """Return a request without these sources."""
+        request, kinds = self.request(case), task_kinds(self.batch.traces[case.run])
+        nodes = [*range(len(kinds)), *(task.id for task in request.trace.outline.outside)]
+        context, state = (
+            {node for node in nodes if edge_key(kinds, case.position, Source(kind, node)) in keys}
+            for kind in ("context", "state")
+        )
+        if context:
+            request = with_context(request, [source for source in context_of(request) if source not in context])
+        return without_state(request, state)
+
+    def _witness(self, position: int, key: EdgeKey) -> tuple[int, int] | None:
+        """Return the run and position that best show a need for a source, unless the typical run's task does."""
+        best, most = None, self._reliance(self.batch.typical, position, key)
+        for searched, visit in enumerate(self._visits_that_use(key)):
+            if most == 2 or searched == _MOST_RUNS_SEARCHED:
+                break
+            if (reliance := self._reliance(*visit, key)) > most:
+                best, most = visit, reliance
+        return best
+
+    def _visits_that_use(self, key: EdgeKey) -> Iterator[tuple[int, int]]:
+        for run, reuse in enumerate(self.batch.reuse if self.batch.tally.used[key] else ()):
+            kinds = task_kinds(self.batch.traces[run])
+            used = (use for use in reuse.uses if use.is_used and edge_key(kinds, use.task, use.source) == key)
+            yield from ((run, task) for task in dict.fromkeys(use.task for use in used))
+
+    def _reliance(self, run: int, position: int, key: EdgeKey) -> int:
+        """Return 2 if a task repeats what only this source holds, 1 if others hold it too, and otherwise 0."""
+        repeated = self._repeated(run, position, _first_attempt(self.batch.traces[run], position))
+        own = repeated.pop(key, set())
+        return 2 if own.difference(*repeated.values()) else int(bool(own))
+
+    def _repeated(self, run: int, position: int, calls: Sequence[int]) -> dict[EdgeKey, set[TaskKind]]:
+        """Return the details that the replies to some calls repeat, by source."""
+        if run not in self._answers:
+            self._answers[run] = read_answers(self.batch.traces[run])
+        kinds, answer = task_kinds(self.batch.traces[run]), self._answers[run].get(position)
+        repeated: dict[EdgeKey, set[TaskKind]] = {}
+        for each in (repeat for number in calls if answer for repeat in answer.repeats(number)):
+            repeated.setdefault(edge_key(kinds, position, each.source), set()).add(each.detail.key)
+        return repeated
+
+
+def _first_attempt(trace: Trace, position: int) -> list[int]:
+    """Return the indexes of a task's own answered calls, up to any retry, which is sent without the context."""
+    own = [(at, call) for at, call in enumerate(trace.tasks[position].calls) if call.is_own_work and not call.error]
+    return [at for at, _ in own[:1] + list(takewhile(lambda pair: pair[1].purpose != "retry", own[1:]))]
