@@ -56,6 +56,8 @@ def dollars(amount: float | None, down_to: float | None = None) -> str:
         return f"${amount:,.{places}f}"
     if 0 < amount < 0.00005:
         return "<$0.0001"
+    # The same sum, added in another order, must not round another way.
+    amount = round(amount, 10)
     places = 0 if amount >= 100 or amount == 0 else 2 if amount >= 1 else 3 if amount >= 0.01 else 4
     return f"${amount:,.{places}f}"
 

@@ -86,7 +86,7 @@ class Exercise:
         _last_checked[self.name] = latest
         if latest and latest.error:
             cell = "The exercise's cell" if attempts.is_exercise(latest) else "Your cell"
-            return not_yet(f"{cell} stopped with an error. {latest.error} Once that is mended, run both cells again.")
+            return not_yet(f"{cell} stopped with an error. {latest.error} Mend that first.")
         not_run = Verdict("not tried", "The exercise's cell, above, has not run yet. Run it, then run this one again.")
         if attempts.needs_rebuilding():
             verdict = self._try(lambda: attempts.rebuild(variables))

@@ -1,10 +1,22 @@
 // The chain's sliders. The kernel does the sums; this draws what it sends back.
 
+const USUAL_TYPE = 13;
+
 async function render({ model, el, host }) {
   const plotly = await plotlyFor(model, host);
   el.innerHTML = model.get("_shell");
-  holdKeyboard(el.querySelector(".cvr"));
-  const plot = el.querySelector(".cvr-plot");
+  const [root, plot, button] = [".cvr", ".cvr-plot", "button"].map((selector) => el.querySelector(selector));
+  const setPresenting = (on) => {
+    model.set("presenting", on);
+    model.save_changes();
+    presenting.askForFullScreen();
+  };
+  const presenting = new Presenting(root, () => setPresenting(false));
+  holdKeyboard(root);
+  button.addEventListener("click", () => setPresenting(!presenting.isOn));
+  root.addEventListener("keydown", ({ key, ctrlKey, metaKey, altKey }) => {
+    if (key === "p" && !(ctrlKey || metaKey || altKey)) setPresenting(!presenting.isOn);
+  });
 
   for (const slider of el.querySelectorAll("input[type=range]")) {
     const show = () => {
@@ -23,15 +35,24 @@ async function render({ model, el, host }) {
 
   const draw = () => {
     const { figure, config, table } = structuredClone(model.get("_view"));
+    presenting.show(Boolean(model.get("presenting")));
+    button.textContent = presenting.isOn ? "Exit" : "Present";
     el.querySelector(".cvr-table").innerHTML = table;
-    if (plot.clientWidth) plotly.react(plot, figure.data, { ...figure.layout, width: plot.clientWidth }, config);
+    if (!plot.clientWidth) return;
+    // The figure is drawn small and enlarged, so that its lines and labels grow with the type around it.
+    const scale = presenting.isOn ? parseFloat(getComputedStyle(root).fontSize) / USUAL_TYPE : 1;
+    const size = { width: Math.floor(plot.clientWidth / scale), height: Math.floor(plot.clientHeight / scale) };
+    Object.assign(plot.firstElementChild.style, { width: `${size.width}px`, transform: `scale(${scale})` });
+    plotly.react(plot.firstElementChild, figure.data, { ...figure.layout, ...size }, config);
   };
   const resizing = new ResizeObserver(draw);
   resizing.observe(plot);
   model.on("change:_view", draw);
+  model.on("change:presenting", draw);
   return () => {
     resizing.disconnect();
-    plotly.purge(plot);
+    presenting.destroy();
+    plotly.purge(plot.firstElementChild);
   };
 }
 

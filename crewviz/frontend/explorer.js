@@ -2,6 +2,8 @@
 // `host.ask(request)` gets what the page did not bring along; `host.report(state)` hears of each change.
 
 const PRESENTED_SCALE = 1.35;
+const PHONE_SIDE = 560;
+const TAP_SLIP = 10;
 const LIVE_PACE = 0.4;
 
 class Explorer {
@@ -36,12 +38,19 @@ class Explorer {
     this.scrub.addEventListener("input", () => this.goTo(Number(this.scrub.value)));
     this.part("head").addEventListener("change", ({ target }) => target.matches(".cv-month *") && this.update({ rate: Number(target.value) }));
     holdKeyboard(this.root);
-    this.chart.element.addEventListener("pointerdown", (event) => {
+    const pick = (event) => {
       const { step, anchor } = this.chart.hit(event);
       // The crew's own calls have a bar but no step. Every task's Calls panel lists them.
       if (event.button !== 0 || event.target.closest("button") || (step === null && anchor !== "calls")) return;
       this.select(step ?? 0, anchor);
       this.root.focus({ preventScroll: true });
+    };
+    // A finger that comes down may be about to scroll, so it picks only if it lifts in the same place.
+    let touch = null;
+    this.chart.element.addEventListener("pointerdown", (event) => (event.pointerType === "mouse" ? pick(event) : (touch = event)));
+    this.chart.element.addEventListener("pointerup", (event) => {
+      if (touch?.pointerId === event.pointerId && Math.hypot(event.x - touch.x, event.y - touch.y) < TAP_SLIP) pick(touch);
+      touch = null;
     });
     this.resizes = new ResizeObserver(() => requestAnimationFrame(() => this.fit()));
     this.resizes.observe(this.stage);
@@ -166,9 +175,10 @@ class Explorer {
   /** The width and size that Python should lay the picture out for. */
   wanted() {
     const { presenting } = this.state;
-    const room = this.stage.clientWidth / (presenting ? PRESENTED_SCALE * Math.max(1, innerHeight / 720) : 1);
+    const isEnlarged = presenting && Math.min(innerWidth, innerHeight) > PHONE_SIDE;
+    const room = this.stage.clientWidth / (isEnlarged ? PRESENTED_SCALE * Math.max(1, innerHeight / 720) : 1);
     const width = this.page.widths.findLast((width) => width <= room) ?? this.page.widths[0];
-    return { width, size: presenting ? "compact" : "full" };
+    return { width, size: presenting && innerWidth > PHONE_SIDE ? "compact" : "full" };
   }
 
   /** Draw the best scene at hand now, and the exact one when it arrives: the kernel may be busy. */
@@ -225,6 +235,15 @@ class Explorer {
     if (this.player.playing) this.player.pause();
     else if (!this.player.resume() || this.state.step === null) this.step(1);
     this.paint();
+  }
+
+  /** On a phone the cards may be below the fold. Bring them up, as far as leaves Pause in view. */
+  showStage() {
+    const [controls, stage] = [this.root.querySelector(".cv-controls"), this.stage];
+    const { bottom, width } = stage.getBoundingClientRect();
+    if (!this.player.playing || width > PHONE_SIDE || bottom <= innerHeight) return;
+    const fits = bottom - controls.getBoundingClientRect().top <= innerHeight;
+    (fits ? stage : controls).scrollIntoView({ block: fits ? "end" : "start" });
   }
 
   stop() {
@@ -311,9 +330,9 @@ class Explorer {
     else if (this.state.tab === "what-if" && (action === "back" || action === "next")) this.select((this.state.task + (action === "next" ? 1 : this.page.steps - 1)) % this.page.steps);
     else if (action === "back") this.step(-1);
     else if (action === "next") this.step(1);
-    else if (action === "play") this.togglePlay();
+    else if (action === "play") (this.togglePlay(), this.showStage());
     else if (action === "present") this.togglePresenting();
-    else if (action === "text") this.update({ text: !this.state.text });
+    else if (action === "text") this.update({ text: !this.state.text, tab: !this.state.text && this.state.tab === "trail" ? "prompt" : this.state.tab });
     else if (action === "first") this.goTo(0);
     else if (action === "rest") this.goTo(this.page.steps);
     else if (action === "follow") this.root.querySelector(".cv-follow input").select();

@@ -32,9 +32,11 @@ class Quiz {
 
   makeCard({ number, name, colour, context, traits }, place) {
     const card = this.root.querySelector("template").content.firstElementChild.cloneNode(true);
-    const texts = { ".cvq-number": number, code: context, ".cvq-traits": traits.join(" · ") };
+    const texts = { ".cvq-number": number, ".cvq-traits": traits.join(" · ") };
     for (const [selector, text] of Object.entries(texts)) card.querySelector(selector).textContent = text;
-    card.querySelector("bdi").append(...name.split(/(?<=_)/).flatMap((part) => [part, document.createElement("wbr")]));
+    const breakable = (text) => text.split(/(?<=[_=])/).flatMap((part) => [part, document.createElement("wbr")]);
+    card.querySelector("bdi").append(...breakable(name));
+    card.querySelector("code").append(...breakable(context));
     card.style.setProperty("--tint", colour);
     card.addEventListener("click", () => this.toggle(place));
     return card;

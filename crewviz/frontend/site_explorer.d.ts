@@ -7,7 +7,7 @@ declare const Explorer: new (
 ) => {
   load(page: unknown): void;
   setLens(lens: string): void;
-  setFollow(text: string, typed: boolean): void;
+  setFollow(text: string, typed: boolean): Promise<void>;
   goTo(position: number): void;
   togglePlay(): void;
 };

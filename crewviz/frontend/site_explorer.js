@@ -15,7 +15,7 @@ export async function startExplorer(mount, plotly, { _shell, page, lens, step, f
   const ask = () => Promise.reject(new Error("This needs Python."));
   const explorer = new Explorer(mount.querySelector(".cv"), plotly, { live: false, report() {}, ask });
   explorer.load(page);
-  if (follow) explorer.setFollow(follow, true);
+  if (follow) await explorer.setFollow(follow, true);
   if (lens !== "all") explorer.setLens(lens);
   if (step !== null) explorer.goTo(step);
   await plotly;

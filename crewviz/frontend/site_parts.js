@@ -42,7 +42,7 @@ class PageModel extends EventTarget {
 const bytesOf = (base64) => Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0));
 
 /** @param {string} base64 */
-function unpack(base64) {
+export function unpack(base64) {
   return new Response(new Blob([bytesOf(base64)]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
@@ -50,7 +50,7 @@ function unpack(base64) {
  * @param {string} name
  * @returns {Promise<string>}
  */
-function packedFile(name) {
+export function packedFile(name) {
   return new Promise((resolve, reject) => {
     const script = Object.assign(document.createElement("script"), { src: new URL(name, SITE_SCRIPT).href });
     script.onload = () => resolve(script.dataset.packed ?? "");
@@ -74,13 +74,19 @@ async function sitePlotly() {
   return (await siteModule("explorer")).startPlotly(() => packedFile("plotly.js").then(bytesOf));
 }
 
-/** @type {Record<string, (mount: HTMLElement, state: ReturnType<typeof JSON.parse>) => Promise<void>>} */
+/**
+ * `isOutcome` says that the part shows a choice that the reader has just made.
+ * @type {Record<string, (mount: HTMLElement, state: ReturnType<typeof JSON.parse>, isOutcome: boolean) => Promise<void>>}
+ */
 const STARTERS = {
-  async explorer(mount, state) {
-    const isHero = Boolean(mount.closest(".hero"));
-    const opening = isHero ? { ...state, lens: "all", step: null, follow: "" } : state;
+  async explorer(mount, state, isOutcome) {
+    const hero = mount.closest(".hero");
+    const opening = hero?.matches(":not([data-choices])") ? { ...state, lens: "all", step: null, follow: "" } : state;
     const explorer = await (await siteModule("explorer")).startExplorer(mount, sitePlotly(), opening);
-    if (isHero && !matchMedia("(prefers-reduced-motion: reduce)").matches) explorer.togglePlay();
+    mount.parentElement?.addEventListener("replaced", () => explorer.destroy());
+    // Going back from the whole run plays the last task.
+    if (hero && isOutcome) explorer.step(-1);
+    else if (hero && !matchMedia("(prefers-reduced-motion: reduce)").matches) explorer.togglePlay();
   },
 
   async quiz(mount, state) {
@@ -96,20 +102,37 @@ const STARTERS = {
     await chain.default.render({ model, el: mount });
   },
 
-  async figure(mount, { data, layout, config, isOurs }) {
-    mount.tabIndex = 0;
+  async figure(mount, { narrow, config, isOurs, ...wide }) {
     mount.classList.toggle("cv", isOurs);
     const plot = mount.appendChild(document.createElement("div"));
     plot.classList.toggle("cv-plot", isOurs);
-    await (await sitePlotly()).newPlot(plot, data, layout, { ...config, responsive: !layout.width });
+    const plotly = await sitePlotly();
+    let drawnFor = 0;
+    const draw = () => {
+      const room = mount.clientWidth;
+      if (!room || room === drawnFor) return;
+      drawnFor = room;
+      const { data, layout } = structuredClone(narrow && room < wide.layout.width ? narrow : wide);
+      return plotly.react(plot, data, { ...layout, width: Math.min(layout.width ?? room, room) }, config);
+    };
+    await draw();
+    const resizes = new ResizeObserver(() => requestAnimationFrame(draw));
+    resizes.observe(mount);
+    mount.parentElement?.addEventListener("replaced", () => {
+      resizes.disconnect();
+      plotly.purge(plot);
+    });
   },
 };
 
-/** @param {HTMLElement} part */
-async function startPart(part) {
+/**
+ * @param {HTMLElement} part
+ * @param {boolean} isOutcome
+ */
+async function startPart(part, isOutcome) {
   const mount = /** @type {HTMLElement} */ (part.querySelector(".mount"));
   try {
-    await STARTERS[part.dataset.kind ?? ""](mount, await unpack(part.dataset.state ?? ""));
+    await STARTERS[part.dataset.kind ?? ""](mount, await unpack(part.dataset.state ?? ""), isOutcome);
   } catch (error) {
     mount.textContent = `This picture could not be drawn. ${error instanceof Error ? error.message : error}`;
     mount.classList.add("aside", "needs-python");
@@ -117,4 +140,21 @@ async function startPart(part) {
   }
 }
 
-for (const part of document.querySelectorAll("figure.part")) if (part instanceof HTMLElement) startPart(part);
+/**
+ * @param {ParentNode} within
+ * @param {boolean} isOutcome
+ */
+export function startParts(within, isOutcome) {
+  const parts = /** @type {HTMLElement[]} */ ([...within.querySelectorAll("figure.part")]);
+  return Promise.all(parts.map((part) => startPart(part, isOutcome)));
+}
+
+startParts(document, false);
+
+// From a folder, a browser would open the link's file as text. It saves a copy that the page has made.
+document.getElementById("download")?.addEventListener("click", async (event) => {
+  event.preventDefault();
+  const { href, download } = /** @type {HTMLAnchorElement} */ (event.currentTarget);
+  const copy = new Blob([await unpack(await packedFile(`${href}.js`))], { type: "application/x-ipynb+json" });
+  Object.assign(document.createElement("a"), { href: URL.createObjectURL(copy), download }).click();
+});

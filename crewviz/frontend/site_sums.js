@@ -34,7 +34,7 @@ export function chainView({ least, daysPerMonth, byLength, bySummary }, settings
     view.figure.data[2 * wiring + 1].y = totals;
     // The first task is passed nothing, which is the naive estimate's rule for them all.
     const [input, naive] = [totals[tasks - 1], perTask[0] * tasks];
-    const cost = Math.max(0, Number(scaled("costs")[tasks - 1].toFixed(12)));
+    const cost = Math.max(0, scaled("costs")[tasks - 1]);
     const texts = [number(input), naive ? times(input / naive) : "", dollars(cost)];
     for (const [column, text] of [...texts, dollars(cost * runsPerDay * daysPerMonth)].entries()) {
       row.children[column + 1].textContent = text;
@@ -47,14 +47,19 @@ export function chainView({ least, daysPerMonth, byLength, bySummary }, settings
 
 // These write numbers as Python's `times` and `dollars` do. A browser test holds them to that.
 
-const number = (/** @type {number} */ value, most = 0, least = 0) =>
-  value.toLocaleString("en", { minimumFractionDigits: least, maximumFractionDigits: most, roundingMode: "halfEven" });
+/** Python rounds a float's exact value, where `Intl` would round its shortest spelling. */
+function number(/** @type {number} */ value, most = 0, least = 0) {
+  const digits = { minimumFractionDigits: least, maximumFractionDigits: most };
+  const exact = /** @type {`${number}`} */ (value.toFixed(100));
+  return new Intl.NumberFormat("en", { ...digits, roundingMode: "halfEven" }).format(exact);
+}
 
 /** @param {number} ratio */
 const times = (ratio) => `${number(ratio, ratio < 10 ? 2 : 1)}×`;
 
-/** @param {number} amount */
-function dollars(amount) {
+/** @param {number} sum */
+function dollars(sum) {
+  const amount = Number(sum.toFixed(10));
   if (amount > 0 && amount < 0.00005) return "<$0.0001";
   const places = amount >= 100 || amount === 0 ? 0 : amount >= 1 ? 2 : amount >= 0.01 ? 3 : 4;
   return `$${number(amount, places, places)}`;

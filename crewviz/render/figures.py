@@ -38,7 +38,9 @@ FigureKind = Literal["flow", "bars", "graph", "patterns"]
 _EDGE = 16 - LEFT
 _HEADLINE_HEIGHT = 62
 _LINE = 18
-_PANEL_HEADING = 74
+_PANEL_TITLE = 29
+_CAPTION_LINE = 15
+_NARROWEST_PANEL = 320
 _MOST_NOTES = 5
 
 
@@ -53,8 +55,8 @@ def plain_figure(
     """Return a run's figure, with its headline, summary and notes, as plain dicts in plotly's format."""
     if kind not in get_args(FigureKind):
         raise InputError(f"There is no figure {kind!r:.60}. Choose one of: {', '.join(get_args(FigureKind))}.")
-    if isinstance(width, bool) or not isinstance(width, int) or not 480 <= width <= 4000:
-        raise InputError(f"width must be a whole number of pixels from 480 to 4000; got {width!r:.60}.")
+    if isinstance(width, bool) or not isinstance(width, int) or not 320 <= width <= 4000:
+        raise InputError(f"width must be a whole number of pixels from 320 to 4000; got {width!r:.60}.")
     lens = checked_lens(lens)
     sizes = measure(trace)
     costs = cost_report(sizes, price)
@@ -118,27 +120,30 @@ def _headline_annotations(head: Headline, width: int, top: float) -> list[dict[s
         annotations.append(text_annotation(escape_label(stat.label), -used, top - 34, 11, MUTED, **place))
         used += max(text_width(stat.value, 19), text_width(stat.label, 11)) + 22
     room = width - used - 24
+    # A figure outlasts its moment, and a real run may have been made since.
+    basis = head.basis.removesuffix(", nothing spent")
     annotations.append(text_annotation(f"<b>{fitted_label(head.title, room, 18)}</b>", _EDGE, top - 8, 17, INK))
-    annotations.append(
-        text_annotation(fitted_label(f"{head.basis} · {head.facts}", room, 10.5), _EDGE, top - 34, 11, MUTED)
-    )
+    annotations.append(text_annotation(fitted_label(f"{basis} · {head.facts}", room, 10.5), _EDGE, top - 34, 11, MUTED))
     return annotations
 
 
 def _draw_pattern_grid(
     trace: Trace, board: Board, width: int, above: float, below: float
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """Return the plotly data and layout that show the same picture under each lens, two to a row."""
-    picture, narrator = draw_picture(board, width / 2, compact=True), Narrator(trace)
-    panel = _PANEL_HEADING + picture.plot_height + 8
-    lenses = patterns_of(trace)
-    height, inner = -(-len(lenses) // 2) * panel, width - LEFT - RIGHT
+    """Return the plotly data and layout that show the same picture under each lens, two to a row if they fit."""
+    columns = 2 if width >= 2 * _NARROWEST_PANEL else 1
+    lenses, pitch, narrator = patterns_of(trace), width / columns, Narrator(trace)
+    picture = draw_picture(board, pitch, compact=True)
+    captions = {lens: narrator.summary(lens).lines(pitch - 36, 11.5) for lens in lenses}
+    heading = _PANEL_TITLE + _CAPTION_LINE * max(3, *map(len, captions.values()))
+    panel = heading + picture.plot_height + 8
+    height, inner = -(-len(lenses) // columns) * panel, width - LEFT - RIGHT
     layout = {**fixed_layout(height, above, below + legend_height(picture, width)), "shapes": [], "annotations": []}
     data = list(_apply_lens("all", legend_marks(picture)))
     for index, lens in enumerate(lenses):
-        row, left = index // 2, index % 2 * width / 2
-        top = height - row * panel - _PANEL_HEADING
-        across = (left / inner, min((left + width / 2 - LEFT - RIGHT) / inner, 1))
+        row, left = index // columns, index % columns * pitch
+        top = height - row * panel - heading
+        across = (left / inner, min((left + pitch - LEFT - RIGHT) / inner, 1))
         names = {"x": f"x{index + 1}", "y": f"y{2 * index + 1}", "y2": f"y{2 * index + 2}"}
         names = {old: new[0] if new[1:] == "1" else new for old, new in names.items()}
         for key, axis in picture.axes(across, ((top - picture.plot_height) / height, top / height)).items():
@@ -149,7 +154,7 @@ def _draw_pattern_grid(
         for shape in picture.drawing.shapes:
             axis_name, space, unit = shape["yref"].partition(" ")
             layout["shapes"].append({**shape, "xref": names["x"], "yref": names[axis_name] + space + unit})
-        sentence = "<br>".join(narrator.summary(lens).lines(width / 2 - 36, 11.5)[:3])
+        sentence = "<br>".join(captions[lens])
         layout["annotations"] += [
             text_annotation(f"<b>{lens.title()}</b>", left + _EDGE, -row * panel - 4, 14, INK),
             text_annotation(sentence, left + _EDGE, -row * panel - 25, 11.5, MUTED),

@@ -211,6 +211,8 @@ class Explorer(WidgetWithFallback):
         if explorer_page.trace.status == "running":
             started = range(len(explorer_page.trace.tasks)) if explorer_page.is_small else ()
             preloaded += [path for task in started for path in (f"prompt/{task}/first", f"calls/{task}")]
+            # The kernel is busy with the run, so Follow cannot ask for the text to search.
+            preloaded += ["corpus"] * explorer_page.is_small
         else:
             preloaded += explorer_page.panel_paths() if explorer_page.is_small else []
             tabs = [*["what-if"] * bool(explorer_page.trace.tasks), *["inputs"] * self._source.has_crew]

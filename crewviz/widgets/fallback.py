@@ -44,9 +44,12 @@ class WidgetWithFallback(anywidget.AnyWidget):
         from IPython.display import publish_display_data
 
         data, metadata = self._repr_mimebundle_()
+        if is_live := "application/vnd.jupyter.widget-view+json" in data:
+            # An untrusted notebook drops the widget, and would otherwise show its plain text above the picture.
+            data = {**data, "text/html": "<!-- A widget. Its picture follows. -->"}
         # The widget goes first, so that the browser need not wait for the picture.
         publish_display_data(data, metadata)  # type: ignore[no-untyped-call]
-        if "application/vnd.jupyter.widget-view+json" in data and (picture := self._static_picture()):
+        if is_live and (picture := self._static_picture()):
             resting = _fill("resting", **picture, styles=Markup(asset("resting.css")))
             publish_display_data({"text/html": resting})  # type: ignore[no-untyped-call]
 

@@ -131,5 +131,5 @@ def test_the_sliders_show_what_python_would(visit):
         view = crewviz.explore_chain(**settings)._view
         table = BeautifulSoup(view["table"], "html.parser").get_text()
         assert re.split(r"\s+", page.locator(".cvr-table").text_content()) == re.split(r"\s+", table)
-        drawn = page.locator(".cvr-plot").evaluate("plot => plot.data.map(trace => trace.y)")
+        drawn = page.locator(".cvr-plot > div").evaluate("plot => plot.data.map(trace => trace.y)")
         assert drawn == [trace["y"] for trace in view["figure"]["data"]]

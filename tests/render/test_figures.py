@@ -123,7 +123,7 @@ def test_a_single_task_draws_and_no_figure_offers_to_upload_itself(kind):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "remedy"), [({"kind": "pie"}, "patterns"), ({"lens": "tools"}, "callbacks"), ({"width": 3}, "480")]
+    ("arguments", "remedy"), [({"kind": "pie"}, "patterns"), ({"lens": "tools"}, "callbacks"), ({"width": 3}, "320")]
 )
 def test_a_bad_argument_lists_the_choices(arguments, remedy):
     with pytest.raises(crewviz.InputError, match=remedy):

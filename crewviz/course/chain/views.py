@@ -37,7 +37,6 @@ SLIDERS = (
 )
 
 _HEIGHT = 340
-_LIVE_HEIGHT = 300
 
 # A dash and a marker for each wiring as well as a colour.
 _STYLES = (
@@ -117,9 +116,7 @@ def chain_view(curves: Sequence[Curve], price: Price, runs_per_day: float) -> di
     """Return what the widget draws below its sliders: the figure, and a table of costs that is also the legend."""
     figure = _figure(curves)
     layout = figure["layout"]
-    layout.update(
-        paper_bgcolor=TRANSPARENT, showlegend=False, height=_LIVE_HEIGHT, margin={**layout["margin"], "b": 48}
-    )
+    layout.update(paper_bgcolor=TRANSPARENT, showlegend=False, margin={**layout["margin"], "b": 48})
     rows = [
         (curve.name, colour, glyph, cost_report(curve.sizes, price, runs_per_day))
         for curve, (colour, _, _, glyph) in zip(curves, _STYLES, strict=True)
@@ -130,7 +127,7 @@ def chain_view(curves: Sequence[Curve], price: Price, runs_per_day: float) -> di
 
 def chain_shell() -> str:
     """Return the widget's fixed HTML: the sliders, and empty places for the figure and the table."""
-    return _fill("shell", sliders=SLIDERS, height=_LIVE_HEIGHT, styles=Markup(asset("results.css").rstrip()))
+    return _fill("shell", sliders=SLIDERS, styles=Markup(asset("results.css") + asset("chain.css")))
 
 
 def _price_note(price: Price, runs_per_day: float) -> str:

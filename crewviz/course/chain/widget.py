@@ -65,7 +65,7 @@ class _Setting(traitlets.Any):
 
 
 class ChainExplorer(WidgetWithFallback):
-    """The widget that `explore_chain` returns."""
+    """The widget that `explore_chain` returns. Set `presenting` to fill the window, in large type."""
 
     _esm = widget_script("chain")
     _shell = traitlets.Unicode(chain_shell()).tag(sync=True)
@@ -79,6 +79,7 @@ class ChainExplorer(WidgetWithFallback):
     summary_tokens = _Setting().tag(sync=True)
     runs_per_day = _Setting().tag(sync=True)
     price = _Setting()
+    presenting = traitlets.Bool(False).tag(sync=True)
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(

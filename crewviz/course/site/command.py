@@ -13,37 +13,38 @@ from crewviz.cli.terminal import ExitCode, printable, progress, say
 from crewviz.course.site.files import FRONT_PAGE, check_folder, site_files, write_folder
 from crewviz.course.site.lesson import build_lesson
 from crewviz.course.site.links import FILES, Links
+from crewviz.course.site.markup import pack, packed_script
 from crewviz.course.site.notebooks import add_help_cells, notebook_bytes, read_notebook, run_notebook
+from crewviz.course.site.wheel import WHEEL, wheel_bytes
 from crewviz.model.errors import InputError
 
 
 def run_command(arguments: Namespace) -> ExitCode:
     """Build the site from the given notebooks, or from a temporary copy of the lessons."""
-    if arguments.notebooks:
-        _build(arguments.notebooks, arguments)
-    else:
-        # A lesson may write beside itself, and the originals may be read-only.
-        with tempfile.TemporaryDirectory(prefix="crewviz-site-", ignore_cleanup_errors=True) as copies:
-            _build([prepare_lessons(Path(copies))], arguments)
+    # A lesson may write beside itself, and the originals may be read-only.
+    with tempfile.TemporaryDirectory(prefix="crewviz-site-", ignore_cleanup_errors=True) as copies:
+        _build(prepare_lessons(Path(copies)), arguments)
     return ExitCode.OK
 
 
-def _build(given: Sequence[Path], arguments: Namespace) -> None:
+def _build(lessons_folder: Path, arguments: Namespace) -> None:
     """Run the notebooks and write their site.
 
     Mistakes are found before the slow work, and nothing is written until every notebook has run.
     """
-    paths = list({path.resolve(): path for path in _notebooks_in(given)}.values())
+    paths = list({path.resolve(): path for path in _notebooks_in(arguments.notebooks or [lessons_folder])}.values())
     notebooks = [read_notebook(path) for path in paths]
     links = Links(_page_names(paths))
     check_folder(arguments.output, [FRONT_PAGE, *links.pages.values()])
     lessons = []
     for number, (path, notebook) in enumerate(zip(paths, notebooks, strict=True), 1):
-        links.files[f"{FILES}/notebooks/{path.stem}.ipynb"] = notebook_bytes(notebook)
+        download, content = f"{FILES}/notebooks/{path.stem}.ipynb", notebook_bytes(notebook)
+        links.files |= {download: content, f"{download}.js": packed_script(pack(content.decode()))}
         add_help_cells(notebook)
         with progress(f"Running {path.name} ({number} of {len(paths)})", arguments.quiet):
-            run_notebook(notebook, path)
-        lessons.append(build_lesson(notebook, path, links))
+            outcomes = run_notebook(notebook, path)
+        lessons.append(build_lesson(notebook, path, links, outcomes))
+    links.files[f"{FILES}/{WHEEL}"] = wheel_bytes(lessons_folder)
     write_folder(arguments.output, links.files | dict(site_files(lessons, arguments.title, not arguments.notebooks)))
     for path, targets in links.missing.items():
         say(f"crewviz: {path.name} refers to what is not in the site: {listing(dict.fromkeys(targets))}.")

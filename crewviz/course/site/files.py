@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import base64
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 
 from crewviz.course.site.lesson import Lesson
 from crewviz.course.site.links import FILES
-from crewviz.course.site.markup import fill, pack
+from crewviz.course.site.markup import fill, pack, packed_script
 from crewviz.course.site.outputs import part_html
+from crewviz.course.site.wheel import WHEEL
 from crewviz.model.atomic_write import write_atomically
 from crewviz.model.errors import InputError
 from crewviz.model.run_file import refuse_to_replace_a_run
 from crewviz.render.assets import asset, packed_plotly, script, styles, widget_script
 
 FRONT_PAGE = "index.html"
+_MODULE_SYNTAX = re.compile(r"^(export |import .*;$)", re.MULTILINE)
 _GENERATOR_TAG = b'<meta name="generator" content="crewviz site">'
 
 
@@ -31,7 +34,8 @@ def site_files(lessons: Sequence[Lesson], title: str | None, is_course: bool) ->
     for before, lesson, after in zip([None, *lessons], lessons, [*lessons[1:], None], strict=False):
         yield f"{lesson.name}.html", fill("lesson", lesson=lesson, before=before, after=after, **site).encode()
     hero = next((part_html(lesson.explorer) for lesson in lessons if lesson.explorer), None)
-    yield FRONT_PAGE, fill("index", lessons=lessons, hero=hero, **site).encode()
+    exercise = next(filter(None, (lesson.front_page for lesson in lessons)), None)
+    yield FRONT_PAGE, fill("index", lessons=lessons, exercise=exercise, hero=hero, wheel=WHEEL, **site).encode()
 
 
 def _shared_files() -> Iterator[tuple[str, bytes]]:
@@ -43,9 +47,12 @@ def _shared_files() -> Iterator[tuple[str, bytes]]:
         "sums": asset("site_sums.js"),
     }
     for name, content in (("modules", pack(modules)), ("plotly", base64.b64encode(packed_plotly()).decode())):
-        yield f"{name}.js", asset("site_packed.js").replace("CONTENT", content).encode()
-    yield "site.js", "\n".join(map(asset, ("site_reading.js", "site_parts.js"))).encode()
-    yield "site.css", "\n".join((styles(), *map(asset, ("quiz.css", "site.css", "site_lesson.css")))).encode()
+        yield f"{name}.js", packed_script(content)
+    # A page that is read from a folder may not load a module, so these become one plain script.
+    scripts = map(asset, ("elements.js", "site_reading.js", "site_parts.js", "site_choices.js"))
+    yield "site.js", _MODULE_SYNTAX.sub("", "\n".join(scripts)).encode()
+    sheets = map(asset, ("quiz.css", "site.css", "site_lesson.css", "site_choices.css"))
+    yield "site.css", "\n".join((styles(), *sheets)).encode()
     yield "icon.svg", asset("site_icon.svg").encode()
     yield from ((f"fonts/{font.name}", font.read_bytes()) for font in (files("crewviz.frontend") / "fonts").iterdir())
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,8 @@ from bs4.element import NavigableString, PageElement, Tag
 from markupsafe import Markup
 from nbformat import NotebookNode
 
+from crewviz.course.site.choices import Outcome, check_cell, choices_of
+from crewviz.course.site.exercise import build_exercise
 from crewviz.course.site.links import Links
 from crewviz.course.site.markup import fill, from_markdown, highlight_code
 from crewviz.course.site.outputs import output_html, part_of
@@ -44,11 +46,26 @@ class Lesson:
     """The reader opens each stage after the first, once they have made a prediction."""
     explorer: NotebookNode | None
     """The part for the notebook's first explorer, which the front page may show."""
+    front_page: Markup | None
+    """The first exercise that asks for the front page, as it is shown there."""
 
 
-def build_lesson(notebook: NotebookNode, path: Path, links: Links) -> Lesson:
-    """Build a page's content from a notebook that has run, and collect its linked files in `links`."""
-    blocks = [block for cell in notebook.cells for block in _cell_blocks(cell, path, links)]
+def build_lesson(
+    notebook: NotebookNode, path: Path, links: Links, outcomes: Mapping[int, Mapping[str, Outcome]]
+) -> Lesson:
+    """Build a page's content from a notebook that has run, and collect the files that it needs in `links`."""
+    blocks, front_page = [], None
+    # An exercise shows its check's outputs itself.
+    checks = [check_cell(notebook, index) for index in outcomes]
+    for index, cell in enumerate(notebook.cells):
+        if (choices := choices_of(cell, path)) and "remove-cell" not in cell.metadata.get("tags", ()):
+            finish = partial(_finish_html, path=path, links=links, cell=cell)
+            exercise = build_exercise(choices, outcomes[index], f"{path.stem}/{index}", finish)
+            links.files |= exercise.files
+            blocks.append(Block("code", exercise.html))
+            front_page = front_page or exercise.front_page
+        elif not any(cell is check for check in checks):
+            blocks += _cell_blocks(cell, path, links)
     title = blocks.pop(0).text if blocks and blocks[0].kind == "title" else path.stem.replace("_", " ")
     numbered = re.fullmatch(r"(\d+)[. ]\s*(\D.*)", title, re.DOTALL)
     in_name = re.match(r"(\d{1,3})\D", path.name)
@@ -62,6 +79,7 @@ def build_lesson(notebook: NotebookNode, path: Path, links: Links) -> Lesson:
         summary=re.sub(":$", ".", opening),
         stages=stages,
         explorer=next((part for part in parts if part and part["kind"] == "explorer"), None),
+        front_page=front_page,
     )
 
 

@@ -6,7 +6,7 @@ import base64
 import gzip
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import pygments
@@ -19,6 +19,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
+from crewviz.render.assets import asset
 from crewviz.render.templating import Templates
 
 _templates = Templates(__package__)
@@ -37,19 +38,24 @@ def pack(data: object) -> str:
     return base64.b64encode(gzip.compress(json.dumps(data, separators=(",", ":")).encode(), mtime=0)).decode()
 
 
-def highlight_code(code: str, language: str = "python") -> Markup:
-    """Return code as highlighted HTML.
+def packed_script(base64_text: str) -> bytes:
+    """Return a script that hands this data to the page, which may not fetch a file when it is read from a folder."""
+    return asset("site_packed.js").replace("CONTENT", base64_text).encode()
+
+
+def highlight_code(code: str, language: str = "python", changed: Collection[int] = ()) -> Markup:
+    """Return code as highlighted HTML, with a mark on the lines whose positions are in `changed`.
 
     Each line is an element that carries its indent, so that it can wrap under itself on a phone.
     """
     try:
-        lexer = get_lexer_by_name(language)
+        lexer = get_lexer_by_name(language, stripnl=False)
     except ClassNotFound:
         lexer = get_lexer_by_name("text")
     lines = pygments.highlight(code, lexer, HtmlFormatter(nowrap=True)).rstrip("\n").split("\n")
     plain = (re.sub("<[^>]*>", "", line) for line in lines)
     indents = (len(line) - len(line.lstrip(" ")) for line in plain)
-    return fill("code", lines=zip(map(Markup, lines), indents, strict=True))
+    return fill("code", lines=zip(map(Markup, lines), indents, strict=True), changed=changed)
 
 
 def _formula_html(latex: str, options: Mapping[str, Any]) -> str:

@@ -16,7 +16,8 @@ from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernel
 from nbconvert.filters.ansi import strip_ansi
 from nbformat import NotebookNode
 
-from crewviz.course.site import parts
+from crewviz.course.site import parts, variables
+from crewviz.course.site.choices import Choices, Outcome, check_cell, choices_of, has_failed
 from crewviz.model.errors import InputError
 from crewviz.render.theme import shorten
 
@@ -42,6 +43,7 @@ def read_notebook(path: Path) -> NotebookNode:
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.update(outputs=[], execution_count=None)
+            choices_of(cell, path)
     return notebook
 
 
@@ -69,10 +71,14 @@ def _help_cells(cell: NotebookNode) -> list[NotebookNode]:
     ]
 
 
-def run_notebook(notebook: NotebookNode, path: Path) -> None:
-    """Run every cell and store its outputs in `notebook`. The kernel starts in the notebook's folder."""
+def run_notebook(notebook: NotebookNode, path: Path) -> dict[int, dict[str, Outcome]]:
+    """Run every cell and store its outputs in `notebook`. The kernel starts in the notebook's folder.
+
+    Return the outcomes of each cell that has choices, by the cell's position and then by the combination's key.
+    """
+    outcomes: dict[int, dict[str, Outcome]] = {}
     if not any(cell.cell_type == "code" and cell.source.strip() for cell in notebook.cells):
-        return
+        return outcomes
     # With no folder to search, the kernel is this Python's own, which has the same crewviz as the pages' script.
     manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     if manager.has_trait("transport_encryption") and zmq.has("curve"):
@@ -84,11 +90,42 @@ def run_notebook(notebook: NotebookNode, path: Path) -> None:
     # Cell by cell, because `execute` takes Ctrl+C for itself and ends in a traceback.
     with client.setup_kernel(cwd=path.resolve().parent, env=environment, cleanup_kc=True):
         for index, cell in enumerate(notebook.cells):
-            try:
-                client.execute_cell(cell, index)
-            except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
-                where = f"In {path.name}, the cell that starts `{shorten(cell.source, 60)}`"
-                raise InputError(f"{where} {_describe_failure(error)} Nothing was written.") from error
+            if choices := choices_of(cell, path):
+                outcomes[index] = _try_choices(client, index, choices, path)
+            _run_cell(client, cell, index, path)
+    return outcomes
+
+
+def _try_choices(client: NotebookClient, index: int, choices: Choices, path: Path) -> dict[str, Outcome]:
+    """Run every combination of a cell's choices, each from the variables as they are now, and then restore those."""
+    exercise, check = client.nb.cells[index], check_cell(client.nb, index)
+
+    def run(source: str, *, may_fail: bool = False) -> NotebookNode:
+        cell: NotebookNode = nbformat.v4.new_code_cell(source, metadata={"tags": ["raises-exception"] * may_fail})
+        _run_cell(client, cell, index, path)
+        return cell
+
+    module, outcomes = f"__import__('importlib').import_module({variables.__name__!r})", {}
+    run(f"{module}.save()")
+    for key, source in choices.edits(exercise.source):
+        run(choices.before)
+        cell = run(source, may_fail=True)
+        verdict = run(check.source if check else "", may_fail=True)
+        # A picture of the unedited cell that fails is the author's mistake. Any other failure is the reader's lesson.
+        picture = run("" if has_failed(cell) else choices.picture, may_fail=key != choices.unedited)
+        outcomes[key] = Outcome(cell, verdict, run("") if has_failed(picture) and verdict.outputs else picture)
+        run(f"{module}.restore()")
+    client.nb.cells[index] = exercise
+    return outcomes
+
+
+def _run_cell(client: NotebookClient, cell: NotebookNode, index: int, path: Path) -> None:
+    """Run a cell at this position of the notebook. Raise `InputError`, which names the cell, if it fails."""
+    try:
+        client.execute_cell(cell, index)
+    except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
+        where = f"In {path.name}, the cell that starts `{shorten(cell.source, 60)}`"
+        raise InputError(f"{where} {_describe_failure(error)} Nothing was written.") from error
 
 
 def _describe_failure(error: Exception) -> str:

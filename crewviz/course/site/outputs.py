@@ -11,10 +11,9 @@ from nbconvert.filters.ansi import ansi2html
 from nbformat import NotebookNode
 
 from crewviz.course.site.markup import fill, from_html, from_markdown, pack
-from crewviz.course.site.parts import PART
+from crewviz.course.site.parts import PART, PLOTLY
 from crewviz.render.theme import INK, plot_config
 
-_PLOTLY = "application/vnd.plotly.v1+json"
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _WIDEST_TABLE = 120
 _IMAGES = ("image/svg+xml", "image/png", "image/jpeg", "image/gif")
@@ -40,9 +39,10 @@ def output_html(output: NotebookNode, finish: Callable[[BeautifulSoup], Markup])
     data = output.data
     if part := part_of(output):
         return part_html(part)
-    if figure := data.get(_PLOTLY):
+    if figure := data.get(PLOTLY):
         is_ours = figure["layout"].get("font", {}).get("color") == INK
-        state = {"data": figure["data"], "layout": figure["layout"], "config": plot_config(), "isOurs": is_ours}
+        state = {"data": figure["data"], "layout": figure["layout"], "narrow": figure.get("narrow")}
+        state |= {"config": plot_config(), "isOurs": is_ours}
         return fill("part", kind="figure", state=pack(state), picture=None)
     html = data.get("text/html", "")
     needs_script = "<script" in html.lower() or _WIDGET in data or "application/javascript" in data

@@ -6,17 +6,20 @@ A part is a widget's static picture, with the state that the site's script needs
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
 from typing import Any
 
+import plotly.graph_objects as go
 from IPython.display import publish_display_data
 
 from crewviz.analysis.cost import cost_report
+from crewviz.api.run import Run
 from crewviz.course.chain.curves import chain_curves
 from crewviz.course.chain.views import SLIDERS, chain_shell, chain_view
 from crewviz.course.chain.widget import ChainExplorer
 from crewviz.course.quiz.widget import Quiz
+from crewviz.engine.patching.wrappers import always, wrap
 from crewviz.model.costs import DAYS_PER_MONTH
 from crewviz.model.price import Price
 from crewviz.render.page.report import page_json
@@ -26,6 +29,9 @@ from crewviz.widgets.fallback import WidgetWithFallback
 PART = "application/vnd.crewviz.part+json"
 """The MIME type of the output that holds a part."""
 
+PLOTLY = "application/vnd.plotly.v1+json"
+
+_PHONE_WIDTH = 340
 _EXPLORER_TRAITS = ("_shell", "lens", "step", "follow")
 _MOST_TASKS = next(slider.most for slider in SLIDERS if slider.name == "tasks")
 _LEAST_SIZES = {"base_tokens": 1, "output_tokens": 1, "summary_tokens": 1}
@@ -34,6 +40,23 @@ _LEAST_SIZES = {"base_tokens": 1, "output_tokens": 1, "summary_tokens": 1}
 def load_ipython_extension(shell: Any) -> None:
     """Make this kernel display each crewviz widget as a part, in place of a live widget."""
     shell.display_formatter.ipython_display_formatter.for_type(WidgetWithFallback, _display_part)
+    shell.display_formatter.ipython_display_formatter.for_type(go.Figure, _display_figure)
+    Run.figure = wrap(Run.figure, always, _figure_with_narrow_form)  # type: ignore[method-assign]
+
+
+def _figure_with_narrow_form(_: object, draw: Callable[..., go.Figure], *args: Any, **options: Any) -> go.Figure:
+    """Return `Run.figure`'s result, and keep on it the same figure for a phone. Its text is laid out for one width."""
+    figure = draw(*args, **options)
+    figure._forms = figure.to_json(), draw(*args, **{**options, "width": _PHONE_WIDTH}).to_json()
+    return figure
+
+
+def _display_figure(figure: go.Figure) -> None:
+    """Publish a plotly figure, with its form for a phone if it is a run's and the notebook has not changed it."""
+    text = figure.to_json()
+    as_drawn, narrow = getattr(figure, "_forms", ("", ""))
+    data = {**json.loads(text), "narrow": json.loads(narrow) if text == as_drawn else None}
+    publish_display_data({PLOTLY: data})  # type: ignore[no-untyped-call]
 
 
 def _display_part(widget: WidgetWithFallback) -> None:
