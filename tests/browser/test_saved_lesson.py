@@ -13,6 +13,7 @@ def assert_pictures_show(page, count):
     for picture in pictures.all():
         expect(picture).to_contain_text("run this cell")
         assert picture.locator("img").evaluate("image => image.decode().then(() => image.height)") > 150
+    expect(page.get_by_text("<Explorer of").locator("visible=true")).to_have_count(0)
     expect(page.get_by_text("model not found").locator("visible=true")).to_have_count(0)
 
 

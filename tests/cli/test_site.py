@@ -1,8 +1,13 @@
 """`crewviz site` on a teacher's own notebooks."""
 
+import base64
+import gzip
+import json
+import re
 import signal
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -77,6 +82,63 @@ def test_a_folder_of_notebooks_becomes_linked_pages(capsys):
     assert not [text for text in (b"private", b"stale output") if text in everything]
     download = Path("site", unquote(page.select_one("[download]")["href"]))
     assert "only in Jupyter" in download.read_text() and "only in Jupyter" not in page.text
+
+
+def exercise(source, *choices, **more):
+    return code(source, metadata={"crewviz": {"choices": list(choices), **more}})
+
+
+def outcomes():
+    """Each combination's key, with the text that it puts in each part of the page."""
+    found = {}
+    for file in Path("site/crewviz-files/choices").rglob("*.js"):
+        slots = json.loads(gzip.decompress(base64.b64decode(re.search(r'packed", "(.*)"', file.read_text())[1])))
+        found[file.stem] = {name: BeautifulSoup(html, "html.parser").text.strip() for name, html in slots.items()}
+    return found
+
+
+def test_a_teachers_choices_are_each_run_from_the_same_start():
+    ticks = {"label": "Pack <b>", "line": "bag.items += [...]", "tick": ["'map'", "'rope'"]}
+    versions = {"label": "How far", "replace": "miles = 0", "versions": ["miles = 2\nmiles *= 3", "miles = mils"]}
+    write(
+        "a.ipynb",
+        code("class Bag: pass\nbag = Bag()\nbag.items = ['hat']"),
+        exercise("if True:\n    miles = 0", ticks, versions, picture="print(miles, 'miles')"),
+        code("print('Packed', *bag.items)", metadata={"tags": ["check"]}),
+        code("print('Afterwards', *bag.items)"),
+    )
+    assert main(["site", "a.ipynb"]) == 0
+    page, shown = read("a.html"), outcomes()
+    assert len(shown) == 12 and page.legend.text == "Pack <b>" and "Afterwards hat" in page.text.splitlines()
+    assert [shown[f"{bits}-1"]["verdict"] for bits in range(4)] == [
+        f"Packed hat{items}" for items in ("", " map", " rope", " map rope")
+    ]
+    assert shown["2-1"]["picture"] == "6 miles" and "bag.items += ['rope']" in shown["2-1"]["code"]
+    assert shown["1-2"]["verdict"].startswith("NameError") and "Packed" not in shown["1-2"]["verdict"]
+
+    with zipfile.ZipFile(Path("site", read("index.html").select_one(".steps a")["href"])) as wheel:
+        names = {name.partition("dist-info/")[2] or name for name in wheel.namelist()}
+    needed = {"METADATA", "RECORD", "entry_points.txt", "crewviz/notebooks/00_tour.ipynb", "crewviz/frontend/site.css"}
+    assert needed <= names and not [name for name in names if name.endswith(".pyc")]
+
+
+@pytest.mark.parametrize(
+    ("choices", "expected"),
+    [
+        ([], "`crewviz.choices`: List should have at least 1 item"),
+        ([{"label": "A", "version": ["b"]}], "`crewviz.choices.0.version`: Extra inputs"),
+        ([{"label": "A"}], "either `versions` or `tick`"),
+        ([{"label": "A", "tick": ["b"]}], "a `line` that has `[...]`"),
+        ([{"label": "A", "tick": ["b"], "line": "[...]", "ticked": ["c"]}], "must be in its `tick`"),
+        ([{"label": "A", "versions": ["b"], "replace": "close"}], "is there 0 times"),
+        ([{"label": "A", "versions": ["b"], "replace": text} for text in ("open(", "('ran")], "overlaps"),
+        ([{"label": "A", "tick": list("abcdefghi"), "line": "[...]"}], "512 combinations"),
+    ],
+)
+def test_a_fault_in_the_choices_is_explained_before_anything_runs(choices, expected, capsys):
+    write("a.ipynb", exercise("open('ran', 'w')", *choices))
+    assert main(["site", "a.ipynb"]) == 2
+    assert expected in capsys.readouterr().err and not Path("ran").exists()
 
 
 def test_a_failing_cell_is_named_and_the_last_site_stays(capsys):

@@ -6,6 +6,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
+from crewviz.course.site.choices import choices_of
 from scripts.run_notebooks import EXERCISE_CELLS, exercise_cells
 from tests.support.lessons import NOTEBOOKS
 
@@ -54,3 +55,12 @@ def test_each_exercises_cell_names_the_exercise_that_checks_it(path):
 
 def test_the_checkers_have_the_exercises_cells_as_they_stand():
     assert EXERCISE_CELLS.read_text(encoding="utf-8") == exercise_cells(), "run `make notebooks`"
+
+
+@each_lesson
+def test_each_exercise_can_be_answered_on_the_site(path):
+    for cell in nbformat.read(path, as_version=4).cells:
+        if "exercise" in cell.metadata.get("tags", ()):
+            choices = choices_of(cell, path)
+            sources = [source for _, source in choices.edits(cell.source)]
+            assert choices.picture and len(set(sources)) == len(sources) >= 4
