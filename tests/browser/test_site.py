@@ -17,7 +17,6 @@ from tests.support.lab import chromium_path, watched_page
 from tests.support.lessons import NOTEBOOKS
 
 SCREENS = {"phone": {"width": 390, "height": 844}, "projector": {"width": 1280, "height": 720}}
-TAB_KEY = "\ue004"  # WebDriver's code for it
 TRAP = "</script><img src=x onerror=alert(1)> $1 and $2"
 OWN_CELLS = (
     "import crewviz\nfrom crewviz import course\ncourse.start()\nfrom crewai import Agent, Crew, Task\n"
@@ -194,13 +193,11 @@ def test_an_exercise_in_firefox_at_a_phones_size(site, tmp_path):
     with firefox(tmp_path / "profile") as tab:
         tab.send("browsingContext.setViewport", context=tab.context, viewport=SCREENS["phone"])
         tab.open(site / "00_tour.html")
-        tab.wait_for("(document.getElementById('show-all').click(), true)")
-        tab.wait_for("(document.querySelector('.choices input:enabled').focus(), true)")
-        tab.type(f"{TAB_KEY} ")
+        tab.click("#show-all")
+        tab.click('.choices [value="2"]:enabled')
         tab.wait_for(f"{verdict}.includes('Not yet. “leaflet” received “research” and “hazards”')")
-        tab.type(" ")
-        tab.wait_for("(document.querySelector('.choices input').focus(), true)")
-        tab.type(" ")
+        for box in (2, 1):
+            tab.click(f'.choices [value="{box}"]')
         tab.wait_for(f"{verdict}.trim().startsWith('Correct.')")
         tab.wait_for("document.querySelectorAll('.exercise .cv-told').length === 2")
         tab.wait_for("document.documentElement.scrollWidth <= innerWidth")

@@ -68,3 +68,15 @@ class Tab:
         self.send(
             "input.performActions", context=self.context, actions=[{"type": "key", "id": "k", "actions": presses}]
         )
+
+    def click(self, selector):
+        """Scroll to an element, and click its middle."""
+        middle = """(() => {{
+            const element = document.querySelector({0!r});
+            element.scrollIntoView({{ block: "center" }});
+            const {{ x, y, width, height }} = element.getBoundingClientRect();
+            return JSON.stringify({{ x: Math.round(x + width / 2), y: Math.round(y + height / 2) }});
+        }})()"""
+        place = json.loads(self.wait_for(middle.format(selector)))
+        steps = [{"type": "pointerMove", **place}, *({"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp"))]
+        self.send("input.performActions", context=self.context, actions=[{"type": "pointer", "id": "p", "actions": steps}])
