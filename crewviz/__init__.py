@@ -40,6 +40,7 @@ _HOMES = {
     "find_leaks": "crewviz.api.checks",
     "forecast_chain": "crewviz.api.results",
     "load_crew": "crewviz.loading.live_load",
+    "load_last_run": "crewviz.api.run",
     "load_run": "crewviz.api.run",
     "load_runs": "crewviz.api.run_sources",
     "load_trial": "crewviz.api.trial_result",

@@ -9,6 +9,7 @@ from crewviz.api.results import Forecast as Forecast
 from crewviz.api.results import Trail as Trail
 from crewviz.api.results import forecast_chain as forecast_chain
 from crewviz.api.run import Run as Run
+from crewviz.api.run import load_last_run as load_last_run
 from crewviz.api.run import load_run as load_run
 from crewviz.api.run_sources import load_runs as load_runs
 from crewviz.api.runs import Runs as Runs

@@ -33,7 +33,7 @@ def cost_report(sizes: RunSize, price: Pricing = None, runs_per_day: float | Non
         runs_per_day=runs_per_day,
         near_window=tuple(use for use in window_use(sizes) if use.share >= NEAR_WINDOW),
         unpriced=unpriced,
-        basis=sizes.basis,
+        basis="forecast" if sizes.is_forecast else sizes.trace.kind,
         notes=(
             *filter(None, [floor_note(sizes, price), assumption_note(sizes)]),
             *cost_notes(sizes, billed, unpriced),

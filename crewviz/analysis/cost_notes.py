@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 
 from crewviz.analysis.billing import Bill, Billed, token_ratio
+from crewviz.analysis.import_notes import floor_reason, import_caveat
 from crewviz.analysis.measure import uses_embeddings
 from crewviz.analysis.model_families import family_of
 from crewviz.analysis.wording import counted, dollars, listing, quote
@@ -25,12 +26,14 @@ def cost_notes(sizes: RunSize, billed: Bill, unpriced: Sequence[str]) -> Iterato
     """Yield the notes on where a cost report's figures come from and what they leave out."""
     if sizes.trace.version_caveat:
         yield sizes.trace.version_caveat
+    if sizes.trace.imported and (lacking := import_caveat(sizes.trace.imported)):
+        yield lacking
     yield from _basis_notes(sizes)
     yield from _estimate_notes(sizes)
     yield from _failure_notes(sizes)
     yield from _embedding_notes(sizes, billed)
     if sizes.trace.is_partial:
-        yield "Some tools are stand-ins, or a Flow's loop was cut, so every figure is a lower bound."
+        yield floor_reason(sizes.trace)
     if unpriced:
         whose = f" for {listing(map(quote, unpriced))}" if all(unpriced) else ""
         yield f"No price is known{whose}. Give one with `Price(input=..., output=...)`."
@@ -51,7 +54,8 @@ def _basis_notes(sizes: RunSize) -> Iterator[str]:
         share = "every call" if reported == len(calls) else f"{reported} of {len(calls)} calls; the rest are counted"
         yield f"Tokens are as the provider reported them for {share}."
     elif sizes.basis == "recording":
-        yield "The provider reported no usage, so tokens are counted."
+        why = "The source holds no usage" if sizes.trace.imported else "The provider reported no usage"
+        yield f"{why}, so tokens are counted."
 
 
 def _estimate_notes(sizes: RunSize) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from crewviz.analysis.wording import listing
-from crewviz.model.trace import Gap, Imported
+from crewviz.model.trace import Gap, Imported, Trace
 
 _NOT_HELD: dict[Gap, str] = {
     "model names": "model names",
@@ -12,14 +12,15 @@ _NOT_HELD: dict[Gap, str] = {
     "tool schemas": "tool schemas",
     "output schemas": "the output schemas sent beside prompts",
     "hidden calls": "some of CrewAI's hidden calls",
-    "other calls": "some calls, such as any hidden ones and retries",
+    "other calls": "any hidden calls or retries",
     "inputs": "the inputs",
-    "steps": "the Flow's steps",
     "routes": "the routers' labels",
     "state": "the Flow's state",
 }
 _OTHERS: dict[Gap, str] = {
+    "steps": "It does not name the Flow's steps, so each kickoff is drawn as one.",
     "whole texts": "Some of its text was cut short.",
+    "some calls": "Some calls are left out, since their spans hold no messages.",
     "some tasks": "Some of the crew's tasks are not in it: they were skipped, or their spans are missing.",
     "ending": "It holds only the tasks that ended, so a failure would not show.",
 }
@@ -34,7 +35,15 @@ def import_caveat(imported: Imported) -> str:
 
 def import_note(imported: Imported) -> str:
     """Return the note that every imported run has."""
-    return (
-        f"Imported from {imported.source}. {import_caveat(imported)}".strip()
-        + " Edges are found from the prompts' text. Callbacks and other code are not seen."
-    )
+    return f"Imported from {imported.source}. Edges are found from the prompts' text, and callbacks are not seen."
+
+
+def floor_reason(trace: Trace) -> str:
+    """Return the sentence for a run of which part is missing."""
+    why = "The source lacks part of the run" if trace.imported else "Some tools are stand-ins, or a Flow's loop was cut"
+    return f"{why}, so every figure is a lower bound."
+
+
+def hides_memory(trace: Trace) -> bool:
+    """Return whether this is an import whose prompts may hold memories, with no sign of who saved them."""
+    return trace.imported is not None and not trace.memory and not any(call.purpose == "memory" for call in trace.calls)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crewviz.analysis.attribution.attribute import attribute
@@ -22,9 +24,13 @@ from crewviz.analysis.trail import Corpus
 from crewviz.api.results import CostReport, Forecast, Trail, build_cost_report
 from crewviz.api.reuse import ReuseRows, reuse_rows
 from crewviz.engine import compat
+from crewviz.importing.files import is_trace_file
+from crewviz.importing.runs import import_runs
+from crewviz.importing.task_outputs import database_of
 from crewviz.model.calls import Call
+from crewviz.model.errors import RunFileError
 from crewviz.model.flow import Step
-from crewviz.model.run_file import read_trace, write_trace
+from crewviz.model.run_file import holds_a_run, read_trace, write_trace
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import RunStatus, TaskRun, Trace
 
@@ -37,7 +43,7 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """One kickoff, rehearsed or real. It comes from `rehearse`, `record`, `recording` or `load_run`."""
+    """One kickoff, rehearsed, recorded or imported. It comes from `rehearse`, `record`, `recording` or `load_run`."""
 
     def __init__(
         self, trace: Trace | Callable[[], Trace], *, result: Any = None, live_tasks: Sequence[object] = ()
@@ -273,13 +279,13 @@ class Run:
     def __repr__(self) -> str:
         trace = self._trace
         return (
-            f"<Run {trace.outline.name[:40]!r}: {trace.origin}, {trace.status}, {len(trace.tasks)} tasks, "
+            f"<Run {trace.outline.name[:40]!r}: {trace.kind}, {trace.status}, {len(trace.tasks)} tasks, "
             f"{trace.input_tokens:,} input tokens>"
         )
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:
-    """Open a file that `Run.save` wrote. It runs no code and does not import CrewAI.
+    """Open a file that `Run.save` wrote, or a trace file of one run. It runs no code and does not import CrewAI.
 
     >>> crewviz.rehearse(crew).save("run.json")
     >>> crewviz.load_run("run.json").status
@@ -287,4 +293,32 @@ def load_run(path: str | os.PathLike[str]) -> Run:
 
     Raises `RunFileError` for a file that is missing, truncated, damaged, foreign, too big or from a newer crewviz.
     """
-    return Run(with_missing_prices(read_trace(path, attribute)))
+    if not is_import(path):
+        return Run(with_missing_prices(read_trace(path, attribute)))
+    traces, problems = import_runs([Path(os.path.expanduser(path))])  # noqa: PTH111
+    if not traces:
+        raise RunFileError(" ".join(problems[:3]))
+    if len(traces) > 1:
+        raise RunFileError(f"{path} holds {len(traces):,} runs. Open them with crewviz.load_runs.")
+    [(_, trace)] = traces
+    return Run(replace(trace, notes=(*problems, *trace.notes)))
+
+
+def load_last_run(project: str | os.PathLike[str] = ".") -> Run:
+    """Open the last kickoff that was started in a folder, from the database that CrewAI keeps for `crewai replay`.
+
+    The run needs no set-up, and the database is not changed. It has each task's messages, but no model or usage.
+
+    >>> _ = crew.kickoff({"topic": "tides"})
+    >>> crewviz.load_last_run().inputs
+    {'topic': 'tides'}
+    """
+    return load_run(database_of(project))
+
+
+def is_import(source: object) -> bool:
+    """Return whether an argument is the path of a tracer's export, or of CrewAI's database."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises on a name such as "~draft"
+    return not holds_a_run(path) and is_trace_file(path)

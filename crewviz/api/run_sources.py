@@ -8,14 +8,16 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
-from crewviz.api.run import Run, load_run
+from crewviz.api.run import Run, is_import, load_run
 from crewviz.api.runs import Runs, require_few_enough
+from crewviz.importing.runs import import_runs
 from crewviz.model.errors import InputError, RunFileError
-from crewviz.model.run_file import holds_a_run
+from crewviz.model.run_file import holds_a_run, is_run_file
 
 _CODE_SUFFIXES = (".py", ".ipynb")
 _CREW_FILES = ("crew.json", "crew.jsonc", "tasks.yaml", "tasks.yml")
 _MOST_IN_AN_ERROR = 3
+_UNKNOWN_TIME = datetime.fromtimestamp(0, timezone.utc)
 
 _StrPath = str | os.PathLike[str]
 
@@ -23,7 +25,8 @@ _StrPath = str | os.PathLike[str]
 def load_runs(path: _StrPath | Iterable[_StrPath], *more: _StrPath) -> Runs:
     """Open every run in these folders and files, oldest first. It runs no code and does not import CrewAI.
 
-    A file that cannot be opened is passed over, and named in `notes`. Raises `RunFileError` if no run is left.
+    The files are saved runs, exports of traces, or CrewAI's database of a last kickoff. They are told by their content.
+    A file or a run that cannot be opened is passed over, and named in `notes`. Raises `RunFileError` if no run is left.
 
     >>> for topic in ("tides", "storms"):
     ...     crewviz.record(crew, {"topic": topic}).save(f"{topic}.json")
@@ -32,10 +35,13 @@ def load_runs(path: _StrPath | Iterable[_StrPath], *more: _StrPath) -> Runs:
     """
     given = [*(path if isinstance(path, Iterable) and not isinstance(path, str | bytes) else [path]), *more]
     files = list(dict.fromkeys(file for each in given for file in _files_at(each)))
-    require_few_enough(len(files))
-    found: dict[object, tuple[datetime, str, Run]] = {}
-    problems = []
-    for file in files:
+    exports = dict.fromkeys(filter(is_import, files))
+    require_few_enough(len(files) - len(exports))
+    imported, problems = import_runs(exports)
+    found: dict[object, tuple[datetime, str, Run]] = {
+        (trace.id, trace.started): (trace.started or _UNKNOWN_TIME, name, Run(trace)) for name, trace in imported
+    }
+    for file in (file for file in files if file not in exports):
         try:
             run = load_run(file)
             time = run.started or datetime.fromtimestamp(file.stat().st_mtime, timezone.utc)
@@ -54,13 +60,26 @@ def load_runs(path: _StrPath | Iterable[_StrPath], *more: _StrPath) -> Runs:
 
 
 def several_runs(source: object) -> Runs | None:
-    """Return the runs that an argument stands for, if it is `Runs`, a list of runs or paths, or a folder of runs."""
+    """Return the runs that an argument stands for, if it is `Runs`, a list of runs or paths, or a path of runs."""
     if isinstance(source, Runs):
         return source
     if isinstance(source, list | tuple):
         are_paths = bool(source) and all(isinstance(each, str | os.PathLike) for each in source)
         return load_runs(source) if are_paths else Runs(source)
-    return load_runs(source) if isinstance(source, str | os.PathLike) and is_run_folder(source) else None
+    if not isinstance(source, str | os.PathLike) or not may_hold_several(source):
+        return None
+    runs = load_runs(source)
+    return None if len(runs) == 1 and is_import(source) else runs
+
+
+def may_hold_several(source: _StrPath) -> bool:
+    """Return whether a path is a folder of runs, or a trace file."""
+    return is_import(source) or is_run_folder(source)
+
+
+def is_finished(source: object) -> bool:
+    """Return whether an argument is the path of a file of runs, saved or imported, and so of no project."""
+    return isinstance(source, str | os.PathLike) and (is_run_file(source) or is_import(source))
 
 
 def as_runs(source: object, function: str, argument: str) -> Runs:
@@ -82,26 +101,26 @@ def refuse_options(options: object) -> None:
 
 
 def is_run_folder(source: _StrPath) -> bool:
-    """Return whether `source` is a folder that holds a saved run, with no crew anywhere below it."""
+    """Return whether `source` is a folder that holds a saved run or a trace file, with no crew anywhere below it."""
     folder = Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises on a name such as "~draft"
-    return any(map(holds_a_run, _json_files(folder))) and not _holds_a_crew(folder)
+    return any(holds_a_run(file) or is_import(file) for file in _files_in(folder)) and not _holds_a_crew(folder)
 
 
 def _files_at(path: object) -> Iterable[Path]:
-    """Return the file at a path, or the JSON files in the folder there."""
+    """Return the file at a path, or those in the folder there that may hold runs."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"load_runs needs the paths of folders or files, not {type(path).__name__}.")
     place = Path(os.path.expanduser(path))  # noqa: PTH111
     if not os.path.exists(place):  # noqa: PTH110 - Path.exists raises on a name that is too long
-        raise RunFileError(f"{place} does not exist. Give a folder of runs, or a file that Run.save wrote.")
-    return sorted(_json_files(place)) if place.is_dir() else [place]
+        raise RunFileError(f"{place} does not exist. Give a folder of runs, a saved run or a trace file.")
+    return sorted(_files_in(place)) if place.is_dir() else [place]
 
 
-def _json_files(folder: Path) -> Iterator[Path]:
-    """Yield the JSON files directly in a folder, except hidden ones. An unreadable folder has none."""
+def _files_in(folder: Path) -> Iterator[Path]:
+    """Yield the JSON files and trace files directly in a folder, except hidden ones. An unreadable folder has none."""
     with suppress(OSError, ValueError):
         for file in folder.iterdir():
-            if file.suffix.lower() == ".json" and file.name[0] != "." and file.is_file():
+            if file.name[0] != "." and file.is_file() and (file.suffix.lower() == ".json" or is_import(file)):
                 yield file
 
 

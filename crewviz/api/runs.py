@@ -95,7 +95,7 @@ class Runs(ShownAsTable, Sequence[Run]):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """A sentence for each file that was passed over."""
+        """A sentence for each file, or run in a trace file, that was passed over."""
         return tuple(self._problems)
 
     @cached_property
@@ -177,7 +177,7 @@ class Runs(ShownAsTable, Sequence[Run]):
 
     def __repr__(self) -> str:
         names = listing(quote(self[group[0]]._trace.outline.name, 30) for group in self._groups)
-        skipped = f"; {counted(len(self._problems), 'file')} passed over, see .notes" * bool(self._problems)
+        skipped = f"; {counted(len(self._problems), 'note')} on what was passed over" * bool(self._problems)
         return f"<Runs: {len(self):,} of {names}{skipped}>"
 
     def _table(self) -> Table:

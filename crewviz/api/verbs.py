@@ -8,7 +8,6 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from crewviz.analysis.graph import declared_graph
@@ -16,11 +15,10 @@ from crewviz.api.given_options import with_options
 from crewviz.api.live_runs import LiveRun, RecordedRuns
 from crewviz.api.routes import remember_rehearsal
 from crewviz.api.run import Run, load_run
-from crewviz.api.run_sources import several_runs
+from crewviz.api.run_sources import is_finished, several_runs
 from crewviz.engine.crewai_version import require_crewai
 from crewviz.model.errors import InputError, RunFailed
 from crewviz.model.rehearsal_options import RehearsalOptions
-from crewviz.model.run_file import is_run_file
 from crewviz.render.mermaid import flowchart
 
 if TYPE_CHECKING:
@@ -190,7 +188,7 @@ def as_run(crew_or_run: object, inputs: Mapping[str, Any] | None = None, **rehea
         raise InputError(f"There is no rehearsal option {unknown[0]!r}. The options are {', '.join(known)}.")
     if runs := several_runs(crew_or_run):
         crew_or_run = runs.typical
-    if isinstance(crew_or_run, str | os.PathLike) and is_run_file(Path(crew_or_run)):
+    if isinstance(crew_or_run, str | os.PathLike) and is_finished(crew_or_run):
         crew_or_run = load_run(crew_or_run)
     if isinstance(crew_or_run, Run):
         if inputs or rehearsal_options:
@@ -302,6 +300,6 @@ def to_mermaid(crew_or_run_or_graph: object) -> str:
     source = crew_or_run_or_graph
     if isinstance(source, nx.DiGraph):
         return flowchart(nx.MultiDiGraph(source))
-    if isinstance(source, str | os.PathLike) and is_run_file(source):
-        source = load_run(source)
+    if is_finished(source):
+        source = as_run(source)
     return flowchart(source.graph if isinstance(source, Run) else build_graph(source))

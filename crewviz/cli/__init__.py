@@ -33,6 +33,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         require_lab_extra(arguments.command)
+        if getattr(arguments, "last_run", False):
+            from crewviz.importing.task_outputs import database_of
+
+            arguments.path = database_of(arguments.path or ".")
         module = _COURSE_COMMANDS.get(arguments.command, f"crewviz.cli.{arguments.command}")
         code: int = import_module(module).run_command(arguments)
         sys.stdout.flush()

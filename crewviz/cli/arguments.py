@@ -12,7 +12,7 @@ from crewviz import __version__
 from crewviz.model.errors import InputError
 from crewviz.model.price import OTHER_MODELS, Price
 
-_PATH_HELP = "the folder or file of a crew or a Flow, or a saved run, or a folder of runs"
+_PATH_HELP = "the folder or file of a crew or a Flow, or a saved run, a trace file or a folder of them"
 
 
 def parse_arguments(argv: Sequence[str] | None) -> Namespace:
@@ -54,6 +54,10 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         if name in ("report", "graph", "check", "show"):
             command.add_argument(
                 "--save", metavar="FILE", type=_parse_path, help="also save the run, for diff or explore"
+            )
+        if name in ("report", "graph", "check", "show", "lab", "trial"):
+            command.add_argument(
+                "--last-run", action="store_true", help="open the last kickoff that CrewAI kept of the project at PATH"
             )
     return parser.parse_args(argv)
 

@@ -11,6 +11,7 @@ from crewviz.analysis.billing import Pricing, total_cost
 from crewviz.analysis.flow_paths import skipped_calls, unrun_steps
 from crewviz.analysis.flow_routes import Route, RoutePlan
 from crewviz.analysis.forecast.rounds import A_FEW_CALLS, with_a_few_calls
+from crewviz.analysis.import_notes import import_caveat
 from crewviz.analysis.wording import dollars, listing, quote
 from crewviz.api.runs import Runs
 from crewviz.model.errors import InputError
@@ -87,6 +88,7 @@ def _unseen_spending(routes: Sequence[Route], budget: _Budget, arguments: Namesp
         yield "The run did not complete." if traces[0].status != "completed" else "The run called no model."
         return
     if traces[0].origin != "rehearsal":
+        yield from [import_caveat(traces[0].imported)] if traces[0].imported and traces[0].is_partial else []
         return
     # Whoever asks for no tool calls has said that there are none.
     if not arguments.tool_calls and (idle := [route.sizes for route in routes if route.sizes.leaves_tools_idle]):

@@ -12,14 +12,13 @@ from crewviz.api.comparison import Comparison, findings_as_data, read_ignored
 from crewviz.api.given_options import same_footing
 from crewviz.api.routes import every_route
 from crewviz.api.run import Run
-from crewviz.api.run_sources import is_run_folder
+from crewviz.api.run_sources import is_finished, is_run_folder, may_hold_several
 from crewviz.api.runs import Runs
 from crewviz.api.runs_comparison import RunsComparison
 from crewviz.cli.arguments import given_prices, rehearsal_options
 from crewviz.cli.source import is_saved_run, open_run, open_runs
 from crewviz.cli.terminal import ExitCode, printable, progress, with_flags
 from crewviz.model.errors import InputError
-from crewviz.model.run_file import is_run_file
 from crewviz.render.comparison_text import as_markdown, as_text, regression_lines, verdict_line
 
 _ADVICE = ("message", "fix", "reason")
@@ -34,7 +33,7 @@ def run_command(arguments: Namespace) -> ExitCode:
         return _diff_sets(RunsComparison(*sets, given_prices(arguments)), arguments)
     comparison = Comparison(*_open_both(arguments), price=given_prices(arguments))
     if comparison.after._trace.flows and not any(
-        is_run_file(each) or is_run_folder(each) for each in (arguments.before, arguments.after)
+        is_finished(each) or is_run_folder(each) for each in (arguments.before, arguments.after)
     ):
         with progress("Rehearsing any other routes", arguments.quiet):
             comparison._other_routes = every_route(comparison.before)[1:], every_route(comparison.after)[1:]
@@ -79,16 +78,19 @@ def _open_sets(arguments: Namespace) -> tuple[Runs, Runs] | None:
     sides = [Namespace(**vars(arguments), path=path, save=None) for path in (arguments.before, arguments.after)]
     if not all(is_saved_run(side, refuses_options=False) for side in sides):
         return None
-    if not any(is_run_folder(side.path) for side in sides):
+    sets = [open_runs(side) if may_hold_several(side.path) else None for side in sides]
+    if not any(sets):
         return None
-    before, after = (open_runs(side) or Runs([open_run(side, refuses_options=False)]) for side in sides)
+    before, after = (
+        runs or Runs([open_run(side, refuses_options=False)]) for runs, side in zip(sets, sides, strict=True)
+    )
     return before, after
 
 
 def _open_both(arguments: Namespace) -> tuple[Run, Run]:
     """Open the two runs. A project beside a saved run is rehearsed on the same footing as that run."""
     paths = (arguments.before, arguments.after)
-    if all(map(is_run_file, paths)) and (arguments.crew or arguments.python or rehearsal_options(arguments)):
+    if all(map(is_finished, paths)) and (arguments.crew or arguments.python or rehearsal_options(arguments)):
         raise InputError("Both are saved runs, which --crew, --python and rehearsal options cannot change. Drop them.")
     sides = [Namespace(**vars(arguments), path=path, save=None) for path in paths]
     # Find a wrong path before the slow work.

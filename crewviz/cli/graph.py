@@ -120,10 +120,11 @@ def _source_lines(graph: TaskGraph, node: NodeId) -> Iterator[str]:
     edges = sorted(graph.in_edges(node, data=True), key=lambda edge: edge[2].get("order", 0))
     for kind in ("explicit", "implicit", "condition", "memory", "callback", "chain"):
         sources = [_name(graph, source) for source, _, edge in edges if edge["kind"] == kind]
+        label = kind + ", inferred" * any(edge.get("inferred") for *_, edge in edges if edge["kind"] == kind)
         if kind == "implicit" and len(sources) > _MOST_SOURCES_NAMED:
-            yield f"implicit: {len(sources)} earlier outputs"
+            yield f"{label}: {len(sources)} earlier outputs"
         elif sources:
-            yield f"{kind}: {', '.join(sources)}"
+            yield f"{label}: {', '.join(sources)}"
     for via in dict.fromkeys(edge["via"] for _, _, edge in edges if edge["kind"] == "state"):
         yield f"{via}: {_tally(_name(graph, source) for source, _, edge in edges if edge.get('via') == via)}"
 

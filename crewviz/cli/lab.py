@@ -12,7 +12,7 @@ from urllib.parse import quote
 from jinja2 import ChoiceLoader, DictLoader, Environment
 
 from crewviz.api.run import load_run
-from crewviz.api.run_sources import is_run_folder
+from crewviz.api.run_sources import may_hold_several
 from crewviz.cli.arguments import rehearsal_options
 from crewviz.cli.lessons import TOUR, notebook_for, prepare_lessons
 from crewviz.cli.source import is_saved_run
@@ -44,7 +44,7 @@ def _exploring_code(arguments: Namespace) -> str:
     """Return the code of a cell that explores PATH with the given options."""
     path = repr(str(arguments.path.resolve()))
     if is_saved_run(arguments):
-        if is_run_folder(arguments.path):
+        if may_hold_several(arguments.path):
             if arguments.crew:
                 raise InputError("The picture of a folder has a list of its crews to pick from. Drop --crew.")
             return f"import crewviz\n\ncrewviz.explore({path})"

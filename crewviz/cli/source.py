@@ -8,7 +8,7 @@ from typing import Any
 
 from crewviz.analysis.wording import counted, listed, listing
 from crewviz.api.run import Run, load_run
-from crewviz.api.run_sources import is_run_folder, load_runs
+from crewviz.api.run_sources import may_hold_several, several_runs
 from crewviz.api.runs import Runs
 from crewviz.api.verbs import as_run
 from crewviz.cli.arguments import rehearsal_options
@@ -23,7 +23,7 @@ def is_saved_run(arguments: Namespace, *, refuses_options: bool = True) -> bool:
     """Return whether PATH has saved runs. Raise `InputError` for a missing path, or options with no effect."""
     if not arguments.path.exists():
         raise InputError(f"{arguments.path} does not exist. Give a crew's folder or file, or a saved run.")
-    if is_run_folder(arguments.path):
+    if may_hold_several(arguments.path):
         if refuses_options and (arguments.python or rehearsal_options(arguments)):
             raise InputError(
                 f"{arguments.path} holds saved runs, so --python and the rehearsal options cannot change them. "
@@ -41,17 +41,17 @@ def is_saved_run(arguments: Namespace, *, refuses_options: bool = True) -> bool:
 
 def open_runs(arguments: Namespace, *, refuses_options: bool = True) -> Runs | None:
     """Load the runs at PATH, or only those of `--crew`. Return None if PATH is a project, or a single run."""
-    if not (is_saved_run(arguments, refuses_options=refuses_options) and is_run_folder(arguments.path)):
+    if not (is_saved_run(arguments, refuses_options=refuses_options) and may_hold_several(arguments.path)):
         return None
     with progress(f"Opening the runs in {arguments.path}", arguments.quiet):
-        runs = load_runs(arguments.path)
-    return of_one_crew(runs, arguments)
+        runs = several_runs(arguments.path)
+    return None if runs is None else of_one_crew(runs, arguments)
 
 
 def of_one_crew(runs: Runs, arguments: Namespace) -> Runs:
-    """Name the files that were passed over, and return the runs of `--crew`, or all if it was not given."""
+    """Name the files and runs that were passed over, and return the runs of `--crew`, or all if it was not given."""
     for note in runs.notes:
-        say(f"crewviz: passed over a file. {note}")
+        say(f"crewviz: passed over: {note}")
     if arguments.crew is None:
         return runs
     crews = {each[0]._trace.outline.name: each for each in reversed(runs.crews)}

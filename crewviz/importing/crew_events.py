@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from crewviz.engine.plain_values import plain
 from crewviz.importing.call_events import CallWriter, moment, planners_summary
 from crewviz.importing.context import Context, Outputs
 from crewviz.importing.crew_tasks import CrewTask, Request, filled, read_tasks
@@ -103,7 +104,9 @@ def _started(
     span: Span, outline: CrewOutline, texts: tuple[tuple[str, str], ...], inputs: dict[str, object], run: RunFacts
 ) -> capture.KickoffStarted:
     wording, time = installed_wording(), moment(span.start)
-    return capture.KickoffStarted(outline, wording, texts, inputs, run.crewai_version, is_rehearsal=False, time=time)
+    return capture.KickoffStarted(
+        outline, wording, texts, plain(inputs), run.crewai_version, is_rehearsal=False, time=time
+    )
 
 
 def _call_writer(tasks: Sequence[CrewTask]) -> CallWriter:

@@ -25,7 +25,7 @@ from crewviz.model.run_file.codec import OverLimit, require_at_most
 
 _SQLITE, _PARQUET = b"SQLite format 3\0", b"PAR1"
 _JSON_OF_SPANS = re.compile(
-    r'\s*[\[{].*?"(resource_?[sS]pans|(context\.)?(span|trace)_?[iI]d|span_kind|string_value|[0-9a-f]{16})"\s*:',
+    r'\s*[\[{].*?"(resource_?[sS]pans|(context\.)?(span|trace)_?[iI]d|span_kind|string_value|input\.value|[0-9a-f]{16})"\s*:',
     re.DOTALL,
 )
 _CSV_OF_SPANS = re.compile(r'[\w.,;\t" -]*\bcontext\.span_id\b')
@@ -42,7 +42,7 @@ def is_trace_file(path: Path) -> bool:
         return False
     text = head.decode(json.detect_encoding(head), "ignore")
     if head.startswith(_SQLITE):
-        return task_outputs.TABLE in text or Path(f"{path}-wal").exists()
+        return task_outputs.TABLE in text + path.name
     return head.startswith(_PARQUET) or bool(_JSON_OF_SPANS.match(text) or _CSV_OF_SPANS.match(text))
 
 
@@ -93,7 +93,7 @@ def _json_documents(text: str, path: Path, report: Callable[[str], None]) -> Ite
                 raise RunFileError(f"{path} is not JSON or JSON Lines, or is badly damaged. Export it again.") from None
             cursor = following.end() if (following := _NEXT_LINE_OF_JSON.search(text, start)) else len(text)
             fault = TOO_DEEP if isinstance(error, RecursionError) else "it is cut short, or is not JSON"
-            report(f"Part of {path}, from line {text.count(chr(10), 0, start) + 1}, cannot be read: {fault}.")
+            report(f"Part of {path.name}, from line {text.count(chr(10), 0, start) + 1}, cannot be read: {fault}.")
             yield from _salvaged(text[start : min(cursor, getattr(error, "pos", start) + _rest_of_string(error, text))])
 
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from crewviz.engine.plain_values import plain
 from crewviz.importing.call_events import moment
 from crewviz.importing.crew_events import RunFacts, crew_events, ended, lone_events
 from crewviz.importing.crew_tasks import CrewTask, agents_under, requests_under
@@ -18,8 +19,12 @@ from crewviz.model.flow import FlowOutline, KickoffKind, StepOutline, StepStatus
 
 def flow_events(span: Span, flow: Flow, run: RunFacts) -> Iterator[capture.Event]:
     """Yield the events of a Flow's run, in the order that they happened."""
+    if _add_missing_steps(span):
+        run.lacks.add("steps")
     writer = _FlowWriter(span, run)
-    yield events.FlowStarted(_outline(span, flow), flow.inputs, run.crewai_version, False, time=moment(span.start))
+    yield events.FlowStarted(
+        _outline(span, flow), plain(flow.inputs), run.crewai_version, False, time=moment(span.start)
+    )
     writer.add_flow(span, flow, None)
     yield from (event for _, event in sorted(writer.timed, key=lambda each: each[0]))
     yield ended(span)
@@ -69,16 +74,15 @@ class _FlowWriter:
                     events.StepEnded(number, status, route, error=step.error, result=self._numbered(part.result)),
                 )
             )
-        self._add_kickoffs(span, "call", parent)
-        self._run.lacks.update(
-            ["steps"] if not steps else ["routes"] if steps[0][1].is_router is None else [],
-            ["state"] if all(part.state is None for _, part in steps) else [],
-        )
+        if "steps" not in self._run.lacks and any(part.is_router is None for _, part in steps):
+            self._run.lacks.add("routes")
+        if all(part.state is None for _, part in steps):
+            self._run.lacks.add("state")
 
-    def _add_kickoffs(self, holder: Span, name: str, step: int | None) -> None:
-        """Add the crews, agents, calls and Flows that a step, or a Flow outside its steps, starts."""
+    def _add_kickoffs(self, holder: Span, name: str, step: int) -> None:
+        """Add the crews, agents, calls and Flows that a step starts."""
         lone: list[CrewTask] = []
-        for span in sorted(holder.nearest(Flow, Step, Crew, Task, Exchange), key=lambda each: each.start):
+        for span in _parts_of(holder):
             if isinstance(span.part, Flow):
                 self.add_flow(span, span.part, step)
             elif isinstance(span.part, Crew):
@@ -97,7 +101,7 @@ class _FlowWriter:
             self._add_kickoff(kind, step, task.spans[0].start, task.spans[-1].end, lone_events(task, name, self._run))
 
     def _add_kickoff(
-        self, kind: KickoffKind, step: int | None, start: float, end: float, own: Iterable[capture.Event]
+        self, kind: KickoffKind, step: int, start: float, end: float, own: Iterable[capture.Event]
     ) -> None:
         number = next(self._kickoffs)
         for event in own:
@@ -114,17 +118,41 @@ class _FlowWriter:
         return tuple((self._texts.setdefault(text, len(self._texts)), text) for text in texts)
 
 
+def _add_missing_steps(flow: Span) -> bool:
+    """Put each kickoff that is in no step into one that is named after it. Return whether there was any."""
+    steps: list[Span] = []
+    is_missing = False
+    for span in _parts_of(flow):
+        if isinstance(span.part, Step):
+            steps.append(span)
+            continue
+        is_missing, first = True, next(iter(requests_under(span, ())), None)
+        lone = first.prompt.agent.role.strip() if first and first.prompt.agent else "call"
+        part = Step(span.part.name or "crew" if isinstance(span.part, Crew | Flow) else lone)
+        goes_on = isinstance(span.part, Exchange) and first is not None and first.prompt.replies > 0
+        if not (steps and steps[-1].part == part and (span.start < steps[-1].end or goes_on)):
+            steps.append(Span(span.trace, "", start=span.start, part=part))
+        steps[-1].children.append(span)
+        steps[-1].end, steps[-1].error = max(steps[-1].end, span.end), span.error or steps[-1].error
+    flow.children = steps
+    inner = [_add_missing_steps(span) for step in steps for span in _parts_of(step) if isinstance(span.part, Flow)]
+    return is_missing or any(inner)
+
+
+def _parts_of(holder: Span) -> list[Span]:
+    """Return what a Flow or a step starts, in order. What is inside a crew or an agent is CrewAI's own machinery."""
+    return sorted(holder.nearest(Flow, Step, Crew, Task, Exchange), key=lambda each: each.start)
+
+
 def _own_spans(flow: Span, kind: type) -> Iterator[Span]:
-    """Yield the Flows, or the steps, of a run. Those inside a crew or an agent are CrewAI's own machinery."""
-    yield from [flow] if kind is Flow else (step for step, _ in _steps_of(flow))
-    for holder in (*(step for step, _ in _steps_of(flow)), flow):
-        for span in holder.nearest(Flow, Step, Crew, Task, Exchange):
-            yield from _own_spans(span, kind) if isinstance(span.part, Flow) else ()
+    """Yield the Flows, or the steps, of a run."""
+    yield from [flow] if kind is Flow else flow.children
+    for span in (each for step in flow.children for each in _parts_of(step) if isinstance(each.part, Flow)):
+        yield from _own_spans(span, kind)
 
 
 def _steps_of(flow: Span) -> list[tuple[Span, Step]]:
-    spans = sorted(flow.nearest(Flow, Step, Crew, Task, Exchange), key=lambda each: each.start)
-    return [(span, span.part) for span in spans if isinstance(span.part, Step)]
+    return [(span, span.part) for span in flow.children if isinstance(span.part, Step)]
 
 
 def _trigger_of(step: Span, steps: list[tuple[Span, Step]]) -> Span | None:

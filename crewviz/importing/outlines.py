@@ -152,7 +152,11 @@ def _with_context(
     told = [output.source for output in found.outputs if output.text.strip()]
     emptied = set(sources).difference(told)
     fits = told == [at for at in usual if isinstance(at, int) and at not in emptied and _said_something(tasks[at])]
-    if said == "unset" or (fits and said != () and (told or not position)) or (task.statement is None and said != ()):
+    if (
+        said == "unset"
+        or (fits and said != () and (told or not position))
+        or (task.statement is None and said != () and not outline.is_async)
+    ):
         return replace(unset, context_is_inferred=said != "unset" and not (said and told))
     mode = "explicit" if found.outputs else "none"
     is_declared = said == () or (said == "not listed" and not found.outputs and not outline.is_async and bool(usual))

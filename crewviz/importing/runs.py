@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, get_args
 
 from crewviz.analysis.attribution.attribute import attribute
-from crewviz.analysis.import_notes import import_note
+from crewviz.analysis.import_notes import import_caveat, import_note
 from crewviz.analysis.secret_rules import secrets_among
 from crewviz.analysis.wording import counted, listing
 from crewviz.importing.crew_events import MissingSpan, RunFacts, add_calls_from_outputs, crew_events
@@ -23,13 +23,13 @@ from crewviz.model.errors import RunFileError
 from crewviz.model.run_file.codec import OverLimit
 from crewviz.model.trace import Gap, Imported, Trace
 
-_NOT_COUNTED: set[Gap] = {"other calls"}
+_NOT_COUNTED: set[Gap] = {"other calls", "some calls"}
 _NOT_IN_OUR_COUNT: set[Gap] = {"whole texts", "tool schemas", "output schemas", "answers"}
 
 
 class Imports(NamedTuple):
-    traces: list[Trace]
-    """Oldest first."""
+    traces: list[tuple[str, Trace]]
+    """Each run's trace, after a name that tells its file and its trace id."""
     problems: list[str]
     """A sentence or two on each file, part of a file or run that is left out, with the remedy."""
 
@@ -37,29 +37,33 @@ class Imports(NamedTuple):
 def import_runs(paths: Iterable[Path]) -> Imports:
     """Read the runs in these trace files, whose spans may be spread over them in any way.
 
-    Raises `RunFileError` only if there are more spans than the limit. Whatever else is wrong is among the problems.
+    Raises `RunFileError` only over the limits on spans and runs. Whatever else is wrong is among the problems.
     """
     trees, problems, files = SpanTrees(), list[str](), []
     for path in paths:
         known, is_empty = len(problems), True
         try:
             for span in read_spans(path, problems.append):
-                span.file, is_empty = str(path), False
+                span.file, is_empty = path.name, False
                 trees.add(span)
                 if trees.count > limits.MAX_SPANS:
                     break
         except RunFileError as error:
-            problems.append(str(error))
+            problems.append(str(error).replace(str(path), path.name))
         if trees.count > limits.MAX_SPANS:
             raise RunFileError(f"With {path} there are more than {limits.MAX_SPANS:,} spans. Open fewer at a time.")
         if is_empty and len(problems) == known:
-            problems.append(f"{path} holds no spans. Give OTLP JSON, or an export from Phoenix or MLflow.")
-        files += [] if is_empty else [str(path)]
+            problems.append(f"{path.name} holds no spans. Give OTLP JSON, or an export from Phoenix or MLflow.")
+        files += [] if is_empty else [path.name]
     secrets = capture.SecretsSeen(tuple(secrets_among(os.environ)))
-    traces: list[Trace] = []
-    for run in trees.runs(problems.append):
+    traces: list[tuple[str, Trace]] = []
+    if len(runs := list(trees.runs(problems.append))) > limits.MAX_RUNS:
+        raise RunFileError(f"There are more than {limits.MAX_RUNS:,} runs in {listing(files)}. Open fewer at a time.")
+    while runs:
+        run = runs.pop()  # Its spans are let go once it is attributed.
         try:
-            traces += filter(None, [_trace_of(run, secrets)])
+            if trace := _trace_of(run, secrets):
+                traces.append((f"{run.file} {run.trace:.8}", trace))
         except _NoPrompts as lack:
             problems.append(str(lack))
         except MissingSpan as missing:
@@ -70,10 +74,9 @@ def import_runs(paths: Iterable[Path]) -> Imports:
             problems.append(not_opened(run, TOO_DEEP, "That is over crewviz's limit"))
         except MISREAD:
             problems.append(not_opened(run, "its spans are malformed"))
-    if files and not traces and (trees.lone_calls or not problems):
+    if files and not trees.has_a_run:
         problems.append(_why_no_run(files, trees))
-    traces.sort(key=lambda trace: (trace.started.timestamp() if trace.started else 0, trace.id or ""))
-    return Imports(traces, list(dict.fromkeys(problems)))
+    return Imports(traces[::-1], list(dict.fromkeys(problems)))
 
 
 class _NoPrompts(Exception):
@@ -92,7 +95,7 @@ def _trace_of(span: Span, secrets: capture.SecretsSeen) -> Trace | None:
         if not any(call.messages for _, call in calls):
             remedy = hidden.convention.to_keep_messages
             raise _NoPrompts(f"{span.file} has runs whose spans hold no messages. {remedy}, and run the crew again.")
-        run.lacks.add("other calls")
+        run.lacks.add("some calls")
     if not calls and add_calls_from_outputs(span):
         run.lacks.add("other calls")
     elif not calls and (isinstance(span.part, Crew) or any(span.nearest(Crew))) and span.error is None:
@@ -110,7 +113,7 @@ def _trace_of(span: Span, secrets: capture.SecretsSeen) -> Trace | None:
         trace,
         id=f"{span.trace}-{span.id}",
         imported=imported,
-        notes=(import_note(imported), *trace.notes),
+        notes=(*filter(None, [import_caveat(imported)]), import_note(imported), *trace.notes),
         is_partial=bool(run.lacks & _NOT_COUNTED or ("usage" in run.lacks and run.lacks & _NOT_IN_OUR_COUNT)),
     )
 

@@ -20,6 +20,8 @@ class SpanTrees:
     def __init__(self) -> None:
         self._traces: defaultdict[str, dict[str, Span]] = defaultdict(dict)
         self.count = 0
+        self.has_a_run = False
+        """After `runs`, whether any span is a crew's or a Flow's, or is a piece of one."""
         self.lone_calls: list[Span] = []
         """After `runs`, the calls to a model that belong to no crew or Flow."""
 
@@ -38,6 +40,7 @@ class SpanTrees:
 
     def _runs_in(self, spans: dict[str, Span], report: Callable[[str], None]) -> Iterator[Span]:
         runs, pieces = self._sort_out(spans)
+        self.has_a_run |= bool(runs or pieces)
         # A crew whose parent is missing was started by another service, or by a step of a Flow that lasted round it.
         flows = [run for run in runs if isinstance(run.part, Flow)]
         pieces += (run for run in runs if runs[run] and any(_is_during(run, flow) for flow in flows))

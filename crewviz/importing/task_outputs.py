@@ -22,7 +22,7 @@ from crewviz.importing.attributes import text_of
 from crewviz.importing.conventions.crewai_records import ended_task
 from crewviz.importing.span_formats import MISREAD
 from crewviz.importing.spans import Convention, Crew, Span
-from crewviz.model.errors import RunFileError
+from crewviz.model.errors import InputError, RunFileError
 
 TABLE = "latest_kickoff_task_outputs"
 DATABASE = Convention(
@@ -30,11 +30,19 @@ DATABASE = Convention(
 )
 
 
-def database_of(project: Path) -> Path:
-    """Return where CrewAI keeps the last kickoff that was run in this folder."""
-    setting = "CREWAI_STORAGE_DIR"
-    name = os.environ.get(setting) or dotenv_values(project / ".env").get(setting) or project.name
-    return Path(appdirs.user_data_dir(name, "CrewAI"), f"{TABLE}.db")
+def database_of(project: str | os.PathLike[str]) -> Path:
+    """Return where CrewAI keeps the last kickoff that was started in a folder, or beside a file."""
+    if not isinstance(project, str | os.PathLike):
+        raise InputError(f"Give the project's folder, not a {type(project).__name__}.")
+    folder, setting = Path(os.path.expanduser(project)).resolve(), "CREWAI_STORAGE_DIR"  # noqa: PTH111
+    folder = folder.parent if folder.is_file() else folder
+    name = os.environ.get(setting) or dotenv_values(folder / ".env").get(setting) or folder.name
+    if not (database := Path(appdirs.user_data_dir(name, "CrewAI"), f"{TABLE}.db")).is_file():
+        raise RunFileError(
+            f"CrewAI has no last run of {folder}: {database} does not exist. Give the folder that the crew was "
+            f"started in, with {setting} as it was then."
+        )
+    return database
 
 
 def read_database(path: Path) -> Iterator[Span]:

@@ -52,7 +52,7 @@ class CostReport:
     """The tasks with a prompt that nears or passes the window."""
     unpriced: tuple[str, ...]
     """The models whose price is unknown."""
-    basis: Literal["rehearsal", "recording", "forecast"]
+    basis: Literal["rehearsal", "recording", "import", "forecast"]
     notes: tuple[str, ...]
     """Where the figures come from, one sentence each."""
     is_floor: bool = False

@@ -134,6 +134,11 @@ class TaskOutline:
     context_is_inferred: bool = False
     """In an import, whether `context_mode` and `context` are only what would explain the task's prompt."""
 
+    @property
+    def wiring(self) -> Literal["explicit", "implicit", "inferred"]:
+        """What a reader is told of the edges that bring the task its context."""
+        return "inferred" if self.context_is_inferred else "explicit" if self.context_mode == "explicit" else "implicit"
+
 
 def name_from_description(description: str) -> str:
     """Return the first words of a description, as the name of a task that has none."""

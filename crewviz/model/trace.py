@@ -26,6 +26,7 @@ Gap = Literal[
     "whole texts",
     "hidden calls",
     "other calls",
+    "some calls",
     "some tasks",
     "ending",
     "inputs",
@@ -262,6 +263,11 @@ class Trace:
     """In a rehearsal, the tasks whose answers are not filler: the user wrote them, or a replayed run gave them."""
     trial: TrialRecord | None = field(default=None, compare=False)
     """The trial that was made on this run, or on runs of which it was the typical one."""
+
+    @property
+    def kind(self) -> Literal["rehearsal", "recording", "import"]:
+        """What a reader is told that the run is."""
+        return "import" if self.imported else self.origin
 
     @property
     def replays_a_recording(self) -> bool:

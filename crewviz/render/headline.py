@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from crewviz.analysis.billing import Pricing
 from crewviz.analysis.forecast.rounds import floor_note
 from crewviz.analysis.forecast.what_if import without_context
+from crewviz.analysis.import_notes import import_caveat
 from crewviz.analysis.wording import counted, dollars, listing
 from crewviz.model.costs import CostReport
 from crewviz.model.sizes import RunSize
@@ -63,6 +64,7 @@ def headline(trace: Trace, sizes: RunSize, costs: CostReport, price: Pricing = N
     models = listing(shorten(model, 40) for model in dict.fromkeys(call.model for call in trace.calls) if model)
     is_reported = any(call.usage for call in sizes.calls)
     if not all(facts.counts_exactly for facts in trace.models):
+        models = models or ("unknown model" if trace.imported else "")
         models += " (the bars' counts are estimates)" if is_reported else " (token counts are estimates)"
     bare = without_context(sizes).billed.input_tokens
     detail = f"With no context passed: {bare:,} input tokens, {dollars(costs.naive.cost)} a run."
@@ -100,10 +102,15 @@ def headline(trace: Trace, sizes: RunSize, costs: CostReport, price: Pricing = N
         # The setting for tool use needs the room.
         stats=stats[::2] if tool_use else stats,
         failure=_describe_failure(trace),
-        caveats=tuple(filter(None, [trace.version_caveat, floor_note(sizes, price)])),
+        caveats=tuple(filter(None, [*source_caveats(trace), floor_note(sizes, price)])),
         floor=floor,
         tool_use=tool_use,
     )
+
+
+def source_caveats(trace: Trace) -> tuple[str, ...]:
+    """Return the run's notes that stand in its headline: on another version of CrewAI, or what an import lacks."""
+    return tuple(filter(None, [trace.version_caveat, import_caveat(trace.imported) if trace.imported else None]))
 
 
 def _tool_settings(trace: Trace) -> tuple[ToolSetting, ToolSetting] | None:
@@ -142,7 +149,9 @@ def format_share(part: int, whole: int) -> str:
 
 
 def _describe_origin(trace: Trace) -> str:
-    """Return the words that say whether a run is a rehearsal, a recording or still live."""
+    """Return the words that say whether a run is a rehearsal, a recording, an import or still live."""
+    if trace.imported:
+        return f"Imported from {shorten(trace.imported.source, 40)}"
     if trace.origin == "rehearsal":
         return "Rehearsal: scripted answers, nothing spent"
     return "Live: a real run in progress" if trace.status == "running" else "Recording of a real run"

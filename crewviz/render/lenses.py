@@ -77,6 +77,8 @@ _KIND_LENSES: dict[str, Lens] = {
 def hint_for(trace: Trace, lens: Lens) -> LensHint:
     """Return the text to show for a lens whose pattern this run does not use."""
     hint = _HINTS[lens]
+    if trace.imported and lens == "callbacks":
+        return hint._replace(absent="The trace shows no guardrail, and cannot show a callback.")
     return hint._replace(absent=hint.absent.format("Flow" if trace.flows else "crew"))
 
 

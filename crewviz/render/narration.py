@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from crewviz.analysis.context_rule import parallel_batches
+from crewviz.analysis.import_notes import hides_memory
 from crewviz.analysis.wording import counted
 from crewviz.model.trace import Trace
 from crewviz.render.flow_narration import describe_fan_out, describe_step_end, describe_step_start
@@ -152,6 +153,17 @@ class Narrator:
         if prompt is None:
             return say("**{}** has no ordinary task prompt, so no call holds earlier output.", name)
         context, total = context_outputs(self._trace, prompt), prompt.input_tokens
+        if task.context_is_inferred and (context or position > task.crew_start):
+            sources = self._labels.names(segment.source for segment in context)
+            if not context:
+                return say("The prompt of **{}** is **{}** tokens, and holds no earlier task's output.", name, total)
+            return say(
+                "The prompt of **{}** holds the output of **{}**: **{}** of its {} tokens.",
+                name,
+                sources,
+                tokens_of(context),
+                total,
+            )
         if context and task.context_mode == "explicit":
             sources = self._labels.names(segment.source for segment in context)
             template = "**{}** lists **{}** in `context`, and gets just that: **{}** of its {} tokens."
@@ -228,6 +240,9 @@ class Narrator:
             isolated = self._outline.tasks[position].context_mode == "none"
             template = "**{}** recalls {} saved by **{}**" + (", despite its empty `context`." if isolated else ".")
             yield say(template, name, counted(len(recalled), "record"), " and ".join(filter(None, writers)) or "a hook")
+        elif hides_memory(self._trace):
+            held = tokens_of(segments_of_kind(run.first_prompt, "memory"))
+            yield say("The prompt of **{}** holds **{}** tokens of memories.", name, held)
         else:
             yield say("**{}** recalls nothing.", name)
         if saved := sum(record.writer == position for record in self._trace.memory):

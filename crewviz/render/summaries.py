@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from crewviz.analysis.import_notes import hides_memory
 from crewviz.analysis.wording import counted, listing
 from crewviz.model.calls import Segment
 from crewviz.model.trace import Invocation, Trace
@@ -84,10 +85,10 @@ def _summarise_all(trace: Trace, labels: TaskLabels) -> Sentence:
 def _summarise_context(trace: Trace, labels: TaskLabels) -> Sentence:
     """Sum up the tokens on explicit and implicit edges, and name the tasks that get no context."""
     sentence, unfed = Sentence(), []
-    edges: dict[str, list[Segment]] = {"explicit": [], "implicit": []}
+    edges: dict[str, list[Segment]] = {"explicit": [], "implicit": [], "inferred": []}
     for position, (task, run) in enumerate(zip(trace.outline.tasks, trace.tasks, strict=True)):
         context = context_outputs(trace, run.first_prompt)
-        edges["explicit" if task.context_mode == "explicit" else "implicit"] += context
+        edges[task.wiring] += context
         if run.first_prompt and not context and not chained_history(run.first_prompt):
             unfed.append(position)
     for kind, segments in edges.items():
@@ -113,6 +114,8 @@ def _summarise_pydantic(trace: Trace, labels: TaskLabels) -> Sentence:
 
 def _summarise_memory(trace: Trace) -> Sentence:
     """Sum up memory's records, recalls and hidden calls."""
+    if hides_memory(trace):
+        return say("The crew has memory. The trace does not say what it saved, or what its hidden calls cost.")
     hidden = [call for call in trace.calls if call.purpose == "memory"]
     return say(
         "Memory holds {} and makes {}, with no edge in your code. Its {} cost **{}** tokens.",

@@ -12,11 +12,10 @@ from typing import Any
 from crewviz.analysis.flow_routes import Route
 from crewviz.api.routes import every_route
 from crewviz.api.run import Run
-from crewviz.api.run_sources import refuse_options, several_runs
+from crewviz.api.run_sources import is_finished, refuse_options, several_runs
 from crewviz.api.trial_result import Trial
 from crewviz.api.verbs import as_run
 from crewviz.model.errors import InputError, LoadError
-from crewviz.model.run_file import is_run_file
 from crewviz.model.trace import Trace
 from crewviz.render.theme import showable
 
@@ -54,9 +53,7 @@ class ExplorerSource:
             if not (choices := getattr(error, "choices", ())):
                 raise
             self.choices = list(choices)
-        self.has_crew = not (
-            isinstance(source, Run) or (isinstance(self._crew_or_run, Path) and is_run_file(self._crew_or_run))
-        )
+        self.has_crew = not (isinstance(source, Run) or is_finished(self._crew_or_run))
 
     @property
     def can_reload(self) -> bool:

@@ -45,7 +45,7 @@ def test_a_damaged_file_is_named_and_passed_over(folder, capsys):
     (folder / "settings.json").write_text("[1]")
     (folder / "look.py").write_text("import crewviz")
     runs = crewviz.load_runs("runs")
-    assert len(runs) == 7 and "3 files passed over" in repr(runs)
+    assert len(runs) == 7 and "3 notes on what was passed over" in repr(runs)
     assert main(["check", "runs"]) == 0
     for shown in (str(runs), words(json.loads(crewviz.explore("runs")._strip)[0]["html"]), capsys.readouterr().err):
         for problem in ("run-8.json is truncated", "run-7.json is damaged", "settings.json is not a crewviz run"):

@@ -182,7 +182,8 @@ def compare_with_wire(seed):
         _compare(random_crew(seed, Providers(seed, server), folder), server)
 
 
-def _compare(sample, wire):
+def rehearse_and_serve(sample, wire):
+    """Rehearse the crew, and make the server answer alike. Return the rehearsal, and each task's requests to come."""
     asked = {}
 
     def answer(request):
@@ -204,8 +205,13 @@ def _compare(sample, wire):
         position: [*(crewviz.ToolCall(*call) for call in sample.tool_calls.get(position, ())), text]
         for position, text in sample.answers.items()
     }
-    graph = crewviz.build_graph(sample.crew)
     run = crewviz.rehearse(sample.crew, INPUTS, outputs=script, run_callbacks=True, run_tools=True)
+    return run, asked
+
+
+def _compare(sample, wire):
+    graph = crewviz.build_graph(sample.crew)
+    run, asked = rehearse_and_serve(sample, wire)
     assert wire.requests == []
     recorded = crewviz.record(sample.crew, INPUTS)
 

@@ -63,6 +63,24 @@ _OF_THE_WHOLE_RUN: tuple[Callable[[CheckedRun], _Results], ...] = (
     flows.unread_state,
     coverage.of_one_run,
 )
+# The other checks rest on settings or code, which an import does not have.
+_OF_AN_IMPORT: set[object] = {
+    wiring.async_gets_no_context,
+    wiring.condition_tests_previous_task,
+    wiring.duplicate_context,
+    context.implicit_context_growth,
+    context.missing_context,
+    context.unsourced_detail,
+    functions.guardrail_retry_drops_context,
+    settings.unfilled_placeholder,
+    levers.biggest_lever,
+    prompts.context_window,
+    coverage.of_one_run,
+}
+_NO_CODE = NotChecked(
+    "project-code",
+    "An import has no code, so settings, inputs, callbacks and a Flow's wiring were not checked. Check the project.",
+)
 
 
 def run_checks(
@@ -72,8 +90,10 @@ def run_checks(
     sizes, evidence = sizes or measure(trace), evidence or Evidence.of(trace)
     crews = (CheckedCrew(sizes, price, evidence, kickoff) for kickoff in trace.kickoffs if kickoff.kind == "crew")
     whole_run = CheckedRun(sizes, price, evidence)
-    found = [result for crew in crews for check in _OF_A_CREW for result in check(crew)]
-    found += [result for check in _OF_THE_WHOLE_RUN for result in check(whole_run)]
+    skipped = {*_OF_A_CREW, *_OF_THE_WHOLE_RUN} - _OF_AN_IMPORT if trace.imported else set()
+    found = [result for crew in crews for check in _OF_A_CREW if check not in skipped for result in check(crew)]
+    found += [result for check in _OF_THE_WHOLE_RUN if check not in skipped for result in check(whole_run)]
+    found += [_NO_CODE] if skipped else []
     # A loop or a fan-out meets the same trap again and again.
     firsts: dict[object, Finding | NotChecked] = {}
     for result in found:

@@ -153,10 +153,12 @@ def context_window(crew: CheckedRun) -> Iterator[Finding | NotChecked]:
             )
     called = dict.fromkeys(call.model for call in crew.sizes.calls)
     if unknown := [quote(model) for model in called if not crew.trace.model_facts(model).context_window]:
-        yield NotChecked(
-            "context-window",
-            f"The window of {listing(unknown)} is not known. "
-            "CrewAI then assumes a small one, and may summarise a longer conversation.",
+        why = (
+            "A trace does not say how large a model's window is."
+            if crew.trace.imported
+            else f"The window of {listing(unknown)} is not known. "
+            "CrewAI then assumes a small one, and may summarise a longer conversation."
         )
+        yield NotChecked("context-window", why)
     if unreached := [position for position, run in crew.runs.items() if not run.calls]:
         yield NotChecked("context-window", f"This run made no prompt for {crew.names(unreached)}.")

@@ -9,6 +9,7 @@ from crewviz.analysis.billing import prompt_tokens
 from crewviz.analysis.forecast.changed_crew import changed_crews
 from crewviz.analysis.forecast.models import facts_of
 from crewviz.analysis.forecast.state import carried, resizes
+from crewviz.analysis.import_notes import floor_reason
 from crewviz.analysis.wording import counted, listing, quote
 from crewviz.model.change import PlannedTask
 from crewviz.model.costs import NEAR_WINDOW
@@ -24,7 +25,7 @@ def caveats(before: RunSize, after: RunSize, plan: Sequence[PlannedTask]) -> Ite
     """Yield what the reader must know about this forecast, one sentence each."""
     yield SIZE_NOT_QUALITY
     if before.trace.is_partial:
-        yield "Some tools are stand-ins, or a Flow's loop was cut, so every figure is a lower bound."
+        yield floor_reason(before.trace)
     if unfinished := [quote(task.name) for task in before.tasks if not task.finished]:
         yield f"The run did not finish {listing(unfinished)}, so the totals cover only the calls that were made."
     for position, planned in enumerate(plan):

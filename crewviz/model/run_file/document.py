@@ -200,7 +200,7 @@ def _check_header(document: object, source: Path) -> None:
 
 
 def _not_a_run_error(source: Path) -> RunFileError:
-    return RunFileError(f"{source} is not a crewviz run file. Give a file that Run.save wrote.")
+    return RunFileError(f"{source} is not a crewviz run file. Give a file that Run.save wrote, or an export of spans.")
 
 
 def _truncated_error(source: Path) -> RunFileError:

@@ -23,7 +23,7 @@ from crewviz.model.costs import CostReport
 from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
-from crewviz.render.headline import headline
+from crewviz.render.headline import headline, source_caveats
 from crewviz.render.lenses import LENSES, PATTERNS, checked_lens, is_used, patterns_of
 from crewviz.render.narration import Narrator
 from crewviz.render.page.answer_panel import AnswerPanel
@@ -97,7 +97,7 @@ class ExplorerPage:
             head += fill("route_costs", routes=costs)
         return {
             "head": head,
-            "notes": fill("notes", notes=[note for note in trace.notes if note != trace.version_caveat]),
+            "notes": fill("notes", notes=[note for note in trace.notes if note not in source_caveats(trace)]),
             "tabs": [
                 "prompt",
                 *["answer"] * self.shows_usage,

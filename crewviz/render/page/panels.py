@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from crewviz.analysis.context_rule import unset_means
+from crewviz.analysis.import_notes import hides_memory
 from crewviz.analysis.prompt_cache import cache_prefixes
 from crewviz.model.calls import Call, Segment
 from crewviz.model.trace import Trace
@@ -75,7 +76,7 @@ class Panels:
         self._trace = trace
         self._has_text = has_text
         self._long_texts: dict[str, int] = {}
-        self._cards: dict[tuple[bool, tuple[Segment, ...]], str] = {}
+        self._cards: dict[tuple[str, tuple[Segment, ...]], str] = {}
         self._transfers = StateTransfers(trace)
         self._lenses_in_use = {lens for lens in PATTERNS if is_used(trace, lens)}
         self.labels = TaskLabels(trace)
@@ -93,13 +94,13 @@ class Panels:
             number = next((index for index, call in enumerate(run.calls) if call is run.first_prompt), 0)
             calls = calls if run.calls else ()
         call = calls[number] if calls else None
-        explicit = self._trace.outline.tasks[position].context_mode == "explicit"
+        wiring = self._trace.outline.tasks[position].wiring
         groups: dict[int | None, list[str]] = {}
         for stretch in group_by_origin(call.segments if call else ()):
             cards = groups.setdefault(stretch[0].message, [])
             # A line break between two texts from a Flow's state would be a card with nothing on it but a 0.
             if any(segment.tokens or segment.text.strip() for segment in stretch):
-                cards.append(self._card_html(stretch, explicit))
+                cards.append(self._card_html(stretch, wiring))
         opening, *closings = fill_around(
             "prompt",
             **self._task_values(position),
@@ -176,18 +177,18 @@ class Panels:
         key = self._long_texts.setdefault(text, len(self._long_texts))
         return Excerpt(text[start:end], f"text/{key}/{end}", len(text) - end)
 
-    def _card_html(self, stretch: list[Segment], explicit: bool) -> str:
+    def _card_html(self, stretch: list[Segment], wiring: str) -> str:
         """Return the HTML of the card for a group of segments.
 
         It is cached, since in a long chain each output is in hundreds of prompts.
         """
-        key = (explicit, tuple(stretch))
+        key = (wiring, tuple(stretch))
         if key not in self._cards:
-            card = self._card(stretch, explicit)
+            card = self._card(stretch, wiring)
             self._cards[key] = fill("card", card=card, excerpt=self._excerpt, has_text=self._has_text)
         return self._cards[key]
 
-    def _card(self, stretch: list[Segment], explicit: bool) -> Card:
+    def _card(self, stretch: list[Segment], wiring: str) -> Card:
         """Work out the title, detail and colour of the card for a group of segments."""
         own = [segment for segment in stretch if segment.kind != "framing"] or stretch
         segment = own[0]
@@ -196,7 +197,7 @@ class Panels:
         title, details, colour = KIND_NAMES.get(kind, kind), [shorten(labels, 80)], KIND_COLOURS[kind]
         if kind == "context" and source is not None:
             title, colour = f"from {self.labels.title(source)}", self.labels.colour(source)
-            details = ["explicit" if explicit else "implicit"]
+            details = [wiring]
             if isinstance(source, int):
                 if model := self._trace.outline.tasks[source].output_model:
                     details.append(f"{shorten(model.name, 30)} as text")
@@ -253,6 +254,7 @@ class Panels:
         """Return the template values for a task's panel under the memory lens."""
         run = self._trace.tasks[position]
         return {
+            "is_unseen": hides_memory(self._trace),
             "saved": [record for record in self._trace.memory if record.writer == position],
             "hidden": [call for call in run.calls if call.purpose == "memory"],
             "tool_tokens": tokens_of(

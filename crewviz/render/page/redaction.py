@@ -54,6 +54,7 @@ def without_text(trace: Trace) -> Trace:
             _redact_kickoff(old, outline, segment) for old, outline in zip(trace.kickoffs, outlines, strict=True)
         ),
         origin=trace.origin,
+        imported=trace.imported,
         status=trace.status,
         error=_redact_text(trace.error),
         memory=tuple(MemoryRecord("", record.writer, record.earlier_run) for record in trace.memory),
@@ -203,6 +204,7 @@ def _redact_outline(old: CrewOutline, name: str, names: list[str], first_agent: 
             named=task.named,
             agent=task.agent,
             context_mode=task.context_mode,
+            context_is_inferred=task.context_is_inferred,
             context=task.context,
             context_rule=task.context_rule,
             is_async=task.is_async,

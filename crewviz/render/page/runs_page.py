@@ -20,7 +20,7 @@ from crewviz.render.theme import MUTED, TASK_COLOURS, shorten
 _MOST_LISTED = 50
 # A bar this many times the typical one is cut short, or the rest would be slivers.
 _TALLEST = 6
-_NOUNS = {"rehearsal": "rehearsal", "recording": "recording"}
+_NOUNS = {"rehearsal": "rehearsal", "recording": "recording", "import": "imported run"}
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def _crew_name(batch: Batch, has_text: bool) -> str:
 
 
 def _counted_runs(batch: Batch) -> str:
-    origins = {trace.origin for trace in batch.traces}
+    origins = {trace.kind for trace in batch.traces}
     return counted(len(batch.traces), _NOUNS.get(origins.pop(), "run") if len(origins) == 1 else "run")
 
 

@@ -87,10 +87,11 @@ def draw_arcs(drawing: Drawing, board: Board, layout: Layout) -> None:
                     FocusArc(arc.step, arc.curve, arc.colour, arc.width, dash, lenses, arc.carries)
                 )
     for kind in _LEGEND:
-        if any(arc.link.kind == kind for arc in arcs):
+        if links := [arc.link for arc in arcs if arc.link.kind == kind]:
             colour = KIND_COLOURS["callback"] if kind == "callback" else MUTED
             swatch = {"color": colour, "width": 2, "dash": _DASHES[kind]}
-            drawing.legend[_LEGEND[kind]] = {"type": "scatter", "mode": "lines", "line": swatch}
+            name = _LEGEND[kind] + ", inferred" * any(link.inferred for link in links)
+            drawing.legend[name] = {"type": "scatter", "mode": "lines", "line": swatch}
     if focus is not None:
         _draw_focus_note(drawing, board, layout, focus)
     if layout.slot >= NARROWEST_NAME:

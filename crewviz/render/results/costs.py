@@ -14,7 +14,12 @@ from crewviz.render.results.page import render
 from crewviz.render.task_labels import TaskLabels
 from crewviz.render.theme import KIND_COLOURS, OUTSIDE_COLOUR, SUMMARY_COLOUR, faded, task_colour
 
-BASIS_LABELS = {"rehearsal": "Rehearsal: scripted answers", "recording": "Recording", "forecast": "Forecast"}
+BASIS_LABELS = {
+    "rehearsal": "Rehearsal: scripted answers",
+    "recording": "Recording",
+    "import": "Import",
+    "forecast": "Forecast",
+}
 _MOST_SLICES = 12
 _Colours = Callable[[int], str]
 
