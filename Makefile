@@ -61,9 +61,10 @@ bench: $(TOOLS) ## Measure speed and size against the targets (needs Chromium)
 stress: $(TOOLS) ## Hold 1,000 crews against each provider's client, 1,000 forecasts against their code, and 200 trials
 	$(RUN) python scripts/crewai_versions.py --stress $(or $(ARGS),1000)
 
+# Built for the machine's own processor, llama.cpp crashes on some that have AMX.
 real-model: $(TOOLS) ## Record and trial a crew on a real model (builds llama.cpp, and downloads 3.4 GB)
 	$(UV) venv --quiet --allow-existing .tools/serve
-	CMAKE_ARGS=-DLLAVA_BUILD=OFF $(UV) pip install --quiet --python .tools/serve "llama-cpp-python[server]" gguf huggingface_hub
+	CMAKE_ARGS="-DLLAVA_BUILD=OFF -DGGML_NATIVE=OFF" $(UV) pip install --quiet --python .tools/serve "llama-cpp-python[server]" gguf huggingface_hub
 	.tools/serve/bin/python scripts/smollm_gguf.py .tools/smollm2.gguf
 	$(RUN) python scripts/real_model.py .tools/serve/bin/python .tools/smollm2.gguf $(ARGS)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import tests.conftest  # noqa: F401 (switches CrewAI's own traffic off before it is imported)
 
 # isort: split
-from bench import engine, explorer, recorder, scale
+from bench import engine, explorer, recorder, runs, scale
 from bench.side_by_side import Work, comparing
 
 
@@ -97,6 +97,19 @@ def scale_rows() -> Iterator[Row]:
     )
 
 
+def many_runs_rows() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        seen = runs.figures(Path(folder))
+    few, many = runs.FEW_RUNS, f"{runs.MANY_RUNS:,}"
+    total = f"{seen['load_s'] + seen['overview_s']:.1f} s"
+    yield at_most(f"Loading and overview, {many} runs against {few}: time", seen["time_ratio"], 12, "{:.1f}×", total)
+    yield at_most("The same: memory", seen["memory_ratio"], 12, "{:.1f}×", f"{seen['memory_mb']:.0f} MB")
+    ratio, detail = seen["overview_s"] / seen["load_s"], f"{seen['overview_s']:.1f} s"
+    yield at_most(f"The overview of {many} runs, against loading them", ratio, 5, "{:.1f}×", detail)
+    measured = f"{seen['frames']:.0f} (a report of {seen['report_mb']:.0f} MB)"
+    yield Row(f"The strip of {many} runs: frames a second", measured, "≥ 50", seen["frames"] >= 50)
+
+
 def explorer_rows() -> Iterator[Row]:
     for size, seen in explorer.measure().items():
         if size in explorer.LARGE:
@@ -116,7 +129,7 @@ def explorer_rows() -> Iterator[Row]:
 
 print("| Work | Measured | Target |\n|---|---|---|")
 missed = 0
-for rows in (engine_rows, start_up_rows, size_rows, scale_rows, explorer_rows):
+for rows in (engine_rows, start_up_rows, size_rows, scale_rows, many_runs_rows, explorer_rows):
     for row in rows():
         missed += not row.met
         print(f"| {row.work} | {row.measured} | {row.target}{'' if row.met else ', missed'} |", flush=True)

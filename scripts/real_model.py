@@ -1,4 +1,4 @@
-"""Records a crew twelve times against a real model on loopback, trials the runs, and reports what came of it.
+"""Records a crew ten times against a real model on loopback, trials the runs, and reports what came of it.
 
 python scripts/real_model.py PYTHON MODEL_FILE [--save FOLDER] [--threads N]
 """
@@ -18,22 +18,13 @@ import crewviz
 
 MODEL = "SmolLM2-1.7B-Instruct"
 START_UP_SECONDS = 180
-RUNS, WITH_A_LONG_TICKET = 12, 8
+RUNS, WITH_A_LONG_TICKET = 10, 6
 BIKES = ("Kestrel", "Dunlin", "Avocet", "Whimbrel")
 DEPOTS = ("Lerwick", "Penzance", "Alnwick", "Tenby")
 SMALL_PRINT = (
     "> This message and anything attached to it is meant only for the person to whom it is addressed. If it has "
     "reached you by mistake, please tell the sender and delete it. Please think before you print it.\n"
 )
-# llama.cpp crashes on some processors when it repacks weights for AMX, and its server has no option against that.
-SERVE = """
-import llama_cpp.llama_cpp as library, llama_cpp.server.__main__ as server
-
-defaults = library.llama_model_default_params()
-defaults.use_extra_bufts = False
-library.llama_model_default_params = lambda: defaults
-server.main()
-"""
 
 
 @contextmanager
@@ -44,7 +35,7 @@ def serving(python: str, model_file: str, threads: int) -> Iterator[str]:
     settings = {"model": model_file, "host": "127.0.0.1", "port": port, "n_ctx": 4096, "verbose": False}
     settings |= {"n_threads": threads, "n_threads_batch": threads, "interrupt_requests": False, "logits_all": False}
     options = [part for name, value in settings.items() for part in (f"--{name}", str(value))]
-    server = subprocess.Popen([python, "-c", SERVE, *options], stdout=subprocess.DEVNULL)
+    server = subprocess.Popen([python, "-m", "llama_cpp.server", *options], stdout=subprocess.DEVNULL)
     try:
         deadline = time.monotonic() + START_UP_SECONDS
         while not is_open(port):
@@ -67,7 +58,7 @@ def bike_shop(base_url: str):
     """Build a crew that writes to a customer from an order and a delivery slot. Its history is beside the point."""
     from crewai import LLM, Agent, Crew, Task
 
-    llm = LLM(model=MODEL, provider="openai", base_url=base_url, api_key="unused", max_tokens=80, temperature=0.7)
+    llm = LLM(model=MODEL, provider="openai", base_url=base_url, api_key="unused", max_tokens=64, temperature=0.7)
     clerk = Agent(role="Clerk", goal="Be brief and exact", backstory="You work in a bicycle shop.", llm=llm)
     steps = [
         ("order", "State the order number and the bicycle in this ticket: {ticket}", "One sentence"),
@@ -89,7 +80,7 @@ def inputs_of(number: int) -> dict[str, str]:
     ticket = f"Hello, where is my {rng.choice(BIKES)} bicycle? It is order {rng.randrange(10_000, 99_999)}."
     depot, day, hour = rng.choice(DEPOTS), rng.randrange(11, 29), rng.randrange(10, 17)
     diary = f"Van from {depot}, {day} March, at {hour}:{rng.choice([15, 30, 45])}."
-    return {"ticket": ticket + ("\n" + SMALL_PRINT * 30) * (number == WITH_A_LONG_TICKET), "diary": diary}
+    return {"ticket": ticket + ("\n" + SMALL_PRINT * 22) * (number == WITH_A_LONG_TICKET), "diary": diary}
 
 
 def main() -> None:

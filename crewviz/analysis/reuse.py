@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from crewviz.analysis.forecast.marks import FILLER_TITLE
 from crewviz.analysis.matching.details import Detail, Details
 from crewviz.analysis.matching.figures import every_reading
 from crewviz.analysis.matching.words import unescaped
@@ -86,7 +87,9 @@ def reuse_in(trace: Trace) -> RunReuse:
 def has_real_answer(trace: Trace, position: int) -> bool:
     """Return whether a task finished with words that a model or the user wrote. Filler shows nothing."""
     is_real = trace.origin != "rehearsal" or position in trace.scripted
-    return is_real and trace.tasks[position].status == "completed"
+    run = trace.tasks[position]
+    # `ScriptedLLM` answers with filler in a recording too.
+    return is_real and run.status == "completed" and not FILLER_TITLE.match(run.output or "")
 
 
 def read_answers(trace: Trace) -> dict[int, Answer]:

@@ -7,6 +7,8 @@ import re
 # It changes no prompt. Pydantic lets a model have an undeclared attribute only under such a name.
 SIZE_ATTRIBUTE = "_rehearsed_tokens"
 _MARK = re.compile(r"\(about ([1-9]\d{0,5}) tokens\)")
+FILLER_TITLE = re.compile(r"[\w ]+: (stand-in text|made-up \w+ news)\. ")
+"""Matches the sentence that filler opens with."""
 
 CUT_ATTRIBUTE = "max_tool_result"
 """Set on the function that pasted code puts round a tool's own, which a rehearsal does not run."""

@@ -21,8 +21,6 @@ _PHRASES = (
      "over five years", "for small teams", "near the coast", "during the winter", "at every site"),
 )  # fmt: skip
 _LONGEST_TITLE = 40
-TITLE = re.compile(r"[\w ]+: (stand-in text|made-up \w+ news)\. ")
-"""Matches the sentence that filler opens with."""
 
 # In a Flow, text is traced by runs of five words. So each filler there tells of two towns of its own, and never goes
 # five words without naming one.

@@ -11,7 +11,7 @@ from crewviz.analysis.tokens import count_tokens
 from crewviz.engine.crew_outline import output_model_of
 from crewviz.engine.crewai_wording import read_wording
 from crewviz.engine.plain_values import compact_json
-from crewviz.engine.rehearsal.scripting.filler import TITLE
+from crewviz.analysis.forecast.marks import FILLER_TITLE
 from crewviz.engine.request import Request
 from crewviz.model.calls import Purpose
 from crewviz.model.limits import MOST_FACTS, facts_in_filler
@@ -93,7 +93,7 @@ def _facts(answer: str, request_text: str) -> list[str]:
         text = text.rpartition("Final Answer:")[2]
     text, most = text.strip(), MOST_FACTS
     # Titles are so alike that memory would pay for a call to merge them.
-    if title := TITLE.match(text):
+    if title := FILLER_TITLE.match(text):
         text, most = text[title.end() :], facts_in_filler(count_tokens(text))
     return [sentence for sentence in _SENTENCE_BREAK.split(text, most)[:most] if sentence]
 
