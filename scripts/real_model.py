@@ -1,4 +1,4 @@
-"""Records a crew ten times against a real model on loopback, trials the runs, and reports what came of it.
+"""Records a crew eight times against a real model on loopback, trials the runs, and reports what came of it.
 
 python scripts/real_model.py PYTHON MODEL_FILE [--save FOLDER] [--threads N]
 """
@@ -18,7 +18,7 @@ import crewviz
 
 MODEL = "SmolLM2-1.7B-Instruct"
 START_UP_SECONDS = 180
-RUNS, WITH_A_LONG_TICKET = 10, 6
+RUNS, WITH_A_LONG_TICKET = 8, 5
 BIKES = ("Kestrel", "Dunlin", "Avocet", "Whimbrel")
 DEPOTS = ("Lerwick", "Penzance", "Alnwick", "Tenby")
 SMALL_PRINT = (
@@ -71,6 +71,7 @@ def bike_shop(base_url: str):
         ),
     ]
     tasks = [Task(name=name, agent=clerk, description=text, expected_output=form) for name, text, form in steps]
+    tasks[1].context = tasks[2].context = []
     return Crew(name="Bike shop", agents=[clerk], tasks=tasks)
 
 
@@ -80,7 +81,7 @@ def inputs_of(number: int) -> dict[str, str]:
     ticket = f"Hello, where is my {rng.choice(BIKES)} bicycle? It is order {rng.randrange(10_000, 99_999)}."
     depot, day, hour = rng.choice(DEPOTS), rng.randrange(11, 29), rng.randrange(10, 17)
     diary = f"Van from {depot}, {day} March, at {hour}:{rng.choice([15, 30, 45])}."
-    return {"ticket": ticket + ("\n" + SMALL_PRINT * 22) * (number == WITH_A_LONG_TICKET), "diary": diary}
+    return {"ticket": ticket + ("\n" + SMALL_PRINT * 18) * (number == WITH_A_LONG_TICKET), "diary": diary}
 
 
 def main() -> None:
@@ -102,7 +103,7 @@ def main() -> None:
         for number in range(RUNS):
             crewviz.record(bike_shop(url), inputs_of(number)).save(folder / "runs" / f"run-{number + 1:02}.json")
         runs = crewviz.load_runs(folder / "runs")
-        trial = crewviz.trial(runs, llm=bike_shop(url), max_calls=400)
+        trial = crewviz.trial(runs, llm=bike_shop(url), max_calls=120)
         trial.save(folder / "trial.json")
         replay = crewviz.rehearse(bike_shop(url), outputs=runs.typical)
 
