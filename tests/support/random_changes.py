@@ -142,6 +142,9 @@ def _random_options(chance, crews):
     for crew in crews:
         for task in (each for each in crew.tasks if chance.random() < 0.25 and not each.output_pydantic):
             turns = [chance.choice([chance.randint(100, 900), f"On {task.name}. " + PROSE * chance.randint(5, 30)])]
+            # Memory merges like facts, and a forecast cannot tell whether a resized answer still has them.
+            if crew.memory and any(isinstance(each[-1], str) for each in options["outputs"].values()):
+                turns = [300]
             if task.tools and chance.random() < 0.6:
                 result = chance.choice([chance.randint(50, 1200), PROSE * 40])
                 arguments = dict.fromkeys(task.tools[0].args_schema.model_fields, "tides")

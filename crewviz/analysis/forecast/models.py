@@ -94,7 +94,8 @@ def _switched(trace: Trace, kickoff: Kickoff, switch: ModelSwitch, facts: Mappin
             follows = crew.memory_shares_model and call.model == crew.agents[0].model
             return switch.agents.get(0) if follows else None
         if call.purpose == "guardrail" and (switch.for_all or task.assignee):
-            return switch.for_all or switch.tasks.get(index)
+            # Setting the manager up for the first task gives that task's judge the manager's model.
+            return switch.for_all or (switch.tasks.get(index) if index else None)
         is_coworkers = call.purpose == "knowledge" and by_role.get(call.agent.strip(), task.agent) != task.agent
         if call.purpose == "delegation" or is_coworkers:
             if task.assignee:

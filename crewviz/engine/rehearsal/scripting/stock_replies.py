@@ -7,11 +7,11 @@ import re
 from typing import Any, NamedTuple, get_args
 
 from crewviz.analysis.attribution.fixed_wording import fixed_wording
+from crewviz.analysis.forecast.marks import FILLER_TITLE
 from crewviz.analysis.tokens import count_tokens
 from crewviz.engine.crew_outline import output_model_of
 from crewviz.engine.crewai_wording import read_wording
 from crewviz.engine.plain_values import compact_json
-from crewviz.analysis.forecast.marks import FILLER_TITLE
 from crewviz.engine.request import Request
 from crewviz.model.calls import Purpose
 from crewviz.model.limits import MOST_FACTS, facts_in_filler
