@@ -6,7 +6,7 @@
  * @typedef {object} Corpus
  * @property {Piece[][]} passages
  * @property {number[]} outside The passages that are inputs and memory records.
- * @property {{ name: string, title: string, colour: string, turns: [call: string, passages: number[]][] }[]} tasks
+ * @property {{ name: string, title: string, colour: string, isRunning: boolean, turns: [call: string, passages: number[]][] }[]} tasks
  * @typedef {{ kind: string, source: Source, place: string, excerpt: [string, string, string] }} Hit
  * @typedef {Hit & { task: number | null, call: string, isTold: boolean }} Mention
  * @typedef {(string | { bold: string })[]} Words
@@ -117,19 +117,23 @@ export class Trail {
     const words = [];
     if (isInput) words.push(`${quoted} comes in with ${input.place}.`);
     else if (first.isTold) {
-      const deed = repeats ? "repeats" : this.#endsWith(start) ? "drops" : "does not repeat";
+      const ended = this.#endsWith(start) ? "drops" : "does not repeat";
+      const deed = repeats ? "repeats" : this.tasks[start].isRunning ? "may yet repeat" : ended;
       words.push(name, ` is the first to be told ${quoted}, in ${first.place}, and ${deed} it.`);
     } else if (repeats) words.push(`${quoted} begins with `, name, ", which says it without being told.");
     else words.push(`${quoted} begins with `, name, `, in ${first.place}.`);
     const later = (/** @type {number[]} */ tasks) => tasks.filter((task) => isInput || task !== start);
     const carriers = later(this.told).filter((task) => this.said.includes(task) && !this.origins.includes(task));
-    const silent = later(this.told).filter((task) => !this.said.includes(task));
+    const unsaid = later(this.told).filter((task) => !this.said.includes(task));
+    const running = unsaid.filter((task) => this.tasks[task].isRunning);
+    const silent = unsaid.filter((task) => !running.includes(task));
     /** @type {[number[], string, string][]} */
     const groups = [
       [carriers, "repeats it", "repeat it"],
       silent.every((task) => this.#endsWith(task))
         ? [silent, "is told it, and passes it no further", "are told it, and pass it no further"]
         : [silent, "is told it, and does not repeat it", "are told it, and do not repeat it"],
+      [running, "is told it, and may yet repeat it", "are told it, and may yet repeat it"],
       [later(this.origins), "says it without being told", "say it without being told"],
     ];
     for (const [tasks, one, many] of groups.filter(([tasks]) => tasks.length).sort(([[a]], [[b]]) => a - b)) {
@@ -150,7 +154,8 @@ export class Trail {
       return [name, ` says ${quoted} without being told it, and it comes back in ${listing(places)}.`];
     }
     if (places.length) {
-      const deed = says ? "repeats it" : this.#endsWith(task) ? "passes it no further" : "does not repeat it";
+      const ended = this.#endsWith(task) ? "passes it no further" : "does not repeat it";
+      const deed = says ? "repeats it" : this.tasks[task].isRunning ? "may yet repeat it" : ended;
       return [name, ` is told ${quoted} in ${listing(places)}, and ${deed}.`];
     }
     return [name, says ? ` says ${quoted} without being told it.` : ` is not told ${quoted}.`];

@@ -51,6 +51,7 @@ def corpus_data(trace: Trace, labels: TaskLabels) -> dict[str, Any]:
     tasks = [
         {
             **{"name": labels.name(position), "title": str(labels.title(position)), "colour": labels.colour(position)},
+            "isRunning": run.status == "running",
             "turns": [(_panel_call_id(run, turns[-2:][0][0] if call is None else call), new) for call, new in turns],
         }
         for position, (run, turns) in enumerate(zip(trace.tasks, corpus.tasks, strict=True))

@@ -182,7 +182,7 @@ def test_a_real_run_is_followed_while_its_cell_runs(notebook, lab_folder):
         expect(explorer.locator(".cv-basis")).to_contain_text("Live")
         assert slices(explorer, 0) and not slices(explorer, 2)
         explorer.locator(".cv-follow input").fill("A real answer")
-        expect(explorer.locator(".cv-said")).to_have_count(1)
+        expect(explorer.locator(".cv-story")).to_contain_text("step_2 is told it, and may yet repeat it")
         explorer.locator(".cv-follow input").fill("")
     finally:
         (lab_folder / "go").touch()
