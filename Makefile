@@ -58,8 +58,9 @@ screenshots: $(TOOLS) ## Retake the pictures in docs/img (needs Chromium)
 bench: $(TOOLS) ## Measure speed and size against the targets (needs Chromium)
 	$(RUN) --group bench python -m bench
 
-stress: $(TOOLS) ## Hold 1,000 crews against each provider's client, 1,000 forecasts against their code, and 200 trials
+stress: $(TOOLS) ## Hold 1,000 crews against each provider's client, 1,000 forecasts against their code, 200 trials and 200 imports
 	$(RUN) python scripts/crewai_versions.py --stress $(or $(ARGS),1000)
+	$(RUN) python -m tests.importing.differential $(or $(ARGS),200)
 
 # Built for the machine's own processor, llama.cpp crashes on some that have AMX.
 real-model: $(TOOLS) ## Record and trial a crew on a real model (builds llama.cpp, and downloads 3.4 GB)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import tests.conftest  # noqa: F401 (switches CrewAI's own traffic off before it is imported)
 
 # isort: split
-from bench import engine, explorer, recorder, runs, scale
+from bench import engine, explorer, imports, recorder, runs, scale
 from bench.side_by_side import Work, comparing
 
 
@@ -86,6 +86,12 @@ def scale_rows() -> Iterator[Row]:
     for batch, seconds in scale.leak_seconds().items():
         work = f"`find_leaks`, {many} runs against {few}: {batch}"
         yield at_most(work, seconds[many] / seconds[few], 15, "{:.1f}×", f"{seconds[many]:.2f} s")
+    few, many = imports.FEW_RUNS, imports.MANY_RUNS
+    for layout, figures in imports.opening_figures().items():
+        (few_seconds, few_bytes), (seconds, peak) = figures[few], figures[many]
+        work = f"Importing {many:,} runs against {few}, {layout}"
+        yield at_most(f"{work}: time", seconds / few_seconds, 12, "{:.1f}×", f"{seconds:.1f} s")
+        yield at_most(f"{work}: memory", peak / few_bytes, 12, "{:.1f}×", f"{peak / 1e6:.0f} MB")
     few, many = recorder.FEW_CALLS, recorder.MANY_CALLS
     for kind, seconds in recorder.saving_seconds().items():
         work = f"`crewviz record` saving {kind}, {many} calls against {few}"

@@ -29,6 +29,7 @@ CELLS = (
     "crewviz.explore(tool_crew(), tool_calls=4, tool_result_tokens=450)",
     "crewviz.explore(FieldGuide, output_tokens=300)",
     "crewviz.explore(gate_run())",
+    f"crewviz.explore({str(ROOT / 'docs/guides/support-desk.jsonl')!r})",
 )
 
 
@@ -87,6 +88,11 @@ def take_all(notebook):
     following.get_by_label("Follow").fill("gate code 4471")
     following.locator(".cv-mark").first.wait_for()
     shoot(following, "follow")
+    notebook.explorer(7)
+    imported = notebook.cell(7).locator(".jp-OutputArea-output").first
+    press(imported, "[data-run]")
+    imported.get_by_text("One result of").wait_for()
+    shoot(imported, "import")
 
     notebook.set_theme("Dark")
     branching = notebook.explorer(2)

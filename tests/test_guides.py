@@ -2,7 +2,8 @@
 
 A `python` or `sh` block is run, and a `diff` block is applied to the example project. A `text` block is what the block
 before it prints, where `...` stands for any text. A command must succeed, unless it ends with `# exits with N`. So must
-the steps of a CI job in a `yaml` block, and a test that a `python` block defines.
+the steps of a CI job in a `yaml` block, and a test that a `python` block defines. A block between tildes needs Phoenix,
+and `scripts/trace_fixtures.py` runs it.
 """
 
 import doctest
@@ -30,6 +31,7 @@ PROJECT = Path("market_report")
 def checkout(tmp_path, monkeypatch, wire):
     """Work in a git repository whose `origin/main` holds the example project, with every model on loopback."""
     shutil.copytree(GUIDES / PROJECT, tmp_path / "checkout" / PROJECT)
+    shutil.copy(GUIDES / "support-desk.jsonl", tmp_path / "checkout")
     monkeypatch.chdir(tmp_path / "checkout")
     for name in [name for name in os.environ if name.startswith("GIT_")]:
         monkeypatch.delenv(name)

@@ -10,7 +10,7 @@ _NOT_HELD: dict[Gap, str] = {
     "usage": "the provider's token counts",
     "answers": "the models' replies",
     "tool schemas": "tool schemas",
-    "output schemas": "the output schemas sent beside prompts",
+    "output schemas": "`response_format` schemas",
     "hidden calls": "some of CrewAI's hidden calls",
     "other calls": "any hidden calls or retries",
     "inputs": "the inputs",

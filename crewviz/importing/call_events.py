@@ -137,7 +137,7 @@ def _started(
         conversation=conversation.number,
         names_its_task=is_work,
         carried_over=prompt.opening,
-        agent=agent,
+        agent=agent and agent._replace(plans=prompt.follows_a_plan or prompt.activity == "planning"),
         assignment=assignment,
         crew_agents=tuple(capture.AgentTexts(each["role"], each["goal"], "") for each in summary),
         crew_tools=tuple(

@@ -223,6 +223,7 @@ def agent_outline(role: str, requests: Sequence[Request], written: Agent | None 
         role=written.role.strip() if written else role,
         model=requests[0].exchange.model if requests else written.model if written else "",
         delegates=_delegates(requests),
+        planning=any(request.prompt.follows_a_plan for request in requests),
         text=f"{texts.goal}\n{texts.backstory}" if texts else "",
         tools=written.tools if written else _tools_seen(requests),
         max_iter=written.max_iter if written and written.max_iter is not None else AgentOutline("").max_iter,

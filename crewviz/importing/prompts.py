@@ -36,6 +36,7 @@ CLOSING = re.compile(_CLOSING)
 REJECTION = re.compile(
     r"### Previous attempt failed validation: (.*?)\n\n\n### Previous result:\n(.*)\n\n\nTry", re.DOTALL
 )
+_PLANNED_STEP = re.compile("You are executing (?:ONE|a) specific step|You have completed a multi-step task")
 _FOR_A_COWORKER = "Your best answer to your coworker asking you this"
 CREWAIS_AGENTS: dict[str, Purpose] = {
     "Guardrail Agent": "guardrail",
@@ -82,6 +83,8 @@ class Prompt(NamedTuple):
     """The index of the first message that is not left from the agent's earlier tasks."""
     replies: int
     """How many of the model's replies follow that."""
+    follows_a_plan: bool = False
+    """Whether it is a step of the agent's own plan, which does not state the task in the usual way."""
 
 
 def is_an_agents(messages: Sequence[Message]) -> bool:
@@ -96,6 +99,8 @@ def read_prompt(messages: Sequence[Message], agents: Iterable[Agent], descriptio
     opening = at - 1 if at and messages[at - 1].role != "assistant" and _GOAL in messages[at - 1].text[0] else at
     opening = opening if _GOAL in messages[opening].text[0] else 0
     text, asked = messages[opening].text[0], messages[at].text[0]
+    if _PLANNED_STEP.search(text) and _GOAL not in text:
+        return Prompt(None, _agent_named_in(text, agents), "", None, 0, _replies_in(messages), follows_a_plan=True)
     agent = _agent_in(text, agents)
     activity = CREWAIS_AGENTS.get(agent.role) if agent else _activity_of(messages[0].text[0])
     if activity == "knowledge":
@@ -104,8 +109,19 @@ def read_prompt(messages: Sequence[Message], agents: Iterable[Agent], descriptio
     else:
         statement = _statement_in(asked, asked.find(_TASK) + len(_TASK), description) if stating and agent else None
     names = _TOOL_NAMES.search(text) if agent and agent.tools else None
-    replies = sum(message.role == "assistant" for message in messages[opening:])
-    return Prompt(activity, agent, names[1] if names else "", statement, opening, replies)
+    return Prompt(activity, agent, names[1] if names else "", statement, opening, _replies_in(messages[opening:]))
+
+
+def _replies_in(messages: Sequence[Message]) -> int:
+    return sum(message.role == "assistant" for message in messages)
+
+
+def _agent_named_in(text: str, known: Iterable[Agent]) -> AgentTexts:
+    """Return the agent whose role opens a step of its own plan."""
+    named = (agent for agent in known if text.startswith(f"{_INTRODUCTION}{agent.role}. "))
+    unknown = Agent(text.removeprefix(_INTRODUCTION).partition(". ")[0])
+    agent = max(named, key=lambda each: (len(each.role), len(each.goal)), default=unknown)
+    return AgentTexts(agent.role, agent.goal, agent.backstory)
 
 
 def _agent_in(text: str, known: Iterable[Agent]) -> AgentTexts | None:

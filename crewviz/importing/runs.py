@@ -67,7 +67,11 @@ def import_runs(paths: Iterable[Path]) -> Imports:
         except _NoPrompts as lack:
             problems.append(str(lack))
         except MissingSpan as missing:
-            problems.append(not_opened(run, str(missing)))
+            # With no call's span at all, it is the tracer's set-up that lacks something, and not the export.
+            if run.convention and not any(each.id and isinstance(each.part, Exchange) for each in run.walk()):
+                problems.append(not_opened(run, str(missing), run.convention.to_trace_calls))
+            else:
+                problems.append(not_opened(run, str(missing)))
         except OverLimit as excess:
             problems.append(not_opened(run, str(excess), "That is over crewviz's limit"))
         except RecursionError:

@@ -7,6 +7,7 @@ from crewai import Process
 from crewai.knowledge.source.string_knowledge_source import StringKnowledgeSource
 from crewai.tools import tool
 
+import crewviz
 from crewviz.engine.rehearsal.offline_knowledge import offline_knowledge
 from tests.support import random_crews
 from tests.support.building import (
@@ -30,7 +31,7 @@ def _job(request):
 
 
 def _has_used_a_tool(request):
-    return any(message["role"] == "tool" for message in request["messages"])
+    return any(message["role"] == "assistant" for message in request["messages"])
 
 
 def survey(wire):
@@ -82,6 +83,20 @@ def remembering(wire):
     knowledge = offline_knowledge([StringKnowledgeSource(content="The coast has tides.")], print)
     memory = offline_memory(wire.llm(), tempfile.mkdtemp())
     return crew_of(task("plan", guide), task("pack", guide), memory=memory, knowledge=knowledge), {}
+
+
+def planning(wire):
+    """An agent that plans its own work, and so is never put the task in the usual way."""
+    planner, other = agent("Guide", wire.llm(), planning=True), agent("Scout", wire.llm())
+    crew = crew_of(task("look", other), task("plan", planner), task("go", other))
+    replies = iter([call.reply for call in crewviz.rehearse(crew, output_tokens=30).calls])
+
+    def answer(request):
+        name, _, arguments = (reply := next(replies)).partition("(")
+        return tool_call(name, **json.loads(arguments[:-1])) if name == "create_reasoning_plan" else reply
+
+    wire.answer = answer
+    return crew, {}
 
 
 def failing(wire):

@@ -72,7 +72,7 @@ def test_the_picture_says_that_it_is_an_import_and_what_the_source_lacks(include
     undeclared.to_html(tmp_path / "report.html", include_text=include_text)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "Imported from CrewAI" in page and "Recording of a real run" not in page
-    assert page.count("The source lacks the output schemas") >= 1
+    assert "The source lacks" in page and undeclared.notes[0] == "The source lacks `response_format` schemas."
     assert "The trace does not say what its" in page and "It lists its sources in" not in page
     assert "import" in repr(undeclared) and undeclared.cost_report().basis == "import"
 

@@ -36,6 +36,12 @@ def test_memory_names_the_task_that_saved_it_and_hidden_calls_have_their_purpose
     assert len({(each["memory"], each["knowledge"]) for each in sizes}) == 1
 
 
+def test_an_agent_that_plans_has_its_steps_as_its_own_work(tmp_path):
+    imported, _ = imported_like_its_recording(scenarios.planning, tracers.crewai_own, tmp_path)
+    assert purposes(imported.task("plan")) == ["planning", "task", "task"]
+    assert attributed([imported]) > 0.99
+
+
 def test_a_planners_call_belongs_to_the_crew(tmp_path):
     imported, _ = imported_like_its_recording(scenarios.seeded(22), tracers.openinference, tmp_path)
     assert [call.purpose for call in imported._trace.crew_calls] == ["planning"]

@@ -1,6 +1,9 @@
 """Phoenix's and MLflow's own exports, which scripts/trace_fixtures.py made, give the run recorded with them."""
 
+import csv
 import gzip
+import json
+import re
 from pathlib import Path
 
 import pytest
@@ -27,6 +30,14 @@ def test_each_of_phoenixs_exports_is_the_recorded_run(name):
     assert abs(imported.started - recorded.started).total_seconds() < 1
 
 
+def test_a_dataframe_that_a_spreadsheet_saved_with_semicolons_and_decimal_commas_has_the_same_bill(tmp_path):
+    with (DATA / "phoenix/dataframe.csv").open(newline="", encoding="utf-8") as file:
+        rows = [[re.sub(r"^(\d+)\.0$", r"\1,0", cell) for cell in row] for row in csv.reader(file)]
+    with (tmp_path / "saved.csv").open("w", newline="", encoding="utf-8-sig") as file:
+        csv.writer(file, delimiter=";").writerows(rows)
+    assert crewviz.load_run(tmp_path / "saved.csv").cost() == crewviz.load_run(DATA / "phoenix/recording.json").cost()
+
+
 def test_one_run_in_five_exports_is_one_run():
     assert len(crewviz.load_runs([DATA / "phoenix" / name for name in PHOENIX])) == 1
 
@@ -40,6 +51,14 @@ def test_a_crew_from_mlflows_command(tmp_path):
     # MLflow says which tasks set no `context`, so nothing here is a guess.
     assert not any(inferred for *_, inferred in imported.graph.edges(data="inferred"))
     assert "async-gets-no-context" in [finding.code for finding in crewviz.check(imported)]
+
+
+def test_async_tasks_with_no_span_for_a_call_say_what_to_turn_on(tmp_path):
+    trace = json.loads(unpacked("survey.json", tmp_path).read_text("utf-8"))
+    trace["data"]["spans"] = [span for span in trace["data"]["spans"] if span["name"] != "Completions"]
+    (tmp_path / "export").write_text(json.dumps(trace))
+    with pytest.raises(crewviz.RunFileError, match=r"task 2 are missing.*mlflow\.openai\.autolog"):
+        crewviz.load_run(tmp_path / "export")
 
 
 def test_a_flow_from_mlflow_has_its_kickoffs_and_says_that_it_lacks_the_steps(tmp_path):

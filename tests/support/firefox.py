@@ -78,5 +78,10 @@ class Tab:
             return JSON.stringify({{ x: Math.round(x + width / 2), y: Math.round(y + height / 2) }});
         }})()"""
         place = json.loads(self.wait_for(middle.format(selector)))
-        steps = [{"type": "pointerMove", **place}, *({"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp"))]
-        self.send("input.performActions", context=self.context, actions=[{"type": "pointer", "id": "p", "actions": steps}])
+        steps = [
+            {"type": "pointerMove", **place},
+            *({"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp")),
+        ]
+        self.send(
+            "input.performActions", context=self.context, actions=[{"type": "pointer", "id": "p", "actions": steps}]
+        )

@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from crewviz.engine.reply_body import read_usage, usage_of_reply
 from crewviz.importing.attributes import Attributes, records_in
 from crewviz.importing.conventions.crewai_records import agent_of, declared_task, ended_task, results_of
 from crewviz.importing.messages import exchange_of, repaired_tool, tool_call, usage_of
@@ -106,6 +107,8 @@ def _exchange(span: Attributes) -> Exchange:
         span.count("llm.token_count.prompt_details.cache_write"),
         span.count("llm.token_count.completion_details.reasoning"),
     )
+    # A spreadsheet may have reworded the counts, and the provider's own reply has them too.
+    usage = usage or (read_usage(usage_of_reply([answered])) if isinstance(answered, dict) else None)
     model = body["model"] if isinstance(body.get("model"), str) else span.text("llm.model_name")
     provider = span.text("llm.provider", "llm.system")
     return exchange_of(body, model, provider, answered, usage, is_whole_request=is_body and not is_cut, is_cut=is_cut)

@@ -102,7 +102,7 @@ def _step_sign(trace: Trace, index: int) -> StepSign:
     ending = route + {"failed": " failed", "cancelled": " (cancelled)"}.get(step.status, "")
     start = "@start " * (trace.flows[step.flow].step(step.name).is_start and step.visit == 1)
     crews = {each.outline.name for each in trace.kickoffs if each.step == index and each.kind == "crew"}
-    crews -= {_UNNAMED_CREW}
+    crews -= {_UNNAMED_CREW, step.name}
     crew = f" · {shorten(crews.pop(), 30)}" if len(crews) == 1 and not ending else ""
     shortest = shorten(step.name, 40) if step.route is None else quoted(step.route)
     wordings = (start + name + crew + ending, start + name + ending, name + ending, shortest)
