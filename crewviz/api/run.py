@@ -24,9 +24,7 @@ from crewviz.analysis.trail import Corpus
 from crewviz.api.results import CostReport, Forecast, Trail, build_cost_report
 from crewviz.api.reuse import ReuseRows, reuse_rows
 from crewviz.engine import compat
-from crewviz.importing.files import is_trace_file
-from crewviz.importing.runs import import_runs
-from crewviz.importing.task_outputs import database_of
+from crewviz.importing.detection import is_trace_file
 from crewviz.model.calls import Call
 from crewviz.model.errors import RunFileError
 from crewviz.model.flow import Step
@@ -295,6 +293,8 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     """
     if not is_import(path):
         return Run(with_missing_prices(read_trace(path, attribute)))
+    from crewviz.importing.runs import import_runs
+
     traces, problems = import_runs([Path(os.path.expanduser(path))])  # noqa: PTH111
     if not traces:
         raise RunFileError(" ".join(problems[:3]))
@@ -313,6 +313,8 @@ def load_last_run(project: str | os.PathLike[str] = ".") -> Run:
     >>> crewviz.load_last_run().inputs
     {'topic': 'tides'}
     """
+    from crewviz.importing.task_outputs import database_of
+
     return load_run(database_of(project))
 
 

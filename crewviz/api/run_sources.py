@@ -10,7 +10,6 @@ from pathlib import Path
 
 from crewviz.api.run import Run, is_import, load_run
 from crewviz.api.runs import Runs, require_few_enough
-from crewviz.importing.runs import import_runs
 from crewviz.model.errors import InputError, RunFileError
 from crewviz.model.run_file import holds_a_run, is_run_file
 
@@ -33,6 +32,8 @@ def load_runs(path: _StrPath | Iterable[_StrPath], *more: _StrPath) -> Runs:
     >>> [run.inputs["topic"] for run in crewviz.load_runs("storms.json", "tides.json")]
     ['tides', 'storms']
     """
+    from crewviz.importing.runs import import_runs
+
     given = [*(path if isinstance(path, Iterable) and not isinstance(path, str | bytes) else [path]), *more]
     files = list(dict.fromkeys(file for each in given for file in _files_at(each)))
     exports = dict.fromkeys(filter(is_import, files))

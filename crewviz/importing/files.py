@@ -1,4 +1,4 @@
-"""Tells a trace file by its content, and reads the spans in it."""
+"""Reads the spans in a trace file, and what is left of them in one that is cut short."""
 
 from __future__ import annotations
 
@@ -17,50 +17,32 @@ from pydantic_core import from_json
 
 from crewviz.importing import task_outputs
 from crewviz.importing.attributes import python_literal
+from crewviz.importing.detection import CSV_OF_SPANS, PARQUET, SQLITE, first_bytes
 from crewviz.importing.span_formats import TOO_DEEP, is_span, read_span, span_records
 from crewviz.importing.spans import Span
 from crewviz.model import limits
 from crewviz.model.errors import RunFileError
 from crewviz.model.run_file.codec import OverLimit, require_at_most
 
-_SQLITE, _PARQUET = b"SQLite format 3\0", b"PAR1"
-_JSON_OF_SPANS = re.compile(
-    r'\s*[\[{].*?"(resource_?[sS]pans|(context\.)?(span|trace)_?[iI]d|span_kind|string_value|input\.value|[0-9a-f]{16})"\s*:',
-    re.DOTALL,
-)
-_CSV_OF_SPANS = re.compile(r'[\w.,;\t" -]*\bcontext\.span_id\b')
-_HEAD_BYTES = 2**16
 _NEXT_VALUE, _NEXT_LINE_OF_JSON = re.compile(r"[^\s\0\x1a\ufeff]"), re.compile(r"[\r\n](?=[\[{])")
 _MOST_DAMAGED_PLACES = 100
-
-
-def is_trace_file(path: Path) -> bool:
-    """Return whether a file looks like an export of spans or CrewAI's database, by its first bytes."""
-    try:
-        head = _head(path) if path.is_file() else b""
-    except (OSError, ValueError):
-        return False
-    text = head.decode(json.detect_encoding(head), "ignore")
-    if head.startswith(_SQLITE):
-        return task_outputs.TABLE in text + path.name
-    return head.startswith(_PARQUET) or bool(_JSON_OF_SPANS.match(text) or _CSV_OF_SPANS.match(text))
 
 
 def read_spans(path: Path, report: Callable[[str], None]) -> Iterator[Span]:
     """Yield the spans in a file, and `report` each part that cannot be read. Raises `RunFileError` for a whole file."""
     try:
         require_at_most(path.stat().st_size, limits.MAX_TRACE_BYTES, "bytes")
-        if (head := _head(path)).startswith(_SQLITE):
+        if (head := first_bytes(path)).startswith(SQLITE):
             yield from task_outputs.read_database(path)
             return
-        if head.startswith(_PARQUET):
+        if head.startswith(PARQUET):
             documents = _parquet_rows(path)
         else:
             content = path.read_bytes()
             # An incremental decoder drops a last character that was cut in two.
             text = codecs.getincrementaldecoder(json.detect_encoding(content))().decode(content)
             del content
-            documents = _csv_rows(text) if _CSV_OF_SPANS.match(text) else _json_documents(text, path, report)
+            documents = _csv_rows(text) if CSV_OF_SPANS.match(text) else _json_documents(text, path, report)
         for document, is_cut in documents:
             for record, crewai_version in span_records(document):
                 span = read_span(record, is_cut=is_cut)
@@ -74,11 +56,6 @@ def read_spans(path: Path, report: Callable[[str], None]) -> Iterator[Span]:
         raise RunFileError(f"{path} is damaged: {error}. Export it again.") from None
     except OSError as error:
         raise RunFileError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(_HEAD_BYTES)
 
 
 def _json_documents(text: str, path: Path, report: Callable[[str], None]) -> Iterator[tuple[Any, bool]]:

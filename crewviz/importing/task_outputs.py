@@ -20,11 +20,11 @@ from dotenv import dotenv_values
 
 from crewviz.importing.attributes import text_of
 from crewviz.importing.conventions.crewai_records import ended_task
+from crewviz.importing.detection import TABLE
 from crewviz.importing.span_formats import MISREAD
 from crewviz.importing.spans import Convention, Crew, Span
 from crewviz.model.errors import InputError, RunFileError
 
-TABLE = "latest_kickoff_task_outputs"
 DATABASE = Convention(
     "CrewAI's last kickoff", "Upgrade CrewAI, since older versions keep none, or use crewviz record", ""
 )
