@@ -16,6 +16,8 @@ import crewviz
 from tests.support.showcase import *
 from tests.support.showcase_flows import FieldGuide
 from tests.support.facts import gate_run
+from tests.support.support_desk import a_day
+from crewviz.course import bike_shop_trial
 
 def market(memory):
     crew, options = market_report(memory)
@@ -30,6 +32,8 @@ CELLS = (
     "crewviz.explore(FieldGuide, output_tokens=300)",
     "crewviz.explore(gate_run())",
     f"crewviz.explore({str(ROOT / 'docs/guides/support-desk.jsonl')!r})",
+    "crewviz.explore(a_day())",
+    "crewviz.explore(bike_shop_trial().run)",
 )
 
 
@@ -38,7 +42,7 @@ def main():
         os.environ.setdefault(name, "true")
     IMAGES.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as name, chromium() as browser, jupyter_lab(Path(name)) as lab:
-        notebook = open_notebook(browser, lab, write_notebook(Path(name, "shots.ipynb"), *CELLS), height=1100)
+        notebook = open_notebook(browser, lab, write_notebook(Path(name, "shots.ipynb"), *CELLS), height=1250)
         notebook.execute(SET_UP)
         notebook.run_all()
         take_all(notebook)
@@ -93,6 +97,11 @@ def take_all(notebook):
     press(imported, "[data-run]")
     imported.get_by_text("One result of").wait_for()
     shoot(imported, "import")
+
+    press(runs := notebook.explorer(8), '[data-lens="used"]')
+    shoot(runs, "runs")
+    press(tried := notebook.explorer(9), ".cv-source summary")
+    shoot(tried, "trial")
 
     notebook.set_theme("Dark")
     branching = notebook.explorer(2)

@@ -21,6 +21,7 @@ import pytest
 import yaml
 
 from crewviz.cli import main
+from tests.support import market_model
 from tests.support.lab_process import running_lab
 
 GUIDES = Path(__file__).parents[1] / "docs" / "guides"
@@ -91,6 +92,8 @@ def run_block(language, code, names):
 
 @pytest.mark.parametrize("guide", sorted(GUIDES.glob("*.md")), ids=lambda guide: guide.stem)
 def test_the_guide_runs_and_prints_what_it_quotes(guide, checkout, wire):
+    if guide.stem == "cut-the-bill":
+        wire.answer, wire.reports_usage = market_model.answer, False
     names, printed, flags = {}, "", doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```", guide.read_text("utf-8"), re.S | re.M):
         if language == "text":
@@ -98,8 +101,8 @@ def test_the_guide_runs_and_prints_what_it_quotes(guide, checkout, wire):
             continue
         wire.requests.clear()
         printed = run_block(language, code, names)
-        records = re.search(r"crewviz[ .]record", code)
-        assert bool(wire.requests) == bool(records), "Only a recording may call a model."
+        records = re.search(r"crewviz[ .]record|record_all|max.cost=", code)
+        assert bool(wire.requests) == bool(records), "Only a recording or a trial may call a model."
 
 
 @pytest.mark.parametrize("guide", sorted(GUIDES.glob("*.md")), ids=lambda guide: guide.stem)

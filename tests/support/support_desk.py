@@ -10,7 +10,7 @@ from crewai.tools import tool
 
 import crewviz
 from tests.support.building import agent, crew_of, task
-from tests.support.wire import Refusal, prompt_of, tool_call
+from tests.support.wire import Refusal, Wire, prompt_of, tool_call
 
 NAMES = ("Okonjo", "Lindqvist", "Baptiste", "Nakagawa", "Ferreira", "Oyelaran", "Kowalczyk", "Haddad")
 BIKES = ("Kestrel", "Dunlin", "Avocet", "Whimbrel")
@@ -100,3 +100,12 @@ class Desk:
             f"Dear Ms {found[2]}, your {found[3]} is ready, as order {int(found[1]):,}.{promise} "
             f"{priced[1].strip() + '. ' if priced else ''}{prose('reply', size // 4, rng)}"
         )
+
+
+def a_day():
+    """The 24 runs of the docs' picture."""
+    wire = Wire()
+    desk, faults = Desk(wire), {6: "tool-result", 15: "loop", 20: "unsourced-detail"}
+    runs = [desk.record(100 + number, faults.get(number)) for number in range(24)]
+    wire.close()
+    return runs
