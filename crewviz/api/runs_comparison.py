@@ -202,9 +202,9 @@ def _moved(shift: Shift, shown: Any) -> str:
     share = percent_change(shift.before, shift.after)
     if share and shift.margin:
         spread = shift.margin / shift.before
-        share += (" ± <0.1%" if spread < 0.001 else f" ± {spread:.{1 if spread < 0.01 else 0}%}") + ", which may be chance" * (
-            abs(shift.change) < shift.margin
-        )
+        share += (
+            " ± <0.1%" if spread < 0.001 else f" ± {spread:.{1 if spread < 0.01 else 0}%}"
+        ) + ", which may be chance" * (abs(shift.change) < shift.margin)
     return f"{shown(shift.before)} → {shown(shift.after)}{f' ({share})' * bool(share)}"
 
 

@@ -39,7 +39,7 @@ class TrialModels:
                 raise InputError(f"llm is {each!r:.60}, which is no model. {_ACCEPTED}")
         if any(load_facts(crew).why_not_runnable for crew in self._crews):
             raise InputError("This crew was loaded with stand-ins. Load it with `for_real=True`, or give an LLM.")
-        self._build = cache(_build)
+        self._build, self._priced = cache(_build), cache(with_price)
 
     def facts(self, request: Request) -> ModelFacts:
         """Return the name and the price of the model that a request would go to. It needs no key."""
@@ -99,15 +99,14 @@ class TrialModels:
         )
         return next(alike, self._models[0])
 
-    @staticmethod
-    def _facts_of(request: Request, model: Any) -> ModelFacts:
+    def _facts_of(self, request: Request, model: Any) -> ModelFacts:
         """Return a model's facts at today's price, whatever it cost when the run was recorded."""
         if isinstance(model, str):
             known = facts_of(request.trace, model)
             name, provider = known.name, known.provider or "openai"
         else:
             name, provider = model_name(model), provider_of(model)
-        return with_price(ModelFacts(name, counts_exactly=is_exact_for(name), provider=provider))
+        return self._priced(ModelFacts(name, counts_exactly=is_exact_for(name), provider=provider))
 
 
 def _bare(name: str) -> str:

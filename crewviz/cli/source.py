@@ -41,10 +41,13 @@ def is_saved_run(arguments: Namespace, *, refuses_options: bool = True) -> bool:
 
 def open_runs(arguments: Namespace, *, refuses_options: bool = True) -> Runs | None:
     """Load the runs at PATH, or only those of `--crew`. Return None if PATH is a project, or a single run."""
-    if not (is_saved_run(arguments, refuses_options=refuses_options) and may_hold_several(arguments.path)):
+    is_saved, more = is_saved_run(arguments, refuses_options=refuses_options), arguments.more_paths
+    if more and not is_saved:
+        raise InputError(f"{arguments.path} is a project, and only saved runs can be given several at a time.")
+    if not (more or (is_saved and may_hold_several(arguments.path))):
         return None
     with progress(f"Opening the runs in {arguments.path}", arguments.quiet):
-        runs = several_runs(arguments.path)
+        runs = several_runs([arguments.path, *more] if more else arguments.path)
     return None if runs is None else of_one_crew(runs, arguments)
 
 

@@ -23,7 +23,7 @@ from crewviz.model.errors import InputError
 
 def run_command(arguments: Namespace) -> ExitCode:
     """Run a trial on saved runs, save it, and print its table."""
-    runs = of_one_crew(load_runs(arguments.path), arguments)
+    runs = of_one_crew(load_runs(arguments.path, *arguments.more_paths), arguments)
     earlier = load_trial(arguments.resume) if arguments.resume else None
     output = _destination(arguments)
     try:

@@ -116,6 +116,8 @@ class Explorer {
   update(changes, reloaded = false) {
     const before = this.state;
     const state = (this.state = { ...before, ...changes });
+    // A forecast has no answers to show the use of.
+    if (state.tab === "what-if" && state.lens === "used") state.lens = "all";
     if (!this.answers) return;
     this.presenting.show(state.presenting);
     this.root.dataset.under = state.lens;
@@ -268,7 +270,7 @@ class Explorer {
     const users = this.page.lensTasks[lens] ?? [];
     if (step === null && users.length && !users.includes(task)) task = users[0];
     if (lens === "all" ? tab === "lens" : tab !== "what-if") tab = lens === "all" ? "prompt" : "lens";
-    if (tab === "lens" && lens === "used") tab = this.page.tabs.includes("answer") ? "answer" : "prompt";
+    if (lens === "used") tab = this.page.tabs.includes("answer") ? "answer" : "prompt";
     if (this.player.playing) this.player.cancel();
     else this.stop();
     this.update({ lens, tab, task, call: "first" });

@@ -5,4 +5,5 @@ const plotly = await loadPlotly(() => Uint8Array.from(atob(embedded("plotly")), 
 const host = { live: false, report() {}, ask: ({ path }) => Promise.reject(new Error(`The report has no ${path}.`)) };
 const explorer = new Explorer(document.querySelector(".cv"), plotly, host);
 explorer.load(JSON.parse(embedded("page")));
+explorer.setLens(explorer.page.openingLens);
 explorer.root.focus({ preventScroll: true });

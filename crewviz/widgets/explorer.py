@@ -84,8 +84,8 @@ class Explorer(WidgetWithFallback):
             self._show(source.run)
         else:
             self._page = {"running": True, "choice": fill("choice", choices=source.choices)}
-        if self._explorer_page and self._explorer_page.usage.evidence.tally.verdicts:
-            self.lens = "used"
+        if self._explorer_page:
+            self.lens = self._explorer_page.opening_lens
 
     @property
     def run(self) -> Run:

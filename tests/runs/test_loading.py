@@ -127,6 +127,11 @@ def test_a_command_for_one_run_takes_the_typical_one_and_crew_picks_among_severa
     assert "one of: apiary, hive" in capsys.readouterr().err
 
 
+def test_a_command_takes_a_list_of_files(folder, capsys):
+    assert main(["check", "runs/run-1.json", "runs/run-2.json", "runs/run-3.json"]) == 0
+    assert "3 of 3 runs completed" in capsys.readouterr().out
+
+
 def test_lab_leaves_the_users_folder_alone(folder, monkeypatch, tmp_path):
     opened = []
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path / ".jupyter"))

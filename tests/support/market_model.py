@@ -24,8 +24,12 @@ def answer(request):
     buyer = "".join(re.findall(r"Dunlin Couriers", prompt)[:1]) or "someone"
     if "Size the market" in prompt:
         if sum(message["role"] == "tool" for message in request["messages"]) < (20 if topic == "tandems" else 1):
-            return tool_call("search", query=f"{topic} sales, page {len(request['messages']) // 2}, " + "any year, " * 20)
-        return f"The market is {random.Random(topic).randrange(20_000, 90_000):,} units. {_prose('research', topic, 400)}"
+            return tool_call(
+                "search", query=f"{topic} sales, page {len(request['messages']) // 2}, " + "any year, " * 20
+            )
+        return (
+            f"The market is {random.Random(topic).randrange(20_000, 90_000):,} units. {_prose('research', topic, 400)}"
+        )
     if "Rank the buyers" in prompt:
         return f"Of {size}, most go to Dunlin Couriers. {_prose('analyse', topic, 400)}"
     if "Plan the report" in prompt:

@@ -80,4 +80,7 @@ def _fits(value: object, schema: dict[str, Any]) -> bool:
     from referencing import Registry
 
     # An empty registry fetches nothing that the schema refers to.
-    return bool(Draft202012Validator(schema, registry=Registry()).is_valid(value))
+    try:
+        return bool(Draft202012Validator(schema, registry=Registry()).is_valid(value))
+    except Exception:  # A schema that cannot be read says nothing, and must not cost what has been paid for.
+        return False

@@ -24,7 +24,7 @@ from crewviz.model.finding import Finding, NotChecked
 from crewviz.model.sizes import RunSize
 from crewviz.model.trace import Trace
 from crewviz.render.headline import headline, source_caveats
-from crewviz.render.lenses import LENSES, PATTERNS, checked_lens, is_used, patterns_of
+from crewviz.render.lenses import LENSES, PATTERNS, Lens, checked_lens, is_used, patterns_of
 from crewviz.render.narration import Narrator
 from crewviz.render.page.answer_panel import AnswerPanel
 from crewviz.render.page.panels import Panels
@@ -119,6 +119,7 @@ class ExplorerPage:
             "overview": self._overview(),
             "openingTask": self.opening_task,
             "openingCall": self.cause and self.cause.call,
+            "openingLens": self.opening_lens,
             "run": self.position,
             "running": trace.status == "running",
             "widths": list(widths),
@@ -166,6 +167,10 @@ class ExplorerPage:
         if not runs or not (self.is_small or self.trace.flows):
             return None
         return max(runs, key=lambda pair: pair[1].first_prompt.input_tokens if pair[1].first_prompt else 0)[0]
+
+    @property
+    def opening_lens(self) -> Lens:
+        return "used" if self.usage.evidence.tally.verdicts else "all"
 
     @cached_property
     def sizes(self) -> RunSize:
