@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -39,7 +40,8 @@ class TrialModels:
                 raise InputError(f"llm is {each!r:.60}, which is no model. {_ACCEPTED}")
         if any(load_facts(crew).why_not_runnable for crew in self._crews):
             raise InputError("This crew was loaded with stand-ins. Load it with `for_real=True`, or give an LLM.")
-        self._build, self._priced = cache(_build), cache(with_price)
+        self._build = cache(_build)
+        self._priced: Callable[[ModelFacts], ModelFacts] = cache(with_price)
 
     def facts(self, request: Request) -> ModelFacts:
         """Return the name and the price of the model that a request would go to. It needs no key."""
