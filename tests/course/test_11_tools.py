@@ -66,3 +66,10 @@ def test_a_right_tool_in_a_new_cell_counts_and_the_lessons_own_does_not_replace_
     lesson.run(right)
     lesson.run_again("EVENTS = ")
     assert lesson.check().startswith("Correct")
+
+
+def test_the_cache_could_save_an_eighth_and_smaller_results_save_more(lesson):
+    lesson.run("report = run.cost_report(price := crewviz.Price(input=3, output=15, cached=0.3))")
+    [cache] = numbers(lesson.run("print(report.notes[-1])"))
+    bill, smaller = numbers(lesson.run("print(report.per_run, run.what_if(max_tool_result=50).cost(price))"))
+    assert 0.11 < cache / bill < 0.14 and bill - smaller > cache
