@@ -106,7 +106,7 @@ def signature_breaks(released, current):
         fitting = (kind, Parameter.POSITIONAL_OR_KEYWORD) if kind is Parameter.KEYWORD_ONLY else (kind,)
         if name not in new:
             yield f"{name} is gone"
-        elif new[name][0] not in fitting or new[name][1] != default:
+        elif new[name][0] not in fitting or default not in (None, new[name][1]):
             yield f"{name} has changed: it is {new[name][0].description}, with the default {new[name][1]}"
     for name, (kind, default) in new.items():
         if name not in old and default is None and kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):

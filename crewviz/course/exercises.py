@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from crewviz.analysis.wording import quote
 from crewviz.course import kernel
 from crewviz.course.attempts import Attempts
-from crewviz.course.checkers import engine, flows, memory, patterns, tools, wiring
+from crewviz.course.checkers import engine, evidence, flows, memory, patterns, tools, wiring
 from crewviz.course.kernel import ipython_shell
 from crewviz.course.mistakes import explain_error
 from crewviz.course.verdict import Verdict, not_yet
@@ -40,6 +40,7 @@ _EXERCISES = {
     "mend-the-project": _ExerciseSpec(wiring.mend_the_project, "project"),
     "trim-the-search": _ExerciseSpec(tools.trim_the_search, "crew"),
     "brief-the-rewrite": _ExerciseSpec(flows.brief_the_rewrite, "Revision"),
+    "cut-by-the-evidence": _ExerciseSpec(evidence.cut_by_the_evidence, "crew"),
 }
 _FENCE = "```python"
 _FROM_THE_CELL: Any = object()
@@ -86,7 +87,7 @@ class Exercise:
         _last_checked[self.name] = latest
         if latest and latest.error:
             cell = "The exercise's cell" if attempts.is_exercise(latest) else "Your cell"
-            return not_yet(f"{cell} stopped with an error. {latest.error} Mend that first.")
+            return not_yet(f"{cell} stopped with an error. {latest.error} Mend it, and run it again.")
         not_run = Verdict("not tried", "The exercise's cell, above, has not run yet. Run it, then run this one again.")
         if attempts.needs_rebuilding():
             verdict = self._try(lambda: attempts.rebuild(variables))

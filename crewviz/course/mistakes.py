@@ -29,6 +29,8 @@ def explain_error(error: BaseException) -> str:
 
 def explain_cell_error(error: BaseException) -> str:
     """Return a sentence that says why a cell stopped."""
+    if isinstance(error, SyntaxError):  # Its own text names a temporary file.
+        return f"It raised {_format_error(f'{type(error).__name__}: {error.msg}, on line {error.lineno}')}"
     return explain_rejected_arguments(error) or f"It raised {_format_error(error_text(error))}"
 
 

@@ -14,11 +14,15 @@ from pathlib import Path
 
 from crewviz.analysis import versions
 from crewviz.api.run import Run, load_run
+from crewviz.api.run_sources import load_runs
+from crewviz.api.runs import Runs
+from crewviz.api.trial_result import Trial, load_trial
 from crewviz.course.kernel import watch_cells
 from crewviz.model.errors import EngineError
 
 # With no such record, CrewAI takes a fresh storage folder for a new user: it collects a trace and offers to upload it.
 _TRACING_DECLINED = {"first_execution_done": True, "trace_consent": False}
+_BIKE_SHOP = Path(__file__).with_name("bike_shop")
 
 
 def start() -> None:
@@ -62,6 +66,16 @@ def offline_embedder(texts: Sequence[str]) -> list[list[float]]:
 def recorded_run() -> Run:
     """Return a real kickoff of a three-task crew on a small model, with the provider's own token counts."""
     return _load_bundled_run("recorded_run.json")
+
+
+def bike_shop_runs() -> Runs:
+    """Return eight real kickoffs of a four-task crew on a small model, as they were recorded."""
+    return load_runs(_BIKE_SHOP / "runs")
+
+
+def bike_shop_trial() -> Trial:
+    """Return the trial of `bike_shop_runs` on the same model, as it was saved."""
+    return load_trial(_BIKE_SHOP / "trial.json")
 
 
 def runs_by_version() -> tuple[Run, Run]:

@@ -14,8 +14,8 @@ LESSONS = sorted(NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
 
-def test_there_are_thirteen_lessons_and_each_has_its_tests():
-    assert [path.name[:2] for path in LESSONS] == [f"{number:02}" for number in range(13)]
+def test_there_are_fourteen_lessons_and_each_has_its_tests():
+    assert [path.name[:2] for path in LESSONS] == [f"{number:02}" for number in range(14)]
     assert all(Path(__file__).with_name(f"test_{path.stem}.py").is_file() for path in LESSONS)
 
 
