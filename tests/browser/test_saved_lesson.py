@@ -27,7 +27,7 @@ def test_it_keeps_its_pictures_after_a_restart_and_on_another_machine(browser, l
     live = page.locator(".cv, .cvr-sliders")
     expect(live.last).to_have_class("cvr-sliders")
     expect(page.locator(".cv .barlayer").first).to_be_attached()
-    widgets = path.read_text().count("crewviz.explore") + path.read_text().count("crewviz.quiz(")
+    widgets = sum(cell.source.count("crewviz.explore") + cell.source.count("crewviz.quiz(") for cell in lesson.cells)
     expect(live).to_have_count(widgets)
     expect(page.locator(".cv-resting:visible")).to_have_count(0)
 
