@@ -15,10 +15,12 @@ from crewviz.analysis.tool_use import (
     ToolRequest,
     delegates,
     has_native_tools,
+    is_coworker_tool,
     plain_tool_name,
     requests_in,
     scripted_delegation,
     uses_tools,
+    without_tools,
 )
 from crewviz.model.calls import CONTEXT_FRAMING, Call
 from crewviz.model.sizes import CallSize, ToolRounds
@@ -29,9 +31,6 @@ _REQUIRED = re.compile(r'"required":\s*\[(.*?)\]', re.DOTALL)
 _OBSERVATION, _NUDGE, COWORKERS_BRIEF = 3, 31, 17
 # What older versions tell an agent in place of a list of tools.
 _ANSWER_FORMAT = 60
-_COWORKER_TOOL_AS_TEXT = re.compile(
-    r"Tool Name: \w+[ _]\w+[ _]to[ _]coworker.*?(?=Tool Name: |\n\nIMPORTANT|\n\nUse the)", re.DOTALL
-)
 
 
 def first_attempt(run: TaskRun) -> list[Call]:
@@ -122,7 +121,7 @@ def _coworkers_call(trace: Trace, position: int, prompt: Call) -> tuple[CallSize
     )
     showing = next((run.first_prompt for run in own_tasks if run.first_prompt), prompt)
     listed = (each.text for each in showing.segments if agent.tools and each.kind == "tools" and not each.part)
-    tools = [count_tokens(_COWORKER_TOOL_AS_TEXT.sub("", text)) for text in listed]
+    tools = [count_tokens(without_tools(text, is_coworker_tool)) for text in listed]
     if not (agent.tools or has_native_tools(prompt)) and trace.crewai_version in versions.OLD_EXECUTOR:
         tools = [_ANSWER_FORMAT]
     wording = [each.tokens for each in prompt.segments if each.kind == "framing" and each.part not in CONTEXT_FRAMING]

@@ -23,6 +23,7 @@ SCRIPTED_DELEGATION = ("Do part {} of this task.", "All that you need is in the 
 _RANGES = {"tool_calls": (0, 1000), "tool_result_tokens": (1, MAX_ANSWER_CHARS // 10)}
 _NATIVE_REQUEST = re.compile(r"^([\w.-]+)\((\{.*?\}|)\)$(?=\n[\w.-]+\(|\Z)", re.MULTILINE | re.DOTALL)
 _WRITTEN_REQUEST = re.compile(r"Action\s*:\s*(.*?)\s*Action\s*Input\s*:\s*(.*)", re.DOTALL)
+_LISTED_TOOL = re.compile(r"Tool Name: ([^\n(]+).*?(?=Tool Name: |\n\nIMPORTANT|\n\nUse the|\Z)", re.DOTALL)
 PREVIEW = re.compile(
     r"was stored as temporary artifact .*? is estimated at (?P<tokens>\d{1,8}) tokens .*?:\n---\n(?P<text>.*?)"
     r"(\n\[Preview truncated[^\n]*)?\n---\n\nUse `",
@@ -50,6 +51,16 @@ class ToolRequest(NamedTuple):
 def plain_tool_name(name: str) -> str:
     """Return a tool's name in lower case with underscores, so that different spellings compare equal."""
     return "_".join(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def without_tools(listed: str, is_dropped: Callable[[str], bool]) -> str:
+    """Return a prompt's list of tools without some of them. `is_dropped` is given each one's plain name."""
+    return _LISTED_TOOL.sub(lambda tool: "" if is_dropped(plain_tool_name(tool[1])) else tool[0], listed)
+
+
+def is_coworker_tool(plain_name: str) -> bool:
+    """Return whether this is one of the two tools by which an agent delegates."""
+    return plain_name.endswith("_to_coworker")
 
 
 def scripted_delegation(coworker: str, number: int) -> ToolRequest:

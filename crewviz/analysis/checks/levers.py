@@ -13,7 +13,7 @@ from crewviz.analysis.checks.checked_run import CheckedRun, finding
 from crewviz.analysis.forecast.resizing import resized
 from crewviz.analysis.forecast.what_if import without_context
 from crewviz.analysis.tokens import count_tokens
-from crewviz.analysis.tool_use import plain_tool_name, requests_in, tool_results
+from crewviz.analysis.tool_use import plain_tool_name, requests_in, tool_results, without_tools
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.calls import Call, Segment
 from crewviz.model.finding import Finding
@@ -22,7 +22,6 @@ from crewviz.model.sizes import RunSize
 _WORTH_A_WARNING, _WORTH_A_FINDING, _WORTH_A_MENTION = 0.5, 0.2, 0.05
 _A_SHORT_RESULT, _MANY_RESULTS = 600, 5
 _NAME_IN_SCHEMA = re.compile(r'"name":\s*"([^"]+)"')
-_TOOL_IN_A_LIST = re.compile(r"Tool Name: ([^\n(]+).*?(?=\nTool Name: |\n\n|\Z)", re.DOTALL)
 
 
 class _Lever(NamedTuple):
@@ -118,8 +117,7 @@ def _unused_tools(run: CheckedRun) -> _Lever | None:
             return 0
         if segment.message is None and (named := _NAME_IN_SCHEMA.search(segment.text)):
             return segment.tokens * (plain_tool_name(named[1]) not in used)
-        listed = _TOOL_IN_A_LIST.finditer(segment.text)
-        return sum(count_tokens(each[0]) for each in listed if plain_tool_name(each[1]) in unused)
+        return count_tokens(segment.text) - count_tokens(without_tools(segment.text, lambda name: name in unused))
 
     fix = (
         f"Every call describes {listing(map(quote, unused.values())) or 'them'}. "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -16,7 +15,14 @@ from crewviz.analysis.forecast.rounds import with_tool_use
 from crewviz.analysis.forecast.what_if import BlankSummary, conversation_tokens
 from crewviz.analysis.measure_rounds import COWORKERS_BRIEF
 from crewviz.analysis.tokens import count_tokens
-from crewviz.analysis.tool_use import SCRIPTED_DELEGATION, has_native_tools, plain_tool_name, scripted_delegation
+from crewviz.analysis.tool_use import (
+    SCRIPTED_DELEGATION,
+    has_native_tools,
+    is_coworker_tool,
+    plain_tool_name,
+    scripted_delegation,
+    without_tools,
+)
 from crewviz.model.calls import CONTEXT_FRAMING, Call, Segment
 from crewviz.model.change import PlannedTask
 from crewviz.model.outline import TaskOutline
@@ -30,7 +36,6 @@ _WORDING, _ANSWER_FORMAT, _ANSWER_OPENING = 53, 86, 11
 _PLANNING_ENTRY = 55
 # The query with which an agent searches the crew's knowledge.
 _QUERY = 45
-_TOOL_AS_TEXT = re.compile(r"Tool Name: (.*?)\n.*?(?=Tool Name: |\n\nIMPORTANT|\n\nUse the|\Z)", re.DOTALL)
 
 
 def blank_summary(run: RunSize, plan: Sequence[PlannedTask], summary: PlannedTask) -> BlankSummary:
@@ -161,13 +166,12 @@ def _tool_tokens(trace: Trace, example: int, prompt: Call) -> Iterator[int]:
     is_managed = trace.outline.has_manager(example)
     own = set(map(plain_tool_name, trace.outline.tasks[example].tools))
 
-    def kept(found: re.Match[str]) -> str:
-        name = plain_tool_name(found[1])
-        return found[0] if (is_managed if name.endswith("_coworker") else name not in own) else ""
+    def is_dropped(name: str) -> bool:
+        return not is_managed if is_coworker_tool(name) else name in own
 
     for segment in (each for each in prompt.segments if each.kind == "tools"):
         if segment.message is not None:
-            yield count_tokens(_TOOL_AS_TEXT.sub(kept, segment.text))
+            yield count_tokens(without_tools(segment.text, is_dropped))
         elif segment.part == "memory_tool" or (segment.part == "coworker_tool" and is_managed):
             yield segment.tokens
 
