@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import crewviz
-from tests.support.building import agent, crew_of, lookup_tool, task
+from tests.support.building import agent, chain, crew_of, lookup_tool, task
 
 SCRIPT = """
 from crewai import Agent, Crew, Task
@@ -42,14 +42,17 @@ def examples():
 
 
 @pytest.mark.parametrize("docstring", list(examples()))
-def test_the_example_runs_and_prints_what_it_says(docstring, tmp_path, monkeypatch):
-    """Examples may use `crewviz`, this `crew`, a `run` of it, and a script at `my_project`."""
+def test_the_example_runs_and_prints_what_it_says(docstring, tmp_path, monkeypatch, request):
+    """Examples may use `crewviz`, this `crew`, a `run` of it, a script at `my_project`, `llm` and `real_run`."""
     monkeypatch.chdir(tmp_path)
     guide = agent(llm=crewviz.ScriptedLLM(), goal="Explain {topic}", tools=[lookup_tool()])
     crew = crew_of(*(task(name, guide) for name in ("research", "draft", "edit")))
     (tmp_path / "my_project").mkdir()
     (tmp_path / "my_project" / "main.py").write_text(SCRIPT)
     names = {"crewviz": crewviz, "crew": crew, "run": crewviz.rehearse(crew, {"topic": "tides"})}
+    if "real_run" in docstring:
+        names["llm"] = request.getfixturevalue("wire").llm()
+        names["real_run"] = crewviz.record(chain(3, names["llm"]))
     test, report = doctest.DocTestParser().get_doctest(docstring, names, "example", None, 0), []
     assert "doctest: +SKIP" not in docstring
     assert doctest.DocTestRunner().run(test, out=report.append).failed == 0, "".join(report)

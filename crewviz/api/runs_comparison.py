@@ -47,8 +47,11 @@ class RunsComparison(ShownAsTable):
         was, now = (pairs[0][0][0], pairs[0][1][0]) if pairs else (old.typical, new.typical)
         self.typical = Comparison(self.before[was], self.after[now], price)
         self._inputs = self._sets.shift(lambda batch, index: batch.traces[index].input_tokens)
-        is_priced = all(batch.spending[index].cost is not None for batch in (old, new) for index in batch.ranked)
-        self._cost = self._sets.shift(lambda batch, index: batch.spending[index].cost or 0) if is_priced else None
+        self._is_priced = all(batch.spending[at].cost is not None for batch in (old, new) for at in batch.ranked)
+        # A run that failed is cheap, and lacks the edges that it did not reach.
+        self._both_completed = bool(old.completed and new.completed)
+        has_cost = self._is_priced and self._both_completed
+        self._cost = self._sets.shift(lambda batch, index: batch.spending[index].cost or 0) if has_cost else None
 
     @property
     def pairs(self) -> int:
@@ -62,7 +65,7 @@ class RunsComparison(ShownAsTable):
 
     @property
     def cost_change(self) -> float | None:
-        """The change in the mean cost of a completed run, in dollars. None when a price is unknown."""
+        """The change in the mean cost of a completed run, in dollars. None with no price, or no such run."""
         return self._cost and self._cost.change
 
     @property
@@ -92,7 +95,7 @@ class RunsComparison(ShownAsTable):
         `max_growth` and `ignore` are as for two single runs.
         """
         ignored = read_ignored(ignore)
-        kept = (regressions.LOST_SOURCE, NOT_COMPARED)
+        kept = (regressions.LOST_SOURCE, NOT_COMPARED) if self._both_completed else (NOT_COMPARED,)
         found = [each for each in self.typical.regressions(max_growth=max_growth) if each.code in kept]
         fix = "Pass their source on again. If the loss is meant, save a new baseline."
         found += (Finding(LOST_DETAIL, "error", None, each.message, fix) for each in self.lost if each.is_clear)
@@ -119,10 +122,11 @@ class RunsComparison(ShownAsTable):
             yield "The two sets have different inputs, which the figures include. Record the same inputs on both sides."
         if not self._sets.has_real_results:
             yield "The results were not compared, since that takes completed recordings on both sides. Record some."
-        if self._cost is None:
+        if not self._is_priced:
             yield "A model has no known price. Give one with `price`."
         shift = self._cost or self._inputs
-        if shift.margin is None or (shift.change and abs(shift.change) < shift.margin and len(self.after) < _FEW_RUNS):
+        is_noise = shift.margin is None or (0 < abs(shift.change) < shift.margin and len(self.after) < _FEW_RUNS)
+        if is_noise and self._both_completed:
             yield "There are too few runs to tell a change from noise. Record more on each side."
 
     def _failure_line(self) -> str:
@@ -137,6 +141,8 @@ class RunsComparison(ShownAsTable):
             yield name, self._sets.shift(_tokens_of({id(self._sets.before): was, id(self._sets.after): now}))
 
     def _table(self) -> Table:
+        if not self._both_completed:
+            return Table("Not compared: one side has no completed run.", (), [], 1, [self._failure_line()], self.notes)
         cost = _moved(self._cost, lambda amount: dollars(amount)) if self._cost else "unknown"
         rows = [
             (name, f"{shift.before:,.0f}", f"{shift.after:,.0f}", signed(round(shift.after) - round(shift.before)))

@@ -63,8 +63,7 @@ def trial(
     answer's text, where higher is better, or a dict of them by task. A failure or Ctrl-C returns the trial so far, and
     `resume` goes on from such a trial without paying for its answers again.
 
-    >>> real = crewviz.record(crew, {"topic": "tides"})
-    >>> tried = crewviz.trial(real, llm=crew, max_calls=60, progress=False)
+    >>> tried = crewviz.trial(real_run, llm=llm, max_calls=60, progress=False)
     >>> [(each.task, each.source) for each in tried.results]
     [(1, 0), (2, 0), (2, 1)]
     """
@@ -82,8 +81,8 @@ def trial(
     from crewviz.api.trial_sampler import INTERRUPTED, BudgetedSampler
     from crewviz.engine.capture.listening import listening
 
-    models = TrialModels(llm)
-    sampler = BudgetedSampler(models, price, max_cost, max_calls, resume._record.sampled if resume else ())
+    models, earlier = TrialModels(llm), resume._record if resume else TrialRecord((), cost=0)
+    sampler = BudgetedSampler(models, price, max_cost, max_calls, earlier.sampled)
     arms = [arm for arm in experiment.first_arms() if sampler.key(arm[0]) != sampler.key(arm[1])]
     planned = {sampler.key(request): request for arm in arms if not arm[0].obstacle for request in arm}
     names = list(dict.fromkeys(models.facts(request).name for request in planned.values()))
@@ -106,10 +105,9 @@ def trial(
         report.end()
     if sampler.calls and not (sampler.sampled or sampler.spent) and sampler.stopped != INTERRUPTED:
         raise RunFailed(f"The trial got no answer. {sampler.stopped} Check the model's name, address and key.", run)
-    cost = sampler.spent if sampler.is_priced else None
-    record = TrialRecord(
-        tuple(results), tuple(settings), cost, sampler.calls, tuple(names), sampler.stopped, sampler.sampled
-    )
+    cost = sampler.spent + earlier.cost if sampler.is_priced and earlier.cost is not None else None
+    made = sampler.calls + earlier.calls
+    record = TrialRecord(tuple(results), tuple(settings), cost, made, tuple(names), sampler.stopped, sampler.sampled)
     return Trial(Run(replace(run._trace, trial=record), live_tasks=run._live_tasks), runs)
 
 

@@ -87,10 +87,15 @@ class TrialModels:
             named = [each for each in crew.tasks if task.named and each.name == task.name]
             is_alike = len(crew.tasks) == len(recorded.tasks)
             placed = crew.tasks[position - recorded.first_task] if is_alike else None
-            same = placed if placed and placed.name == (task.name if task.named else None) else next(iter(named), None)
-            if same is not None:
-                manager = getattr(crew.manager_agent, "llm", None) or crew.manager_llm
-                return manager if trace.outline.has_manager(position) else getattr(same.agent, "llm", None)
+            # An import may lack its tasks' names.
+            is_same = placed and (placed.name == task.name if task.named else trace.imported or not placed.name)
+            if (same := placed if is_same else next(iter(named), None)) is None:
+                continue
+            if not request.call.is_own_work:
+                coworkers = [each.llm for each in crew.agents]
+                return next((each for each in coworkers if model_name(each) == request.call.model), coworkers[0])
+            manager = getattr(crew.manager_agent, "llm", None) or crew.manager_llm
+            return manager if trace.outline.has_manager(position) else getattr(same.agent, "llm", None)
         if not self._models:
             raise InputError(
                 f"The crew that is given as llm has no task like {quote(task.name)}. "

@@ -48,7 +48,7 @@ class Trial(ShownAsTable):
 
     @property
     def cost(self) -> float | None:
-        """The dollars that the trial spent. None if a model's price is unknown."""
+        """The dollars that the trial spent, with those of any that it resumed. None if a model's price is unknown."""
         return self._record.cost
 
     @property
@@ -116,14 +116,14 @@ class Trial(ShownAsTable):
             )
 
     def _notes(self) -> list[str]:
-        recorded = {call.model.rpartition("/")[2] for call in self.run.calls if call.is_own_work}
+        recorded = {call.model.rpartition("/")[2] for call in self.run.calls if call.is_own_work and call.model}
         given = {str(each.value).rpartition("/")[2] for each in self._record.change}
         others = [name for name in self._record.models if name.rpartition("/")[2] not in recorded | given]
         is_of_models = any(each.kind == "model" for each in self.results)
         caveat = (
             f"The run was recorded on {listing(sorted(recorded))}, which may need other things than {listing(others)}."
         )
-        return [ONE_TASK_ONLY, *[caveat] * bool(others and not is_of_models)]
+        return [ONE_TASK_ONLY, *[caveat] * bool(recorded and others and not is_of_models)]
 
     def __repr__(self) -> str:
         verdicts = [each.verdict for each in self.results]
@@ -134,8 +134,7 @@ class Trial(ShownAsTable):
 def load_trial(path: str | os.PathLike[str]) -> Trial:
     """Open a file that `Trial.save` wrote. It runs no code and does not import CrewAI.
 
-    >>> real = crewviz.record(crew, {"topic": "tides"})
-    >>> crewviz.trial(real, llm=crew, max_calls=60, progress=False).save("trial.json")
+    >>> crewviz.trial(real_run, llm=llm, max_calls=60, progress=False).save("trial.json")
     >>> len(crewviz.load_trial("trial.json").results)
     3
     """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -21,6 +22,8 @@ from crewviz.model.price import Price
 from crewviz.model.trial import Sampled
 
 _AT_ONCE = 4
+_PAUSES = (0, 1, 4)
+"""The seconds before each attempt at a call. Every attempt counts towards the limits."""
 # Room for a provider's own count, and for the hidden prompt that some add for tools.
 _INPUT_MARGIN, _HIDDEN_PROMPT = 1.25, 50
 _HIDDEN_TOOL_PROMPT = 800
@@ -36,8 +39,13 @@ class _Reply(NamedTuple):
     cost: float | None
 
 
-class _InFlight(NamedTuple):
+class _Attempt(NamedTuple):
     request: Request
+    number: int = 0
+
+
+class _InFlight(NamedTuple):
+    attempt: _Attempt
     most: float
     """The dollars that are set aside for it."""
 
@@ -86,7 +94,7 @@ class BudgetedSampler:
 
     def draw(self, wanted: Sequence[tuple[Request, int]]) -> bool:
         """Get up to so many answers in all to each request. Return False if the trial stopped short of that."""
-        waiting = deque(request for request, count in wanted for _ in range(count - len(self.answers(request))))
+        waiting = deque(_Attempt(each) for each, count in wanted for _ in range(count - len(self.answers(each))))
         if waiting and not self.stopped:
             pool = ThreadPoolExecutor(_AT_ONCE)
             try:
@@ -96,13 +104,13 @@ class BudgetedSampler:
                 pool.shutdown(wait=False)
         return all(len(self.answers(request)) >= count for request, count in wanted)
 
-    def _advance(self, pool: ThreadPoolExecutor, waiting: deque[Request]) -> None:
+    def _advance(self, pool: ThreadPoolExecutor, waiting: deque[_Attempt]) -> None:
         """Send what may be sent now, and wait for one reply. A second Ctrl-C gives up on the calls in flight."""
         try:
             while waiting and not self.stopped and self._try_to_send(pool, waiting[0]):
                 waiting.popleft()
             for done in wait(self._flying, return_when=FIRST_COMPLETED).done:
-                self._receive(done.result(), self._flying.pop(done).request)
+                self._receive(done.result(), self._flying.pop(done).attempt, waiting)
         except KeyboardInterrupt:
             if self.stopped == INTERRUPTED:
                 self.spent += sum(each.most for each in self._flying.values())
@@ -110,9 +118,9 @@ class BudgetedSampler:
             self.stopped = INTERRUPTED
             self.on_progress()
 
-    def _try_to_send(self, pool: ThreadPoolExecutor, request: Request) -> bool:
+    def _try_to_send(self, pool: ThreadPoolExecutor, attempt: _Attempt) -> bool:
         """Send a request if the limits have room for it now. If they never will, stop the trial."""
-        llm = self._models.llm(request)
+        request, llm = attempt.request, self._models.llm(attempt.request)
         # The first call goes alone, to show that it works and how the provider counts. A custom model may keep state.
         if len(self._flying) >= (_AT_ONCE if self.answered and is_crewais_own(llm) else 1):
             return False
@@ -128,7 +136,7 @@ class BudgetedSampler:
             )
         else:
             self.calls += 1
-            self._flying[pool.submit(_send, llm, request, limit, self.price_for(request))] = _InFlight(request, most)
+            self._flying[pool.submit(_send, llm, attempt, limit, self.price_for(request))] = _InFlight(attempt, most)
             return True
         self.stopped = None if self._flying else reason
         return False
@@ -140,10 +148,8 @@ class BudgetedSampler:
         sent, said = self._allowance(request)
         limit = output_limit(llm, said)
         sent, said = sent + self._largest.input_tokens, limit[1] if limit else said + self._largest.output_tokens
-        rates = [
-            price.rates_for(sent, None),
-            *(tier for tier in price.tiers if tier.service == request.call.service_tier is not None),
-        ]
+        # An account's settings can put a call on any service tier.
+        rates = [price.rates_for(sent, service) for service in {None, *(tier.service for tier in price.tiers)}]
         dearest_in = max(rate for each in rates for rate in (each.input, each.cache_write or 0))
         dearest_out = max(rate for each in rates for rate in (each.output, each.reasoning or 0))
         return limit, (sent * dearest_in + said * dearest_out) / 1e6
@@ -156,7 +162,8 @@ class BudgetedSampler:
         said = max(_SHORTEST_LIMIT, _TIMES_THE_RECORDED * call.billed.output_tokens) + _ROOM_TO_REASON * family.reasons
         return math.ceil(sent), said
 
-    def _receive(self, reply: _Reply, request: Request) -> None:
+    def _receive(self, reply: _Reply, attempt: _Attempt, waiting: deque[_Attempt]) -> None:
+        request = attempt.request
         self.spent += reply.cost or 0
         self.is_priced &= reply.cost is not None
         sent, said = self._allowance(request)
@@ -164,7 +171,9 @@ class BudgetedSampler:
             max(self._largest.input_tokens, math.ceil(reply.usage.input_tokens * 1.1) - sent),
             max(self._largest.output_tokens, 2 * reply.usage.output_tokens - said),
         )
-        if reply.text is None:
+        if reply.text is None and self.answered and attempt.number + 1 < len(_PAUSES):
+            waiting.appendleft(_Attempt(request, attempt.number + 1))
+        elif reply.text is None:
             self.stopped = self.stopped or f"A call failed: {reply.error}"
         else:
             self.answered += 1
@@ -175,12 +184,13 @@ class BudgetedSampler:
 INTERRUPTED = "It was interrupted."
 
 
-def _send(llm: Any, request: Request, limit: tuple[str, int] | None, price: Price | None) -> _Reply:
+def _send(llm: Any, attempt: _Attempt, limit: tuple[str, int] | None, price: Price | None) -> _Reply:
     """Make one call. It is recorded, so that its cost is the provider's own count and secrets are hidden."""
+    time.sleep(_PAUSES[attempt.number])
     failure = None
     with recording() as runs:
         try:
-            text = resend(llm, request, limit)
+            text = resend(llm, attempt.request, limit)
         except Exception as error:
             failure = error
     calls = [call for run in runs for call in run.calls]

@@ -49,7 +49,9 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         add_own_options(command)
         command.set_defaults(more_paths=[])
         if name in ("report", "check", "trial"):
-            command.add_argument("more_paths", metavar="RUNS", type=_parse_path, nargs="*", help="more saved runs")
+            command.add_argument(
+                "more_paths", metavar="RUNS", type=_parse_path, nargs="*", default=[], help="more saved runs"
+            )
         command.add_argument("-q", "--quiet", action="store_true", help="show no progress")
         command.add_argument("--traceback", action="store_true", help="show where an error was raised")
         if name not in ("record", "site", "trial"):

@@ -125,7 +125,7 @@ LATE_HOOKS = Feature("a hook's edits to a call that no agent makes are not shown
 )
 HOOK_RUNNERS = ("_invoke_before_llm_call_hooks", "_invoke_after_llm_call_hooks")
 """The methods by which a model runs the project's hooks. A trial's copy of the model has them do nothing."""
-MODEL_FROM_SCHEMA = Feature("a trial sends an output model only to servers that speak OpenAI's protocol")(
+MODEL_FROM_SCHEMA = Feature("a trial sends an output model only to servers that speak OpenAI's protocol", ())(
     "crewai.utilities.pydantic_schema_utils:create_model_from_schema"
 )
 READ_TOOL_CALL = Feature("tool calls are shown as Python prints them")(
@@ -372,6 +372,7 @@ KICKOFF_EXECUTOR = Name("crewai:Agent._kickoff_executor")
 SAVE_ARTIFACT = Name("crewai:Task._save_artifact")
 PREVIEW_ID = Name("crewai.utilities.tool_result_artifacts:token_urlsafe")
 COUNT_INPUT = Name("crewai:BaseLLM.get_input_tokens_count")
+IS_RETRYING = Name("crewai.llms.retry:_active_llm_rate_limit_retry")
 DATE_BLOCK = Name("crewai.utilities.prompts:Prompts._build_date_block")
 CONVERT_FINAL_ANSWER = Name(f"{_EXECUTORS[0]}._structured_final_answer")
 MEMORY_POOL = Name("crewai.memory.encoding_flow:ThreadPoolExecutor")

@@ -48,7 +48,10 @@ def output_limit(llm: Any, wanted: int) -> tuple[str, int] | None:
 
 
 def resend(llm: Any, request: Request, limit: tuple[str, int] | None) -> str:
-    """Send a request, and return the reply as text. One that does not fit its output model is empty."""
+    """Send a request, and return the reply as text. One that does not fit its output model is empty.
+
+    Call it in a thread that is the trial's own.
+    """
     messages = [dict(message) for message in request.messages]
     arguments: dict[str, Any] = {"tools": request.tools} if request.tools else {}
     if not is_crewais_own(llm):
@@ -56,6 +59,11 @@ def resend(llm: Any, request: Request, limit: tuple[str, int] | None) -> str:
     settings: dict[str, Any] = {name: value for name, value in _SWITCHED_OFF.items() if getattr(llm, name, None)}
     settings |= dict([limit] if limit else [])
     settings |= dict(zip(compat.HOOK_RUNNERS, (lambda *_: True, lambda _, reply, *__: reply), strict=True))
+    # A retry by the SDK, or by CrewAI after a rate limit, would be a call that no limit counts.
+    if hasattr(client := compat.SYNC_CLIENT.of(llm, lambda: None)(), "with_options"):
+        settings[compat.SYNC_CLIENT.attribute] = lambda: client.with_options(max_retries=0)
+    if is_retrying := compat.IS_RETRYING.get():
+        is_retrying.set(True)
     if (form := request.response_format) and "json_schema" in form and _takes_openais_format(llm):
         settings["response_format"] = form
     elif form and request.answer_schema and (as_model := compat.MODEL_FROM_SCHEMA.get()):

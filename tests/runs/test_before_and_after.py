@@ -11,8 +11,9 @@ import pytest
 import crewviz
 from crewviz.analysis.runs.chance import chance_of_fall, margin
 from crewviz.cli import main
+from tests.support.building import agent, crew_of, lookup_tool, task
 from tests.support.support_desk import BIKES, NAMES, Desk, facts
-from tests.support.wire import Wire
+from tests.support.wire import Refusal, Wire, tool_call
 
 LEAN, STARVED = {"reply": ["research", "pricing"], "pricing": ["research"]}, {"reply": ["history"]}
 
@@ -56,7 +57,7 @@ def test_an_unedited_crew_passes(sets, capsys):
 def test_lost_names_and_figures_are_quoted_with_their_origin(sets, after, pairs):
     comparison = crewviz.compare(sets / "before", sets / after)
     [lost] = comparison.lost
-    assert (comparison.pairs, lost.origin, lost.is_clear) == (pairs, "“research”", True)
+    assert (comparison.pairs, lost.origin, lost.is_clear) == (pairs, "results of read_page in “research”", True)
     assert {f"{facts(ticket)[2]:,}" for ticket in range(6)} <= set(lost.details)
     assert any("different inputs" in note for note in comparison.notes) == (not pairs)
 
@@ -94,3 +95,31 @@ def test_a_report_without_text_has_none_in_any_run(day, tmp_path):
     whole, bare = everything(), everything("--no-text")
     assert [word for word in private if word in bare] == []
     assert all(word in whole for word in private[-6:]) and "called one tool 14 times" in bare and "0 of 23" in bare
+
+
+def test_a_made_up_figure_does_not_make_up_for_a_tools_and_failed_runs_are_no_saving(wire):
+    def side(final):
+        def answer(request):
+            told = request["messages"][-1]
+            if told["role"] != "tool":
+                return tool_call("lookup", query=f"order {88000 + len(runs)}")
+            return final(re.search(r"\d{5}", told["content"])[0])
+
+        wire.answer, runs = answer, []
+        for ticket in range(4):
+            worker = agent(llm=wire.llm(), max_retry_limit=0)
+            try:
+                runs.append(crewviz.record(crew_of(task("reply", worker, tools=[lookup_tool()])), {"ticket": ticket}))
+            except crewviz.RunFailed as failure:
+                runs.append(failure.run)
+        return runs
+
+    def refuse(order):
+        raise Refusal(400)
+
+    before = side(lambda order: f"It is {order}.")
+    [lost] = crewviz.compare(before, side(lambda order: "It is 12345.")).lost
+    assert (lost.origin, lost.details[0], lost.is_clear) == ("results of lookup in “reply”", "88000", True)
+    failed = crewviz.compare(before, side(refuse))
+    assert failed.cost_change is None and str(failed).startswith("Not compared") and "inputs" not in str(failed)
+    assert {each.code for each in failed.regressions()} == {"not-compared", "more-failures"}

@@ -96,3 +96,22 @@ def test_a_longer_route_stands_out_unless_it_is_one_of_the_flows_usual_ways(wire
     assert crewviz.Runs([*easy, *hard]).outliers() == []
     [row] = crewviz.Runs(hard).reuse()
     assert (row.task, row.source, row.kind, row.used, row.runs) == (1, 0, "state", 5, 5)
+
+
+def test_a_dearer_model_is_the_cause_though_its_answer_is_a_little_longer(wire):
+    def record(model="gpt-4o", words=80):
+        wire.reports_usage, wire.answer = False, lambda request: "word " * words
+        return crewviz.record(crew_of(task("a", agent(llm=wire.llm(model)))))
+
+    usual = [record() for _ in range(8)]
+    assert [each.cause for each in crewviz.Runs([*usual, record("gpt-4", 110)]).outliers()] == ["model"]
+    far_dearer = crewviz.Runs([*usual, *(record(words=2000) for _ in range(4))]).outliers()
+    assert [(each.run, each.cause) for each in far_dearer] == [(at, "long-answer") for at in range(8, 12)]
+
+
+def test_unnamed_tasks_are_one_crews_wherever_an_input_is_written_into_them(wire):
+    def record(description):
+        return crewviz.record(crew_of(task(None, agent(llm=wire.llm()), description=description)))
+
+    runs = [record(f"{topic}: research this") for topic in ("Cats", "The economy of Peru in detail", "Solar panels")]
+    assert list(map(len, crewviz.Runs([*runs, record("Write a poem")]).crews)) == [3, 1]

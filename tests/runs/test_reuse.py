@@ -40,6 +40,14 @@ def rehearsed(source, answer, description="Do it."):
         ("ご注文はカーゴバイクです", "カーゴバイクを発送しました", ["カーゴバイク"]),
         ("سيصل الطرد صباح يوم الخميس", "نتوقع وصوله صباح يوم الخميس", ["صباح يوم الخميس"]),
         ("今天天气很好", "我们明天出发", []),
+        ("यह बहुत अच्छी किताब है", "मुझे अच्छी किताब दो", []),
+        ("المبلغ ٢٬١٤٠", "Pay 2140", ["2140"]),
+        ("Total EUR2140", "Pay 2140 euros", ["2140"]),
+        ("sku,qty,price\nab,12,450", "The price is 450", ["450"]),
+        ("Ms Okonjo, okonjo@mail.example", "Dear Ms Okonjo", ["Okonjo"]),
+        ("Write to help@bikes.example.", "Try help@bikes.example", ["help@bikes.example"]),
+        ("Dr. Smith will come.", "Dear Mr. Smith", ["Smith"]),
+        ("Zoë Müller called", "Dear Mu\u0308ller", ["Mu\u0308ller"]),
     ],
 )
 def test_names_figures_and_passages_are_recognised_in_any_language(source, answer, details):
@@ -152,3 +160,17 @@ def test_follow_finds_a_figure_with_or_without_its_separators():
     run = rehearsed("The total is 2140.", "Pay 2,140, and not 12,140 or 21405.")
     for typed in ("2140", "2,140"):
         assert (run.follow(typed).said, len(run.follow(typed).mentions)) == ((0, 1), 3)
+
+
+@pytest.mark.parametrize(
+    ("source", "answer"),
+    [
+        ("notes", "Step 10: wash\n(11) dry\n1.2 Aims"),
+        ("notes", "Save it as UTF-16"),
+        ("Total [2,140]", "Pay 2140"),
+        ("It is 1.250 kg", "It is 1.25 kg"),
+    ],
+)
+def test_numbering_codes_and_other_spellings_are_not_unsourced(source, answer):
+    assert "unsourced-detail" not in [each.code for each in crewviz.check(rehearsed(source, answer))]
+    assert "unsourced-detail" in [each.code for each in crewviz.check(rehearsed(source, f"{answer}, or 7781"))]

@@ -74,20 +74,20 @@ class Planted:
 
         return answer
 
-    def score(self, run, kept_by):
-        """Count the needed facts that a wiring loses, and the idle edges that it cuts."""
-        counts = Counter()
+    def score(self, kept_by):
+        """Count the needed facts that a wiring loses, and the idle edges that it cuts.
+
+        A task passes on its own fact, and those that it needs and still gets. A stray echo cannot be relied on.
+        """
+        counts, passed_on = Counter(), [{self.facts[0]}]
         for position in range(1, len(self.facts)):
-            # An echo in an answer is a source too.
-            holders = {
-                fact: {at for at in range(position) if fact in run.tasks[at].output}
-                for fact in self.needs[position] - {self.facts[position]}
-            }
-            kept = set(kept_by(position))
-            idle = set(range(position)).difference(*holders.values())
-            counts.update(edges=position, needs=len(holders), idle=len(idle), idle_cut=len(idle - kept))
-            counts.update(twins=sum(len(each) > 1 for each in holders.values()))
-            counts.update(lost=sum(not each & kept for each in holders.values()))
+            kept, wanted = set(kept_by(position)), self.needs[position] - {self.facts[position]}
+            gets = set().union(*(passed_on[at] for at in kept))
+            passed_on.append({self.facts[position]} | wanted & gets)
+            holders = [{at for at in range(position) if fact in {self.facts[at], *self.needs[at]}} for fact in wanted]
+            idle = set(range(position)).difference(*holders)
+            counts.update(edges=position, needs=len(wanted), idle=len(idle), idle_cut=len(idle - kept))
+            counts.update(twins=sum(len(each) > 1 for each in holders), lost=len(wanted - gets))
         return counts
 
 
@@ -100,8 +100,8 @@ def measure(wire, seeds):
         run = crewviz.record(planted.crew(llm))
         trial = crewviz.trial(run, llm=llm, max_calls=1000, progress=False)
         wiring, rows = trial.change.get("context", {}), run.reuse()
-        tried += planted.score(run, lambda at: wiring.get(at, range(at))) + Counter(calls=trial.calls)  # noqa: B023
-        reused += planted.score(run, lambda at: [row.source for row in rows if row.task == at and row.used])  # noqa: B023
+        tried += planted.score(lambda at: wiring.get(at, range(at))) + Counter(calls=trial.calls)  # noqa: B023
+        reused += planted.score(lambda at: [row.source for row in rows if row.task == at and row.used])  # noqa: B023
     return tried, reused
 
 

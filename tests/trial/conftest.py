@@ -13,7 +13,9 @@ def writer(request):
     """`d` repeats the order and the time, if it is told them."""
     prompt = prompt_of(request)
     name = re.search(r"Do the (\w) job", prompt)[1]
-    return ANSWERS.get(name) or " ".join(["Greetings from Lerwick.", *re.findall(r"88231|14:30", prompt)])
+    return ANSWERS.get(name) or " ".join(
+        ["Greetings from Lerwick.", *(each for each in ("88231", "14:30") if each in prompt)]
+    )
 
 
 @pytest.fixture

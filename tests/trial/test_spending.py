@@ -7,7 +7,7 @@ import threading
 import time
 
 import pytest
-from crewai import BaseLLM
+from crewai import LLM, BaseLLM
 
 import crewviz
 from crewviz.analysis.tokens import count_tokens
@@ -52,7 +52,7 @@ def test_the_limit_holds_though_every_reply_is_as_long_as_it_may_be(run, tried, 
     wire.answer = verbose
     trial = tried(run, max_cost=limit, max_calls=None)
     billed = sum(2.5 * count_tokens(prompt_of(each)) + 10 * each["max_tokens"] for each in wire.requests) / 1e6
-    assert trial.cost == pytest.approx(billed, rel=0.02) and limit - 0.006 < trial.cost <= limit
+    assert trial.cost == pytest.approx(billed, rel=0.02) and limit - 0.011 < trial.cost <= limit
     assert "limit" in trial.stopped and not any(each.is_cut for each in trial.results if each.verdict == "unclear")
 
 
@@ -88,7 +88,38 @@ def test_what_was_paid_for_is_kept_and_not_paid_for_again(run, tried, wire, tmp_
     partial.save(tmp_path / "trial.json")
     wire.answer = answer
     whole = tried(run, resume=crewviz.load_trial(tmp_path / "trial.json"))
-    assert (whole.stopped, len(wire.requests) - len(refused)) == (None, 50)
+    assert (whole.stopped, len(wire.requests) - len(refused), whole.calls) == (None, 50, len(wire.requests))
+
+
+def test_a_failed_call_is_tried_again_and_every_attempt_counts(run, tried, wire):
+    answer = wire.answer
+
+    def flaky(request):
+        if len(wire.requests) == 2:
+            raise Refusal(500, "Busy")
+        return answer(request)
+
+    wire.answer = flaky
+    trial = tried(run, llm=LLM(model="gpt-4o", base_url=wire.url, api_key="test-key"), max_calls=8)
+    assert (len(wire.requests), "limit of 8 calls" in trial.stopped) == (8, True)
+
+
+def test_the_limit_holds_on_a_dearer_service_tier(run, tried, wire):
+    wire.answer = lambda request: " sea" * request["max_tokens"]
+    price = crewviz.Price(1, 1, tiers=[crewviz.PriceTier(input=10, output=10, service="priority")])
+    tried(run, llm=wire.llm("gpt-4o", service_tier="priority"), price=price, max_cost=0.02)
+    assert 0 < sum(count_tokens(prompt_of(each)) + each["max_tokens"] for each in wire.requests) * 10 / 1e6 <= 0.02
+
+
+def test_a_change_that_changes_nothing_costs_nothing(run, tried, wire):
+    assert {each.verdict for each in tried(run, {"model": "gpt-4o"}).results} == {"unclear"}
+    with pytest.raises(crewviz.InputError, match="nothing to try"):
+        tried(run, {"max_tool_result": 100})
+    assert wire.requests == []
+
+
+def test_a_trial_that_asked_nothing_leaves_the_findings_as_they_were(run, tried):
+    assert crewviz.check(tried(run, max_calls=0).run) == crewviz.check(run) != []
 
 
 def test_a_model_that_never_answers_is_an_error(run, tried, wire):

@@ -132,7 +132,7 @@ def test_answers_that_agree_on_nothing_are_unclear_until_a_score_tells(tried, wi
     assert not wire.requests
 
 
-def test_rewording_is_no_loss_but_a_sentence_that_goes_is(tried, wire):
+def test_rewording_is_unclear_until_a_score_tells_but_a_sentence_that_goes_is_needed(tried, wire):
     def answer(request):
         prompt = prompt_of(request)
         wording = " ".join(
@@ -142,7 +142,10 @@ def test_rewording_is_no_loss_but_a_sentence_that_goes_is(tried, wire):
         return {"a": "It will rain.", "b": "A mill."}.get(job(request)) or f"At Lerwick {wording}.{advice}"
 
     wire.answer = answer
-    *_, rain, mill = tried(crewviz.record(chain(3, wire.llm("gpt-4o")))).results
+    run = crewviz.record(chain(3, wire.llm("gpt-4o")))
+    *_, rain, mill = tried(run).results
+    assert (rain.verdict, mill.verdict) == ("needed", "unclear")
+    *_, rain, mill = tried(run, score=lambda text: "Lerwick" in text).results
     assert (rain.verdict, mill.verdict) == ("needed", "no difference") and "wording changed" in mill.message
 
 

@@ -34,7 +34,7 @@ def leaner_wiring(crew: CheckedCrew) -> Wiring:
         # An edit to a crew changes every kickoff of it, so each of them is evidence.
         shifts = (each.first_task - crew.positions.start for each in crew.repeats)
         keys = [edge_key(kinds, position + shift, Source("context", source + shift)) for shift in shifts]
-        if any(key in tally.verdicts and not tally.verdicts[key].is_cut for key in keys):
+        if any(tried.answers_with and not tried.is_cut for key in keys if (tried := tally.verdicts.get(key))):
             return "a trial did not show it to be idle"
         if any(tally.used[key] for key in keys):
             return "its answer repeats from there" if tally.runs == 1 else "an answer repeats from there"

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from crewviz.analysis.matching.figures import Figure, figures_in
-from crewviz.analysis.matching.words import WordSequence
+from crewviz.analysis.matching.words import WordSequence, written_forms
 from crewviz.analysis.tokens import vocabulary_rank
 
 DetailKind = Literal["figure", "name", "passage"]
@@ -22,7 +22,9 @@ _WEIGHTS = (
     (re.compile("[\u0590-\u06ff\uac00-\ud7af]"), 5 / 3),
 )
 _CODE = re.compile(r"[a-z]+\d\w{2,}|[a-z]{3,}\d\w*|\d+[a-z]+\d\w{2,}")
-_ENDS_A_SENTENCE = ".!?\n#*->|"
+_ADDRESS = re.compile(r"(?<![\w.+-])(?:[\w.+-]+@|https?://)[\w-]+\.[\w./%?=&#~+-]*\w")
+# A full stop after a title such as "Mrs" ends no sentence.
+_STARTS_A_SENTENCE = re.compile(r"(?:^|[!?\n#*>|-]|(?<!\b[A-Z][a-z])(?<!\bMrs)\.)[ \t]*\Z")
 
 
 class Detail(NamedTuple):
@@ -59,9 +61,17 @@ class Details:
         return dict(zip(self._windows(), range(self._sequence.size), strict=False))
 
     @cached_property
+    def _addresses(self) -> dict[str, tuple[int, int]]:
+        """Each email and web address, with its start and end."""
+        text = self._sequence.unescaped
+        found = _ADDRESS.finditer(text) if "@" in text or "://" in text else ()
+        return {each[0].casefold(): each.span() for each in found}
+
+    @cached_property
     def _maybe_names(self) -> set[str]:
         """The words that are capitalised and never in lower case, and codes such as "zx81"."""
-        forms = self._sequence.written_forms
+        text = self._sequence.unescaped
+        forms = written_forms(_ADDRESS.sub(" ", text) if self._addresses else text)
         capitalised = {form.casefold() for form in forms if form[0].isupper() and form.lower() not in forms}
         codes = {word for word in self.words if not word.isalpha() and _CODE.fullmatch(word)}
         return {word for word in capitalised if len(word) > 1} | codes
@@ -74,6 +84,7 @@ class Details:
                 yield Detail("figure", key, figure.start, figure.end)
         names = (self._maybe_names & source._maybe_names) - given.words
         yield from self._names_at({name for name in names if self._is_name(name) or source._is_name(name)})
+        yield from (each for each in self._addresses_beyond(given) if source.holds(each))
         if passages := self.passages.keys() & source.passages.keys():
             yield from self._passages_at({each for each in passages if _is_new(each, given)})
 
@@ -88,17 +99,22 @@ class Details:
             if given.readings.isdisjoint(figure.readings):
                 yield Detail("figure", figure.readings[0], figure.start, figure.end)
         yield from self._names_at(set(filter(self._is_name, self._maybe_names - given.words)))
+        yield from self._addresses_beyond(given)
 
     def holds(self, detail: Detail) -> bool:
         """Return whether this text has a detail that was found in another."""
         if detail.kind == "passage":
             return detail.key in self.passages
-        return detail.key in (self.readings if detail.kind == "figure" else self.words)
+        if detail.kind == "figure":
+            return detail.key in self.readings
+        return detail.key in self.words or detail.key in self._addresses
 
     def spelling_of(self, detail: Detail) -> str:
         """Return a detail that this text holds, as it is written here."""
         if detail.kind == "figure":
             start, end, _ = next(figure for figure in self.figures if detail.key in figure.readings)
+        elif detail.key in self._addresses:
+            start, end = self._addresses[str(detail.key)]
         else:
             key = detail.key if isinstance(detail.key, tuple) else (str(detail.key),)
             first = self.passages[key] if detail.kind == "passage" else self._sequence.words.index(key[0])
@@ -115,12 +131,13 @@ class Details:
         """The possible names that stand somewhere other than at the start of a sentence or a line."""
         text, inside = self._sequence.unescaped, set()
         for word, (start, _) in zip(self._sequence.words, self._sequence.spans, strict=True):
-            if word in self._maybe_names:
-                before = text[max(start - 8, 0) : start].rstrip(" \t")
-                # "Ms. Smith" and "**Smith**" inside a sentence are missed here, and mostly found elsewhere.
-                if before and before[-1] not in _ENDS_A_SENTENCE:
-                    inside.add(word)
+            # "**Smith**" inside a sentence is missed here, and mostly found elsewhere.
+            if word in self._maybe_names and not _STARTS_A_SENTENCE.search(text[max(start - 8, 0) : start]):
+                inside.add(word)
         return inside
+
+    def _addresses_beyond(self, given: Details) -> Iterator[Detail]:
+        return (Detail("name", key, *span) for key, span in self._addresses.items() if key not in given._addresses)
 
     def _names_at(self, names: set[str]) -> Iterator[Detail]:
         for at, word in enumerate(self._sequence.words if names else ()):

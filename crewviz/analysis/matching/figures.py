@@ -7,12 +7,18 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_SEPARATORS = ",.'’\u00a0\u202f"
+_SEPARATORS = ",.'’\u00a0\u202f\u066c"
 _DIGITS = rf"(?:[1-9]\d{{0,2}}(?: \d{{3}}(?!\d))+|\d+)(?:[{_SEPARATORS}:]\d+)*"
 _ANYWHERE = re.compile(_DIGITS)
-# Digits after a Latin letter are part of a code, such as a hash. Chinese and Japanese put no space before a figure.
-_STANDING_ALONE = re.compile(rf"(?=\d)(?<![\dA-Za-z]){_DIGITS}")
-_LIST_NUMBER = re.compile(r"^[ \t>*_]*(?:#+[ *]*(\d{1,3}(?:\.\d+)*)|(\d{1,3})[.)]\**\s)", re.MULTILINE)
+# Digits after a Latin letter are part of a code, such as a hash or "UTF-16", unless that is a currency's.
+# Chinese and Japanese put no space before a figure.
+_STANDING_ALONE = re.compile(rf"(?=\d)(?:(?<![\dA-Za-z])|(?<=USD|EUR|GBP|CHF|INR|JPY))(?!(?<=[A-Z]-)\d\d\b){_DIGITS}")
+_LIST_NUMBER = re.compile(
+    r"^[ \t>*_]*(?:#+[ *]*(\d{1,3}(?:\.\d+)*)|\(?(\d{1,3})[.)]\**\s"
+    r"|[A-Z][a-z]+ (\d\d):\**\s|(\d(?:\.\d)+)\.? [A-Z][a-z])",
+    re.MULTILINE,
+)
+_NEXT_ITEM = re.compile(r",[A-Za-z]")
 _TIME = re.compile(r"0?(\d{1,2}:\d\d)(?::\d\d(?:\.\d+)?)?")
 _GROUPED = re.compile(rf"([1-9]\d{{0,2}}([{_SEPARATORS} ])(?:\d{{2,3}}\2)*\d{{3}})(?:(?!\2)[.,](\d+))?")
 _DECIMAL = re.compile(r"(\d+)(?:[.,](\d+))?")
@@ -38,8 +44,10 @@ def figures_in(text: str) -> list[Figure]:
 
 def every_reading(text: str) -> set[str]:
     """Return each value that any digits in a text can be read as, in a code, a date or a list too."""
-    found = _ANYWHERE.finditer(text)
+    found = list(_ANYWHERE.finditer(text))
     readings = {reading for each in found for figure in _figures_at(each) for reading in figure.readings}
+    readings |= {reading for each in found for reading in _readings(each[0])}
+    readings |= {each.rstrip("0").rstrip(".") for each in readings if "." in each}
     return readings | {_plain(part) for each in readings if not _DECIMAL.fullmatch(each) for part in _parts(each)}
 
 
@@ -48,12 +56,12 @@ def _parts(reading: str) -> list[str]:
 
 
 def _figures_at(found: re.Match[str]) -> Iterator[Figure]:
-    """Yield the figure that some digits spell, or each of them if they are a list with no spaces."""
+    """Yield the figure that some digits spell, or each of them if they are a list with no spaces, as in CSV."""
     start, written = found.start(), found[0]
     if not written.isascii():
         written = "".join(str(unicodedata.digit(each)) if each.isdecimal() else each for each in written)
-    is_array = "," in written and found.string[start - 1 : start] == "["
-    if not is_array and (readings := _readings(written)):
+    is_among_items = found.string[start - 1 : start] in ("[", ",") or _NEXT_ITEM.match(found.string, found.end())
+    if not (is_among_items and "," in written) and (readings := _readings(written)):
         yield Figure(start, found.end(), readings)
         return
     for part in _PART_OF_A_LIST.finditer(written):

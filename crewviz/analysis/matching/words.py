@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _ASCII_WORD = re.compile(r"[a-zA-Z0-9]+")
-_WORD = re.compile(rf"[{_UNSPACED}]\0*|(?:[^\W_{_UNSPACED}]\0*)+")
+# Accents written apart, and the vowel signs of Hebrew, Arabic and India's scripts, which are no letters to `re`.
+_MARKS = "\u0300-\u036f\u05b0-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0df3"
+_WORD = re.compile(rf"[{_UNSPACED}]\0*|(?:[^\W_{_UNSPACED}][\0{_MARKS}]*)+")
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt])")
 
 
@@ -23,6 +26,16 @@ def _unescaped(escape: re.Match[str]) -> str:
     return character.ljust(len(escape[0]), "\0" if character.isalnum() else " ")
 
 
+def written_forms(plain: str) -> set[str]:
+    """Return the distinct words of an unescaped text, in the case in which they are written."""
+    is_ascii = plain.isascii() and "\0" not in plain
+    return set(_ASCII_WORD.findall(plain)) if is_ascii else set(map(_spelt, set(_WORD.findall(plain))))
+
+
+def _spelt(word: str) -> str:
+    return unicodedata.normalize("NFC", word.replace("\0", ""))
+
+
 class WordSequence:
     """A text as a list of lower-case words, with the task that wrote each word."""
 
@@ -34,7 +47,7 @@ class WordSequence:
         if self._is_ascii:
             self.words = _ASCII_WORD.findall(plain.lower())
         else:
-            self.words = [word.replace("\0", "").casefold() for word in _WORD.findall(plain)]
+            self.words = [_spelt(word).casefold() for word in _WORD.findall(plain)]
         self.size = len(self.words)
         self.writers = [writer] * self.size
         """Who said each word first, if anyone is known to have."""
@@ -47,12 +60,6 @@ class WordSequence:
     def spans(self) -> list[tuple[int, int]]:
         """The start and end of each word in the text, in characters."""
         return [word.span() for word in (_ASCII_WORD if self._is_ascii else _WORD).finditer(self.unescaped)]
-
-    @property
-    def written_forms(self) -> set[str]:
-        """The distinct words, in the case in which they are written."""
-        forms = set((_ASCII_WORD if self._is_ascii else _WORD).findall(self.unescaped))
-        return forms if self._is_ascii else {form.replace("\0", "") for form in forms}
 
     @cached_property
     def as_phrase(self) -> str:

@@ -40,7 +40,7 @@ class BeforeAndAfter:
         is_one_pair = len(shared) == 1 == len(before.ranked) == len(after.ranked)
         self.pairs = shared if is_paired or is_one_pair else []
         """The runs with the same inputs, before and after. Empty if the two are compared as wholes."""
-        self.has_same_inputs = bool(self.pairs) or old.keys() == new.keys()
+        self.has_same_inputs = bool(self.pairs) or old.keys() == new.keys() or not (old and new)
 
     def shift(self, measure: Measure) -> Shift:
         """Return how the mean of a figure moved."""

@@ -70,21 +70,31 @@ class Usual:
         self.tool_calls = {kind: [_tools_called(run) for run in same] for kind, same in runs.items()}
         self.inputs = [trace.inputs for trace in traces]
 
+    def growth_of(self, tasks: Sequence[_Profile]) -> float:
+        """Return the size of a run with these tasks, as a multiple of the usual."""
+        usual = [profile for kind, profile in self.profiles.items() for _ in range(self.visits[kind])]
+        own, normal = (sum(each.total + _weighted(each.output) for each in side) for side in (tasks, usual))
+        return own / max(normal, 1)
 
-def cause_of(trace: Trace, usual: Usual) -> Cause:
-    """Return what adds most to a run's cost, beyond what is usual."""
+
+def cause_of(trace: Trace, usual: Usual, ratio: float) -> Cause:
+    """Return what adds most to a run's cost, which is `ratio` times the usual."""
     tasks = [(kind, at, _profile(run)) for kind, at, run in _tasks_that_ran(trace)]
     known = [(kind, at, own, usual.profiles[kind]) for kind, at, own in tasks if usual.visits.get(kind)]
     causes = [*_longer_route(trace, tasks, usual), *_long_input(trace, known, usual)]
     for kind, position, own, normal in known:
         causes += _in_one_task(trace, position, own, normal, usual.tool_calls[kind])
     best = max(causes, key=lambda cause: cause.excess, default=None)
-    if best and best.excess > _LEAST_EXCESS * sum(own.total for _, _, own in tasks):
+    best = best if best and best.excess > _LEAST_EXCESS * sum(own.total for _, _, own in tasks) else None
+    # Cost is size times rate, so the rate is the larger factor where the ratio is over the square of the growth.
+    if best and ratio <= usual.growth_of([own for _, _, own in tasks]) ** 2:
         return best
     for kind, position, _, _ in known:
         if others := {call.model for call in trace.tasks[position].calls} - usual.models[kind]:
             said = f"{TASK} ran on {listing(sorted(others))}; {listing(sorted(usual.models[kind]))} is usual."
             return Cause("model", position, said, said)
+    if best:
+        return best
     if missed := [(normal.cached - own.cached, at) for _, at, own, normal in known if 2 * own.cached < normal.cached]:
         said = f"{TASK} read {max(missed)[0]:,} fewer tokens from the cache than usual."
         return Cause("cache", max(missed)[1], said, said)

@@ -12,25 +12,29 @@ _FIRST_WORDS, _LAST_WORDS = 30, 10
 _MOST_COMPARED = 50
 
 
-class _Unnamed(NamedTuple):
-    """What an unnamed task is known by."""
+class _Task(NamedTuple):
+    """What a task is known by in every run."""
 
-    words: frozenset[str]
-    frame: tuple[str, str, str]
-    """Its first word, its expected output and its agent's role."""
+    name: str | None
+    words: list[str]
+    frame: tuple[str, str]
+    """Its expected output and its agent's role."""
 
-    def is_like(self, other: _Unnamed) -> bool:
-        shared, fewest = len(self.words & other.words), min(len(self.words), len(other.words))
-        return self.frame == other.frame or shared > 2 / 3 * fewest
+    def is_like(self, other: _Task) -> bool:
+        if self.name and other.name:
+            return self.name == other.name
+        shares_an_end = self.words[:1] == other.words[:1] or self.words[-1:] == other.words[-1:]
+        own, others = set(self.words), set(other.words)
+        return (shares_an_end and self.frame == other.frame) or len(own & others) > 2 / 3 * min(len(own), len(others))
 
 
 def by_crew(traces: Sequence[Trace]) -> list[list[int]]:
     """Return the indexes of each crew's runs, with the crew that has most first. Rehearsals are kept apart."""
     groups: list[list[int]] = []
-    by_shape: dict[Hashable, list[tuple[list[_Unnamed], list[int]]]] = {}
+    by_shape: dict[Hashable, list[tuple[list[_Task], list[int]]]] = {}
     for index, trace in enumerate(traces):
-        tasks, known = _unnamed_tasks(trace), by_shape.setdefault(_shape(trace), [])
-        alike = (runs for first, runs in known[-_MOST_COMPARED:] if all(map(_Unnamed.is_like, first, tasks)))
+        tasks, known = _tasks_of(trace), by_shape.setdefault(_shape(trace), [])
+        alike = (runs for first, runs in known[-_MOST_COMPARED:] if all(map(_Task.is_like, first, tasks)))
         if (group := next(alike, None)) is None:
             groups.append(group := [])
             known.append((tasks, group))
@@ -44,14 +48,13 @@ def _shape(trace: Trace) -> Hashable:
     if trace.flows:
         return is_rehearsal, trace.flows[0].name, "flow"
     crew = trace.outline
-    return is_rehearsal, crew.name, crew.process, tuple(task.named and task.name for task in crew.tasks)
+    return is_rehearsal, crew.name, crew.process, len(crew.tasks)
 
 
-def _unnamed_tasks(trace: Trace) -> list[_Unnamed]:
+def _tasks_of(trace: Trace) -> list[_Task]:
     tasks = []
     for position, task in enumerate(() if trace.flows else trace.outline.tasks):
-        if not task.named:
-            words = task.description.casefold().split()
-            frame = ("".join(words[:1]), task.expected_output, trace.outline.role_of(position))
-            tasks.append(_Unnamed(frozenset(words[:_FIRST_WORDS] + words[-_LAST_WORDS:]), frame))
+        words = task.description.casefold().split()
+        frame = (task.expected_output, trace.outline.role_of(position))
+        tasks.append(_Task(task.name if task.named else None, words[:_FIRST_WORDS] + words[-_LAST_WORDS:], frame))
     return tasks

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from crewviz.analysis.matching.details import Detail, Details
-from crewviz.analysis.reuse import has_real_answer, result_of
+from crewviz.analysis.reuse import has_real_answer, result_of, source_name, sources_in
 from crewviz.analysis.runs.chance import chance_of_fall, chance_of_majority
 from crewviz.analysis.wording import listing, quote
 from crewviz.model.trace import Trace
@@ -24,7 +24,7 @@ class Lost(NamedTuple):
     """Names and figures from one origin that the results no longer hold."""
 
     origin: str
-    """In words: the task that first wrote them, or the inputs."""
+    """In words: the task, tool or store that first gave them, or the inputs."""
     details: tuple[str, ...]
     is_clear: bool
     """Whether the loss is too regular to put down to chance."""
@@ -36,8 +36,7 @@ class _Result:
 
     def __init__(self, trace: Trace) -> None:
         self.text = Details(result_of(trace))
-        inputs = ("the inputs", Details(json.dumps(trace.inputs, ensure_ascii=False)))
-        origins = [inputs, *((quote(run.name), Details(run.output or "")) for run in trace.tasks)]
+        origins = [(name, Details(text)) for name, text in dict.fromkeys(_origins(trace))]
         self.details: dict[Hashable, tuple[Detail, str]] = {}
         for each in self.text.names_and_figures(_NOTHING):
             origin = next((name for name, text in origins if text.holds(each)), origins[-1][0])
@@ -45,6 +44,17 @@ class _Result:
 
     def spelt(self, detail: Detail) -> str:
         return self.text.text[detail.start : detail.end]
+
+
+def _origins(trace: Trace) -> Iterator[tuple[str, str]]:
+    """Yield each text that came into a run, in order, with words for where it came from."""
+    yield "the inputs", json.dumps(trace.inputs, ensure_ascii=False)
+    for run in trace.tasks:
+        sources = sources_in(run)
+        for segment in (each for call in run.calls for each in call.segments):
+            if (source := sources.get(id(segment))) and source.node is None:
+                yield f"{source_name(trace, source)} in {quote(run.name)}", segment.text
+        yield quote(run.name), run.output or ""
 
 
 def has_real_result(trace: Trace) -> bool:

@@ -19,6 +19,7 @@ _MAD_TO_DEVIATION = 1.4826
 # How many times the median a value must be, and how many times the highest ordinary value.
 _WHOLE_RUN, _ONE_TASK = (1.5, 1.35), (2, 1.7)
 _LEAST_SHARE_OF_ONE_TASK = 0.2
+_NEVER_USUAL = 5
 _USUAL_SAMPLE = 15
 
 
@@ -68,13 +69,15 @@ def _dear_runs(batch: Batch) -> list[OddRun]:
     usual = Usual([batch.traces[index] for index in ordinary[:: -(-len(ordinary) // _USUAL_SAMPLE)]])
     by_cause: dict[object, list[OddRun]] = {}
     for index in sorted(dear):
-        cause = cause_of(batch.traces[index], usual)
+        ratio = batch.totals[index] / usual_total
+        cause = cause_of(batch.traces[index], usual, ratio)
         task = None if cause.task is None else batch.traces[index].tasks[cause.task].name
-        by_cause.setdefault((cause.code, task), []).append(OddRun(index, cause, batch.totals[index] / usual_total))
+        by_cause.setdefault((cause.code, task), []).append(OddRun(index, cause, ratio))
     odd = []
     for same in by_cause.values():
         ratios = {each.run: each.ratio or 0 for each in same}
-        kept = ratios if len(same) <= _most_with_one_cause(batch) else _far_above(ratios, *_WHOLE_RUN)
+        kept = set(ratios) if len(same) <= _most_with_one_cause(batch) else _far_above(ratios, *_WHOLE_RUN)
+        kept |= {each.run for each in same if ratios[each.run] >= _NEVER_USUAL and each.cause.code != "route"}
         odd += [each for each in same if each.run in kept and batch.totals[each.run] > usual_total]
     return sorted(odd, key=lambda each: -batch.totals[each.run])
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +15,8 @@ from crewviz.analysis.trial.requests import Request
 from crewviz.analysis.wording import quote
 
 _LONGEST_VALUE, _MOST_WORDS_OF_A_LABEL = 40, 4
-_FENCED = re.compile(r"\s*(?:```\w*)?(.*?)(?:```)?\s*", re.DOTALL)
+_FENCED = re.compile(r"```\w*(.*?)(?:```|\Z)", re.DOTALL)
+_NEGATIVE = re.compile(r"(?<![\w-])[-\u2212]\d+")
 
 
 class Trait(NamedTuple):
@@ -35,6 +37,7 @@ class SampledAnswer:
         self.tool_calls = requests_in(replace(request.call, reply=reply))
         self.text = reply if self.tool_calls else reply.rpartition("Final Answer:")[2].strip()
         self.details = Details(self.text)
+        self.words = self.details.words.union(_NEGATIVE.findall(self.text))
         self.traits = set(self._traits(request))
 
     def _traits(self, request: Request) -> Iterator[Trait]:
@@ -47,7 +50,7 @@ class SampledAnswer:
         if any(segment.kind == "tools" for segment in request.call.segments):
             yield Trait("form", "no tool", "A reply with no tool call")
         parsed = _parsed(self.text)
-        for path, value in _short_values(parsed) if isinstance(parsed, dict) else ():
+        for path, value in _short_values(parsed):
             yield Trait("value", (path, value), quote(f"{path}: {value}"))
         if request.answer_schema and _fits(parsed, request.answer_schema):
             yield Trait("form", "valid", "JSON that fits the output model")
@@ -56,11 +59,11 @@ class SampledAnswer:
 
 
 def _parsed(text: str) -> Any:
-    """Return the JSON that a text is, in a code fence or not, or None."""
-    try:
-        return json.loads(_FENCED.fullmatch(text)[1])  # type: ignore[index]
-    except (ValueError, RecursionError):
-        return None
+    """Return the JSON that a text is, or that its first code fence holds, or None."""
+    for candidate in (text, *_FENCED.findall(text)[:1]):
+        with suppress(ValueError, RecursionError):
+            return json.loads(candidate)
+    return None
 
 
 def _short_values(value: object, path: str = "") -> Iterator[tuple[str, str]]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from crewviz.analysis.context_rule import context_sources
+from crewviz.analysis.forecast.models import with_models
 from crewviz.analysis.forecast.rewiring import plan_change
 from crewviz.analysis.forecast.tool_results import with_results_cut
 from crewviz.analysis.reuse import EdgeKey, Source, edge_key, has_real_answer
@@ -42,6 +43,10 @@ class ChangeTrial:
             if (before := context_sources(old, position)) != (after := context_sources(new, position))
         }
         self._tasks = sorted({*self._wirings, *change.max_tool_result, *change.model})
+        if not self._tasks:
+            raise InputError(
+                "The change leaves every task as it is, so there is nothing to try. Check it with `what_if`."
+            )
         for position, (before, _) in self._wirings.items():
             if not before:
                 raise InputError(
@@ -81,7 +86,19 @@ class ChangeTrial:
         cases = self._planner.cases_for(position, self._keys(position))
         if position in self._change.max_tool_result:
             cases += self._planner.largest_result_of(position)
-        return [(self._planner.request(case), self._changed(case, position)) for case in dict.fromkeys(cases)]
+        arms = [(self._planner.request(case), self._changed(case, position)) for case in dict.fromkeys(cases)]
+        return [*self._coworkers_arms(position), *arms] if position in self._change.model else arms
+
+    def _coworkers_arms(self, position: int) -> Iterator[Arm]:
+        """Yield the first and last request of each coworker that a task's new model would be given to as well."""
+        model, moved = self._change.model[position], dict[tuple[int, str], list[Request]]()
+        alone, together = (with_models(self._trace, each) for each in ({position: model}, self._change.model))
+        for at, run in enumerate(self._trace.tasks):
+            for call, new in zip(run.calls, (together if at == position else alone).tasks[at].calls, strict=True):
+                if call.purpose == "delegation" and new.model != call.model and not call.error:
+                    moved.setdefault((at, call.agent), []).append(Request(self._trace, at, call))
+        for requests in moved.values():
+            yield from ((each, replace(each, model=model)) for each in dict.fromkeys([requests[0], requests[-1]]))
 
     def _changed(self, case: Case, position: int) -> Request:
         """Return a recorded request after the change to the task at this position of the typical run."""

@@ -22,9 +22,13 @@ MOST_ROUNDS = 4
 _RELIABLE, _RARE = 0.8, 0.2
 # A detail is put down to chance only once it is this unlikely to be one that 70% of answers hold.
 _USUAL, _BY_CHANCE = 0.7, 0.002
+# An answer has many words, so one of them must be far less likely to have moved by chance.
+_WORD_BY_CHANCE = 0.0001
 _LEAST_SHARE_OF_PASSAGES = 0.25
 _KINDS_IN_ORDER = ("figure", "name", "tool", "value", "passage", "form", "any")
 _MOST_LOST = 20
+_SCORE_COULD_TELL = "A `score` of your own could tell."
+TOO_LITTLE = f"The answers agree on too little to judge by. {_SCORE_COULD_TELL}"
 
 
 class Judgement(NamedTuple):
@@ -36,6 +40,8 @@ class Judgement(NamedTuple):
     wants: Literal["controls", "both"] | None = None
     answers_with: tuple[str, ...] = ()
     answers_without: tuple[str, ...] = ()
+    twinned: tuple[Detail, ...] = ()
+    """What the answers repeat of the text that was taken out, and the rest of the prompt holds too."""
 
 
 class _Feature(NamedTuple):
@@ -71,8 +77,9 @@ class Judge:
         is_last = n >= MOST_ROUNDS * samples
         scores = self._scores(controls), self._scores(changed)
         lost = [each for each in features if _is_lost(each, n, m, is_last)]
-        if is_reworded := self._is_reworded(sum(each.is_own_wording for each in lost), controls, changed):
-            lost = [each for each in lost if not each.is_own_wording]
+        reworded = [each for each in lost if each.is_own_wording]
+        reworded = reworded if self._is_reworded(len(reworded), controls, changed) else []
+        lost = [each for each in lost if not (reworded and each.is_own_wording)]
         if lost:
             return Judgement("needed", self._evidence(_plainest(lost), n, m), _spelt(lost, controls))
         if scored := _judge_scores(*scores, is_last):
@@ -83,13 +90,38 @@ class Judge:
             return Judgement("unclear", f"{self._evidence(_plainest(doubts), n, m)} That may be noise.", wants=wants)
         if self._recorded.tool_calls and not any(_is_reliable(f, n) for f in features if f.kind == "tool"):
             return Judgement("unclear", "The recorded reply called a tool, and the repeats do not agree on one.")
-        if not (any(scores[0]) or self._agree_on_enough(features, controls, m)):
-            return Judgement(
-                "unclear", "The answers agree on too little to judge by. A `score` of your own could tell."
-            )
-        missed = 1 - 0.05 ** (1 / m)
-        said = f"Nothing reliable was lost in {counted(m, 'answer')}{', though the wording changed' * is_reworded}."
-        return Judgement("no difference", f"{said} So few could miss a loss in up to {missed:.0%} of runs.")
+        if not any(scores[0]):
+            if worded_otherwise := self._judge_wording(reworded, controls, changed, is_last):
+                return worded_otherwise
+            if not self._agree_on_enough(features, controls, m):
+                return Judgement("unclear", TOO_LITTLE)
+        said = f"Nothing reliable was lost in {counted(m, 'answer')}{', though the wording changed' * bool(reworded)}."
+        common = (each.detail for each in features if each.detail and 2 * each.in_controls >= n)
+        return Judgement(
+            "no difference",
+            f"{said} So few could miss a loss in up to {1 - 0.05 ** (1 / m):.0%} of runs.",
+            twinned=tuple(each for each in common if self._cut.holds(each) and self._kept.holds(each)),
+        )
+
+    def _judge_wording(
+        self,
+        reworded: Sequence[_Feature],
+        controls: Sequence[SampledAnswer],
+        changed: Sequence[SampledAnswer],
+        is_last: bool,
+    ) -> Judgement | None:
+        """Return `unclear` if the two sides keep to different words, which may or may not mean the same."""
+        n, m = len(controls), len(changed)
+        was, now = (Counter(word for answer in side for word in answer.words) for side in (controls, changed))
+        moved = [word for word in was | now if abs(was[word] / n - now[word] / m) > _RELIABLE]
+        if not (moved or reworded):
+            return None
+        word = max(sorted(moved), key=lambda each: (abs(was[each] / n - now[each] / m), was[each]), default="")
+        feature = _Feature("name", word, was[word], now[word]) if moved else reworded[0]
+        chance = min(chance_of_fall(was[word], n, now[word], m), chance_of_fall(now[word], m, was[word], n))
+        is_settled = bool(reworded) or chance <= _WORD_BY_CHANCE or (is_last and m >= n)
+        said = f"The wording changes: {self._evidence(feature, n, m)} The meaning may too. {_SCORE_COULD_TELL}"
+        return Judgement("unclear", said, wants=None if is_settled else "both")
 
     def _is_reworded(self, lost: int, controls: Sequence[SampledAnswer], changed: Sequence[SampledAnswer]) -> bool:
         """Return whether other wording took the place of so many lost passages of the model's own.
@@ -124,7 +156,7 @@ class Judge:
             yield _Feature(trait.kind, trait.words, count, still[trait])
 
     def _scores(self, answers: Sequence[SampledAnswer]) -> list[float]:
-        score = None if self._recorded.tool_calls else self._score
+        score = self._score if self._control.call.is_own_work and not self._recorded.tool_calls else None
         return [score(answer.text) for answer in answers] if score else []
 
     def _agree_on_enough(self, features: Sequence[_Feature], controls: Sequence[SampledAnswer], m: int) -> bool:

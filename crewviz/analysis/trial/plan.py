@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice
 from typing import NamedTuple
 
-from crewviz.analysis.reuse import Answer, EdgeKey, Source, edge_key, has_real_answer, read_answers
+from crewviz.analysis.matching.details import Details
+from crewviz.analysis.reuse import Answer, EdgeKey, Source, edge_key, has_real_answer, read_answers, sources_in
 from crewviz.analysis.runs.batch import Batch
 from crewviz.analysis.task_kinds import TaskKind, task_kinds
 from crewviz.analysis.tool_use import largest_result
-from crewviz.analysis.trial.requests import Request, context_of, with_context, without_state
-from crewviz.model.trace import Trace
+from crewviz.analysis.trial.requests import Request, context_of, first_attempt, with_context, without_state
 
 # Each is read again to see whether it needs a source in a way that the typical run does not.
 _MOST_RUNS_SEARCHED = 30
+_MOST_ROUNDS_BETWEEN = 3
 
 
 class Case(NamedTuple):
@@ -61,30 +62,26 @@ class Planner:
     def cases_for(self, position: int, keys: Sequence[EdgeKey]) -> tuple[Case, ...]:
         """Return the requests to try for a task of the typical run, where these sources are in question.
 
-        They are its first and its last, any between whose tool call draws on such a source, and the same in a run that
-        leans on the source more than the typical one does.
+        They are its first and its last, and a few between whose tool calls draw on such a source. The same are taken
+        from a run that leans on the source more than the typical one does, or else whose answer is least like it.
         """
-        visits = [(self.batch.typical, position), *filter(None, (self._witness(position, key) for key in keys))]
+        others = list(filter(None, (self._witness(position, key) for key in keys))) or self._least_alike(position)
         cases = []
-        for run, at in dict.fromkeys(visits):
-            attempt = _first_attempt(self.batch.traces[run], at)
-            between = (number for number in attempt[1:-1] if self._repeated(run, at, [number]).keys() & keys)
-            numbers = {*attempt[:1], *attempt[-1:], *next(([number] for number in between), [])}
+        for run, at in dict.fromkeys([(self.batch.typical, position), *others]):
+            attempt = first_attempt(self.batch.traces[run], at)
+            between = (number for number in attempt[1:-1] if self._draws_on(Case(run, at, number), keys))
+            numbers = {*attempt[:1], *attempt[-1:], *islice(between, _MOST_ROUNDS_BETWEEN)}
             cases += [Case(run, at, number) for number in sorted(numbers)]
         return tuple(cases)
 
     def largest_result_of(self, position: int) -> tuple[Case, ...]:
         """Return a task's last request in the run where it got its largest tool result, which a limit cuts most."""
-        kind = task_kinds(self.typical)[position]
         visits = [
             (result.tokens, run, at)
-            for run, trace in enumerate(self.batch.traces)
-            for at, other in enumerate(task_kinds(trace))
-            if other == kind and has_real_answer(trace, at) and (result := largest_result(trace.tasks[at].calls))
+            for run, at in self._visits(position)
+            if (result := largest_result(self.batch.traces[run].tasks[at].calls))
         ]
-        return tuple(
-            Case(run, at, _first_attempt(self.batch.traces[run], at)[-1]) for _, run, at in sorted(visits)[-1:]
-        )
+        return tuple(Case(run, at, first_attempt(self.batch.traces[run], at)[-1]) for _, run, at in sorted(visits)[-1:])
 
     def request(self, case: Case) -> Request:
         trace = self.batch.traces[case.run]
@@ -101,6 +98,34 @@ class Planner:
         if context:
             request = with_context(request, [source for source in context_of(request) if source not in context])
         return without_state(request, state)
+
+    def _visits(self, position: int) -> Iterator[tuple[int, int]]:
+        """Yield the run and position of each real answer to a task of the typical run."""
+        kind = task_kinds(self.typical)[position]
+        for run, trace in enumerate(self.batch.traces):
+            kinds = enumerate(task_kinds(trace))
+            yield from ((run, at) for at, other in kinds if other == kind and has_real_answer(trace, at))
+
+    def _least_alike(self, position: int) -> list[tuple[int, int]]:
+        """Return the visit whose answer shares least with the typical one, if any differs. It may need other things."""
+        typical = Details(self.typical.tasks[position].output or "").words
+
+        def likeness(visit: tuple[int, int]) -> float:
+            words = Details(self.batch.traces[visit[0]].tasks[visit[1]].output or "").words
+            return len(words & typical) / len(words | typical) if words != typical else 1
+
+        least = min(islice(self._visits(position), _MOST_RUNS_SEARCHED), key=likeness, default=None)
+        return [least] if least and likeness(least) < 1 else []
+
+    def _draws_on(self, case: Case, keys: Sequence[EdgeKey]) -> bool:
+        """Return whether a reply repeats one of these sources, if only by a word that its task had not yet used."""
+        trace, call = self.batch.traces[case.run], self.request(case).call
+        kinds, sources = task_kinds(trace), sources_in(trace.tasks[case.position])
+        wanted = {at for at, source in sources.items() if edge_key(kinds, case.position, source) in keys}
+        theirs = Details("\n".join(each.text for each in call.segments if id(each) in wanted))
+        own = Details("\n".join(each.text for each in call.segments if id(each) not in sources))
+        new_words = Details(call.reply).words & theirs.words - own.words
+        return bool(new_words or self._repeated(case.run, case.position, [case.call]).keys() & keys)
 
     def _witness(self, position: int, key: EdgeKey) -> tuple[int, int] | None:
         """Return the run and position that best show a need for a source, unless the typical run's task does."""
@@ -120,7 +145,7 @@ class Planner:
 
     def _reliance(self, run: int, position: int, key: EdgeKey) -> int:
         """Return 2 if a task repeats what only this source holds, 1 if others hold it too, and otherwise 0."""
-        repeated = self._repeated(run, position, _first_attempt(self.batch.traces[run], position))
+        repeated = self._repeated(run, position, first_attempt(self.batch.traces[run], position))
         own = repeated.pop(key, set())
         return 2 if own.difference(*repeated.values()) else int(bool(own))
 
@@ -133,9 +158,3 @@ class Planner:
         for each in (repeat for number in calls if answer for repeat in answer.repeats(number)):
             repeated.setdefault(edge_key(kinds, position, each.source), set()).add(each.detail.key)
         return repeated
-
-
-def _first_attempt(trace: Trace, position: int) -> list[int]:
-    """Return the indexes of a task's own answered calls, up to any retry, which is sent without the context."""
-    own = [(at, call) for at, call in enumerate(trace.tasks[position].calls) if call.is_own_work and not call.error]
-    return [at for at, _ in own[:1] + list(takewhile(lambda pair: pair[1].purpose != "retry", own[1:]))]

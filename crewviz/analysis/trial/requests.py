@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from crewviz.analysis.tokens import count_tokens
@@ -100,6 +101,12 @@ def _schema_within(value: object) -> dict[str, Any] | None:
     return value if "properties" in value else next(filter(None, map(_schema_within, value.values())), None)
 
 
+def first_attempt(trace: Trace, position: int) -> list[int]:
+    """Return the indexes of a task's own answered calls, up to any retry, which is sent without the context."""
+    own = [(at, call) for at, call in enumerate(trace.tasks[position].calls) if call.is_own_work and not call.error]
+    return [at for at, _ in own[:1] + list(takewhile(lambda pair: pair[1].purpose != "retry", own[1:]))]
+
+
 def context_of(request: Request) -> list[NodeId]:
     """Return the tasks whose outputs are the request's context, in order."""
     return [each.source for each in request.call.segments if each.kind == "context" and each.source is not None]
@@ -127,6 +134,17 @@ def with_context(request: Request, sources: Sequence[NodeId], *, are_listed: boo
     header = [by_part["context_header"]] if "context_header" in by_part and any(each.text for each in context) else []
     rest = (each for at, each in enumerate(segments[places[0] :], places[0]) if at not in places)
     return _with_segments(request, (*segments[: places[0]], *header, *context, *rest))
+
+
+def with_outputs(request: Request, outputs: Mapping[int, str]) -> Request:
+    """Return the request with other outputs from some of the tasks in its context."""
+
+    def rewritten(segment: Segment) -> Segment:
+        if segment.kind != "context" or not isinstance(segment.source, int) or segment.source not in outputs:
+            return segment
+        return replace(segment, text=outputs[segment.source], tokens=count_tokens(outputs[segment.source]))
+
+    return _with_segments(request, tuple(map(rewritten, request.call.segments)))
 
 
 def without_state(request: Request, writers: Collection[NodeId]) -> Request:

@@ -5,18 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from crewviz.analysis.trial.judging import MOST_ROUNDS, Judge, Judgement, Score
-from crewviz.analysis.trial.requests import Request
+from crewviz.analysis.trial.echoes import outputs_without_echoes
+from crewviz.analysis.trial.judging import MOST_ROUNDS, TOO_LITTLE, Judge, Judgement, Score
+from crewviz.analysis.trial.requests import Request, with_outputs
+from crewviz.analysis.wording import listing, quote
 from crewviz.model.errors import InputError
 
 Arm = tuple[Request, Request]
 """A recorded request, and the same after a change."""
 
 _GRAVEST_FIRST = ("needed", "unclear", "no difference")
+_UNTESTED = Judgement("unclear", "The trial stopped before it was tested.")
 
 
 class Sampler(Protocol):
     """Whatever has the model's answers, and can get more."""
+
+    def key(self, request: Request) -> str:
+        """Return what is equal for requests that send the same thing to the same model."""
 
     def draw(self, wanted: Sequence[tuple[Request, int]]) -> bool:
         """Get up to so many answers in all to each request. Return False if the trial has had to stop."""
@@ -35,7 +41,7 @@ class Tester:
         """Return the gravest verdict on one change, over all the requests that it is tried on."""
         found = []
         for control, changed in arms:
-            if (control.fingerprint, control.model) != (changed.fingerprint, changed.model):
+            if self._sampler.key(control) != self._sampler.key(changed):
                 found.append(self._test_one(control, changed))
                 if found[-1].verdict == "needed":
                     break
@@ -45,10 +51,30 @@ class Tester:
         return min(reversed(found), key=lambda each: _GRAVEST_FIRST.index(each.verdict))
 
     def _test_one(self, control: Request, changed: Request) -> Judgement:
+        """Judge one request. If that rests on another task's repeating a fact, judge it too where that one does not."""
+        found = self._judge(control, changed)
+        if not found.twinned:
+            return found
+        short: list[Request] = []
+
+        def sample(request: Request) -> list[str]:
+            short.extend([] if self._sampler.draw([(request, self._samples)]) else [request])
+            return self._sampler.answers(request)[: self._samples]
+
+        outputs = outputs_without_echoes(changed, found.twinned, sample)
+        if short or not outputs:
+            return _UNTESTED if short else found
+        again = self._judge(with_outputs(control, outputs), with_outputs(changed, outputs))
+        if again.verdict == "no difference" or again.message == TOO_LITTLE:
+            return found
+        names = listing(quote(control.trace.tasks[position].name) for position in outputs)
+        return again._replace(message=f"{again.message} That is after another answer from {names}, which says less.")
+
+    def _judge(self, control: Request, changed: Request) -> Judgement:
         if control.obstacle:
             return Judgement("unclear", control.obstacle)
         judge, step = Judge(control, changed, self._score_for(control)), self._samples
-        wanted, judgement = (step, step), Judgement("unclear", "The trial stopped before it was tested.")
+        wanted, judgement = (step, step), _UNTESTED
         while self._sampler.draw([(control, wanted[0]), (changed, wanted[1])]):
             # Only so many are read, so that a verdict does not depend on what was tested before it.
             with_it, without = self._sampler.answers(control)[: wanted[0]], self._sampler.answers(changed)[: wanted[1]]
