@@ -19,7 +19,7 @@ from crewviz.api.run import Run
 from crewviz.api.runs import Runs
 from crewviz.cli.arguments import given_prices
 from crewviz.cli.budgets import held_budgets, held_budgets_of_each
-from crewviz.cli.source import is_saved_run, open_run, open_runs
+from crewviz.cli.source import is_saved_run, open_run_or_runs
 from crewviz.cli.terminal import ExitCode, printable, progress, with_flags
 from crewviz.model.errors import CrewvizError, InputError
 from crewviz.model.finding import Finding, NotChecked
@@ -65,9 +65,8 @@ def _check_all(arguments: Namespace) -> ExitCode:
 
 def _check(arguments: Namespace) -> tuple[ExitCode, dict[str, object], list[str]]:
     """Check one crew or saved run. Return the exit code, the result as JSON data, and the result as lines of text."""
-    if not arguments.save and (runs := open_runs(arguments)):
-        return _check_runs(runs, arguments)
-    run = open_run(arguments)
+    if isinstance(run := open_run_or_runs(arguments), Runs):
+        return _check_runs(run, arguments)
     price = given_prices(arguments)
     with progress(
         "Rehearsing the other routes", arguments.quiet or is_saved_run(arguments) or not routes_of(run._trace)

@@ -81,7 +81,20 @@ def check_destination(flag: str, output: Path, source: Path) -> None:
         raise InputError(f"That would replace {source}, which it is made from. Give {flag} another file.")
 
 
-def open_run(arguments: Namespace, *, refuses_options: bool = True, defaults: dict[str, Any] | None = None) -> Run:
+def open_run_or_runs(arguments: Namespace) -> Run | Runs:
+    """Load all the runs at PATH if it has several, unless one is to be saved. Otherwise do as `open_run` does."""
+    if arguments.save:
+        return open_run(arguments)
+    return open_runs(arguments) or open_run(arguments, is_single=True)
+
+
+def open_run(
+    arguments: Namespace,
+    *,
+    refuses_options: bool = True,
+    defaults: dict[str, Any] | None = None,
+    is_single: bool = False,
+) -> Run:
     """Load the run at PATH, or the typical one there, or rehearse the crew. Save the run if `--save` was given.
 
     A kickoff that failed gives the run up to the failure. `defaults` are rehearsal options that those given overrule.
@@ -90,7 +103,7 @@ def open_run(arguments: Namespace, *, refuses_options: bool = True, defaults: di
         check_destination("--save", save, arguments.path)
         if save.exists() and not holds_a_run(save):
             raise InputError(f"{save} is there already, and is no saved run. Give --save another file.")
-    if runs := open_runs(arguments, refuses_options=refuses_options):
+    if not is_single and (runs := open_runs(arguments, refuses_options=refuses_options)):
         run = runs.typical
         say(f"crewviz: this is the typical one of {counted(len(runs), 'run')}, {runs._names[runs.index(run)]}.")
     else:

@@ -11,6 +11,7 @@ from crewai.hooks import clear_all_llm_call_hooks, register_before_llm_call_hook
 from crewai.tasks.conditional_task import ConditionalTask
 
 import crewviz
+from crewviz.course import bike_shop_runs, bike_shop_trial
 from tests.support.building import Ranking, agent, chain, crew_of, lookup_tool, sent, task
 from tests.support.planted_needs import measure
 from tests.support.wire import prompt_of, tool_call
@@ -236,3 +237,9 @@ def test_no_planted_need_is_lost_to_noise(wire):
     counts, _ = measure(wire, range(6))
     assert counts["needs"] > 5 and counts["twins"] and not counts["lost"]
     assert counts["idle_cut"] >= 0.6 * counts["idle"]
+
+
+def test_a_real_models_shipped_answers_still_give_the_shipped_verdicts(tried, wire):
+    shipped = bike_shop_trial()
+    again = tried(bike_shop_runs(), llm=wire.llm("SmolLM2-1.7B-Instruct"), resume=shipped, max_calls=0)
+    assert (again.results, again.change, again.stopped) == (shipped.results, {"context": {3: [0, 2]}}, None)
