@@ -34,7 +34,7 @@ def test_the_explorer_in_notebook_7(browser, tmp_path):
         explorer = notebook.explorer(0)
         tab(explorer, "Findings").click()
         button(explorer, "Try it").press("Enter")
-        expect(explorer.locator('[data-snippet="python"]')).to_contain_text('task["edit"].context = [task["draft"]]')
+        expect(explorer.locator('[data-snippet="python"]')).to_contain_text('[task["research"], task["draft"]]')
         notebook.page.keyboard.press("x")
         expect(explorer).to_be_visible()
         # Notebook's own settings raise as it starts. A widget's script runs from a blob.

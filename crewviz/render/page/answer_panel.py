@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
+from string import ascii_lowercase
 from typing import NamedTuple
 
 from crewviz.analysis.matching.figures import figures_in
@@ -80,6 +81,8 @@ class AnswerPanel:
             openers = {each.detail.start: each for each in sorted(repeats, key=lambda each: each.detail.end)}
             for start, end in joined(text, (each.detail for each in repeats)):
                 credit = self._credit(source, position, openers[start])
+                # A source's sign must not part "19th".
+                end += len(list(takewhile(ascii_lowercase.__contains__, text[end : end + 3])))
                 holders[start:end] = [(*others, credit) for others in holders[start:end]]
         made_up = {each.readings for each in unsourced}
         wavy = {at for each in figures_in(unescaped(text)) if each.readings in made_up for at in range(*each[:2])}
