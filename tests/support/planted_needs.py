@@ -100,7 +100,10 @@ def measure(wire, seeds):
         run = crewviz.record(planted.crew(llm))
         trial = crewviz.trial(run, llm=llm, max_calls=1000, progress=False)
         wiring, rows = trial.change.get("context", {}), run.reuse()
-        tried += planted.score(lambda at: wiring.get(at, range(at))) + Counter(calls=trial.calls)  # noqa: B023
+        counts = planted.score(lambda at: wiring.get(at, range(at)))  # noqa: B023
+        if counts["lost"]:
+            print(f"seed {seed} lost a need", planted, [each.output for each in run.tasks], trial, sep="\n", flush=True)
+        tried += counts + Counter(calls=trial.calls)
         reused += planted.score(lambda at: [row.source for row in rows if row.task == at and row.used])  # noqa: B023
     return tried, reused
 

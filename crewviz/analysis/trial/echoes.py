@@ -19,24 +19,26 @@ def outputs_without_echoes(
     """
     trace, read = request.trace, cache(Details)
 
-    def held(text: str) -> int:
-        return sum(map(read(text).holds, details))
+    def held(text: str) -> set[Detail]:
+        return set(filter(read(text).holds, details))
 
-    def holders(reader: Request) -> dict[int, str]:
+    def holders(reader: Request) -> list[int]:
         context = (each for each in reader.call.segments if each.kind == "context" and held(each.text))
-        return {each.source: each.text for each in context if isinstance(each.source, int)}
+        return [each.source for each in context if isinstance(each.source, int)]
 
     def outputs_for(reader: Request) -> dict[int, str]:
-        barest = {source: (barest_answer(source), text) for source, text in holders(reader).items()}
-        return {source: new for source, (new, old) in barest.items() if new is not None and held(new) < held(old)}
+        return {source: answer for source in holders(reader) if (answer := barer_answer(source)) is not None}
 
     @cache
-    def barest_answer(position: int) -> str | None:
-        last = [Request(trace, position, trace.tasks[position].calls[at]) for at in first_attempt(trace, position)[-1:]]
+    def barer_answer(position: int) -> str | None:
+        """Return the sampled answer that lacks most of what the recorded one held, if any lacks something."""
+        run = trace.tasks[position]
+        last = [Request(trace, position, run.calls[at]) for at in first_attempt(trace, position)[-1:]]
         if not last or last[0].obstacle or not holders(last[0]):
             return None
         writer = with_outputs(last[0], outputs_for(last[0]))
         answers = (SampledAnswer(reply, writer) for reply in sample(writer))
-        return min((each.text for each in answers if not each.tool_calls), key=held, default=None)
+        lacking = {each.text: len(held(run.output or "") - held(each.text)) for each in answers if not each.tool_calls}
+        return max(filter(lacking.__getitem__, lacking), key=lacking.__getitem__, default=None)
 
     return outputs_for(request)

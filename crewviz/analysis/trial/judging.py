@@ -96,7 +96,7 @@ class Judge:
             if not self._agree_on_enough(features, controls, m):
                 return Judgement("unclear", TOO_LITTLE)
         said = f"Nothing reliable was lost in {counted(m, 'answer')}{', though the wording changed' * bool(reworded)}."
-        common = (each.detail for each in features if each.detail and 2 * each.in_controls >= n)
+        common = (each.detail for each in features if each.detail and each.in_controls + each.in_changed > 1)
         return Judgement(
             "no difference",
             f"{said} So few could miss a loss in up to {1 - 0.05 ** (1 / m):.0%} of runs.",
