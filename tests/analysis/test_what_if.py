@@ -62,7 +62,7 @@ def assert_matches(forecast, run):
 
 
 # Seeds 17 and 18 are Flows with memory in each kickoff, which are slow. `make stress` runs them.
-@pytest.mark.parametrize("seed", [*range(17), *range(19, 26), 93, 264, 286, 403])
+@pytest.mark.parametrize("seed", [*range(17), *range(19, 26), 93, 264, 274, 286, 403])
 def test_a_random_forecast_is_what_its_pasted_code_gives(seed):
     assert miss(seed) <= TOLERANCE
 

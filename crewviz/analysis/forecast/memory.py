@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 from crewviz.analysis.forecast.resizing import resized
 from crewviz.model.limits import facts_in_filler
@@ -13,6 +14,7 @@ from crewviz.model.sizes import CallSize, TaskSize
 _FACT = 12
 FULL_RECALL = 245
 """The tokens of five short records in a prompt, with CrewAI's wording round them."""
+_MOST_RECALLED, _RECORD = 5, 35
 
 
 def saving_calls(task: TaskSize) -> tuple[CallSize, ...]:
@@ -37,3 +39,17 @@ def coworkers_saving_calls(task: TaskSize, answer_tokens: int) -> tuple[CallSize
     """Return the calls with which memory would save a coworker's answer of this size, as it saved the task's."""
     calls = [resized(call, (answer_tokens - task.answer_tokens) * call.answer_copies) for call in saving_calls(task)]
     return tuple(replace(call, by_coworker=True, answer_copies=0) for call in with_facts_of(calls, answer_tokens))
+
+
+def with_recall(task: TaskSize, earlier: Sequence[TaskSize], earlier_in_the_run: Sequence[TaskSize]) -> TaskSize:
+    """Return a rehearsed task with more or fewer records recalled, while the tasks before it have saved only a few."""
+    if not any(call.saves_fact and call.usage is None for call in task.calls):
+        return task
+    growth = _RECORD * (_records_from(earlier) - _records_from(earlier_in_the_run))
+    calls = tuple(resized(call, growth * call.carries_context) for call in task.calls)
+    return replace(task, calls=calls, prompt_tokens=task.prompt_tokens + growth) if growth else task
+
+
+def _records_from(tasks: Sequence[TaskSize]) -> int:
+    saves = (call for task in tasks for call in task.calls if call.saves_fact)
+    return len(list(islice(saves, _MOST_RECALLED)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from crewviz.analysis.context_rule import context_sources
 from crewviz.analysis.forecast.changed_crew import changed_crews
-from crewviz.analysis.forecast.memory import with_facts_of
+from crewviz.analysis.forecast.memory import with_facts_of, with_recall
 from crewviz.analysis.forecast.models import facts_of, with_models
 from crewviz.analysis.forecast.resizing import resized, with_context_of
 from crewviz.analysis.forecast.rounds import with_tool_use
@@ -65,6 +65,7 @@ def forecast(
     for position, planned in enumerate(plan):
         if planned.original is not None:
             task = _as_planned(before, planned, handed_on, new_roles.get(position, ()))
+            task = with_recall(task, tasks, before.tasks[: planned.original])
         elif not tasks[-1].finished:
             task = TaskSize(planned.outline.name, None)
         else:
