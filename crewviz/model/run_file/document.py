@@ -151,9 +151,10 @@ def _serialize(body: dict[str, Any]) -> bytes:
 
 def _read_text(source: Path) -> str:
     """Read a run file as text, in any encoding that JSON allows, within the size limit."""
-    require_at_most(source.stat().st_size, limits.MAX_FILE_BYTES, "bytes")
+    require_at_most(size := source.stat().st_size, limits.MAX_FILE_BYTES, "bytes")
     with source.open("rb") as file:
-        content = file.read(limits.MAX_FILE_BYTES + 1)
+        # A pipe has no size, and `read` sets aside as much as it is asked for.
+        content = file.read((size or limits.MAX_FILE_BYTES) + 1)
     require_at_most(len(content), limits.MAX_FILE_BYTES, "bytes")
     try:
         # An incremental decoder drops a last character that was cut in two, which leaves plain truncation.
