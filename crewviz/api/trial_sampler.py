@@ -160,7 +160,7 @@ class BudgetedSampler:
         counted = call.input_tokens * family.token_ratio + (_HIDDEN_TOOL_PROMPT if request.tools else 0)
         sent = max(counted, call.usage.input_tokens if call.usage else 0) * _INPUT_MARGIN + _HIDDEN_PROMPT
         said = max(_SHORTEST_LIMIT, _TIMES_THE_RECORDED * call.billed.output_tokens) + _ROOM_TO_REASON * family.reasons
-        return math.ceil(sent), said
+        return math.ceil(sent), min(said, max(family.longest_reply, call.billed.output_tokens))
 
     def _receive(self, reply: _Reply, attempt: _Attempt, waiting: deque[_Attempt]) -> None:
         request = attempt.request

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import threading
 import time
@@ -190,3 +191,28 @@ def test_the_command_quotes_its_plan_then_saves_and_prints_the_trial(run, wire, 
     assert main([*command, "--max-cost", "1", "--context", "d=c", "--format", "json"]) == 1
     assert json.loads(capsys.readouterr().out)["change"] == {} and crewviz.load_trial("trial-2.json").calls == 10
     assert main([*command, "--max-cost", "1", "--save", "trial.json"]) == 2 and len(wire.requests) == 60
+
+
+@pytest.mark.parametrize(("model", "longest"), [("gpt-4o", 16_384), ("gpt-4-turbo", 4096), ("gpt-4.1-mini", 32_768)])
+def test_no_reply_is_allowed_more_than_its_model_can_give(tried, wire, model, longest):
+    """OpenAI refuses a request whose `max_tokens` is over that."""
+    wire.answer = lambda request: "Order 88231." + " sea" * (longest // 2) * ("Do the b job" in prompt_of(request))
+    wire.reports_usage = False
+    run = crewviz.record(chain(2, wire.llm(model)))
+    wire.requests = []
+    tried(run, llm=wire.llm(model), max_cost=5, max_calls=1)
+    assert [request["max_tokens"] for request in wire.requests] == [longest]
+
+
+def test_a_dear_run_is_not_tried_where_a_cheap_one_is_as_unusual(tried, wire):
+    def answer(request):
+        ticket = int(re.search(r"ticket (\d)", prompt_of(request))[1])
+        return " ".join(str(10_000 * (ticket + 1) + line) for line in range(400 if ticket == 3 else 40)) + " is all"
+
+    wire.answer, wire.reports_usage, worker = answer, False, agent(llm=wire.llm("gpt-4o"))
+    crew = crew_of(*(task(name, worker, description=f"Do the {name} job for ticket {{n}}.") for name in "ab"))
+    runs = [crewviz.record(crew, {"n": n}) for n in range(5)]
+    wire.requests = []
+    tried(runs)
+    tickets = {re.search(r"ticket (\d)", prompt_of(request))[1] for request in wire.requests}
+    assert len(tickets) == 2 and "3" not in tickets

@@ -116,7 +116,9 @@ class Judge:
         moved = [word for word in was | now if abs(was[word] / n - now[word] / m) > _RELIABLE]
         if not (moved or reworded):
             return None
-        word = max(sorted(moved), key=lambda each: (abs(was[each] / n - now[each] / m), was[each]), default="")
+        word = max(
+            sorted(moved), key=lambda each: (abs(was[each] / n - now[each] / m), was[each], len(each)), default=""
+        )
         feature = _Feature("name", word, was[word], now[word]) if moved else reworded[0]
         chance = min(chance_of_fall(was[word], n, now[word], m), chance_of_fall(now[word], m, was[word], n))
         is_settled = bool(reworded) or chance <= _WORD_BY_CHANCE or (is_last and m >= n)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from crewviz.analysis.trial.requests import Request, context_of, first_attempt, 
 # Each is read again to see whether it needs a source in a way that the typical run does not.
 _MOST_RUNS_SEARCHED = 30
 _MOST_ROUNDS_BETWEEN = 3
+_AS_UNLIKE = 0.1
 
 
 class Case(NamedTuple):
@@ -47,6 +49,7 @@ class Planner:
         self.batch = batch
         self.typical = batch.traces[batch.typical]
         self._answers: dict[int, dict[int, Answer]] = {}
+        self._least_alike = cache(self._find_least_alike)
 
     def edges(self) -> list[Edge]:
         """Return the edges of the typical run: the doubtful ones first, and among those the dearest."""
@@ -106,16 +109,25 @@ class Planner:
             kinds = enumerate(task_kinds(trace))
             yield from ((run, at) for at, other in kinds if other == kind and has_real_answer(trace, at))
 
-    def _least_alike(self, position: int) -> list[tuple[int, int]]:
-        """Return the visit whose answer shares least with the typical one, if any differs. It may need other things."""
+    def _find_least_alike(self, position: int) -> list[tuple[int, int]]:
+        """Return the visit whose answer shares least with the typical one, if any differs. It may need other things.
+
+        Of several that share about as little, the cheapest is taken: length alone makes an answer less alike.
+        """
         typical = Details(self.typical.tasks[position].output or "").words
 
         def likeness(visit: tuple[int, int]) -> float:
             words = Details(self.batch.traces[visit[0]].tasks[visit[1]].output or "").words
             return len(words & typical) / len(words | typical) if words != typical else 1
 
-        least = min(islice(self._visits(position), _MOST_RUNS_SEARCHED), key=likeness, default=None)
-        return [least] if least and likeness(least) < 1 else []
+        def tokens(visit: tuple[int, int]) -> int:
+            calls = self.batch.traces[visit[0]].tasks[visit[1]].calls
+            return sum(call.billed.input_tokens + call.billed.output_tokens for call in calls)
+
+        shared = {visit: likeness(visit) for visit in islice(self._visits(position), _MOST_RUNS_SEARCHED)}
+        least = min(shared.values(), default=1)
+        unlike = [visit for visit, share in shared.items() if share - least < _AS_UNLIKE * (1 - least)]
+        return [min(unlike, key=tokens)] if unlike else []
 
     def _draws_on(self, case: Case, keys: Sequence[EdgeKey]) -> bool:
         """Return whether a reply repeats one of these sources, if only by a word that its task had not yet used."""

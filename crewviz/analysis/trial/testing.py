@@ -55,15 +55,18 @@ class Tester:
         found = self._judge(control, changed)
         if not found.twinned:
             return found
-        short: list[Request] = []
+        has_stopped = False
 
         def sample(request: Request) -> list[str]:
-            short.extend([] if self._sampler.draw([(request, self._samples)]) else [request])
+            nonlocal has_stopped
+            has_stopped |= not self._sampler.draw([(request, self._samples)])
             return self._sampler.answers(request)[: self._samples]
 
         outputs = outputs_without_echoes(changed, found.twinned, sample)
-        if short or not outputs:
-            return _UNTESTED if short else found
+        if has_stopped:
+            return _UNTESTED
+        if not outputs:
+            return found
         again = self._judge(with_outputs(control, outputs), with_outputs(changed, outputs))
         if again.verdict == "no difference" or again.message == TOO_LITTLE:
             return found
