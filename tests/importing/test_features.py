@@ -113,6 +113,14 @@ def test_a_trial_sends_the_imported_requests_and_finds_what_is_needed(wire):
     assert {each.source: each.verdict for each in tried.results if each.task == 2} == {0: "no difference", 1: "needed"}
 
 
+def test_the_trial_command_takes_a_trace_file(wire, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    wire.answer = lambda request: "Order 7307." + " A pole from Bristol." * ("Offer a" in prompt_of(request))
+    assert main(["trial", str(DESK), "--model", "gpt-4o", "--base-url", wire.url, "--max-calls", "200"]) == 0
+    assert "“Bristol” is in 5 of 5 answers with it, and 0 of 5 without." in capsys.readouterr().out
+    assert crewviz.load_trial("trial.json").calls == len(wire.requests)
+
+
 def test_every_command_opens_a_trace_file(tmp_path, capsys):
     one, report = DATA / "phoenix/otlpv1.json", tmp_path / "report.html"
     for path in map(str, (one, DESK)):
