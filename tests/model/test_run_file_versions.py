@@ -130,6 +130,14 @@ def test_version_3_opens_whole():
     assert "Prices are from genai-prices 0.4.2, whose latest change is of 2026-12-17." in report.notes
 
 
+def test_version_3s_trials_and_imports_open_whole():
+    trial, imported = crewviz.load_trial(DATA / "trial_v3.json"), crewviz.load_run(DATA / "import_v3.json")
+    assert [each.verdict for each in trial.results] == ["needed", "no difference", "needed"]
+    assert (trial.change, trial.calls, len(trial.results[1].answers_without)) == ({"context": {3: [0, 2]}}, 40, 10)
+    assert repr(imported) == "<Run 'Support desk': import, completed, 3 tasks, 535 input tokens>"
+    assert imported.cost() == pytest.approx(0.002455)
+
+
 def test_a_saved_price_is_kept_and_a_missing_one_is_todays(tmp_path):
     stored = json.loads((DATA / "run_v2.json").read_bytes())
     stored["run"]["models"][0]["price"].update(input=100, output=0, cached=None, tiers=[])
