@@ -51,7 +51,7 @@ class ReuseRows(ShownAsTable, list[Reuse]):
             (
                 f"{row.task + 1} {row.task_name}",
                 row.source_name,
-                listing(quote(each, 24) for each in dict.fromkeys(islice(row._find(), _MOST_DETAILS_SHOWN))) or "–",
+                listing(dict.fromkeys(quote(each, 24) for each in islice(row._find(), _MOST_DETAILS_SHOWN))) or "–",
                 f"{row.used:,} of {row.runs:,}",
                 f"{row.tokens:,}",
             )

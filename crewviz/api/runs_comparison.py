@@ -143,7 +143,7 @@ class RunsComparison(ShownAsTable):
     def _table(self) -> Table:
         if not self._both_completed:
             return Table("Not compared: one side has no completed run.", (), [], 1, [self._failure_line()], self.notes)
-        cost = _moved(self._cost, lambda amount: dollars(amount)) if self._cost else "unknown"
+        cost = _moved(self._cost, dollars) if self._cost else "unknown"
         rows = [
             (name, f"{shift.before:,.0f}", f"{shift.after:,.0f}", signed(round(shift.after) - round(shift.before)))
             for name, shift in (*self._task_shifts(), ("All calls", self._inputs))
@@ -208,9 +208,9 @@ def _moved(shift: Shift, shown: Any) -> str:
     share = percent_change(shift.before, shift.after)
     if share and shift.margin:
         spread = shift.margin / shift.before
-        share += (
-            " ± <0.1%" if spread < 0.001 else f" ± {spread:.{1 if spread < 0.01 else 0}%}"
-        ) + ", which may be chance" * (abs(shift.change) < shift.margin)
+        share += " ± <0.1%" if spread < 0.001 else f" ± {spread:.{1 if spread < 0.01 else 0}%}"
+        if abs(shift.change) < shift.margin:
+            share += ", which may be chance"
     return f"{shown(shift.before)} → {shown(shift.after)}{f' ({share})' * bool(share)}"
 
 

@@ -85,16 +85,10 @@ def open_run_or_runs(arguments: Namespace) -> Run | Runs:
     """Load all the runs at PATH if it has several, unless one is to be saved. Otherwise do as `open_run` does."""
     if arguments.save:
         return open_run(arguments)
-    return open_runs(arguments) or open_run(arguments, is_single=True)
+    return open_runs(arguments) or _with_failure_said(_open_single(arguments))
 
 
-def open_run(
-    arguments: Namespace,
-    *,
-    refuses_options: bool = True,
-    defaults: dict[str, Any] | None = None,
-    is_single: bool = False,
-) -> Run:
+def open_run(arguments: Namespace, *, refuses_options: bool = True, defaults: dict[str, Any] | None = None) -> Run:
     """Load the run at PATH, or the typical one there, or rehearse the crew. Save the run if `--save` was given.
 
     A kickoff that failed gives the run up to the failure. `defaults` are rehearsal options that those given overrule.
@@ -103,14 +97,25 @@ def open_run(
         check_destination("--save", save, arguments.path)
         if save.exists() and not holds_a_run(save):
             raise InputError(f"{save} is there already, and is no saved run. Give --save another file.")
-    if not is_single and (runs := open_runs(arguments, refuses_options=refuses_options)):
+    if runs := open_runs(arguments, refuses_options=refuses_options):
         run = runs.typical
         say(f"crewviz: this is the typical one of {counted(len(runs), 'run')}, {runs._names[runs.index(run)]}.")
     else:
-        is_saved = is_saved_run(arguments, refuses_options=refuses_options)
-        run = load_run(arguments.path) if is_saved else _rehearse(arguments, defaults or {})
+        run = _open_single(arguments, refuses_options=refuses_options, defaults=defaults)
     if save:
         run.save(save)
+    return _with_failure_said(run)
+
+
+def _open_single(arguments: Namespace, *, refuses_options: bool = True, defaults: dict[str, Any] | None = None) -> Run:
+    """Load the one saved run at PATH, or rehearse the crew there."""
+    if is_saved_run(arguments, refuses_options=refuses_options):
+        return load_run(arguments.path)
+    return _rehearse(arguments, defaults or {})
+
+
+def _with_failure_said(run: Run) -> Run:
+    """Tell the user if the run did not complete, and return it."""
     if run.status != "completed":
         say(f"crewviz: the run did not complete, so only part of it is known. {run.error or ''}".rstrip())
     return run
