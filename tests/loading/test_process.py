@@ -17,6 +17,7 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 import crewviz
+from crewviz.loading.process import channel, codec
 from crewviz.loading.process.client import _SHARED_PACKAGES
 from tests.support.building import Ranking, agent, crew_of, task
 
@@ -115,6 +116,26 @@ def test_a_crash_in_a_rehearsal_keeps_the_run_so_far_and_leaves_nothing_running(
     with pytest.raises(crewviz.RunFailed, match=r"main\.py:7: the project's process crashed") as failure:
         crewviz.rehearse(project(tmp_path, callback, callback="crash"), run_callbacks=True)
     assert [len(each.calls) for each in failure.value.run.tasks] == [1, 1]
+    assert_ends(int(capsys.readouterr().out))
+
+
+def test_all_that_a_process_sent_is_read_though_the_caller_pauses_until_it_has_ended(monkeypatch):
+    def decode_after_a_pause(stream):
+        time.sleep(0.3)  # As a collection of garbage does, in a large kernel.
+        return codec.decode(stream)
+
+    monkeypatch.setattr(channel, "decode", decode_after_a_pause)
+    assert crewviz.rehearse(lambda: crew_of(task("a", agent()))).status == "completed"
+
+
+def test_a_crash_is_reported_though_a_fork_of_the_project_outlives_it(tmp_path, capsys):
+    callback = """def crash(output):
+    if (pid := os.fork()) == 0:
+        __import__("threading").Event().wait(600)
+    print(pid, flush=True)
+    os.abort()"""
+    with pytest.raises(crewviz.CrewvizError, match=r"main\.py:7: the project's process crashed"):
+        crewviz.rehearse(project(tmp_path, callback, callback="crash"), run_callbacks=True)
     assert_ends(int(capsys.readouterr().out))
 
 

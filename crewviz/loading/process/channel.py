@@ -68,14 +68,16 @@ def stuck_timeout() -> float:
 class Channel:
     """The caller's end of the pipes to a worker or a fork."""
 
-    def __init__(self, process: Process, outgoing: IO[bytes], incoming: IO[bytes], errors: IO[bytes]) -> None:
-        self.owner = os.getpid()
+    def __init__(
+        self, process: Process, outgoing: IO[bytes], incoming: IO[bytes], errors: IO[bytes], *, is_fork: bool = False
+    ) -> None:
+        self.owner, self._is_fork = os.getpid(), is_fork
         self._process, self._outgoing, self._errors = process, outgoing, errors
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._listen, args=(incoming,), name="crewviz-project", daemon=True).start()
 
     def _listen(self, incoming: IO[bytes]) -> None:
-        """Queue the child's messages until its output closes, then make sure that the child exits."""
+        """Queue the child's messages until its output closes, make sure that it exits, and then queue None."""
         try:
             with incoming:
                 while incoming.readline() not in (messages.GREETING, b""):
@@ -88,6 +90,8 @@ class Channel:
                 self._process.wait(_SECONDS_TO_EXIT)
             except subprocess.TimeoutExpired:
                 self._process.kill()
+                self._process.wait()
+            self._inbox.put(None)
 
     def send(self, message: object) -> None:
         with suppress(OSError):  # It has ended, which the next read finds.
@@ -118,18 +122,20 @@ class Channel:
         self._errors.seek(0)
         errors = scratch.with_real_paths(self._errors.read().decode(errors="replace"))
         if is_accepted:
-            raise ProcessDied(_describe_death(errors, self._process.returncode, scratch.real_root, stuck_timeout()))
+            raise ProcessDied(_describe_death(errors, self._process.returncode, scratch.real_root, self._is_fork))
         raise NotAccepted(None, _last_error_line(errors))
 
     def _messages(self) -> Iterator[Any]:
-        """Yield the child's messages until the child has exited.
+        """Yield the child's messages, to the last that it sent before it exited.
 
-        The end of its output would not tell: a process that it forked keeps that open.
+        A process that it forked may keep its output open, so a long silence after its exit is the end too.
         """
         while True:
             has_ended = self._process.poll() is not None
             try:
-                yield self._inbox.get(timeout=0.1)
+                if (message := self._inbox.get(timeout=_SECONDS_TO_EXIT if has_ended else 0.1)) is None:
+                    return
+                yield message
             except queue.Empty:
                 if has_ended:
                     return
@@ -157,13 +163,18 @@ def with_real_paths(message: Any, scratch: Scratch) -> Any:
     return with_texts(message, scratch.with_real_paths) if is_affected else message
 
 
-def _describe_death(errors: str, status: int, root: Path, patience: float) -> str:
+def _describe_death(errors: str, status: int, root: Path, is_fork: bool) -> str:
     """Return the message for a child that was stuck, crashed or exited, from its standard error and exit status."""
     place = _place_in_stack_dump(errors, root) or str(root)
+    if is_fork and "lancedb" in sys.modules and "/lancedb/" in errors:
+        return (
+            f"{place}: the code hung or crashed in LanceDB, which is not safe in a fork of a process that has imported "
+            "it. Give `crewviz.rehearse` the path of the project or notebook, which opens in a process of its own."
+        )
     if "Timeout (" in errors or -status == getattr(signal, "SIGALRM", None):
         return (
-            f"{place}: the code was stuck here for {patience:g} seconds, and was stopped. Connections are refused "
-            "in a look, so a wait for a server never ends. Move this into a tool or a kickoff hook, "
+            f"{place}: the code was stuck here for {stuck_timeout():g} seconds, and was stopped. Connections are "
+            "refused in a look, so a wait for a server never ends. Move this into a tool or a kickoff hook, "
             f"{_BUILD_IT_YOURSELF}. If it is only slow, set CREWVIZ_PATIENCE to more seconds."
         )
     how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"

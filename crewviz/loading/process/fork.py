@@ -102,7 +102,7 @@ def _run_in_fork(
             run_child((childs_input, childs_output, errors.fileno()), observer, seconds, files)
     os.close(childs_input)
     os.close(childs_output)
-    channel = Channel(_ForkedProcess(pid), os.fdopen(outgoing, "wb"), os.fdopen(incoming, "rb"), errors)
+    channel = Channel(_ForkedProcess(pid), os.fdopen(outgoing, "wb"), os.fdopen(incoming, "rb"), errors, is_fork=True)
     try:
         if observer is not None:
             observer.start()
