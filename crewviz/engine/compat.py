@@ -257,8 +257,7 @@ EMBEDDER, MEMORY_STORE, SUBMIT_SAVE = (
     OFFLINE_MEMORY(f"crewai:Memory.{name}") for name in ("_embedder", "_storage", "_submit_save")
 )
 MEMORY_MODEL = OFFLINE_MEMORY("crewai:Memory._llm_instance")
-LANCE_STORE = OFFLINE_MEMORY("crewai.memory.storage.lancedb_storage:LanceDBStorage")
-STORE_LOCK = OFFLINE_MEMORY("crewai.memory.storage.lancedb_storage:store_lock")
+SCOPE_INFO = OFFLINE_MEMORY("crewai.memory.types:ScopeInfo")
 STORED_RECORD = OFFLINE_MEMORY("crewai.memory.types:MemoryRecord")
 RECORD_METADATA = OFFLINE_MEMORY("crewai.memory.analyze:ExtractedMetadata")
 
@@ -318,7 +317,7 @@ _harmless_load = Feature(
     "loading could not be kept from sending telemetry or opening your stores", ("load",), ("load",)
 )
 TELEMETRY_IS_OFF = _harmless_load("crewai.telemetry.telemetry:Telemetry._is_telemetry_disabled")
-OPEN_MEMORY_STORE = _harmless_load("crewai.memory.storage.factory:resolve_memory_storage")
+OPEN_MEMORY_STORE = _harmless_load("crewai:Memory.model_post_init")
 OPEN_REPLAY_STORE = _harmless_load("crewai.utilities.task_output_storage_handler:KickoffTaskOutputsSQLiteStorage")
 
 DEFERRED_EMBEDDING = Feature("a crew with knowledge or an embedder of its own may not load without a key", ("load",))

@@ -8,19 +8,20 @@ from typing import Any
 
 from crewviz.engine import compat
 from crewviz.engine.rehearsal.embedder import embed
+from crewviz.engine.rehearsal.repeatable_store import RepeatableStore
 from crewviz.model.trace import MemoryRecord
 
 
 class MemoryStores:
-    """A LanceDB store in memory for each of the user's stores."""
+    """A temporary store for each of the user's stores."""
 
     def __init__(self, carried_over: Sequence[MemoryRecord], on_carried_over: Callable[[Any], object]) -> None:
         self._carried_over = carried_over
         self._on_carried_over = on_carried_over
-        self._stores: dict[object, Any] = {}
+        self._stores: dict[object, RepeatableStore] = {}
         self._lock = threading.Lock()
 
-    def in_place_of(self, real: object) -> Any:
+    def in_place_of(self, real: object) -> RepeatableStore:
         """Return the temporary store that replaces this real one, creating it on first use."""
         # Two Memory objects on one folder see each other's records, so they share a temporary store too.
         key = str(compat.STORE_FOLDER.of(real) or id(real))
@@ -29,10 +30,8 @@ class MemoryStores:
                 self._stores[key] = self._new_store()
             return self._stores[key]
 
-    def _new_store(self) -> Any:
+    def _new_store(self) -> RepeatableStore:
         """Create a store that holds the records carried over from an earlier run."""
-        from crewviz.engine.rehearsal.repeatable_store import RepeatableStore
-
         store = RepeatableStore(seed=len(self._stores))
         vectors = embed([record.text for record in self._carried_over])
         records = [

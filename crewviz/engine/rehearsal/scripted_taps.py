@@ -7,7 +7,6 @@ import contextvars
 import random
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,7 +21,6 @@ from crewviz.engine.capture.flow_log import FlowLog
 from crewviz.engine.capture.kickoff_log import Stopped
 from crewviz.engine.capture.scope import Scope, enter_scope
 from crewviz.engine.crew_outline import missing_inputs
-from crewviz.engine.patching.patch_registry import patch_registry
 from crewviz.engine.patching.taps import TapGenerator
 from crewviz.engine.rehearsal.dry_run import dry_run_call, dry_run_conversion, is_dry_run
 from crewviz.engine.rehearsal.embedder import embed
@@ -35,8 +33,6 @@ from crewviz.model.errors import InputError
 from crewviz.model.limits import MOST_FACTS
 
 tap = rehearsal_taps()
-# Put in place on first use, because LanceDB takes a second to import and most crews have no memory.
-_late_tap = rehearsal_taps()
 
 _MEMORY_NOTE = (
     "Memory used a temporary store and an offline embedder, without the records of your own store, and kept up to "
@@ -244,13 +240,7 @@ def use_offline_embedder(scope: Scope, memory: Any, read: Callable[[], Any]) -> 
     return embed
 
 
-@_late_tap(compat.STORE_LOCK)
-def skip_lock_file(scope: Scope, /, *args: Any, **kwargs: Any) -> nullcontext[None]:
-    """Skip the memory store's lock, which would write a file."""
-    return nullcontext()
-
-
-@_late_tap(compat.MEMORY_POOL)
+@tap(compat.MEMORY_POOL)
 def use_one_memory_thread(scope: Scope, /, *args: Any, **kwargs: Any) -> ThreadPoolExecutor:
     """Give memory a pool of one thread, so that it saves facts in the same order every time."""
     return ThreadPoolExecutor(max_workers=1)
@@ -259,7 +249,6 @@ def use_one_memory_thread(scope: Scope, /, *args: Any, **kwargs: Any) -> ThreadP
 @tap.reading(compat.MEMORY_STORE)
 def use_temporary_store(scope: Scope, memory: Any, read: Callable[[], Any]) -> Any:
     """Give memory a temporary store in place of its own, and add a note that says so."""
-    patch_registry.hold(scope.log, _late_tap)
     scope.log.note(_MEMORY_NOTE)
     for event in stored_memories(real := read()):
         scope.log.add(event)

@@ -87,13 +87,20 @@ def defer_stores(attempt: Attempt, *, in_steps: bool = False) -> None:
     for builder in compat.BUILD_EMBEDDER:
         attempt.intercept(builder, partial(_defer, "the embedder"))
     attempt.intercept(compat.OPEN_REPLAY_STORE, partial(_defer, "the replay store"))
-    attempt.intercept(
-        compat.OPEN_MEMORY_STORE, lambda attempt, real, spec: DeferredMemoryStore("the memory store", spec)
-    )
+    attempt.intercept(compat.OPEN_MEMORY_STORE, _defer_memory_store, subclasses=True)
     for name in _MEMORY_CALLS if compat.MEMORY and not in_steps else ():
         attempt.intercept((compat.MEMORY.get(), name), partial(_skip_memory_call, name))
     for call in compat.OLD_STORE_CALLS:
         attempt.intercept(call, _skip_old_store_call)
+
+
+def _defer_memory_store(attempt: Attempt, set_up: Callable[..., None], memory: Any, /, *args: Any) -> None:
+    """Set up a `Memory` with a deferred store, in place of the one that its `storage` names."""
+    fields = vars(memory)
+    if isinstance(spec := fields["storage"], str):
+        fields["storage"] = DeferredMemoryStore("the memory store", spec)
+    set_up(memory, *args)
+    fields["storage"] = spec
 
 
 def _skip_old_store_call(attempt: Attempt, /, *args: Any, **kwargs: Any) -> None:
