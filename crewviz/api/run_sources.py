@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from crewviz.api.run import Run, is_import, load_run
-from crewviz.api.runs import Runs, require_few_enough
+from crewviz.api.runs import Runs, require_a_run, require_few_enough
 from crewviz.model.errors import InputError, RunFileError
 from crewviz.model.run_file import holds_a_run, is_run_file
 
@@ -63,6 +63,7 @@ def load_runs(path: _StrPath | Iterable[_StrPath], *more: _StrPath) -> Runs:
 def several_runs(source: object) -> Runs | None:
     """Return the runs that an argument stands for, if it is `Runs`, a list of runs or paths, or a path of runs."""
     if isinstance(source, Runs):
+        require_a_run(source)
         return source
     if isinstance(source, list | tuple):
         are_paths = bool(source) and all(isinstance(each, str | os.PathLike) for each in source)

@@ -65,8 +65,7 @@ class Runs(ShownAsTable, Sequence[Run]):
         for run in given:
             if not isinstance(run, Run):
                 raise InputError(f"Runs needs a list of runs, not {type(run).__name__}. For paths, use `load_runs`.")
-        if not given:
-            raise InputError("The list has no run in it. Collect some with `with crewviz.recording() as runs:`.")
+        require_a_run(given)
         require_few_enough(len(given))
         is_timed = all(run.started for run in given)
         self._runs: list[Run] = sorted(given, key=attrgetter("started")) if is_timed else given
@@ -76,8 +75,9 @@ class Runs(ShownAsTable, Sequence[Run]):
     @classmethod
     def _from_files(cls, named: Sequence[tuple[str, Run]], problems: Sequence[str] = ()) -> Runs:
         """Return these runs, which are in order, each known by its file's name."""
-        runs = cls(run for _, run in named)
-        runs._names, runs._problems = [name for name, _ in named], problems
+        require_few_enough(len(named))
+        runs = cls.__new__(cls)  # Unlike a list that is passed in, a slice may be empty.
+        runs._runs, runs._names, runs._problems = [run for _, run in named], [name for name, _ in named], problems
         return runs
 
     @overload
@@ -162,6 +162,7 @@ class Runs(ShownAsTable, Sequence[Run]):
     @cached_property
     def _groups(self) -> list[list[int]]:
         """The positions of each crew's runs."""
+        require_a_run(self)
         return by_crew([run._trace for run in self])
 
     def _batches(self, price: Pricing = None) -> list[Batch]:
@@ -176,13 +177,15 @@ class Runs(ShownAsTable, Sequence[Run]):
         return [Batch([self[index]._trace for index in group]) for group in self._groups]
 
     def __repr__(self) -> str:
+        if not self:
+            return "<Runs: none>"
         names = listing(quote(self[group[0]]._trace.outline.name, 30) for group in self._groups)
         skipped = f"; {counted(len(self._problems), 'note')} on what was passed over" * bool(self._problems)
         return f"<Runs: {len(self):,} of {names}{skipped}>"
 
     def _table(self) -> Table:
         rows = []
-        for batch in self._batches():
+        for batch in self._batches() if self else ():
             first, costs = batch.traces[0], [each.cost for each in batch.spending]
             rows.append(
                 (
@@ -194,6 +197,12 @@ class Runs(ShownAsTable, Sequence[Run]):
             )
         headings = ("Crew", "Runs", "Not completed", "Stand out", "A typical run", "In all")
         return Table(counted(len(self), "run"), headings, rows, notes=self.notes)
+
+
+def require_a_run(runs: Sequence[Run]) -> None:
+    """Raise `InputError` if there is no run, so that nothing passes a check for want of one."""
+    if not runs:
+        raise InputError("The list has no run in it. Collect some with `with crewviz.recording() as runs:`.")
 
 
 def require_few_enough(count: int) -> None:

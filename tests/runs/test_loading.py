@@ -146,3 +146,12 @@ def test_lab_leaves_the_users_folder_alone(folder, monkeypatch, tmp_path):
 def test_many_runs_need_no_crewai(day):
     code = "import crewviz, sys; runs = crewviz.load_runs(sys.argv[1]); runs.outliers(), crewviz.check(runs)"
     subprocess.run([sys.executable, "-c", f"{code}; assert 'crewai' not in sys.modules", day], check=True)
+
+
+def test_a_slice_may_be_empty_and_is_never_a_pass(folder):
+    runs = crewviz.load_runs("runs")
+    none = runs[len(runs) :]
+    assert (list(none), bool(none), repr(none)) == ([], False, "<Runs: none>") and "0 runs" in str(none)
+    for use in (crewviz.check, crewviz.explore, crewviz.Runs.outliers, lambda each: crewviz.compare(runs, each)):
+        with pytest.raises(crewviz.InputError, match="no run in it"):
+            use(none)
