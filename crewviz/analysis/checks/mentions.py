@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections import Counter
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from crewviz.analysis.checks.checked_run import CheckedRun
+from crewviz.analysis.forecast.rewiring import covered_by
 from crewviz.analysis.matching.words import WordSequence, as_phrase
 
 _STEM = 6
@@ -60,7 +61,8 @@ class Mentions:
         """
         task = self._crew.tasks[position]
         text = WordSequence(task.description).as_phrase
-        has = [position, *(source for source in self._crew.sources[position] if isinstance(source, int))]
+        reaching = (covered_by(self._crew.outline.tasks, source) for source in self._crew.sources[position])
+        has = [position, *(source for source in chain.from_iterable(reaching) if isinstance(source, int))]
         taken = {word for at in has for work in self._works[at] for word in work.split()}
         taken |= {word for name in task.placeholders for word in WordSequence(name).words}
         asked: dict[int, str] = {}

@@ -73,6 +73,15 @@ def is_summary(task: TaskOutline) -> bool:
     return task.named and task.name.startswith(SUMMARY_PREFIX)
 
 
+def covered_by(tasks: Sequence[TaskOutline], source: NodeId) -> list[NodeId]:
+    """Return the tasks whose work a source hands on: itself, and for a summary all that it covers too."""
+    found = [source]
+    for node in found:
+        if isinstance(node, int) and is_summary(tasks[node]):
+            found += [each for each in context_sources(tasks, node) if each not in found]
+    return found
+
+
 def summariser_role(summary: TaskOutline) -> str:
     """Return the role of the agent that a summary gets. CrewAI tells agents apart by their roles."""
     return f"Summariser of {summary.name.removeprefix(SUMMARY_PREFIX)}"

@@ -240,3 +240,9 @@ def test_a_crew_with_a_pasted_size_still_runs_for_real(bench):
     crew = bench.crew(bench.task("a"), bench.task("b"))
     exec(crewviz.rehearse(crew).what_if(output_tokens={0: 120}).to_code(), {"crew": crew})
     assert len(crew.kickoff_for_each([{}])) == 1 and crew.kickoff().raw and len(bench.requests) == 4
+
+
+def test_work_that_reaches_a_task_through_a_pasted_summary_is_not_missing():
+    crew = report_crew("Check it against the research.")
+    run = pasted(crewviz.rehearse(crew).what_if(summary_after={"plan": 200}), crew)
+    assert [found.code for found in crewviz.check(run) if found.severity != "note"] == []
