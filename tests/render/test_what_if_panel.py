@@ -130,3 +130,35 @@ def test_in_a_flow_an_edit_applies_to_every_kickoff():
     run = crewviz.rehearse(Twice)
     panel = words(after(run, (5, {"name": "edge", "source": 3, "value": False}))["panel"])
     assert panel.startswith(f"{run.what_if(context={'c': ['b']}).input_tokens:,}") and "all 2 kickoffs" in panel
+
+
+def lookup_crew(**options):
+    tasks = [task("research"), task("plan"), task("find", tools=[search]), task("write")]
+    tasks.append(task("check", description="Check it against the research.", context=[tasks[-1]]))
+    return crew_of(tasks, **options)
+
+
+@pytest.mark.parametrize("summarised", [0, 1, 3])
+@pytest.mark.parametrize("is_undone", [False, True])
+@pytest.mark.parametrize("code", ["implicit-context-growth", "missing-context", "biggest-lever"])
+def test_with_a_summary_the_verdict_is_what_the_pasted_code_gives(code, is_undone, summarised):
+    crew, sizes = lookup_crew(), {"tool_calls": 2, "tool_result_tokens": 4000}
+    explorer = crewviz.explore(crew, **sizes)
+    [found] = (each for each in crewviz.check(explorer.run) if each.code == code)
+    view = try_it(explorer, code)
+    for number in re.findall(r'value="(-?\d+)" aria-label="Undo', view["panel"]) if is_undone else ():
+        edit(explorer, 0, "undo", value=number)
+    view = edit(explorer, summarised, "summary", value=True)
+    forecast = explorer.run.what_if(**({} if is_undone else found.change), summary_after={summarised: 200})
+    exec(forecast.to_code(), {"crew": crew})
+    left = [each.code for each in crewviz.check(crewviz.rehearse(crew, **sizes))]
+    assert ("Still found" if code in left else "Cured") in words(view["panel"])
+
+
+def test_with_memory_a_finding_that_stays_counts_a_resized_answer():
+    explorer = crewviz.explore(lookup_crew(memory=True))
+    view = try_it(explorer, "implicit-context-growth")
+    for number in re.findall(r'value="(-?\d+)" aria-label="Undo', view["panel"]):
+        edit(explorer, 0, "undo", value=number)
+    total = explorer.run.what_if(output_tokens={0: 20}).input_tokens
+    assert f"of the run's {total:,} input tokens" in words(edit(explorer, 0, "size", value=20)["panel"])

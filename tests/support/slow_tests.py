@@ -99,6 +99,7 @@ SAMPLED = (
     "providers/test_direct_calls.py",
     "render/test_any_crew_draws.py",
     "render/test_report.py::test_awkward_text",
+    "render/test_what_if_panel.py::test_with_a_summary",
     "trial/",
 )
 """`make test` runs the first case of each of these tests, and every fifth after it."""

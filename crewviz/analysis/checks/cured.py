@@ -2,39 +2,61 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from crewviz.analysis.billing import Pricing
 from crewviz.analysis.checks import run_checks
 from crewviz.analysis.forecast.result import Forecast
 from crewviz.analysis.reuse import Evidence
-from crewviz.model.change import Change
+from crewviz.model.change import Change, PlannedTask
 from crewviz.model.finding import Finding
 from crewviz.model.outline import NodeId
 from crewviz.model.sizes import RunSize
 
 
 def findings_after(sizes: RunSize, change: Change, price: Pricing, evidence: Evidence) -> tuple[Finding, ...]:
-    """Return the findings on a run with its wiring, models and tool results as a change would leave them.
+    """Return the findings on a run as a change would leave it.
 
-    The checks read each call of the run, so whatever adds or removes a call is left out of the change.
+    The checks know only the run's own tasks. So a summary's calls count as the crew's, and a task that reads a summary
+    as reading all that it covers.
     """
-    resized = {} if any(task.memory for task in sizes.trace.outline.tasks) else change.output_tokens
-    same_calls = replace(change, summary_after={}, tool_calls={}, tool_result_tokens={}, output_tokens=resized)
-    forecast = Forecast.of_change(sizes, same_calls)
+    forecast = Forecast.of_change(sizes, change)
+    plan = [planned for planned in forecast.plan if planned.original is not None]
+    sources = _sources_without_summaries(forecast.plan)
     kickoffs = []
     for kickoff in forecast.sizes.trace.kickoffs:
         tasks = (
             replace(
                 task,
-                context_mode=planned.outline.context_mode,
-                context=tuple(_in_its_crew(node, kickoff.first_task) for node in planned.outline.context),
+                context_mode=plan[position].outline.context_mode,
+                context=tuple(_in_its_crew(node, kickoff.first_task) for node in sources[position]),
             )
-            for task, planned in zip(kickoff.outline.tasks, forecast.plan[kickoff.first_task :], strict=False)
+            for position, task in zip(kickoff.positions, kickoff.outline.tasks, strict=True)
         )
         kickoffs.append(replace(kickoff, outline=replace(kickoff.outline, tasks=tuple(tasks))))
     trace = replace(forecast.sizes.trace, kickoffs=tuple(kickoffs))
-    return run_checks(trace, replace(forecast.sizes, trace=trace), price, evidence)[0]
+    own = tuple(task for task in forecast.tasks if task.original is not None)
+    added = (call for task in forecast.tasks if task.original is None for call in task.calls)
+    after = replace(forecast.sizes, trace=trace, tasks=own, crew_calls=(*forecast.sizes.crew_calls, *added))
+    return run_checks(trace, after, price, evidence)[0]
+
+
+def _sources_without_summaries(plan: Sequence[PlannedTask]) -> dict[int, list[NodeId]]:
+    """Return the `context` of each of the run's tasks, by positions in the run. A new summary gives way to its own."""
+
+    def in_the_run(node: NodeId) -> list[NodeId]:
+        if isinstance(node, str):
+            return [node]
+        if (original := plan[node].original) is not None:
+            return [original]
+        return list(dict.fromkeys(each for source in plan[node].outline.context for each in in_the_run(source)))
+
+    return {
+        planned.original: [each for node in planned.outline.context for each in in_the_run(node)]
+        for planned in plan
+        if planned.original is not None
+    }
 
 
 def _in_its_crew(node: NodeId, first_task: int) -> NodeId:

@@ -15,7 +15,7 @@ from crewviz.analysis.forecast.what_if import without_context
 from crewviz.analysis.tokens import count_tokens
 from crewviz.analysis.tool_use import plain_tool_name, requests_in, tool_results, without_tools
 from crewviz.analysis.wording import listing, quote
-from crewviz.model.calls import Call, Segment
+from crewviz.model.calls import Segment
 from crewviz.model.finding import Finding
 from crewviz.model.sizes import RunSize
 
@@ -85,7 +85,7 @@ def _tool_results(run: CheckedRun) -> _Lever | None:
     if times >= _MANY_RESULTS:
         fix += f" {run.name(busiest)} calls it {times} times, and a lower `max_iter` would allow fewer calls."
 
-    def tokens(call: Call, segment: Segment) -> int:
+    def tokens(segment: Segment) -> int:
         return segment.tokens * (segment.kind == "tool_result" and segment.part != "memory_tool")
 
     return _Lever("tool results", fix, _sizes_without(run, tokens), change)
@@ -97,11 +97,11 @@ def _memory(run: CheckedRun) -> _Lever | None:
         return None
     cheaper = "" if run.trace.crewai_version in versions.OLD_EXECUTOR else ", or give `Memory` a cheaper `llm`"
 
-    def tokens(call: Call, segment: Segment) -> int:
+    def tokens(segment: Segment) -> int:
         return segment.tokens * (segment.kind == "memory" or segment.part == "memory_tool")
 
     fix = f"Turn off `memory` where `context` can carry what a task needs{cheaper}."
-    return _Lever("memory", fix, _sizes_without(run, tokens, "memory"))
+    return _Lever("memory", fix, _sizes_without(run, tokens, keeps_memory=False))
 
 
 def _unused_tools(run: CheckedRun) -> _Lever | None:
@@ -112,7 +112,7 @@ def _unused_tools(run: CheckedRun) -> _Lever | None:
     offered = {plain_tool_name(name): name for task in run.outline.tasks for name in task.tools}
     unused = {plain: name for plain, name in offered.items() if plain not in used}
 
-    def tokens(call: Call, segment: Segment) -> int:
+    def tokens(segment: Segment) -> int:
         if segment.kind != "tools" or segment.part is not None:
             return 0
         if segment.message is None and (named := _NAME_IN_SCHEMA.search(segment.text)):
@@ -126,14 +126,16 @@ def _unused_tools(run: CheckedRun) -> _Lever | None:
     return _Lever("tools that were never used", fix, _sizes_without(run, tokens))
 
 
-def _sizes_without(run: CheckedRun, tokens: Callable[[Call, Segment], int], purpose: str | None = None) -> RunSize:
-    """Return the run's sizes with so many `tokens` taken from each segment, and without the calls of this purpose."""
+def _sizes_without(run: CheckedRun, tokens: Callable[[Segment], int], *, keeps_memory: bool = True) -> RunSize:
+    """Return the run's sizes with so many `tokens` taken from each segment, and perhaps without memory's own calls."""
     tasks = []
     for each, task in zip(run.trace.tasks, run.sizes.tasks, strict=True):
+        # In a forecast, memory may make more or fewer calls than the run did.
+        made = (call for call in each.calls if call.purpose != "memory")
         calls = (
-            resized(size, -sum([tokens(call, segment) for segment in call.segments]))
-            for call, size in zip(each.calls, task.calls, strict=True)
-            if call.purpose != purpose
+            size if size.purpose == "memory" else resized(size, -sum(map(tokens, next(made).segments)))
+            for size in task.calls
+            if keeps_memory or size.purpose != "memory"
         )
         tasks.append(replace(task, calls=tuple(calls)))
     return replace(run.sizes, tasks=tuple(tasks))

@@ -84,6 +84,8 @@ class WhatIf:
             completed=explorer_page.trace.status == "completed",
             refusal=refusal,
             tried=list(self._verdicts(change)),
+            # A message's figures would leave out what a summary is itself sent.
+            explains=not change.summary_after,
             edits=list(self._edit_rows()),
             snippets={name: forecast.to_code(name) for name in get_args(Language)} if changed else {},
             caveats=forecast.caveats,
