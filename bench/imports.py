@@ -2,7 +2,6 @@
 
 import gc
 import json
-import statistics
 import tempfile
 import time
 import tracemalloc
@@ -12,7 +11,7 @@ from pathlib import Path
 import crewviz
 
 FEW_RUNS, MANY_RUNS = 104, 1040
-REPEATS = 3
+REPEATS = 5
 
 _EXPORT = Path(__file__).parents[1] / "docs/guides/support-desk.jsonl"
 _RUNS_IN_THE_EXPORT = 8
@@ -30,30 +29,44 @@ def _copies(runs: int, *, in_one_trace: bool) -> Iterator[str]:
             yield json.dumps(span)
 
 
-def _seconds_and_peak(file: Path, runs: int) -> tuple[float, int]:
-    times = []
-    for _ in range(REPEATS):
-        gc.collect()
-        start = time.process_time()
-        assert len(crewviz.load_runs(file)) == runs
-        times.append(time.process_time() - start)
+def _write_files(folder: str, lines: list[str], runs: int) -> list[Path]:
+    """Write all the lines, as files of so many runs each."""
+    size = len(lines) * runs // MANY_RUNS
+    files = {Path(folder, f"{runs}-{start}.jsonl"): lines[start : start + size] for start in range(0, len(lines), size)}
+    for file, part in files.items():
+        file.write_text("\n".join(part), "utf-8")
+    return list(files)
+
+
+def _seconds_for_each(files: list[Path], runs: int) -> float:
+    gc.collect()
+    start = time.process_time()
+    assert all(len(crewviz.load_runs(file)) == runs for file in files)
+    return (time.process_time() - start) / len(files)
+
+
+def _peak(file: Path) -> int:
     tracemalloc.start()
     crewviz.load_runs(file)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return statistics.median(times), peak
+    return peak
 
 
 def opening_figures() -> dict[str, dict[int, tuple[float, int]]]:
-    """Return the CPU seconds and the peak bytes of `load_runs`, for each layout and number of runs."""
+    """Return the CPU seconds and the peak bytes of `load_runs`, for each layout and number of runs.
+
+    Both sizes read the same spans, in turns. One small file, read again, would find all its token counts cached.
+    """
     crewviz.load_runs(_EXPORT)
     figures: dict[str, dict[int, tuple[float, int]]] = {"a trace each": {}, "all in one trace": {}}
     with tempfile.TemporaryDirectory() as folder:
         for layout, by_size in figures.items():
-            for runs in (FEW_RUNS, MANY_RUNS):
-                file = Path(folder, "spans.jsonl")
-                file.write_text("\n".join(_copies(runs, in_one_trace=layout != "a trace each")), "utf-8")
-                by_size[runs] = _seconds_and_peak(file, runs)
+            lines = list(_copies(MANY_RUNS, in_one_trace=layout != "a trace each"))
+            files = {runs: _write_files(folder, lines, runs) for runs in (FEW_RUNS, MANY_RUNS)}
+            rounds = [{runs: _seconds_for_each(each, runs) for runs, each in files.items()} for _ in range(REPEATS)]
+            for runs, each in files.items():
+                by_size[runs] = min(seconds[runs] for seconds in rounds), _peak(each[0])
     return figures
 
 
