@@ -19,7 +19,7 @@ help: ## List the targets
 lab: $(TOOLS) ## Open the tour in JupyterLab
 	$(RUN) --no-dev --extra lab crewviz lab $(ARGS)
 
-test: $(TOOLS) ## Run the tests, apart from the slow ones (five to eight minutes on two cores)
+test: $(TOOLS) ## Run the tests, apart from the slow ones (four to eight minutes on two cores)
 	$(PYTEST) -m "not slow" $(ARGS)
 
 test-slow: $(TOOLS) ## Run what make test leaves out: most lessons, browser tests, installs and recorded apps
