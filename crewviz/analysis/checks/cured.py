@@ -19,9 +19,9 @@ def findings_after(sizes: RunSize, change: Change, price: Pricing, evidence: Evi
     """Return the findings on a run as a change would leave it.
 
     The checks know only the run's own tasks. So a summary's calls count as the crew's, and a task that reads a summary
-    as reading all that it covers.
+    as reading all that it covers. They also read each tool round of the run, so other tool use is left out.
     """
-    forecast = Forecast.of_change(sizes, change)
+    forecast = Forecast.of_change(sizes, replace(change, tool_calls={}, tool_result_tokens={}))
     plan = [planned for planned in forecast.plan if planned.original is not None]
     sources = _sources_without_summaries(forecast.plan)
     kickoffs = []

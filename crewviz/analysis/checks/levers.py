@@ -132,10 +132,8 @@ def _sizes_without(run: CheckedRun, tokens: Callable[[Segment], int], *, keeps_m
     for each, task in zip(run.trace.tasks, run.sizes.tasks, strict=True):
         # In a forecast, memory may make more or fewer calls than the run did.
         made = (call for call in each.calls if call.purpose != "memory")
-        calls = (
-            size if size.purpose == "memory" else resized(size, -sum(map(tokens, next(made).segments)))
-            for size in task.calls
-            if keeps_memory or size.purpose != "memory"
-        )
+        places = (at for at, size in enumerate(task.calls) if size.purpose != "memory")
+        taken = {at: sum(map(tokens, call.segments)) for at, call in zip(places, made, strict=True)}
+        calls = (resized(size, -taken.get(at, 0)) for at, size in enumerate(task.calls) if keeps_memory or at in taken)
         tasks.append(replace(task, calls=tuple(calls)))
     return replace(run.sizes, tasks=tuple(tasks))
