@@ -18,6 +18,7 @@ from crewviz.analysis.trial.requests import Request, context_of, first_attempt, 
 # Each is read again to see whether it needs a source in a way that the typical run does not.
 _MOST_RUNS_SEARCHED = 30
 _MOST_ROUNDS_BETWEEN = 3
+# An answer is about as unlike as the least alike if it falls short of that by less than this share.
 _AS_UNLIKE = 0.1
 
 
@@ -121,8 +122,7 @@ class Planner:
             return len(words & typical) / len(words | typical) if words != typical else 1
 
         def tokens(visit: tuple[int, int]) -> int:
-            calls = self.batch.traces[visit[0]].tasks[visit[1]].calls
-            return sum(call.billed.input_tokens + call.billed.output_tokens for call in calls)
+            return self.batch.spending[visit[0]].task_tokens[visit[1]]
 
         shared = {visit: likeness(visit) for visit in islice(self._visits(position), _MOST_RUNS_SEARCHED)}
         least = min(shared.values(), default=1)
